@@ -1,0 +1,1 @@
+"""The built-in backends. They register under `evaldsl.backends`, as any other package's would."""

@@ -1,0 +1,134 @@
+"""What a backend is: it turns one request into one reply or a classified error, and does nothing else."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any, ClassVar, Literal, Protocol, TypeAlias
+
+from evaldsl.errors import EvaldslError, suggest
+
+ENTRY_POINT_GROUP = "evaldsl.backends"
+
+# A chat message in OpenAI's shape: {"role": "user", "content": "…"}.
+Message: TypeAlias = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    """Where a model is, and how to be let in."""
+
+    model: str
+    base_url: str | None = None
+    api_key: str | None = field(default=None, repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    # The process's environment over the project's `.env`: where keys and addresses are looked up.
+    environment: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+
+@dataclass(slots=True)
+class Request:
+    """One call. Only what is set here may be sent."""
+
+    kind: Literal["chat", "likelihood", "embedding"] = "chat"
+    messages: Sequence[Message] = ()
+    settings: Mapping[str, Any] = field(default_factory=dict)  # temperature, max_tokens and the like
+    extra: Mapping[str, Any] = field(default_factory=dict)  # the model's `extra`, for the provider as it stands
+    tools: Sequence[Mapping[str, Any]] = ()  # in OpenAI's shape: {"type": "function", "function": {…}}
+    schema: Mapping[str, Any] | None = None  # the JSON Schema that the reply should follow
+    choices: Sequence[str] = ()  # likelihood: the answers to weigh
+    text: str = ""  # embedding: the text to embed
+
+
+@dataclass(slots=True)
+class Reply:
+    """A model's answer, raw. What the provider did not say is None, never 0."""
+
+    text: str | None = None
+    finish: Literal["stop", "length", "filtered"] = "stop"
+    thinking: str | None = None  # reasoning that the provider keeps apart from the text
+    tool_calls: Sequence[Mapping[str, Any]] = ()  # {"id", "name", "arguments"}, the arguments as JSON text
+    likelihoods: Sequence[float] = ()  # the probability of each choice; they need not add up to 1
+    embedding: Sequence[float] = ()
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cached_tokens: int | None = None  # the part of the input that the provider read from its own cache
+
+
+class Fault(Enum):
+    """Why a call failed, which decides what happens next."""
+
+    # Tried again.
+    RATE_LIMITED = "rate limited"
+    SERVER = "server error"  # a 5xx, a dropped connection, a body that is no reply
+    TIMEOUT = "timed out"
+    UNREACHABLE = "unreachable"  # no connection could be made
+    # This row is unscored, and the run goes on.
+    TOO_LONG = "input too long"
+    FILTERED = "filtered"
+    REJECTED = "rejected"
+    # Every other call would fail too, so the run stops.
+    KEY_REFUSED = "key refused"
+    QUOTA_SPENT = "quota spent"
+    UNKNOWN_MODEL = "unknown model"
+    UNSUPPORTED = "unsupported"  # the model refuses a field, or has no logprobs
+
+
+class BackendError(Exception):
+    def __init__(self, fault: Fault, message: str, retry_after: float | None = None) -> None:
+        super().__init__(fault, message, retry_after)
+        self.fault, self.message, self.retry_after = fault, message, retry_after
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class Backend(Protocol):
+    """One instance serves one model. Its module and its constructor import nothing heavy and do no I/O."""
+
+    concurrency: ClassVar[int]  # calls at once, where the model sets none
+    timeout: ClassVar[float]  # seconds for one attempt, where the model sets none
+    keeps_format: ClassVar[bool]  # if False, judges are asked for likelihoods unless the rubric says otherwise
+    free: ClassVar[bool]  # if True, calls cost no money
+
+    def __init__(self, endpoint: Endpoint) -> None: ...
+
+    @property
+    def address(self) -> str | None:
+        """Where requests go, when the spec or the environment says. It is part of the cache's key."""
+
+    @property
+    def secrets(self) -> Sequence[str]:
+        """The keys that requests carry, so that they can be blotted out of whatever comes back."""
+
+    def check(self) -> None:
+        """Raise EvaldslError if a key or a package is missing. It is quick, and comes before any call."""
+
+    async def start(self) -> None:
+        """Import, connect or load. It comes once, before the first `send`, and may raise BackendError."""
+
+    async def send(self, request: Request) -> Reply:
+        """Make exactly one attempt, and raise BackendError if it fails. The caller cancels it at its deadline."""
+
+    async def close(self) -> None:
+        """Release what `start` took."""
+
+
+def installed_backends() -> dict[str, Any]:
+    """The entry point of each backend, by name. None is loaded."""
+    from importlib.metadata import entry_points
+
+    return {point.name: point for point in entry_points(group=ENTRY_POINT_GROUP)}
+
+
+def load_backend(name: str, installed: Mapping[str, Any] | None = None) -> type[Backend]:
+    points = installed_backends() if installed is None else installed
+    if name not in points:
+        raise EvaldslError(f"there is no backend `{name}`", suggest(name, sorted(points), "backends"))
+    try:
+        backend: type[Backend] = points[name].load()
+    except (Exception, SystemExit) as error:
+        raise EvaldslError(
+            f"the backend `{name}` does not load: {type(error).__name__}: {error}",
+            f"mend or uninstall the package that provides {points[name].value}",
+        ) from error
+    return backend

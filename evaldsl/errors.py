@@ -1,0 +1,47 @@
+"""Errors that a user can mend. Each shows itself and owns its exit code."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class EvaldslError(Exception):
+    """A mistake in the spec, the data or the usage, with what to do about it."""
+
+    exit_code = 2
+
+    def __init__(self, message: str, hint: str | None = None) -> None:
+        super().__init__(message, hint)
+        self.message, self.hint = message, hint
+
+    def __str__(self) -> str:
+        return f"{self.message}\n  help: {self.hint}" if self.hint else self.message
+
+
+class MissingExtra(EvaldslError):
+    def __init__(self, purpose: str, extra: str) -> None:
+        super().__init__(
+            f"{purpose} needs the `{extra}` extra, which is not installed",
+            f'run `pip install ".[{extra}]"` in your clone of evaldsl',
+        )
+
+
+def suggest(name: str, known: Iterable[str], kind: str | None = None) -> str | None:
+    """The fix for an unknown name: the nearest known one, else a list of the `kind` (a plural) there are."""
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    if close := get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.65):
+        return f"did you mean `{by_folded[close[0]]}`?"
+    if kind and by_folded:
+        return f"the {kind} are {listing(by_folded.values())}"
+    return None
+
+
+def listing(names: Iterable[str], last: str = "and", most: int = 16) -> str:
+    """Names in backticks, as a phrase: "`a`, `b` and `c`"."""
+    quoted = [f"`{name}`" for name in names]
+    if len(quoted) > most:
+        quoted[most - 1 :] = [f"{len(quoted) - most + 1} more"]
+    return f"{', '.join(quoted[:-1])} {last} {quoted[-1]}" if len(quoted) > 1 else "".join(quoted)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"

@@ -1,0 +1,48 @@
+"""What a metric computes, and the table that it is computed over."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+# A number, a truth value or a label; None where the row is skipped; Unscored where it failed.
+Cell: TypeAlias = Any
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    """An aggregate's argument, with what the spec declares about its values."""
+
+    name: str  # its key in Frame.columns
+    # truth: 0 or 1. share: an average of such values. number: any other. label: categories, as numbers or text.
+    # open: undeclared, so `truth` if its cells are of type bool and `number` if not.
+    kind: Literal["truth", "share", "number", "label", "open"] = "open"
+    low: float | None = None
+    high: float | None = None
+    points: tuple[float, ...] = ()  # the values of its scale, used or not
+
+
+@dataclass(frozen=True, slots=True)
+class Aggregate:
+    function: str  # a name in the catalogue, or a user function's "file.py:name"
+    columns: tuple[Column, ...]  # the row arguments in order; a list argument gives one column an item
+    options: dict[str, Any] = field(default_factory=dict)  # every option of the signature, defaults included
+    where: str | None = None  # a column of True, False or Unscored; rows where it is False are not counted at all
+
+
+@dataclass(frozen=True, slots=True)
+class Arithmetic:
+    operator: Literal["+", "-", "*", "/"]
+    left: "Formula"
+    right: "Formula"
+
+
+Formula: TypeAlias = Aggregate | Arithmetic | float
+
+
+@dataclass(slots=True)
+class Frame:
+    """One target's results, an entry for each row and repeat. The repeats of a row are adjacent and share its key."""
+
+    keys: list[str] = field(default_factory=list)
+    repeats: list[int] | None = None  # each entry's repeat, from 1; None where the eval has no repeats
+    clusters: list[str] | None = None  # None where the dataset declares no cluster
+    columns: dict[str, list[Cell]] = field(default_factory=dict)

@@ -1,0 +1,209 @@
+"""The values that flow through a row: plain JSON values, verdicts, and the marks for what is absent."""
+
+import json
+import math
+import re
+from dataclasses import dataclass
+from typing import Any, Literal, Self, TypeAlias
+
+# Text, a number, a truth value, None, a list or a dict of values, a Verdict, Missing or Unscored.
+Value: TypeAlias = Any
+
+
+@dataclass(frozen=True, slots=True)
+class Missing:
+    """Looked for, not found. It equals nothing, and every check of it is false."""
+
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Unscored:
+    """A failure. It spreads through every expression and never becomes a score."""
+
+    reason: str
+    cause: str = "error"  # a word or two to count by: "unreadable", "truncated", "call failed"
+    detail: str | None = None  # a traceback, or a program's standard error
+
+
+class DecimalComma(str):
+    """A cell that holds a number, from a file that writes 1.234,5 for 1234.5."""
+
+    __slots__ = ()
+
+
+class Spelled(float):
+    """A number that reaches a prompt as its file wrote it: 1.50 stays 1.50."""
+
+    __slots__ = ("text",)
+    text: str
+
+    def __new__(cls, text: str) -> Self:
+        number = super().__new__(cls, text)
+        number.text = text
+        return number
+
+    def __getnewargs__(self) -> tuple[str]:  # type: ignore[override]
+        return (self.text,)
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    """A place on a scale. A value of None is the judge's way to abstain."""
+
+    label: str
+    value: float | None
+    meaning: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Scale:
+    """What a judge may answer. A `whole` scale has a point for each number; a `real` one only those with meanings."""
+
+    name: str
+    kind: Literal["labels", "whole", "real"]
+    low: float
+    high: float
+    points: tuple[Point, ...]
+
+    @property
+    def values(self) -> tuple[float, ...]:
+        return tuple(sorted({point.value for point in self.points if point.value is not None}))
+
+    def label_of(self, value: float) -> str | None:
+        return next((point.label for point in self.points if point.value == value), None)
+
+    def point_named(self, label: str) -> Point | None:
+        wanted = plain_name(label)
+        exact = (point for point in self.points if point.label == label)
+        return next(exact, None) or next((point for point in self.points if plain_name(point.label) == wanted), None)
+
+
+YES_NO = Scale("yes_no", "labels", 0, 1, (Point("yes", 1), Point("no", 0)))
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """One answer of one judge. `value` is None when the judge abstained, or when `failure` says why there is none."""
+
+    value: float | None
+    label: str | None = None
+    reasoning: str = ""
+    failure: Unscored | None = None
+    judge: str = ""
+    swapped: bool = False  # asked in the second order; the value and the label are already mirrored back
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """A rubric's combined samples. It acts as its value, which is None when the judge abstained."""
+
+    value: float | None
+    label: str | None
+    reasoning: str
+    scale: Scale
+    samples: tuple[Sample, ...]
+    flipped: bool | None = None  # whether the two orders disagreed; None without `swap`
+
+    @property
+    def values(self) -> list[float | None]:
+        return [sample.value for sample in self.samples if sample.failure is None]
+
+    @property
+    def unit(self) -> float | None:
+        return None if self.value is None else (self.value - self.scale.low) / (self.scale.high - self.scale.low)
+
+
+def plain_name(name: str) -> str:
+    """A column's or label's name as it is matched: `Golden Answer` is `golden_answer`."""
+    return re.sub(r"[\s\-_]+", "_", name.strip()).casefold()
+
+
+def to_text(value: Value) -> str:
+    """A value as it reads in a prompt: lists and records are JSON, and what is absent is empty."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, Verdict):
+        return to_text(value.value)
+    return "" if value is None or isinstance(value, Missing) else to_json(value)
+
+
+def to_json(value: Value) -> str:
+    """A value as JSON, with each number spelt as it was read."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{to_json(str(key))}: {to_json(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(to_json, value)) + "]"
+    if isinstance(value, Spelled):
+        return value.text
+    return json.dumps(to_plain(value), ensure_ascii=False)
+
+
+def to_plain(value: Value) -> Value:
+    """A value with nothing in it that JSON lacks: verdicts become their values, and what is absent None."""
+    if isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, dict):
+        return {key: to_plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [to_plain(item) for item in value]
+    return value.value if isinstance(value, Verdict) else None
+
+
+_TRUTHS = {"true": True, "false": False, "yes": True, "no": False, "pass": True, "fail": False}
+_NUMBER = re.compile(r"[+-]?(?:(?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)
+_SPACED_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(?:[ \u00a0\u202f'’]\d{3})+(?:[.,]\d+)?")
+_TO_DECIMAL_POINT = str.maketrans(",.", ".,")
+
+
+def read_number(text: str) -> float | None:
+    """The number that a text spells, if it is one: "2,125" is 2125 unless its file has decimal commas."""
+    digits = text.strip().replace("\u2212", "-")
+    if len(digits) > 400:
+        return None
+    if _SPACED_THOUSANDS.fullmatch(digits):
+        digits = re.sub(r"[^\d+\-.,]", "", digits)
+    if isinstance(text, DecimalComma):
+        digits = digits.translate(_TO_DECIMAL_POINT)
+    if not _NUMBER.fullmatch(digits):
+        return None
+    digits = digits.replace(",", "")
+    if not math.isfinite(number := float(digits)):
+        return None
+    return int(digits) if digits.lstrip("+-").isdigit() else number
+
+
+def read_truth(text: str) -> bool | None:
+    return _TRUTHS.get(text.strip().lower())
+
+
+def as_number(value: Value, name: str) -> Value:
+    """A value where a number is needed; truth values count as 1 and 0. `name` is what a reason calls the value."""
+    if isinstance(value, int | float | Missing | Unscored) or value is None:
+        return value
+    if isinstance(value, Verdict):
+        return value.value
+    if isinstance(value, str):
+        if (number := read_number(value)) is not None:
+            return number
+        if (truth := read_truth(value)) is not None:
+            return truth
+    return Unscored(f"{name} is {preview(value)}, which is not a number or a truth value", "not a number")
+
+
+def failure_in(value: Value) -> Unscored | None:
+    """The first failure in a value, however deep in lists and records."""
+    if isinstance(value, Unscored):
+        return value
+    if isinstance(value, list | dict):
+        items = value.values() if isinstance(value, dict) else value
+        return next(filter(None, map(failure_in, items)), None)
+    return None
+
+
+def preview(value: Value, width: int = 60) -> str:
+    """A value, short enough for a message."""
+    text = to_json(value[: width + 1] if isinstance(value, str) else value)
+    return text if len(text) <= width else text[: width - 1] + "…"

@@ -1,0 +1,1 @@
+"""The grammars of the `.eval` language, for the parser and for editors."""
