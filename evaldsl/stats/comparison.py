@@ -1,0 +1,95 @@
+"""A metric's change from a baseline, and what may be said of it."""
+
+import math
+from collections.abc import Sequence
+
+from evaldsl.stats import methods, plain
+from evaldsl.stats.algebra import is_rescaling, parts_of
+from evaldsl.stats.distributions import ALPHA, NORMAL, Z
+from evaldsl.stats.estimation import NO_FUNCTIONS
+from evaldsl.stats.figures import Change, Figure
+from evaldsl.stats.formula import Formula, Frame
+from evaldsl.stats.frames import aligned, declared, narrowed, slices_of, take
+from evaldsl.stats.intervals import Estimate, Undefined
+from evaldsl.stats.methods import Functions
+from evaldsl.stats.selection import select
+from evaldsl.stats.states import count_rows, paired_states
+
+POWER = 0.8
+
+
+def compare(
+    formula: Formula, frame: Frame, baseline: Frame, by: Sequence[str] = (), functions: Functions = NO_FUNCTIONS
+) -> Change:
+    """The overall change. `attach_change` gives the slices theirs."""
+    figure = Figure()
+    attach_change(figure, formula, frame, baseline, by, functions)
+    return figure.change or Change()
+
+
+def attach_change(
+    figure: Figure,
+    formula: Formula,
+    frame: Frame,
+    baseline: Frame,
+    by: Sequence[str] = (),
+    functions: Functions = NO_FUNCTIONS,
+) -> None:
+    """Sets the change of a figure and of each of its slices, as if this were the only target."""
+    formula = declared(formula, frame, baseline)
+    ours, theirs = narrowed(frame, formula), narrowed(baseline, formula)
+    figure.change = _change(formula, ours, theirs, functions)
+    their_slices = slices_of(baseline, by)
+    for name, entries in slices_of(frame, by).items():
+        if name in figure.by:
+            pair = take(ours, entries), take(theirs, their_slices.get(name, ()))
+            figure.by[name].change = _change(formula, *pair, functions)
+
+
+def adjust(changes: Sequence[Change]) -> None:
+    """Applies Holm's adjustment to several targets' changes in one metric, and says which are clear."""
+    tested = sorted(((change.p, change) for change in changes if change.p is not None), key=lambda pair: pair[0])
+    adjusted, tests = 0.0, 1
+    for rank, (p, change) in enumerate(tested):
+        if rank == 0 or p > tested[rank - 1][0]:
+            tests = len(tested) - rank
+        change.p_adjusted = adjusted = min(1.0, max(adjusted, p * tests))
+        change.direction = change.rows_needed = None
+        if not change.value or change.low is None or change.high is None:
+            continue
+        if adjusted < ALPHA and (change.low > 0 or change.high < 0):
+            change.direction = "higher" if change.low > 0 else "lower"
+        else:
+            variance = change.n * ((change.high - change.low) / (2 * Z)) ** 2
+            change.rows_needed = max(rows_needed(variance, change.value, ALPHA / tests), change.n + 1)
+
+
+def rows_needed(variance: float, difference: float, alpha: float = ALPHA) -> int:
+    """How many rows show a difference of this size four times in five, given the variance of a row's difference."""
+    z = NORMAL.inv_cdf(1 - alpha / 2) + NORMAL.inv_cdf(POWER)
+    return math.ceil(z * z * variance / difference / difference)
+
+
+def _change(formula: Formula, frame: Frame, baseline: Frame, functions: Functions) -> Change:
+    frame, baseline, unmatched = aligned(frame, baseline)
+    parts = parts_of(formula)
+    states = {key: paired_states(part, frame, baseline) for key, part in parts.items()}
+    change = Change(n=count_rows(frame, [side for pair in states.values() for side in pair])[0], unmatched=unmatched)
+
+    def compute() -> Estimate:
+        if not frame.keys:
+            raise Undefined("no row is on both sides")
+        ours = {key: select(part, frame, states[key][0]) for key, part in parts.items()}
+        theirs = {key: select(part, baseline, states[key][1]) for key, part in parts.items()}
+        if is_rescaling(formula):
+            [(key, selection)] = ours.items()
+            if selection.aggregate.function in plain.VALUES and selection.units == theirs[key].units:
+                moved = plain.rose_and_fell(selection, theirs[key])
+                change.rose, change.fell = moved if methods.slope_of(formula, key) >= 0 else reversed(moved)
+        return methods.difference(formula, ours, theirs, functions)
+
+    found = methods.guarded(compute)
+    change.value, change.low, change.high, change.p = found.value, found.low, found.high, found.p
+    change.method, change.note = found.method, found.note
+    adjust([change])
+    return change

@@ -1,0 +1,44 @@
+"""A metric's figure for one target, with its slices."""
+
+from collections.abc import Sequence
+from types import MappingProxyType
+
+from evaldsl.stats import methods
+from evaldsl.stats.algebra import parts_of
+from evaldsl.stats.figures import Figure
+from evaldsl.stats.formula import Formula, Frame
+from evaldsl.stats.frames import declared, narrowed, slices_of, take
+from evaldsl.stats.intervals import Estimate
+from evaldsl.stats.methods import Functions
+from evaldsl.stats.selection import select
+from evaldsl.stats.states import count_rows, states_of
+
+NO_FUNCTIONS: Functions = MappingProxyType({})
+
+
+def estimate(formula: Formula, frame: Frame, by: Sequence[str] = (), functions: Functions = NO_FUNCTIONS) -> Figure:
+    """The formula over the frame, and over each slice that the columns in `by` name."""
+    formula = declared(formula, frame)
+    needed = narrowed(frame, formula)
+    figure = _figure(formula, needed, functions)
+    slices = slices_of(frame, by)
+    for name, entries in slices.items():
+        part = _figure(formula, take(needed, entries), functions)
+        if part.by:
+            figure.by.update({f"{name} / {inner}": each for inner, each in part.by.items()})
+        elif part.n or part.unscored or part.skipped:
+            figure.by[name] = part
+    if by and sum(map(len, slices.values())) < len(frame.keys):
+        figure.note = "; ".join(filter(None, [figure.note, "some rows are in no slice, because `by` failed on them"]))
+    return figure
+
+
+def _figure(formula: Formula, frame: Frame, functions: Functions) -> Figure:
+    parts = parts_of(formula)
+    states = {key: states_of(part, frame) for key, part in parts.items()}
+
+    def compute() -> Estimate:
+        return methods.level(formula, {key: select(parts[key], frame, states[key]) for key in parts}, functions)
+
+    found = methods.guarded(compute)
+    return Figure(found.value, found.low, found.high, found.method, *count_rows(frame, [*states.values()]), found.note)

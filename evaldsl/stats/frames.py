@@ -1,0 +1,89 @@
+"""Cutting frames into slices, and lining two of them up."""
+
+import re
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import repeat
+
+from evaldsl.stats.algebra import parts_of
+from evaldsl.stats.formula import Aggregate, Arithmetic, Column, Formula, Frame
+from evaldsl.values import Missing, Unscored, to_text
+
+NO_NAME = "(none)"
+
+
+def declared(formula: Formula, *frames: Frame) -> Formula:
+    """The formula with each open column's kind settled, once for all slices and both sides of a comparison."""
+    if isinstance(formula, Arithmetic):
+        return replace(formula, left=declared(formula.left, *frames), right=declared(formula.right, *frames))
+    if isinstance(formula, Aggregate):
+        return replace(formula, columns=tuple(_declared(column, frames) for column in formula.columns))
+    return formula
+
+
+def _declared(column: Column, frames: Sequence[Frame]) -> Column:
+    if column.kind == "open":
+        types = {kind for frame in frames for kind in set(map(type, frame.columns[column.name]))}
+        column = replace(column, kind="truth" if types <= {bool, type(None), Missing, Unscored} else "number")
+    return replace(column, low=0, high=1) if column.kind in ("truth", "share") else column
+
+
+def narrowed(frame: Frame, formula: Formula) -> Frame:
+    """The frame with only the columns that the formula reads."""
+    parts = parts_of(formula).values()
+    names = [column.name for part in parts for column in part.columns] + [part.where for part in parts if part.where]
+    return replace(frame, columns={name: frame.columns[name] for name in names})
+
+
+def take(frame: Frame, entries: Sequence[int]) -> Frame:
+    return Frame(
+        [frame.keys[entry] for entry in entries],
+        frame.repeats and [frame.repeats[entry] for entry in entries],
+        frame.clusters and [frame.clusters[entry] for entry in entries],
+        {name: [cells[entry] for entry in entries] for name, cells in frame.columns.items()},
+    )
+
+
+def slices_of(frame: Frame, by: Sequence[str]) -> dict[str, Sequence[int]]:
+    """Each slice's entries, in natural order of the names. An entry whose name failed is in no slice."""
+    slices: defaultdict[str, array[int]] = defaultdict(lambda: array("q"))
+    for entry, cells in enumerate(zip(*(frame.columns[name] for name in by), strict=True)):
+        if Unscored not in map(type, cells):
+            slices[" / ".join([to_text(cell) or NO_NAME for cell in cells])].append(entry)
+    return {name: slices[name] for name in sorted(slices, key=natural_order)}
+
+
+def natural_order(name: str) -> list[tuple[bool, list[str | float], str]]:
+    """A sort key under which `v2` precedes `v10`, case does not count, and what has no name comes last."""
+    return [(part == NO_NAME, list(_text_and_numbers(part)), part) for part in name.split(" / ")]
+
+
+def _text_and_numbers(name: str) -> Iterator[str | float]:
+    pieces = re.split(r"(^-?[0-9]+\.[0-9]+$|^-[0-9]+$|[0-9]+)", name.casefold())
+    return (float(piece) if index % 2 else piece for index, piece in enumerate(pieces))
+
+
+def aligned(frame: Frame, baseline: Frame) -> tuple[Frame, Frame, int]:
+    """Both frames cut to the entries that they share, in one order, and the number of rows that only one has."""
+    unmatched = 0
+    if frame.keys != baseline.keys or frame.repeats != baseline.repeats:
+        repeated = bool(frame.repeats or baseline.repeats)
+        places = {identity: entry for entry, identity in enumerate(_identities(baseline, repeated))}
+        partners = array("q", map(places.get, _identities(frame, repeated), repeat(-1)))
+        del places
+        shared = array("q", (entry for entry, partner in enumerate(partners) if partner >= 0))
+        unmatched = _count_rows(frame) + _count_rows(baseline)
+        frame, baseline = take(frame, shared), take(baseline, array("q", map(partners.__getitem__, shared)))
+        unmatched -= 2 * _count_rows(frame)
+    clusters = frame.clusters or baseline.clusters
+    return replace(frame, clusters=clusters), Frame(frame.keys, frame.repeats, clusters, baseline.columns), unmatched
+
+
+def _identities(frame: Frame, repeated: bool) -> Iterator[object]:
+    return zip(frame.keys, frame.repeats or repeat(1), strict=False) if repeated else iter(frame.keys)
+
+
+def _count_rows(frame: Frame) -> int:
+    return len(set(frame.keys)) if frame.repeats else len(frame.keys)

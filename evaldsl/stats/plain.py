@@ -1,0 +1,104 @@
+"""The plain aggregates and the change in a mean, which need neither resampling nor numpy."""
+
+import math
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+
+from evaldsl.stats import intervals
+from evaldsl.stats.formula import Aggregate
+from evaldsl.stats.intervals import Estimate, Undefined
+from evaldsl.stats.selection import Selection
+
+PERCENTILES = ("median", "percentile")
+
+
+def share_below(aggregate: Aggregate) -> float:
+    return float(aggregate.options["rank"] / 100) if aggregate.function == "percentile" else 0.5
+
+
+def _stdev(selection: Selection) -> float:
+    values = selection.columns[0]
+    if len(values) < 2:
+        raise Undefined("a standard deviation needs more than one row")
+    return intervals.standard_error(values, None) * math.sqrt(len(values))
+
+
+def _count(selection: Selection) -> float:
+    total = math.fsum(selection.columns[0])
+    return int(total) if total.is_integer() else total
+
+
+def _percentile(selection: Selection) -> float:
+    return intervals.percentile(sorted(selection.columns[0]), share_below(selection.aggregate))
+
+
+VALUES: dict[str, Callable[[Selection], float]] = {
+    "mean": lambda selection: intervals.mean(selection.columns[0]),
+    "median": _percentile,
+    "percentile": _percentile,
+    "sum": lambda selection: math.fsum(selection.columns[0]),
+    "min": lambda selection: float(min(selection.columns[0])),
+    "max": lambda selection: float(max(selection.columns[0])),
+    "stdev": _stdev,
+    "count": _count,
+}
+
+
+def estimate_mean(selection: Selection) -> Estimate:
+    values, column = selection.columns[0], selection.aggregate.columns[0]
+    value = intervals.mean(values)
+    if selection.too_few:
+        return Estimate(value, note=selection.too_few)
+    is_share = column.kind in ("truth", "share") and 0 <= value <= 1
+    if is_share and not selection.clustered:
+        return Estimate(value, *intervals.wilson(value, len(values)), "wilson")
+    found = intervals.t_interval(values, selection.clusters, selection.unit_count, (column.low, column.high))
+    if is_share and not 0.2 <= value <= 0.8 and found.low is not None and found.high is not None:
+        # Near 0 and 1 a share's error is lopsided, and a symmetric interval falls short towards the middle.
+        rows = intervals.effective_rows(values, selection.units, selection.unit_count)
+        low, high = intervals.wilson(value, rows)
+        return replace(found, low=min(found.low, low), high=max(found.high, high))
+    return found
+
+
+def estimate_percentile(selection: Selection) -> Estimate:
+    values, share = selection.columns[0], share_below(selection.aggregate)
+    ordered = sorted(values)
+    value, rows = intervals.percentile(ordered, share), len(values)
+    if selection.too_few:
+        return Estimate(value, note=selection.too_few)
+    if selection.clustered:
+        beyond = [each > value if share >= 0.5 else each < value for each in values]
+        rows = max(1, int(intervals.effective_rows(beyond, selection.units, selection.unit_count)))
+    low, high = (
+        None if bound is None else float(ordered[int(bound * len(ordered))])
+        for bound in intervals.rank_bounds(rows, share)
+    )
+    note = "too few rows to bound this percentile on both sides" if low is None or high is None else None
+    if low is not None and low == high:
+        note = "so many rows share this value that both ends of the interval fall on it"
+    return Estimate(value, low, high, "order statistics", note)
+
+
+def compare_means(ours: Selection, theirs: Selection) -> Estimate:
+    after, before, column = ours.columns[0], theirs.columns[0], ours.aggregate.columns[0]
+    if ours.too_few:
+        return Estimate(intervals.mean(after) - intervals.mean(before), note=ours.too_few)
+    if column.kind == "truth" and not ours.averaged and not ours.clustered and {*after, *before} <= {0, 1}:
+        return intervals.mcnemar(*rose_and_fell(ours, theirs), len(after))
+    differences = [0.0 if intervals.alike(a, b) else a - b for a, b in zip(after, before, strict=True)]
+    if column.low is not None and column.high is not None:
+        span = column.high - column.low
+        return intervals.t_interval(differences, ours.clusters, ours.unit_count, (-span, span))
+    found = intervals.t_interval(differences, ours.clusters, ours.unit_count, (None, None))
+    if found.method:
+        return found
+    # The differences do not vary and no scale limits them, so the range of the values stands in for one.
+    span = max(max(after), max(before)) - min(min(after), min(before))
+    return intervals.t_interval(differences, ours.clusters, ours.unit_count, (-span, span))
+
+
+def rose_and_fell(ours: Selection, theirs: Selection) -> tuple[int, int]:
+    after, before = ours.columns[0], theirs.columns[0]
+    return sum(map(operator.gt, after, before)), sum(map(operator.lt, after, before))
