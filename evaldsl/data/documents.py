@@ -1,0 +1,87 @@
+"""What JSON and YAML share: finding the rows in a document that was read whole."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from evaldsl.data.source import DataError, Part, Record, Source, count_sought
+from evaldsl.errors import listing
+from evaldsl.values import Value, preview
+
+_USUAL_NAMES = {"data", "rows", "records", "items", "examples", "cases", "tests", "samples"}
+
+
+@dataclass
+class Document:
+    """A file's top-level values. `lines` holds, by a list's id, the line on which each of its items starts."""
+
+    values: list[Value] = field(default_factory=list)
+    lines: dict[int, list[int]] = field(default_factory=dict)
+
+
+def as_record(value: Value, path: Path, line: int) -> Record:
+    if isinstance(value, dict):
+        return line, tuple(value), list(value.values())
+    message = f"the row is {preview(value)}, not a record of named fields"
+    return DataError(message, 'write each row like {"question": "…"}', path, line)
+
+
+def read_document(document: Document, path: Path, source: Source) -> Part:
+    rows = _find_rows(document, path, source.sought)
+    if not rows:
+        raise DataError("the file has no rows", None, path, 1, "from")
+    lines = document.lines[id(rows)]
+
+    def records() -> Iterator[Record]:
+        return (as_record(row, path, line) for row, line in zip(rows, lines, strict=True))
+
+    headers = first_headers(records())
+    return Part(path, headers, True, records)
+
+
+def first_headers(records: Iterator[Record]) -> list[tuple[int, tuple[str, ...]]]:
+    """Each set of names, with the first line that has it. If there is none, raises the first fault."""
+    lines: dict[tuple[str, ...], int] = {}
+    fault = None
+    for record in records:
+        if isinstance(record, DataError):
+            fault = fault or record
+        else:
+            lines.setdefault(record[1], record[0])
+    if fault and not lines:
+        raise fault
+    return [(line, names) for names, line in lines.items()]
+
+
+def _find_rows(document: Document, path: Path, sought: frozenset[str]) -> list[Value]:
+    """Several top-level values are rows. One is a list of rows, holds such a list, or is itself the only row."""
+    if len(document.values) != 1:
+        return document.values
+    (top,) = document.values
+    if not isinstance(top, dict):
+        return top if isinstance(top, list) else document.values
+    lists = dict(_lists_in(top, ""))
+    matches = {
+        name: count_sought({key for row in rows[:100] if isinstance(row, dict) for key in row}, sought)
+        for name, rows in lists.items()
+    }
+    most = max(matches.values(), default=0)
+    if not lists or count_sought(top, sought) > most:
+        return document.values
+    best = [name for name in lists if matches[name] == most]
+    best = [name for name in best if lists[name]] or best
+    if not most:
+        best = [name for name in best if name.lower() in _USUAL_NAMES] or best
+    if len(best) > 1:
+        message = f"the rows could be those under {listing(best, 'or')}"
+        hint = "keep one list in the file, or pick one in a function and name it with `python:`"
+        raise DataError(message, hint, path, next(iter(document.lines[id(lists[best[1]])]), 1), "from")
+    return lists[best[0]]
+
+
+def _lists_in(record: dict[str, Value], prefix: str) -> Iterator[tuple[str, list[Value]]]:
+    for name, value in record.items():
+        if isinstance(value, dict) and prefix.count(".") < 3:
+            yield from _lists_in(value, f"{prefix}{name}.")
+        elif isinstance(value, list) and (not value or any(isinstance(item, dict) for item in value)):
+            yield prefix + name, value

@@ -1,0 +1,89 @@
+"""From a dataset's paths to its files, and from a file to the reader of its format."""
+
+import glob
+import os
+from pathlib import Path
+
+from evaldsl.data.delimited import read_delimited
+from evaldsl.data.jsonfiles import read_json, read_json_lines
+from evaldsl.data.source import DataError, Part, Source
+from evaldsl.data.textfile import TextFile, blaming
+from evaldsl.decoding import nearest_file, open_bytes
+from evaldsl.errors import suggest
+
+_DELIMITED = (".csv", ".tsv", ".tab")
+
+
+def find_files(source: Source) -> list[Path]:
+    """In the order of the list, each glob's matches by name, and no file twice."""
+    if not source.paths:
+        raise DataError("the dataset names no file", field="from")
+    found: dict[str, Path] = {}
+    for pattern in source.paths:
+        for path in _matches(pattern, source.folder):
+            found.setdefault(os.path.realpath(path), path)
+    return list(found.values())
+
+
+def _matches(pattern: str, folder: Path) -> list[Path]:
+    if "://" in pattern:
+        raise DataError(f"`{pattern}` is an address, not a file", "download it, and name the file", field="from")
+    if "\0" in pattern:
+        raise DataError(f"{pattern!r} cannot be the name of a file", field="from")
+    # os.path answers False or leaves the text alone where pathlib would raise.
+    written = os.path.expanduser(pattern)  # noqa: PTH111
+    portable = written.replace("\\", "/")
+    for path in (folder / written, folder / portable):
+        if os.path.isdir(path):  # noqa: PTH112
+            hint = f'name the files in it, as in "{portable.rstrip("/") or "."}/*.csv"'
+            raise DataError(f"`{pattern}` is a folder, not a file", hint, field="from")
+        if os.path.exists(path):  # noqa: PTH110
+            return [path]
+    if not glob.has_magic(portable):
+        path = folder / portable
+        hint = nearest_file(path) or f"paths start from `{folder.absolute()}`"
+        raise DataError(f"there is no file `{pattern}`", hint, field="from")
+    paths = [folder / name for name in sorted(glob.glob(portable, root_dir=folder, recursive=True))]  # noqa: PTH207
+    # Excel keeps a lock file named ~$… beside each open workbook.
+    if paths := [path for path in paths if path.is_file() and not path.name.startswith("~$")]:
+        return paths
+    beside = glob.glob(os.fspath(Path(portable).parent / "*"), root_dir=folder)  # noqa: PTH207
+    raise DataError(f"no file matches `{pattern}`", suggest("", sorted(beside), "files there"), field="from")
+
+
+def read_file(path: Path, source: Source) -> Part:
+    """Binary formats are known by their first bytes, and text formats by their extension if it is a usual one."""
+    with blaming(path), open_bytes(path) as binary:
+        signature = binary.read(8)
+    suffix = path.suffix.lower()
+    if signature.startswith(b"PK\x03\x04"):
+        from evaldsl.data.workbook import read_workbook
+
+        return read_workbook(path, source)
+    if signature.startswith(b"\xd0\xcf\x11\xe0"):
+        message = "the file is an old or password-protected workbook"
+        raise DataError(message, "save it as XLSX or CSV, without a password", path, field="from")
+    if source.sheet is not None and len(source.paths) == 1:
+        raise DataError("the file is no workbook, so it has no sheets", "remove `sheet`", path, field="sheet")
+    if signature.startswith(b"PAR1") and suffix not in _DELIMITED:
+        from evaldsl.data.parquet import read_parquet
+
+        return read_parquet(path, source)
+    file = TextFile(path, source.encoding)
+    start = file.start()
+    if start.startswith("version https://git-lfs"):
+        raise DataError("the file is only a Git LFS pointer", "run `git lfs pull`", path, field="from")
+    if start.lower().startswith(("<!doctype", "<html", "<?xml")):
+        raise DataError("the file is a web page or XML, not a table", "export it as CSV or XLSX", path, field="from")
+    if suffix in (".xlsx", ".parquet") and start:
+        message = f"the file holds text, though its name ends in `{suffix}`"
+        raise DataError(message, "give it the extension of its format, such as `.csv`", path, field="from")
+    if suffix in (".yaml", ".yml"):
+        from evaldsl.data.yamlfiles import read_yaml
+
+        return read_yaml(file, source)
+    if suffix == ".json":
+        return read_json(file, source)
+    if suffix in (".jsonl", ".ndjson") or (suffix not in _DELIMITED and start.startswith(("{", "["))):
+        return read_json_lines(file, source)
+    return read_delimited(file, source)

@@ -1,0 +1,97 @@
+"""What delimited files and sheets share: finding the header, and turning the rows below it into records."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from typing import TypeAlias
+
+from evaldsl.data.source import DataError, Record, clean_header, count_sought, header_key
+from evaldsl.errors import counted
+from evaldsl.values import preview
+
+HEAD_ROWS = 100  # the header is among the first so many
+
+Line: TypeAlias = tuple[int, list[str]]
+
+
+@dataclass(frozen=True)
+class Header:
+    line: int
+    cells: list[str]
+    matches: int  # how many of its names the spec looks for
+
+    @property
+    def positions(self) -> list[int]:
+        """A column without a name, such as the index that pandas writes, is left out."""
+        return [position for position, cell in enumerate(self.cells) if clean_header(cell)]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.cells[position] for position in self.positions)
+
+
+def find_header(head: Sequence[Line], sought: frozenset[str]) -> Header | None:
+    """The row with most of the names sought, else the first that is no title. None if all are blank."""
+    filled = [sum(1 for cell in cells if clean_header(cell)) for _, cells in head]
+    if not any(filled):
+        return None
+    by_shape = _first_after_titles(head, filled)
+    matches = [count_sought(cells, sought) if sought else 0 for _, cells in head]
+
+    def merit(index: int) -> tuple[int, bool, bool, int]:
+        # A misspelt name still speaks for the likely header, against a cell of data that happens to equal a name.
+        found = _count_near(head[index][1], sought) if index == by_shape else matches[index]
+        return found, index == by_shape, filled[index] >= filled[by_shape], -index
+
+    best = max((index for index, count in enumerate(matches) if count or index == by_shape), key=merit)
+    return Header(*head[best], matches[best])
+
+
+def _first_after_titles(head: Sequence[Line], filled: list[int]) -> int:
+    """Titles are narrower than the table: lone cells, comments, or a block with an empty row under it."""
+    widths = Counter(filter(None, filled))
+    width = max(widths, key=lambda count: (widths[count], count))
+    rows = [index for index, count in enumerate(filled) if count]
+    rows = [index for index in rows if not head[index][1][0].startswith("# ")] or rows
+    full = next((index for index in rows if filled[index] >= width), rows[0])
+    gap = max((index for index in range(full) if not filled[index]), default=-1)
+    return next((index for index in rows if gap < index < full and filled[index] > 1), full)
+
+
+def _count_near(cells: list[str], sought: frozenset[str]) -> int:
+    names = {header_key(cell) for cell in cells[:200] if len(cell) < 200}
+    near = sum(1 for name in sought if get_close_matches(name, names, n=1, cutoff=0.8))
+    return max(near, count_sought(cells, sought))
+
+
+def records_below(header: Header, lines: Iterable[Line | DataError], path: Path, hint: str) -> Iterator[Record]:
+    """Skips empty rows and repeats of the header. `hint` says how to mend a row that does not fit."""
+    names, positions, top = header.names, header.positions, header.line
+    width = positions[-1] + 1
+    has_gaps = len(positions) < width
+    repeated = header.cells if len(names) > 1 else None
+    for item in lines:
+        if isinstance(item, DataError):
+            if (item.line or 0) >= top:
+                yield item
+            continue
+        line, cells = item
+        if line <= top or cells == repeated or not (cells and (cells[0].strip() or "".join(cells).strip())):
+            continue
+        if len(cells) != width:
+            if len(cells) < width or "".join(cells[width:]).strip():
+                yield DataError(_misfit(cells, width, top), hint, path, line)
+                continue
+            cells = cells[:width]
+        if has_gaps:
+            cells = [cells[position] for position in positions]
+        yield line, names, [cell or None for cell in cells] if "" in cells else cells
+
+
+def _misfit(cells: list[str], width: int, header_line: int) -> str:
+    extra = [position for position in range(width, len(cells)) if cells[position].strip()]
+    count = extra[-1] + 1 if extra else len(cells)
+    message = f"the row has {counted(count, 'cell')}, but the header on line {header_line} has {width}"
+    return f"{message}: {preview(cells[extra[0]], 40)} has no column" if extra else message

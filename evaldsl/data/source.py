@@ -1,0 +1,100 @@
+"""What a dataset is read from, what each format's reader hands back, and the limits they share."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from evaldsl.errors import EvaldslError
+from evaldsl.values import Value, plain_name
+
+MAX_CELL = 16_000_000  # characters in a cell, or in a line of a streamed file
+MAX_COLUMNS = 20_000
+MAX_DEPTH = 100  # lists and records inside one another
+MAX_DOCUMENT = 500_000_000  # the size of what is read whole, after unpacking
+
+
+class DataError(EvaldslError):
+    """A fault in a dataset. `field` is the dataset's field that is at fault, or that settles the matter."""
+
+    def __init__(
+        self,
+        message: str,
+        hint: str | None = None,
+        path: Path | None = None,
+        line: int | None = None,
+        field: str | None = None,
+    ) -> None:
+        super().__init__(message, hint)
+        self.path, self.line, self.field = path, line, field
+
+    def __str__(self) -> str:
+        if self.path is None:
+            return super().__str__()
+        return f"{self.path}{f':{self.line}' if self.line else ''}: {super().__str__()}"
+
+
+@dataclass(frozen=True)
+class Source:
+    """A dataset's declaration, as far as reading goes: `paths` or `records`, and how to take them."""
+
+    paths: tuple[str, ...] = ()  # files or globs
+    folder: Path = Path()
+    records: Callable[[], Iterable[Mapping[str, Any]]] | None = None
+    name: str = "the dataset"  # what messages call a source of records
+    key: str | None = None
+    rename: Mapping[str, str] = field(default_factory=dict)  # the new name, to the file's
+    delimiter: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    wanted: frozenset[str] = frozenset()  # the plain names that the spec looks for; some may be misspelt
+    decimal: str | None = None  # "." or ","
+
+    @property
+    def sought(self) -> frozenset[str]:
+        """The plain names that the file itself is expected to have."""
+        named = [*self.rename.values(), *filter(None, [self.key])]
+        return self.wanted | {header_key(name) for name in named}
+
+
+# A line, the names of its fields as the file spells them, and their values. A fault is yielded, so reading goes on.
+Record: TypeAlias = tuple[int, tuple[str, ...], Sequence[Value]] | DataError
+
+
+@dataclass(frozen=True)
+class Part:
+    """One file of a dataset, or its records."""
+
+    path: Path | None
+    headers: Sequence[tuple[int, tuple[str, ...]]]  # the line and names of the header, or of the first records
+    complete: bool  # whether later records have no other names
+    records: Callable[[], Iterator[Record]]
+    content_hash: Callable[[], bytes] | None = None  # for a part that is no file
+
+
+def clean_header(name: str) -> str:
+    """A name without what cannot be seen: outer spaces, zero-width marks, accents stored apart from their letters."""
+    if not name.isascii():
+        name = unicodedata.normalize("NFC", re.sub("[\ufeff\u200b\u200e\u200f\u2060]", "", name))
+    return name.strip()
+
+
+def header_key(name: str) -> str:
+    return plain_name(clean_header(name))
+
+
+def count_sought(names: Iterable[str], sought: frozenset[str]) -> int:
+    return len(sought.intersection(header_key(name) for name in names if len(name) < 1000))
+
+
+def short_name(path: Path, folder: Path) -> str:
+    """A file as the spec names it."""
+    return os.fspath(path.relative_to(folder) if path.is_relative_to(folder) else path)
+
+
+def too_large(what: str, limit: int, path: Path) -> DataError:
+    hint = "split it, or save it as JSONL or CSV, which are read a row at a time"
+    return DataError(f"{what} is larger than the limit of {limit // 10**6} MB", hint, path)

@@ -1,0 +1,123 @@
+"""A dataset as one stream of rows with one set of columns, whatever it is read from."""
+
+import hashlib
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from evaldsl.data.columns import Columns
+from evaldsl.data.files import find_files, read_file
+from evaldsl.data.keys import ContentKeys
+from evaldsl.data.records import read_records
+from evaldsl.data.source import DataError, Part, Source, short_name
+from evaldsl.data.textfile import blaming
+from evaldsl.decoding import open_bytes
+from evaldsl.values import Value, to_text
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """The file that a row comes from, or else the name of its records."""
+
+    number: int
+    name: str
+    path: Path | None
+
+    def place(self, line: int) -> str:
+        return f"{self.name}:{line}" if self.path else f"row {line} of {self.name}"
+
+    def fault(self, line: int, message: str, hint: str | None = None, field: str | None = None) -> DataError:
+        if self.path:
+            return DataError(message, hint, self.path, line, field)
+        return DataError(f"{self.place(line)}: {message}", hint, field=field)
+
+
+@dataclass(slots=True)
+class Row:
+    values: dict[str, Value]
+    key: str
+    origin: Origin
+    line: int
+
+    @property
+    def place(self) -> str:
+        return self.origin.place(self.line)
+
+
+def open_table(source: Source) -> "Table":
+    """Finds a dataset's columns. Of the formats that stream, it reads only the head."""
+    if source.records is not None:
+        return Table(source, [read_records(source.records, source.name)])
+    return Table(source, [read_file(path, source) for path in find_files(source)])
+
+
+class Table:
+    def __init__(self, source: Source, parts: list[Part]) -> None:
+        self.files = tuple(part.path for part in parts if part.path)
+        self.complete = all(part.complete for part in parts)  # whether `columns` can no longer grow
+        self.origins = [
+            Origin(number, short_name(part.path, source.folder) if part.path else source.name, part.path)
+            for number, part in enumerate(parts)
+        ]
+        self.key_column: str | None = None
+        self._parts = parts
+        self._columns = Columns(source.rename)
+        for origin, part in zip(self.origins, parts, strict=True):
+            for line, fields in part.headers:
+                try:
+                    self._columns.layout(fields)
+                except DataError as error:
+                    raise origin.fault(line, error.message, error.hint, error.field) from None
+        if not self.complete and self._columns.absence(source.key):
+            deque(self.scan(), maxlen=0)  # a later row may have the column that the head lacks
+        if absence := self._columns.absence(source.key):
+            absence.path = self.files[0] if len(self.files) == 1 else None
+            raise absence
+        if source.key is not None:
+            self.key_column = self._columns.find(source.key)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self._columns.names
+
+    def fingerprint(self) -> str:
+        """A hash of the files' bytes, or of the records."""
+        digest = hashlib.sha256()
+        for part in self._parts:
+            if part.path:
+                with blaming(part.path), open_bytes(part.path) as file:
+                    digest.update(hashlib.file_digest(file, "sha256").digest())  # type: ignore[arg-type]
+            elif part.content_hash:
+                digest.update(part.content_hash())
+        return digest.hexdigest()[:32]
+
+    def rows(self) -> Iterator[Row]:
+        """Raises the first fault that it meets. `survey` finds them all beforehand."""
+        for row in self.scan(ContentKeys()):
+            if isinstance(row, DataError):
+                raise row
+            yield row
+
+    def scan(self, content_keys: ContentKeys | None = None) -> Iterator[Row | DataError]:
+        """Rows and faults as they come. Without a key column or `content_keys`, the keys are empty."""
+        key_column, key, last_fields = self.key_column, "", None
+        for origin, part in zip(self.origins, self._parts, strict=True):
+            for record in part.records():
+                if isinstance(record, DataError):
+                    yield record
+                    continue
+                line, fields, cells = record
+                if fields != last_fields:
+                    try:
+                        layout, last_fields = self._columns.layout(fields), fields
+                    except DataError as error:
+                        yield origin.fault(line, error.message, error.hint, error.field)
+                        continue
+                values = dict(zip(layout.names, cells))  # noqa: B905 (the readers see to the length; this is hot)
+                if key_column is not None:
+                    key = to_text(values.get(key_column)).strip()
+                elif content_keys:
+                    key = content_keys.next_key(layout, cells)
+                yield Row(values, key, origin, line)
+        self.complete = True
