@@ -1,0 +1,15 @@
+"""The language's row functions. They are pure: no I/O and no model calls."""
+
+from evaldsl.functions import checks, extraction, likeness, lists, text
+from evaldsl.functions.declaring import Builtin
+from evaldsl.functions.likeness import cosine
+from evaldsl.functions.patterns import pattern_problem
+from evaldsl.functions.schemas import schema_problem
+
+FUNCTIONS: dict[str, Builtin] = {
+    function.signature.name: function
+    for module in (text, extraction, checks, likeness, lists)
+    for function in module.group.functions
+}
+
+__all__ = ["FUNCTIONS", "Builtin", "cosine", "pattern_problem", "schema_problem"]

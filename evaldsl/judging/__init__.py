@@ -1,0 +1,23 @@
+"""Writing a judge's prompt, reading its verdict and combining several. Pure functions: no I/O and no model calls."""
+
+from evaldsl.judging.combining import COMBINERS, combine, mirror
+from evaldsl.judging.formats import DEFAULT_FORMAT, FORMATS, ReplyFormat, reply_schema
+from evaldsl.judging.likelihoods import choices, weigh
+from evaldsl.judging.prompts import Example, reask, write_prompt
+from evaldsl.judging.reading import read_verdict
+
+__all__ = [
+    "COMBINERS",
+    "DEFAULT_FORMAT",
+    "FORMATS",
+    "Example",
+    "ReplyFormat",
+    "choices",
+    "combine",
+    "mirror",
+    "read_verdict",
+    "reask",
+    "reply_schema",
+    "weigh",
+    "write_prompt",
+]

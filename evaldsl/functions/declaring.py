@@ -1,0 +1,140 @@
+"""How a typed Python function becomes a function of the language, with its signature and the rules for absent values."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NewType, TypeVar, get_args, get_origin
+
+from evaldsl.signatures import REQUIRED, Kind, Parameter, Signature
+from evaldsl.values import Missing, Unscored, Value, Verdict, as_number, failure_in, preview, to_text
+
+Pattern = NewType("Pattern", str)
+Function = TypeVar("Function", bound=Callable[..., Value])
+
+_KINDS: dict[Any, Kind] = {
+    Any: Kind.ANY,
+    str: Kind.TEXT,
+    Pattern: Kind.PATTERN,
+    int: Kind.NUMBER,
+    float: Kind.NUMBER,
+    bool: Kind.TRUTH,
+    list: Kind.LIST,
+}
+
+# The exact types that can be passed on as they are, without a second look.
+_READY: dict[Kind, set[type]] = {
+    Kind.ANY: {str, int, float, bool},
+    Kind.TEXT: {str},
+    Kind.PATTERN: {str},
+    Kind.NUMBER: {int, float},
+    Kind.TRUTH: {bool},
+    Kind.LIST: set(),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Builtin:
+    """A row function. `call` takes a value for every parameter, by position."""
+
+    signature: Signature
+    call: Callable[..., Value]
+
+
+class CannotCompute(Exception):
+    """Raised inside a function to leave the row unscored."""
+
+    def __init__(self, reason: str, cause: str) -> None:
+        super().__init__(reason, cause)
+        self.failure = Unscored(reason, cause)
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    """The functions under one heading of the reference."""
+
+    name: str
+    functions: list[Builtin] = field(default_factory=list)
+
+    def declare(self, function: Function) -> Function:
+        """Add a function to the language, less any trailing `_` in its name. One that returns `bool` is a check."""
+        declared = inspect.signature(function)
+        signature = Signature(
+            function.__name__.rstrip("_"),
+            tuple(
+                Parameter(name, _kind(each.annotation), REQUIRED if each.default is each.empty else each.default)
+                for name, each in declared.parameters.items()
+            ),
+            _kind(declared.return_annotation),
+            inspect.getdoc(function) or "",
+            self.name,
+        )
+        self.functions.append(Builtin(signature, _guarded(function, signature)))
+        return function
+
+
+def _kind(annotation: Any) -> Kind:
+    """The kind of `str`, of `list[str]`, or of the first member of `str | Missing`."""
+    return _KINDS.get(get_origin(annotation) or annotation) or _kind(get_args(annotation)[0])
+
+
+def _guarded(function: Callable[..., Value], signature: Signature) -> Callable[..., Value]:
+    ready = [_READY[each.kind] | ({type(None)} if each.default is None else set()) for each in signature.parameters]
+    seen_ready: set[tuple[type, ...]] = set()
+
+    def call(*values: Value) -> Value:
+        try:
+            types = tuple(map(type, values))
+            if types in seen_ready:
+                return function(*values)
+            if all(map(set.__contains__, ready, types)):
+                seen_ready.add(types)
+            return _call_with_care(function, signature, values)
+        except CannotCompute as error:
+            return error.failure
+        except OverflowError:
+            return Unscored(f"`{signature.name}` met a number too large to work with", "too large")
+
+    return call
+
+
+def _call_with_care(function: Callable[..., Value], signature: Signature, given: Sequence[Value]) -> Value:
+    """Of the arguments that are not ordinary values, a failure decides first, then `none`, then what is missing."""
+    for value in given:
+        if failure := failure_in(value):
+            return failure
+    pairs = list(zip(signature.parameters, map(plain, given), strict=True))
+    if any(value is None and parameter.default is not None for parameter, value in pairs):
+        return None
+    for _, value in pairs:
+        if isinstance(value, Missing):
+            return False if signature.returns is Kind.TRUTH else value
+    return function(*[_converted(value, parameter, signature.name) for parameter, value in pairs])
+
+
+def _converted(value: Value, parameter: Parameter, function: str) -> Value:
+    kind = parameter.kind
+    if kind is Kind.ANY or value is None:
+        return value
+    if kind in (Kind.TEXT, Kind.PATTERN):
+        return to_text(value)
+    name = f"the argument `{parameter.name}` of `{function}`"
+    if kind is not Kind.LIST:
+        number = needed_number(value, name)
+        return bool(number) if kind is Kind.TRUTH else number
+    if isinstance(value, list):
+        return [plain(item) for item in value]
+    advice = "; `split`, `lines` or `json` makes one of text" if isinstance(value, str) else ""
+    raise CannotCompute(f"{name} is {preview(value)}, which is not a list{advice}", "not a list")
+
+
+def plain(value: Value) -> Value:
+    """A verdict's value, or any other value as it is."""
+    return value.value if isinstance(value, Verdict) else value
+
+
+def needed_number(value: Value, name: str) -> Value:
+    """A value as a number, or the end of the call if it is none."""
+    number = as_number(value, name)
+    if isinstance(number, Unscored):
+        raise CannotCompute(number.reason, number.cause)
+    return number

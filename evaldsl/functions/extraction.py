@@ -1,0 +1,89 @@
+"""Functions that pick a part out of a reply."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from evaldsl.functions.declaring import Group, Pattern
+from evaldsl.functions.patterns import all_matches, captured, first_match, quoted
+from evaldsl.values import Missing, Value, preview
+
+group = Group("extraction")
+
+_FENCE = re.compile(r"^[ \t]*+```++[\w+-]*+|```[ \t]*+\r?$", re.MULTILINE)
+_LINE_END = re.compile(r"[\r\n]")
+
+
+@group.declare
+def tag(text: str, name: str) -> str | Missing:
+    """What stands between `<name>` and `</name>`, trimmed, or missing. `tag("<a> 42 </a>", "a")` is `"42"`.
+
+    The name's case does not matter. Of several such elements the last is taken, since a draft comes before the answer.
+    """
+    opened, span = None, None
+    for mark in _marks(name).finditer(text):
+        if not mark[1]:
+            opened = mark.end()
+        elif opened is not None:
+            opened, span = None, (opened, mark.start())
+    if span:
+        return text[span[0] : span[1]].strip()
+    if opened is not None:
+        return Missing(f"`<{name}>` is never closed; if the reply was cut off, raise `max_tokens`")
+    return Missing(f"there is no `<{name}>` tag in {preview(text)}")
+
+
+@lru_cache(maxsize=128)
+def _marks(name: str) -> re.Pattern[str]:
+    return re.compile(rf"<(/)?{re.escape(name.strip('<> '))}(?:\s[^<>]*+)?(?<!/)>", re.IGNORECASE)
+
+
+@group.declare
+def find(text: str, pattern: Pattern) -> str | Missing:
+    """The first group of the pattern's first match, or missing. `find("A: 18", 'A: (.+)')` is `"18"`.
+
+    A pattern without groups gives the whole match.
+    """
+    if (match := first_match(pattern, text)) and (span := captured(match)):
+        return text[span[0] : span[1]]
+    return Missing(f"the pattern {quoted(pattern)} finds nothing in {preview(text)}")
+
+
+@group.declare
+def find_all(text: str, pattern: Pattern) -> list[str]:
+    """As `find`, but a list with every match, which may be empty. `find_all("3 or 4", '[0-9]')` is `["3", "4"]`."""
+    return [text[span[0] : span[1]] for match in all_matches(pattern, text) if (span := captured(match))]
+
+
+@group.declare
+def json(text: str) -> Value:
+    """The value that JSON text spells, or missing. `json("Sure: [1, 2]")` is `[1, 2]`.
+
+    The JSON may stand in a code fence (the last that holds any) or, if it is a record or a list, among other words.
+    Broken JSON is never repaired.
+    """
+    from evaldsl.data import parse_json
+
+    problem = None
+    for candidate in _json_candidates(text):
+        try:
+            return parse_json(candidate)
+        except ValueError as error:
+            if problem is None and candidate.lstrip().startswith(("{", "[")):
+                problem = error
+    return Missing(f"{preview(text)} is not valid JSON: {problem}" if problem else f"{preview(text)} holds no JSON")
+
+
+def _json_candidates(text: str) -> Iterator[str]:
+    yield text
+    yield from reversed(_FENCE.split(text)[1::2])
+    # Only from the very first bracket to the very last, so that a part of a broken value is not taken for the whole.
+    starts = [start for start in (text.find("{"), text.find("[")) if start >= 0]
+    if starts:
+        yield text[min(starts) : max(text.rfind("}"), text.rfind("]")) + 1]
+
+
+@group.declare
+def lines(text: str) -> list[str]:
+    r"""The lines of a text that are not blank, each trimmed. `lines("a\n\n b")` is `["a", "b"]`."""
+    return [line for line in map(str.strip, _LINE_END.split(text)) if line]

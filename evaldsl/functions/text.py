@@ -1,0 +1,120 @@
+"""Functions that measure and reshape text."""
+
+import re
+
+from evaldsl.functions.declaring import CannotCompute, Group
+from evaldsl.values import DecimalComma, Missing, Value, preview, read_number, to_text
+
+group = Group("text")
+
+# Chinese and Japanese put no spaces between words, so each character is taken as one.
+_CHARACTER_WORD = re.compile("([\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af])")
+_WIDE_PUNCTUATION = re.compile("[\u3001-\u3003\u3008-\u3011\uff01\uff08\uff09\uff0c\uff1a\uff1b\uff1f]")
+
+_WRAPPED = re.compile(r"(\*\*?|`|\$\$?|\")(.+)\1|\\boxed\{(.+)\}|\\\((.+)\\\)")
+_AMOUNT = re.compile(r"([-+−]?)(\\?[$€£¥₹₩]\s?)?(.+?)\s?(\\?[%$€£¥₹₩°])?")
+_FRACTION = re.compile(r"([-+]?\d+)\s?/\s?([1-9]\d*)", re.ASCII)
+_POINT_OR_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+
+
+def split_words(text: str) -> list[str]:
+    if not text.isascii():
+        text = _CHARACTER_WORD.sub(r" \1 ", _WIDE_PUNCTUATION.sub(" ", text))
+    return text.split()
+
+
+@group.declare
+def lower(text: str) -> str:
+    """The text in lower case. `lower("Yes")` is `"yes"`."""
+    return text.lower()
+
+
+@group.declare
+def upper(text: str) -> str:
+    """The text in upper case. `upper("Yes")` is `"YES"`."""
+    return text.upper()
+
+
+@group.declare
+def trim(text: str) -> str:
+    """The text without the spaces and line ends around it. `trim(" yes ")` is `"yes"`."""
+    return DecimalComma(text.strip()) if isinstance(text, DecimalComma) else text.strip()
+
+
+@group.declare
+def len_(value: Value) -> int:
+    """The number of characters in a text, items in a list or fields in a record. `len("four")` is `4`."""
+    return len(value if isinstance(value, str | list | dict) else to_text(value))
+
+
+@group.declare
+def words(text: str) -> int:
+    """The number of words, as spaces part them. `words("It opens at 9.")` is `4`.
+
+    Each Chinese or Japanese character counts as a word.
+    """
+    return len(split_words(text))
+
+
+@group.declare
+def split(text: str, sep: str) -> list[str]:
+    """The parts of a text between each `sep`, as they stand. `split("a;b", ";")` is `["a", "b"]`."""
+    if not sep:
+        raise CannotCompute("the argument `sep` of `split` is empty", "bad argument")
+    return text.split(sep)
+
+
+@group.declare
+def join(items: list[Value], sep: str) -> str | Missing:
+    """The items as one text, with `sep` between them and `none` left out. `join(["a", 2], "-")` is `"a-2"`."""
+    missing = next((item for item in items if isinstance(item, Missing)), None)
+    return missing or sep.join(to_text(item) for item in items if item is not None)
+
+
+@group.declare
+def replace(text: str, old: str, new: str) -> str:
+    """The text with `new` in place of each `old`. `replace("a-b", "-", " ")` is `"a b"`."""
+    return text.replace(old, new) if old else text
+
+
+@group.declare
+def number(text: Value) -> float | Missing:
+    """The number that a text spells, or missing. `number("$2,125.")` is `2125`.
+
+    A currency, percent or degree sign, a full stop, and Markdown or LaTeX around the number are passed over,
+    and nothing is rescaled: `number("50%")` is `50`. A fraction is divided: `number("3/4")` is `0.75`.
+    Words are never passed over, since "2 million" is not 2; pick the number out with `find` first.
+    """
+    if isinstance(text, int | float):
+        return int(text) if isinstance(text, bool) else text
+    if isinstance(text, str):
+        found = read_number(text)
+        if found is not None or (found := _dressed_number(text)) is not None:
+            return found
+    return Missing(f"{preview(text)} is not a number; `find` can pick one out of longer text")
+
+
+def _dressed_number(text: str) -> float | None:
+    bare = text.strip().removesuffix(".")
+    if len(bare) > 100:
+        return None
+    while wrapped := _WRAPPED.fullmatch(bare):
+        bare = wrapped[wrapped.lastindex or 0].strip().removesuffix(".")
+    if not (amount := _AMOUNT.fullmatch(bare)):
+        return None
+    sign, before, digits, after = amount.groups("")
+    if digits.endswith("."):
+        return None  # "18..." goes on
+    if fraction := _FRACTION.fullmatch(sign.replace("−", "-") + digits):
+        return int(fraction[1]) / int(fraction[2])
+    if isinstance(text, DecimalComma):
+        return read_number(DecimalComma(sign + digits))
+    if "€" in before + after and _POINT_OR_THOUSANDS.fullmatch(digits) and ("." in digits or after):
+        return None  # where euros are spent, 1.250 is as often 1250
+    return read_number(sign + digits)
+
+
+@group.declare
+def text(value: Value) -> str:
+    """A value as it reads in a prompt, with lists and records as JSON. `text([1, true])` is `"[1, true]"`."""
+    return to_text(value)

@@ -1,0 +1,86 @@
+"""The forms that a judge's reply can be asked to take."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from evaldsl.signatures import Kind, Parameter, Signature
+from evaldsl.values import Scale
+
+_MOST_LISTED = 101  # providers limit the length of an enum
+
+
+@dataclass(frozen=True, slots=True)
+class ReplyFormat:
+    """A rubric's `reply:`. `verdict` and `reasoning` name the tags, fields or keys."""
+
+    kind: Literal["tags", "fields", "structured", "pattern", "likelihood"]
+    verdict: str = "verdict"
+    reasoning: str | None = None
+    pattern: str | None = None
+
+
+def _format(name: str, doc: str, *parameters: Parameter) -> tuple[str, Signature]:
+    return name, Signature(name, parameters, doc=doc, group="reply formats")
+
+
+def _names(verdict: str, reasoning: str) -> tuple[Parameter, ...]:
+    return (
+        Parameter("verdict", Kind.TEXT, verdict, option=True),
+        Parameter("reasoning", Kind.TEXT, reasoning, option=True),
+    )
+
+
+FORMATS: dict[str, Signature] = dict(
+    [
+        _format(
+            "tags",
+            "The verdict stands inside tags: `<verdict>yes</verdict>`. `reasoning: none` asks for no reasoning.",
+            *_names("verdict", "reasoning"),
+        ),
+        _format(
+            "fields",
+            "The verdict stands on a line: `SCORE: 4`. `reasoning: none` asks for no reasoning.",
+            *_names("SCORE", "REASONING"),
+        ),
+        _format(
+            "structured",
+            "The verdict stands in a JSON object, asked for with the provider's structured output. "
+            "`reasoning: none` asks for no reasoning.",
+            *_names("verdict", "reasoning"),
+        ),
+        _format(
+            "pattern",
+            "The verdict is the pattern's first group. Matches that disagree make the reply unreadable.",
+            Parameter("pattern", Kind.PATTERN, option=True),
+        ),
+        _format(
+            "likelihood",
+            "The verdict is weighted by the model's probabilities for the scale's points, and its label is the "
+            "likeliest point.",
+        ),
+    ]
+)
+
+DEFAULT_FORMAT = ReplyFormat("tags", "verdict", "reasoning")
+
+
+def reply_schema(scale: Scale, reply: ReplyFormat) -> dict[str, Any]:
+    """The JSON Schema of a structured reply, reasoning first, in the subset that providers' strict modes take."""
+    properties: dict[str, Any] = {reply.reasoning: {"type": "string"}} if reply.reasoning else {}
+    if scale.kind == "labels":
+        verdict: dict[str, Any] = {"type": "string", "enum": [point.label for point in scale.points]}
+    elif scale.kind == "whole" and scale.high - scale.low < _MOST_LISTED:
+        verdict = {"type": "integer", "enum": list(range(int(scale.low), int(scale.high) + 1))}
+    else:
+        # Some strict modes refuse `minimum` and `maximum`. The range is checked when the reply is read.
+        verdict = {"type": "integer" if scale.kind == "whole" else "number", "description": allowed(scale)}
+    properties[reply.verdict] = verdict
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+def allowed(scale: Scale) -> str:
+    """What a judge may answer, as a phrase."""
+    if scale.kind == "labels":
+        return "one of " + ", ".join(f'"{point.label}"' for point in scale.points)
+    number = "a whole number" if scale.kind == "whole" else "a number"
+    return f"{number} from {scale.low:.15g} to {scale.high:.15g}"

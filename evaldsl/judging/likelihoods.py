@@ -1,0 +1,34 @@
+"""A verdict from a model's probabilities for the scale's points."""
+
+import math
+from collections.abc import Sequence
+
+from evaldsl.errors import listing
+from evaldsl.values import Sample, Scale, Unscored
+
+
+def choices(scale: Scale) -> tuple[str, ...]:
+    """The answers to weigh. A real scale has none."""
+    return () if scale.kind == "real" else tuple(point.label for point in scale.points)
+
+
+def weigh(likelihoods: Sequence[float], scale: Scale) -> Sample:
+    """The points' values, weighted by one likelihood for each of `choices(scale)`.
+
+    The judge abstains if that is its likeliest answer. Otherwise the abstention's share is left out.
+    """
+    labels = choices(scale)
+    if len(likelihoods) != len(labels) or not all(0 <= likelihood < math.inf for likelihood in likelihoods):
+        reason = f"the model did not give one probability for each of {listing(labels)}"
+        return Sample(None, failure=Unscored(reason, "unreadable"))
+    if not (total := math.fsum(likelihoods)):
+        reason = f"the model gave no probability to any of {listing(labels)}; ask it for the bare verdict"
+        return Sample(None, failure=Unscored(reason, "unreadable"))
+    shares = [(point, likelihood / total) for point, likelihood in zip(scale.points, likelihoods, strict=True)]
+    reasoning = "Probabilities: " + ", ".join(f"{point.label} {share:.3f}" for point, share in shares)
+    likeliest, _ = max(shares, key=lambda pair: pair[1])
+    if likeliest.value is None:
+        return Sample(None, likeliest.label, reasoning)
+    valued = [(point.value, share) for point, share in shares if point.value is not None]
+    value = math.fsum(value * share for value, share in valued) / math.fsum(share for _, share in valued)
+    return Sample(min(max(value, scale.low), scale.high), likeliest.label, reasoning)

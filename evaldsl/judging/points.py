@@ -1,0 +1,133 @@
+"""The point on a scale that a few words spell. The words must be the point, never merely hold it."""
+
+import re
+from typing import TypeAlias
+
+from evaldsl.values import Point, Scale, plain_name
+
+# A value and its label. An abstention has no value, and a number between the points no label.
+Reading: TypeAlias = tuple[float | None, str | None]
+
+LONGEST = 400  # characters of a verdict and its comment that are looked at
+
+EMOJI = "\u2600-\u27bf\u2b50\ufe0f\U0001f300-\U0001faff"
+_MARKUP = re.compile(
+    rf"\\(?:boxed|text\w*|math\w+)|\\(?=[_*()\[\]])|</?(?:b|i|em|strong|code|p|value|label)>|<!\[CDATA\[|\]\]>|[{EMOJI}]"
+    r"|(?<!\w)\*+|\*+(?!\w)|[`$]"
+)
+_AROUND = " \t\r\n_\"'“”‘’«»「」[](){}"
+_ANGLED = re.compile(r"<([^<>]+)>")
+_COMMENT = re.compile(r"[(;:|—\n。]|[.,](?!\d)|!|\s[-–]+\s|\s(?:because|since)\b|\s(?://|#)")
+
+_WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+_DIGITS = r"(?:\d+(?:[.,]\d+)?|\.\d+)"
+_NUMBER = rf"[-+−]?{_DIGITS}|{'|'.join(_WORDS)}"
+_SCORE = re.compile(
+    rf"({_NUMBER})[\])]*(?:\s*(%)|(?: (?:points?|stars?))?(?:\s*(?:/|out of|of)\s*({_NUMBER}))?(?: (?:points?|stars?))?)",
+    re.IGNORECASE,
+)
+_TOP = re.compile(
+    rf"(?:out of|^\W*(?:/|of|max\w*:?))\s*({_NUMBER})\b"
+    rf"|(?:scale\b[a-z ]{{0,10}}|^\W*(?:from |on an? )?)({_NUMBER})\s*(?:-|–|to|\.\.)\s*({_NUMBER})\b"
+    rf"|({_DIGITS})[- ]point scale",
+    re.IGNORECASE,
+)
+_DOUBT = (
+    r"or|if|unless|maybe|perhaps|possibly|probably|arguably|borderline|depending|otherwise|could be|might be|leaning"
+)
+_HEDGE = re.compile(rf"\b(?:{_DOUBT})\b", re.IGNORECASE)
+_OPENING_HEDGE = re.compile(
+    r"\W*(?:(?:or|if|unless|assuming|provided|wait|actually|placeholder|default|n/a)\b"
+    r"|(?:(?:but|only) )*(?:partly|partially|in part|mostly|somewhat|maybe|not(?: really| quite| sure)?)\W*$)",
+    re.IGNORECASE,
+)
+_PLACEHOLDER = re.compile(
+    r"\W*|[<\[{(].*[>\]})]\W*|\W*(?:x+|n|your \w+.*|number|integer|string|label|value|score|verdict)(?:/\d+)?\W*",
+    re.IGNORECASE,
+)
+
+
+def read_point(words: str, scale: Scale, *, comment: bool = True) -> Reading | None:
+    """The point that the words spell, dress aside. A `comment` may follow it, so long as it takes nothing back."""
+    if point := next((point for point in scale.points if point.label == words), None):
+        return point.value, point.label
+    bare = _MARKUP.sub("", words[:LONGEST]).strip()
+    if angled := _ANGLED.fullmatch(bare):
+        bare = angled[1]
+    bare = bare.lstrip(_AROUND)
+    if len(words) <= LONGEST and (whole := _exact(words, scale) or _exact(bare, scale)):
+        return whole
+    # A label may itself hold a comma or a bracket, so the longest one wins.
+    for mark in reversed(list(_COMMENT.finditer(bare))[:4]) if comment else ():
+        if reading := _exact(bare[: mark.start()], scale):
+            return None if _takes_back(bare[mark.start() :], reading, scale) else reading
+    return None
+
+
+def _exact(words: str, scale: Scale) -> Reading | None:
+    bare = words.strip(_AROUND).rstrip(_AROUND + ".,;!。")
+    if scale.kind == "labels":
+        point = scale.point_named(words) or scale.point_named(bare.removeprefix("- "))
+        return None if point is None else (point.value, point.label)
+    if not (score := _SCORE.fullmatch(bare)):
+        return None
+    value, top = _number(score[1]), 100 if score[2] else _number(score[3]) if score[3] else scale.high
+    if top != scale.high or not scale.low <= value <= scale.high or (scale.kind == "whole" and value % 1):
+        return None
+    if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", score[1]) and scale.high >= 1000:
+        return None  # thousands, or a decimal comma
+    return int(value) if scale.kind == "whole" else value, scale.label_of(value)
+
+
+def _number(text: str) -> float:
+    text = text.lower()
+    return _WORDS.index(text) if text in _WORDS else float(text.replace(",", ".").replace("−", "-"))
+
+
+def _takes_back(comment: str, reading: Reading, scale: Scale) -> bool:
+    """Whether a comment hedges, names another scale, or offers another point."""
+    if _OPENING_HEDGE.match(comment) or names_other_scale(comment, scale):
+        return True
+    comment = _TOP.sub(" ", comment)
+    for other in other_points(comment, reading, scale):
+        # In "the correct year" and "with 2 slips" the point only describes the next word.
+        describes = re.match(r" (?!(?:for|on|in|at|is|as|would|overall)\b)[^\W\d]", comment[other.end() :])
+        opens = scale.kind != "labels" and not re.search(r"[\w(]", comment[: other.start()])
+        if opens or not describes or _HEDGE.search(comment):
+            return True
+    return False
+
+
+def names_other_scale(text: str, scale: Scale) -> bool:
+    """Whether the text says "out of 10" or "1-10" where the scale is another."""
+    if scale.kind == "labels":
+        return False
+    return any(
+        _number(match[1] or match[3] or match[4]) != scale.high or (match[2] and _number(match[2]) != scale.low)
+        for match in _TOP.finditer(text)
+    )
+
+
+def other_points(text: str, reading: Reading, scale: Scale) -> list[re.Match[str]]:
+    """Each place where a short text names a point other than the one read."""
+    if scale.kind != "labels":
+        numbers = re.finditer(rf"(?<![\w.]){_DIGITS}", text)
+        return [n for n in numbers if _number(n[0]) != reading[0] and scale.low <= _number(n[0]) <= scale.high]
+    longest_first = sorted(scale.points, key=lambda point: -len(point.label))
+    labels = re.finditer(rf"(?<!\w)(?:{'|'.join(map(_spellings, longest_first))})(?!\w)", text, re.IGNORECASE)
+    return [label for label in labels if plain_name(label[0]) != plain_name(reading[1] or "")]
+
+
+def _spellings(point: Point) -> str:
+    return r"[\s_-]".join(map(re.escape, plain_name(point.label).split("_")))
+
+
+def is_placeholder(words: str, scale: Scale) -> bool:
+    """Whether words that spell no point are the format's own blank: `...`, `<1-5>`, `yes/no`."""
+    words = words[:LONGEST].strip()
+    if _PLACEHOLDER.fullmatch(words):
+        return True
+    named = {plain_name(match[0]) for match in other_points(words, (None, None), scale)}
+    if scale.kind == "labels":
+        return len(named) == len(scale.points)
+    return {_number(number) for number in named} == {scale.low, scale.high}
