@@ -1,0 +1,92 @@
+"""Mistakes in a spec: collected in one pass, then shown with their place, an excerpt and a fix."""
+
+import os
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from evaldsl.errors import EvaldslError
+from evaldsl.syntax.source import Span
+
+_EXCERPT_WIDTH = 110
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnostic:
+    span: Span
+    message: str
+    hint: str | None = None
+    severity: Literal["error", "warning"] = "error"
+
+    @property
+    def path(self) -> Path:
+        return self.span.file.path
+
+    @property
+    def line(self) -> int:
+        return self.span.line
+
+    @property
+    def column(self) -> int:
+        return self.span.file.position(self.span.start)[1]
+
+    def __str__(self) -> str:
+        text, start = self.span.file.line(self.line), self.column - 1
+        if start > _EXCERPT_WIDTH - 30 and len(text) > _EXCERPT_WIDTH:
+            text, start = "…" + text[start - 40 :], 41
+        if len(text) > _EXCERPT_WIDTH:
+            text = text[:_EXCERPT_WIDTH] + "…"
+        text = "".join(char if char.isprintable() else " " for char in text)
+        marked = text[start : start + self.span.end - self.span.start]
+        gutter = " " * len(str(self.line))
+        lines = [
+            f"{shown_path(self.path)}:{self.line}:{self.column}: {self.severity}: {self.message}",
+            f"  {self.line} | {text.rstrip()}",
+            f"  {gutter} | {' ' * _width(text[:start])}{'^' * max(1, _width(marked))}",
+        ]
+        return "\n".join([*lines, f"  {gutter} = help: {self.hint}"] if self.hint else lines)
+
+
+class Diagnostics:
+    """A collector. It gives each mistake once, file by file and from the top."""
+
+    def __init__(self) -> None:
+        self._found: dict[tuple[Path, int, str], Diagnostic] = {}
+
+    def add(self, diagnostic: Diagnostic) -> None:
+        self._found.setdefault((diagnostic.path, diagnostic.span.start, diagnostic.message), diagnostic)
+
+    def error(self, span: Span, message: str, hint: str | None = None) -> None:
+        self.add(Diagnostic(span, message, hint))
+
+    def warning(self, span: Span, message: str, hint: str | None = None) -> None:
+        self.add(Diagnostic(span, message, hint, "warning"))
+
+    @property
+    def failed(self) -> bool:
+        return any(diagnostic.severity == "error" for diagnostic in self._found.values())
+
+    def __iter__(self) -> Iterator[Diagnostic]:
+        return iter(sorted(self._found.values(), key=lambda found: (found.path, found.span.start)))
+
+
+class SpecError(EvaldslError):
+    """A spec with mistakes. `diagnostics` holds them all."""
+
+    def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
+        self.diagnostics = list(diagnostics)
+        super().__init__("\n\n".join(map(str, self.diagnostics)))
+
+
+def shown_path(path: Path) -> str:
+    """A path as short as it can be written from the working directory."""
+    try:
+        return min(os.path.relpath(path), str(path), key=len)
+    except (OSError, ValueError):
+        return str(path)
+
+
+def _width(text: str) -> int:
+    return sum(0 if unicodedata.combining(char) else 1 + (unicodedata.east_asian_width(char) in "WF") for char in text)

@@ -1,0 +1,191 @@
+"""Says what a syntax error is in the user's terms. The first rule that fits wins."""
+
+import unicodedata
+from collections.abc import Callable
+from typing import TypeAlias
+
+from evaldsl.errors import listing, suggest
+from evaldsl.syntax.recovery import Mistake
+from evaldsl.syntax.tokens import CLOSERS, Token
+from evaldsl.syntax.tree import DECLARATIONS, RESERVED, STATEMENTS
+
+Explanation: TypeAlias = tuple[Token, str, str | None]  # where, what, and the fix
+
+_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+_WANT_A_VALUE = (*_COMPARISONS, "+", "-", "*", "/", ":", "=", "and", "or", "not", "in", "if", "else", "where", "by")
+_FOREIGN_MARKS = {
+    "&&": "write `and`",
+    "&": "write `and`",
+    "||": "write `or`",
+    "|": "write `or`",
+    "!": "write `not`, or `!=` for unequal",
+    "//": "a comment starts with `#`",
+    "/*": "a comment starts with `#`",
+    ";": "separate items with a line end or a comma",
+    "%": "write a share as a fraction, such as 0.8",
+    "?": "write `a if test else b`",
+    "$": 'read the environment with `env("NAME")`',
+    "`": 'put text in "double quotes"',
+    "≥": "write `>=`",
+    "≤": "write `<=`",
+    "≠": "write `!=`",
+    **dict.fromkeys("“”„‘’«»", 'use straight quotes: "…"'),
+}
+_OUR_MARKS = {*_WANT_A_VALUE, *CLOSERS, *CLOSERS.values(), ",", ".", ".."}
+_HEADS = {
+    "use": 'use "./team.eval" as team',
+    "let": "let name = value",
+    "scale": "scale name { good = 1, bad = 0 }` or `scale name 1..5",
+    "rubric": "rubric name(answer) { … }",
+    "prompt": "prompt name(answer) { … }",
+}
+
+
+def explain(mistake: Mistake) -> Explanation:
+    return next(found for rule in _RULES if (found := rule(mistake)))
+
+
+def _described(token: Token) -> str:
+    names = {"newline": "the end of the line", "end": "the end of the declaration", "string": "a string"}
+    return names.get(token.kind, f"`{token.text[:30]}`")
+
+
+def _open_string(mistake: Mistake) -> Explanation | None:
+    token, previous = mistake.token, mistake.previous
+    if token.kind == "unclosed":
+        quote = '"""' if token.text.startswith('"""') else token.text[0]
+        hint = f"end it with {quote}" + ("" if quote == '"""' else '; text on several lines goes in """…"""')
+        return token._replace(text=quote), "this string is never closed", hint
+    if previous.text.startswith('"""') and "\n}" in previous.text:
+        return previous._replace(text='"""'), "this string is not closed before its block ends", 'end it with """'
+    if previous.kind == "string" and token.start == previous.end and token.kind in ("word", "number", "string"):
+        quote = Token("mark", previous.text[-1], previous.end - 1)
+        return quote, "this quote ends the string", 'write a quote inside a "…" string as \\", or use """…"""'
+    return None
+
+
+def _foreign_mark(mistake: Mistake) -> Explanation | None:
+    token = mistake.token
+    if token.kind != "mark" or token.text in _OUR_MARKS:
+        return None
+    if not token.text.isprintable():
+        name = unicodedata.name(token.text, "a control character").lower()
+        return token, f"an invisible character stands here: U+{ord(token.text):04X}, {name}", "delete it"
+    return token, f"`{token.text}` is not part of the language", _FOREIGN_MARKS.get(token.text, "put text in quotes")
+
+
+def _open_bracket(mistake: Mistake) -> Explanation | None:
+    token = mistake.token
+    if not mistake.open:
+        return (token, f"this `{token.text}` closes nothing", "delete it") if token.nesting < 0 else None
+    bracket = mistake.open[-1]
+    closer = CLOSERS[bracket.text]
+    wrong_closer = token.nesting < 0 and token.text != closer
+    if not mistake.is_closed(bracket) and (token.kind == "end" or wrong_closer or mistake.starts_line):
+        if bracket is mistake.open[0] and mistake.in_block and token.kind != "end":
+            return None
+        return bracket, f"this `{bracket.text}` is never closed", f"add the `{closer}` that ends it"
+    return (token, f"this `{token.text}` closes nothing", "delete it") if wrong_closer else None
+
+
+def _declaration_head(mistake: Mistake) -> Explanation | None:
+    first, token = mistake.first, mistake.token
+    if first.text not in DECLARATIONS:
+        if first.text in STATEMENTS:
+            return first, f"`{first.text}` stands outside an eval", "move it inside `eval name { … }`"
+        hint = suggest(first.text, DECLARATIONS) or f"a declaration starts with {listing(DECLARATIONS, 'or')}"
+        if mistake.following.text == "=":
+            hint = f"a constant is written `let {first.text} = …`"
+        return first, f"{_described(first)} does not start a declaration", hint
+    if mistake.open or (first.text == "let" and "=" in (part.text for part in mistake.item)):
+        return None
+    if mistake.previous.text == "}":
+        return token, f"{_described(token)} stands after the end of this {first.text}", "start a new line, or delete it"
+    hint = f"write `{_HEADS.get(first.text, first.text + ' name { … }')}`"
+    if token.text == "-" and token.start == mistake.previous.end:
+        return token, "a name cannot hold `-`", "use `_`"
+    if token.kind == "word" and (near := suggest(token.text, {"extends", "as"} - {token.text})):
+        hint = near
+    if mistake.previous is first and first.text != "use":
+        return token, f"this {first.text} needs a name, not {_described(token)}", hint
+    return token, f"{_described(token)} cannot follow {_described(mistake.previous)} here", hint
+
+
+def _scale_point(mistake: Mistake) -> Explanation | None:
+    if mistake.first.text != "scale":
+        return None
+    hint = 'a point is `label = 1 "meaning"`, or `1 "meaning"` on a range; quote a label of several words'
+    return mistake.token, f"{_described(mistake.token)} does not fit in a scale's point", hint
+
+
+def _item_head(mistake: Mistake) -> Explanation | None:
+    item, token, kind = [part.text for part in mistake.item], mistake.token, mistake.first.text
+    if not mistake.in_block:
+        return None
+    if len(mistake.open) == 1 and item and item[0] in ("let", "score", "metric") and "=" not in item:
+        if token.text == "-" and len(item) == 2:
+            return token, "a name cannot hold `-`", "use `_`"
+        wanted = "a name" if len(item) == 1 else "`=`"
+        return token, f"this {item[0]} needs {wanted}, not {_described(token)}", f"write `{item[0]} name = …`"
+    if item:
+        return None
+    if token.kind != "word":
+        return token, f"a field cannot start with {_described(token)}", "write `name: value`, all on one line"
+    if token.text in STATEMENTS:
+        return token, f"`{token.text}` belongs in an eval, not in a {kind}", "a block's fields are `name: value`"
+    if kind == "eval" and (near := suggest(token.text, STATEMENTS)):
+        return token, f"`{token.text}` does not start a statement", near
+    if mistake.following.text == "=":
+        also = f", and a score `score {token.text} = …`" if kind == "eval" else ""
+        return mistake.following, "a field takes `:`, not `=`", f"a field is `{token.text}: …`{also}"
+    return token, f"the field `{token.text}` has no `:`", f"write `{token.text}: …`"
+
+
+def _expression(mistake: Mistake) -> Explanation | None:
+    token, previous = mistake.token, mistake.previous
+    inside = mistake.open[-1].text if len(mistake.open) > mistake.in_block else ""
+    if previous.text == "=" and token.text in ("<", ">"):
+        return previous, f"`={token.text}` is not an operator", f"write `{token.text}=`"
+    if token.text == "=":
+        if inside == "(" and previous.kind == "word":
+            return token, "an argument is named with `:`, not `=`", f"write `{previous.text}: …`, or `==` to compare"
+        return token, "`=` does not compare", "write `==`"
+    if previous.text == "{" and token.text == "{":
+        return previous._replace(text="{{"), "`{{ }}` works only inside a string", "write the name alone"
+    if previous.text in _WANT_A_VALUE or previous.text == "require":
+        return token, f"`{previous.text}` needs a value after it, not {_described(token)}", "write it on the same line"
+    if previous.text == ".":
+        return token, f"`.` needs a field's name after it, not {_described(token)}", "an item of a list is `a[0]`"
+    if token.text in _COMPARISONS:
+        return token, "comparisons cannot be chained", "write `a < b and b < c`"
+    words = [part.text for part in mistake.item]
+    if words.count("if") > words.count("else") + words.count("for"):
+        return token, "this `if` has no `else`", "write `a if test else b`; `else none` skips the row"
+    if token.text in ("where", "by") and mistake.following.text != ":":
+        return token, f"`{token.text}` belongs at the end of a metric, once", "write `metric m = mean(x) where … by …`"
+    if token.text == "is":
+        return token, "`is` is not an operator", "write `==` or `!=`"
+    if inside == "{" and previous.text in ("{", ","):
+        return token, f"a record's field needs a name and `:`, not {_described(token)}", "write `{ name: value }`"
+    return None
+
+
+def _missing_separator(mistake: Mistake) -> Explanation:
+    token = mistake.token
+    message = f"{_described(token)} cannot follow {_described(mistake.previous)}"
+    if token.kind in ("word", "string", "number") and token.text not in RESERVED:
+        bare_words = mistake.previous.kind == token.kind == "word" and mistake.following.text != ":"
+        return token, message, "put a comma or an operator between them" + (", or quote the text" if bare_words else "")
+    return token, message, "delete it, or write the value that belongs before it"
+
+
+_RULES: tuple[Callable[[Mistake], Explanation | None], ...] = (
+    _open_string,
+    _foreign_mark,
+    _open_bracket,
+    _declaration_head,
+    _scale_point,
+    _item_head,
+    _expression,
+    _missing_separator,
+)

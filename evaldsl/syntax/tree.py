@@ -1,0 +1,193 @@
+"""The syntax tree. Two trees are equal when they say the same, wherever they say it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields
+from typing import TypeAlias
+
+from evaldsl.syntax.source import SourceFile, Span
+
+RESERVED = frozenset({"and", "or", "not", "in", "if", "else", "for", "by", "where", "true", "false", "none"})
+DECLARATIONS = ("model", "dataset", "target", "scale", "rubric", "prompt", "function", "eval", "let", "use")
+STATEMENTS = ("let", "score", "metric", "require")
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    span: Span = field(compare=False, repr=False)
+
+    def walk(self) -> Iterator["Node"]:
+        """This node and every node under it."""
+        yield self
+        for attribute in fields(self):
+            value = getattr(self, attribute.name)
+            for child in value if isinstance(value, tuple) else (value,):
+                if isinstance(child, Node):
+                    yield from child.walk()
+
+
+@dataclass(frozen=True, slots=True)
+class Expression(Node):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Hole(Expression):
+    """A value that did not parse. Its mistake is already reported."""
+
+
+@dataclass(frozen=True, slots=True)
+class Literal(Expression):
+    value: str | float | bool | None
+
+
+@dataclass(frozen=True, slots=True)
+class Name(Expression):
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Field(Node):
+    name: Name
+    value: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class ListOf(Expression):
+    items: tuple[Expression, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class RecordOf(Expression):
+    fields: tuple[Field, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Attribute(Expression):
+    base: Expression
+    name: Name
+
+
+@dataclass(frozen=True, slots=True)
+class Index(Expression):
+    base: Expression
+    index: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Argument(Node):
+    name: Name | None
+    value: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Call(Expression):
+    callee: Expression
+    arguments: tuple[Argument, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Unary(Expression):
+    operator: str
+    operand: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Binary(Expression):
+    operator: str
+    left: Expression
+    right: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Conditional(Expression):
+    then: Expression
+    test: Expression
+    otherwise: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Comprehension(Expression):
+    item: Expression
+    variable: Name
+    source: Expression
+    test: Expression | None
+
+
+@dataclass(frozen=True, slots=True)
+class Let(Node):
+    name: Name
+    value: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Score(Node):
+    name: Name
+    value: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Metric(Node):
+    name: Name
+    value: Expression
+    where: Expression | None = None
+    by: Expression | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Require(Node):
+    test: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Use(Node):
+    name: Name
+    path: Literal
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter(Node):
+    name: Name
+    default: Expression | None
+
+
+@dataclass(frozen=True, slots=True)
+class Block(Node):
+    """A model, dataset, target, rubric, prompt, function or eval. Only an eval has statements."""
+
+    kind: str
+    name: Name
+    fields: tuple[Field, ...]
+    parameters: tuple[Parameter, ...] | None = None
+    parent: Expression | None = None
+    statements: tuple[Let | Score | Metric | Require, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class ScalePoint(Node):
+    label: Name | None
+    value: Literal
+    meaning: Literal | None
+
+
+@dataclass(frozen=True, slots=True)
+class Range(Node):
+    low: Literal
+    high: Literal
+
+
+@dataclass(frozen=True, slots=True)
+class ScaleBlock(Node):
+    name: Name
+    range: Range | None
+    points: tuple[ScalePoint, ...]
+
+
+Declaration: TypeAlias = Use | Let | Block | ScaleBlock
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    file: SourceFile = field(compare=False, repr=False)
+    declarations: tuple[Declaration, ...]
+    # The words of whatever did not parse. A name among them is not reported as unknown or absent.
+    unparsed: frozenset[str] = frozenset()
