@@ -5,8 +5,8 @@ import re
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BufferedReader
 from pathlib import Path
-from typing import BinaryIO
 
 from evaldsl.errors import EvaldslError, suggest
 
@@ -71,7 +71,7 @@ def decode(data: bytes, name: str, encoding: str | None = None) -> str:
 
 
 @contextmanager
-def open_bytes(path: Path) -> Iterator[BinaryIO]:
+def open_bytes(path: Path) -> Iterator[BufferedReader]:
     """Opens a regular file. Whatever the system refuses becomes an error that a user can act on."""
     if "\0" in str(path):
         raise EvaldslError(f"{str(path)!r} cannot be the name of a file")

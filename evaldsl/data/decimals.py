@@ -1,4 +1,4 @@
-"""Which columns of a delimited file write 1.234,5 for 1234.5.
+"""Which columns of a table file write 1.234,5 for 1234.5.
 
 "1,5" and "1.5" speak for themselves. "1,234" and "1.234" follow their column, then the file, or else are an error.
 """
@@ -7,9 +7,9 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
+from pathlib import Path
 
 from evaldsl.data.source import DataError, Record, Source, header_key
-from evaldsl.data.textfile import TextFile
 from evaldsl.values import DecimalComma, preview
 
 _GROUPS = r"[1-9]\d{0,2}(?:MARK\d{3})+"
@@ -35,39 +35,37 @@ _SIGNS = {
 }
 
 
-def comma_columns(
-    file: TextFile, delimiter: str, records: Callable[[], Iterator[Record]], source: Source
-) -> Iterable[int]:
-    """The positions of the columns that have decimal commas."""
-    if source.decimal == "." or not _may_have_commas(file, delimiter, source):
+def comma_columns(records: Callable[[], Iterator[Record]], delimiter: str, path: Path, source: Source) -> list[int]:
+    """The positions of the columns that have decimal commas. Only cells of plain `str` count."""
+    if source.decimal == ".":
         return []
     signs = _gather_signs(records())
     if source.decimal == ",":
         return list(signs)
     own = {position: _marks_shown(found) for position, found in signs.items()}
-    shown = set[str]().union(*own.values())
-    if not shown and delimiter == ",":
-        return []
+    in_file = set[str]().union(*own.values())
+    if delimiter == ",":
+        # Here "1,2" in one column may be a list: enough to doubt "2,125" in another, too little to decide it.
+        in_file.add("point")
     columns = []
     for position, found in signs.items():
-        # Between commas, "1,2" in one column may be a list, and is too little to overrule "2,125" in another.
-        marks = own[position] or (shown if delimiter != "," or "comma" not in shown else {"comma", "point"})
+        marks = own[position] or in_file
         if marks == {"comma"} or "comma" in own[position]:
             columns.append(position)
         if len(marks) != 1:
             doubts = ["either comma", "either point"] if marks or delimiter == ";" else ["either comma"]
             if doubt := next((sign for sign in doubts if sign in found), None):
-                _refuse_if_used(position, doubt, file, records(), source)
+                _refuse_if_used(position, doubt, path, records(), source)
     return columns
 
 
-def _may_have_commas(file: TextFile, delimiter: str, source: Source) -> bool:
-    """A quick look that spares most files the pass over their cells."""
+def may_have_commas(blocks: Iterable[str], delimiter: str, source: Source) -> bool:
+    """A quick look at a file's text, which spares most files the pass over their cells."""
     end = rf'(?:[eE][+-]?\d+)? *(?:["\n{re.escape(delimiter)}]|\Z)'
     patterns = [r'"[\d .+\-\u2212\u00a0\u202f\'’]++,\d' if delimiter == "," else rf",(?<=\d,)\d++{end}"]
     if delimiter == ";" or source.decimal == ",":
         patterns.append(rf"\.(?<=\d\.)\d{{3}}{end}")
-    return any(re.search(pattern, block) for block in file.blocks() for pattern in patterns)
+    return any(re.search(pattern, block) for block in blocks for pattern in patterns)
 
 
 def _gather_signs(records: Iterator[Record]) -> dict[int, set[str]]:
@@ -75,7 +73,7 @@ def _gather_signs(records: Iterator[Record]) -> dict[int, set[str]]:
     rows = (record[2] for record in records if not isinstance(record, DataError))
     while batch := list(islice(rows, 500)):
         for position, cells in enumerate(zip(*batch, strict=True)):
-            text = "\0".join(["", *{cell for cell in cells if cell and len(cell) < 60}, ""])
+            text = "\0".join(["", *{cell for cell in cells if type(cell) is str and len(cell) < 60}, ""])
             if "," in text or "." in text:
                 found = signs[position]
                 found.update([sign for sign in _SIGNS.keys() - found if re.search(_SIGNS[sign], text, re.ASCII)])
@@ -86,16 +84,16 @@ def _marks_shown(signs: set[str]) -> set[str]:
     return set() if "list" in signs else signs & {"comma", "point"}
 
 
-def _refuse_if_used(position: int, sign: str, file: TextFile, records: Iterator[Record], source: Source) -> None:
+def _refuse_if_used(position: int, sign: str, path: Path, records: Iterator[Record], source: Source) -> None:
     for line, names, cells in (record for record in records if not isinstance(record, DataError)):
         name, cell = names[position], cells[position]
         if source.wanted and header_key(name) not in source.sought:
             return
-        if cell and re.fullmatch(_SIGNS[sign], f"\0{cell}\0", re.ASCII):
+        if type(cell) is str and re.fullmatch(_SIGNS[sign], f"\0{cell}\0", re.ASCII):
             whole, fraction = re.sub("[.,]", "", cell.strip()), cell.strip().replace(",", ".")
             message = f"{preview(cell)} in `{name.strip()}` could be {whole} or {fraction}"
             hint = 'name the file\'s decimal mark in the dataset: `decimal: ","` or `decimal: "."`'
-            raise DataError(message, hint, file.path, line, "decimal")
+            raise DataError(message, hint, path, line, "decimal")
 
 
 def mark_commas(records: Iterator[Record], columns: Iterable[int]) -> Iterator[Record]:
@@ -104,7 +102,7 @@ def mark_commas(records: Iterator[Record], columns: Iterable[int]) -> Iterator[R
             line, names, cells = record
             cells = list(cells)
             for position in columns:
-                if (cell := cells[position]) and _COMMA_NUMBER.fullmatch(cell):
+                if type(cell := cells[position]) is str and _COMMA_NUMBER.fullmatch(cell):
                     cells[position] = DecimalComma(cell)
             record = line, names, cells
         yield record

@@ -1,23 +1,23 @@
 """CSV and TSV."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 
-from evaldsl.data.decimals import comma_columns, mark_commas
+from evaldsl.data.decimals import comma_columns, mark_commas, may_have_commas
 from evaldsl.data.dialect import Dialect, detect_dialect, quotes_are_syntax
 from evaldsl.data.grid import records_below
-from evaldsl.data.source import DataError, Part, Record, Source
+from evaldsl.data.source import Part, Record, Source
 from evaldsl.data.textfile import TextFile
 
 
 def read_delimited(file: TextFile, source: Source) -> Part:
-    if source.decimal not in (None, ".", ","):
-        raise DataError('`decimal` must be "." or ","', field="decimal")
     head_dialect, header = detect_dialect(file, source)
     delimiter = head_dialect.delimiter
     separator = "a tab" if delimiter == "\t" else f"`{delimiter}`"
     hint = f"give each row a cell for each column, with quotes around any that holds {separator} or a line end"
+    if len(header.cells) == 1:
+        hint = f"put quotes around a cell that holds {separator}, or set another `delimiter` to take each line whole"
 
     # Quoting and decimal marks take the whole file to settle, so they wait until rows are asked for.
     @cache
@@ -28,8 +28,10 @@ def read_delimited(file: TextFile, source: Source) -> Part:
         return records_below(header, dialect().split(_from_line(header.line, file), file.path), file.path, hint)
 
     @cache
-    def with_commas() -> Iterable[int]:
-        return comma_columns(file, delimiter, as_written, source)
+    def with_commas() -> list[int]:
+        if not may_have_commas(file.blocks(), delimiter, source):
+            return []
+        return comma_columns(as_written, delimiter, file.path, source)
 
     def records() -> Iterator[Record]:
         return mark_commas(as_written(), with_commas()) if with_commas() else as_written()

@@ -78,7 +78,7 @@ def detect_dialect(file: TextFile, source: Source) -> tuple[Dialect, Header]:
         message = f"the cells could be separated by `{first}` or by `{second}`"
         hint = f'say which in the dataset, as in `delimiter: "{second}"`'
         raise DataError(message, hint, file.path, header.line, "delimiter")
-    if len(header.names) == 1 and len(candidates) > 1 and len(header.cells) == 1:
+    if len(header.cells) == 1 and len(candidates) > 1:
         dialect = replace(dialect, delimiter=usual)
     return dialect, header
 
@@ -111,8 +111,7 @@ def _reading(head: str, delimiter: str, path: Path, source: Source) -> tuple[tup
         header = find_header(rows, sought) or header
     width = len(header.cells)
     fitting = sum(1 for line, cells in rows if line >= header.line and len(cells) == width)
-    # A header that splits outweighs rows that fit, but not if it is found only by passing over the real one.
-    return (header.matches, width > 1, -header.line if width > 1 else 0, fitting), dialect, header
+    return (header.matches, width > 1, fitting), dialect, header
 
 
 def _is_spaced(header: Header, rows: list[Line]) -> bool:

@@ -27,6 +27,8 @@ def as_record(value: Value, path: Path, line: int) -> Record:
 
 
 def read_document(document: Document, path: Path, source: Source) -> Part:
+    if not document.values:
+        raise DataError("the file is empty", None, path, 1, "from")
     rows = _find_rows(document, path, source.sought)
     if not rows:
         raise DataError("the file has no rows", None, path, 1, "from")

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from evaldsl.data.source import DataError, Record, clean_header, count_sought, header_key
 from evaldsl.errors import counted
-from evaldsl.values import preview
+from evaldsl.values import preview, read_number
 
 HEAD_ROWS = 100  # the header is among the first so many
 
@@ -72,6 +72,7 @@ def records_below(header: Header, lines: Iterable[Line | DataError], path: Path,
     width = positions[-1] + 1
     has_gaps = len(positions) < width
     repeated = header.cells if len(names) > 1 else None
+    last: Line | None = None
     for item in lines:
         if isinstance(item, DataError):
             if (item.line or 0) >= top:
@@ -87,7 +88,20 @@ def records_below(header: Header, lines: Iterable[Line | DataError], path: Path,
             cells = cells[:width]
         if has_gaps:
             cells = [cells[position] for position in positions]
+        last = item
         yield line, names, [cell or None for cell in cells] if "" in cells else cells
+    if last and _is_totals(last[1], positions):
+        yield DataError("the last row looks like totals, not data", "delete it, or fill its empty cells", path, last[0])
+
+
+def _is_totals(cells: list[str], positions: list[int]) -> bool:
+    """A label such as "Total", then only numbers and at least one empty cell."""
+    label, *figures = [cells[position].strip() for position in positions if cells[position].strip()] or [""]
+    return (
+        label.rstrip(":").lower() in ("total", "totals", "grand total", "sum", "average")
+        and 0 < len(figures) < len(positions) - 1
+        and all(read_number(figure.strip("$€£% ").replace(".", "").replace(",", "")) is not None for figure in figures)
+    )
 
 
 def _misfit(cells: list[str], width: int, header_line: int) -> str:

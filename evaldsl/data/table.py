@@ -47,6 +47,8 @@ class Row:
 
 def open_table(source: Source) -> "Table":
     """Finds a dataset's columns. Of the formats that stream, it reads only the head."""
+    if source.decimal not in (None, ".", ","):
+        raise DataError('`decimal` must be "." or ","', field="decimal")
     if source.records is not None:
         return Table(source, [read_records(source.records, source.name)])
     return Table(source, [read_file(path, source) for path in find_files(source)])
@@ -87,7 +89,7 @@ class Table:
         for part in self._parts:
             if part.path:
                 with blaming(part.path), open_bytes(part.path) as file:
-                    digest.update(hashlib.file_digest(file, "sha256").digest())  # type: ignore[arg-type]
+                    digest.update(hashlib.file_digest(file, "sha256").digest())
             elif part.content_hash:
                 digest.update(part.content_hash())
         return digest.hexdigest()[:32]

@@ -23,16 +23,21 @@ def read_yaml(file: TextFile, source: Source) -> Part:
     try:
         document = _Builder(yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)), file.path).document()
     except yaml.MarkedYAMLError as error:
-        line = min(error.problem_mark.line, text.rstrip().count("\n")) + 1 if error.problem_mark else None
-        tabbed = line and text.split("\n", line)[line - 1].lstrip(" ").startswith("\t")
-        hint = (
-            "indent with spaces, not tabs" if tabbed else "put quotes around text that holds `: ` or starts with a sign"
-        )
+        line = min(error.problem_mark.line if error.problem_mark else 0, text.rstrip().count("\n")) + 1
+        hint = _hint(text.split("\n", line)[max(line - 3, 0) : line])
         raise DataError(f"this is not valid YAML: {error.problem}", hint, file.path, line) from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, text.find(chr(error.character))) + 1
         raise DataError(f"YAML does not allow the character U+{error.character:04X}", None, file.path, line) from None
     return read_document(document, file.path, source)
+
+
+def _hint(last_lines: list[str]) -> str:
+    if last_lines[-1].lstrip(" ").startswith("\t"):
+        return "indent with spaces, not tabs"
+    if any(":\u00a0" in line or line.lstrip(" -").startswith("\u00a0") for line in last_lines):
+        return "replace the no-break space on or just above this line with a plain one"
+    return "check the indentation, and put quotes around text that holds `: ` or starts with a sign"
 
 
 @dataclass(frozen=True, slots=True)
