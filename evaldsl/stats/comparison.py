@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from evaldsl.stats import methods, plain
 from evaldsl.stats.algebra import is_rescaling, parts_of
 from evaldsl.stats.distributions import ALPHA, NORMAL, Z
 from evaldsl.stats.estimation import NO_FUNCTIONS
 from evaldsl.stats.figures import Change, Figure
-from evaldsl.stats.formula import Formula, Frame
+from evaldsl.stats.formula import Formula, Frame, Functions
 from evaldsl.stats.frames import aligned, declared, narrowed, slices_of, take
 from evaldsl.stats.intervals import Estimate, Undefined
-from evaldsl.stats.methods import Functions
 from evaldsl.stats.selection import select
 from evaldsl.stats.states import count_rows, paired_states
 
@@ -21,10 +21,9 @@ POWER = 0.8
 def compare(
     formula: Formula, frame: Frame, baseline: Frame, by: Sequence[str] = (), functions: Functions = NO_FUNCTIONS
 ) -> Change:
-    """The overall change. `attach_change` gives the slices theirs."""
-    figure = Figure()
-    attach_change(figure, formula, frame, baseline, by, functions)
-    return figure.change or Change()
+    """The overall change, which `by` does not alter. `attach_change` gives the slices theirs."""
+    formula = declared(formula, frame, baseline)
+    return _changes(formula, narrowed(frame, formula), narrowed(baseline, formula), functions)[0]
 
 
 def attach_change(
@@ -38,12 +37,16 @@ def attach_change(
     """Sets the change of a figure and of each of its slices, as if this were the only target."""
     formula = declared(formula, frame, baseline)
     ours, theirs = narrowed(frame, formula), narrowed(baseline, formula)
-    figure.change = _change(formula, ours, theirs, functions)
+    figure.change, named = _changes(formula, ours, theirs, functions)
+    changes: dict[str, Change] = {}
     their_slices = slices_of(baseline, by)
     for name, entries in slices_of(frame, by).items():
-        if name in figure.by:
+        if name in figure.by or named:
             pair = take(ours, entries), take(theirs, their_slices.get(name, ()))
-            figure.by[name].change = _change(formula, *pair, functions)
+            changes[name], inner = _changes(formula, *pair, functions)
+            changes.update({f"{name} / {each}": change for each, change in inner.items()})
+    for name, part in figure.by.items():
+        part.change = named.get(name) or changes.get(name) or Change(note=figure.change.note)
 
 
 def adjust(changes: Sequence[Change]) -> None:
@@ -70,14 +73,15 @@ def rows_needed(variance: float, difference: float, alpha: float = ALPHA) -> int
     return math.ceil(z * z * variance / difference / difference)
 
 
-def _change(formula: Formula, frame: Frame, baseline: Frame, functions: Functions) -> Change:
+def _changes(formula: Formula, frame: Frame, baseline: Frame, functions: Functions) -> tuple[Change, dict[str, Change]]:
+    """The change, and that of each name where the formula ranks names."""
     frame, baseline, unmatched = aligned(frame, baseline)
     parts = parts_of(formula)
     states = {key: paired_states(part, frame, baseline) for key, part in parts.items()}
     change = Change(n=count_rows(frame, [side for pair in states.values() for side in pair])[0], unmatched=unmatched)
 
     def compute() -> Estimate:
-        if not frame.keys:
+        if unmatched and not frame.keys:
             raise Undefined("no row is on both sides")
         ours = {key: select(part, frame, states[key][0]) for key, part in parts.items()}
         theirs = {key: select(part, baseline, states[key][1]) for key, part in parts.items()}
@@ -89,7 +93,11 @@ def _change(formula: Formula, frame: Frame, baseline: Frame, functions: Function
         return methods.difference(formula, ours, theirs, functions)
 
     found = methods.guarded(compute)
-    change.value, change.low, change.high, change.p = found.value, found.low, found.high, found.p
+    return _filled(change, found), {name: _filled(change, each) for name, each in found.by.items()}
+
+
+def _filled(counts: Change, found: Estimate) -> Change:
+    change = replace(counts, value=found.value, low=found.low, high=found.high, p=found.p)
     change.method, change.note = found.method, found.note
     adjust([change])
     return change

@@ -6,10 +6,9 @@ from types import MappingProxyType
 from evaldsl.stats import methods
 from evaldsl.stats.algebra import parts_of
 from evaldsl.stats.figures import Figure
-from evaldsl.stats.formula import Formula, Frame
-from evaldsl.stats.frames import declared, narrowed, slices_of, take
+from evaldsl.stats.formula import Formula, Frame, Functions
+from evaldsl.stats.frames import declared, entries_by_name, narrowed, slices_of, take
 from evaldsl.stats.intervals import Estimate
-from evaldsl.stats.methods import Functions
 from evaldsl.stats.selection import select
 from evaldsl.stats.states import count_rows, states_of
 
@@ -41,4 +40,13 @@ def _figure(formula: Formula, frame: Frame, functions: Functions) -> Figure:
         return methods.level(formula, {key: select(parts[key], frame, states[key]) for key in parts}, functions)
 
     found = methods.guarded(compute)
-    return Figure(found.value, found.low, found.high, found.method, *count_rows(frame, [*states.values()]), found.note)
+    figure = _counted(found, frame, [*states.values()])
+    for name, entries in entries_by_name(formula, frame).items() if found.by else ():
+        if name in found.by:
+            own = [bytes(each[entry] for entry in entries) for each in states.values()]
+            figure.by[name] = _counted(found.by[name], take(frame, entries), own)
+    return figure
+
+
+def _counted(found: Estimate, frame: Frame, states: list[bytes]) -> Figure:
+    return Figure(found.value, found.low, found.high, found.method, *count_rows(frame, states), found.note)

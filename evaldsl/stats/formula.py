@@ -1,5 +1,6 @@
 """What a metric computes, and the table that it is computed over."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
@@ -36,6 +37,7 @@ class Arithmetic:
 
 
 Formula: TypeAlias = Aggregate | Arithmetic | float
+Functions: TypeAlias = Mapping[str, Callable[..., Any]]  # the user's own aggregates, by reference
 
 
 @dataclass(slots=True)

@@ -55,6 +55,16 @@ def slices_of(frame: Frame, by: Sequence[str]) -> dict[str, Sequence[int]]:
     return {name: slices[name] for name in sorted(slices, key=natural_order)}
 
 
+def entries_by_name(formula: Formula, frame: Frame) -> dict[str, list[int]]:
+    """For a formula that ranks names, the entries in which each takes part."""
+    entries: defaultdict[str, list[int]] = defaultdict(list)
+    columns = [frame.columns[column.name] for part in parts_of(formula).values() for column in part.columns[1:]]
+    for entry, names in enumerate(zip(*columns, strict=True)):
+        for name in {to_text(name) for name in names if not isinstance(name, Unscored)}:
+            entries[name].append(entry)
+    return {name: entries[name] for name in sorted(entries, key=natural_order)}
+
+
 def natural_order(name: str) -> list[tuple[bool, list[str | float], str]]:
     """A sort key under which `v2` precedes `v10`, case does not count, and what has no name comes last."""
     return [(part == NO_NAME, list(_text_and_numbers(part)), part) for part in name.split(" / ")]

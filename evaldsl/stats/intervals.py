@@ -3,8 +3,8 @@
 import math
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from evaldsl.stats.distributions import ALPHA, Z, binomial_cdf, t_critical, t_p_value
 
@@ -25,6 +25,7 @@ class Estimate:
     method: str | None = None
     note: str | None = None
     p: float | None = None
+    by: Mapping[str, "Estimate"] = field(default_factory=dict)  # where there is a value for each of several names
 
 
 def mean(values: Sequence[float]) -> float:
@@ -55,11 +56,11 @@ def unseen_share(units: int) -> float:
     return wilson(0, units)[1]
 
 
-def totals_by(names: Iterable[str], values: Iterable[float]) -> list[float]:
+def totals_by(names: Iterable[str], values: Iterable[float]) -> defaultdict[str, float]:
     totals: defaultdict[str, float] = defaultdict(float)
     for name, value in zip(names, values, strict=True):
         totals[name] += value
-    return list(totals.values())
+    return totals
 
 
 def standard_error(values: Sequence[float], clusters: Sequence[str] | None) -> float:
@@ -67,7 +68,7 @@ def standard_error(values: Sequence[float], clusters: Sequence[str] | None) -> f
     centre, units = mean(values), len(values)
     deviations: Iterable[float] = (value - centre for value in values)
     if clusters is not None:
-        deviations = totals_by(clusters, deviations)
+        deviations = totals_by(clusters, deviations).values()
         units = len(deviations)
     return math.sqrt(units / (units - 1) * math.fsum(d * d for d in deviations)) / len(values)
 
@@ -85,14 +86,14 @@ def t_interval(values: Sequence[float], clusters: Sequence[str] | None, units: i
     """The mean of at least two units, with its interval cut to the ends that it cannot pass."""
     value, error = mean(values), standard_error(values, clusters)
     if error <= 1e-12 * max(abs(min(values)), abs(max(values))):
-        return _without_spread(value, units, ends)
+        return without_spread(value, units, ends)
     reach = t_critical(units - 1) * error
     low, high = cut(value - reach, ends), cut(value + reach, ends)
     method = "t" if clusters is None else "clustered t"
     return Estimate(value, min(low, value), max(high, value), method, p=t_p_value(value / error, units - 1))
 
 
-def _without_spread(value: float, units: int, ends: Ends) -> Estimate:
+def without_spread(value: float, units: int, ends: Ends) -> Estimate:
     """Units that all agree say nothing of the spread, but they do limit how many others can differ."""
     low, high = ends
     p = sign_test(units, 0) if value else 1.0

@@ -1,47 +1,66 @@
 """Choosing the method for a formula, from what the spec declares."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeAlias
 
 from evaldsl.stats import plain
-from evaldsl.stats.algebra import evaluate, growth, is_rescaling
-from evaldsl.stats.formula import Formula
+from evaldsl.stats.algebra import TOTALS, evaluate, growth, is_rescaling
+from evaldsl.stats.formula import Formula, Functions
 from evaldsl.stats.intervals import Estimate, Undefined
-from evaldsl.stats.selection import Selection
-
-Functions: TypeAlias = Mapping[str, Callable[..., Any]]
-Side: TypeAlias = Mapping[str, Selection]  # one target's observations for each part of a formula
-
-_CLOSED_FORMS: dict[str, Callable[[Selection], Estimate]] = {
-    "mean": plain.estimate_mean,
-    "median": plain.estimate_percentile,
-    "percentile": plain.estimate_percentile,
-}
+from evaldsl.stats.selection import Selection, Side
 
 
 def level(formula: Formula, side: Side, functions: Functions) -> Estimate:
     """A formula's value for one target."""
+    if not side or growth(formula) or _has_extreme(side):
+        return Estimate(_value(formula, side, functions))
     if is_rescaling(formula):
         [(part, selection)] = side.items()
-        if closed_form := _CLOSED_FORMS.get(selection.aggregate.function):
-            return _mapped(closed_form(selection), lambda value: evaluate(formula, {part: value}))
-    return Estimate(evaluate(formula, {k: plain.VALUES[s.aggregate.function](s) for k, s in side.items()}))
+        return _mapped(_single(selection, functions), lambda value: evaluate(formula, {part: value}))
+    from evaldsl.stats import resampled
+
+    return resampled.level(formula, side, functions)
 
 
 def difference(formula: Formula, ours: Side, theirs: Side, functions: Functions) -> Estimate:
     """A formula's value for one target less its value for another, on the same rows."""
+    if not ours or _has_extreme(ours):
+        return Estimate(_value(formula, ours, functions) - _value(formula, theirs, functions))
     if is_rescaling(formula):
-        [(part, selection)] = ours.items()
-        if selection.aggregate.function == "mean":
-            slope = slope_of(formula, part)
-            return _mapped(plain.compare_means(selection, theirs[part]), lambda value: slope * value)
-    return Estimate(level(formula, ours, functions).value - level(formula, theirs, functions).value)
+        [part] = ours
+        slope = slope_of(formula, part)
+        return _mapped(_single_change(ours[part], theirs[part], functions), lambda value: slope * value)
+    from evaldsl.stats import resampled
+
+    return resampled.difference(formula, ours, theirs, functions)
+
+
+def _single(selection: Selection, functions: Functions) -> Estimate:
+    aggregate = selection.aggregate
+    if aggregate.function == "mean":
+        return plain.estimate_mean(selection)
+    if aggregate.function in plain.PERCENTILES:
+        return plain.estimate_percentile(selection)
+    from evaldsl.stats import resampled
+
+    return resampled.level(aggregate, {repr(aggregate): selection}, functions)
+
+
+def _single_change(ours: Selection, theirs: Selection, functions: Functions) -> Estimate:
+    aggregate = ours.aggregate
+    if aggregate.function == "mean":
+        return plain.compare_means(ours, theirs)
+    if aggregate.function in TOTALS:
+        return plain.compare_totals(ours, theirs)
+    from evaldsl.stats import resampled
+
+    return resampled.difference(aggregate, {repr(aggregate): ours}, {repr(aggregate): theirs}, functions)
 
 
 def slope_of(rescaling: Formula, part: str) -> float:
-    return float(evaluate(rescaling, {part: 1}) - evaluate(rescaling, {part: 0}))
+    slope: float = evaluate(rescaling, {part: 1}) - evaluate(rescaling, {part: 0})
+    return slope
 
 
 def guarded(compute: Callable[[], Estimate]) -> Estimate:
@@ -59,10 +78,25 @@ def guarded(compute: Callable[[], Estimate]) -> Estimate:
     return Estimate(note="the values are too large to compute with")
 
 
+def _has_extreme(side: Side) -> bool:
+    return any(selection.aggregate.function in ("min", "max") for selection in side.values())
+
+
+def _value(formula: Formula, side: Side, functions: Functions) -> float:
+    if all(selection.aggregate.function in plain.VALUES for selection in side.values()):
+        values = {key: plain.VALUES[selection.aggregate.function](selection) for key, selection in side.items()}
+        value: float = evaluate(formula, values)
+        return value
+    from evaldsl.stats import resampled
+
+    return resampled.value(formula, side, functions)
+
+
 def _mapped(found: Estimate, rescale: Callable[[float], float]) -> Estimate:
     value, low, high = (None if x is None else rescale(x) + 0 for x in (found.value, found.low, found.high))
     if rescale(1) == rescale(0):
         return Estimate(value)
     if rescale(1) < rescale(0):
         low, high = high, low
-    return replace(found, value=value, low=low, high=high)
+    by = {name: _mapped(each, rescale) for name, each in found.by.items()}
+    return replace(found, value=value, low=low, high=high, by=by)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from evaldsl.stats import intervals
-from evaldsl.stats.formula import Aggregate
+from evaldsl.stats.formula import Aggregate, Column
 from evaldsl.stats.intervals import Estimate, Undefined
 from evaldsl.stats.selection import Selection
 
@@ -88,15 +88,34 @@ def compare_means(ours: Selection, theirs: Selection) -> Estimate:
     if column.kind == "truth" and not ours.averaged and not ours.clustered and {*after, *before} <= {0, 1}:
         return intervals.mcnemar(*rose_and_fell(ours, theirs), len(after))
     differences = [0.0 if intervals.alike(a, b) else a - b for a, b in zip(after, before, strict=True)]
-    if column.low is not None and column.high is not None:
-        span = column.high - column.low
-        return intervals.t_interval(differences, ours.clusters, ours.unit_count, (-span, span))
-    found = intervals.t_interval(differences, ours.clusters, ours.unit_count, (None, None))
-    if found.method:
-        return found
-    # The differences do not vary and no scale limits them, so the range of the values stands in for one.
-    span = max(max(after), max(before)) - min(min(after), min(before))
-    return intervals.t_interval(differences, ours.clusters, ours.unit_count, (-span, span))
+    span = None if column.low is None or column.high is None else column.high - column.low
+    ends = (None, None) if span is None else (-span, span)
+    if not intervals.alike(min(differences), max(differences)):
+        return intervals.t_interval(differences, ours.clusters, ours.unit_count, ends)
+    # Every row moved alike. A rare one might move as far the other way or, if none moved, across the whole range.
+    shift = intervals.mean(differences)
+    reach = 2 * abs(shift) or span or max(after) - min(after)
+    limits = intervals.cut(shift - reach, ends), intervals.cut(shift + reach, ends)
+    return intervals.without_spread(shift, ours.unit_count, limits)
+
+
+def compare_totals(ours: Selection, theirs: Selection) -> Estimate:
+    """The change in a sum or a count: the mean change of a row, or of a cluster, times their number."""
+    after, before = (intervals.totals_by(side.units, side.columns[0]) for side in (ours, theirs))
+    total = VALUES[ours.aggregate.function]
+    value, units = total(ours) - total(theirs), list(after | before)
+    if not units:
+        return Estimate(value, note="no row counts on either side")
+    kind = "truth" if ours.aggregate.function == "count" and not ours.clustered else "number"
+    mean = Aggregate("mean", (Column("total", kind),))
+    found = compare_means(
+        *(
+            Selection(mean, [[side[unit] for unit in units]], units, ours.clustered, ours.averaged)
+            for side in (after, before)
+        )
+    )
+    low, high = (None if end is None else end * len(units) for end in (found.low, found.high))
+    return replace(found, value=value, low=low, high=high)
 
 
 def rose_and_fell(ours: Selection, theirs: Selection) -> tuple[int, int]:

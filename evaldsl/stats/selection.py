@@ -2,11 +2,11 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import compress, groupby
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 from evaldsl.stats.catalog import AGGREGATES
 from evaldsl.stats.formula import Aggregate, Cell, Column, Frame
@@ -41,6 +41,9 @@ class Selection:
         """Why no method can give an interval."""
         unit = "cluster" if self.clustered else "row"
         return f"an interval needs more than one {unit}" if self.unit_count < 2 else None
+
+
+Side: TypeAlias = Mapping[str, Selection]  # one target's observations for each part of a formula
 
 
 def select(aggregate: Aggregate, frame: Frame, states: bytes) -> Selection:

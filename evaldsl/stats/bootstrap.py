@@ -1,0 +1,104 @@
+"""Resampling rows or clusters, with every part of a formula and both sides of a comparison drawn together."""
+
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from evaldsl.stats.distributions import NORMAL, t_critical, t_p_value
+from evaldsl.stats.intervals import Estimate
+from evaldsl.stats.measure import Array, Measure
+from evaldsl.stats.selection import Selection
+
+SEED = 1
+RESAMPLES = 2000
+FEWEST_RESAMPLES = 20
+ENOUGH_FOR_PERCENTILES = 400
+MOST_GROUPS = 1000  # more units than this are dealt into as many batches, and those are resampled
+BUDGET = 40_000_000  # operations for one bootstrap; where a resample is costly, there are fewer
+CHUNK = 500_000  # numbers in one array while resampling
+DENSE_SLOTS = 64  # a larger table is filled through a sparse matrix
+
+
+def weights_of(selection: Selection) -> Array:
+    return np.array(selection.weights) if selection.weights else np.ones(len(selection.units))
+
+
+def resample(parts: Sequence[tuple[Measure, Selection]]) -> list[Array]:
+    """Each measure's value in each of the same resamples."""
+    group_count, groups = _groups([selection for _, selection in parts])
+    costs = [measure.size + measure.effort for measure, _ in parts]
+    resamples = min(max(BUDGET // sum(costs), FEWEST_RESAMPLES), RESAMPLES)
+    random = np.random.default_rng(SEED)
+    counts = _counts(random, group_count, resamples)
+    draws = []
+    for (measure, selection), members in zip(parts, groups, strict=True):
+        matrix = _matrix(measure, members, weights_of(selection), group_count)
+        shapes = np.array(measure.phantoms)[:, None]
+        step = max(CHUNK // measure.size, 1)
+        values = []
+        for start in range(0, resamples, step):
+            chunk = counts[:, start : start + step]
+            weights = np.vstack([chunk, random.standard_gamma(shapes, (len(shapes), chunk.shape[1]))])
+            values.append(measure.finish(matrix @ weights))
+        draws.append(np.concatenate(values, axis=-1))
+    return draws
+
+
+def summarise(value: float, draws: Array, units: int) -> Estimate:
+    """A percentile interval, and the p that agrees with it. Both allow for few units as t does (Hesterberg)."""
+    finite = draws[np.isfinite(draws)]
+    if len(finite) < 0.9 * len(draws):
+        return Estimate(value, note="it is undefined in too many resamples to have an interval")
+    stretch = (units / (units - 1)) ** 0.5
+    if len(draws) >= ENOUGH_FOR_PERCENTILES:
+        tail = NORMAL.cdf(-stretch * t_critical(units - 1))
+        low, high = np.quantile(finite, [tail, 1 - tail]).tolist()
+        beyond = (int(min((finite <= 0).sum(), (finite >= 0).sum())) + 1) / (len(finite) + 2)
+        score, degrees = -NORMAL.inv_cdf(min(beyond, 0.5)) / stretch, units - 1
+    else:
+        error, degrees = stretch * float(finite.std(ddof=1)), min(units, len(finite)) - 1
+        low, high = value - t_critical(degrees) * error, value + t_critical(degrees) * error
+        score = value / error if error else NORMAL.inv_cdf(1 / (len(finite) + 2))
+    p = t_p_value(score, degrees) if value else 1.0
+    if high - low <= 1e-12 * max(abs(low), abs(high), 1e-3):
+        return Estimate(value, note="the resamples do not vary, so there is no interval", p=p)
+    return Estimate(value, min(low, value), max(high, value), "bootstrap", p=p)
+
+
+def _groups(selections: Sequence[Selection]) -> tuple[int, list[Array]]:
+    """Each observation's group. It follows from the unit's name, so the order of the rows does not matter."""
+    lists = {id(selection.units): selection.units for selection in selections}
+    if max(selection.unit_count for selection in selections) > MOST_GROUPS:
+        count, group_of = MOST_GROUPS, _batch_of
+    else:
+        places = {unit: place for place, unit in enumerate(sorted(set().union(*lists.values())))}
+        count, group_of = len(places), places.__getitem__  # type: ignore[assignment]
+    groups = {key: np.fromiter(map(group_of, units), np.int32, len(units)) for key, units in lists.items()}
+    return count, [groups[id(selection.units)] for selection in selections]
+
+
+def _batch_of(unit: str) -> int:
+    return zlib.crc32(unit.encode("utf-8", "surrogatepass")) % MOST_GROUPS
+
+
+def _counts(random: np.random.Generator, groups: int, resamples: int) -> Array:
+    """How often each group is drawn, with a column for each resample."""
+    drawn = random.integers(groups, size=(resamples, groups), dtype=np.int32)
+    drawn += np.arange(resamples, dtype=np.int32)[:, None] * groups
+    return np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).T.astype(float, order="C")
+
+
+def _matrix(measure: Measure, members: Array, weights: Array, group_count: int) -> Any:
+    """What each group, and then each phantom, adds to each slot of the table."""
+    width = group_count + len(measure.phantoms)
+    members = np.concatenate([members, np.arange(group_count, width)])
+    weights = np.concatenate([weights, np.ones(len(measure.phantoms))])
+    terms = ((np.broadcast_to(slots, members.shape), amounts * weights) for slots, amounts in measure.terms)
+    if measure.size <= DENSE_SLOTS:
+        flat = sum(np.bincount(slots * width + members, amounts, measure.size * width) for slots, amounts in terms)
+        return np.reshape(flat, (measure.size, width))
+    from scipy.sparse import csr_array
+
+    return sum(csr_array((amounts, (slots, members)), (measure.size, width)) for slots, amounts in terms)

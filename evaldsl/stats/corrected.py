@@ -1,0 +1,115 @@
+"""A judge's mean corrected by people's labels: prediction-powered inference (PPI++, Angelopoulos, Duchi and Zrnic)."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from evaldsl.stats.bootstrap import weights_of
+from evaldsl.stats.distributions import t_critical
+from evaldsl.stats.intervals import Ends, Estimate, Undefined, cut, totals_by
+from evaldsl.stats.measure import Array, Measure, Term, numbers
+from evaldsl.stats.selection import Selection
+
+ENOUGH_LABELS = 50
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The estimate as published, before any allowance for few labels."""
+
+    value: float
+    labelled: Array  # whether each row has a person's label
+    influence: Array  # each row's part in the error; their squares add up to its variance
+
+
+def fit(selection: Selection) -> Fit:
+    judged, human, labelled = _columns(selection)
+    table = measure(selection).table(weights_of(selection))
+    influence = _trust(table) * judged
+    influence[labelled] = human[labelled] - influence[labelled]
+    value = 0.0
+    for rows in (labelled, ~labelled):
+        if rows.any():
+            centre = float(influence[rows].mean())
+            value += centre
+            influence[rows] = (influence[rows] - centre) / rows.sum()
+    return Fit(value, labelled, influence)
+
+
+def estimate_corrected(selection: Selection) -> Estimate:
+    found, ends = fit(selection), _ends(selection)
+    value, labels = cut(found.value, ends), int(found.labelled.sum())
+    units = len({unit for unit, labelled in zip(selection.units, found.labelled, strict=True) if labelled})
+    if units < 3:
+        return Estimate(value, note=f"an interval needs labels on 3 {'clusters' if selection.clustered else 'rows'}")
+    influence = found.influence * np.where(found.labelled, math.sqrt(units / (units - 2)), 1)
+    if selection.clustered:
+        influence = np.fromiter(totals_by(selection.units, influence.tolist()).values(), float)
+    # The last term allows for errors of the judge so rare that the labels hold none.
+    variance = float(influence @ influence) + 2 * (_range(selection) / labels) ** 2
+    if variance < (1e-12 * value) ** 2 or not variance:
+        return Estimate(value, note="the values do not vary, so there is no interval")
+    reach = t_critical(units - 2) * math.sqrt(variance)
+    note = f"only {labels} rows have a person's label; aim for {ENOUGH_LABELS}" if labels < ENOUGH_LABELS else None
+    return Estimate(value, cut(value - reach, ends), cut(value + reach, ends), "ppi", note)
+
+
+def measure(selection: Selection) -> Measure:
+    """Two phantoms, a label too high and one too low by the whole range, stand for the judge's unseen errors."""
+    judged, human, labelled = _columns(selection)
+    centre, miss = float(human[labelled].mean()), _range(selection)
+    judged = np.append(judged - judged.mean(), [0, 0])
+    human = np.append(np.where(labelled, human - centre, 0), [-miss, miss])
+    labelled = np.append(labelled, [True, True])
+    amounts = [labelled, human, judged * labelled, human * judged, ~labelled, judged * ~labelled, judged * judged]
+    terms: list[Term] = list(enumerate(amounts))
+    ends = _ends(selection)
+
+    def finish(table: Array) -> Array:
+        labels, human, judged, _, others, judged_others, _ = table
+        shift = np.where(others > 0, judged_others / others - judged / labels, 0)
+        value: Array = centre + human / labels + _trust(table) * shift
+        return value
+
+    return Measure(len(terms), terms, finish, [0.5, 0.5], ends=ends)
+
+
+def _trust(table: Array) -> Array:
+    """How far to lean on the judge, from 0 to 1: not at all on one that is constant or has no further rows."""
+    labels, human, judged, product, others, judged_others, squares = table
+    rows = labels + others
+    covariance = product / labels - human * judged / labels**2
+    variance = (squares - (judged + judged_others) ** 2 / rows) / (rows - 1)
+    usable = (others > 0) & (variance > 1e-12 * squares / rows)
+    return np.where(usable, np.clip(covariance / ((1 + labels / others) * variance), 0, 1), 0)
+
+
+def _columns(selection: Selection) -> tuple[Array, Array, Array]:
+    judged, human = map(numbers, selection.columns)
+    labelled = ~np.isnan(human)
+    if not labelled.any():
+        raise Undefined("no scored row has a person's label")
+    return judged, human, labelled
+
+
+def _ends(selection: Selection) -> Ends:
+    """The ends of the people's scale or, where only the judge's is declared and the labels lie on it, of that."""
+    judged, human = selection.aggregate.columns
+    labels = [label for label in selection.columns[1] if label is not None]
+    for column in (human, judged):
+        if (
+            column.low is not None
+            and column.high is not None
+            and column.low <= min(labels) <= max(labels) <= column.high
+        ):
+            return column.low, column.high
+    return None, None
+
+
+def _range(selection: Selection) -> float:
+    low, high = _ends(selection)
+    if low is not None and high is not None:
+        return high - low
+    judged, human, labelled = _columns(selection)
+    return float(np.ptp(human[labelled]) or np.ptp(judged))

@@ -1,0 +1,87 @@
+"""Pearson's, Spearman's and Kendall's correlations, of weighted observations."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from evaldsl.stats.intervals import Undefined
+from evaldsl.stats.measure import Array, Measure, Term, midranks, numbers, ranked, spread, sums
+from evaldsl.stats.selection import Selection
+
+_CORNER_WEIGHT = 0.05
+
+
+def pearson(selection: Selection) -> Measure:
+    a, b = (values - values.mean() for values in _with_corners(selection))
+
+    def finish(table: Array) -> Array:
+        _, a, b, aa, bb, ab = table / table[0]
+        correlation: Array = (ab - a * b) / np.sqrt(aa - a * a) / np.sqrt(bb - b * b)
+        return correlation
+
+    return _measure(6, list(enumerate([1.0, a, b, a * a, b * b, a * b])), finish)
+
+
+def spearman(selection: Selection) -> Measure:
+    a, b, cells = _cells(selection)
+
+    def finish(counts: Array) -> Array:
+        a_counts, b_counts = _margin(a, counts), _margin(b, counts)
+        a_ranks, b_ranks = (midranks(margin) - counts.sum(0) / 2 for margin in (a_counts, b_counts))
+        together = (counts * a_ranks[a] * b_ranks[b]).sum(0)
+        correlation: Array = together / np.sqrt(spread(a_ranks, a_counts) * spread(b_ranks, b_counts))
+        return correlation
+
+    return _measure(len(a), [(cells, 1.0)], finish, effort=10 * len(a))
+
+
+def kendall(selection: Selection) -> Measure:
+    a, b, cells = _cells(selection)
+
+    def finish(counts: Array) -> Array:
+        pairs = counts.sum(0) ** 2 / 2
+        tied_a, tied_b, tied_both = ((x * x).sum(0) / 2 for x in (_margin(a, counts), _margin(b, counts), counts))
+        untied = pairs - tied_a - tied_b + tied_both
+        correlation: Array = (untied - 2 * _inversions(b, counts)) / np.sqrt((pairs - tied_a) * (pairs - tied_b))
+        return correlation
+
+    return _measure(len(a), [(cells, 1.0)], finish, effort=4 * len(a) * int(b.max()).bit_length())
+
+
+def _inversions(places: Array, counts: Array) -> Array:
+    """The weight of the pairs that stand in falling order, each found at the highest bit in which it differs."""
+    total = np.zeros(counts.shape[1])
+    order = np.arange(len(places))
+    for bit in reversed(range(int(places.max()).bit_length())):
+        prefixes = places[order] >> bit
+        is_set = prefixes & 1 == 1
+        set_so_far = np.vstack([np.zeros_like(total), counts[order[is_set]].cumsum(0)])
+        set_before = is_set.cumsum() - is_set
+        run_start = np.searchsorted(prefixes >> 1, prefixes[~is_set] >> 1)
+        higher = set_so_far[set_before[~is_set]] - set_so_far[set_before[run_start]]
+        total += np.einsum("ij,ij->j", counts[order[~is_set]], higher)
+        order = order[np.argsort(prefixes, kind="stable")]
+    return total
+
+
+def _measure(size: int, terms: Sequence[Term], finish: Callable[[Array], Array], effort: int = 0) -> Measure:
+    return Measure(size, terms, finish, [_CORNER_WEIGHT] * 4, effort, ends=(-1, 1))
+
+
+def _with_corners(selection: Selection) -> tuple[Array, Array]:
+    """Both columns, with a phantom at each pairing of their extremes."""
+    a, b = map(numbers, selection.columns)
+    if a.min() == a.max() or b.min() == b.max():
+        raise Undefined("a correlation needs both sides to vary")
+    return np.append(a, [a.min(), a.min(), a.max(), a.max()]), np.append(b, [b.min(), b.max(), b.min(), b.max()])
+
+
+def _cells(selection: Selection) -> tuple[Array, Array, Array]:
+    """The distinct pairs in order, as places among each side's values, and the pair of each observation."""
+    (_, a), (b_values, b) = map(ranked, _with_corners(selection))
+    pairs, cells = ranked(a * len(b_values) + b)
+    return pairs // len(b_values), pairs % len(b_values), cells
+
+
+def _margin(places: Array, counts: Array) -> Array:
+    return sums(places, counts, int(places.max()) + 1)

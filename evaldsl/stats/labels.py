@@ -1,0 +1,50 @@
+"""Telling labels apart and putting them in order."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from evaldsl.stats.formula import Cell
+from evaldsl.stats.intervals import Undefined
+from evaldsl.stats.measure import Array
+from evaldsl.values import Unscored, as_number, preview, to_text
+
+GAP = -1
+
+
+def read_label(cell: Cell) -> float | str:
+    """Text that spells a number or a truth value is that number, so "Pass", true and 1 are one label."""
+    number = as_number(cell, "a label")
+    return to_text(cell) if isinstance(number, Unscored) else float(number)
+
+
+def coded(columns: Sequence[list[Cell]], points: Sequence[float] = ()) -> tuple[list[float | str], list[Array]]:
+    """The labels in order, numbers first and `points` among them, and each cell's place there; GAP for a blank."""
+    try:
+        readings = [{cell: read_label(cell) for cell in set(cells) - {None}} for cells in columns]
+    except TypeError:
+        raise Undefined("a label must be text, a number or a truth value, not a list or a record") from None
+    found = [set(reading.values()) for reading in readings]
+    kinds = {frozenset(map(type, labels)): min(labels, key=str) for labels in found if labels}
+    text, number = kinds.get(frozenset([str])), kinds.get(frozenset([float]))
+    if text is not None and number is not None:
+        raise Undefined(f"one side has labels such as {preview(text)} and another numbers, so they can never agree")
+    labels = sorted(set(points).union(*found), key=lambda label: (isinstance(label, str), label))
+    places = {label: place for place, label in enumerate(labels)}
+    codes = []
+    for cells, reading in zip(columns, readings, strict=True):
+        place_of = {cell: places[label] for cell, label in reading.items()} | {None: GAP}
+        codes.append(np.fromiter(map(place_of.__getitem__, cells), np.int64, len(cells)))
+    return labels, codes
+
+
+def require_order(labels: Sequence[float | str], option: str) -> None:
+    if isinstance(labels[-1], str):
+        raise Undefined(f"`{option}` needs numbers, and {preview(labels[-1])} is not one")
+
+
+def with_phantoms(first: Array, second: Array, labels: int) -> tuple[Array, Array, list[float]]:
+    """Adds an agreement and a disagreement for each label, two rows' weight in all: Jeffreys' prior, for two labels."""
+    each = np.arange(labels) if labels <= 100 else np.linspace(0, labels - 1, 100).astype(int)
+    weights = [1 / len(each)] * (2 * len(each))
+    return np.concatenate([first, each, each]), np.concatenate([second, each, np.roll(each, 1)]), weights

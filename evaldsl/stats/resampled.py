@@ -1,0 +1,177 @@
+"""Figures and changes that have no closed form. Importing this loads numpy."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from evaldsl.stats import agreement, classifiers, corrected, correlations, custom, plain, strength, summaries
+from evaldsl.stats.algebra import evaluate
+from evaldsl.stats.bootstrap import resample, summarise, weights_of
+from evaldsl.stats.formula import Aggregate, Formula, Functions
+from evaldsl.stats.intervals import Ends, Estimate, Undefined, cut, rank_bounds, unseen_share
+from evaldsl.stats.measure import Array, Measure, numbers
+from evaldsl.stats.selection import Selection, Side
+
+_MEASURES: dict[str, Callable[[Selection], Measure]] = {
+    "mean": summaries.mean,
+    "median": summaries.percentile,
+    "percentile": summaries.percentile,
+    "sum": summaries.total,
+    "count": summaries.total,
+    "stdev": summaries.stdev,
+    "precision": classifiers.classifier,
+    "recall": classifiers.classifier,
+    "f1": classifiers.classifier,
+    "auc": classifiers.auc,
+    "kappa": agreement.kappa,
+    "alpha": agreement.alpha,
+    "pearson": correlations.pearson,
+    "spearman": correlations.spearman,
+    "kendall": correlations.kendall,
+    "corrected": corrected.measure,
+    "strength": strength.strength,
+}
+
+
+@dataclass(frozen=True)
+class _Part:
+    """One aggregate of one target."""
+
+    selection: Selection
+    value: float
+    measure: Measure | None  # None for `min` and `max`, which resampling cannot bound
+
+
+@np.errstate(all="ignore")
+def value(formula: Formula, side: Side, functions: Functions) -> float:
+    return _value(formula, _parts(side, functions))
+
+
+@np.errstate(all="ignore")
+def level(formula: Formula, side: Side, functions: Functions) -> Estimate:
+    if isinstance(formula, Aggregate) and formula.function == "corrected":
+        return corrected.estimate_corrected(*side.values())
+    if isinstance(formula, Aggregate) and formula.function == "strength":
+        return Estimate(by=_strengths(*side.values()))
+    parts = _parts(side, functions)
+    point = _value(formula, parts)
+    if obstacle := _obstacle(parts):
+        return Estimate(point, note=obstacle)
+    [draws] = _draws(formula, parts)
+    found = summarise(point, draws, _units(side))
+    measure = parts[repr(formula)].measure if isinstance(formula, Aggregate) else None
+    return _within(found, measure.ends) if measure else found
+
+
+@np.errstate(all="ignore")
+def difference(formula: Formula, ours: Side, theirs: Side, functions: Functions) -> Estimate:
+    if isinstance(formula, Aggregate) and formula.function == "strength":
+        return Estimate(by=_strength_changes(*ours.values(), *theirs.values()))
+    after, before = _parts(ours, functions), _parts(theirs, functions)
+    point = _minus(_value(formula, after), _value(formula, before))
+    if obstacle := _obstacle(after) or _obstacle(before):
+        return Estimate(point, note=obstacle)
+    after_draws, before_draws = _draws(formula, after, before)
+    units = min(_units(ours), _units(theirs))
+    found = summarise(point, after_draws - before_draws, units)
+    if found.method or found.p is None:
+        return found
+    # Each resample gave the same change. Allow for a few rows, of kinds not seen, on which the sides vary apart.
+    apart = math.sqrt(unseen_share(units)) * (after_draws - np.roll(after_draws, 1))
+    widened = summarise(point, point + apart, units)
+    if not widened.method and (step := _step(formula, ours, theirs)):
+        widened = Estimate(point, point - step / 2, point + step / 2, "bootstrap")
+    return replace(widened, p=found.p)
+
+
+def _strengths(selection: Selection) -> dict[str, Estimate]:
+    measure = strength.strength(selection)
+    [draws] = resample([(measure, selection)])
+    values = _values(measure, selection)
+    return {name: _named(values[i], draws[i], selection, measure.note) for i, name in enumerate(measure.names)}
+
+
+def _strength_changes(ours: Selection, theirs: Selection) -> dict[str, Estimate]:
+    after, before = strength.strength(ours), strength.strength(theirs)
+    if after.names != before.names:
+        raise Undefined("the two sides rank different names")
+    after_draws, before_draws = resample([(after, ours), (before, theirs)])
+    values, draws = list(map(_minus, _values(after, ours), _values(before, theirs))), after_draws - before_draws
+    return {name: _named(values[i], draws[i], ours, after.note or before.note) for i, name in enumerate(after.names)}
+
+
+def _named(point: float, draws: Array, selection: Selection, note: str | None) -> Estimate:
+    if selection.too_few:
+        return Estimate(point, note=selection.too_few)
+    found = summarise(point, draws, selection.unit_count)
+    return replace(found, note=found.note or note)
+
+
+def _parts(side: Side, functions: Functions) -> dict[str, _Part]:
+    return {key: _part(selection, functions) for key, selection in side.items()}
+
+
+def _part(selection: Selection, functions: Functions) -> _Part:
+    name = selection.aggregate.function
+    if name in plain.VALUES:
+        return _Part(
+            selection, plain.VALUES[name](selection), _MEASURES[name](selection) if name in _MEASURES else None
+        )
+    if name not in _MEASURES:
+        point = custom.call(selection, functions[name], selection.columns)
+        return _Part(selection, point, custom.custom(selection, functions[name]))
+    measure = _MEASURES[name](selection)
+    if measure.names:
+        raise Undefined(f"`{name}` gives a value for each name, so it cannot be part of a calculation")
+    [point] = _values(measure, selection)
+    if not math.isfinite(point):
+        raise Undefined(measure.undefined)
+    return _Part(selection, cut(point, measure.ends), measure)
+
+
+def _values(measure: Measure, selection: Selection) -> list[float]:
+    return [float(each) for each in measure.finish(measure.table(weights_of(selection))).ravel()]
+
+
+def _value(formula: Formula, parts: dict[str, _Part]) -> float:
+    return float(evaluate(formula, {key: part.value for key, part in parts.items()}))
+
+
+def _minus(after: float, before: float) -> float:
+    return 0.0 if math.isclose(after, before, rel_tol=1e-12) else after - before
+
+
+def _obstacle(parts: dict[str, _Part]) -> str | None:
+    """Why resampling would give no honest interval."""
+    for part in parts.values():
+        aggregate = part.selection.aggregate
+        rows = len(part.selection.units)
+        if aggregate.function in plain.PERCENTILES and None in rank_bounds(rows, plain.share_below(aggregate)):
+            return "too few rows to bound this percentile on both sides"
+    return next((part.selection.too_few for part in parts.values() if part.selection.too_few), None)
+
+
+def _draws(formula: Formula, *sides: dict[str, _Part]) -> list[Array]:
+    """The formula's value in each resample, for each side."""
+    draws = iter(resample([(part.measure, part.selection) for side in sides for part in side.values() if part.measure]))
+    return [evaluate(formula, {key: next(draws) for key in side}) for side in sides]
+
+
+def _units(side: Side) -> int:
+    return min(selection.unit_count for selection in side.values())
+
+
+def _within(found: Estimate, ends: Ends) -> Estimate:
+    if found.low is None or found.high is None:
+        return found
+    return replace(found, low=cut(found.low, ends), high=cut(found.high, ends))
+
+
+def _step(formula: Formula, ours: Side, theirs: Side) -> float:
+    """The least gap between values, for a percentile that ties hold in one place: it cannot move by less."""
+    if not isinstance(formula, Aggregate) or formula.function not in plain.PERCENTILES:
+        return 0.0
+    gaps = np.diff(np.unique(np.concatenate([numbers(side[repr(formula)].columns[0]) for side in (ours, theirs)])))
+    return float(gaps.min()) if len(gaps) else 0.0

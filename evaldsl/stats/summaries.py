@@ -1,0 +1,62 @@
+"""The plain aggregates as measures, for when they must be resampled."""
+
+import numpy as np
+
+from evaldsl.stats.formula import Column
+from evaldsl.stats.measure import Array, Measure, numbers, ranked
+from evaldsl.stats.plain import share_below
+from evaldsl.stats.selection import Selection
+
+
+def mean(selection: Selection) -> Measure:
+    ends = _discrete_ends(selection.aggregate.columns[0])
+    values = numbers(selection.columns[0], ends)
+    return Measure(2, [(0, values), (1, 1.0)], lambda table: table[0] / table[1], [0.5] * len(ends))
+
+
+def total(selection: Selection) -> Measure:
+    """The number of real rows times the mean, so that phantoms cannot make a count exceed the rows."""
+    columns = selection.aggregate.columns
+    ends = _discrete_ends(columns[0]) if columns else ()
+    values = numbers(selection.columns[0], ends)
+    real = np.arange(len(values)) < len(selection.units)
+
+    def finish(table: Array) -> Array:
+        return np.where(table[2] > 0, table[2] * table[0] / table[1], 0)
+
+    return Measure(3, [(0, values), (1, 1.0), (2, real)], finish, [0.5] * len(ends))
+
+
+def stdev(selection: Selection) -> Measure:
+    values = numbers(selection.columns[0])
+    centre, reach = float(values.mean()), 4 * float(values.std())
+    # A small sample seldom holds the far values that a spread depends on.
+    ends = _discrete_ends(selection.aggregate.columns[0]) or (centre - reach, centre + reach)
+    values = np.concatenate([values, ends]) - centre
+
+    def finish(table: Array) -> Array:
+        rows, first, second = table
+        deviation: Array = np.sqrt(np.maximum(second - first * first / rows, 0) / (rows - 1))
+        return deviation
+
+    return Measure(3, [(0, 1.0), (1, values), (2, values * values)], finish, [0.25, 0.25], ends=(0, None))
+
+
+def percentile(selection: Selection) -> Measure:
+    distinct, places = ranked(numbers(selection.columns[0]))
+    share = share_below(selection.aggregate)
+
+    def finish(counts: Array) -> Array:
+        reached = counts.cumsum(0)
+        whole, part = np.divmod((reached[-1] - 1) * share, 1)
+        below, above = (distinct[(reached > rank).argmax(0)] for rank in (whole, whole + (part > 0)))
+        return np.where(reached[-1] > 0, below + part * (above - below), np.nan)
+
+    return Measure(len(distinct), [(places, 1.0)], finish)
+
+
+def _discrete_ends(column: Column) -> tuple[float, ...]:
+    """The ends of a scale of points. Any row may land on one, which cannot be said of a range of real numbers."""
+    if column.low is None or column.high is None or not (column.points or column.kind in ("truth", "share")):
+        return ()
+    return column.low, column.high
