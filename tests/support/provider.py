@@ -22,15 +22,18 @@ __all__ = ["Answer", "Provider", "Seen", "closed_port_url"]
 class Provider:
     """`answer` is a text, an Answer, or a function from a Seen to either. A function may sleep, or be replaced."""
 
-    def __init__(self, answer="ok"):
+    def __init__(self, answer="ok", tls=None):
         self.answer = answer
         self.requests = []
+        self.lookups = 0  # questions to Ollama about a model, which are not calls of it
         self.peak = 0  # the most requests that were being answered at one time
         self.closing = threading.Event()
         self._active = 0
         self._lock = threading.Lock()
         self._server = _Server(self)
-        self.root = f"http://127.0.0.1:{self._server.server_port}"
+        if tls:  # an ssl.SSLContext with the server's certificate
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.root = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}"
         self.url = f"{self.root}/v1"
 
     def __enter__(self):
@@ -101,7 +104,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or b"{}")
-        if self.path.endswith("/api/show"):  # a question about an Ollama model, not a call of it
+        if self.path.endswith("/api/show"):
+            self.server.provider.lookups += 1
             self._write(200, {}, {"template": "{{ .Tools }}", "model_info": {}, "capabilities": ["tools"]})
             return
         headers = {name.lower(): value for name, value in self.headers.items()}

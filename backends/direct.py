@@ -1,0 +1,144 @@
+"""The `direct` backend: OpenAI's wire format over aiohttp, at a small fraction of litellm's cost a call."""
+
+import json
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+from urllib.parse import unquote, urlsplit
+
+from evaldsl.backend import BackendError, Endpoint, Fault, Reply, Request
+from evaldsl.errors import EvaldslError
+from evaldsl_backends.failures import failure, shown, unreachable
+from evaldsl_backends.openai_format import MALFORMED, options_of, read_reply
+from evaldsl_backends.providers import PROVIDERS, Route
+
+if TYPE_CHECKING:
+    import ssl
+
+    import aiohttp
+
+CONNECT_SECONDS = 15
+
+_encode = json.JSONEncoder(separators=(",", ":")).encode
+
+
+class DirectBackend:
+    concurrency: ClassVar[int] = 16
+    timeout: ClassVar[float] = 300
+    keeps_format: ClassVar[bool] = True
+    free: ClassVar[bool] = False
+
+    _session: "aiohttp.ClientSession | None" = None
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._route = route = Route(endpoint)
+        # A gateway picks the provider by the prefix, so only a prefix that means "OpenAI's format" goes.
+        self._model = route.name if route.provider.speaks_openai else endpoint.model
+        self._base = route.address or route.provider.url or ""
+        if route.prefix.startswith("ollama"):
+            self._base = self._base.removesuffix("/v1") + "/v1"
+        self._at_openai = self._base == PROVIDERS["openai"].url
+
+    @property
+    def address(self) -> str | None:
+        return self._route.address
+
+    @property
+    def secrets(self) -> Sequence[str]:
+        return self._route.secrets
+
+    def check(self) -> None:
+        route = self._route
+        if not (route.provider.speaks_openai or route.endpoint.base_url):
+            raise EvaldslError(
+                f"the `direct` backend speaks only OpenAI's format, and knows no such address for `{self._model}`",
+                "use the `litellm` backend, or give the model the `base_url` of a server that speaks it",
+            )
+        route.check()
+
+    async def start(self) -> None:
+        import aiohttp
+        from yarl import URL
+
+        route = self._route
+        base = URL(self._base)
+        self._chat_url = (base / "chat/completions").with_query(base.query)
+        self._embedding_url = (base / "embeddings").with_query(base.query)
+        self._proxy = self._find_proxy()
+        password = urlsplit(self._proxy or "").password
+        self._hidden = [*route.secrets, password, unquote(password)] if password else route.secrets
+        # They go with each request: aiohttp would show a session's own headers to the proxy too.
+        self._headers = {"content-type": "application/json", "user-agent": "evaldsl"}
+        self._headers |= {"authorization": f"Bearer {route.key}"} if route.key else {}
+        self._headers |= {name.lower(): value for name, value in route.endpoint.headers.items()}
+        self._client_error = aiohttp.ClientError
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, ssl=self._find_authorities() or True),
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+
+    async def send(self, request: Request) -> Reply:
+        assert self._session, "start() comes first"
+        options = options_of(request)
+        if self._at_openai and "max_tokens" in options:  # its reasoning models refuse the older name
+            options["max_completion_tokens"] = options.pop("max_tokens")
+        options.update(request.extra)
+        if request.kind == "embedding":
+            url, payload = self._embedding_url, _encode({"model": self._model, "input": request.text, **options})
+        else:
+            url, payload = self._chat_url, _encode({"model": self._model, "messages": request.messages, **options})
+        try:
+            async with self._session.post(
+                url, data=payload.encode(), headers=self._headers, proxy=self._proxy, allow_redirects=False
+            ) as response:
+                text = (await response.read()).decode(errors="replace")
+        except (self._client_error, OSError) as error:
+            raise self._broken(error) from None
+        if response.status == 200:
+            try:
+                body: Any = json.loads(text)
+                if not body.get("error"):
+                    return read_reply(body, request)
+            except MALFORMED:
+                raise BackendError(Fault.SERVER, f"the server sent no reply: {shown(text, self._hidden)}") from None
+        raise failure(response.status, text, response.headers, options, self._hidden)
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+
+    def _broken(self, error: Exception) -> BackendError:
+        import aiohttp
+
+        if isinstance(error, aiohttp.ClientProxyConnectionError | aiohttp.ClientHttpProxyError):
+            return unreachable(error, f"{self._base} through the environment's proxy", self._hidden)
+        if isinstance(error, aiohttp.ClientConnectorError | aiohttp.InvalidURL | TimeoutError):
+            return unreachable(error, self._base, self._hidden)
+        return BackendError(Fault.SERVER, f"the connection broke: {shown(str(error), self._hidden)}")
+
+    def _find_proxy(self) -> str | None:
+        base = urlsplit(self._base)
+        variables = (f"{base.scheme}_proxy", f"{base.scheme.upper()}_PROXY", "all_proxy", "ALL_PROXY")
+        if not (proxy := self._route.lookup(variables)):
+            return None
+        from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+
+        if proxy_bypass_environment(base.netloc, {"no": self._route.lookup(("no_proxy", "NO_PROXY")) or ""}):
+            return None
+        proxy = proxy if "://" in proxy else f"http://{proxy}"
+        if not proxy.lower().startswith(("http://", "https://")):
+            raise BackendError(Fault.UNSUPPORTED, "the environment's proxy is not an http or https one")
+        return proxy
+
+    def _find_authorities(self) -> "ssl.SSLContext | None":
+        import ssl
+
+        file = self._route.lookup(("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"))
+        folder = self._route.lookup(("SSL_CERT_DIR",))
+        if not (urlsplit(self._base).scheme == "https" and (file or folder)):
+            return None
+        try:
+            return ssl.create_default_context(cafile=file, capath=folder)
+        except OSError as error:
+            message = f"the certificates in `{file or folder}` cannot be read: {error.strerror}"
+            raise BackendError(Fault.UNREACHABLE, message) from None

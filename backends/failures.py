@@ -1,0 +1,165 @@
+"""What a provider's error means, from its status and its words."""
+
+import json
+import math
+import os
+import re
+import ssl
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from evaldsl.backend import BackendError, Fault
+from evaldsl.errors import listing
+
+MESSAGE_LENGTH = 500
+
+
+def _any_of(*phrases: str) -> re.Pattern[str]:
+    return re.compile("|".join(phrases), re.IGNORECASE)
+
+
+# Gemini says "exceeded your current quota" of its limit a minute too, so those words prove nothing.
+_QUOTA = _any_of("insufficient_quota", "billing_hard_limit", "credit balance is too low", r"quotaId\W+\w+PerDay")
+_TOO_LONG = _any_of(
+    "context_length_exceeded",
+    "string_above_max_length",
+    "maximum (context|prompt|model) length",
+    "exceeds?.{0,30} context (length|window|size|limit)",
+    "(prompt|input) is too long",
+    "input token count.{0,30} exceeds",
+    "request too large",
+)
+_WORDS = {
+    Fault.FILTERED: _any_of("content[_ ](filter|policy|management policy)", "usage polic", "flagged"),
+    Fault.KEY_REFUSED: _any_of(
+        "api_key_invalid", "invalid_api_key", "api key (not valid|expired)", "incorrect api key"
+    ),
+    Fault.UNKNOWN_MODEL: _any_of(
+        "model_not_found",
+        "(invalid|unknown) model",
+        "not a valid model",
+        r"model\b.{0,120}(not exist|not found|decommissioned)",
+    ),
+    Fault.RATE_LIMITED: _any_of("rate_limit"),
+}
+_STATUSES = {
+    401: Fault.KEY_REFUSED,
+    402: Fault.QUOTA_SPENT,
+    403: Fault.KEY_REFUSED,
+    404: Fault.UNKNOWN_MODEL,
+    405: Fault.UNKNOWN_MODEL,
+    407: Fault.UNREACHABLE,
+    408: Fault.TIMEOUT,
+    409: Fault.SERVER,
+    413: Fault.TOO_LONG,
+    429: Fault.RATE_LIMITED,
+    501: Fault.UNSUPPORTED,
+}
+_REFUSAL = _any_of(
+    "unsupported|unrecogni[sz]ed|unknown|unexpected|invalid|deprecated|unavailable",
+    "(not|n't) (be )?(support|permitted|allowed|enabled|accept)",
+    "cannot|must be|may only|too large",
+)
+# What providers call a field that was sent under another name.
+_ALIASES = {
+    "response_format": ("json_schema", "output_format", "output_config", "response_schema", "response_json_schema"),
+    "max_tokens": ("max_completion_tokens", "max_output_tokens", "maxOutputTokens"),
+    "stop": ("stop_sequences", "stopSequences"),
+    "top_p": ("topP",),
+    "logprobs": ("top_logprobs",),
+}
+
+
+def failure(
+    status: int, body: str, headers: Mapping[str, str], fields: Iterable[str], secrets: Iterable[str]
+) -> BackendError:
+    """The error in a response. `fields` are the optional ones that were sent, which the provider may be refusing."""
+    if 300 <= status < 400:
+        target = shown(headers.get("location", "another address"), secrets)
+        return BackendError(Fault.UNREACHABLE, f"the server redirects to {target}; if that is right, set `base_url`")
+    error = _error_in(body)
+    said = str(error.get("message") or body)
+    message = f"HTTP {status}: {shown(said, secrets)}".rstrip(": ")
+    if status < 300 and isinstance(error.get("code"), int):  # a gateway passing on another server's failure
+        status = error["code"]
+    words = f"{said[:2000]} {error.get('code')} {error.get('type')} {str(error.get('details'))[:4000]}"
+    fault = fault_of(status, words)
+    if fault is Fault.REJECTED and _REFUSAL.search(said[:2000]):
+        named = named_in(str(error.get("param") or said[:2000]), fields)
+        if named:
+            return BackendError(Fault.UNSUPPORTED, f"the model refuses {listing(named)}: {message}")
+    return BackendError(fault, message, _retry_after(headers, words))
+
+
+def named_in(text: str, fields: Iterable[str]) -> list[str]:
+    words = set(re.findall(r"\w+", text))
+    return [name for name in fields if not words.isdisjoint((name, *_ALIASES.get(name, ())))]
+
+
+def unreachable(error: BaseException, address: str, secrets: Iterable[str]) -> BackendError:
+    cause = getattr(error, "os_error", None) or getattr(error, "certificate_error", None) or error
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        reason = f"{cause.verify_message}; to trust another authority, set `SSL_CERT_FILE`"
+    elif isinstance(cause, ConnectionError) and cause.errno:
+        reason = os.strerror(cause.errno).lower()
+    else:
+        reason = str(cause) or type(cause).__name__
+    return BackendError(Fault.UNREACHABLE, shown(f"cannot connect to {address}: {reason}", secrets))
+
+
+def shown(text: str, secrets: Iterable[str]) -> str:
+    """A server's words, fit for a message: without keys, on one line and short."""
+    for secret in sorted(secrets, key=len, reverse=True):
+        for spelling in {secret, json.dumps(secret)[1:-1], secret.replace("/", r"\/")}:
+            # A key as short as "x" is blotted only where it stands alone, or no message could be read.
+            text = re.sub(re.escape(spelling) if len(secret) >= 8 else rf"\b{re.escape(spelling)}\b", "[key]", text)
+    text = " ".join(text[: 4 * MESSAGE_LENGTH].split()).rstrip(".")
+    return text if len(text) <= MESSAGE_LENGTH else text[: MESSAGE_LENGTH - 1] + "…"
+
+
+def _error_in(body: str) -> Mapping[str, Any]:
+    try:
+        parsed = json.loads(body)
+    except (ValueError, RecursionError):
+        return {}
+    parsed = parsed[0] if isinstance(parsed, list) and parsed else parsed
+    if not isinstance(parsed, dict):
+        return {}
+    error = parsed.get("error") or parsed.get("detail") or parsed
+    return error if isinstance(error, dict) else {"message": str(error)}
+
+
+def fault_of(status: int, words: str) -> Fault:
+    if _QUOTA.search(words):
+        return Fault.QUOTA_SPENT
+    if _TOO_LONG.search(words):
+        return Fault.TOO_LONG
+    if status in (200, 400, 403, 422):  # the statuses that providers use for many things
+        for fault, pattern in _WORDS.items():
+            if pattern.search(words):
+                return fault
+    return _STATUSES.get(status, Fault.REJECTED if 400 <= status < 500 else Fault.SERVER)
+
+
+def _retry_after(headers: Mapping[str, str], words: str) -> float | None:
+    """The seconds to wait, from a header in milliseconds, in seconds or as a date, or from Gemini's body."""
+    in_body = re.search(r"retryDelay\W+([\d.]+)s", words)
+    said = ((headers.get("retry-after-ms"), 1000), (headers.get("retry-after"), 1), (in_body and in_body[1], 1))
+    for text, per_second in said:
+        if text and (seconds := _seconds(text)) is not None and math.isfinite(seconds):
+            return max(0.0, seconds / per_second)
+    return None
+
+
+def _seconds(text: str) -> float | None:
+    from email.utils import mktime_tz, parsedate_tz
+
+    try:
+        return float(text)
+    except ValueError:
+        date = parsedate_tz(text)
+    try:
+        return None if date is None else mktime_tz(date) - time.time()
+    except (ValueError, OverflowError):
+        return None

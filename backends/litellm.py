@@ -1,0 +1,217 @@
+"""The `litellm` backend: any provider that litellm knows, with its retries and side effects turned off."""
+
+import asyncio
+import contextlib
+import copy
+import importlib
+import json
+import os
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from typing import Any, ClassVar
+
+from evaldsl.backend import BackendError, Endpoint, Fault, Reply, Request
+from evaldsl.errors import listing
+from evaldsl_backends.failures import failure, fault_of, named_in, shown, unreachable
+from evaldsl_backends.openai_format import MALFORMED, options_of, read_reply
+from evaldsl_backends.providers import Route
+
+PLACEHOLDER_KEY = "no-key"
+
+_DEFAULTS = {
+    "LITELLM_MODE": "PRODUCTION",  # or it loads whatever `.env` lies above the installed package
+    "LITELLM_OFFLINE_MODE": "true",  # or it fetches price lists and tokenizers
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_LOG": "ERROR",
+    "AIOHTTP_CONNECTOR_LIMIT": "10000",  # the model's `concurrency` is the limit; 0 would mean 100
+    "AIOHTTP_CONNECTOR_LIMIT_PER_HOST": "10000",
+}
+_ONE_ATTEMPT = {"max_retries": 0, "num_retries": 0, "timeout": 86_400}  # the deadline is the caller's
+# With these, litellm would retry, drop fields or go elsewhere behind the caller's back.
+_RESERVED = (*_ONE_ATTEMPT, "fallbacks", "drop_params", "additional_drop_params", "api_key", "api_base", "base_url")
+
+
+class LiteLLMBackend:
+    concurrency: ClassVar[int] = 16
+    timeout: ClassVar[float] = 300
+    keeps_format: ClassVar[bool] = True
+    free: ClassVar[bool] = False
+
+    # litellm's connections belong to the process, so the last backend to close releases them.
+    _started: ClassVar[set["LiteLLMBackend"]] = set()
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._route = route = Route(endpoint)
+        given = {
+            "model": endpoint.model,
+            "api_base": route.address,
+            "api_key": route.key or _stand_in_key(route),
+            "api_version": route.lookup(["AZURE_API_VERSION"]) if route.prefix == "azure" else None,
+        }
+        self._fixed = {name: value for name, value in given.items() if value} | _ONE_ATTEMPT
+
+    @property
+    def address(self) -> str | None:
+        return self._route.address
+
+    @property
+    def secrets(self) -> Sequence[str]:
+        return self._route.secrets
+
+    def check(self) -> None:
+        self._route.check()
+
+    async def start(self) -> None:
+        self._litellm = litellm = await _import_litellm()
+        model = self._route.endpoint.model
+        try:
+            provider = litellm.get_llm_provider(model, api_base=self.address)[1]
+        except litellm.BadRequestError:
+            message = f"litellm knows no provider for `{model}`; name one, as in `openai/{model}`"
+            raise BackendError(Fault.UNKNOWN_MODEL, message) from None
+        if provider.startswith("ollama"):
+            # For a model that its table lacks, litellm asks the server, and blocks the event loop while it waits.
+            row = {"litellm_provider": provider, "mode": "chat", "supports_function_calling": True}
+            litellm.model_cost.setdefault(model, row)
+        elif "api_key" not in self._fixed and not (self.secrets or self.address):
+            for variable in litellm.validate_environment(model)["missing_keys"]:
+                if variable.endswith("_API_KEY"):  # cloud providers have other ways in, such as a profile
+                    error = self._route.missing_key(variable)
+                    raise BackendError(Fault.KEY_REFUSED, f"{error.message}; {error.hint}")
+        # These routes add `extra_body` to the request as it stands; the others do that with keyword arguments.
+        self._takes_body = provider in ("openai", "azure", "gemini", "vertex_ai", *litellm.openai_compatible_providers)
+        self._started.add(self)
+
+    async def send(self, request: Request) -> Reply:
+        options = options_of(request)
+        log: list[Mapping[str, Any]] = []
+        arguments = self._arguments(request, options) | {"logger_fn": log.append}
+        try:
+            if request.kind == "embedding":
+                response = await self._litellm.aembedding(input=[request.text], **arguments)
+            else:
+                messages = [copy.deepcopy(message) for message in request.messages]
+                response = await self._litellm.acompletion(messages=messages, **arguments)
+        except Exception as error:
+            raise self._classified(error, _raw_body(log), [*options, *request.extra]) from None
+        raw = _raw_body(log)
+        if raw and raw.get("error"):
+            raise failure(200, json.dumps(raw, default=str), {}, options, self.secrets)
+        try:
+            return read_reply(_restored(response.model_dump(warnings=False), raw or {}), request)
+        except MALFORMED:
+            raise BackendError(Fault.SERVER, f"the server sent no reply: {shown(str(raw), self.secrets)}") from None
+
+    async def close(self) -> None:
+        if self not in self._started:
+            return
+        self._started.remove(self)
+        if self._started:
+            return
+        from litellm.litellm_core_utils.logging_worker import GLOBAL_LOGGING_WORKER
+
+        await asyncio.sleep(0)
+        with contextlib.suppress(TimeoutError, RuntimeError):  # RuntimeError: it is bound to another run's loop
+            await asyncio.wait_for(GLOBAL_LOGGING_WORKER.flush(), 1)
+        with contextlib.suppress(RuntimeError):
+            await GLOBAL_LOGGING_WORKER.stop()
+        await self._litellm.close_litellm_async_clients()
+        self._litellm.in_memory_llm_clients_cache.flush_cache()  # or the next run would be handed closed clients
+
+    def _arguments(self, request: Request, options: dict[str, Any]) -> dict[str, Any]:
+        """Copies throughout, because litellm rewrites tools, schemas and headers in place."""
+        arguments = self._fixed | copy.deepcopy(options)
+        if headers := self._route.endpoint.headers:
+            arguments["extra_headers"] = dict(headers)
+        extra = copy.deepcopy(dict(request.extra))
+        if reserved := [name for name in extra if name in _RESERVED]:
+            raise BackendError(Fault.UNSUPPORTED, f"`extra` cannot set {listing(reserved, 'or')}")
+        if self._takes_body:
+            arguments |= {name: extra.pop(name) for name in list(extra) if name.startswith(("api_version", "vertex_"))}
+            extra = {"extra_body": extra} if extra else {}
+        return arguments | extra
+
+    def _classified(self, error: Exception, raw: Mapping[str, Any] | None, fields: list[str]) -> BackendError:
+        """litellm's classes differ from route to route, so this looks beneath them for what happened."""
+        import aiohttp
+        import httpx
+
+        causes = list(_causes(error))
+        said = str(getattr(error, "message", error)).partition("Traceback (most")[0]
+        for cause in reversed(causes):
+            if isinstance(cause, httpx.HTTPStatusError):
+                response = cause.response
+                return failure(response.status_code, response.text, response.headers, fields, self.secrets)
+            if isinstance(cause, aiohttp.ClientConnectorError | httpx.ConnectError | httpx.ConnectTimeout):
+                return unreachable(cause, self.address or f"the provider of `{self._fixed['model']}`", self.secrets)
+            if isinstance(cause, httpx.TransportError):
+                return BackendError(Fault.SERVER, f"the connection broke: {shown(str(cause), self.secrets)}")
+        if isinstance(error, self._litellm.UnsupportedParamsError):
+            refusal = shown(said.removeprefix("litellm.UnsupportedParamsError: "), self.secrets).partition("To drop")[0]
+            names = listing(named_in(refusal, fields)) or "a field"
+            return BackendError(Fault.UNSUPPORTED, f"the model refuses {names}: {refusal.rstrip('. ')}")
+        if raw is not None and raw.get("error"):
+            return failure(200, json.dumps(raw, default=str), {}, fields, self.secrets)
+        status = getattr(error, "status_code", None) or 500
+        unreadable = status == 422  # its own way to say so, since a server's 422 was found above
+        return BackendError(fault_of(200 if unreadable else status, said), shown(said, self.secrets))
+
+
+def _stand_in_key(route: Route) -> str | None:
+    """Given no key, litellm would take one from the environment and send it to the spec's address."""
+    for name, value in route.endpoint.headers.items():
+        if name.lower() == "authorization" and value.startswith("Bearer ") and route.provider.speaks_openai:
+            return value.removeprefix("Bearer ")  # some routes write the key over this header
+    return PLACEHOLDER_KEY if route.endpoint.base_url else None
+
+
+async def _import_litellm() -> Any:
+    """The import takes seconds, so a thread does it: other models' calls, and Ctrl-C, need not wait."""
+    for name, value in _DEFAULTS.items():
+        os.environ.setdefault(name, value)
+    imported: Future[Any] = Future()
+
+    def load() -> None:
+        if imported.set_running_or_notify_cancel():
+            try:
+                imported.set_result(importlib.import_module("litellm"))
+            except Exception as error:
+                imported.set_exception(BackendError(Fault.UNSUPPORTED, f"litellm does not load: {error}"))
+
+    threading.Thread(target=load, daemon=True).start()
+    litellm = await asyncio.wrap_future(imported)
+    litellm.suppress_debug_info = True  # or each failure prints a banner on standard output
+    return litellm
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _raw_body(log: Sequence[Mapping[str, Any]]) -> Mapping[str, Any] | None:
+    """The provider's own JSON: empty if it sent something else, None if litellm logged no response."""
+    raw = log[-1].get("original_response") if log else None
+    if raw is None:
+        return None
+    with contextlib.suppress(ValueError, RecursionError):
+        raw = json.loads(raw) if isinstance(raw, str) else raw
+    return raw if isinstance(raw, dict) else {}
+
+
+def _restored(body: dict[str, Any], raw: Mapping[str, Any]) -> dict[str, Any]:
+    """A response with what litellm hides put back, and what it invents taken out."""
+    for choice in body.get("choices") or ():
+        native = (choice.get("provider_specific_fields") or {}).get("native_finish_reason")
+        if choice["finish_reason"] == "stop":  # which is what it calls every reason that it does not know
+            choice["finish_reason"] = native or raw.get("stop_reason") or raw.get("done_reason") or "stop"
+        choice["message"].setdefault(
+            "refusal", (choice["message"].get("provider_specific_fields") or {}).get("refusal")
+        )
+    if "done" in raw:  # Ollama, whose missing counts it estimates
+        body["usage"] = {"prompt_tokens": raw.get("prompt_eval_count"), "completion_tokens": raw.get("eval_count")}
+    return body

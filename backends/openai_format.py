@@ -1,0 +1,110 @@
+"""Requests and replies in OpenAI's shape, which litellm and most servers share."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from evaldsl.backend import BackendError, Fault, Reply, Request
+from evaldsl.errors import listing
+from evaldsl_backends.logprobs import TOP_LOGPROBS, likelihoods
+
+# What reading a body that is no reply can raise.
+MALFORMED = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
+
+_FINISHES: dict[str, Literal["length", "filtered"]] = {
+    "length": "length",
+    "max_tokens": "length",
+    "model_length": "length",
+    "model_context_window_exceeded": "length",
+    "content_filter": "filtered",
+}
+_BROKEN_OFF = {"error", "abort", "malformed_function_call", "insufficient_system_resource"}
+_OURS = ("model", "messages", "input", "stream")
+
+
+def options_of(request: Request) -> dict[str, Any]:
+    """The fields that a request sets beside its model, its input and its `extra`."""
+    if request.extra and (taken := [name for name in _OURS if name in request.extra]):
+        raise BackendError(Fault.UNSUPPORTED, f"`extra` cannot set {listing(taken, 'or')}")
+    options = dict(request.settings)
+    if request.tools:
+        options["tools"] = list(request.tools)
+    if request.schema is not None:
+        named = {"name": "reply", "schema": request.schema, "strict": _is_closed(request.schema)}
+        options["response_format"] = {"type": "json_schema", "json_schema": named}
+    if request.kind == "likelihood":
+        options |= {"logprobs": True, "top_logprobs": TOP_LOGPROBS}
+    return options
+
+
+def _is_closed(schema: Any) -> bool:
+    """Whether each object requires all its properties and allows no more: OpenAI enforces no other schema."""
+    if isinstance(schema, list):
+        return all(map(_is_closed, schema))
+    if not isinstance(schema, Mapping):
+        return True
+    properties = schema.get("properties", {})
+    if "properties" in schema or schema.get("type") == "object":
+        required = set(schema.get("required", ()))
+        if schema.get("additionalProperties") is not False or required != set(properties):
+            return False
+    return all(map(_is_closed, [*properties.values(), *(part for key, part in schema.items() if key != "properties")]))
+
+
+def read_reply(body: Mapping[str, Any], request: Request) -> Reply:
+    """Raises one of MALFORMED if the body is no reply."""
+    if request.kind == "embedding":
+        reply = Reply(embedding=[float(number) for number in _typed(body["data"][0]["embedding"], list)])
+    elif _typed(body["choices"], list):
+        reply = _read_choice(body["choices"][0], request)
+    else:
+        reply = Reply()
+    usage = body.get("usage") or {}
+    # litellm and some servers write zeros where they do not know.
+    reply.input_tokens = _count(usage.get("prompt_tokens")) or None
+    reply.output_tokens = _count(usage.get("completion_tokens")) or None
+    if reply.input_tokens:
+        reply.cached_tokens = _count((usage.get("prompt_tokens_details") or {}).get("cached_tokens"))
+        if not (reply.output_tokens or reply.text or reply.tool_calls or reply.thinking):
+            reply.output_tokens = 0
+    return reply
+
+
+def _read_choice(choice: Mapping[str, Any], request: Request) -> Reply:
+    reason = str(choice.get("finish_reason")).lower()
+    if reason in _BROKEN_OFF:
+        raise BackendError(Fault.SERVER, f"the provider broke off its reply, with the reason `{reason}`")
+    message = choice["message"]
+    text = message.get("content")
+    if text is not None and not isinstance(text, str):
+        text = "".join(part.get("text", "") for part in _typed(text, list))
+    reply = Reply(text, _FINISHES.get(reason, "stop"))
+    if thinking := message.get("reasoning_content") or message.get("reasoning"):
+        reply.thinking = _typed(thinking, str)
+    if message.get("refusal") and not text:
+        reply.text, reply.finish = _typed(message["refusal"], str), "filtered"
+    if message.get("tool_calls"):
+        reply.tool_calls = [_read_tool_call(call) for call in message["tool_calls"]]
+    if request.kind == "likelihood" and reply.finish != "filtered":
+        tokens = (choice.get("logprobs") or {}).get("content")
+        if tokens and tokens[0].get("top_logprobs"):
+            reply.likelihoods = likelihoods(tokens, request.choices)
+        elif text:
+            raise BackendError(Fault.UNSUPPORTED, "the model gives no `logprobs`, which `likelihood()` needs")
+    return reply
+
+
+def _read_tool_call(call: Mapping[str, Any]) -> dict[str, Any]:
+    arguments = call["function"].get("arguments") or "{}"
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+    return {"id": call.get("id"), "name": _typed(call["function"]["name"], str), "arguments": text}
+
+
+def _typed(value: Any, kind: type) -> Any:
+    if not isinstance(value, kind):
+        raise TypeError(f"expected {kind.__name__}")
+    return value
+
+
+def _count(value: Any) -> int | None:
+    return value if isinstance(value, int) and value >= 0 else None
