@@ -111,7 +111,7 @@ def _reading(head: str, delimiter: str, path: Path, source: Source) -> tuple[tup
         header = find_header(rows, sought) or header
     width = len(header.cells)
     fitting = sum(1 for line, cells in rows if line >= header.line and len(cells) == width)
-    return (header.matches, width > 1, fitting), dialect, header
+    return (header.matches, width > 1, fitting, width), dialect, header
 
 
 def _is_spaced(header: Header, rows: list[Line]) -> bool:
@@ -127,12 +127,12 @@ def quotes_are_syntax(file: TextFile, header: Header) -> bool:
     """
     if not any('\t"' in block or '\n"' in block or '\t "' in block or block[:1] == '"' for block in file.blocks()):
         return False
-    widths = range(header.positions[-1] + 1, len(header.cells) + 2)
+    tabs = header.positions[-1]
     broken = escaped = needless = False
     for number, line in enumerate(lines_of(file.blocks()), 1):
         if number < header.line or line.isspace():
             continue
-        if line.count("\t") + 1 not in widths:
+        if not line.rstrip().count("\t") <= tabs <= line.count("\t"):
             return True
         if '"' not in line:
             continue

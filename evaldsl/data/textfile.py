@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 from evaldsl.data.source import MAX_CELL, DataError, too_large
@@ -58,8 +58,10 @@ class TextFile:
         """The first whole lines, for finding the layout. Faults are left for the full reading to report."""
         blocks = _unfenced(self._blocks(self._head_encoding, "replace"))
         head = next(blocks, "")
-        while head.count("\n") < 100 and len(head) < 32 * _BLOCK and (more := next(blocks, "")):
-            head += more
+        for block in islice(blocks, 32):
+            if head.count("\n") >= 100 and head.count('"') % 2 == 0:  # an odd quote may open a long cell
+                break
+            head += block
         return head
 
     def blocks(self) -> Iterator[str]:
