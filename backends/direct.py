@@ -7,9 +7,10 @@ from urllib.parse import unquote, urlsplit
 
 from evaldsl.backend import BackendError, Endpoint, Fault, Reply, Request
 from evaldsl.errors import EvaldslError
-from evaldsl_backends.failures import failure, shown, unreachable
-from evaldsl_backends.openai_format import MALFORMED, options_of, read_reply
-from evaldsl_backends.providers import PROVIDERS, Route
+
+from .failures import failure, shown, unreachable
+from .openai_format import MALFORMED, options_of, read_reply
+from .providers import PROVIDERS, Route
 
 if TYPE_CHECKING:
     import ssl

@@ -13,9 +13,10 @@ from typing import Any, ClassVar
 
 from evaldsl.backend import BackendError, Endpoint, Fault, Reply, Request
 from evaldsl.errors import listing
-from evaldsl_backends.failures import failure, fault_of, named_in, shown, unreachable
-from evaldsl_backends.openai_format import MALFORMED, options_of, read_reply
-from evaldsl_backends.providers import Route
+
+from .failures import failure, fault_of, named_in, shown, unreachable
+from .openai_format import MALFORMED, options_of, read_reply
+from .providers import Route
 
 PLACEHOLDER_KEY = "no-key"
 
@@ -94,12 +95,12 @@ class LiteLLMBackend:
                 messages = [copy.deepcopy(message) for message in request.messages]
                 response = await self._litellm.acompletion(messages=messages, **arguments)
         except Exception as error:
-            raise self._classified(error, _raw_body(log), [*options, *request.extra]) from None
+            raise self._classified(error, log, [*options, *request.extra]) from None
         raw = _raw_body(log)
-        if raw and raw.get("error"):
+        if raw.get("error"):
             raise failure(200, json.dumps(raw, default=str), {}, options, self.secrets)
         try:
-            return read_reply(_restored(response.model_dump(warnings=False), raw or {}), request)
+            return read_reply(_restored(response.model_dump(warnings=False), raw), request)
         except MALFORMED:
             raise BackendError(Fault.SERVER, f"the server sent no reply: {shown(str(raw), self.secrets)}") from None
 
@@ -132,7 +133,7 @@ class LiteLLMBackend:
             extra = {"extra_body": extra} if extra else {}
         return arguments | extra
 
-    def _classified(self, error: Exception, raw: Mapping[str, Any] | None, fields: list[str]) -> BackendError:
+    def _classified(self, error: Exception, log: Sequence[Mapping[str, Any]], fields: list[str]) -> BackendError:
         """litellm's classes differ from route to route, so this looks beneath them for what happened."""
         import aiohttp
         import httpx
@@ -151,11 +152,12 @@ class LiteLLMBackend:
             refusal = shown(said.removeprefix("litellm.UnsupportedParamsError: "), self.secrets).partition("To drop")[0]
             names = listing(named_in(refusal, fields)) or "a field"
             return BackendError(Fault.UNSUPPORTED, f"the model refuses {names}: {refusal.rstrip('. ')}")
-        if raw is not None and raw.get("error"):
+        if (raw := _raw_body(log)).get("error"):
             return failure(200, json.dumps(raw, default=str), {}, fields, self.secrets)
         status = getattr(error, "status_code", None) or 500
-        unreadable = status == 422  # its own way to say so, since a server's 422 was found above
-        return BackendError(fault_of(200 if unreadable else status, said), shown(said, self.secrets))
+        if status in (400, 422) and log and log[-1].get("api_call_start_time"):
+            status = 200  # a server's own refusal was found above, so this is litellm's, of a body that is no reply
+        return BackendError(fault_of(status, said), shown(said, self.secrets))
 
 
 def _stand_in_key(route: Route) -> str | None:
@@ -193,11 +195,9 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
-def _raw_body(log: Sequence[Mapping[str, Any]]) -> Mapping[str, Any] | None:
-    """The provider's own JSON: empty if it sent something else, None if litellm logged no response."""
+def _raw_body(log: Sequence[Mapping[str, Any]]) -> Mapping[str, Any]:
+    """The provider's own JSON, as litellm logged it, or nothing."""
     raw = log[-1].get("original_response") if log else None
-    if raw is None:
-        return None
     with contextlib.suppress(ValueError, RecursionError):
         raw = json.loads(raw) if isinstance(raw, str) else raw
     return raw if isinstance(raw, dict) else {}

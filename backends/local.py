@@ -3,6 +3,7 @@
 import asyncio
 import atexit
 import contextlib
+import os
 import queue
 import threading
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ from evaldsl.backend import BackendError, Endpoint, Fault, Reply, Request
 from evaldsl.errors import EvaldslError, MissingExtra, listing
 
 if TYPE_CHECKING:
-    from evaldsl_backends.local_models import Model, Task
+    from .local_models import Model, Task
 
 SETTINGS = ("temperature", "top_p", "max_tokens", "seed", "stop")
 BATCH_TOKENS = 4096  # input tokens in one batch, padding included
@@ -99,6 +100,8 @@ class _Worker:
 
     def _serve(self) -> None:
         atexit.register(self._halt)
+        # torch's threads would spin while they wait, which is several times slower when the cores are shared.
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
         while not self._exiting:
             if not self._waiting:
                 self._admit(*self._inbox.get())
@@ -112,7 +115,7 @@ class _Worker:
     def _admit(self, model_id: str, request: Request | None, future: Future[Any]) -> None:
         try:
             if model_id not in self._models:
-                from evaldsl_backends.local_models import load
+                from .local_models import load
 
                 self._models[model_id] = load(model_id, self._checkpoint)
             model = self._models[model_id]

@@ -14,7 +14,8 @@ from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
 from evaldsl.backend import BackendError, Fault, Reply, Request
-from evaldsl_backends.local_text import Generation, Writer, padded
+
+from .local_text import Generation, Writer, padded
 
 # T5's positions are relative, so nothing ends at its tokenizer's nominal 512. Attention's memory grows
 # with the square of the length, and at this one a base-sized model still needs under 1 GB for it.

@@ -50,7 +50,10 @@ class Writer:
         network.generation_config = transformers.GenerationConfig(
             eos_token_id=self.ends, pad_token_id=self.pad, decoder_start_token_id=shipped.decoder_start_token_id
         )
-        self._accepted = inspect.signature(network.forward).parameters
+        # These differ between architectures and between versions of transformers.
+        accepted = inspect.signature(network.forward).parameters
+        self._unknown_arguments = {"position_ids", "logits_to_keep"} - set(accepted)
+        self._cache_argument = "cache" if "cache" in accepted else "past_key_values"
         self._spellings: dict[tuple[str, ...], dict[Tokens, int | None]] = {}
 
     def encode(self, messages: Sequence[Message]) -> list[int]:
@@ -168,9 +171,8 @@ class Writer:
                 inputs = {"input_ids": more, **_positions(torch.cat([mask, torch.ones_like(more)], 1), more)}
             else:
                 inputs = {"decoder_input_ids": more, **context}
-            logits = self._forward(
-                **inputs, past_key_values=copy.deepcopy(first.past_key_values), use_cache=True
-            ).logits
+            inputs[self._cache_argument] = copy.deepcopy(first.past_key_values)
+            logits = self._forward(**inputs, use_cache=True).logits
             for place in range(len(stem)):
                 note(stem[: place + 1], logits[:, place])
         return {
@@ -179,8 +181,7 @@ class Writer:
         }
 
     def _forward(self, **inputs: Any) -> Any:
-        """Not every architecture knows `position_ids` and `logits_to_keep`."""
-        return self.network(**{name: value for name, value in inputs.items() if name in self._accepted})
+        return self.network(**{name: value for name, value in inputs.items() if name not in self._unknown_arguments})
 
     def _repeated(self, tokens: Sequence[int], rows: int) -> Any:
         return torch.tensor([list(tokens)] * rows, device=self.network.device)

@@ -6,7 +6,8 @@ from typing import Any, Literal
 
 from evaldsl.backend import BackendError, Fault, Reply, Request
 from evaldsl.errors import listing
-from evaldsl_backends.logprobs import TOP_LOGPROBS, likelihoods
+
+from .logprobs import TOP_LOGPROBS, likelihoods
 
 # What reading a body that is no reply can raise.
 MALFORMED = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
