@@ -73,7 +73,8 @@ def _gather_signs(records: Iterator[Record]) -> dict[int, set[str]]:
     rows = (record[2] for record in records if not isinstance(record, DataError))
     while batch := list(islice(rows, 500)):
         for position, cells in enumerate(zip(*batch, strict=True)):
-            text = "\0".join(["", *{cell for cell in cells if type(cell) is str and len(cell) < 60}, ""])
+            numerals = {cell for cell in cells if type(cell) is str and cell[-1] in "0123456789 " and len(cell) < 60}
+            text = "\0".join(["", *numerals, ""])
             if "," in text or "." in text:
                 found = signs[position]
                 found.update([sign for sign in _SIGNS.keys() - found if re.search(_SIGNS[sign], text, re.ASCII)])

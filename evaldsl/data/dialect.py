@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
-from evaldsl.data.grid import HEAD_ROWS, Header, Line, find_header
+from evaldsl.data.grid import HEAD_ROWS, Header, Line, find_header, records_below
 from evaldsl.data.source import MAX_CELL, DataError, Source
 from evaldsl.data.textfile import TextFile, lines_of
 
@@ -110,8 +110,8 @@ def _reading(head: str, delimiter: str, path: Path, source: Source) -> tuple[tup
         rows = first_rows(dialect)
         header = find_header(rows, sought) or header
     width = len(header.cells)
-    fitting = sum(1 for line, cells in rows if line >= header.line and len(cells) == width)
-    return (header.matches, width > 1, fitting, width), dialect, header
+    fits = [len(cells) == width for line, cells in rows if line >= header.line and "".join(cells).strip()]
+    return (header.matches, width > 1, all(fits), sum(fits), width), dialect, header
 
 
 def _is_spaced(header: Header, rows: list[Line]) -> bool:
@@ -128,23 +128,29 @@ def quotes_are_syntax(file: TextFile, header: Header) -> bool:
     if not any('\t"' in block or '\n"' in block or '\t "' in block or block[:1] == '"' for block in file.blocks()):
         return False
     tabs = header.positions[-1]
-    broken = escaped = needless = False
+    broken = escaped = needless = doubled = indented = False
     for number, line in enumerate(lines_of(file.blocks()), 1):
         if number < header.line or line.isspace():
             continue
         if not line.rstrip().count("\t") <= tabs <= line.count("\t"):
             return True
+        indented |= broken and line[0] == "\t"
         if '"' not in line:
             continue
         for cell in (cell.strip(" \n") for cell in line.split("\t") if '"' in cell):
             if not _QUOTED_CELL.fullmatch(cell):
                 broken |= cell[0] == '"'
                 needless = True
+                doubled |= '""' in cell
             elif number == header.line:
                 return True
             else:
                 escaped |= '"' in cell[1:-1] or cell == '""'
                 needless |= "," not in cell and ";" not in cell
-    if broken and len(header.cells) == 1:  # with one column, any line passes for a whole row
-        return not any(isinstance(row, DataError) for row in Dialect("\t").split(file.blocks(), file.path))
-    return not broken and (escaped or not needless)
+    if not broken:
+        return escaped or not needless
+    # The lines of one long cell can pass for whole rows: with a single column, or when they are indented code.
+    if not (tabs == 0 or indented or doubled or escaped):
+        return False
+    as_quoted = records_below(header, Dialect("\t").split(file.blocks(), file.path), file.path, "")
+    return not any(isinstance(record, DataError) for record in as_quoted)

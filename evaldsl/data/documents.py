@@ -56,7 +56,7 @@ def first_headers(records: Iterator[Record]) -> list[tuple[int, tuple[str, ...]]
 
 
 def _find_rows(document: Document, path: Path, sought: frozenset[str]) -> list[Value]:
-    """Several top-level values are rows. One is a list of rows, holds such a list, or is itself the only row."""
+    """Several top-level values are rows. One is a list of rows, holds such a list or columns, or is the only row."""
     if len(document.values) != 1:
         return document.values
     (top,) = document.values
@@ -69,7 +69,7 @@ def _find_rows(document: Document, path: Path, sought: frozenset[str]) -> list[V
     }
     most = max(matches.values(), default=0)
     if not lists or count_sought(top, sought) > most:
-        return document.values
+        return _from_columns(top, document) or document.values
     best = [name for name in lists if matches[name] == most]
     best = [name for name in best if lists[name]] or best
     if not most:
@@ -79,6 +79,21 @@ def _find_rows(document: Document, path: Path, sought: frozenset[str]) -> list[V
         hint = "keep one list in the file, or pick one in a function and name it with `python:`"
         raise DataError(message, hint, path, next(iter(document.lines[id(lists[best[1]])]), 1), "from")
     return lists[best[0]]
+
+
+def _from_columns(top: dict[str, Value], document: Document) -> list[Value]:
+    """Rows from a list for each column, or from the numbered cells that pandas writes unless told otherwise."""
+    columns = list(top.values())
+    first = next(iter(columns), None)
+    if isinstance(first, dict) and all(map(str.isdigit, first)):
+        columns = [list(cells.values()) for cells in columns if isinstance(cells, dict) and list(cells) == list(first)]
+    if len(columns) < len(top) or not all(isinstance(cells, list) for cells in columns):
+        return []
+    if len(set(map(len, columns))) != 1:
+        return []
+    rows: list[Value] = [dict(zip(top, cells, strict=True)) for cells in zip(*columns, strict=True)]
+    document.lines[id(rows)] = document.lines[id(first)] if isinstance(first, list) else [1] * len(rows)
+    return rows
 
 
 def _lists_in(record: dict[str, Value], prefix: str) -> Iterator[tuple[str, list[Value]]]:

@@ -2,7 +2,7 @@ import csv
 import io
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from evaldsl.data.source import MAX_CELL
@@ -121,6 +121,7 @@ def test_quotes_in_a_plain_tsv_are_text(files, cells):
         ('a\tb\n"x, y"\t1\n', "x, y"),
         ('"a"\t"b"\n"x"\t1\n', "x"),
         ('a\n"x\ny"\n', "x\ny"),
+        ('b\ta\n1\t"def f():\n\treturn 1"\n', "def f():\n\treturn 1"),
     ],
 )
 def test_quotes_in_a_spreadsheets_tsv_are_syntax(files, text, cell):
@@ -219,6 +220,8 @@ CELLS = st.text(st.sampled_from('ab é",;\t\n|\\#`'), min_size=1, max_size=8).fi
 
 @given(st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=6), st.sampled_from(",;\t"), st.sampled_from([0, 1]))
 def test_what_a_csv_writer_wrote_is_read_back(session_files, rows, mark, quoting):
+    # Quoted only at need, a tab inside a cell can make a file that is also a valid plain TSV.
+    assume(quoting or mark != "\t" or not any("\t" in cell for row in rows for cell in row))
     text = io.StringIO()
     csv.writer(text, delimiter=mark, quoting=quoting).writerows([("left", "right"), *rows])
     assert [tuple(row.values()) for row in session_files.values(text.getvalue(), wanted=["left"])] == rows

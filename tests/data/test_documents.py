@@ -13,6 +13,8 @@ A, B = '{"q": "a", "n": 1}', '{"q": "b", "n": 2}'
         ("t.json", f'{{"tags": ["x"], "errors": [], "rows": [\n{A},\n{B}]}}', [2, 3]),
         ("t.json", f'{{"authors": [{{"name": "x"}}], "result": {{"found": [{A},\n{B}]}}}}', [1, 2]),
         ("t.json", f"{A}\n{B}\n", [1, 2]),
+        ("t.json", '{"q": ["a",\n"b"], "n": [1, 2]}', [1, 2]),
+        ("t.json", '{"q": {"0": "a", "1": "b"}, "n": {"0": 1, "1": 2}}', [1, 1]),
         ("t.JSON", f"```json\n[{A},\n{B}]\n```".encode("utf-16"), [2, 3]),
         ("t.jsonl", f"\ufeff{A}\r\n\r\n\ufeff{B}", [1, 3]),
         ("t.jsonl", f"[{A},\n{B}]", [1, 2]),
