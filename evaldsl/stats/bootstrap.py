@@ -2,12 +2,14 @@
 
 import zlib
 from collections.abc import Sequence
+from functools import lru_cache
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
 from evaldsl.stats.distributions import NORMAL, t_critical, t_p_value
-from evaldsl.stats.intervals import Estimate
+from evaldsl.stats.intervals import ROUNDING, Estimate
 from evaldsl.stats.measure import Array, Measure
 from evaldsl.stats.selection import Selection
 
@@ -17,7 +19,7 @@ FEWEST_RESAMPLES = 20
 ENOUGH_FOR_PERCENTILES = 400
 MOST_GROUPS = 1000  # more units than this are dealt into as many batches, and those are resampled
 BUDGET = 40_000_000  # operations for one bootstrap; where a resample is costly, there are fewer
-CHUNK = 500_000  # numbers in one array while resampling
+CHUNK = 200_000  # numbers in one array while resampling
 DENSE_SLOTS = 64  # a larger table is filled through a sparse matrix
 
 
@@ -31,12 +33,12 @@ def resample(parts: Sequence[tuple[Measure, Selection]]) -> list[Array]:
     costs = [measure.size + measure.effort for measure, _ in parts]
     resamples = min(max(BUDGET // sum(costs), FEWEST_RESAMPLES), RESAMPLES)
     random = np.random.default_rng(SEED)
-    counts = _counts(random, group_count, resamples)
+    counts = _counts(group_count)[:, :resamples]
     draws = []
     for (measure, selection), members in zip(parts, groups, strict=True):
         matrix = _matrix(measure, members, weights_of(selection), group_count)
         shapes = np.array(measure.phantoms)[:, None]
-        step = max(CHUNK // measure.size, 1)
+        step = max(CHUNK // max(measure.size, group_count), 1)
         values = []
         for start in range(0, resamples, step):
             chunk = counts[:, start : start + step]
@@ -62,7 +64,7 @@ def summarise(value: float, draws: Array, units: int) -> Estimate:
         low, high = value - t_critical(degrees) * error, value + t_critical(degrees) * error
         score = value / error if error else NORMAL.inv_cdf(1 / (len(finite) + 2))
     p = t_p_value(score, degrees) if value else 1.0
-    if high - low <= 1e-12 * max(abs(low), abs(high), 1e-3):
+    if high - low <= ROUNDING * max(abs(low), abs(high), 1e-3):
         return Estimate(value, note="the resamples do not vary, so there is no interval", p=p)
     return Estimate(value, min(low, value), max(high, value), "bootstrap", p=p)
 
@@ -71,23 +73,24 @@ def _groups(selections: Sequence[Selection]) -> tuple[int, list[Array]]:
     """Each observation's group. It follows from the unit's name, so the order of the rows does not matter."""
     lists = {id(selection.units): selection.units for selection in selections}
     if max(selection.unit_count for selection in selections) > MOST_GROUPS:
-        count, group_of = MOST_GROUPS, _batch_of
+        count, groups = MOST_GROUPS, {key: _batches(units) for key, units in lists.items()}
     else:
         places = {unit: place for place, unit in enumerate(sorted(set().union(*lists.values())))}
-        count, group_of = len(places), places.__getitem__  # type: ignore[assignment]
-    groups = {key: np.fromiter(map(group_of, units), np.int32, len(units)) for key, units in lists.items()}
+        count, groups = len(places), {key: np.array([places[unit] for unit in units]) for key, units in lists.items()}
     return count, [groups[id(selection.units)] for selection in selections]
 
 
-def _batch_of(unit: str) -> int:
-    return zlib.crc32(unit.encode("utf-8", "surrogatepass")) % MOST_GROUPS
+def _batches(units: list[str]) -> Array:
+    encoded = map(str.encode, units, repeat("utf-8"), repeat("surrogatepass"))
+    return np.fromiter(map(zlib.crc32, encoded), np.uint32, len(units)) % MOST_GROUPS
 
 
-def _counts(random: np.random.Generator, groups: int, resamples: int) -> Array:
+@lru_cache(maxsize=8)
+def _counts(groups: int) -> Array:
     """How often each group is drawn, with a column for each resample."""
-    drawn = random.integers(groups, size=(resamples, groups), dtype=np.int32)
-    drawn += np.arange(resamples, dtype=np.int32)[:, None] * groups
-    return np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).T.astype(float, order="C")
+    drawn = np.random.default_rng([SEED, groups]).integers(groups, size=(RESAMPLES, groups))
+    drawn += np.arange(RESAMPLES)[:, None] * groups
+    return np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(np.uint8).T.copy()
 
 
 def _matrix(measure: Measure, members: Array, weights: Array, group_count: int) -> Any:

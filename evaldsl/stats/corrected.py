@@ -7,7 +7,7 @@ import numpy as np
 
 from evaldsl.stats.bootstrap import weights_of
 from evaldsl.stats.distributions import t_critical
-from evaldsl.stats.intervals import Ends, Estimate, Undefined, cut, totals_by
+from evaldsl.stats.intervals import ROUNDING, Ends, Estimate, Undefined, cut, totals_by
 from evaldsl.stats.measure import Array, Measure, Term, numbers
 from evaldsl.stats.selection import Selection
 
@@ -26,7 +26,8 @@ class Fit:
 def fit(selection: Selection) -> Fit:
     judged, human, labelled = _columns(selection)
     table = measure(selection).table(weights_of(selection))
-    influence = _trust(table) * judged
+    with np.errstate(all="ignore"):
+        influence = _trust(table) * judged
     influence[labelled] = human[labelled] - influence[labelled]
     value = 0.0
     for rows in (labelled, ~labelled):
@@ -47,8 +48,8 @@ def estimate_corrected(selection: Selection) -> Estimate:
     if selection.clustered:
         influence = np.fromiter(totals_by(selection.units, influence.tolist()).values(), float)
     # The last term allows for errors of the judge so rare that the labels hold none.
-    variance = float(influence @ influence) + 2 * (_range(selection) / labels) ** 2
-    if variance < (1e-12 * value) ** 2 or not variance:
+    variance = float(influence @ influence) + 2 * (_range(selection) / units) ** 2
+    if variance < (ROUNDING * value) ** 2 or not variance:
         return Estimate(value, note="the values do not vary, so there is no interval")
     reach = t_critical(units - 2) * math.sqrt(variance)
     note = f"only {labels} rows have a person's label; aim for {ENOUGH_LABELS}" if labels < ENOUGH_LABELS else None
@@ -81,7 +82,7 @@ def _trust(table: Array) -> Array:
     rows = labels + others
     covariance = product / labels - human * judged / labels**2
     variance = (squares - (judged + judged_others) ** 2 / rows) / (rows - 1)
-    usable = (others > 0) & (variance > 1e-12 * squares / rows)
+    usable = (others > 0) & (variance > ROUNDING * squares / rows)
     return np.where(usable, np.clip(covariance / ((1 + labels / others) * variance), 0, 1), 0)
 
 
@@ -97,13 +98,9 @@ def _ends(selection: Selection) -> Ends:
     """The ends of the people's scale or, where only the judge's is declared and the labels lie on it, of that."""
     judged, human = selection.aggregate.columns
     labels = [label for label in selection.columns[1] if label is not None]
-    for column in (human, judged):
-        if (
-            column.low is not None
-            and column.high is not None
-            and column.low <= min(labels) <= max(labels) <= column.high
-        ):
-            return column.low, column.high
+    for low, high in ((human.low, human.high), (judged.low, judged.high)):
+        if low is not None and high is not None and low <= min(labels) <= max(labels) <= high:
+            return low, high
     return None, None
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import repeat
 
 from evaldsl.stats.algebra import parts_of
-from evaldsl.stats.formula import Aggregate, Arithmetic, Column, Formula, Frame
+from evaldsl.stats.formula import Aggregate, Arithmetic, Cell, Column, Formula, Frame
 from evaldsl.values import Missing, Unscored, to_text
 
 NO_NAME = "(none)"
@@ -38,21 +38,29 @@ def narrowed(frame: Frame, formula: Formula) -> Frame:
 
 
 def take(frame: Frame, entries: Sequence[int]) -> Frame:
+    def picked(cells: list[Cell]) -> list[Cell]:
+        return list(map(cells.__getitem__, entries))
+
+    columns = {name: picked(cells) for name, cells in frame.columns.items()}
     return Frame(
-        [frame.keys[entry] for entry in entries],
-        frame.repeats and [frame.repeats[entry] for entry in entries],
-        frame.clusters and [frame.clusters[entry] for entry in entries],
-        {name: [cells[entry] for entry in entries] for name, cells in frame.columns.items()},
+        picked(frame.keys), frame.repeats and picked(frame.repeats), frame.clusters and picked(frame.clusters), columns
     )
 
 
 def slices_of(frame: Frame, by: Sequence[str]) -> dict[str, Sequence[int]]:
     """Each slice's entries, in natural order of the names. An entry whose name failed is in no slice."""
     slices: defaultdict[str, array[int]] = defaultdict(lambda: array("q"))
-    for entry, cells in enumerate(zip(*(frame.columns[name] for name in by), strict=True)):
-        if Unscored not in map(type, cells):
-            slices[" / ".join([to_text(cell) or NO_NAME for cell in cells])].append(entry)
+    columns = (map(_slice_name, frame.columns[name]) for name in by)
+    for entry, names in enumerate(zip(*columns, strict=True)):
+        if "" not in names:
+            slices[" / ".join(names)].append(entry)
     return {name: slices[name] for name in sorted(slices, key=natural_order)}
+
+
+def _slice_name(cell: Cell) -> str:
+    if type(cell) is str:
+        return cell or NO_NAME
+    return "" if isinstance(cell, Unscored) else to_text(cell) or NO_NAME
 
 
 def entries_by_name(formula: Formula, frame: Frame) -> dict[str, list[int]]:

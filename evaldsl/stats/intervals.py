@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 
 from evaldsl.stats.distributions import ALPHA, Z, binomial_cdf, t_critical, t_p_value
 
+ROUNDING = 1e-12  # numbers that differ by less than this share of their size are equal
+
 Ends = tuple[float | None, float | None]
 
 
@@ -37,11 +39,6 @@ def percentile(ordered: Sequence[float], share: float) -> float:
     whole, part = divmod((len(ordered) - 1) * share, 1)
     below = ordered[int(whole)]
     return float(below + part * (ordered[int(whole) + 1] - below) if part else below)
-
-
-def alike(low: float, high: float) -> bool:
-    """Equal but for rounding."""
-    return math.isclose(low, high, rel_tol=1e-12)
 
 
 def wilson(share: float, n: float) -> tuple[float, float]:
@@ -85,7 +82,7 @@ def effective_rows(values: Sequence[float], clusters: Sequence[str], units: int)
 def t_interval(values: Sequence[float], clusters: Sequence[str] | None, units: int, ends: Ends) -> Estimate:
     """The mean of at least two units, with its interval cut to the ends that it cannot pass."""
     value, error = mean(values), standard_error(values, clusters)
-    if error <= 1e-12 * max(abs(min(values)), abs(max(values))):
+    if error <= ROUNDING * max(abs(min(values)), abs(max(values))):
         return without_spread(value, units, ends)
     reach = t_critical(units - 1) * error
     low, high = cut(value - reach, ends), cut(value + reach, ends)

@@ -7,10 +7,11 @@ from dataclasses import replace
 
 from evaldsl.stats import intervals
 from evaldsl.stats.formula import Aggregate, Column
-from evaldsl.stats.intervals import Estimate, Undefined
+from evaldsl.stats.intervals import Ends, Estimate, Undefined
 from evaldsl.stats.selection import Selection
 
 PERCENTILES = ("median", "percentile")
+LOPSIDED = 0.8
 
 
 def share_below(aggregate: Aggregate) -> float:
@@ -50,16 +51,25 @@ def estimate_mean(selection: Selection) -> Estimate:
     value = intervals.mean(values)
     if selection.too_few:
         return Estimate(value, note=selection.too_few)
-    is_share = column.kind in ("truth", "share") and 0 <= value <= 1
+    is_share, ends = column.kind in ("truth", "share") and 0 <= value <= 1, (column.low, column.high)
     if is_share and not selection.clustered:
         return Estimate(value, *intervals.wilson(value, len(values)), "wilson")
-    found = intervals.t_interval(values, selection.clusters, selection.unit_count, (column.low, column.high))
-    if is_share and not 0.2 <= value <= 0.8 and found.low is not None and found.high is not None:
-        # Near 0 and 1 a share's error is lopsided, and a symmetric interval falls short towards the middle.
+    found = intervals.t_interval(values, selection.clusters, selection.unit_count, ends)
+    # Where nearly all rows are alike the error is lopsided, and a symmetric interval falls short of the rare ones.
+    if is_share and not 1 - LOPSIDED <= value <= LOPSIDED:
         rows = intervals.effective_rows(values, selection.units, selection.unit_count)
-        low, high = intervals.wilson(value, rows)
-        return replace(found, low=min(found.low, low), high=max(found.high, high))
+        return _widened(found, intervals.wilson(value, rows))
+    if any(values.count(point) > LOPSIDED * len(values) for point in column.points):
+        floor = intervals.without_spread(value, selection.unit_count, ends)
+        return _widened(found, (floor.low, floor.high))
     return found
+
+
+def _widened(found: Estimate, ends: Ends) -> Estimate:
+    low, high = ends
+    if found.low is None or found.high is None or low is None or high is None:
+        return found
+    return replace(found, low=min(found.low, low), high=max(found.high, high))
 
 
 def estimate_percentile(selection: Selection) -> Estimate:
@@ -87,33 +97,33 @@ def compare_means(ours: Selection, theirs: Selection) -> Estimate:
         return Estimate(intervals.mean(after) - intervals.mean(before), note=ours.too_few)
     if column.kind == "truth" and not ours.averaged and not ours.clustered and {*after, *before} <= {0, 1}:
         return intervals.mcnemar(*rose_and_fell(ours, theirs), len(after))
-    differences = [0.0 if intervals.alike(a, b) else a - b for a, b in zip(after, before, strict=True)]
+    differences = list(map(operator.sub, after, before))
     span = None if column.low is None or column.high is None else column.high - column.low
     ends = (None, None) if span is None else (-span, span)
-    if not intervals.alike(min(differences), max(differences)):
+    lowest, highest = min(after), max(after)
+    rounding = intervals.ROUNDING * max(-lowest, highest)
+    if max(differences) - min(differences) > rounding:
         return intervals.t_interval(differences, ours.clusters, ours.unit_count, ends)
     # Every row moved alike. A rare one might move as far the other way or, if none moved, across the whole range.
-    shift = intervals.mean(differences)
-    reach = 2 * abs(shift) or span or max(after) - min(after)
+    shift = intervals.mean(differences) if abs(differences[0]) > rounding else 0.0
+    reach = 2 * abs(shift) or span or highest - lowest
     limits = intervals.cut(shift - reach, ends), intervals.cut(shift + reach, ends)
     return intervals.without_spread(shift, ours.unit_count, limits)
 
 
 def compare_totals(ours: Selection, theirs: Selection) -> Estimate:
     """The change in a sum or a count: the mean change of a row, or of a cluster, times their number."""
-    after, before = (intervals.totals_by(side.units, side.columns[0]) for side in (ours, theirs))
     total = VALUES[ours.aggregate.function]
-    value, units = total(ours) - total(theirs), list(after | before)
+    value, units, columns = total(ours) - total(theirs), ours.units, [ours.columns[0], theirs.columns[0]]
+    if ours.clustered or ours.units != theirs.units:
+        units = list(dict.fromkeys(ours.units + theirs.units))
+        totals = (intervals.totals_by(side.units, side.columns[0]) for side in (ours, theirs))
+        columns = [[each[unit] for unit in units] for each in totals]
     if not units:
         return Estimate(value, note="no row counts on either side")
-    kind = "truth" if ours.aggregate.function == "count" and not ours.clustered else "number"
-    mean = Aggregate("mean", (Column("total", kind),))
-    found = compare_means(
-        *(
-            Selection(mean, [[side[unit] for unit in units]], units, ours.clustered, ours.averaged)
-            for side in (after, before)
-        )
-    )
+    is_count = ours.aggregate.function == "count" and not ours.clustered
+    mean = Aggregate("mean", (Column("total", "truth", 0, 1) if is_count else Column("total", "number"),))
+    found = compare_means(*(replace(ours, aggregate=mean, columns=[cells], units=units) for cells in columns))
     low, high = (None if end is None else end * len(units) for end in (found.low, found.high))
     return replace(found, value=value, low=low, high=high)
 

@@ -10,7 +10,7 @@ from evaldsl.stats import agreement, classifiers, corrected, correlations, custo
 from evaldsl.stats.algebra import evaluate
 from evaldsl.stats.bootstrap import resample, summarise, weights_of
 from evaldsl.stats.formula import Aggregate, Formula, Functions
-from evaldsl.stats.intervals import Ends, Estimate, Undefined, cut, rank_bounds, unseen_share
+from evaldsl.stats.intervals import ROUNDING, Ends, Estimate, Undefined, cut, rank_bounds, unseen_share
 from evaldsl.stats.measure import Array, Measure, numbers
 from evaldsl.stats.selection import Selection, Side
 
@@ -116,9 +116,8 @@ def _parts(side: Side, functions: Functions) -> dict[str, _Part]:
 def _part(selection: Selection, functions: Functions) -> _Part:
     name = selection.aggregate.function
     if name in plain.VALUES:
-        return _Part(
-            selection, plain.VALUES[name](selection), _MEASURES[name](selection) if name in _MEASURES else None
-        )
+        point = plain.VALUES[name](selection)
+        return _Part(selection, point, _MEASURES[name](selection) if name in _MEASURES else None)
     if name not in _MEASURES:
         point = custom.call(selection, functions[name], selection.columns)
         return _Part(selection, point, custom.custom(selection, functions[name]))
@@ -140,7 +139,7 @@ def _value(formula: Formula, parts: dict[str, _Part]) -> float:
 
 
 def _minus(after: float, before: float) -> float:
-    return 0.0 if math.isclose(after, before, rel_tol=1e-12) else after - before
+    return 0.0 if math.isclose(after, before, rel_tol=ROUNDING) else after - before
 
 
 def _obstacle(parts: dict[str, _Part]) -> str | None:

@@ -1,5 +1,6 @@
 """Which entries of a frame count towards an aggregate. A state is one byte an entry, so a million cost little."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -12,7 +13,8 @@ from evaldsl.values import Missing, Unscored
 SCORED, SKIPPED, FAILED, EXCLUDED = 1, 2, 4, 8
 TRIES = ("pass_any", "pass_all")
 
-_BY_TYPE: dict[type, int] = {type(None): SKIPPED, Unscored: FAILED, Missing: FAILED}
+_FLOAT = 16  # scored if it is finite
+_BY_TYPE: dict[type, int] = {float: _FLOAT, type(None): SKIPPED, Unscored: FAILED, Missing: FAILED}
 # Which state wins where an entry needs all of several cells, and where any of them will do.
 _NEEDS_ALL = (EXCLUDED, FAILED, SKIPPED, SCORED)
 _NEEDS_ANY = (FAILED, SCORED, SKIPPED, EXCLUDED)
@@ -66,7 +68,11 @@ def _entry_states(aggregate: Aggregate, frame: Frame) -> bytes:
 
 
 def _cell_states(cells: list[Cell]) -> bytes:
-    return bytes(map(_BY_TYPE.get, map(type, cells), repeat(SCORED)))
+    states = bytes(map(_BY_TYPE.get, map(type, cells), repeat(SCORED)))
+    if math.isfinite(sum(compress(cells, mask(states, _FLOAT)))):
+        return states.replace(bytes([_FLOAT]), bytes([SCORED]))
+    pairs = zip(cells, states, strict=True)
+    return bytes(state if state != _FLOAT else SCORED if math.isfinite(cell) else FAILED for cell, state in pairs)
 
 
 def _by_whole_rows(aggregate: Aggregate, frame: Frame, states: bytes) -> bytes:

@@ -29,9 +29,9 @@ def total(selection: Selection) -> Measure:
 
 def stdev(selection: Selection) -> Measure:
     values = numbers(selection.columns[0])
-    centre, reach = float(values.mean()), 4 * float(values.std())
-    # A small sample seldom holds the far values that a spread depends on.
-    ends = _discrete_ends(selection.aggregate.columns[0]) or (centre - reach, centre + reach)
+    centre = float(values.mean())
+    # A sample seldom holds the far values that a spread depends on, so the phantoms lie twice as far out as any seen.
+    ends = _discrete_ends(selection.aggregate.columns[0]) or (2 * values.min() - centre, 2 * values.max() - centre)
     values = np.concatenate([values, ends]) - centre
 
     def finish(table: Array) -> Array:
@@ -39,7 +39,7 @@ def stdev(selection: Selection) -> Measure:
         deviation: Array = np.sqrt(np.maximum(second - first * first / rows, 0) / (rows - 1))
         return deviation
 
-    return Measure(3, [(0, 1.0), (1, values), (2, values * values)], finish, [0.25, 0.25], ends=(0, None))
+    return Measure(3, [(0, 1.0), (1, values), (2, values * values)], finish, [0.15, 0.15], ends=(0, None))
 
 
 def percentile(selection: Selection) -> Measure:

@@ -1,0 +1,153 @@
+"""What counts as a row: failures, blanks, repeats, filters and slices."""
+
+import math
+import subprocess
+import sys
+from dataclasses import asdict
+from itertools import combinations
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pytest import approx
+
+from evaldsl.signatures import Kind
+from evaldsl.stats import attach_change, estimate
+from evaldsl.stats.catalog import AGGREGATES
+from evaldsl.stats.formula import Arithmetic
+from tests.stats.frames import FAILED, counts, figure, frame, of, span
+
+
+def test_failures_are_counted_and_never_scored():
+    found = figure("mean", [True] * 4 + [FAILED] * 6)
+    assert (found.value, *counts(found)) == (1, 4, 6, 0)
+    nothing = figure("mean", [FAILED] * 3)
+    assert (nothing.value, nothing.unscored, nothing.note) == (None, 3, "no row is scored")
+
+
+def test_blank_labels_are_skipped():
+    found = figure("mean", [True] * 45 + [False] * 15 + [None] * 740)
+    assert (found.value, *counts(found)) == (0.75, 60, 0, 740)
+
+
+def test_a_failed_repeat_leaves_its_row_unscored_and_a_skipped_one_does_not():
+    found = estimate(of("mean", "x"), frame(repeats=2, x=[True, FAILED, True, False, None, False, None, None]))
+    assert (found.value, *counts(found)) == (0.25, 2, 1, 1)
+
+
+def test_where_leaves_rows_out_uncounted_unless_it_fails():
+    rows = frame(x=[True, False, FAILED, True, None], w=[True, False, False, FAILED, False])
+    assert counts(estimate(of("mean", "x", where="w"), rows)) == (1, 1, 0)
+
+
+def test_counting_by_where_or_by_test_is_the_same_under_repeats():
+    rows = frame(repeats=2, x=[True, False, True, True, False, False])
+    assert estimate(of("count", where="x"), rows).value == estimate(of("count", "x"), rows).value == 1.5
+
+
+def test_a_derived_metric_counts_a_failure_in_any_part():
+    rows = frame(a=[1.0, FAILED, None, None, 3.0], b=[1.0, 2.0, 6.0, None, 3.0])
+    found = estimate(Arithmetic("+", of("mean", "a"), of("mean", "b")), rows)
+    assert (found.value, *counts(found)) == (5, 3, 1, 1)
+
+
+@given(st.lists(st.sampled_from([0, 1, 1, 1 / 3]), min_size=5, max_size=5), st.integers(1, 5))
+def test_pass_at_k_averages_over_every_choice_of_tries(tries, k):
+    choices = list(combinations(tries, k))
+    for rows in (frame(x=tries, repeats=5), frame(x=tries, clusters="aaaaa")):
+        assert estimate(of("pass_all", "x", k=k), rows).value == approx(np.mean([math.prod(c) for c in choices]))
+        none = np.mean([math.prod(1 - each for each in choice) for choice in choices])
+        assert estimate(of("pass_any", "x", k=k), rows).value == approx(1 - none)
+
+
+def test_pass_at_k_is_undefined_for_a_task_without_k_scored_tries():
+    cells = [True, FAILED, FAILED, False, False, False]
+    by_repeat = estimate(of("pass_any", "x", k=3), frame(x=cells, repeats=3))
+    assert (by_repeat.value, *counts(by_repeat)) == (0, 1, 1, 0)
+    by_cluster = estimate(of("pass_any", "x", k=3), frame(x=cells, clusters="aaabbb"))
+    assert (by_cluster.value, *counts(by_cluster)) == (0, 3, 2, 1)
+    assert figure("pass_any", [True, False], k=2).note == "no task has 2 scored tries"
+
+
+def test_slices_sort_naturally_and_leave_out_failed_names():
+    names = ["v10", None, "V2", FAILED, "v10", "gone"]
+    rows = frame(x=[True, True, False, True, False, True], s=names, w=[name != "gone" for name in names])
+    found = estimate(of("mean", "x", where="w"), rows, ["s"])
+    assert [(name, part.value, part.n) for name, part in found.by.items()] == [
+        ("V2", 0, 1),
+        ("v10", 0.5, 2),
+        ("(none)", 1, 1),
+    ]
+    assert found.n == 5
+    assert "in no slice" in found.note
+
+
+def test_slices_by_several_columns():
+    rows = frame(x=[1, 2, 3, 4], a=["0.5", "-1", "0.25", "0.25"], b=["p", "p", "q", "p"])
+    assert list(estimate(of("sum", "x"), rows, ["a", "b"]).by) == ["-1 / p", "0.25 / p", "0.25 / q", "0.5 / p"]
+
+
+def called(name):
+    """The aggregate with the columns a, b and c as its row arguments."""
+    parameters = AGGREGATES[name].parameters
+    arguments = sum(3 if each.kind is Kind.LIST else 1 for each in parameters if not each.option)
+    options = {each.name: {"k": 1, "rank": 40}[each.name] for each in parameters if each.name in ("k", "rank")}
+    return of(name, *"abc"[:arguments], **options)
+
+
+def everything(found):
+    return [found, *found.by.values()]
+
+
+@pytest.mark.parametrize("name", AGGREGATES)
+def test_identical_repeats_and_the_order_of_rows_change_nothing(name):
+    cells = np.random.default_rng(3).random((3, 30)) < 0.6
+    once = estimate(called(name), frame(a=cells[0], b=cells[1], c=cells[2]))
+    repeated = frame(repeats=20, **dict(zip("abc", cells.repeat(20, axis=1), strict=True)))
+    backwards = frame(keys=map(str, range(29, -1, -1)), **dict(zip("abc", cells[:, ::-1], strict=True)))
+    for other in (repeated, backwards):
+        for ours, theirs in zip(everything(once), everything(estimate(called(name), other)), strict=True):
+            assert (theirs.value, *span(theirs), theirs.n) == approx((ours.value, *span(ours), ours.n))
+    assert once.n == 30
+
+
+CELLS = st.sampled_from([True, False, True, False, 0.5, None, FAILED])
+TABLES = st.sampled_from([0, 2, 4, 12]).flatmap(
+    lambda rows: st.lists(st.lists(CELLS, min_size=rows, max_size=rows), min_size=6, max_size=6)
+)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", AGGREGATES)
+@given(TABLES, st.sampled_from([None, 2]), st.booleans(), st.booleans())
+def test_any_small_table_gives_plain_ordered_figures(name, columns, repeats, clustered, derived):
+    clusters = [entry // 4 for entry in range(len(columns[0]))] if clustered else None
+    ours, theirs = (frame(None, repeats, clusters, **dict(zip("abc", columns[i:], strict=False))) for i in (0, 3))
+    formula = Arithmetic("+", called(name), of("mean", "c")) if derived else called(name)
+    found = estimate(formula, ours)
+    attach_change(found, formula, ours, theirs)
+    assert sum(counts(found)) == len(set(ours.keys))
+    for each in (*everything(found), *(part.change for part in everything(found))):
+        numbers = [value for value in asdict(each).values() if not isinstance(value, str | dict | None)]
+        assert all(type(number) in (int, float) and math.isfinite(number) for number in numbers)
+        assert each.value is not None or each.note or found.by
+        if each.low is not None and each.high is not None:
+            assert each.low <= each.value <= each.high
+            assert each.low < each.high or each.method == "order statistics"
+
+
+def test_closed_forms_load_neither_numpy_nor_scipy():
+    program = """
+import sys
+from evaldsl.stats import catalog, compare, estimate
+from evaldsl.stats.formula import Aggregate, Column, Frame
+ours = Frame(list("abc"), columns={"truth": [True, False, True], "number": [1, 2, 4]})
+theirs = Frame(list("abc"), columns={"truth": [False, False, True], "number": [1, 3, 2]})
+for name in ours.columns:
+    mean = Aggregate("mean", (Column(name),))
+    print(estimate(mean, ours).method, compare(mean, ours, theirs).method)
+print(estimate(Aggregate("median", (Column("number"),)), ours).value, {"numpy", "scipy"} & set(sys.modules))
+"""
+    printed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
+    assert printed.splitlines() == ["wilson mcnemar", "t t", "2.0 set()"]
