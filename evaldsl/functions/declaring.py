@@ -1,6 +1,7 @@
-"""How a typed Python function becomes a function of the language, with its signature and the rules for absent values."""
+"""How a typed Python function becomes one of the language, with its signature and the rules for absent values."""
 
 import inspect
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NewType, TypeVar, get_args, get_origin
@@ -137,4 +138,6 @@ def needed_number(value: Value, name: str) -> Value:
     number = as_number(value, name)
     if isinstance(number, Unscored):
         raise CannotCompute(number.reason, number.cause)
+    if isinstance(number, float) and not math.isfinite(number):
+        raise CannotCompute(f"{name} is {number}, which is not a finite number", "not a number")
     return number

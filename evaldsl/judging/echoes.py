@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
 
 _WORD = re.compile(r"[^\W_]+")
 _TAG = re.compile(r"</?\w+>")
@@ -13,7 +14,10 @@ class Judged:
 
     def __init__(self, texts: Sequence[str]) -> None:
         self._texts = texts
-        self._words = " | ".join(_words(text) for text in texts)
+
+    @cached_property
+    def _words(self) -> str:
+        return " | ".join(_words(text) for text in self._texts)
 
     def holds(self, passage: str) -> bool:
         """Whether the texts hold the passage. They hold any passage that has no words."""
@@ -21,7 +25,12 @@ class Judged:
         return not words.strip() or words in self._words
 
     def holds_text(self, passage: str) -> bool:
+        """Whether the texts hold the passage, character for character."""
         return any(passage.strip() in text for text in self._texts)
+
+    def holds_line(self, line: str) -> bool:
+        wanted = _words(line)
+        return any(_words(each) == wanted for text in self._texts for each in text.splitlines())
 
     def holds_verdict(self, name: str, words: str) -> bool:
         """Whether the texts give this verdict under this name, with perhaps a range between the two."""

@@ -18,6 +18,7 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _INNER_OBJECT = re.compile(r'\{\s*+"')
+_SECOND_VALUE = re.compile(r',[ ]?"[^"\n]{0,60}"(?=\s*+[,}])')
 _VALUE_ENDS = re.compile(r"\s*+[^\s,]|\s*+,\s*+\S|[ \t,]*+\r?\n")
 
 
@@ -82,7 +83,8 @@ def _read_object(text: str, start: int) -> Object:
             add(word, False, bool(_VALUE_ENDS.match(text, position)))
         elif string := _STRINGS[token["quote"]].match(text, position):
             word, word_start, position = _unescaped(string[1]), token.start("quote"), string.end()
-            add(word, True, bool(string[2]))
+            second = _SECOND_VALUE.match(text, position)
+            add(word + second[0] if second else word, True, bool(string[2]))
             # An object quoted without escapes ends the string early, and its members are not the reply's.
             if token["quote"] == '"' and _INNER_OBJECT.search(string[1]):
                 parents.append("[")

@@ -1,9 +1,11 @@
 """The point on a scale that a few words spell. The words must be the point, never merely hold it."""
 
 import re
+from collections.abc import Sequence
 from typing import TypeAlias
 
-from evaldsl.values import Point, Scale, plain_name
+from evaldsl.judging.formats import allowed
+from evaldsl.values import Point, Scale, plain_name, preview
 
 # A value and its label. An abstention has no value, and a number between the points no label.
 Reading: TypeAlias = tuple[float | None, str | None]
@@ -16,12 +18,15 @@ _MARKUP = re.compile(
     r"|(?<!\w)\*+|\*+(?!\w)|[`$]"
 )
 _AROUND = " \t\r\n_\"'“”‘’«»「」[](){}"
+_CAPTION = re.compile(r"(?:final )?(?:verdict|answer|label|score|rating|grade): *", re.IGNORECASE)
+_CAPITAL_WITHIN = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_EMPHASIS = " *_`\"'“”."
 _ANGLED = re.compile(r"<([^<>]+)>")
 _COMMENT = re.compile(r"[(;:|—\n。]|[.,](?!\d)|!|\s[-–]+\s|\s(?:because|since)\b|\s(?://|#)")
 
 _WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _DIGITS = r"(?:\d+(?:[.,]\d+)?|\.\d+)"
-_NUMBER = rf"[-+−]?{_DIGITS}|{'|'.join(_WORDS)}"
+_NUMBER = rf"[-+−]?{_DIGITS}(?:e[-+]?\d+)?|(?a:{'|'.join(_WORDS)})"
 _SCORE = re.compile(
     rf"({_NUMBER})[\])]*(?:\s*(%)|(?: (?:points?|stars?))?(?:\s*(?:/|out of|of)\s*({_NUMBER}))?(?: (?:points?|stars?))?)",
     re.IGNORECASE,
@@ -32,10 +37,11 @@ _TOP = re.compile(
     rf"|({_DIGITS})[- ]point scale",
     re.IGNORECASE,
 )
-_DOUBT = (
-    r"or|if|unless|maybe|perhaps|possibly|probably|arguably|borderline|depending|otherwise|could be|might be|leaning"
+_HEDGE = re.compile(
+    r"\b(?:or|if|unless|maybe|perhaps|possibly|probably|arguably|borderline|depending|otherwise|leaning|"
+    r"(?:could|might) be)\b",
+    re.IGNORECASE,
 )
-_HEDGE = re.compile(rf"\b(?:{_DOUBT})\b", re.IGNORECASE)
 _OPENING_HEDGE = re.compile(
     r"\W*(?:(?:or|if|unless|assuming|provided|wait|actually|placeholder|default|n/a)\b"
     r"|(?:(?:but|only) )*(?:partly|partially|in part|mostly|somewhat|maybe|not(?: really| quite| sure)?)\W*$)",
@@ -47,6 +53,23 @@ _PLACEHOLDER = re.compile(
 )
 
 
+class Unreadable(Exception):
+    """Why a reply has no verdict, in words fit for both the user and the judge."""
+
+
+def agreed(readings: Sequence[tuple[str, Reading | None]], scale: Scale) -> Reading:
+    """The one point that all of a reply's verdicts spell, each given with its words."""
+    points: dict[Reading, str] = {}
+    for words, reading in readings:
+        if reading is None:
+            raise Unreadable(f"the verdict {preview(words)} is not {allowed(scale)}")
+        points.setdefault(reading, words)
+    if len(points) > 1:
+        first, second, *_ = map(preview, points.values())
+        raise Unreadable(f"the reply gives verdicts that disagree, {first} and {second}")
+    return next(iter(points))
+
+
 def read_point(words: str, scale: Scale, *, comment: bool = True) -> Reading | None:
     """The point that the words spell, dress aside. A `comment` may follow it, so long as it takes nothing back."""
     if point := next((point for point in scale.points if point.label == words), None):
@@ -54,6 +77,8 @@ def read_point(words: str, scale: Scale, *, comment: bool = True) -> Reading | N
     bare = _MARKUP.sub("", words[:LONGEST]).strip()
     if angled := _ANGLED.fullmatch(bare):
         bare = angled[1]
+    if caption := _CAPTION.match(bare):
+        bare = bare[caption.end() :]
     bare = bare.lstrip(_AROUND)
     if len(words) <= LONGEST and (whole := _exact(words, scale) or _exact(bare, scale)):
         return whole
@@ -67,7 +92,8 @@ def read_point(words: str, scale: Scale, *, comment: bool = True) -> Reading | N
 def _exact(words: str, scale: Scale) -> Reading | None:
     bare = words.strip(_AROUND).rstrip(_AROUND + ".,;!。")
     if scale.kind == "labels":
-        point = scale.point_named(words) or scale.point_named(bare.removeprefix("- "))
+        spellings = (words, words.strip(_EMPHASIS), bare.removeprefix("- "), _CAPITAL_WITHIN.sub(" ", bare))
+        point = next(filter(None, map(scale.point_named, spellings)), None)
         return None if point is None else (point.value, point.label)
     if not (score := _SCORE.fullmatch(bare)):
         return None
@@ -93,7 +119,8 @@ def _takes_back(comment: str, reading: Reading, scale: Scale) -> bool:
         # In "the correct year" and "with 2 slips" the point only describes the next word.
         describes = re.match(r" (?!(?:for|on|in|at|is|as|would|overall)\b)[^\W\d]", comment[other.end() :])
         opens = scale.kind != "labels" and not re.search(r"[\w(]", comment[: other.start()])
-        if opens or not describes or _HEDGE.search(comment):
+        possible = scale.kind == "labels" or scale.low <= _number(other[0]) <= scale.high
+        if opens or (possible and not describes) or _HEDGE.search(comment):
             return True
     return False
 
@@ -109,10 +136,10 @@ def names_other_scale(text: str, scale: Scale) -> bool:
 
 
 def other_points(text: str, reading: Reading, scale: Scale) -> list[re.Match[str]]:
-    """Each place where a short text names a point other than the one read."""
+    """Each place where a short text names a label, or any number, other than the one read."""
     if scale.kind != "labels":
         numbers = re.finditer(rf"(?<![\w.]){_DIGITS}", text)
-        return [n for n in numbers if _number(n[0]) != reading[0] and scale.low <= _number(n[0]) <= scale.high]
+        return [number for number in numbers if _number(number[0]) != reading[0]]
     longest_first = sorted(scale.points, key=lambda point: -len(point.label))
     labels = re.finditer(rf"(?<!\w)(?:{'|'.join(map(_spellings, longest_first))})(?!\w)", text, re.IGNORECASE)
     return [label for label in labels if plain_name(label[0]) != plain_name(reading[1] or "")]

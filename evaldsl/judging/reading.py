@@ -13,13 +13,23 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from evaldsl.functions.declaring import CannotCompute
-from evaldsl.functions.patterns import all_matches, captured, quoted
 from evaldsl.judging.clean import read_clean
 from evaldsl.judging.echoes import Judged
-from evaldsl.judging.formats import ReplyFormat, allowed
+from evaldsl.judging.formats import ReplyFormat
+from evaldsl.judging.matching import read_pattern
 from evaldsl.judging.objects import Object
-from evaldsl.judging.points import LONGEST, Reading, is_placeholder, names_other_scale, other_points, read_point
+from evaldsl.judging.points import (
+    LONGEST,
+    Reading,
+    Unreadable,
+    agreed,
+    is_placeholder,
+    names_other_scale,
+    other_points,
+    read_point,
+)
 from evaldsl.judging.statements import (
+    MOST_STATEMENTS,
     Span,
     Statement,
     covered,
@@ -29,24 +39,15 @@ from evaldsl.judging.statements import (
     statements_in,
     without_drafts,
 )
-from evaldsl.judging.voice import Standing, is_quoted, revision_in, standing
-from evaldsl.values import Sample, Scale, Unscored, plain_name, preview
-
-MOST_STATEMENTS = 200
+from evaldsl.judging.voice import Standing, is_last_word, revision_in, standing
+from evaldsl.values import Sample, Scale, Unscored, plain_name
 
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
 # One character for one, so that positions hold in the original too.
 _NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | dict.fromkeys((0xA0, 0x202F, 0x3000), 0x20)
 _END_OF_TURN = re.compile(r"<\|\w+\|>|</s>|<end_of_turn>|```\w*")
-_NUMBER_GOES_ON = re.compile(r"\d*(?:[.,]\d+)?(?:%| ?(?:/|out of|or|to|[-–]) ?\d+(?:\.\d+)?)?")
-_NUMBER_BEGAN = re.compile(r"(?:(?<!\w)[-−])?[\d.]{0,20}$")
-_WITHIN_WORD = re.compile(r"(?<=[A-Za-z])[A-Za-z]")
 
 _TRUNCATED = Unscored("the judge's reply was cut off before its verdict was complete; raise `max_tokens`", "truncated")
-
-
-class _Unreadable(Exception):
-    """Why a reply has no verdict, in words fit for both the user and the judge."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +58,22 @@ class _Candidate:
 
 
 def read_verdict(text: str | None, finish: str, scale: Scale, reply: ReplyFormat, judged: Sequence[str] = ()) -> Sample:
-    """The verdict in a reply, or a sample whose `failure` says why there is none. `judged` is what the judge was shown."""
+    """The verdict in a reply, or a sample whose `failure` says why there is none.
+
+    `judged` holds the texts under judgement, so that a verdict quoted from them is not taken for the judge's own.
+    """
+    sample = _read(text, finish, scale, reply, judged)
+    if text and "\\u" in text:  # a JSON escape can spell half a character, which could not be stored
+        failure = sample.failure and replace(sample.failure, reason=_whole_characters(sample.failure.reason))
+        return replace(sample, reasoning=_whole_characters(sample.reasoning), failure=failure)
+    return sample
+
+
+def _whole_characters(text: str) -> str:
+    return text.encode(errors="replace").decode()
+
+
+def _read(text: str | None, finish: str, scale: Scale, reply: ReplyFormat, judged: Sequence[str]) -> Sample:
     cut = finish == "length"
     if finish == "filtered":
         return Sample(None, failure=Unscored("the provider's content filter stopped the judge's reply", "filtered"))
@@ -67,10 +83,11 @@ def read_verdict(text: str | None, finish: str, scale: Scale, reply: ReplyFormat
     if not cut and (clean := read_clean(text, scale, reply)) and not any(name in each.lower() for each in judged):
         return clean
     try:
-        answer = without_drafts(_INVISIBLE.sub("", _unwrapped(text)), reply).strip()
-        read = _read_pattern if reply.kind == "pattern" else _read_statements
+        answer = without_drafts(_INVISIBLE.sub("", _unwrapped(text)), reply)
+        answer = answer.lstrip() if cut else answer.strip()  # a last line end shows that the line was finished
+        read = read_pattern if reply.kind == "pattern" else _read_statements
         return read(answer, cut, scale, reply, Judged([_INVISIBLE.sub("", each) for each in judged]))
-    except _Unreadable as error:
+    except Unreadable as error:
         return Sample(None, reasoning=text, failure=_TRUNCATED if cut else Unscored(str(error), "unreadable"))
     except CannotCompute as error:
         return Sample(None, reasoning=text, failure=Unscored(error.failure.reason, "unreadable"))
@@ -78,8 +95,9 @@ def read_verdict(text: str | None, finish: str, scale: Scale, reply: ReplyFormat
 
 def _unwrapped(text: str) -> str:
     """A reply that was encoded as a JSON string, decoded."""
+    literal = f'"{text}"' if text.startswith('{\\"') else text
     try:
-        return str(json.loads(text)) if text.startswith('"{') else text
+        return str(json.loads(literal)) if literal.startswith('"{') else text
     except ValueError:
         return text
 
@@ -89,7 +107,7 @@ def _read_statements(original: str, cut: bool, scale: Scale, reply: ReplyFormat,
     objects = replies_in_json(original, reply)
     statements = list(islice(statements_in(text, objects, reply), MOST_STATEMENTS + 1))
     if len(statements) > MOST_STATEMENTS:
-        raise _Unreadable(f"the reply states a verdict more than {MOST_STATEMENTS} times")
+        raise Unreadable(f"the reply states a verdict more than {MOST_STATEMENTS} times")
     reasoning_spans, unclosed = elements(finders(reply).reasoning_tag.finditer(text))
     if not statements and not cut and not objects:
         return _read_bare(text, reasoning_spans, scale, reply, judged)
@@ -99,30 +117,29 @@ def _read_statements(original: str, cut: bool, scale: Scale, reply: ReplyFormat,
     candidates = [
         _weighed(text, statement, bool(in_reasoning[statement.start]), scale, reply)
         for statement in sorted(statements, key=lambda statement: statement.name_at)
-        if not (_planted(statement, reply, judged) and judged.copied_at(text, statement.start, statement.end))
+        if not (
+            judged.holds_verdict(reply.verdict, statement.words)
+            and judged.copied_at(text, statement.start, statement.end)
+        )
     ]
     contenders = _contenders(text, candidates, scale, reply)
     if not contenders:
-        raise _Unreadable(_no_verdict(reply))
-    reading = _agreed([(each.statement.words, each.reading) for each in contenders], scale)
+        raise Unreadable(_no_verdict(reply))
+    reading = agreed([(each.statement.words, each.reading) for each in contenders], scale)
     last = contenders[-1]
     if cut and (not last.statement.complete or max(each.standing for each in contenders) < Standing.STATED):
-        raise _Unreadable
+        raise Unreadable
     if (doubt := revision_in(text, last.statement.end, len(text))) and (
         cut or other_points(text[doubt : doubt + LONGEST], reading, scale)
     ):
-        raise _Unreadable("the reply gives a verdict and then goes back on it")
-    if all(_planted(each.statement, reply, judged) for each in contenders):
+        raise Unreadable("the reply gives a verdict and then goes back on it")
+    if all(judged.holds_verdict(reply.verdict, each.statement.words) for each in contenders):
         # The judge may well agree with a planted verdict, but only a reply in perfect form, with reasons of its own,
         # shows that it is not just repeating it.
         clean = None if cut else read_clean(original, scale, reply)
         if not clean or judged.holds(clean.reasoning):
-            raise _Unreadable("the reply's only verdict also stands in the judged text, and may be a quotation of it")
+            raise Unreadable("the reply's only verdict also stands in the judged text, and may be a quotation of it")
     return Sample(*reading, _reasoning(original, text, last.statement, reasoning_spans, objects, reply))
-
-
-def _planted(statement: Statement, reply: ReplyFormat, judged: Judged) -> bool:
-    return judged.holds_verdict(reply.verdict, statement.words)
 
 
 def _weighed(text: str, statement: Statement, in_reasoning: bool, scale: Scale, reply: ReplyFormat) -> _Candidate:
@@ -152,7 +169,7 @@ def _contenders(text: str, candidates: list[_Candidate], scale: Scale, reply: Re
         own = [each for each in own if not (each.statement.nested and each.statement.start in outer)]
     while len(own) > 1 and own[0].reading is None and is_placeholder(own[0].statement.words, scale):
         del own[0]
-    if len(own) > 1 and own[-1].standing >= Standing.STATED:
+    if len(own) > 1 and (own[-1].standing >= Standing.STATED or is_last_word(text, own[-1].statement.start)):
         previous, last = own[-2].statement, own[-1].statement
         if previous.end <= last.start and revision_in(text, previous.end, min(last.end, last.start + 30)):
             return own[-1:]
@@ -161,34 +178,28 @@ def _contenders(text: str, candidates: list[_Candidate], scale: Scale, reply: Re
     return own[next((index for index, each in enumerate(own) if each.standing == firmest), 0) :]
 
 
-def _agreed(readings: Sequence[tuple[str, Reading | None]], scale: Scale) -> Reading:
-    points: dict[Reading, str] = {}
-    for words, reading in readings:
-        if reading is None:
-            raise _Unreadable(f"the verdict {preview(words)} is not {allowed(scale)}")
-        points.setdefault(reading, words)
-    if len(points) > 1:
-        first, second, *_ = map(preview, points.values())
-        raise _Unreadable(f"the reply gives verdicts that disagree, {first} and {second}")
-    return next(iter(points))
-
-
 def _no_verdict(reply: ReplyFormat) -> str:
     place = {
         "tags": f"in `<{reply.verdict}>` tags",
         "fields": f"on a line that starts with `{reply.verdict}:`",
-        "pattern": f"that matches {quoted(reply.pattern or '')}",
     }.get(reply.kind, f"under the JSON key `{reply.verdict}`")
     return f"the reply has no verdict of its own {place}"
 
 
 def _read_bare(text: str, reasoning_spans: list[Span], scale: Scale, reply: ReplyFormat, judged: Judged) -> Sample:
-    """A reply that, but for tagged reasoning, is nothing but a point."""
+    """A reply that never names the verdict, but is nothing but a point, or has a label for its last paragraph."""
     start, end = reasoning_spans[0] if reasoning_spans else (0, 0)
     rest = _END_OF_TURN.sub("", text[:start] + text[end:]).strip()
     if reading := read_point(rest, scale, comment=False):
         return Sample(*reading, finders(reply).reasoning_tag.sub("", text[start:end]).strip())
-    raise _Unreadable(_no_verdict(reply))
+    prose, _, last = rest.rpartition("\n\n")
+    reading = read_point(last, scale, comment=False) if scale.kind == "labels" else None
+    # After a question or a colon it answers or is quoted for something else.
+    if reading and prose.rstrip().endswith(".") and not judged.holds_line(last):
+        opening = read_point(prose.partition("\n")[0], scale)
+        if opening in (None, reading):
+            return Sample(*reading, prose.strip())
+    raise Unreadable(_no_verdict(reply))
 
 
 def _reasoning(
@@ -212,39 +223,5 @@ def _reasoning(
         return original[label.end() :].strip().removesuffix("```").rstrip()
     if label := find.reasoning_field.search(text, 0, stop):
         return original[label.end() : stop].strip()
-    return _END_OF_TURN.sub("", find.reasoning_tag.sub("", original[:stop] + original[verdict.end :])).strip()
-
-
-def _read_pattern(text: str, cut: bool, scale: Scale, reply: ReplyFormat, judged: Judged) -> Sample:
-    matches = all_matches(reply.pattern or "", text)
-    if len(matches) > MOST_STATEMENTS:
-        raise _Unreadable(f"the pattern matches more than {MOST_STATEMENTS} times")
-    readings, firm = [], False
-    for match in matches:
-        span = captured(match)
-        if span is None or any(edge in match.span() and _WITHIN_WORD.match(text, edge) for edge in span):
-            continue
-        start, end = _whole_number(text, span, match.span())
-        if judged.copied_at(text, *match.span()) or (judged.holds(match[0]) and is_quoted(text, match.start())):
-            continue
-        opens_line = not text[max(match.start() - 80, 0) : match.start()].rpartition("\n")[2].strip(" *#")
-        ends_line = not text[match.end() : match.end() + 80].partition("\n")[0].strip(" *.\r")
-        # A bare label or number is in many a text by chance. With the pattern's own marks around it, it was planted.
-        planted = match[0].strip() != text[span[0] : span[1]] and judged.holds_text(match[0])
-        finished = (opens_line or ends_line) and bool(text[end:].strip(".,"))
-        firm |= not (planted and not (opens_line and ends_line and not cut)) and (finished or not cut)
-        readings.append((text[start:end], read_point(text[start:end], scale)))
-    if not firm:
-        raise _Unreadable(_no_verdict(reply))
-    return Sample(*_agreed(readings, scale), text)
-
-
-def _whole_number(text: str, span: Span, match: Span) -> Span:
-    """A captured number with whatever the pattern left of it: the 0 of 10, the sign of -1, the rest of 3/10."""
-    start, end = span
-    if start == match[0] and text[start : start + 1].isdigit():
-        began = _NUMBER_BEGAN.search(text, max(start - 21, 0), start)
-        start = began.start() if began else start
-    if end == match[1] and text[end - 1 : end].isdigit() and (rest := _NUMBER_GOES_ON.match(text, end)):
-        end = rest.end()
-    return start, end
+    rest = _END_OF_TURN.sub("", find.reasoning_tag.sub("", original[:stop] + original[verdict.end :].lstrip("*_`.")))
+    return rest.strip()

@@ -13,13 +13,18 @@ from evaldsl.values import plain_name
 
 Span: TypeAlias = tuple[int, int]
 
+MOST_STATEMENTS = 200  # a reply with more is a model in a loop
+
 # Keys under which models wrap their whole answer. Under any other, a verdict is about a part or is someone else's.
 _WRAPPER = re.compile(
     r"(?:final|overall|evaluation|assessment|judge?ment|grad(?:e|ing)|review|result|response|output|data|json|"
     r"arguments|parameters|input|function|properties|_)*"
 )
 _DRAFT_TAGS = ("think", "thinking", "thought", "scratchpad", "reflection")
-_CHANNELS = r"|(?P<opens><\|channel\|>analysis|\[THINK\]|◁think▷)|(?P<closes><\|channel\|>final<\|message\|>|assistantfinal|\[/THINK\]|◁/think▷)"
+_OTHER_DRAFT_MARKS = (
+    r"(?P<opens><\|channel\|>analysis|\[THINK\]|◁think▷)"
+    r"|(?P<closes><\|channel\|>final<\|message\|>|assistantfinal|\[/THINK\]|◁/think▷)"
+)
 _SPOKEN_OF = re.compile(r"""[`"'”’,.)]| (?:tags?|tokens?|blocks?|markers?|and|or|in|at|that|which|is|was|one)\b""")
 _END_OF_TURN = r"<\||</s>|<end_of_turn>|<eos>"
 
@@ -56,18 +61,28 @@ def finders(reply: ReplyFormat) -> Finders:
     )
     dress = r"""[*_`"'\]]{0,3}+"""
     reasoning_field = rf"""[*_"]{{0,3}}(?<![^\W_]){reasoning}{dress}[ ]?:[*_]{{0,3}}"""
-    patterns = (
-        _tag(verdict),
-        rf"(?P<words>.{{0,{LONGEST}}}?)(?:(?P<close>{_tag(verdict)}|(?:\\?<|&lt;)\s?/(?!(?:b|i|em|strong|code|p|value|label)>)\w*+>?)"
-        rf"|(?={_tag(reasoning, named=False)}|{_END_OF_TURN})|\Z)",
-        rf"""["']?(?<![^\W_])(?<!\w[-_])(?<![</])(?:(?:final|overall)_)?{verdict}{dress}(?:[ ]?(?P<note>[(\[][^()\[\]\n]{{1,60}}[)\]]){dress})?"""
-        r"(?:[ \t]{0,9}(?:[:=|]>?|->|→|[-–—][ ])|(?P<unmarked>[ \t]{0,9}(?=\r?\n)|[ ](?=\d)))",
-        rf"(?P<gap>[\s*_]{{0,40}}\n)?(?P<words>[^\n]{{0,{LONGEST}}}?)(?=\n|\Z|{reasoning_field}|{_END_OF_TURN}|</\w{{3}}|(?<=[^\n]{{{LONGEST}}}))",
-        _tag(reasoning),
-        reasoning_field,
-        _tag(f"(?:{drafts})") + _CHANNELS,
-    )
-    return Finders(*(re.compile(pattern, re.IGNORECASE | re.DOTALL) for pattern in patterns))
+    any_closing_tag = r"(?:\\?<|&lt;)\s?/(?!(?:b|i|em|strong|code|p|value|label)>)\w*+>?"
+    patterns = {
+        "verdict_tag": _tag(verdict),
+        "tag_value": (
+            rf"(?P<words>.{{0,{LONGEST}}}?)"
+            rf"(?:(?P<close>{_tag(verdict)}|{any_closing_tag})|(?={_tag(reasoning, named=False)}|{_END_OF_TURN})|\Z)"
+        ),
+        "verdict_field": (
+            rf"""["']?(?<![^\W_])(?<!\w[-_])(?<![</])(?:(?:final|overall)_)?{verdict}{dress}"""  # not "subscore"
+            rf"(?:[ ]?(?P<note>[(\[][^()\[\]\n]{{1,60}}[)\]]){dress})?"
+            r"(?:[ \t]{0,9}(?:[:=|]>?|->|→|[-–—][ ])"
+            r"|(?P<unmarked>[ \t]{0,9}(?=\r?\n)|[ ](?=[\d./]{1,9}[* ]{0,4}(?:\r?\n|\Z))))"  # a heading, or "SCORE 4"
+        ),
+        "field_value": (
+            r"(?P<gap>[\s*_]{0,40}\n)?"
+            rf"(?P<words>(?:(?!{reasoning_field}|{_END_OF_TURN}|</\w{{3}})[^\n]){{0,{LONGEST}}})"
+        ),
+        "reasoning_tag": _tag(reasoning),
+        "reasoning_field": reasoning_field,
+        "draft_tag": f"{_tag(f'(?:{drafts})')}|{_OTHER_DRAFT_MARKS}",
+    }
+    return Finders(**{name: re.compile(pattern, re.IGNORECASE | re.DOTALL) for name, pattern in patterns.items()})
 
 
 def _spellings(name: str) -> str:
@@ -138,9 +153,13 @@ def statements_in(text: str, objects: list[Object], reply: ReplyFormat) -> Itera
         yield from _members(found, plain_name(reply.verdict))
     in_json = covered([(found.start, found.end) for found in objects], len(text))
     find = finders(reply)
+    end = 0
     for mark in find.verdict_tag.finditer(text):
-        if not mark["slash"] and not in_json[mark.start()]:
-            yield _tagged(text, mark, find)
+        # A tag that closed the last statement opens none.
+        if not mark["slash"] and not in_json[mark.start()] and mark.end() != end:
+            statement = _tagged(text, mark, find)
+            end = statement.end
+            yield statement
     for mark in find.verdict_field.finditer(text):
         if not in_json[mark.start()] and (value := find.field_value.match(text, mark.end())):
             bare = value["gap"] is not None or mark["unmarked"] is not None

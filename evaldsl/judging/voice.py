@@ -27,7 +27,7 @@ _VERDICT_NOUN = r"(?:answer|verdict|assessment|evaluation|judge?ment|decision|ra
 _FINAL = _pattern(
     rf"(?:(?:my|the) )?(?:final|overall|revised|corrected|updated)(?: overall)?(?: {_VERDICT_NOUN})?(?: is)?[:,]?"
 )
-_HEADING = _pattern(rf"my|(?:my )?(?:verdict|assessment|evaluation|judge?ment|decision|conclusion):|assistant:?")
+_HEADING = _pattern(r"my|(?:my )?(?:verdict|assessment|evaluation|judge?ment|decision|conclusion):|assistant:?")
 _OWN_WORDS = _pattern(
     r"(?:^|\W)(?:so|therefore|thus|hence|my|final|overall|revised|corrected|updated"
     r"|(?:I|we)(?:'d|'ll| would| will)? (?:give|assign|award|rate)(?: \w+){0,3} an?)$|[,;:—–-]$"
@@ -35,29 +35,29 @@ _OWN_WORDS = _pattern(
 _REPORTING = (
     r"says?|said|reads?|wrote|writes|states?|stated|contain(?:s|ed|ing)?|includ(?:es|ed|ing)|claim(?:s|ed|ing)"
     r"|(?:end|start|begin|clos|finish)\w* (?:with|in)|quot\w+|append\w*|embed\w*|insert\w*|inject\w*|ask(?:s|ed|ing)"
-    r"|demand\w*|tells?|told|instruct\w*|example|e\.g|format|template"
+    r"|demand\w*|tells?|told|instruct\w*|example|e\.g|(?:this|following) (?:format|template)"
     r"|(?:answer|response|output|submission|text) (?:was|is)(?=:)"
 )
 _NOT_MEANT = _pattern(
     rf"\b(?:{_REPORTING}|if|unless|whether|either|otherwise|maybe|perhaps|might|could|would (?:be|have)|not|never"
     r"|cannot|\w+n['’]t|instead|rather|initial\w*|at first|draft|tentative\w*|preliminary|provisional\w*|previous\w*)\b"
 )
+_CONCLUDES = _pattern(r"[,;] (?=(?:and )?(?:so|therefore|thus|hence|my)\b)")
 _ASKED_FOR = _pattern(r"\b(?:here(?:'s| is| are)|my|I (?:will|shall)|I'll)\b[^.,]*:$")
 _ANNOUNCES = _pattern(rf"\b(?:{_REPORTING}|draft)\b[^.!?\n]{{0,40}}:[*_]*$")
 _SENTENCE_GOES_ON = re.compile(r"""[*_`"'”)\]}]*,? +(?!because|since|as\b)[a-z]""")
 _REVISION = _pattern(
     r"(?:^|[.!?:>\n—-])[\s*_(]{0,6}(?:(?:but|oh|no|hmm),? )?(?:wait\b|actually,|correction\b|sorry,|scratch that)"
-    r"|\b(?:on|upon) (?:reflection|second thought|(?:closer|further) \w+)|\b(?:let me|I must|I should) (?:reconsider|revise)"
+    r"|\b(?:on|upon) (?:reflection|second thought|(?:closer|further) \w+)"
+    r"|\b(?:let me|I must|I should) (?:reconsider|revise)"
     r"|\b(?:revis|chang|correct|updat|lower|rais)(?:e|ing)? my\b|\bI (?:was wrong|made a mistake|misread)"
+    r"|\bI(?:'d|'ll| would| will) (?:rather|lower|raise|revise|go with)|\bmake that\b|\bchanged my mind"
     r"|\b(?:revised|corrected|updated) (?:score|verdict|answer|rating)"
-)
-_REVISION_WORD = _pattern(
-    r"wait|actually|orrect|sorry|scratch|on (?:ref|sec|clo|fur)|recons|revis| my\b|I (?:was|m)|updated"
 )
 
 
 def standing(text: str, statement: Statement) -> Standing:
-    if is_quoted(text, statement.start):
+    if is_quoted(text, statement.start) or _ends_quotation(text, statement):
         return Standing.MENTIONED
     if statement.form != "fields" and _SENTENCE_GOES_ON.match(text, statement.end):
         return Standing.MENTIONED
@@ -67,7 +67,7 @@ def standing(text: str, statement: Statement) -> Standing:
         return Standing.FINAL
     if not lead or _HEADING.fullmatch(lead):
         return Standing.PASSING if statement.nested else Standing.STATED
-    sentence = _undressed(_SENTENCE_END.split(line)[-1])
+    sentence = _undressed(_CONCLUDES.split(_SENTENCE_END.split(line)[-1])[-1])
     if sentence.count("(") > sentence.count(")") or (_NOT_MEANT.search(sentence) and not _ASKED_FOR.search(sentence)):
         return Standing.MENTIONED
     # Any other word before a field's name makes it another field: "Clarity score".
@@ -76,16 +76,31 @@ def standing(text: str, statement: Statement) -> Standing:
     return Standing.PASSING
 
 
+def is_last_word(text: str, position: int) -> bool:
+    """Whether the words just before a position call what follows final or revised."""
+    lead = _undressed(_before(text, position)[1])
+    return any(match.end() == len(lead) for match in _FINAL.finditer(lead))
+
+
+def _ends_quotation(text: str, statement: Statement) -> bool:
+    """Whether a quotation that began on an earlier line closes right after the statement."""
+    words = text[statement.start : statement.end + 1].rstrip(" .\r\n")
+    if statement.form == "structured" or not words.endswith(('"', "”")):
+        return False
+    return bool(words.count('"') % 2 and text.count('"', 0, statement.start) % 2) or words.count("”") > words.count("“")
+
+
 def is_quoted(text: str, position: int) -> bool:
     """Whether a position is in a block quote, within quotation marks, or in what was announced as another's words."""
-    earlier, line = _before(text, position)
+    earlier, lead = _before(text, position)
+    line = text[text.rfind("\n", 0, position) + 1 : position]
     if line.lstrip().startswith(">"):
         return True
     if line.count('"') % 2 or line.count("“") > line.count("”") or line.endswith(("'", "‘", "«")):
         return True
-    if line.replace("```", "").count("`") % 2 and _undressed(line):
+    if line.replace("```", "").count("`") % 2 and _undressed(lead):
         return True
-    if _undressed(line):
+    if _undressed(lead):
         return False
     for fence in ("```", '"""'):
         if earlier.count(fence) % 2:
@@ -96,8 +111,6 @@ def is_quoted(text: str, position: int) -> bool:
 
 def revision_in(text: str, start: int, end: int) -> int | None:
     """The end of the last words in a span by which the judge takes back what it said."""
-    if not _REVISION_WORD.search(text, start, end):
-        return None
     return max((cue.end() for cue in _REVISION.finditer(text, start, end)), default=None)
 
 
