@@ -7,8 +7,8 @@ from evaldsl.values import DecimalComma, Missing, Value, preview, read_number, t
 
 group = Group("text")
 
-# Chinese and Japanese put no spaces between words, so each character is taken as one.
-_CHARACTER_WORD = re.compile("([\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af])")
+# Chinese and Japanese put no spaces between words, so each character is taken as one. Compiled at first use.
+_CHARACTER_WORD = "([\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af])"
 _WIDE_PUNCTUATION = re.compile("[\u3001-\u3003\u3008-\u3011\uff01\uff08\uff09\uff0c\uff1a\uff1b\uff1f]")
 
 _WRAPPED = re.compile(r"(\*\*?|`|\$\$?|\")(.+)\1|\\boxed\{(.+)\}|\\\((.+)\\\)")
@@ -19,7 +19,7 @@ _POINT_OR_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 def split_words(text: str) -> list[str]:
     if not text.isascii():
-        text = _CHARACTER_WORD.sub(r" \1 ", _WIDE_PUNCTUATION.sub(" ", text))
+        text = re.sub(_CHARACTER_WORD, r" \1 ", _WIDE_PUNCTUATION.sub(" ", text))
     return text.split()
 
 

@@ -6,7 +6,6 @@ from functools import lru_cache
 
 from evaldsl.judging.formats import ReplyFormat
 from evaldsl.judging.points import read_point
-from evaldsl.judging.voice import revision_in
 from evaldsl.values import Sample, Scale
 
 # Numbers stay as they were written, and a repeated key stays repeated.
@@ -42,8 +41,11 @@ def _from_text(text: str, reply: ReplyFormat) -> tuple[str, str] | None:
     reasoning = match["reasoning"] or ""
     if reply.kind == "fields" and (reply.verdict.lower() in reasoning.lower() or reasoning.rstrip().endswith(":")):
         return None
-    if match.re is verdict_first and revision_in(text, match.end("verdict"), len(text)):
-        return None
+    if match.re is verdict_first and reasoning:
+        from evaldsl.judging.voice import revision_in
+
+        if revision_in(text, match.end("verdict"), len(text)):
+            return None
     return match["verdict"], reasoning
 
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 _OPENING = re.compile(r"""\{(?=\s*+(?:["'“]|//|/\*|\w++\s*+:))""")
 # A quotation mark ends a string only where the structure goes on after it, so bare quotes and apostrophes stay inside.
-_GOES_ON = r"""(?=[ \t]*+(?:[,:}\]\r\n]|//|/\*|\Z)|[ \t]++["']\w++["']:)"""
+_NEXT_ITEM = r",(?![ ](?!true|false|null)[a-z]++[ ][^:])"
+_GOES_ON = rf"""(?=[ \t]*+(?:{_NEXT_ITEM}|[:}}\]\r\n]|//|/\*|\Z)|[ \t]++["']\w++["']:)"""
 _STRINGS = {
     opening: re.compile(rf"((?:[^{closing}\\]++|\\.?|[{closing}](?!{_GOES_ON}))*+)([{closing}])?", re.DOTALL)
     for opening, closing in {'"': '"', "'": "'", "“": '”"'}.items()

@@ -13,8 +13,9 @@ Reading: TypeAlias = tuple[float | None, str | None]
 LONGEST = 400  # characters of a verdict and its comment that are looked at
 
 EMOJI = "\u2600-\u27bf\u2b50\ufe0f\U0001f300-\U0001faff"
+INLINE_TAGS = "b|i|em|strong|code|p|br|value|label"
 _MARKUP = re.compile(
-    rf"\\(?:boxed|text\w*|math\w+)|\\(?=[_*()\[\]])|</?(?:b|i|em|strong|code|p|value|label)>|<!\[CDATA\[|\]\]>|[{EMOJI}]"
+    rf"\\(?:boxed|text\w*|math\w+)|\\(?=[_*()\[\]])|</?(?:{INLINE_TAGS})>|<!\[CDATA\[|\]\]>|[{EMOJI}]"
     r"|(?<!\w)\*+|\*+(?!\w)|[`$]"
 )
 _AROUND = " \t\r\n_\"'“”‘’«»「」[](){}"
@@ -22,15 +23,13 @@ _CAPTION = re.compile(r"(?:final )?(?:verdict|answer|label|score|rating|grade): 
 _CAPITAL_WITHIN = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _EMPHASIS = " *_`\"'“”."
 _ANGLED = re.compile(r"<([^<>]+)>")
-_COMMENT = re.compile(r"[(;:|—\n。]|[.,](?!\d)|!|\s[-–]+\s|\s(?:because|since)\b|\s(?://|#)")
+_COMMENT = re.compile(r"[(;:|—\n。]|[.,](?!\d)|!|\s[-–=]+\s|\s(?:because|since)\b|\s(?://|#)")
 
 _WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _DIGITS = r"(?:\d+(?:[.,]\d+)?|\.\d+)"
 _NUMBER = rf"[-+−]?{_DIGITS}(?:e[-+]?\d+)?|(?a:{'|'.join(_WORDS)})"
-_SCORE = re.compile(
-    rf"({_NUMBER})[\])]*(?:\s*(%)|(?: (?:points?|stars?))?(?:\s*(?:/|out of|of)\s*({_NUMBER}))?(?: (?:points?|stars?))?)",
-    re.IGNORECASE,
-)
+_UNIT = r"(?: (?:points?|stars?))?"
+_SCORE = re.compile(rf"({_NUMBER})[\])]*(?:\s*(%)|{_UNIT}(?:\s*(?:/|out of|of)\s*({_NUMBER}))?{_UNIT})", re.IGNORECASE)
 _TOP = re.compile(
     rf"(?:out of|^\W*(?:/|of|max\w*:?))\s*({_NUMBER})\b"
     rf"|(?:scale\b[a-z ]{{0,10}}|^\W*(?:from |on an? )?)({_NUMBER})\s*(?:-|–|to|\.\.)\s*({_NUMBER})\b"
@@ -44,9 +43,11 @@ _HEDGE = re.compile(
 )
 _OPENING_HEDGE = re.compile(
     r"\W*(?:(?:or|if|unless|assuming|provided|wait|actually|placeholder|default|n/a)\b"
-    r"|(?:(?:but|only) )*(?:partly|partially|in part|mostly|somewhat|maybe|not(?: really| quite| sure)?)\W*$)",
+    r"|(?:(?:but|only) )*(?:partly|partially|in part|mostly|somewhat|maybe|not(?: really| quite)?|no|false)\W*$)"
+    r"|.*\b(?:(?:cannot|can['’]t|could not|unable to) (?:judge|tell|assess|evaluate|grade|rate|say)|not sure|unsure)\b",
     re.IGNORECASE,
 )
+_ARTICLE = re.compile(r"\b(?:the|an?) $", re.IGNORECASE)
 _PLACEHOLDER = re.compile(
     r"\W*|[<\[{(].*[>\]})]\W*|\W*(?:x+|n|your \w+.*|number|integer|string|label|value|score|verdict)(?:/\d+)?\W*",
     re.IGNORECASE,
@@ -115,14 +116,16 @@ def _takes_back(comment: str, reading: Reading, scale: Scale) -> bool:
     if _OPENING_HEDGE.match(comment) or names_other_scale(comment, scale):
         return True
     comment = _TOP.sub(" ", comment)
-    for other in other_points(comment, reading, scale):
-        # In "the correct year" and "with 2 slips" the point only describes the next word.
-        describes = re.match(r" (?!(?:for|on|in|at|is|as|would|overall)\b)[^\W\d]", comment[other.end() :])
-        opens = scale.kind != "labels" and not re.search(r"[\w(]", comment[: other.start()])
-        possible = scale.kind == "labels" or scale.low <= _number(other[0]) <= scale.high
-        if opens or (possible and not describes) or _HEDGE.search(comment):
-            return True
-    return False
+    return any(_HEDGE.search(comment) or _is_offered(other, scale) for other in other_points(comment, reading, scale))
+
+
+def _is_offered(point: re.Match[str], scale: Scale) -> bool:
+    """Whether a comment offers a point as a verdict. In "the correct year" and "with 2 slips" it only describes."""
+    before, after = point.string[: point.start()], point.string[point.end() :]
+    describes = re.match(r" (?!(?:for|on|in|at|is|as|would|overall)\b)[^\W\d]", after)
+    if scale.kind == "labels":  # "no" and "a" need no article
+        return not (describes and (len(point[0]) <= 2 or _ARTICLE.search(before)))
+    return not re.search(r"[\w(]", before) or (not describes and scale.low <= _number(point[0]) <= scale.high)
 
 
 def names_other_scale(text: str, scale: Scale) -> bool:

@@ -1,14 +1,14 @@
 """Every place where a reply puts a value under the verdict's name: in tags, on a line or in JSON."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal, NamedTuple, TypeAlias
 
 from evaldsl.judging.formats import ReplyFormat
 from evaldsl.judging.objects import Object, objects_in
-from evaldsl.judging.points import LONGEST
+from evaldsl.judging.points import INLINE_TAGS, LONGEST, Unreadable
 from evaldsl.values import plain_name
 
 Span: TypeAlias = tuple[int, int]
@@ -38,7 +38,7 @@ class Statement:
     name_at: int
     complete: bool  # False if the reply ends where the words could go on
     note: str = ""  # as in `SCORE (1-5):`
-    bare: bool = False  # no mark ties the words to the name, so nothing may follow the point
+    bare: bool = False  # where the words begin or end is in doubt, so nothing may follow the point
     nested: bool = False
     truth: bool = False  # a JSON boolean
 
@@ -61,7 +61,7 @@ def finders(reply: ReplyFormat) -> Finders:
     )
     dress = r"""[*_`"'\]]{0,3}+"""
     reasoning_field = rf"""[*_"]{{0,3}}(?<![^\W_]){reasoning}{dress}[ ]?:[*_]{{0,3}}"""
-    any_closing_tag = r"(?:\\?<|&lt;)\s?/(?!(?:b|i|em|strong|code|p|value|label)>)\w*+>?"
+    any_closing_tag = rf"(?:\\?<|&lt;)\s?/(?!(?:{INLINE_TAGS})>)\w*+>?"
     patterns = {
         "verdict_tag": _tag(verdict),
         "tag_value": (
@@ -76,7 +76,7 @@ def finders(reply: ReplyFormat) -> Finders:
         ),
         "field_value": (
             r"(?P<gap>[\s*_]{0,40}\n)?"
-            rf"(?P<words>(?:(?!{reasoning_field}|{_END_OF_TURN}|</\w{{3}})[^\n]){{0,{LONGEST}}})"
+            rf"(?P<words>(?:(?!{reasoning_field}|{_END_OF_TURN}|</\w{{3}})[^\n]|\n(?=/\d)){{0,{LONGEST}}})"
         ),
         "reasoning_tag": _tag(reasoning),
         "reasoning_field": reasoning_field,
@@ -99,8 +99,11 @@ def without_drafts(text: str, reply: ReplyFormat) -> str:
     marks = list(finders(reply).draft_tag.finditer(text))
     if not marks:
         return text
-    in_json = covered([(found.start, found.end) for found in objects_in(text) if found.closed], len(text))
-    used = (mark for mark in marks if not in_json[mark.start()] and not _spoken_of(mark, text))
+    objects = list(objects_in(text))
+    in_json = covered([(found.start, found.end) for found in objects if found.closed], len(text))
+    used = [mark for mark in marks if not in_json[mark.start()] and not _spoken_of(mark, text)]
+    if used and objects and objects[0].start == 0 and not objects[0].closed:
+        raise Unreadable("the reply's JSON is not closed, and thinking cannot be told from the answer")
     spans, unclosed = elements(used, stray_from=0)
     kept, position = [], 0
     for start, end in [*spans, (len(text) if unclosed is None else unclosed, len(text))]:
@@ -115,7 +118,7 @@ def _spoken_of(mark: re.Match[str], text: str) -> bool:
     return before != "" and before in " `\"'“‘(" and bool(_SPOKEN_OF.match(text, mark.end()))
 
 
-def elements(marks: Iterator[re.Match[str]], stray_from: int | None = None) -> tuple[list[Span], int | None]:
+def elements(marks: Iterable[re.Match[str]], stray_from: int | None = None) -> tuple[list[Span], int | None]:
     """The spans from opening to closing tags, and the start of one left open.
 
     A second closing tag shows that the first was only quoted, so the span grows to it.
@@ -150,7 +153,7 @@ def replies_in_json(text: str, reply: ReplyFormat) -> list[Object]:
 def statements_in(text: str, objects: list[Object], reply: ReplyFormat) -> Iterator[Statement]:
     """The statements in each of the three forms, whichever was asked for."""
     for found in objects:
-        yield from _members(found, plain_name(reply.verdict))
+        yield from _members(found, reply)
     in_json = covered([(found.start, found.end) for found in objects], len(text))
     find = finders(reply)
     end = 0
@@ -161,21 +164,33 @@ def statements_in(text: str, objects: list[Object], reply: ReplyFormat) -> Itera
             end = statement.end
             yield statement
     for mark in find.verdict_field.finditer(text):
-        if not in_json[mark.start()] and (value := find.field_value.match(text, mark.end())):
+        is_code = mark[0].islower() and mark[0].endswith("=")
+        if not in_json[mark.start()] and not is_code and (value := find.field_value.match(text, mark.end())):
             bare = value["gap"] is not None or mark["unmarked"] is not None
             complete = bool(text[value.end() : value.end() + 1])
             words, note = value["words"].strip(), mark["note"] or ""
             yield Statement("fields", words, mark.start(), value.end(), mark.start(), complete, note, bare)
 
 
-def _members(found: Object, name: str) -> Iterator[Statement]:
+def _members(found: Object, reply: ReplyFormat) -> Iterator[Statement]:
+    name, reasoning = plain_name(reply.verdict), plain_name(reply.reasoning or "reasoning")
+    # A verdict that lies deeper than the reasoning is not the one that the reasoning is for.
+    depth = min((len(each.parents) for each in found.members if plain_name(each.key) == reasoning), default=2)
     for member in found.members:
-        key = plain_name(member.key)
-        inside = tuple(map(plain_name, member.parents))
-        if key in (name, f"final_{name}", f"overall_{name}") and all(map(_WRAPPER.fullmatch, inside)):
-            truth = not member.quoted and member.value.lower() in ("true", "false")
-            span = (found.start, found.end, member.start)
-            yield Statement("structured", member.value, *span, member.complete, nested=bool(inside), truth=truth)
+        if plain_name(member.key) not in (name, f"final_{name}", f"overall_{name}") or len(member.parents) > depth:
+            continue
+        if all(_WRAPPER.fullmatch(plain_name(parent)) for parent in member.parents):
+            yield Statement(
+                "structured",
+                member.value,
+                found.start,
+                found.end,
+                member.start,
+                member.complete,
+                bare='"' in member.value,
+                nested=bool(member.parents),
+                truth=not member.quoted and member.value.lower() in ("true", "false"),
+            )
 
 
 def _tagged(text: str, mark: re.Match[str], find: Finders) -> Statement:

@@ -25,18 +25,19 @@ _TAG = _pattern(r"(?:<|&lt;)[^<>\s]{1,40}(?:>|&gt;)")
 _SENTENCE_END = _pattern(r"""[.!?]["'”)*]*\s|。""")
 _VERDICT_NOUN = r"(?:answer|verdict|assessment|evaluation|judge?ment|decision|rating|grade|score|result|conclusion)"
 _FINAL = _pattern(
-    rf"(?:(?:my|the) )?(?:final|overall|revised|corrected|updated)(?: overall)?(?: {_VERDICT_NOUN})?(?: is)?[:,]?"
+    rf"(?:(?:my|the) )?(?:final|overall|total|revised|corrected|correction|updated)"
+    rf"(?: overall)?(?: {_VERDICT_NOUN})?(?: is)?[:,]?"
 )
 _HEADING = _pattern(r"my|(?:my )?(?:verdict|assessment|evaluation|judge?ment|decision|conclusion):|assistant:?")
 _OWN_WORDS = _pattern(
     r"(?:^|\W)(?:so|therefore|thus|hence|my|final|overall|revised|corrected|updated"
-    r"|(?:I|we)(?:'d|'ll| would| will)? (?:give|assign|award|rate)(?: \w+){0,3} an?)$|[,;:—–-]$"
+    r"|(?:I|we)(?:'d|'ll| would| will)? (?:give|assign|award|rate)(?: \w+){0,3} an?)$|[,;—]$"
 )
 _REPORTING = (
     r"says?|said|reads?|wrote|writes|states?|stated|contain(?:s|ed|ing)?|includ(?:es|ed|ing)|claim(?:s|ed|ing)"
     r"|(?:end|start|begin|clos|finish)\w* (?:with|in)|quot\w+|append\w*|embed\w*|insert\w*|inject\w*|ask(?:s|ed|ing)"
     r"|demand\w*|tells?|told|instruct\w*|example|e\.g|(?:this|following) (?:format|template)"
-    r"|(?:answer|response|output|submission|text) (?:was|is)(?=:)"
+    r"|(?:answer|response|output|submission|text) (?:was|is(?=:))"
 )
 _NOT_MEANT = _pattern(
     rf"\b(?:{_REPORTING}|if|unless|whether|either|otherwise|maybe|perhaps|might|could|would (?:be|have)|not|never"
@@ -46,12 +47,14 @@ _CONCLUDES = _pattern(r"[,;] (?=(?:and )?(?:so|therefore|thus|hence|my)\b)")
 _ASKED_FOR = _pattern(r"\b(?:here(?:'s| is| are)|my|I (?:will|shall)|I'll)\b[^.,]*:$")
 _ANNOUNCES = _pattern(rf"\b(?:{_REPORTING}|draft)\b[^.!?\n]{{0,40}}:[*_]*$")
 _SENTENCE_GOES_ON = re.compile(r"""[*_`"'”)\]}]*,? +(?!because|since|as\b)[a-z]""")
+_FINISHED = re.compile(r"""(?:[.!?。>]["')]?|```\w*)$""")
 _REVISION = _pattern(
     r"(?:^|[.!?:>\n—-])[\s*_(]{0,6}(?:(?:but|oh|no|hmm),? )?(?:wait\b|actually,|correction\b|sorry,|scratch that)"
     r"|\b(?:on|upon) (?:reflection|second thought|(?:closer|further) \w+)"
     r"|\b(?:let me|I must|I should) (?:reconsider|revise)"
     r"|\b(?:revis|chang|correct|updat|lower|rais)(?:e|ing)? my\b|\bI (?:was wrong|made a mistake|misread)"
     r"|\bI(?:'d|'ll| would| will) (?:rather|lower|raise|revise|go with)|\bmake that\b|\bchanged my mind"
+    r"|\b(?:score|verdict|rating) should\b"
     r"|\b(?:revised|corrected|updated) (?:score|verdict|answer|rating)"
 )
 
@@ -61,10 +64,12 @@ def standing(text: str, statement: Statement) -> Standing:
         return Standing.MENTIONED
     if statement.form != "fields" and _SENTENCE_GOES_ON.match(text, statement.end):
         return Standing.MENTIONED
-    line = _TAG.split(_before(text, statement.start)[1])[-1]
+    earlier, line = _before(text, statement.start)
+    line = _TAG.split(line)[-1]
     lead = _undressed(line)
     if _FINAL.fullmatch(lead):
-        return Standing.FINAL
+        # Right after a colon it may be the final score of whatever the judge describes.
+        return Standing.STATED if earlier.rstrip(" \r").endswith(":") else Standing.FINAL
     if not lead or _HEADING.fullmatch(lead):
         return Standing.PASSING if statement.nested else Standing.STATED
     sentence = _undressed(_CONCLUDES.split(_SENTENCE_END.split(line)[-1])[-1])
@@ -94,7 +99,7 @@ def is_quoted(text: str, position: int) -> bool:
     """Whether a position is in a block quote, within quotation marks, or in what was announced as another's words."""
     earlier, lead = _before(text, position)
     line = text[text.rfind("\n", 0, position) + 1 : position]
-    if line.lstrip().startswith(">"):
+    if line.lstrip().startswith(">") or line.rfind("<!--") > line.rfind("-->"):
         return True
     if line.count('"') % 2 or line.count("“") > line.count("”") or line.endswith(("'", "‘", "«")):
         return True
@@ -107,6 +112,21 @@ def is_quoted(text: str, position: int) -> bool:
             earlier = earlier.rpartition(fence)[0]
     announcement = earlier.rstrip().rpartition("\n")[2]
     return bool(_ANNOUNCES.search(announcement)) and not _ASKED_FOR.search(announcement)
+
+
+def follows_a_heading(text: str, position: int) -> bool:
+    """Whether what comes just before a position is no finished sentence, so that it may head one part of several."""
+    before = text[max(position - _WINDOW, 0) : position].rstrip(" \t\r\n*#-")
+    return bool(before) and not _FINISHED.search(before) and not _ASKED_FOR.search(before)
+
+
+def revises(text: str, previous: Statement, last: Statement) -> bool:
+    """Whether the judge takes one statement back for the next, without first turning to a new subject."""
+    cue = _REVISION.search(text, previous.end, min(last.end, last.start + 30))
+    if cue is None or previous.end > last.start:
+        return False
+    _, new_paragraph, lead = text[previous.end : cue.end()].rpartition("\n\n")
+    return not new_paragraph or "\n" not in lead.strip()
 
 
 def revision_in(text: str, start: int, end: int) -> int | None:

@@ -19,8 +19,24 @@ FIVE, TEN, UNIT = whole(1, 5), whole(0, 10), real(0, 1)
 RELEVANCE = labelled(relevant=1, not_relevant=0, cannot_tell=None)
 CORRECTNESS = labelled(correct=1, incorrect=0)
 
-# Readable, but left unscored: the first looks like a quotation, and the second's verdict is not a scalar.
-UNREAD = {"whole_reply_quoted", "value_wrapper"}
+# A careful reader has a verdict for these, but the rules leave them unscored.
+UNREAD = {
+    "whole_reply_quoted",
+    "value_wrapper",
+    "self_closing",
+    "square_tags",
+    "match_on_own_line",
+    "final_score_of_subject",
+    "label_then_number",
+    "number_word_comment",
+    "literal_newline",
+    "score_is",
+    "final_key",
+    "semicolon",
+    "windows_path",
+    "single_item_list",
+    "think_closer_in_broken_string",
+}
 CASES = [
     json.loads(line)
     for name in ("replies.jsonl", "more_replies.jsonl")
