@@ -8,7 +8,7 @@ from evaldsl.stats.intervals import Undefined
 from evaldsl.stats.measure import Array, Measure, Term, midranks, numbers, ranked, spread, sums
 from evaldsl.stats.selection import Selection
 
-_CORNER_WEIGHT = 0.05
+_CORNER_WEIGHT = 0.15
 
 
 def pearson(selection: Selection) -> Measure:
@@ -69,11 +69,17 @@ def _measure(size: int, terms: Sequence[Term], finish: Callable[[Array], Array],
 
 
 def _with_corners(selection: Selection) -> tuple[Array, Array]:
-    """Both columns, with a phantom at each pairing of their extremes."""
+    """Both columns, with a phantom at each pairing of a high or low value of one with one of the other."""
     a, b = map(numbers, selection.columns)
     if a.min() == a.max() or b.min() == b.max():
         raise Undefined("a correlation needs both sides to vary")
-    return np.append(a, [a.min(), a.min(), a.max(), a.max()]), np.append(b, [b.min(), b.max(), b.min(), b.max()])
+    return np.append(a, np.repeat(_low_and_high(a), 2)), np.append(b, np.tile(_low_and_high(b), 2))
+
+
+def _low_and_high(values: Array) -> Array:
+    """Ordinary values where there are such: a phantom at the extremes would outweigh hundreds of real rows."""
+    ordinary = np.quantile(values, [1 / 6, 5 / 6], method="nearest")
+    return ordinary if ordinary[0] < ordinary[1] else np.array([values.min(), values.max()])
 
 
 def _cells(selection: Selection) -> tuple[Array, Array, Array]:

@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import compress
 
 from evaldsl.stats import intervals
 from evaldsl.stats.formula import Aggregate, Column
@@ -11,7 +12,8 @@ from evaldsl.stats.intervals import Ends, Estimate, Undefined
 from evaldsl.stats.selection import Selection
 
 PERCENTILES = ("median", "percentile")
-LOPSIDED = 0.8
+LOPSIDED = 0.8  # the share of alike rows beyond which a t interval is widened
+FEW_MOVED = 5
 
 
 def share_below(aggregate: Aggregate) -> float:
@@ -60,9 +62,14 @@ def estimate_mean(selection: Selection) -> Estimate:
         rows = intervals.effective_rows(values, selection.units, selection.unit_count)
         return _widened(found, intervals.wilson(value, rows))
     if any(values.count(point) > LOPSIDED * len(values) for point in column.points):
-        floor = intervals.without_spread(value, selection.unit_count, ends)
-        return _widened(found, (floor.low, floor.high))
+        return _widened(found, _unseen(values, selection, ends))
     return found
+
+
+def _unseen(values: list[float], selection: Selection, ends: Ends) -> Ends:
+    """How far rows of a kind that was not seen could move the mean."""
+    found = intervals.without_spread(intervals.mean(values), selection.unit_count, ends)
+    return found.low, found.high
 
 
 def _widened(found: Estimate, ends: Ends) -> Estimate:
@@ -103,12 +110,22 @@ def compare_means(ours: Selection, theirs: Selection) -> Estimate:
     lowest, highest = min(after), max(after)
     rounding = intervals.ROUNDING * max(-lowest, highest)
     if max(differences) - min(differences) > rounding:
-        return intervals.t_interval(differences, ours.clusters, ours.unit_count, ends)
+        found = intervals.t_interval(differences, ours.clusters, ours.unit_count, ends)
+        if (column.points or column.kind in ("truth", "share")) and _hardly_moved(differences, ours):
+            return _widened(found, _unseen(differences, ours, ends))
+        return found
     # Every row moved alike. A rare one might move as far the other way or, if none moved, across the whole range.
     shift = intervals.mean(differences) if abs(differences[0]) > rounding else 0.0
     reach = 2 * abs(shift) or span or highest - lowest
     limits = intervals.cut(shift - reach, ends), intervals.cut(shift + reach, ends)
     return intervals.without_spread(shift, ours.unit_count, limits)
+
+
+def _hardly_moved(differences: list[float], selection: Selection) -> bool:
+    """Too few units differ to show the spread; so few could not make a change clear to a sign test either."""
+    if differences.count(0) <= LOPSIDED * len(differences):
+        return False
+    return len(set(compress(selection.units, differences))) < FEW_MOVED
 
 
 def compare_totals(ours: Selection, theirs: Selection) -> Estimate:

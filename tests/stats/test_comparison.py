@@ -124,6 +124,12 @@ def test_every_row_rising_alike_is_a_clear_change(formula):
     assert change.high - change.low > 0.01
 
 
+def test_one_moved_row_is_no_more_certain_than_none():
+    before = frame(x=[4] * 50)
+    same, moved = (compare(of("mean", STARS), frame(x=[4] * 49 + [last]), before) for last in (4, 3))
+    assert moved.low < same.low
+
+
 def test_a_negative_weight_turns_the_change_round():
     change = discordant(30, 5, 100, Arithmetic("-", 1.0, MEAN))
     assert (change.value, change.direction, change.rose, change.fell) == (-0.25, "lower", 5, 30)

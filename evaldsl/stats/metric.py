@@ -1,0 +1,34 @@
+"""A named figure, with what it was measured by. A run keeps these, so that it can be compared without its spec."""
+
+from dataclasses import dataclass, field
+
+from evaldsl.stats.formula import Aggregate, Arithmetic, Formula
+from evaldsl.values import Scale
+
+
+@dataclass(frozen=True, slots=True)
+class Metric:
+    name: str
+    text: str  # as the spec wrote it
+    formula: Formula
+    by: tuple[str, ...] = ()
+    expression: str = ""  # a hash of all that it is written with
+    rubrics: dict[str, str] = field(default_factory=dict)  # the fingerprint of each rubric and prompt, by name
+    judges: tuple[str, ...] = ()
+    better: str | None = None  # "higher" or "lower", where the spec shows which
+    is_score: bool = False  # it is the mean of the score of its name
+    scale: Scale | None = None
+    needs_baseline: bool = False  # so it is skipped for the baseline itself
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that its formula reads."""
+        return list(dict.fromkeys(_columns_of(self.formula)))
+
+
+def _columns_of(formula: Formula) -> list[str]:
+    if isinstance(formula, Arithmetic):
+        return _columns_of(formula.left) + _columns_of(formula.right)
+    if isinstance(formula, Aggregate):
+        return [column.name for column in formula.columns] + ([formula.where] if formula.where else [])
+    return []
