@@ -6,7 +6,7 @@ import copy
 import importlib
 import json
 import os
-import threading
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, ClassVar
@@ -17,6 +17,7 @@ from evaldsl.errors import listing
 from .failures import failure, fault_of, named_in, shown, unreachable
 from .openai_format import MALFORMED, options_of, read_reply
 from .providers import Route
+from .threads import start_thread
 
 PLACEHOLDER_KEY = "no-key"
 
@@ -181,9 +182,11 @@ async def _import_litellm() -> Any:
             except Exception as error:
                 imported.set_exception(BackendError(Fault.UNSUPPORTED, f"litellm does not load: {error}"))
 
-    threading.Thread(target=load, daemon=True).start()
+    start_thread(load)
     litellm = await asyncio.wrap_future(imported)
     litellm.suppress_debug_info = True  # or each failure prints a banner on standard output
+    # A call that is cancelled while litellm prepares it leaves a coroutine behind.
+    warnings.filterwarnings("ignore", r"coroutine '.*(completion|embedding).*' was never awaited", RuntimeWarning)
     return litellm
 
 

@@ -1,7 +1,6 @@
 """The `local` backend: Hugging Face models in this process, served in batches by one thread."""
 
 import asyncio
-import atexit
 import contextlib
 import os
 import queue
@@ -14,6 +13,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from evaldsl.backend import BackendError, Endpoint, Fault, Reply, Request
 from evaldsl.errors import EvaldslError, MissingExtra, listing
+
+from .threads import start_thread
 
 if TYPE_CHECKING:
     from .local_models import Model, Task
@@ -79,35 +80,29 @@ class _Worker:
     """The thread that loads and runs every local model. One is enough, since torch uses all the cores."""
 
     def __init__(self) -> None:
-        self._inbox: queue.SimpleQueue[tuple[str, Request | None, Future[Any]]] = queue.SimpleQueue()
+        self._inbox: queue.SimpleQueue[tuple[str, Request | None, Future[Any]] | None] = queue.SimpleQueue()
         self._models: dict[str, Model] = {}
         self._waiting: list[_Job] = []
         self._batch: list[_Job] = []
         self._starting = threading.Lock()
-        self._computing = threading.Lock()
         self._thread: threading.Thread | None = None
-        self._exiting = False
 
     def submit(self, model_id: str, request: Request | None) -> asyncio.Future[Any]:
         """Ask for a reply or, without a request, only for the model to be loaded."""
         with self._starting:
             if self._thread is None:
-                self._thread = threading.Thread(target=self._serve, name="evaldsl-local", daemon=True)
-                self._thread.start()
+                self._thread = start_thread(self._serve, wake=lambda: self._inbox.put(None))
         future: Future[Any] = Future()
         self._inbox.put((model_id, request, future))
         return asyncio.wrap_future(future)
 
     def _serve(self) -> None:
-        atexit.register(self._halt)
         # torch's threads would spin while they wait, which is several times slower when the cores are shared.
         os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-        while not self._exiting:
-            if not self._waiting:
-                self._admit(*self._inbox.get())
+        while True:
             with contextlib.suppress(queue.Empty):
-                while True:
-                    self._admit(*self._inbox.get(timeout=GATHER_SECONDS))
+                while asked := self._inbox.get(timeout=GATHER_SECONDS if self._waiting else None):
+                    self._admit(*asked)
             self._waiting = [job for job in self._waiting if not job.future.done()]
             if self._waiting:
                 self._run(_next_batch(self._waiting))
@@ -129,8 +124,7 @@ class _Worker:
     def _run(self, batch: list[_Job]) -> None:
         self._batch = batch
         try:
-            with self._computing:
-                replies = batch[0].model.run([job.task for job in batch])
+            replies = batch[0].model.run([job.task for job in batch])
         except _Abandoned:
             return
         except Exception as error:
@@ -144,13 +138,8 @@ class _Worker:
             _settle(job.future, reply)
 
     def _checkpoint(self) -> None:
-        if self._exiting or all(job.future.cancelled() for job in self._batch):
+        if all(job.future.cancelled() for job in self._batch):
             raise _Abandoned
-
-    def _halt(self) -> None:
-        """Leave torch before Python shuts down, which would abort the process if a thread were still inside."""
-        self._exiting = True
-        self._computing.acquire(timeout=1.5)
 
 
 def _next_batch(waiting: Sequence[_Job]) -> list[_Job]:

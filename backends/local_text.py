@@ -53,7 +53,7 @@ class Writer:
         # These differ between architectures and between versions of transformers.
         accepted = inspect.signature(network.forward).parameters
         self._unknown_arguments = {"position_ids", "logits_to_keep"} - set(accepted)
-        self._cache_argument = "cache" if "cache" in accepted else "past_key_values"
+        self._cache_name = "cache" if "cache" in accepted else "past_key_values"
         self._spellings: dict[tuple[str, ...], dict[Tokens, int | None]] = {}
 
     def encode(self, messages: Sequence[Message]) -> list[int]:
@@ -171,7 +171,7 @@ class Writer:
                 inputs = {"input_ids": more, **_positions(torch.cat([mask, torch.ones_like(more)], 1), more)}
             else:
                 inputs = {"decoder_input_ids": more, **context}
-            inputs[self._cache_argument] = copy.deepcopy(first.past_key_values)
+            inputs[self._cache_name] = copy.deepcopy(getattr(first, self._cache_name))
             logits = self._forward(**inputs, use_cache=True).logits
             for place in range(len(stem)):
                 note(stem[: place + 1], logits[:, place])

@@ -1,0 +1,53 @@
+"""A backend in a separate package, really installed."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from evaldsl.backend import installed_backends, load_backend
+from evaldsl.errors import EvaldslError
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("plugin")
+    source = shutil.copytree(Path(__file__).with_name("plugin"), folder / "source")
+    install = ["install", "--quiet", "--no-index", "--no-build-isolation", "--disable-pip-version-check"]
+    subprocess.run([sys.executable, "-m", "pip", *install, "--target", folder / "site", source], check=True)
+    shutil.copy(source / "contract.py", folder)
+    return folder / "site"
+
+
+def run_contract(site):
+    command = [sys.executable, "-m", "pytest", "-q", "-rf", "--tb=line", "contract.py"]
+    environment = os.environ | {"PYTHONPATH": str(site), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "COLUMNS": "200"}
+    return subprocess.run(command, cwd=site.parent, env=environment, capture_output=True, text=True)
+
+
+def test_an_installed_backend_passes_the_contract(site):
+    done = run_contract(site)
+    assert done.returncode == 0, done.stdout
+    assert "skipped" not in done.stdout
+
+
+def test_the_contract_catches_a_careless_backend(site, tmp_path):
+    careless = shutil.copytree(site, tmp_path / "site", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copy(site.parent / "contract.py", tmp_path)
+    module = careless / "evaldsl_echo.py"
+    source = module.read_text().replace('[-1]["content"])', '.pop()["content"], input_tokens=0)')
+    module.write_text("import aiohttp\n" + source.replace("Fault.UNSUPPORTED", "Fault.SERVER"))
+    failed = [line for line in run_contract(careless).stdout.splitlines() if line.startswith("FAILED")]
+    for name in ("nothing_heavy", "each_kind[chat]", "each_kind[embedding]", "leaves_the_request"):
+        assert any(name in line for line in failed), name
+
+
+def test_a_broken_plug_in_breaks_no_other(site, monkeypatch):
+    monkeypatch.syspath_prepend(site)
+    assert {"broken", "echo", "direct", "litellm", "local"} <= set(installed_backends())
+    with pytest.raises(EvaldslError, match="`broken` does not load: ImportError: a library that it needs is gone"):
+        load_backend("broken")
+    assert [load_backend(name).__name__ for name in ("echo", "direct")] == ["EchoBackend", "DirectBackend"]

@@ -1,0 +1,68 @@
+import json
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+from evaldsl.runtime.prices import TABLE_FILE, Listing, listed, listed_in
+
+TABLE = {
+    "sample_spec": {"input_cost_per_token": 0.0, "max_output_tokens": "what the provider says"},
+    "gpt": {
+        "litellm_provider": "openai",
+        "input_cost_per_token": 1.5e-7,
+        "tiers": {"inner": {"input_cost_per_token": 1}},
+        "output_cost_per_token": 6e-7,
+        "cache_read_input_token_cost": 7.5e-8,
+        "max_output_tokens": 16384,
+    },
+    "latest": {"alias_of": "gpt"},
+    "circle": {"alias_of": "circle"},
+    "empty": {},
+    "flash": {"litellm_provider": "vertex_ai-language-models", "input_cost_per_token": 1e-6},
+    "ollama/llama": {"litellm_provider": "ollama", "input_cost_per_token": 0.0, "output_cost_per_token": 0.0},
+}
+GPT = Listing(0.15, 0.6, 0.075, 16384)
+
+
+@pytest.mark.parametrize("indent", [4, 2, None])
+@pytest.mark.parametrize(
+    ("model", "expected"),
+    [
+        ("gpt", GPT),
+        ("openai/gpt", GPT),
+        ("openai/latest", GPT),
+        ("azure/gpt", None),
+        ("vertex_ai/flash", Listing(1, None, None, None)),
+        ("gemini/flash", None),
+        ("ollama/llama", Listing(0, 0, None, None)),
+        ("empty", Listing(None, None, None, None)),
+        *((name, None) for name in ("sample_spec", "circle", "inner", "tiers", "gp", "", 'gpt": {', "é\n")),
+    ],
+)
+def test_rows_are_found_however_the_table_is_laid_out(tmp_path, indent, model, expected):
+    table = tmp_path / "table.json"
+    table.write_text(json.dumps(TABLE, indent=indent))
+    assert listed_in(table, model) == expected
+
+
+def test_the_quick_read_agrees_with_parsing_litellms_whole_table():
+    rows = json.loads(Path(find_spec("litellm").origin).with_name(TABLE_FILE).read_bytes())
+    priced = [key for key, row in rows.items() if row.get("input_cost_per_token") and "alias_of" not in row]
+    for key in [*priced[::50], priced[-1]]:
+        assert listed(key).input == pytest.approx(rows[key]["input_cost_per_token"] * 1e6), key
+
+
+def test_well_known_models_are_listed_and_invented_ones_are_not():
+    for model in ("openai/gpt-4o-mini", "anthropic/claude-haiku-4-5", "gemini/gemini-2.5-flash"):
+        listing = listed(model)
+        assert 0 < listing.cached_input < listing.input < listing.output
+        assert listing.max_output_tokens > 1000
+    assert listed("anthropic/claude-opus-9-9") is None
+
+
+def test_litellm_is_not_imported():
+    script = "import sys, evaldsl.runtime.prices as p; print(bool(p.listed('gpt-4o-mini')), 'litellm' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "True False\n"
