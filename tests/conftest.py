@@ -1,7 +1,11 @@
+import os
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.support.project import Project
+from tests.support.provider import Provider
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -17,3 +21,23 @@ def public_data():
     if not PUBLIC_DATA.is_dir():
         pytest.skip("the public data (../shared/data) is not here")
     return PUBLIC_DATA
+
+
+@pytest.fixture(autouse=True)
+def no_outside_settings(monkeypatch):
+    """A developer's own keys and store stay out of the tests."""
+    for name in list(os.environ):
+        if name.endswith(("_API_KEY", "_API_BASE", "_BASE_URL")) or name == "EVALDSL_STORE":
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)
+
+
+@pytest.fixture
+def provider():
+    """A model provider on loopback. Set its `answer`."""
+    with Provider() as running:
+        yield running

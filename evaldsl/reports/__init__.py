@@ -1,0 +1,1 @@
+"""A run, or a plan, as people and their tools read it."""

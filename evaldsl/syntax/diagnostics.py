@@ -54,9 +54,11 @@ class Diagnostics:
 
     def __init__(self) -> None:
         self._found: dict[tuple[Path, int, str], Diagnostic] = {}
+        self.muted = False
 
     def add(self, diagnostic: Diagnostic) -> None:
-        self._found.setdefault((diagnostic.path, diagnostic.span.start, diagnostic.message), diagnostic)
+        if not self.muted:
+            self._found.setdefault((diagnostic.path, diagnostic.span.start, diagnostic.message), diagnostic)
 
     def error(self, span: Span, message: str, hint: str | None = None) -> None:
         self.add(Diagnostic(span, message, hint))

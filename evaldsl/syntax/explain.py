@@ -59,8 +59,8 @@ def _open_string(mistake: Mistake) -> Explanation | None:
     if previous.text.startswith('"""') and "\n}" in previous.text:
         return previous._replace(text='"""'), "this string is not closed before its block ends", 'end it with """'
     if previous.kind == "string" and token.start == previous.end and token.kind in ("word", "number", "string"):
-        quote = Token("mark", previous.text[-1], previous.end - 1)
-        return quote, "this quote ends the string", 'write a quote inside a "…" string as \\", or use """…"""'
+        closing = Token("mark", previous.text[-1], previous.end - 1)
+        return closing, "this quote ends the string", 'write a quote inside a "…" string as \\", or use """…"""'
     return None
 
 

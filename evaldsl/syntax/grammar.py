@@ -4,15 +4,14 @@ import os
 import sys
 from collections.abc import Iterator
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from zlib import crc32
 
 from lark import Lark, Token
 from lark.lark import PostLex
 
-import evaldsl_grammar
-
-GRAMMAR = Path(evaldsl_grammar.__file__).with_name("evaldsl.lark")
+GRAMMAR = Path(str(import_module("evaldsl_grammar").__file__)).with_name("evaldsl.lark")
 
 
 class _LineBreaks(PostLex):

@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: demo test lint
+
+demo: .venv/demo.stamp
+	$(BIN)/evaldsl run specs/quickstart/quickstart.eval
+
+test: .venv/dev.stamp
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+lint: .venv/dev.stamp
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/evaldsl fmt --check specs evaldsl
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit("evaldsl needs Python 3.11 or newer: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv .venv
+
+.venv/demo.stamp: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[local]'
+	touch $@
+
+.venv/dev.stamp: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[dev]'
+	touch $@ .venv/demo.stamp

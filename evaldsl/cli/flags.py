@@ -1,0 +1,89 @@
+"""Arguments and flags that several commands share."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from evaldsl.errors import EvaldslError, listing
+
+C = TypeVar("C", bound=Callable[..., Any])
+
+_SKIPPED_FOLDERS = {"node_modules", "__pycache__", "site-packages"}
+
+
+def pairs(_: click.Context, parameter: click.Parameter, given: Iterable[str]) -> dict[str, str]:
+    parted = [it.partition("=") for it in given]
+    if odd := [name + sign for name, sign, _ in parted if not (name and sign)]:
+        raise click.BadParameter(f"`{odd[0]}` is not {parameter.metavar}")
+    return {name.strip(): value for name, _, value in parted}
+
+
+def together(*decorators: Callable[[C], C]) -> Callable[[C], C]:
+    def decorate(command: C) -> C:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def spec_in(path: Path) -> Path:
+    """The spec at a path, which may be a folder that holds just one."""
+    if not path.is_dir():
+        return path
+    found = sorted(it for it in path.glob("*.eval") if it.is_file())
+    if len(found) != 1:
+        hint = f"name one: {listing(map(str, found), 'or')}" if found else "`evaldsl init` writes one"
+        raise EvaldslError(f"{path} is a folder with {len(found) or 'no'} .eval files", hint)
+    return found[0]
+
+
+def spec_files(paths: Iterable[Path]) -> list[Path]:
+    """The files named, and the specs in the folders named. A binary `.eval` file in a folder is another tool's."""
+    from evaldsl.decoding import BinaryFile, read_text
+
+    files: list[Path] = []
+    for path in paths:
+        for found in _specs_under(path) if path.is_dir() else [path]:
+            try:
+                if found is not path:
+                    read_text(found)
+            except BinaryFile:
+                continue
+            except EvaldslError:
+                pass  # whoever reads it next reports that
+            files.append(found)
+    if not files:
+        raise EvaldslError("there is no .eval file there", "`evaldsl init` writes one")
+    return list(dict.fromkeys(files))
+
+
+def _specs_under(folder: Path) -> list[Path]:
+    inner = [it for it in sorted(folder.iterdir()) if not it.name.startswith(".") and it.name not in _SKIPPED_FOLDERS]
+    below = [spec for it in inner if it.is_dir() and not it.is_symlink() for spec in _specs_under(it)]
+    return [it for it in inner if it.suffix == ".eval" and it.is_file()] + below
+
+
+COUNT = click.IntRange(min=1)
+PATH = click.Path(path_type=Path)
+
+spec = click.argument("spec", type=PATH, callback=lambda context, _, path: path and spec_in(path))
+store = click.option("--store", metavar="DIR", type=PATH, help="The folder of the cache and the runs.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+constants = click.option("--set", metavar="NAME=VALUE", multiple=True, callback=pairs, help="Replace a constant.")
+
+# What to run, and with what.
+choices: Callable[[Any], Any] = together(
+    click.option("--eval", metavar="NAME", multiple=True, help="Only this eval."),
+    click.option("--target", metavar="NAME", multiple=True, help="Only this target, and a baseline that it needs."),
+    click.option("--limit", metavar="N", type=COUNT, help="Only the first N rows."),
+    click.option("--sample", metavar="N", type=COUNT, help="Only N rows, drawn at random."),
+    click.option("--seed", metavar="N", type=int, default=0, help="The seed of --sample."),
+    constants,
+    click.option("--model", metavar="NAME=ID", multiple=True, callback=pairs, help="Replace a model."),
+    click.option("--backend", metavar="NAME", help="Use this backend for every model."),
+    click.option("--concurrency", metavar="N", type=COUNT, help="The most calls at once, for each model or target."),
+    click.option("--no-cache", is_flag=True, help="Neither read the cache nor add to it."),
+)

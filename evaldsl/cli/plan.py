@@ -1,0 +1,49 @@
+import asyncio
+from pathlib import Path
+from typing import Any
+
+import click
+
+from evaldsl.cli import flags
+from evaldsl.cli.console import reserved_stdout, show, show_json, tell, width
+from evaldsl.compiler.plan import make_plan
+from evaldsl.compiler.program import compile_spec
+from evaldsl.reports.plan import plan_as_json, plan_lines
+from evaldsl.reports.rows import call_lines
+from evaldsl.reports.text import one_line, styled
+from evaldsl.runtime.estimates import estimate_run, prompts_of_row
+from evaldsl.runtime.options import Options
+from evaldsl.store import Cache, Database, store_folder
+
+
+@click.command()
+@flags.spec
+@click.option("--row", metavar="KEY", help="Print this row's prompts. Without a key column, give its number.")
+@flags.choices
+@flags.store
+@flags.as_json
+def command(spec: Path, row: str | None, as_json: bool, **given: Any) -> None:
+    """Show the steps of a run, the calls still to make, and their tokens and cost. No model or target is called."""
+    options = Options(**given)
+    with reserved_stdout() as results, Database(store_folder(options.store, spec)) as database:
+        plan = make_plan(compile_spec(spec, options.overrides, runs_code=True), options.selection).with_evals()
+        for warning in plan.warnings:
+            tell(f"{warning}\n")
+        cache = Cache(database, "plan", shared=not options.no_cache)
+        if row is None:
+            estimate = asyncio.run(estimate_run(plan, cache))
+            show_json(plan_as_json(plan, estimate), results) if as_json else show(
+                plan_lines(plan, estimate, width()), results
+            )
+            return
+        records = asyncio.run(prompts_of_row(plan, cache, row))
+        if as_json:
+            show_json(
+                [{name: record.get(name, []) for name in ("eval", "target", "key", "calls")} for record in records],
+                results,
+            )
+            return
+        for record in records:
+            title = one_line(f"{record['eval']}, target {record['target']}, row {record['key']}")
+            calls = dict.fromkeys("\n".join(call_lines(call)) for call in record.get("calls", ()))
+            show([styled(title, "bold"), *(calls or ["no model is called"]), ""], results)

@@ -1,0 +1,88 @@
+"""Shows a run as it goes: a bar on a terminal, and otherwise a line now and then."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from time import monotonic
+from typing import TYPE_CHECKING, Self
+
+from evaldsl.cli.console import tell
+from evaldsl.compiler.plan import Plan
+from evaldsl.errors import EvaldslError
+from evaldsl.reports.text import one_line
+from evaldsl.results.rows import RowRecord
+from evaldsl.results.wording import money
+from evaldsl.results.worst import WorstRows
+from evaldsl.runtime.progress import Progress
+from evaldsl.runtime.runner import Watcher
+from evaldsl.stats.metric import Metric
+
+if TYPE_CHECKING:
+    import rich.progress
+
+_BAR_AFTER = 0.3  # seconds; a run that is over by then is spared the import
+_LINE_EVERY = 10.0
+_WORST_ROWS = 3
+
+
+class ProgressDisplay(Watcher):
+    def __init__(self, out: Sequence[Path] = ()) -> None:
+        self.run = ""
+        self.worst = WorstRows(_WORST_ROWS)
+        self._out = out
+        self._definitions: Mapping[str, Mapping[str, Metric]] = {}
+        self._bar: rich.progress.Progress | None = None
+        self._began = self._said = monotonic()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar:
+            self._bar.stop()
+
+    def planned(self, plan: Plan) -> None:
+        read = {path.resolve() for part in plan.evals for path in (*part.table.files, part.eval.labels) if path}
+        for path in self._out:
+            if path.resolve() in read | {source.path.resolve() for source in plan.spec.sources}:
+                raise EvaldslError(f"`--out {path}` would overwrite a file that the spec reads", "name another file")
+        self._definitions = {it.eval.name: {metric.name: metric for metric in it.eval.metrics} for it in plan.evals}
+        for warning in plan.warnings:
+            tell(f"{warning}\n")
+        self._began = self._said = monotonic()
+
+    def recorded(self, record: RowRecord) -> None:
+        self.worst.add(record, self._definitions[record["eval"]])
+
+    def advanced(self, progress: Progress) -> None:
+        self.run, now = progress.run, monotonic()
+        if not sys.stderr.isatty():
+            if now - self._said > _LINE_EVERY:
+                self._said = now
+                tell(f"{progress.done:,}/{progress.total:,} {_state(progress)}")
+        elif self._bar or progress.starting or (now - self._began > _BAR_AFTER and progress.done < progress.total):
+            self._bar = self._bar or _start_bar(progress.total)
+            self._bar.update(self._bar.task_ids[0], completed=progress.done, description=_state(progress))
+
+
+def _state(progress: Progress) -> str:
+    if progress.starting:
+        return f"loading {one_line(progress.starting)}"
+    usage = progress.usage()
+    counts = {"calls": usage.calls, "cached": usage.cached, "retries": usage.retries}
+    counts |= {"waiting": progress.waiting, "unscored": progress.unscored}
+    parts = [f"{count:,} {word}" for word, count in counts.items() if count]
+    return ", ".join([*parts, money(usage.cost)] if usage.cost else parts)
+
+
+def _start_bar(total: int) -> "rich.progress.Progress":
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeRemainingColumn
+
+    columns = (SpinnerColumn(), BarColumn(16), MofNCompleteColumn(), TimeRemainingColumn(compact=True))
+    bar = Progress(
+        *columns, TextColumn("{task.description}", markup=False), console=Console(stderr=True), transient=True
+    )
+    bar.add_task("", total=total)
+    bar.start()
+    return bar

@@ -1,0 +1,88 @@
+import asyncio
+import shlex
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from evaldsl.cli import flags
+from evaldsl.cli.console import reserved_stdout, show, show_json, tell, width
+from evaldsl.cli.progress import ProgressDisplay
+from evaldsl.reports.files import check_writable, write_file
+from evaldsl.reports.terminal import summary_lines
+from evaldsl.reports.text import harmless
+from evaldsl.runtime.options import Options
+from evaldsl.runtime.runner import run_spec
+from evaldsl.store import store_folder
+from evaldsl.syntax.diagnostics import shown_path
+
+
+@click.command()
+@flags.spec
+@flags.choices
+@click.option("--offline", is_flag=True, help="Use only the cache.")
+@click.option("--resume", metavar="[RUN]", is_flag=False, flag_value="", help="Finish a run; by default, the latest.")
+@click.option("--budget", metavar="DOLLARS", type=float, help="Never spend more than this.")
+@click.option("--name", metavar="NAME", help="A name for this run.")
+@click.option("--tag", metavar="KEY=VALUE", multiple=True, callback=flags.pairs, help="A note on this run.")
+@click.option("--against", metavar="RUN", help="Measure changes from an earlier run, or its .jsonl.")
+@click.option("--workers", metavar="N", type=flags.COUNT, help="Make the calls in N local processes.")
+@click.option("--cluster", metavar="ADDRESS", help="Make the calls on this Dask cluster.")
+@flags.store
+@flags.as_json
+@click.option(
+    "--out", metavar="FILE", multiple=True, type=flags.PATH, help="Write .jsonl, .csv, .json, .html, .md or .xml."
+)
+def command(spec: Path, as_json: bool, out: tuple[Path, ...], resume: str | None, **given: Any) -> None:
+    """Run a spec and report its figures.
+
+    \b
+    Exit 0: complete, and every requirement holds
+         1: complete, and a requirement fails
+         2: a mistake, found before any call
+         3: incomplete
+       130: interrupted
+    """
+    options = Options(resume=resume is not None and (resume or True), **given)
+    for path in out:
+        check_writable(path)
+    with reserved_stdout() as results:
+        try:
+            with ProgressDisplay(out) as display:
+                run = asyncio.run(run_spec(spec, options, display))
+        except KeyboardInterrupt:
+            if display.run:
+                tell(f"Interrupted. Finished calls are kept. To go on:\n  {_resuming(spec, options, out, display.run)}")
+            raise
+        summary = run.summary
+        if as_json:
+            show_json(summary.model_dump(mode="json"), results)
+        else:
+            show(summary_lines(summary, display.worst.records(), width()), results)
+        for path in out:
+            write_file(path, run)
+        closing = [f"Wrote {path}" for path in out]
+        if summary.stopped:
+            closing += [f"stopped: {summary.stopped}"] * as_json + [
+                f"To go on: {_resuming(spec, options, out, summary.run)}"
+            ]
+        closing.append(f"To see its rows: {shlex.join(['evaldsl', 'show', summary.run, *_store_flag(spec, options)])}")
+        show(map(harmless, closing), sys.stderr if as_json else results)
+    raise SystemExit(summary.exit_code)
+
+
+def _store_flag(spec: Path, options: Options) -> list[str]:
+    """Needed unless a command in this folder finds the same store by itself."""
+    used = store_folder(options.store, spec)
+    return [] if used.resolve() == store_folder(None).resolve() else ["--store", shown_path(used)]
+
+
+def _resuming(spec: Path, options: Options, out: tuple[Path, ...], run: str) -> str:
+    """A run takes over its own flags when it is resumed, but for these."""
+    kept = {name: getattr(options, name) for name in ("store", "budget", "concurrency", "workers", "cluster")}
+    given = [
+        *((f"--{name}", value) for name, value in kept.items() if value is not None),
+        *(("--out", it) for it in out),
+    ]
+    return shlex.join(["evaldsl", "run", str(spec), "--resume", run, *(str(word) for pair in given for word in pair)])

@@ -1,0 +1,160 @@
+"""Where an expression stands: what its names mean there, and what it may do."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from evaldsl.compiler import types
+from evaldsl.compiler.columns import Columns
+from evaldsl.compiler.modules import Declared, Module, with_article
+from evaldsl.compiler.scope import Run, Scope, Site
+from evaldsl.compiler.spec import Model, digest
+from evaldsl.compiler.types import Type
+from evaldsl.errors import suggest
+from evaldsl.signatures import Kind
+from evaldsl.syntax import tree
+from evaldsl.syntax.source import Span
+from evaldsl.values import Missing, Unscored, Value
+
+MAX_CONSTANT_SIZE = 4_000_000  # characters and items
+
+_FOREIGN_WORDS = {"True": "true", "False": "false", "None": "none", "null": "none", "nil": "none"}
+
+
+@dataclass(slots=True)
+class Trace:
+    """All that an expression rests on, through the lets and scores that it names."""
+
+    sites: list[Site] = field(default_factory=list)  # its own calls only
+    reads: set[str] = field(default_factory=set)
+    written: list[Value] = field(default_factory=list)  # expressions, and the values of constants
+    rubrics: dict[str, str] = field(default_factory=dict)
+    judges: set[str] = field(default_factory=set)
+
+    def include(self, other: "Trace") -> None:
+        self.reads |= other.reads
+        self.written.append(digest(*other.written))
+        self.rubrics |= other.rubrics
+        self.judges |= other.judges
+
+
+@dataclass(frozen=True, slots=True)
+class Code:
+    """A checked expression and the closure that evaluates it."""
+
+    run: Run
+    type: Type = types.ANY
+    constant: bool = False
+    value: Value = None  # of a constant
+    origins: tuple[Span, ...] = ()  # where a constant's text is written, to point inside it
+    trace: Trace | None = None  # of a name that stands for an earlier statement
+
+
+# What an expression with a reported mistake compiles to. It fits everywhere, so one mistake gets one message.
+BROKEN = Code(lambda _: Unscored("the spec has a mistake here"))
+
+
+def constant(value: Value, origins: tuple[Span, ...] = ()) -> Code:
+    return Code(lambda _: value, types.of_value(value), True, value, origins)
+
+
+def variable(name: str, type_: Type = types.ANY, trace: Trace | None = None) -> Code:
+    return Code(lambda scope: scope.names[name], type_, trace=trace)
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    module: Module
+    place: str = "a constant"  # how a message calls where the expression stands
+    names: Mapping[str, Code] = field(default_factory=dict)
+    columns: Columns | None = None
+    out_of_reach: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # a message and a hint, by name
+    calls: tuple[str, ...] = ()  # what it may call out to: "models", "functions"
+    judges: tuple[Model, ...] | None = ()  # None where the eval's judge has a mistake of its own
+    step: str = ""
+    conditional: bool = False
+    looped: bool = False
+    trace: Trace = field(default_factory=Trace)
+    special: Callable[[tree.Expression], Code | None] | None = None  # has the first word on each node
+
+    def error(self, span: Span, message: str, hint: str | None = None) -> Code:
+        self.module.error(span, message, hint)
+        return BROKEN
+
+    def branch(self) -> "Context":
+        return replace(self, conditional=True)
+
+    def build(self, node: tree.Node, run: Run, type_: Type, parts: Iterable[Code]) -> Code:
+        """The code for a pure operation on `parts`: evaluated now if they are all constant."""
+        parts = list(parts)
+        if any(part is BROKEN for part in parts):
+            return BROKEN
+        if not all(part.constant for part in parts):
+            return Code(run, type_)
+        value = run(Scope({}, {}))
+        if isinstance(value, Unscored):
+            return self.error(node.span, value.reason)
+        if _size(value) > MAX_CONSTANT_SIZE:
+            return self.error(node.span, f"this constant is larger than the limit of {MAX_CONSTANT_SIZE:,} characters")
+        return constant(value, tuple(dict.fromkeys(origin for part in parts for origin in part.origins)))
+
+    def resolve(self, name: tree.Name) -> Code:
+        """The eval's own names come first, then constants, then columns."""
+        if code := self.names.get(name.text):
+            if code.trace:
+                self.trace.include(code.trace)
+            return code
+        declared = self.module.declared.get(name.text)
+        if declared and declared.kind == "constant":
+            return self.constant_of(declared, name.span)
+        if self.columns and name.text == "row":
+            return Code(lambda scope: scope.row, types.of_kind(Kind.RECORD))
+        if self.columns and (code := self._column(name.text)):
+            return code
+        if name.text in self.out_of_reach:
+            return self.error(name.span, *self.out_of_reach[name.text])
+        if declared:
+            hint = f"call it: `{name.text}(…)`" if declared.kind in ("rubric", "prompt", "function") else None
+            return self.error(name.span, f"`{name.text}` is {with_article(declared.kind)}, not a value", hint)
+        self.module.unknown(name, self._no_such(name.text), self._nearest(name.text))
+        return BROKEN
+
+    def constant_of(self, declared: Declared, used_at: Span) -> Code:
+        code: Code = declared.compiled(used_at) or BROKEN
+        self.trace.written.append(code.value)
+        return code
+
+    def column(self, name: tree.Name) -> Code:
+        """`row.name`, which always reaches the column."""
+        assert self.columns
+        return self._column(name.text) or self.error(name.span, *self.columns.no_such(name.text))
+
+    def _column(self, name: str) -> Code | None:
+        assert self.columns
+        if (header := self.columns.find(name)) is None:
+            return None
+        absent = Missing(f"this row has no `{header}`")
+        return Code(lambda scope: scope.row.get(header, absent), self.columns.type_of(header))
+
+    def _no_such(self, name: str) -> str:
+        return f"there is no column or name `{name}`" if self.columns else f"{self.place} cannot see a name `{name}`"
+
+    def _nearest(self, name: str) -> str:
+        if name in _FOREIGN_WORDS:
+            return f"write `{_FOREIGN_WORDS[name]}`"
+        columns = self.columns.bare_names() if self.columns else []
+        return (
+            suggest(name, [*self.names, *columns, *self.module.names("constant")])
+            or suggest(name, columns, "columns")
+            or suggest(name, self.names, "names here")
+            or f'if it is text, put it in quotes: "{name}"'
+        )
+
+
+def _size(value: Value) -> int:
+    size, waiting = 0, [value]
+    while waiting and size <= MAX_CONSTANT_SIZE:
+        item = waiting.pop()
+        size += len(item) + 8 if isinstance(item, str | list | dict) else 1
+        if isinstance(item, list | dict):
+            waiting.extend(item.values() if isinstance(item, dict) else item)
+    return size

@@ -1,0 +1,108 @@
+"""Fields that say what is sent. Text that the spec wrote is a template there; text from a row never is."""
+
+import re
+from dataclasses import replace
+
+from evaldsl.compiler import types
+from evaldsl.compiler.context import BROKEN, Code, Context, Trace, constant
+from evaldsl.compiler.expressions import build_list, compile_expression, record_of
+from evaldsl.compiler.scope import Scope
+from evaldsl.compiler.templates import Template, TemplateProblem, parse_template
+from evaldsl.syntax import tree
+from evaldsl.syntax.source import Span
+from evaldsl.values import Value, failure_in
+
+
+def compile_input(node: tree.Expression, context: Context) -> Code:
+    if not isinstance(node, tree.ListOf | tree.RecordOf):
+        trial = compile_expression(node, replace(context, trace=Trace()))
+        if trial.constant:
+            context.trace.written.append(trial.value)
+            return _templated(trial, node, context)
+    parts = {id(part) for part in _parts_passed_on(node)}
+    return compile_expression(
+        node, replace(context, special=lambda part: compile_input(part, context) if id(part) in parts else None)
+    )
+
+
+def _parts_passed_on(node: tree.Expression) -> tuple[tree.Expression, ...]:
+    """The parts of an expression that reach its value unchanged."""
+    match node:
+        case tree.ListOf():
+            return node.items
+        case tree.RecordOf():
+            return tuple(field.value for field in node.fields)
+        case tree.Conditional():
+            return node.then, node.otherwise
+        case tree.Binary(operator="+" | "or"):
+            return node.left, node.right
+    return ()
+
+
+def _templated(code: Code, node: tree.Expression, context: Context) -> Code:
+    if isinstance(code.value, list):
+        return build_list(node, [_templated(constant(v, code.origins), node, context) for v in code.value], context)
+    if isinstance(code.value, dict):
+        fields = {name: _templated(constant(v, code.origins), node, context) for name, v in code.value.items()}
+        return context.build(node, record_of(fields), code.type, fields.values())
+    return rendered(code, node, context) if isinstance(code.value, str) else code
+
+
+def rendered(code: Code, node: tree.Expression, context: Context, in_url: bool = False) -> Code:
+    """The code that renders a constant's text for a row."""
+    template, variables = checked_template(code, node, context, in_url=in_url)
+    runs = [(name, variable.run) for name, variable in variables.items()]
+
+    def run(scope: Scope) -> Value:
+        values = {name: evaluate(scope) for name, evaluate in runs}
+        return failure_in(list(values.values())) or template.render(values)
+
+    return context.build(node, run, types.TEXT, variables.values())
+
+
+def checked_template(
+    code: Code, node: tree.Node, context: Context, strict: bool = False, in_url: bool = False
+) -> tuple[Template, dict[str, Code]]:
+    """A constant's text as a template, and the code for each of its variables that is not a constant."""
+    origins = code.origins or (node.span,)
+    try:
+        template = parse_template(code.value, strict, in_url)
+    except TemplateProblem as problem:
+        context.error(_place_of_problem(problem, origins), problem.message, problem.hint)
+        return parse_template(""), {"": BROKEN}
+    variables = {name: context.resolve(_located(name, origins)) for name in sorted(template.variables)}
+    for name in sorted(template.row_fields) if context.columns else ():
+        context.column(_located(name, origins))
+    _warn_of_single_braces(template, origins, context)
+    constants = {name: variable.value for name, variable in variables.items() if variable.constant}
+    return template.given(constants), {name: it for name, it in variables.items() if name not in constants}
+
+
+def _located(word: str, origins: tuple[Span, ...]) -> tree.Name:
+    """Where a word stands between a template's braces."""
+    pattern = re.compile(rf"\{{[{{%][^{{}}]*?(?<!\w)({re.escape(word)})(?!\w)")
+    for origin in origins:
+        if match := pattern.search(origin.text):
+            return tree.Name(origin.part(*match.span(1)), word)
+    return tree.Name(origins[0], word)
+
+
+def _place_of_problem(problem: TemplateProblem, origins: tuple[Span, ...]) -> Span:
+    if not problem.word.startswith("{"):
+        return _located(problem.word, origins).span
+    origin = next((origin for origin in origins if problem.word in origin.text), origins[0])
+    lines = origin.text.split("\n")
+    skipped = problem.line - 1 + (lines[0].strip() == '"""') if len(lines) > 1 else 0
+    start = sum(len(line) + 1 for line in lines[:skipped])
+    unclosed = re.compile(re.escape(problem.word) + r"(?![^{}]*[}%#]\})").search(origin.text, start)
+    found = unclosed.start() if unclosed else origin.text.find(problem.word, start)
+    return origin.part(found, found + 2) if found >= 0 else origin
+
+
+def _warn_of_single_braces(template: Template, origins: tuple[Span, ...], context: Context) -> None:
+    columns = context.columns.bare_names() if context.columns else []
+    for origin in origins if "{" in template.text else ():
+        for match in re.finditer(r"(?<!\{)\{ ?(\w+) ?\}(?!\})", origin.text):
+            if (match[1] in context.names or match[1] in columns) and match[1] not in template.variables:
+                message = f"`{match[0]}` is sent as it stands"
+                context.module.warning(origin.part(*match.span()), message, f"a variable is `{{{{ {match[1]} }}}}`")

@@ -1,0 +1,164 @@
+"""What the operators do to values, with the rules for none, missing and unscored.
+
+`names` are the operands as the spec wrote them, for the reason of a row that cannot be scored.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import TypeAlias
+
+from evaldsl.values import Missing, Unscored, Value, Verdict, as_number, plain_name, preview, read_number, to_text
+
+Names: TypeAlias = tuple[str, str]
+Operation: TypeAlias = Callable[[Value, Value, Names], Value]
+
+PRESENT: Value = object()
+VERDICT_FIELDS = ("value", "label", "reasoning", "values", "unit", "flipped")
+
+
+def absence(*values: Value) -> Value:
+    """What these operands make of a result if one is not an ordinary value, and otherwise PRESENT."""
+    found = PRESENT
+    for value in values:
+        if isinstance(value, Unscored):
+            return value
+        if is_none(value):
+            found = None
+        elif isinstance(value, Missing) and found is PRESENT:
+            found = value
+    return found
+
+
+def is_none(value: Value) -> bool:
+    return value is None or (isinstance(value, Verdict) and value.value is None)
+
+
+def holds(value: Value) -> bool:
+    """Whether `or` keeps a value: it is there, and neither empty nor zero."""
+    return not isinstance(value, Missing) and bool(value.value if isinstance(value, Verdict) else value)
+
+
+def _calculation(calculate: Callable[[float, float], float]) -> Operation:
+    def operate(left: Value, right: Value, names: Names) -> Value:
+        left, right = as_number(left, names[0]), as_number(right, names[1])
+        if (absent := absence(left, right)) is not PRESENT:
+            return absent
+        try:
+            if math.isfinite(result := calculate(left, right)):
+                return result
+        except ZeroDivisionError:
+            return Unscored(f"division by zero: {names[1]} is 0", "division by zero")
+        except OverflowError:
+            pass
+        return Unscored(f"the result of {names[0]} and {names[1]} is too large a number", "not a number")
+
+    return operate
+
+
+_sum = _calculation(operator.add)
+
+
+def _may_be_numbers(left: str, right: str, names: Names) -> Unscored | None:
+    if read_number(left) is None or read_number(right) is None:
+        return None
+    return Unscored(f"{names[0]} and {names[1]} are texts that spell numbers: wrap them in `number()`", "not a number")
+
+
+def add(left: Value, right: Value, names: Names) -> Value:
+    if isinstance(left, str) and isinstance(right, str):
+        return _may_be_numbers(left, right, names) or left + right
+    if isinstance(left, str | list) or isinstance(right, str | list):
+        if (absent := absence(left, right)) is not PRESENT:
+            return absent
+        if isinstance(left, list) and isinstance(right, list):
+            return left + right
+    return _sum(left, right, names)
+
+
+def join(left: Value, right: Value, _: Names) -> Value:
+    absent = absence(left, right)
+    return to_text(left) + to_text(right) if absent is PRESENT else absent
+
+
+def _comparable(value: Value, other: Value, name: str) -> Value:
+    """A value as it compares with `other`: text that meets a verdict may be one of its labels."""
+    if isinstance(value, str) and isinstance(other, Verdict) and (point := other.scale.point_named(value)):
+        return point.value
+    return as_number(value, name)
+
+
+def _comparison(compare: Callable[[Value, Value], bool], of_missing: bool = False) -> Operation:
+    ordering = compare not in (operator.eq, operator.ne)
+
+    def operate(left: Value, right: Value, names: Names) -> Value:
+        if isinstance(left, str) and isinstance(right, str):
+            return (ordering and _may_be_numbers(left, right, names)) or compare(left, right)
+        if (absent := absence(left, right)) is PRESENT:
+            if not ordering and (isinstance(left, list | dict) or isinstance(right, list | dict)):
+                return compare(left, right)
+            left, right = _comparable(left, right, names[0]), _comparable(right, left, names[1])
+            if (absent := absence(left, right)) is PRESENT:
+                return compare(left, right)
+        return of_missing if isinstance(absent, Missing) else absent
+
+    return operate
+
+
+equals = _comparison(operator.eq)
+
+
+def is_in(item: Value, whole: Value, names: Names) -> Value:
+    if (absent := absence(item, whole)) is not PRESENT:
+        return False if isinstance(absent, Missing) else absent
+    if isinstance(whole, str | dict):
+        return to_text(item) in whole
+    if not isinstance(whole, list):
+        return Unscored(f"{names[1]} is {preview(whole)}, but `in` needs a list, a record or text", "wrong type")
+    matches = [equals(item, other, (names[0], f"an item of {names[1]}")) for other in whole]
+    return True in matches or next((match for match in matches if isinstance(match, Unscored)), False)
+
+
+def is_not_in(item: Value, whole: Value, names: Names) -> Value:
+    found = is_in(item, whole, names)
+    return not found if isinstance(found, bool) else found
+
+
+def look_up(whole: Value, key: Value, names: Names) -> Value:
+    """`a.b`, `a["b"]` and `a[0]`."""
+    if isinstance(whole, Verdict) and key in VERDICT_FIELDS:
+        return getattr(whole, key)
+    if (absent := absence(whole, key)) is not PRESENT:
+        return absent
+    if isinstance(whole, dict):
+        return field_of(whole, to_text(key), names[0])
+    index = read_number(key) if isinstance(key, str) else as_number(key, names[1])
+    if isinstance(whole, list | str) and isinstance(index, int | float) and index == int(index):
+        if -len(whole) <= index < len(whole):
+            return whole[int(index)]
+        return Missing(f"{names[0]} has no item {int(index)}, since its length is {len(whole)}")
+    return Missing(f"{names[0]} is {preview(whole)}, which has no field `{to_text(key)}`")
+
+
+def field_of(record: dict[str, Value], key: str, name: str) -> Value:
+    if key in record:
+        return record[key]
+    wanted = plain_name(key)
+    alike = (value for other, value in record.items() if plain_name(other) == wanted)
+    return next(alike, Missing(f"{name} has no field `{key}`"))
+
+
+OPERATIONS: dict[str, Operation] = {
+    "+": add,
+    "-": _calculation(operator.sub),
+    "*": _calculation(operator.mul),
+    "/": _calculation(operator.truediv),
+    "==": equals,
+    "!=": _comparison(operator.ne, of_missing=True),
+    "<": _comparison(operator.lt),
+    "<=": _comparison(operator.le),
+    ">": _comparison(operator.gt),
+    ">=": _comparison(operator.ge),
+    "in": is_in,
+    "not in": is_not_in,
+}

@@ -1,0 +1,111 @@
+"""Compiling a whole spec: every declaration of the file, used or not, and what the command line replaces."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from evaldsl.compiler.columns import Columns
+from evaldsl.compiler.constants import compile_constant
+from evaldsl.compiler.context import Context
+from evaldsl.compiler.datasets import compile_dataset
+from evaldsl.compiler.evals import compile_eval
+from evaldsl.compiler.models import compile_model
+from evaldsl.compiler.modules import Compilation, Declared, Module, compile_use
+from evaldsl.compiler.prompts import compile_prompt
+from evaldsl.compiler.python import compile_function
+from evaldsl.compiler.rubrics import compile_rubric
+from evaldsl.compiler.scales import compile_scale
+from evaldsl.compiler.spec import Overrides, Spec, digest
+from evaldsl.compiler.targets import compile_target
+from evaldsl.environment import load_environment
+from evaldsl.errors import EvaldslError, suggest
+from evaldsl.syntax import tree
+from evaldsl.syntax.diagnostics import SpecError
+
+BUILDERS: dict[str, Callable[[Declared], Any]] = {
+    "library": compile_use,
+    "constant": compile_constant,
+    "model": compile_model,
+    "scale": compile_scale,
+    "rubric": compile_rubric,
+    "prompt": compile_prompt,
+    "function": compile_function,
+    "dataset": compile_dataset,
+    "target": compile_target,
+    "eval": compile_eval,
+}
+
+
+def compile_spec(path: Path, overrides: Overrides | None = None, runs_code: bool = False) -> Spec:
+    """The spec at a path, or SpecError with all its mistakes. Unless `runs_code`, none of the user's code runs."""
+    path = path.absolute()
+    compilation = Compilation(BUILDERS, load_environment(path.parent), overrides or Overrides(), runs_code)
+    module = check_file(path, compilation)
+    if compilation.diagnostics.failed:
+        raise SpecError(compilation.diagnostics)
+    sources, replaced = tuple(compilation.sources.values()), compilation.overrides
+    public = {name: value for name, value in compilation.variables.items() if value not in compilation.secrets}
+    return Spec(
+        path,
+        evals={declared.name: declared.compiled() for declared in module.of_kind("eval")},
+        rubrics={it.name: it.compiled() for it in module.of_kind("rubric") if not _is_only_extended(it)},
+        warnings=tuple(compilation.diagnostics),
+        sources=sources,
+        environment=compilation.environment,
+        secrets=tuple(compilation.secrets),
+        fingerprint=digest(
+            [it.text for it in sources], public, dict(replaced.constants), dict(replaced.models), replaced.backend
+        ),
+    )
+
+
+def check_file(path: Path, compilation: Compilation) -> Module:
+    """Compile every declaration of a file. Its mistakes are left in the compilation's diagnostics."""
+    try:
+        module = compilation.load(path)
+        _check_overrides(module)
+        for declared in module.of_kind(*BUILDERS):
+            if not _is_only_extended(declared):
+                _check(declared)
+    except RecursionError:
+        raise EvaldslError(f"{path.name} is nested too deeply to compile", "simplify its longest expressions") from None
+    return module
+
+
+def _check(declared: Declared) -> None:
+    compiled = declared.compiled()
+    # An eval checks its dataset and targets against each other. Those that no eval names are checked alone.
+    if declared.kind == "dataset" and not _is_named_in_an_eval(declared):
+        compiled.over(Columns())
+    if declared.kind == "target" and not _is_named_in_an_eval(declared):
+        compiled.over(Context(declared.module, columns=Columns(), calls=("models", "functions"), judges=None))
+
+
+def _is_named_in_an_eval(declared: Declared) -> bool:
+    fields = (field for it in declared.module.of_kind("eval") for field in it.block.fields)
+    return any(node == declared.node.name for field in fields for node in field.value.walk())
+
+
+def _is_only_extended(declared: Declared) -> bool:
+    """A base for others may be incomplete: its fields are checked as part of them. A rubric's tests are its own."""
+    blocks = [it.node for it in declared.module.of_kind(declared.kind) if isinstance(it.node, tree.Block)]
+    if not any(block.parent == declared.node.name for block in blocks) or declared.block.parent:
+        return False
+    given = {field.name.text for field in declared.block.fields}
+    return not (declared.kind == "rubric" and "scale" in given and given & {"criteria", "user"})
+
+
+def _check_overrides(module: Module) -> None:
+    overrides = module.compilation.overrides
+    given: tuple[tuple[str, Mapping[str, Any]], ...] = (
+        ("constant", overrides.constants),
+        ("model", overrides.models),
+        ("dataset", overrides.datasets),
+        ("target", overrides.targets),
+    )
+    for kind, names in given:
+        known = module.names(kind) if names else []
+        for name in names:
+            if name not in known and name not in module.document.unparsed:
+                hint = suggest(name, known, f"{kind}s") or f"it declares no {kind}"
+                raise EvaldslError(f"{module.path.name} has no {kind} `{name}` to replace", hint)

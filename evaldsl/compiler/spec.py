@@ -1,0 +1,272 @@
+"""A compiled spec: every name resolved, every expression a closure. The runner needs nothing else."""
+
+import hashlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeAlias
+
+from evaldsl.compiler.scope import Run, Site
+from evaldsl.compiler.templates import Template
+from evaldsl.data import Table
+from evaldsl.judging import DEFAULT_FORMAT, Example, ReplyFormat
+from evaldsl.signatures import Signature
+from evaldsl.stats.metric import Metric
+from evaldsl.syntax.diagnostics import Diagnostic
+from evaldsl.syntax.source import SourceFile, Span
+from evaldsl.usercode import Function
+from evaldsl.values import Scale, Value, to_json
+
+
+def digest(*parts: Value) -> str:
+    return hashlib.sha256(to_json(list(parts)).encode(errors="replace")).hexdigest()[:12]
+
+
+@dataclass(frozen=True, slots=True)
+class Secrets:
+    """The keys in a model's or a service's fields."""
+
+    values: tuple[str, ...] = field(default=(), repr=False)
+    unset: tuple[str, ...] = ()  # variables that `secret()` names and the environment lacks
+    headers: frozenset[str] = frozenset()  # the headers that carry them, which stay out of the cache's key
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Model:
+    name: str
+    id: str
+    backend: str
+    keeps_format: bool
+    base_url: str | None
+    api_key: str | None = field(repr=False)
+    headers: Mapping[str, str] = field(repr=False)
+    secrets: Secrets
+    settings: Mapping[str, Value]  # temperature and the like, only as the spec sets them
+    extra: Mapping[str, Value]
+    concurrency: int | None
+    rpm: float | None
+    tpm: float | None
+    timeout: float | None
+    retries: int
+    price: tuple[float, float] | None  # dollars a million tokens, in and out
+
+    @property
+    def identity(self) -> str:
+        """What makes this model the same judge in two runs."""
+        settings = {**self.settings, **self.extra}
+        return f"{self.id} {to_json(dict(sorted(settings.items())))}" if settings else self.id
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Rubric:
+    signature: Signature
+    scale: Scale
+    meanings: tuple[Template, ...]  # one for each point of the scale
+    criteria: Template | None  # the product writes the prompt, unless the author gives `user`
+    system: Template | None
+    user: Template | None
+    examples: tuple[Example, ...]
+    tests: tuple[Example, ...]
+    reply: ReplyFormat | None
+    swap: tuple[str, str] | None
+    reasks: int
+    fingerprint: str
+
+    @property
+    def name(self) -> str:
+        return self.signature.name
+
+    def reply_of(self, judge: Model) -> ReplyFormat:
+        return self.reply or (DEFAULT_FORMAT if judge.keeps_format else ReplyFormat("likelihood"))
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Conversation:
+    """A prompt target, or the body of a `prompt`. Its inputs are `system`, `history` and `turns`."""
+
+    model: Model | None
+    tools: tuple[Mapping[str, Value], ...]
+    schema: Mapping[str, Value] | None
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Prompt:
+    signature: Signature
+    conversation: Conversation
+    inputs: Run
+    extract: Run | None
+    fingerprint: str
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class UserFunction:
+    signature: Signature
+    function: Function
+    checked: bool  # whether its parameters could be read from its source
+    concurrency: int
+    timeout: float
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Judgement:
+    rubric: Rubric
+    judges: tuple[Model, ...]
+    samples: int = 1
+    combine: str = "mean"
+    reasks: int = 1
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class PromptCall:
+    prompt: Prompt
+    model: Model
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Similarity:
+    model: Model
+
+
+Effect: TypeAlias = Judgement | PromptCall | Similarity | UserFunction
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class PythonCall:
+    """Its one input is `args`, unless its parameters are filled from the columns."""
+
+    function: Function
+    from_columns: bool = True
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Service:
+    """Its inputs are `url`, `headers` and `body`."""
+
+    method: str
+    secrets: Secrets
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Program:
+    """Its inputs are `command` and `stdin`."""
+
+    folder: Path
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Recorded:
+    """Its one input is `output`."""
+
+
+Subject: TypeAlias = Conversation | PythonCall | Service | Program | Recorded
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Target:
+    name: str
+    subject: Subject
+    inputs: Run  # a record of what the subject is given for a row, or Unscored
+    extract: Run | None = None
+    where: Run | None = None
+    sites: tuple[Site, ...] = ()
+    cache: bool = False
+    concurrency: int = 8
+    timeout: float = 300
+    summary: str = ""  # what it is, in a few words
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Dataset:
+    name: str
+    span: Span
+    table: Table | None  # None for a Python dataset, until the run starts
+    key: Span | None  # where the spec names its key column, if it does
+    where: Run | None
+    cluster: str | None
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Step:
+    """What is evaluated for each row: a `let`, a `score`, or a `measure` that a metric needs."""
+
+    kind: str
+    name: str
+    text: str
+    run: Run
+    sites: tuple[Site, ...] = ()
+    scale: Scale | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Reference:
+    """A figure that a requirement reads: `accuracy["refunds"].change.low`."""
+
+    metric: str
+    slice: str | None = None
+    change: bool = False
+    part: str = "value"
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Clause:
+    """One of the tests that a requirement joins with `and`. For a comparison, `sides` gives its two sides."""
+
+    test: Run
+    references: Mapping[str, Reference]  # by their text, under which `test` looks their values up
+    sides: tuple[Run, Run] | None
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Requirement:
+    text: str
+    clauses: tuple[Clause, ...]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Eval:
+    name: str
+    doc: str
+    dataset: Dataset
+    targets: tuple[Target, ...]  # the first is the baseline
+    steps: tuple[Step, ...]
+    metrics: tuple[Metric, ...]  # the scores' means first
+    requirements: tuple[Requirement, ...]
+    functions: Mapping[str, Function]  # the user's aggregates, by the name that formulas call them
+    repeats: int
+    tolerate: float
+    labels: Path | None
+    reads: frozenset[str]  # which of `baseline`, `labelled`, `latency` and the like its steps read
+
+    @property
+    def scores(self) -> list[Step]:
+        return [step for step in self.steps if step.kind == "score"]
+
+
+@dataclass(frozen=True, slots=True)
+class Overrides:
+    """What the command line or a program puts in place of the spec's own."""
+
+    constants: Mapping[str, Value] = field(default_factory=dict)
+    models: Mapping[str, str] = field(default_factory=dict)
+    backend: str | None = None
+    concurrency: int | None = None
+    datasets: Mapping[str, Callable[[], Value]] = field(default_factory=dict)
+    targets: Mapping[str, Callable[..., Value]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Spec:
+    path: Path
+    evals: Mapping[str, Eval]
+    rubrics: Mapping[str, Rubric]  # those that the file itself declares
+    warnings: tuple[Diagnostic, ...] = field(repr=False)
+    sources: tuple[SourceFile, ...] = field(repr=False)  # the spec, then each file that it uses or reads
+    environment: Mapping[str, str] = field(repr=False)
+    secrets: tuple[str, ...] = field(repr=False)
+    fingerprint: str = ""  # of the sources and of all that was put into them
+
+
+def models_of(effect: Effect | Subject) -> tuple[Model, ...]:
+    if isinstance(effect, Judgement):
+        return effect.judges
+    return (effect.model,) if isinstance(effect, PromptCall | Similarity | Conversation) and effect.model else ()

@@ -1,0 +1,107 @@
+"""The record of one row, target and repeat. It is stored as it stands, and is a line of `--out rows.jsonl`."""
+
+from typing import Any, Literal, NotRequired, TypedDict, cast
+
+from evaldsl.backend import Message
+from evaldsl.values import Sample, Unscored, Value, Verdict, to_plain
+
+
+class Failure(TypedDict):
+    reason: str
+    cause: str
+    detail: NotRequired[str]  # a traceback, or a program's standard error
+
+
+class SampleRecord(TypedDict):
+    judge: str
+    value: float | None
+    label: str | None
+    reasoning: str
+    swapped: NotRequired[bool]
+    reason: NotRequired[str]  # why it could not be read
+
+
+class ScoreRecord(TypedDict):
+    status: Literal["ok", "skipped", "unscored"]
+    value: float | bool | None
+    label: NotRequired[str | None]
+    reasoning: NotRequired[str]
+    samples: NotRequired[list[SampleRecord]]  # where there are several
+    flipped: NotRequired[bool]
+    reason: NotRequired[str]
+    cause: NotRequired[str]
+    detail: NotRequired[str]
+    fallbacks: NotRequired[int]
+
+
+class CallRecord(TypedDict):
+    """One exchange with a model."""
+
+    step: str  # the target, let or score that asked
+    role: Literal["target", "judge", "prompt"]
+    model: str
+    messages: list[Message]
+    reply: str | None
+    thinking: NotRequired[str]
+    tool_calls: NotRequired[list[Any]]
+    reason: NotRequired[str]  # why there is no reply, or no verdict in it
+    verdict: NotRequired[SampleRecord]
+
+
+class RowRecord(TypedDict):
+    eval: str
+    target: str
+    key: str
+    repeat: int
+    row: dict[str, Value]
+    output: Value
+    scores: dict[str, ScoreRecord]
+    cluster: NotRequired[str]
+    failure: NotRequired[Failure]  # why there is no output
+    tool_calls: NotRequired[list[Any]]
+    latency: NotRequired[float]
+    tokens: NotRequired[int]
+    cost: NotRequired[float]
+    lets: NotRequired[dict[str, Value]]
+    measures: NotRequired[dict[str, Value]]  # what metrics read beside scores; a failure is {"unscored": reason}
+    missed: NotRequired[list[str]]  # the expressions that found nothing
+    fallbacks: NotRequired[dict[str, int]]  # by let or measure
+    calls: NotRequired[list[CallRecord]]
+
+
+def failure_record(failure: Unscored) -> Failure:
+    record: Failure = {"reason": failure.reason, "cause": failure.cause}
+    if failure.detail:
+        record["detail"] = failure.detail
+    return record
+
+
+def sample_record(sample: Sample) -> SampleRecord:
+    record = SampleRecord(judge=sample.judge, value=sample.value, label=sample.label, reasoning=sample.reasoning)
+    if sample.swapped:
+        record["swapped"] = True
+    if sample.failure:
+        record["reason"] = sample.failure.reason
+    return record
+
+
+def score_record(value: Value) -> ScoreRecord:
+    if isinstance(value, Unscored):
+        return cast(ScoreRecord, {"status": "unscored", "value": None, **failure_record(value)})
+    if not isinstance(value, Verdict):
+        return {"status": "skipped" if value is None else "ok", "value": value}
+    status: Literal["ok", "skipped"] = "skipped" if value.value is None else "ok"
+    record = ScoreRecord(status=status, value=value.value, label=value.label, reasoning=value.reasoning)
+    if len(value.samples) > 1:
+        record["samples"] = [sample_record(sample) for sample in value.samples]
+    if value.flipped is not None:
+        record["flipped"] = value.flipped
+    return record
+
+
+def stored_value(value: Value) -> Value:
+    return {"unscored": value.reason} if isinstance(value, Unscored) else to_plain(value)
+
+
+def restored_value(value: Value) -> Value:
+    return Unscored(value["unscored"]) if isinstance(value, dict) and value.keys() == {"unscored"} else value

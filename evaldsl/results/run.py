@@ -1,0 +1,76 @@
+"""A finished run, whether it comes from the store or from a `.jsonl` file of its rows."""
+
+import io
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from evaldsl.decoding import detect_encoding, open_bytes
+from evaldsl.errors import EvaldslError
+from evaldsl.results.rows import RowRecord
+from evaldsl.results.summary import FORMAT, Summary
+
+_ROW_KEYS = {"eval": str, "target": str, "key": str, "repeat": int, "row": dict, "scores": dict}
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    summary: Summary
+    lines: Callable[[], Iterator[str]]  # each row's record as JSON, in the dataset's order
+    sources: dict[str, str] = field(default_factory=dict)  # the text of the spec and of the files that it uses
+    address: str = ""  # what a command line calls it
+
+    def rows(self) -> Iterator[RowRecord]:
+        return map(json.loads, self.lines())
+
+
+def row_file_lines(run: Run) -> Iterator[str]:
+    """A run as a row file. Every line has the format's version, and the first has the summary as `about`."""
+    about = f', "about": {json.dumps(run.summary.model_dump(mode="json"))}'
+    for line in run.lines():
+        yield f'{line[:-1]}, "format": {FORMAT}{about}}}\n'
+        about = ""
+
+
+def read_row_file(path: Path) -> Run:
+    def records() -> Iterator[dict[str, Any]]:
+        with open_bytes(path) as file:
+            encoding = detect_encoding(file.peek(4096), path.name)
+            for number, line in enumerate(io.TextIOWrapper(file, encoding, "replace"), 1):
+                if line.strip():
+                    yield _checked(line.lstrip("\ufeff"), f"{path}:{number}")
+
+    about = next((record["about"] for record in records() if "about" in record), None)
+    try:
+        summary = Summary.model_validate(about)
+    except ValidationError:
+        hint = "keep the file whole, as `--out` wrote it"
+        raise EvaldslError(f"{path} lacks the line that describes its run, which is written first", hint) from None
+
+    def lines() -> Iterator[str]:
+        return (json.dumps({k: v for k, v in it.items() if k not in ("format", "about")}) for it in records())
+
+    return Run(summary, lines, address=str(path))
+
+
+def _checked(line: str, place: str) -> dict[str, Any]:
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError):
+        record = None
+    version = record.get("format") if isinstance(record, dict) else None
+    if isinstance(version, int) and version > FORMAT:
+        raise EvaldslError(
+            f"{place}: this file has format {version}, from a newer evaldsl", "upgrade evaldsl to read it"
+        )
+    if not (
+        isinstance(record, dict)
+        and all(isinstance(record.get(name), kind) for name, kind in _ROW_KEYS.items())
+        and all(isinstance(score, dict) and {"status", "value"} <= score.keys() for score in record["scores"].values())
+    ):
+        raise EvaldslError(f"{place}: this line is not a row of a run", "give a file that `evaldsl run --out` wrote")
+    return record

@@ -1,0 +1,109 @@
+"""A run's summary, as `run --json` prints it."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from evaldsl.stats.figures import Figure
+from evaldsl.stats.metric import Metric
+
+FORMAT = 1  # of the summary and of row files
+
+EXIT_CODES = {"passed": 0, "failed": 1, "incomplete": 3}
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+
+class Usage(Part):
+    """`calls` were made and `cached` ones were not. Tokens and cost are of those made, and None if any is unknown."""
+
+    calls: int = 0
+    cached: int = 0
+    input_tokens: int | None = 0
+    output_tokens: int | None = 0
+    cost: float | None = 0.0
+    retries: int = 0
+    failed: int = 0
+
+
+class UsageShare(Usage):
+    model: str
+    role: str  # "target", "judge", "prompt" or "embedding"
+    name: str  # of the target, the rubric or the prompt
+
+
+class TotalUsage(Usage):
+    by: list[UsageShare] = []
+
+
+class Trouble(Part):
+    """The rows that one kind of failure left unscored, with the first one's reason."""
+
+    cause: str
+    count: int
+    reason: str
+    key: str
+    detail: str | None = None
+
+
+class Health(Part):
+    """How far a score can be trusted. Its counts are of rows times repeats."""
+
+    unscored: list[Trouble] = []
+    abstained: int = 0
+    fallbacks: int = 0  # rows where `fallback` stood in
+    sampled: int = 0  # verdicts with several samples, and how many of those disagreed
+    disagreed: int = 0
+    swapped: int = 0  # verdicts asked in both orders, and how many of those flipped
+    flipped: int = 0
+    favoured_first: int = 0  # flips toward whichever was shown first; the others went toward the second
+
+
+class TargetResult(Part):
+    rows: int
+    metrics: dict[str, Figure]
+    description: str = ""
+    health: dict[str, Health] = {}  # by score, or by whatever else a metric reads, where there is anything to say
+
+
+class RequirementResult(Part):
+    text: str
+    target: str
+    passed: bool | None  # None where it could not be checked
+    reason: str | None = None
+
+
+class EvalResult(Part):
+    targets: dict[str, TargetResult]
+    requirements: list[RequirementResult] = []
+    description: str = ""
+    baseline: str | None = None  # the target that changes are measured from, unless the run is against another
+    repeats: int = 1
+    clustered: bool = False
+    tolerate: float = 0
+    labels: str | None = None  # the path of its labels file
+    definitions: dict[str, Metric] = {}
+
+
+class Summary(Part):
+    format: int = FORMAT
+    run: str
+    status: Literal["passed", "failed", "incomplete"] = "incomplete"
+    evals: dict[str, EvalResult] = {}
+    usage: TotalUsage
+    name: str | None = None
+    tags: dict[str, str] = {}
+    spec: str = ""  # its path
+    started: str = ""  # in UTC, as ISO 8601
+    seconds: float | None = None  # None while it runs, and if it was interrupted or killed
+    commit: str | None = None
+    models: dict[str, str] = {}
+    against: str | None = None  # the run that changes are measured from
+    stopped: str | None = None  # why it ended early
+    warnings: list[str] = []
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.status]

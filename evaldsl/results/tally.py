@@ -1,0 +1,123 @@
+"""Gathers one target's row records into the columns that its metrics need. Nothing else of a row stays in memory."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from evaldsl.results.rows import RowRecord, ScoreRecord, restored_value
+from evaldsl.results.run import Run
+from evaldsl.results.summary import Health, Trouble
+from evaldsl.stats.formula import Frame
+from evaldsl.stats.metric import Metric
+from evaldsl.values import Unscored
+
+_FAILED = Unscored("unscored")
+
+
+class Tally:
+    def __init__(self, metrics: Iterable[Metric], repeats: int, clustered: bool) -> None:
+        names = dict.fromkeys(name for metric in metrics for name in (*metric.columns, *metric.by))
+        self.frame = Frame([], [] if repeats > 1 else None, [] if clustered else None, {name: [] for name in names})
+        self.rows = 0
+        self.outputs = 0  # entries whose target did not fail
+        self.health: dict[str, Health] = defaultdict(Health)
+        self.missed: Counter[str] = Counter()
+        self._texts: dict[str, str] = {}
+
+    def add(self, record: RowRecord) -> None:
+        frame, scores = self.frame, record["scores"]
+        frame.keys.append(record["key"])
+        self.rows += record["repeat"] == 1
+        self.outputs += "failure" not in record
+        if frame.repeats is not None:
+            frame.repeats.append(record["repeat"])
+        if frame.clusters is not None:
+            frame.clusters.append(self._shared(record.get("cluster", record["key"])))
+        for name, column in frame.columns.items():
+            if score := scores.get(name):
+                column.append(_FAILED if score["status"] == "unscored" else score["value"])
+                if len(score) > 2:
+                    self._examine(name, score, record["key"])
+                continue
+            cell = restored_value(record.get("measures", {}).get(name))
+            if isinstance(cell, Unscored):
+                self._trouble(
+                    name, record["failure"]["cause"] if "failure" in record else "error", cell.reason, record["key"]
+                )
+            column.append(
+                self._shared(cell) if isinstance(cell, str) else _FAILED if isinstance(cell, Unscored) else cell
+            )
+        if "missed" in record:
+            self.missed.update(record["missed"])
+        for name in record.get("fallbacks", ()):
+            self.health[name].fallbacks += 1
+
+    def unscored(self, metric: Metric) -> int:
+        """The entries that a failure keeps out of a metric or its slices."""
+        troubled = [
+            name for name in (*metric.columns, *metric.by) if name in self.health and self.health[name].unscored
+        ]
+        if not troubled:
+            return 0
+        masks = [self.frame.columns[name] for name in metric.columns if name.startswith("where ")]
+        failed = {i for name in troubled for i, cell in enumerate(self.frame.columns[name]) if cell is _FAILED}
+        return sum(not masks or any(mask[i] is not False for mask in masks) for i in failed)
+
+    def _shared(self, text: str) -> str:
+        """One copy of a slice's name, however many rows have it."""
+        return self._texts.setdefault(text, text) if len(self._texts) < 100_000 else text
+
+    def _trouble(self, name: str, cause: str, reason: str, key: str, detail: str | None = None) -> None:
+        troubles = self.health[name].unscored
+        if known := next((trouble for trouble in troubles if trouble.cause == cause), None):
+            known.count += 1
+        else:
+            troubles.append(Trouble(cause=cause, count=1, reason=reason, key=key, detail=detail))
+
+    def _examine(self, name: str, score: ScoreRecord, key: str) -> None:
+        if score["status"] == "unscored":
+            self._trouble(name, score.get("cause", "error"), score.get("reason", ""), key, score.get("detail"))
+        elif score["status"] == "skipped" and "label" in score:
+            self.health[name].abstained += 1
+        if "fallbacks" in score:
+            self.health[name].fallbacks += 1
+        if "samples" not in score:
+            return
+        health = self.health[name]
+        read = [sample for sample in score["samples"] if "reason" not in sample]
+        orders = [[it for it in read if it.get("swapped", False) is swapped] for swapped in (False, True)]
+        if any(len(order) > 1 for order in orders):
+            health.sampled += 1
+            health.disagreed += any(len({it["label"] or it["value"] for it in order}) > 1 for order in orders)
+        if "flipped" in score:
+            health.swapped += 1
+            health.flipped += score["flipped"]
+            # The top of a pairwise scale says that the first is better, and the second order is already mirrored.
+            first, second = (sum(it["value"] or 0 for it in order) / max(1, len(order)) for order in orders)
+            health.favoured_first += score["flipped"] and first > second
+
+
+def tallies_of(run: Run) -> dict[tuple[str, str], Tally]:
+    """A stored run's tallies, by eval and target."""
+    tallies = {
+        (name, target): Tally(result.definitions.values(), result.repeats, result.clustered)
+        for name, result in run.summary.evals.items()
+        for target in result.targets
+    }
+    for record in run.rows():
+        if tally := tallies.get((record["eval"], record["target"])):
+            tally.add(record)
+    for tally in tallies.values():
+        _gather_repeats(tally.frame)
+    return tallies
+
+
+def _gather_repeats(frame: Frame) -> None:
+    """A row file may have been sorted since it was written, and a frame keeps a row's repeats together."""
+    if frame.repeats is None:
+        return
+    first = {key: index for index, key in reversed(list(enumerate(frame.keys)))}
+    order = sorted(range(len(frame.keys)), key=lambda index: first[frame.keys[index]])
+    columns: list[list[Any] | None] = [frame.keys, frame.repeats, frame.clusters, *frame.columns.values()]
+    for column in filter(None, columns):
+        column[:] = [column[index] for index in order]

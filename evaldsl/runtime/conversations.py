@@ -1,0 +1,114 @@
+"""Prompt targets and `prompt` calls: a conversation of one turn or of several."""
+
+from contextlib import suppress
+from typing import Literal
+
+from evaldsl.backend import Message, Reply, Request
+from evaldsl.compiler.scope import Unknown
+from evaldsl.compiler.spec import Conversation, Model
+from evaldsl.data import parse_json
+from evaldsl.runtime.asking import Asker
+from evaldsl.values import Unscored, Value, preview, to_plain, to_text
+
+# What a target gave for a row: `reply`, and whichever of `replies`, `tool_calls`, `latency`, `tokens`, `cost` it has.
+Outcome = dict[str, Value]
+
+
+async def converse(
+    asker: Asker,
+    conversation: Conversation,
+    model: Model,
+    inputs: dict[str, Value],
+    role: Literal["target", "prompt"],
+    name: str,
+    step: str,
+) -> Outcome | Unscored:
+    messages, turns = _opening(inputs), _list_of(inputs["turns"], "turns") if "turns" in inputs else [inputs["user"]]
+    if isinstance(messages, Unscored):
+        return messages
+    if isinstance(turns, Unscored) or not turns:
+        return turns if isinstance(turns, Unscored) else Unscored("`turns` is empty", "wrong type")
+    answers, replies, unknown = [], [], None
+    for turn in turns:
+        messages = [*messages, {"role": "user", "content": to_text(turn)}]
+        request = Request("chat", messages, tools=conversation.tools, schema=conversation.schema)
+        answer, _ = await asker.ask(model, request, role, name, step)
+        if isinstance(answer, Unknown):  # a plan goes on, to count the later turns
+            messages, unknown = [*messages, {"role": "assistant", "content": answer.reason}], answer
+            continue
+        if isinstance(answer, Unscored):
+            return answer
+        if isinstance(said := _said(answer.reply, conversation), Unscored):
+            return said
+        answers.append(answer)
+        replies.append(said)
+        messages = [*messages, {"role": "assistant", "content": answer.reply.text or _tools_called(answer.reply)}]
+    counts = [count for it in answers for count in (it.reply.input_tokens, it.reply.output_tokens)]
+    costs = [answer.cost for answer in answers]
+    return unknown or {
+        "reply": replies[-1],
+        "replies": replies,
+        "tool_calls": [
+            {"name": call["name"], "arguments": _parsed(call["arguments"] or "{}")}
+            for answer in answers
+            for call in answer.reply.tool_calls
+        ],
+        "latency": sum(answer.latency for answer in answers),
+        "tokens": None if None in counts else sum(filter(None, counts)),
+        "cost": None if None in costs else sum(filter(None, costs)),
+    }
+
+
+def _opening(inputs: dict[str, Value]) -> list[Message] | Unscored:
+    history = _list_of(inputs.get("history"), "history")
+    if isinstance(history, Unscored):
+        return history
+    if odd := [message for message in history if not (isinstance(message, dict) and message.get("role"))]:
+        return Unscored(f"`history` holds {preview(odd[0])}, which is not a message with a `role`", "wrong type")
+    system = [{"role": "system", "content": text}] if (text := to_text(inputs.get("system"))) else []
+    return [*system, *map(to_plain, history)]
+
+
+def _list_of(value: Value, field: str) -> list[Value] | Unscored:
+    """A list, which a table's cell holds as JSON."""
+    value = _parsed(value) if isinstance(value, str) else value
+    if isinstance(value, list) or not to_text(value):
+        return value if isinstance(value, list) else []
+    return Unscored(f"`{field}` is {preview(value)}, not a list", "wrong type")
+
+
+def _parsed(text: str) -> Value:
+    with suppress(ValueError):
+        return parse_json(text)
+    return text
+
+
+def _said(reply: Reply, conversation: Conversation) -> Value:
+    if reply.finish == "filtered":
+        return Unscored("the provider filtered the reply", "filtered")
+    if reply.tool_calls and not reply.text:
+        return ""
+    cut_off = Unscored("the reply was cut off by the token limit: raise `max_tokens`", "truncated")
+    if not reply.text:
+        return (
+            cut_off
+            if reply.finish == "length"
+            else Unscored("the reply is empty", "empty")
+            if reply.text is None
+            else ""
+        )
+    if conversation.schema is None:
+        return reply.text
+    try:
+        return parse_json(reply.text.strip().removeprefix("```json").strip("`"))
+    except ValueError:
+        return (
+            cut_off
+            if reply.finish == "length"
+            else Unscored(f"the reply is not JSON: {preview(reply.text)}", "not JSON")
+        )
+
+
+def _tools_called(reply: Reply) -> str:
+    """No tool is run, and providers refuse a call without its result, so a later turn is told of it in words."""
+    return "\n".join(f"[called {call['name']} with {call['arguments']}]" for call in reply.tool_calls) or "(no reply)"

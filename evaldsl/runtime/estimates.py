@@ -1,0 +1,188 @@
+"""What a run would send and cost. The real executor runs over the cache, and each miss is counted instead of sent."""
+
+import re
+from collections import defaultdict
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+
+from evaldsl.backend import Request
+from evaldsl.compiler.plan import EvalPlan, Plan
+from evaldsl.compiler.scope import Site, Unknown
+from evaldsl.compiler.spec import Judgement, PromptCall, Target, UserFunction
+from evaldsl.errors import EvaldslError, suggest
+from evaldsl.results.rows import RowRecord
+from evaldsl.runtime.applications import Applications
+from evaldsl.runtime.asking import Asker
+from evaldsl.runtime.evaluation import Evaluator, Trial
+from evaldsl.runtime.executor import execute
+from evaldsl.runtime.host import Host
+from evaldsl.runtime.lane import Lane, Shared
+from evaldsl.runtime.money import size_of
+from evaldsl.runtime.pipeline import Answer, Pipeline
+from evaldsl.runtime.progress import Account, Brake, Progress, Purpose
+from evaldsl.runtime.redaction import Redactor
+from evaldsl.store import Cache
+from evaldsl.values import Unscored, Value
+
+BYTES_A_TOKEN = (5.0, 2.5)  # for the low and the high estimate
+ASSUMED_REPLY = 1000  # tokens at most, of a reply that nothing limits
+_PLACEHOLDER = re.compile(r"‹[^‹›]*›")
+_uncertain = ContextVar("uncertain", default=False)  # whether the call being counted may never be made
+
+
+@dataclass(slots=True)
+class Range:
+    low: float = 0
+    high: float = 0
+
+    def add(self, low: float, high: float) -> None:
+        self.low, self.high = self.low + low, self.high + high
+
+
+@dataclass(slots=True)
+class ModelEstimate:
+    name: str
+    id: str
+    cached: int = 0
+    calls: Range = field(default_factory=Range)
+    input_tokens: Range = field(default_factory=Range)
+    output_tokens: Range = field(default_factory=Range)
+    cost: Range | None = None
+
+
+@dataclass(slots=True)
+class Estimate:
+    models: dict[str, ModelEstimate] = field(default_factory=dict)
+    runs: dict[str, int] = field(default_factory=lambda: defaultdict(int))  # of functions, services and programs
+    unknowns: dict[str, None] = field(default_factory=dict)  # what it cannot know, each said once
+
+
+class _DryPipeline(Pipeline):
+    estimate: Estimate
+    _seen: set[bytes]
+    _longest: dict[str, int]
+
+    def begin(self, estimate: Estimate) -> None:
+        self.estimate, self._seen, self._longest = estimate, set(), {}
+        estimate.models = {model.name: ModelEstimate(model.name, model.id) for model in self.lanes}
+
+    async def fetch(
+        self, lane: Lane, request: Request, key: bytes, account: Account, purpose: Purpose
+    ) -> Answer | Unscored:
+        model = lane.model
+        placeholder = Unknown(f"‹the reply of {purpose.name}›", "planned")
+        text = request.text + "".join(str(message.get("content")) for message in request.messages)
+        awaited = _PLACEHOLDER.findall(text)
+        if not awaited and key in self._seen:
+            return placeholder
+        self._seen.add(key)
+        longest = {"likelihood": 1, "embedding": 0}.get(request.kind, model.settings.get("max_tokens"))
+        if longest is None:
+            longest = min(ASSUMED_REPLY, lane.tariff.longest_reply or ASSUMED_REPLY)
+            self.estimate.unknowns[
+                f"`{model.name}` has no `max_tokens`, so its replies are taken as up to {longest:,} tokens"
+            ] = None
+        self._longest[placeholder.reason] = longest
+        certain = not _uncertain.get()
+        least, most = (size_of(request) / it for it in BYTES_A_TOKEN)
+        found = self.estimate.models[model.name]
+        found.calls.add(certain, 1)
+        found.input_tokens.add(least * certain, most + sum(self._longest.get(it, ASSUMED_REPLY) for it in awaited))
+        found.output_tokens.add(min(1, longest) * certain, longest)
+        return placeholder
+
+
+class _DryApplications(Applications):
+    estimate: Estimate
+
+    async def fetch(self, target: Target, inputs: dict[str, Value]) -> tuple[Value, float]:
+        self.estimate.runs[target.name] += 1
+        return Unknown(f"‹the output of {target.name}›", "planned"), 0
+
+    async def call(self, function: UserFunction, arguments: dict[str, Value]) -> Value:
+        return Unknown(f"‹the result of {function.signature.name}›", "planned")
+
+
+@dataclass(frozen=True, slots=True)
+class _DryEvaluator(Evaluator):
+    async def score(self, trial: Trial, baseline: Value) -> RowRecord:
+        """Also count the calls that stand behind a test, or in a list, whose value is not known yet."""
+        record = await Evaluator.score(self, trial, baseline)
+        pipeline = self.pipeline
+        assert isinstance(pipeline, _DryPipeline)
+        reached = {site for site, _ in trial.scope.answers}
+        owners = [("output", trial.target.sites), *((step.name, step.sites) for step in self.eval.steps)]
+        for site in (it for name, sites in owners if isinstance(trial.scope.names.get(name), Unknown) for it in sites):
+            if site not in reached and (site.conditional or site.looped) and not isinstance(site.effect, UserFunction):
+                await self._perhaps(site, trial.asker, pipeline)
+        record["calls"] = trial.asker.calls
+        return record
+
+    async def _perhaps(self, site: Site, asker: Asker, pipeline: _DryPipeline) -> None:
+        effect = site.effect
+        owner = (
+            effect.rubric
+            if isinstance(effect, Judgement)
+            else effect.prompt
+            if isinstance(effect, PromptCall)
+            else None
+        )
+        names = [it.name for it in owner.signature.parameters] if owner else ["a", "b"]
+        if site.looped:
+            note = f"`{site.step}` makes a call for each item of a list of unknown length; one item a row is counted"
+        else:
+            note = f"`{site.step}` makes its call only where a test allows"
+        pipeline.estimate.unknowns[note] = None
+        _uncertain.set(True)
+        await self.perform(site, {name: f"‹{name}›" for name in names}, asker)
+        _uncertain.set(False)
+
+
+def _dry_evaluators(plan: Plan, cache: Cache, estimate: Estimate) -> tuple[_DryPipeline, list[Evaluator]]:
+    shared, host = Shared(Brake(), Progress(), Redactor(plan.spec.secrets, plan.spec.environment)), Host()
+    pipeline = _DryPipeline(plan.models, plan.spec.environment, cache, host, shared, offline=True)
+    pipeline.begin(estimate)
+    applications = _DryApplications(cache, host, shared, offline=True)
+    applications.estimate = estimate
+    return pipeline, [_DryEvaluator(it.eval, pipeline, applications, lambda *_: {}) for it in plan.evals]
+
+
+async def estimate_run(plan: Plan, cache: Cache) -> Estimate:
+    pipeline, evaluators = _dry_evaluators(plan, cache, estimate := Estimate())
+    for part, evaluator in zip(plan.evals, evaluators, strict=True):
+        await execute(part, evaluator, lambda _: None)
+    accounts = pipeline.shared.progress.accounts
+    for model, lane in pipeline.lanes.items():
+        found = estimate.models[model.name]
+        found.cached = sum(it.cached for (owner, _), it in accounts.items() if owner is model)
+        low = lane.tariff.price(found.input_tokens.low, found.output_tokens.low) if found.calls.high else 0
+        high = lane.tariff.price(found.input_tokens.high, found.output_tokens.high) if found.calls.high else 0
+        if low is None or high is None:
+            estimate.unknowns[f"the price of {model.id} is unknown: give `{model.name}` a `price`"] = None
+        else:
+            found.cost = Range(low, high)
+    if any(found.calls.high for found in estimate.models.values()):
+        estimate.unknowns["tokens are estimated from the length of the text, and re-asks are not counted"] = None
+    return estimate
+
+
+async def prompts_of_row(plan: Plan, cache: Cache, key: str) -> list[RowRecord]:
+    """A row's prompts, for each target. What is not known until the run stands as ‹a placeholder›."""
+    _, evaluators = _dry_evaluators(plan, cache, Estimate())
+    records: list[RowRecord] = []
+    for part, evaluator in zip(plan.evals, evaluators, strict=True):
+        if found := _key_in(part, key):
+            await execute(replace(part, keys=frozenset([found])), evaluator, records.append)
+    if not records:
+        keys = [row.key for _, (row, _) in zip(range(1000), plan.evals[0].rows(), strict=False)]
+        hint = suggest(key, keys) or f"the first row's key is `{keys[0]}`"
+        raise EvaldslError(f"no row has the key `{key}`", hint)
+    return [record for record in records if record["repeat"] == 1]
+
+
+def _key_in(part: EvalPlan, wanted: str) -> str | None:
+    """Where keys are hashes, a row may also be asked for by its number."""
+    numbered = int(wanted) if wanted.isdecimal() and not part.eval.dataset.key and len(wanted) < 10 else None
+    return next(
+        (row.key for number, (row, _) in enumerate(part.rows(), 1) if row.key == wanted or number == numbered), None
+    )

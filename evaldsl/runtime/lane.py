@@ -1,0 +1,167 @@
+"""One model's way to its provider: its limits, its deadline and the only layer of retries."""
+
+import asyncio
+from dataclasses import dataclass
+from functools import cached_property
+from time import monotonic
+
+from evaldsl.backend import Backend, BackendError, Fault, Reply, Request
+from evaldsl.compiler.spec import Model
+from evaldsl.errors import EvaldslError, counted
+from evaldsl.runtime.limits import Pacer, Throttle, backoff
+from evaldsl.runtime.money import Budget, Tariff, size_of
+from evaldsl.runtime.progress import Account, Brake, Progress
+from evaldsl.runtime.redaction import Redactor
+from evaldsl.values import Unscored
+
+_RETRIED = (Fault.RATE_LIMITED, Fault.SERVER, Fault.TIMEOUT, Fault.UNREACHABLE)
+_ADVICE = {
+    Fault.KEY_REFUSED: "check its key, in the environment or in `.env`",
+    Fault.QUOTA_SPENT: "add credit with the provider, then resume",
+    Fault.UNKNOWN_MODEL: "check the model's `id`",
+    Fault.UNSUPPORTED: "change that field, or choose a model that takes it",
+    Fault.UNREACHABLE: "check that the server is running and that its address is right",
+}
+_LONGEST_WAIT = 600  # seconds of Retry-After that are sat out
+_DOWN_AT_FIRST, _DOWN_LATER = 1.5, 6.0  # seconds without a connection after which a server counts as down
+_HOPELESS = 50  # calls that use up their retries while none succeeds
+
+
+@dataclass(frozen=True, slots=True)
+class Shared:
+    """What the lanes of a run have in common."""
+
+    brake: Brake
+    progress: Progress
+    redactor: Redactor
+    budget: Budget | None = None
+
+
+class Lane:
+    def __init__(self, model: Model, backend: Backend, throttle: Throttle, shared: Shared) -> None:
+        self.model, self.backend = model, backend
+        self.concurrency = model.concurrency or backend.concurrency
+        public = {name: value for name, value in model.headers.items() if name not in model.secrets.headers}
+        self.identity = [model.backend, backend.address, model.id, sorted(public.items())]
+        self._shared, self._brake, self._throttle = shared, shared.brake, throttle
+        self._slots = asyncio.Semaphore(self.concurrency)
+        self._requests = Pacer(model.rpm and model.rpm / 60, shared.brake)
+        self._tokens = Pacer(model.tpm and model.tpm / 60, shared.brake)
+        self._starting, self._started = asyncio.Lock(), False
+        self._answered_at = 0.0
+        self._unreachable_since: float | None = None
+        self._given_up = 0
+
+    @cached_property
+    def tariff(self) -> Tariff:
+        return Tariff.of(self.model, self.backend.free)
+
+    async def send(self, request: Request, account: Account) -> tuple[Reply, float] | Unscored:
+        """A reply and the seconds that its last attempt took, or why there is none."""
+        began = 0.0
+        for attempt in range(self.model.retries + 1):
+            async with self._slots:
+                began = began or monotonic()
+                try:
+                    return await self._attempt(request)
+                except BackendError as failed:
+                    error = failed
+                if (given_up := self._verdict_on(error, attempt, began)) is not None:
+                    account.failed += 1
+                    return given_up
+                account.retries += 1
+                if error.fault is Fault.RATE_LIMITED:  # it keeps its slot, so fewer calls go at once
+                    await self._pause(backoff(attempt, error.retry_after))
+                    continue
+            await self._pause(backoff(attempt, error.retry_after))
+        raise AssertionError("the last attempt always returns")
+
+    async def close(self) -> None:
+        if self._started:
+            await self.backend.close()
+
+    async def _attempt(self, request: Request) -> tuple[Reply, float] | Unscored:
+        if not self._started:
+            await self._start()
+        expected = size_of(request) / 3 + request.settings.get("max_tokens", 0) if self._tokens.rate else 0
+        if self._throttle.rate or self._requests.rate or expected:
+            await self._wait_for_turn(expected)
+        budget = self._shared.budget
+        worst = cost = (self.tariff.worst_case(request) or 0.0) if budget else 0.0
+        if self._brake.failure or (budget and not await budget.reserve(worst)):
+            return self._brake.pull("", None)
+        timeout = self.model.timeout or self.backend.timeout
+        self._throttle.sent(started := monotonic())
+        try:
+            async with asyncio.timeout(timeout):
+                reply = await self.backend.send(request)
+            if budget and (known := self.tariff.cost(reply)) is not None:
+                cost = known
+        except TimeoutError:  # it may still be billed, so its worst case stays spent
+            raise BackendError(
+                Fault.TIMEOUT, f"no reply in {timeout:g} s; if it needs longer, raise its `timeout`"
+            ) from None
+        except BackendError as error:
+            cost = worst if error.fault is Fault.TIMEOUT else 0.0
+            raise
+        except Exception as error:
+            raise BackendError(Fault.REJECTED, f"its backend raised {type(error).__name__}: {error}") from error
+        finally:
+            if budget:
+                budget.settle(worst, cost)
+        self._answered_at, self._unreachable_since, self._given_up = monotonic(), None, 0
+        self._throttle.accepted()
+        if expected and reply.input_tokens is not None:
+            self._tokens.charge(reply.input_tokens + (reply.output_tokens or 0) - expected)
+        return reply, self._answered_at - started
+
+    async def _start(self) -> None:
+        async with self._starting:
+            if self._started or self._brake.failure:
+                return
+            self._shared.progress.starting = self.model.id
+            try:
+                await self.backend.start()
+                self._started = True
+            except Exception as error:
+                advice = error.hint if isinstance(error, EvaldslError) else None
+                message = self._shared.redactor.text(
+                    getattr(error, "message", None) or f"{type(error).__name__}: {error}"
+                )
+                self._brake.pull(f"the model `{self.model.name}` could not start: {message}", advice)
+            finally:
+                self._shared.progress.starting = None
+
+    async def _wait_for_turn(self, tokens: float) -> None:
+        self._shared.progress.waiting += 1
+        await self._throttle.wait()
+        await self._tokens.wait(tokens)
+        await self._requests.wait()
+        self._shared.progress.waiting -= 1
+
+    async def _pause(self, seconds: float) -> None:
+        self._shared.progress.waiting += 1
+        await self._brake.sleep(seconds)
+        self._shared.progress.waiting -= 1
+
+    def _verdict_on(self, error: BackendError, attempt: int, began: float) -> Unscored | None:
+        """Why the call ends here, having stopped the run if every other would too. None to try again."""
+        fault, last = error.fault, attempt == self.model.retries
+        said = f"`{self.model.name}` ({self.model.id}): {fault.value}: {self._shared.redactor.text(error.message)}"
+        if fault is Fault.RATE_LIMITED:
+            self._throttle.refused()
+        if fault is Fault.UNREACHABLE:
+            self._unreachable_since = self._unreachable_since or monotonic()
+            down = monotonic() - self._unreachable_since > (_DOWN_LATER if self._answered_at else _DOWN_AT_FIRST)
+            if down or (last and self._answered_at < began):
+                return self._brake.pull(said, _ADVICE[fault])
+        if fault not in _RETRIED:
+            return self._brake.pull(said, _ADVICE[fault]) if fault in _ADVICE else Unscored(said, fault.value)
+        if (error.retry_after or 0) > _LONGEST_WAIT:
+            return self._brake.pull(said, f"the provider asks for a wait of {error.retry_after:.0f} s, so resume then")
+        if not last:
+            return None
+        self._given_up += self._answered_at < began
+        if self._given_up >= _HOPELESS:
+            self._brake.pull(said, f"{_HOPELESS} calls in a row failed, so resume when the provider is well again")
+        return Unscored(f"{said} (after {counted(attempt + 1, 'attempt')})", fault.value)

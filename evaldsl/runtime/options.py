@@ -1,0 +1,82 @@
+"""The flags of a run, the same from the command line and from Python."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from evaldsl.compiler.plan import Selection
+from evaldsl.compiler.spec import Overrides
+from evaldsl.errors import EvaldslError
+
+# What `--resume` takes over from the run that it resumes, unless it is given again.
+_RESUMED = (
+    "eval",
+    "target",
+    "limit",
+    "sample",
+    "seed",
+    "set",
+    "model",
+    "backend",
+    "no_cache",
+    "name",
+    "tag",
+    "against",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    eval: Sequence[str] = ()
+    target: Sequence[str] = ()
+    limit: int | None = None
+    sample: int | None = None
+    seed: int = 0
+    set: Mapping[str, Any] = field(default_factory=dict)
+    model: Mapping[str, str] = field(default_factory=dict)
+    backend: str | None = None
+    concurrency: int | None = None
+    no_cache: bool = False
+    offline: bool = False
+    resume: str | bool = False  # True for the spec's latest unfinished run
+    budget: float | None = None
+    name: str | None = None
+    tag: Mapping[str, str] = field(default_factory=dict)
+    against: str | None = None
+    workers: int | None = None
+    cluster: str | None = None
+    store: str | Path | None = None
+    datasets: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
+    targets: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name in ("limit", "sample", "concurrency", "workers"):
+            if (count := getattr(self, name)) is not None and not (isinstance(count, int) and count > 0):
+                raise EvaldslError(f"`--{name}` must be a whole number, 1 or more")
+        if self.budget is not None and not self.budget >= 0:
+            raise EvaldslError("`--budget` must be a number of dollars, 0 or more")
+        if self.offline and self.no_cache:
+            raise EvaldslError("`--offline` uses only the cache, and `--no-cache` never does", "keep one of them")
+        if self.workers and self.cluster:
+            raise EvaldslError("`--workers` starts a cluster, and `--cluster` joins one", "keep one of them")
+        if self.name is not None and (self.name == "last" or self.name.endswith(".jsonl") or not self.name.strip()):
+            raise EvaldslError(
+                f"a run cannot be named `{self.name}`, which means something else", "choose another name"
+            )
+
+    @property
+    def overrides(self) -> Overrides:
+        return Overrides(self.set, self.model, self.backend, self.concurrency, self.datasets, self.targets)
+
+    @property
+    def selection(self) -> Selection:
+        return Selection(self.eval, self.target, self.limit, self.sample, self.seed)
+
+    def to_resume(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _RESUMED}
+
+    def resuming(self, earlier: Mapping[str, Any]) -> "Options":
+        return replace(
+            self, **{name: earlier[name] for name in _RESUMED if name in earlier and not getattr(self, name)}
+        )

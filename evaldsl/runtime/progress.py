@@ -1,0 +1,82 @@
+"""What a run has done so far, and the means to stop it."""
+
+import asyncio
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from evaldsl.backend import Reply
+from evaldsl.compiler.spec import Model
+from evaldsl.results.summary import TotalUsage, UsageShare
+from evaldsl.values import Unscored
+
+
+class Purpose(NamedTuple):
+    role: str  # "target", "judge", "prompt" or "embedding"
+    name: str
+
+
+@dataclass(slots=True)
+class Account:
+    calls: int = 0
+    cached: int = 0
+    retries: int = 0
+    failed: int = 0
+    input_tokens: int | None = 0
+    output_tokens: int | None = 0
+    cost: float | None = 0.0
+
+    def charge(self, reply: Reply, cost: float | None) -> None:
+        self.calls += 1
+        self.input_tokens = _total(self.input_tokens, reply.input_tokens)
+        self.output_tokens = _total(self.output_tokens, reply.output_tokens)
+        self.cost = None if self.cost is None or cost is None else self.cost + cost
+
+
+def _total(*counts: int | None) -> int | None:
+    return None if None in counts else sum(count or 0 for count in counts)
+
+
+@dataclass
+class Progress:
+    run: str = ""
+    total: int = 0  # rows, times targets and repeats
+    done: int = 0
+    unscored: int = 0
+    waiting: int = 0  # calls held back by a rate limit, or before a retry
+    starting: str | None = None  # a model whose backend is loading
+    accounts: dict[tuple[Model, Purpose], Account] = field(default_factory=lambda: defaultdict(Account))
+
+    def usage(self) -> TotalUsage:
+        names = Account.__slots__
+        shares = [
+            UsageShare(
+                model=model.id, role=purpose.role, name=purpose.name, **{it: getattr(account, it) for it in names}
+            )
+            for (model, purpose), account in list(self.accounts.items())
+        ]
+        columns = {name: [getattr(share, name) for share in shares] for name in names}
+        return TotalUsage(by=shares, **{name: None if None in it else sum(it) for name, it in columns.items()})  # type: ignore[arg-type]
+
+
+class Brake:
+    """Once pulled, nothing new is sent or started. The rows that remain are scored as far as the cache allows."""
+
+    def __init__(self) -> None:
+        self.reason: str | None = None
+        self.failure: Unscored | None = None
+        self._pulled = asyncio.Event()
+
+    def pull(self, reason: str, advice: str | None) -> Unscored:
+        if self.failure is None:
+            self.reason = f"{reason}; {advice}" if advice else reason
+            self.failure = Unscored(f"the run stopped: {reason}", "stopped")
+            self._pulled.set()
+        return self.failure
+
+    async def sleep(self, seconds: float) -> None:
+        """Sleep, but no longer than the run goes on."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._pulled.wait()

@@ -1,0 +1,60 @@
+"""Where a run comes from: its id, its commit, the text of its spec, and the run that it resumes."""
+
+import os
+import subprocess
+from datetime import UTC, datetime
+from pathlib import Path
+
+from evaldsl.compiler.plan import Plan
+from evaldsl.errors import EvaldslError
+from evaldsl.results.summary import Summary, TotalUsage
+from evaldsl.runtime.options import Options
+from evaldsl.runtime.redaction import Redactor
+from evaldsl.store import History, Setup
+
+
+def run_to_resume(history: History, wanted: str | bool, spec: Path) -> tuple[Summary, Setup]:
+    if isinstance(wanted, str):
+        summary: Summary | None = history.summary(wanted, unfinished=True)
+    else:
+        summary = next((it for it in history.summaries() if it.spec == str(spec.resolve())), None)
+    if summary is None:
+        raise EvaldslError(f"there is no run of {spec.name} to resume", "run it without `--resume`")
+    if summary.status != "incomplete":
+        message = f"run {summary.run} is complete, so there is nothing to resume"
+        raise EvaldslError(message, f"see it with `evaldsl show {summary.run}`, or run without `--resume`")
+    return summary, history.setup(summary.run)
+
+
+def begin_summary(plan: Plan, options: Options, resumed: tuple[Summary, Setup] | None) -> Summary:
+    if resumed and resumed[1].fingerprint != plan.fingerprint():
+        message = f"the spec, its data or the flags that choose its rows have changed since run {resumed[0].run}"
+        raise EvaldslError(message, "run without `--resume`: replies in the cache still serve")
+    return Summary(
+        run=resumed[0].run if resumed else os.urandom(4).hex(),
+        usage=TotalUsage(),
+        name=options.name,
+        tags=dict(options.tag),
+        spec=str(plan.spec.path.resolve()),
+        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        commit=_commit(plan.spec.path.parent),
+        models={model.name: model.id for model in plan.models},
+    )
+
+
+def setup_of(plan: Plan, options: Options, redactor: Redactor) -> Setup:
+    folder = plan.spec.path.parent
+    sources = {os.path.relpath(it.path, folder): redactor.text(it.text) for it in plan.spec.sources}
+    return Setup(sources=sources, fingerprint=plan.fingerprint(), options=redactor.value(options.to_resume()))
+
+
+def _commit(folder: Path) -> str | None:
+    if not any((parent / ".git").exists() for parent in (folder, *folder.resolve().parents)):
+        return None
+    try:
+        found = subprocess.run(
+            ["git", "rev-parse", "--verify", "HEAD"], cwd=folder, capture_output=True, text=True, timeout=5
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    return found.stdout.strip() if found.returncode == 0 else None

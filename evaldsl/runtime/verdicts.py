@@ -1,0 +1,91 @@
+"""Asking judges: each judge, sample and order side by side, re-asking where a reply cannot be read."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from evaldsl.backend import Message, Request
+from evaldsl.compiler.scope import Unknown
+from evaldsl.compiler.spec import Judgement, Model, Rubric
+from evaldsl.judging import (
+    ReplyFormat,
+    choices,
+    combine,
+    mirror,
+    read_verdict,
+    reask,
+    reply_schema,
+    weigh,
+    write_prompt,
+)
+from evaldsl.results.rows import sample_record
+from evaldsl.runtime.asking import Asker, together
+from evaldsl.signatures import REQUIRED
+from evaldsl.values import Sample, Unscored, Value, Verdict, failure_in, to_text
+
+
+def judge_prompt(rubric: Rubric, arguments: Mapping[str, Value], reply: ReplyFormat) -> list[Message] | Unscored:
+    """The messages that a judge is sent. Parameters that are not given take their defaults."""
+    defaults = {it.name: it.default for it in rubric.signature.parameters if it.default is not REQUIRED}
+    values = {it.name: arguments.get(it.name, defaults.get(it.name)) for it in rubric.signature.parameters}
+    if rubric.criteria is None:
+        roles = (("system", rubric.system), ("user", rubric.user))
+        messages = [{"role": role, "content": template.render(values)} for role, template in roles if template]
+        return failure_in(messages) or messages
+    templates = (rubric.criteria, *rubric.meanings)
+    texts = [template.render(values) for template in templates]
+    if failure := failure_in(texts):
+        return failure
+    scale = rubric.scale
+    if any(template.compiled for template in rubric.meanings):
+        points = zip(scale.points, texts[1:], strict=True)
+        scale = replace(scale, points=tuple(replace(point, meaning=str(meaning)) for point, meaning in points))
+    used = {name for template in templates for name in template.variables}
+    shown = {name: value for name, value in values.items() if name not in used and value is not None}
+    return write_prompt(str(texts[0]), scale, shown, rubric.examples, reply)
+
+
+async def judge(asker: Asker, judgement: Judgement, arguments: dict[str, Value], step: str) -> Verdict | Unscored:
+    rubric, orders = judgement.rubric, [arguments]
+    if rubric.swap:
+        first, second = rubric.swap
+        orders.append(arguments | {first: arguments.get(second), second: arguments.get(first)})
+    samples = await together(
+        [
+            _sample(asker, judgement, model, order, step, number, swapped=bool(index))
+            for index, order in enumerate(orders)
+            for model in judgement.judges
+            for number in range(1, judgement.samples + 1)
+        ]
+    )
+    unknown = next((sample.failure for sample in samples if isinstance(sample.failure, Unknown)), None)
+    return unknown or combine(samples, judgement.combine, rubric.scale)
+
+
+async def _sample(
+    asker: Asker, judgement: Judgement, model: Model, arguments: dict[str, Value], step: str, number: int, swapped: bool
+) -> Sample:
+    rubric = judgement.rubric
+    scale, form = rubric.scale, rubric.reply_of(model)
+    messages = judge_prompt(rubric, arguments, form)
+    if isinstance(messages, Unscored):
+        return Sample(None, failure=messages, judge=model.name, swapped=swapped)
+    judged = [to_text(value) for value in arguments.values()]
+    for attempt in range(judgement.reasks + 1):
+        if form.kind == "likelihood":
+            request = Request("likelihood", messages, choices=choices(scale))
+        else:
+            request = Request("chat", messages, schema=reply_schema(scale, form) if form.kind == "structured" else None)
+        answer, record = await asker.ask(model, request, "judge", rubric.name, step, number, attempt)
+        if isinstance(answer, Unscored):
+            return Sample(None, failure=answer, judge=model.name, swapped=swapped)
+        reply = answer.reply
+        if form.kind == "likelihood":
+            sample = weigh(reply.likelihoods, scale)
+        else:
+            sample = read_verdict(reply.text, reply.finish, scale, form, judged)
+        sample = replace(mirror(sample, scale) if swapped else sample, judge=model.name)
+        record["verdict"] = sample_record(sample)
+        if not sample.failure or form.kind == "likelihood" or sample.failure.cause == "filtered":
+            break
+        messages = reask(messages, reply.text, sample.failure, scale, form)
+    return sample

@@ -1,0 +1,157 @@
+"""The store's file: where it is, its versions, and writes that are committed in batches."""
+
+import os
+import sqlite3
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Self
+
+from evaldsl.errors import EvaldslError
+
+FOLDER = ".evaldsl"
+FILE = "store.sqlite"
+
+# The store's version is the number of these that it has had. Never change one: add another.
+MIGRATIONS: tuple[tuple[str, ...], ...] = (
+    (
+        # `run` is set on a result that is kept only so that its run can be resumed.
+        "CREATE TABLE replies (key BLOB NOT NULL UNIQUE, model TEXT NOT NULL, run TEXT, body TEXT NOT NULL)",
+        "CREATE INDEX replies_of_runs ON replies (run) WHERE run IS NOT NULL",
+        "CREATE TABLE runs (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE,"
+        " summary TEXT NOT NULL, setup TEXT NOT NULL)",
+        "CREATE TABLE rows (run TEXT NOT NULL, body TEXT NOT NULL)",
+        "CREATE INDEX rows_of_runs ON rows (run)",
+    ),
+)
+
+_PATIENCE = 30  # seconds to wait for another process's write
+
+
+class StoreError(EvaldslError):
+    pass
+
+
+def store_folder(given: str | Path | None, spec: Path | None = None) -> Path:
+    """`--store`, else EVALDSL_STORE, else beside `evaldsl.toml` or the spec; without a spec, the nearest one."""
+    if given := given or os.environ.get("EVALDSL_STORE"):
+        return Path(given).expanduser().absolute()
+    if spec is not None:
+        folders = spec.resolve().parents
+        return next((folder for folder in folders if (folder / "evaldsl.toml").is_file()), folders[0]) / FOLDER
+    here = Path.cwd()
+    return next((folder / FOLDER for folder in (here, *here.parents) if (folder / FOLDER).is_dir()), here / FOLDER)
+
+
+class Database:
+    """Unless `create`, a store that is not there opens as an empty one, and nothing is written to disk."""
+
+    def __init__(self, folder: Path, create: bool = False) -> None:
+        self.folder, self.path = folder, folder / FILE
+        self.waiting: dict[str, list[Sequence[Any]]] = defaultdict(list)  # writes that `flush` will commit
+        with self._explained():
+            if create and not folder.is_dir():
+                folder.mkdir(parents=True, exist_ok=True)
+                (folder / ".gitignore").write_text("*\n")
+            where = self.path.as_uri() if create or self.path.exists() else ":memory:"
+            if not create and where != ":memory:" and not os.access(folder, os.W_OK):
+                where += "?immutable=1"  # reading in WAL mode would need a file of its own there
+            self._connection = sqlite3.connect(
+                where, _PATIENCE, isolation_level=None, uri=True, check_same_thread=False
+            )
+            try:
+                self._prepare()
+            except BaseException:
+                self._connection.close()
+                raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._connection.close()
+
+    def one(self, query: str, *values: Any) -> Any:
+        try:
+            return self._connection.execute(query, values).fetchone()
+        except sqlite3.Error as error:
+            raise self._explanation(error) from error
+
+    def each(self, query: str, *values: Any) -> Iterator[Any]:
+        with self._explained():
+            yield from self._connection.execute(query, values)
+
+    def write(self, statement: str, *values: Any) -> None:
+        self.waiting[statement].append(values)
+
+    def flush(self) -> None:
+        """Commit the waiting writes, all or none. If that fails they go on waiting."""
+        if self.waiting:
+            with self._explained(), self._transaction():
+                for statement, rows in self.waiting.items():
+                    self._connection.executemany(statement, rows)
+            self.waiting.clear()
+
+    def shrink(self) -> None:
+        with suppress(sqlite3.OperationalError):  # another run may be using it, or the disk may lack the room
+            self._connection.execute("VACUUM")
+
+    def size(self) -> int:
+        return sum(path.stat().st_size for path in self.folder.glob(FILE + "*"))
+
+    def _prepare(self) -> None:
+        if self._version() < len(MIGRATIONS):
+            self._use_write_ahead_log()
+            with self._transaction():
+                for statement in (it for migration in MIGRATIONS[self._version() :] for it in migration):
+                    self._connection.execute(statement)
+                self._connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+        self._connection.execute("PRAGMA synchronous = NORMAL")
+
+    def _use_write_ahead_log(self) -> None:
+        """SQLite does not wait for a lock here, and two first runs may start together."""
+        for attempts_left in range(100, -1, -1):
+            try:
+                self._connection.execute("PRAGMA journal_mode = WAL")
+                return
+            except sqlite3.OperationalError as error:
+                if "locked" not in str(error) or not attempts_left:
+                    raise
+                time.sleep(0.05)
+
+    def _version(self) -> int:
+        version: int = self._connection.execute("PRAGMA user_version").fetchone()[0]
+        if version > len(MIGRATIONS):
+            message = f"the store {self.folder} has version {version}, from a newer evaldsl"
+            raise StoreError(message, "upgrade evaldsl, or name another folder with `--store`")
+        return version
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        self._connection.execute("BEGIN IMMEDIATE")
+        with self._connection:
+            yield
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            raise self._explanation(error) from error
+
+    def _explanation(self, error: Exception) -> StoreError:
+        name, other = getattr(error, "sqlite_errorname", ""), "name another folder with `--store`"
+        if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")):
+            return StoreError(
+                f"the store {self.path} is damaged: {error}", f"move it aside to start afresh, or {other}"
+            )
+        if name.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
+            return StoreError(f"another process keeps the store {self.path} locked", f"wait for it to end, or {other}")
+        if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")) or getattr(error, "errno", 0) == 28:
+            return StoreError(
+                f"the store {self.path} cannot be written, as the disk is full or failing", "free some space"
+            )
+        problem = getattr(error, "strerror", None) or error
+        return StoreError(f"the store {self.folder} cannot be written: {problem}", f"make it writable, or {other}")

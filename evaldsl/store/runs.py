@@ -1,0 +1,115 @@
+"""The history of runs."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from evaldsl.errors import EvaldslError, suggest
+from evaldsl.results.rows import RowRecord
+from evaldsl.results.run import Run, read_row_file
+from evaldsl.results.summary import Part, Summary
+from evaldsl.store.database import Database, StoreError
+
+_ADD_ROW = "INSERT INTO rows VALUES (?, ?)"
+_encode = json.JSONEncoder(check_circular=False).encode
+
+
+class Setup(Part):
+    """What a run was started with."""
+
+    sources: dict[str, str]
+    fingerprint: str  # of the spec and the data, which `--resume` must find unchanged
+    options: dict[str, Any]  # the flags that `--resume` takes over
+
+
+class History:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def begin(self, summary: Summary, setup: Setup) -> None:
+        """Record a run before its first call. One that is resumed starts its rows afresh."""
+        self._database.write("DELETE FROM rows WHERE run = ?", summary.run)
+        statement = "INSERT OR REPLACE INTO runs (id, summary, setup) VALUES (?, ?, ?)"
+        self._database.write(statement, summary.run, _dumped(summary), _dumped(setup))
+        self._database.flush()
+
+    def add(self, run: str, record: RowRecord) -> None:
+        self._database.write(_ADD_ROW, run, _encode(record))
+
+    def finish(self, summary: Summary) -> None:
+        self._database.write("UPDATE runs SET summary = ? WHERE id = ?", _dumped(summary), summary.run)
+        if summary.status != "incomplete":
+            self._database.write("DELETE FROM replies WHERE run = ?", summary.run)
+        self._database.flush()
+
+    def summaries(self) -> Iterator[Summary]:
+        """Every run, the latest first."""
+        return (
+            self._parsed(Summary, text)
+            for (text,) in self._database.each("SELECT summary FROM runs ORDER BY number DESC")
+        )
+
+    def setup(self, run: str) -> Setup:
+        setup: Setup = self._parsed(Setup, self._database.one("SELECT setup FROM runs WHERE id = ?", run)[0])
+        return setup
+
+    def summary(self, wanted: str, unfinished: bool = False) -> Summary:
+        """A run by its id or the start of it, by its name, or as `last`. A name means its latest complete run."""
+        if found := self._database.one("SELECT summary FROM runs WHERE id = ?", wanted):
+            exact: Summary = self._parsed(Summary, found[0])
+            return exact
+        seen: list[Summary] = []
+        for summary in self.summaries():
+            if wanted == "last" or (summary.name == wanted and (summary.status == "incomplete") == unfinished):
+                return summary
+            seen.append(summary)
+        starting = [summary for summary in seen if summary.run.startswith(wanted)]
+        if len(starting) == 1 and len(wanted) >= 4:
+            return starting[0]
+        if not seen:
+            raise EvaldslError(
+                f"there are no runs in {self._database.folder}", "run a spec, or name its store with `--store`"
+            )
+        if named := next((summary for summary in seen if summary.name == wanted), None):
+            state = "unfinished" if unfinished else "complete"
+            raise EvaldslError(f"no {state} run is named `{wanted}`", f"the latest of that name is `{named.run}`")
+        known = [word for summary in seen for word in (summary.name, summary.run) if word]
+        raise EvaldslError(f"there is no run `{wanted}`", suggest(wanted, known) or "`evaldsl runs` lists them")
+
+    def find(self, wanted: str) -> Run:
+        """A stored run, or a `.jsonl` that `--out` wrote."""
+        return read_row_file(Path(wanted)) if wanted.lower().endswith(".jsonl") else self.run_of(self.summary(wanted))
+
+    def run_of(self, summary: Summary) -> Run:
+        """It reads the store anew each time, so it outlives this connection."""
+        folder = self._database.folder
+        unsaved = [body for run, body in self._database.waiting.get(_ADD_ROW, ()) if run == summary.run]
+
+        def lines() -> Iterator[str]:
+            with Database(folder) as database:
+                query = "SELECT body FROM rows WHERE run = ? ORDER BY rowid"
+                yield from (body for (body,) in database.each(query, summary.run))
+            yield from unsaved
+
+        return Run(summary, lines, self.setup(summary.run).sources, summary.run)
+
+    def delete(self, runs: Sequence[str]) -> None:
+        for run in runs:
+            for statement in ("rows WHERE run", "replies WHERE run", "runs WHERE id"):
+                self._database.write(f"DELETE FROM {statement} = ?", run)
+        self._database.flush()
+        self._database.shrink()
+
+    def _parsed(self, model: type[Part], text: str) -> Any:
+        try:
+            return model.model_validate(json.loads(text))
+        except (ValueError, ValidationError):
+            message = f"the store {self._database.path} is damaged: a run's record cannot be read"
+            raise StoreError(message, "move it aside to start afresh") from None
+
+
+def _dumped(part: Part) -> str:
+    return json.dumps(part.model_dump())

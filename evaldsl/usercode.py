@@ -1,0 +1,101 @@
+"""The user's Python functions: found by reference, and imported as a script would be."""
+
+import importlib
+import importlib.util
+import inspect
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any, cast
+
+from evaldsl.errors import EvaldslError, suggest
+from evaldsl.values import Unscored
+
+_importing = threading.RLock()
+_loaded: dict[Path, tuple[bytes, ModuleType]] = {}
+_folders: list[Path] = []
+
+
+@dataclass(frozen=True, slots=True)
+class Function:
+    reference: str  # "app.py:answer" or "package.module:answer"
+    folder: Path
+    given: Callable[..., Any] | None = None  # passed from Python, in place of the reference
+
+    @property
+    def name(self) -> str:
+        return self.reference.rpartition(":")[2]
+
+    @property
+    def file(self) -> Path | None:
+        where = self.reference.rpartition(":")[0]
+        return (self.folder / where).resolve() if where.endswith(".py") else None
+
+    def load(self) -> Callable[..., Any]:
+        if self.given is not None:
+            return self.given
+        try:
+            with _importing:
+                module = _import_file(self.file) if self.file else self._import_module()
+        except (Exception, SystemExit) as error:
+            failure = failure_of(error, "importing it")
+            raise EvaldslError(f"`{self.reference}` does not load: {failure.reason}\n{failure.detail}") from error
+        found: Any = module
+        for name in self.name.split("."):
+            found = getattr(found, name, None)
+        if not callable(found):
+            names = [name for name, value in vars(module).items() if inspect.isfunction(value)]
+            raise EvaldslError(f"`{self.reference}` is not a function", suggest(self.name, names, "functions there"))
+        return cast(Callable[..., Any], found)
+
+    def _import_module(self) -> ModuleType:
+        _put_first_on_path(self.folder)
+        return importlib.import_module(self.reference.rpartition(":")[0])
+
+
+def failure_of(error: BaseException, doing: str) -> Unscored:
+    """An exception in the user's code, with a traceback that holds their frames and none of ours."""
+    report = traceback.TracebackException.from_exception(error)
+    ours = (str(Path(__file__).parent), "<frozen importlib")
+    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(ours)]
+    said = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+    return Unscored(f"{doing} raised {said[:500]}", "raised", "".join(report.format()).rstrip())
+
+
+def _import_file(path: Path) -> ModuleType:
+    """Import a file once, and again when it has changed, as it may between two runs in a notebook."""
+    source = path.read_bytes()
+    _put_first_on_path(path.parent)
+    if path in _loaded and _loaded[path][0] == source:
+        return _loaded[path][1]
+    # A file called json.py must not take the place of the real module.
+    taken = getattr(sys.modules.get(path.stem), "__file__", "") if path.stem in sys.modules else str(path)
+    name = path.stem if taken == str(path) else f"_evaldsl_{len(_loaded)}_{path.stem}"
+    module = ModuleType(name)
+    module.__file__ = str(path)
+    module.__spec__ = importlib.util.spec_from_file_location(name, path)
+    sys.modules[name] = module
+    try:
+        exec(compile(source, path, "exec"), vars(module))  # not through the loader, whose bytecode may be stale
+    except BaseException:
+        del sys.modules[name]
+        raise
+    _loaded[path] = (source, module)
+    return module
+
+
+def _put_first_on_path(folder: Path) -> None:
+    """Let modules in this folder import their neighbours, and not another project's of the same name."""
+    if _folders and _folders[-1] == folder:
+        return
+    for neighbour in folder.glob("*.py"):
+        origin = Path(getattr(sys.modules.get(neighbour.stem), "__file__", None) or neighbour)
+        if origin != neighbour and origin.parent in _folders:
+            del sys.modules[neighbour.stem]
+    _folders.append(folder)
+    sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
+    importlib.invalidate_caches()
