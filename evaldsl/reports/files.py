@@ -2,7 +2,9 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from evaldsl.errors import EvaldslError, listing
@@ -27,24 +29,32 @@ def check_writable(path: Path) -> None:
         raise EvaldslError(
             f"{path} cannot be written: it is {'a folder' if path.is_dir() else 'read-only'}", "name another file"
         )
-    _draft(path, ()).unlink()
+    with _draft(path, ()):
+        pass
 
 
 def write_file(path: Path, run: Run) -> None:
-    _draft(path, WRITERS[path.suffix.lower()](run)).replace(path.resolve())
+    write_text(path, WRITERS[path.suffix.lower()](run))
 
 
-def _draft(path: Path, pieces: Iterable[str]) -> Path:
+def write_text(path: Path, pieces: Iterable[str]) -> None:
+    """The file gets all of the pieces, or stays as it was."""
+    with _draft(path, pieces) as draft:
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path.resolve())
+
+
+@contextmanager
+def _draft(path: Path, pieces: Iterable[str]) -> Iterator[Path]:
     draft = path.resolve().with_name(f".evaldsl-{os.urandom(4).hex()}.part")
     try:
-        with draft.open("x", encoding="utf-8", errors="replace", newline="") as file:
+        with draft.open("x", encoding="utf-8", errors="backslashreplace", newline="") as file:
             file.writelines(pieces)
-    except BaseException as error:
-        if draft.exists():
+        yield draft
+    except OSError as error:
+        message = f"{path} cannot be written: {error.strerror}"
+        raise EvaldslError(message, "check its folder, or name another") from error
+    finally:
+        with suppress(OSError):
             draft.unlink()
-        if isinstance(error, OSError):
-            raise EvaldslError(
-                f"{path} cannot be written: {error.strerror}", "check its folder, or name another"
-            ) from error
-        raise
-    return draft
