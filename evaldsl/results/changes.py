@@ -8,6 +8,8 @@ from evaldsl.results.run import Run
 from evaldsl.results.summary import EvalResult
 from evaldsl.results.tally import Tally, tallies_of
 from evaldsl.stats import adjust, attach_change
+from evaldsl.stats.algebra import parts_of
+from evaldsl.stats.catalog import AGGREGATES
 from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.formula import Functions
 from evaldsl.stats.metric import Metric
@@ -23,6 +25,20 @@ class Earlier:
     @classmethod
     def of(cls, run: Run) -> "Earlier":
         return cls(run, tallies_of(run))
+
+    def partners(self, name: str, result: EvalResult) -> dict[str, Tally]:
+        """For each target of an eval that has one, the tally that it is measured from."""
+        pairs = paired_targets(self.run.summary.evals.get(name), result)
+        return {target: self.tallies[name, old] for target, old in pairs.items()}
+
+
+def paired_targets(before: EvalResult | None, after: EvalResult) -> dict[str, str]:
+    """Each later target's name in the earlier run. Where each run has just one, they pair whatever their names."""
+    if before is None:
+        return {}
+    if len(before.targets) == len(after.targets) == 1:
+        return dict(zip(after.targets, before.targets, strict=True))
+    return {target: target for target in after.targets if target in before.targets}
 
 
 def changes_from_baseline(result: EvalResult, tallies: Mapping[str, Tally], functions: Functions) -> None:
@@ -43,44 +59,58 @@ def changes_from_run(
 ) -> list[str]:
     """Measure each target from the same one in an earlier run. Gives what could not be compared, and why."""
     before, label = earlier.run.summary.evals.get(name), f"run {earlier.run.address}"
-    if before is None:
-        return [f"{label} has no eval `{name}`, so it is not compared"]
-    targets = [target for target in result.targets if target in before.targets]
-    warnings = [
-        f"{label} has no target `{it}` in `{name}`, so it is not compared" for it in result.targets if it not in targets
-    ]
-    for metric in result.definitions.values() if targets else ():
-        figures = {target: result.targets[target].metrics[metric.name] for target in targets}
-        kept = earlier.tallies[name, targets[0]].frame.columns.keys()
-        if obstacle := _obstacle(metric, before, set(kept)):
-            warnings.append(f"`{metric.name}` is not compared with {label}: {obstacle}")
-            for figure in figures.values():
-                figure.note = "; ".join(filter(None, [figure.note, f"not compared: {obstacle}"]))
+    pairs, partners, warnings = paired_targets(before, result), earlier.partners(name, result), []
+    for target, part in result.targets.items():
+        if target not in pairs:
+            lack = f"no target `{target}` in `{name}`" if before else f"no figures for the eval `{name}`"
+            part.uncompared = dict.fromkeys(result.definitions, f"{label} has {lack}")
+            warnings.append(f"{label} has {lack}, so it is not compared")
+        elif pairs[target] != target:
+            warnings.append(f"`{target}` is paired with `{pairs[target]}` of {label}: each is its run's only target")
+    if before is None or not pairs:
+        return list(dict.fromkeys(warnings))
+    for metric in result.definitions.values():
+        if reason := obstacle(metric, before) or _lacking_function(metric, functions):
+            warnings.append(f"`{metric.name}` is not compared with {label}: {reason}")
+            for target in pairs:
+                result.targets[target].uncompared[metric.name] = reason
             continue
         if (old := before.definitions.get(metric.name)) and old.is_score and old.expression != metric.expression:
             warnings.append(f"`{metric.name}` is written differently in {label}, which may be the cause of its change")
-        by = metric.by if kept >= set(metric.by) else ()
+        by = metric.by if _columns_kept(before) >= set(metric.by) else ()
+        own = [target for target in pairs if not (metric.needs_baseline and target == result.baseline)]
+        figures = {target: result.targets[target].metrics[metric.name] for target in own}
         for target, figure in figures.items():
-            attach_change(
-                figure, metric.formula, tallies[target].frame, earlier.tallies[name, target].frame, by, functions
-            )
+            attach_change(figure, metric.formula, tallies[target].frame, partners[target].frame, by, functions)
         _adjust(figures.values())
     return warnings
 
 
-def _obstacle(metric: Metric, before: EvalResult, kept: set[str]) -> str | None:
+def obstacle(metric: Metric, before: EvalResult) -> str | None:
     """Why a metric means something else in the earlier run."""
-    if not kept >= set(metric.columns):
+    columns = set(metric.columns)
+    if not _columns_kept(before) >= columns:
         return "that run did not measure it"
-    sharing = [it for it in before.definitions.values() if set(it.columns) <= set(metric.columns)]
-    olds = [before.definitions[metric.name]] if metric.name in before.definitions else sharing
+    sharing = [it for it in before.definitions.values() if set(it.columns) <= columns]
+    olds = [it for it in sharing if set(it.columns) == columns] or sharing
     rubrics = {name: fingerprint for old in olds for name, fingerprint in old.rubrics.items()}
     judges = sorted({judge for old in olds for judge in old.judges})
     if set(rubrics.values()) != set(metric.rubrics.values()):
         changed = [name for name, it in metric.rubrics.items() if it not in rubrics.values()] or list(rubrics)
         return f"the rubric {listing(changed)} changed"
     if judges != sorted(metric.judges):
-        return f"the judge changed from {', '.join(judges)} to {', '.join(metric.judges)}"
+        return f"the judge changed from {', '.join(judges) or 'none'} to {', '.join(metric.judges) or 'none'}"
+    return None
+
+
+def _columns_kept(result: EvalResult) -> set[str]:
+    return {name for metric in result.definitions.values() for name in (*metric.columns, *metric.by)}
+
+
+def _lacking_function(metric: Metric, functions: Functions) -> str | None:
+    for part in parts_of(metric.formula).values():
+        if part.function not in AGGREGATES and part.function not in functions:
+            return f"your function `{part.function}` is not run for stored runs; `evaldsl run --against` runs it"
     return None
 
 

@@ -66,6 +66,7 @@ class TargetResult(Part):
     metrics: dict[str, Figure]
     description: str = ""
     health: dict[str, Health] = {}  # by score, or by whatever else a metric reads, where there is anything to say
+    uncompared: dict[str, str] = {}  # by metric, why it has no change from the run that it is against
 
 
 class RequirementResult(Part):

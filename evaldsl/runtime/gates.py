@@ -61,7 +61,7 @@ class Gate:
             figure = whole.by[reference.slice]
         part = figure.change if reference.change else figure
         if part is None:
-            uncompared = whole.note if whole.note and "not compared" in whole.note else None
+            uncompared = self.result.targets[self.target].uncompared.get(reference.metric)
             return _Outcome(_NOT_CHECKED, uncompared or "there is nothing to compare with")
         doubt = self.untrusted.get((reference.metric, False)) or self.untrusted.get(
             (reference.metric, reference.change)
