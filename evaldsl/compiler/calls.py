@@ -235,6 +235,10 @@ def _judgement(call: tree.Call, rubric: Rubric, context: Context, compile_node: 
     if (bound := bind(call, rubric.signature, context, JUDGE_OPTIONS)) is None:
         return _only_arguments(call, context, compile_node)
     arguments = _arguments(bound, rubric.signature, compile_node)
+    for name in rubric.interpolated & arguments.keys():
+        if not types.is_numeric(arguments[name].type) and _reads_an_output(bound[name], context):
+            message = f"`{rubric.name}` writes `{name}` into its instructions, where an output can pass for them"
+            context.module.warning(bound[name].span, message, f"drop `{{{{ {name} }}}}`: it is then shown, fenced")
     options = [
         compile_argument(bound.get(option.name), option, rubric.name, context, compile_node)
         for option in JUDGE_OPTIONS.parameters[1:]
@@ -267,6 +271,11 @@ def _judgement(call: tree.Call, rubric: Rubric, context: Context, compile_node: 
     averaged = bool(rubric.swap) or (samples * len(judges) > 1 and combine in ("mean", "median"))
     effect = Judgement(rubric, judges, samples, combine, rubric.reasks if reasks is None else reasks)
     return _call_out(call, effect, arguments, types.of_verdict(rubric.scale, averaged, bool(weighted)), context)
+
+
+def _reads_an_output(node: tree.Expression, context: Context) -> bool:
+    codes = (context.names.get(part.text) for part in node.walk() if isinstance(part, tree.Name))
+    return any(code and code.trace and code.trace.reads & {"output", "reply", "replies", "baseline"} for code in codes)
 
 
 def _prompt(call: tree.Call, prompt: Prompt, context: Context, compile_node: Compile) -> Code:

@@ -76,6 +76,12 @@ class Rubric:
     def name(self) -> str:
         return self.signature.name
 
+    @property
+    def interpolated(self) -> frozenset[str]:
+        """The names that the criteria and the meanings write out themselves. They are not shown again, fenced."""
+        templates = (self.criteria, *self.meanings) if self.criteria else ()
+        return frozenset(name for template in templates for name in template.variables)
+
     def reply_of(self, judge: Model) -> ReplyFormat:
         return self.reply or (DEFAULT_FORMAT if judge.keeps_format else ReplyFormat("likelihood"))
 

@@ -3,7 +3,7 @@
 from evaldsl.judging.combining import COMBINERS, combine, mirror
 from evaldsl.judging.formats import DEFAULT_FORMAT, FORMATS, ReplyFormat, reply_schema
 from evaldsl.judging.likelihoods import choices, weigh
-from evaldsl.judging.prompts import Example, reask, write_prompt
+from evaldsl.judging.prompts import Example, reask, take_apart, write_prompt
 from evaldsl.judging.reading import read_verdict
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "read_verdict",
     "reask",
     "reply_schema",
+    "take_apart",
     "weigh",
     "write_prompt",
 ]

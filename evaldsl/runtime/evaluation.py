@@ -19,8 +19,8 @@ from evaldsl.runtime.verdicts import judge
 from evaldsl.signatures import REQUIRED
 from evaldsl.values import Missing, Unscored, Value, failure_in, to_plain, to_text
 
-# People's labels of one output, by score, given the row's key and the output.
-Labels: TypeAlias = Callable[[str, Value], Mapping[str, Value]]
+# People's labels of one output, by score, given its record so far and the baseline's output.
+Labels: TypeAlias = Callable[[RowRecord, Value], Mapping[str, Value]]
 
 _UNMEASURED: Outcome = {"tool_calls": [], "latency": None, "tokens": None, "cost": None}
 _RESULTS = ("output", "reply", "replies", *_UNMEASURED)
@@ -70,7 +70,7 @@ class Evaluator:
         record = self._opened(trial)
         names["baseline"] = baseline
         if self.labels:
-            found = self.labels(trial.row.key, record["output"])
+            found = self.labels(record, to_plain(baseline["output"]) if baseline else None)
             names["labelled"] = {step.name: found.get(step.name) for step in self.eval.scores}
         results: dict[Step, tuple[Value, int]] = {}
         # A step may take the name of a result or of a column, which the steps before it still mean.

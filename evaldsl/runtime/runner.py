@@ -10,6 +10,7 @@ from pathlib import Path
 from evaldsl.compiler.plan import EvalPlan, Plan, make_plan
 from evaldsl.compiler.program import compile_spec
 from evaldsl.environment import load_environment
+from evaldsl.labels import label_lookup, sample_warnings
 from evaldsl.results.changes import Earlier
 from evaldsl.results.rows import RowRecord
 from evaldsl.results.run import Run
@@ -88,7 +89,11 @@ class _Runner:
         earlier = Earlier.of(self._history.find(options.against)) if options.against else None
         summary.against = earlier.run.summary.run if earlier else None
         check_ready(self._plan, self._pipeline, self._applications, options.offline)
-        evaluators = [Evaluator(it.eval, self._pipeline, self._applications) for it in self._plan.evals]
+        evals = [part.eval for part in self._plan.evals]
+        evaluators = [
+            Evaluator(it, self._pipeline, self._applications, label_lookup(it.labels, it.name, it.metrics))
+            for it in evals
+        ]
         self._watcher.planned(self._plan)
         started, complete = time.monotonic(), True
         async with AsyncExitStack() as stack:
@@ -106,6 +111,8 @@ class _Runner:
                 summary.warnings += summarised.warnings
                 complete = complete and summarised.complete
             self._flush()
+            if labelled := [it.name for it in evals if "labelled" in it.reads]:
+                summary.warnings += sample_warnings(self._history.run_of(summary), labelled)
             failed = any(it.passed is False for result in summary.evals.values() for it in result.requirements)
             summary.stopped, summary.seconds = self._brake.reason, round(time.monotonic() - started, 3)
             summary.status = "incomplete" if summary.stopped or not complete else "failed" if failed else "passed"

@@ -31,15 +31,14 @@ def judge_prompt(rubric: Rubric, arguments: Mapping[str, Value], reply: ReplyFor
         roles = (("system", rubric.system), ("user", rubric.user))
         messages = [{"role": role, "content": template.render(values)} for role, template in roles if template]
         return failure_in(messages) or messages
-    templates = (rubric.criteria, *rubric.meanings)
-    texts = [template.render(values) for template in templates]
+    texts = [template.render(values) for template in (rubric.criteria, *rubric.meanings)]
     if failure := failure_in(texts):
         return failure
     scale = rubric.scale
     if any(template.compiled for template in rubric.meanings):
         points = zip(scale.points, texts[1:], strict=True)
         scale = replace(scale, points=tuple(replace(point, meaning=str(meaning)) for point, meaning in points))
-    used = {name for template in templates for name in template.variables}
+    used = rubric.interpolated
     shown = {name: value for name, value in values.items() if name not in used and value is not None}
     return write_prompt(str(texts[0]), scale, shown, rubric.examples, reply)
 

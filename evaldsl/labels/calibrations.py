@@ -1,0 +1,109 @@
+"""A run's scores beside people's labels, from the labels file or from a column of the dataset."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from evaldsl.errors import EvaldslError, counted, listing, suggest
+from evaldsl.labels.lookup import gap_warning
+from evaldsl.labels.outputs import Output, digest, gaps_in, labelled_outputs, labels_of, outputs_of
+from evaldsl.labels.scores import Score, all_scores_of, point_of
+from evaldsl.results.rows import RowRecord
+from evaldsl.results.run import Run
+from evaldsl.stats.calibration import Calibration, calibrate
+from evaldsl.values import Point, Scale, Unscored, Value, plain_name, preview, to_text
+
+_OFF_SCALE, _FAILED = Unscored("not on the scale"), Unscored("unscored")
+
+
+@dataclass(frozen=True, slots=True)
+class Disagreement:
+    record: RowRecord  # its `scores` hold the judge's verdict and reasoning
+    human: Point
+
+
+@dataclass(frozen=True, slots=True)
+class Calibrated:
+    """How one score compares with people's labels, on one target's outputs."""
+
+    eval: str
+    target: str
+    score: str
+    scale: Scale
+    calibration: Calibration
+    disagreements: tuple[Disagreement, ...]  # the widest gap first
+    notes: tuple[str, ...]  # caveats about the labels
+
+
+def calibrations_of(run: Run, scores: Sequence[Score] | None = None) -> list[Calibrated]:
+    """One for each score and target with a labelled output. A labels file that cannot be read is an EvaldslError."""
+    scores = all_scores_of(run.summary) if scores is None else scores
+    labelled = labelled_outputs(run, scores, labels_of(scores))
+    notes = {group: [gap_warning(count)] for group, count in gaps_in(run, labelled).items()}
+    return list(_calibrations(scores, ((output, label.given) for output, label in labelled), notes))
+
+
+def calibrations_by_column(
+    run: Run, scores: Sequence[Score], column: str, renamed: Mapping[str, str]
+) -> list[Calibrated]:
+    """`renamed` gives the label that a cell's text stands for. Blank cells are rows that nobody labelled."""
+    meanings = {plain_name(text): label for text, label in renamed.items()}
+    columns: dict[str, str] = {}
+    judged: dict[str, str] = {}  # for each row, the target that its label is taken to be about
+    rated: list[tuple[Output, Value]] = []
+    for output in outputs_of(run, scores):
+        record = output.record
+        columns |= {plain_name(name): name for name in record["row"]}
+        text = to_text(record["row"].get(columns.get(plain_name(column), ""))).strip()
+        if not text or record["target"] == output.score.baseline:
+            continue
+        if judged.setdefault(digest(record["eval"], record["row"]), record["target"]) != record["target"]:
+            message = f"the column `{column}` has one label for the outputs of several targets"
+            raise EvaldslError(message, "say with `--target` whose outputs it is about")
+        rated.append((output, meanings.get(plain_name(text), text)))
+    if plain_name(column) not in columns:
+        raise EvaldslError(f"this run's rows have no column `{column}`", suggest(column, columns.values(), "columns"))
+    if not rated:
+        raise EvaldslError(f"the column `{column}` is blank in every row", "name the one that holds people's labels")
+    fitting = {output.score for output, given in rated if point_of(given, output.score.scale)}
+    if not fitting:
+        score, held = rated[0][0].score, listing(dict.fromkeys(given[:40] for _, given in rated), most=6)
+        message = f"`{score.name}` is {score.answers}, but the column `{column}` holds {held}"
+        raise EvaldslError(message, "say what each stands for with `--map TEXT=LABEL`")
+    return list(_calibrations([score for score in scores if score in fitting], rated, {}))
+
+
+def _calibrations(
+    scores: Sequence[Score], rated: Iterable[tuple[Output, Value]], notes: Mapping[tuple[Score, str], list[str]]
+) -> Iterator[Calibrated]:
+    groups: dict[tuple[Score, str], dict[object, tuple[Output, Value]]] = defaultdict(dict)
+    for output, given in rated:
+        groups[output.group].setdefault(output.subject, (output, given))  # repeats with one output have one label
+    for score in scores:
+        for target in score.targets:
+            if pairs := groups.get((score, target)):
+                yield _calibrated(score, target, list(pairs.values()), notes.get((score, target), []))
+
+
+def _calibrated(score: Score, target: str, pairs: list[tuple[Output, Value]], notes: list[str]) -> Calibrated:
+    records = [output.record for output, _ in pairs]
+    verdicts = [record["scores"][score.name] for record in records]
+    points = [point_of(given, score.scale) for _, given in pairs]
+    judged = [_FAILED if verdict["status"] == "unscored" else verdict["value"] for verdict in verdicts]
+    human = [point.value if point else _OFF_SCALE for point in points]
+    scale = _bounded(score.scale, [value for value in (*judged, *human) if isinstance(value, int | float)])
+    found = calibrate(judged, human, scale, [record.get("cluster", record["key"]) for record in records])
+    if odd := Counter(preview(given, 40) for (_, given), point in zip(pairs, points, strict=True) if not point):
+        examples = ", ".join(text for text, _ in odd.most_common(3))
+        notes = [*notes, f"left out as not on the scale: {counted(odd.total(), 'label')}, such as {examples}"]
+    disagreements = tuple(Disagreement(records[it], point) for it in found.disagreements if (point := points[it]))
+    return Calibrated(score.eval, target, score.name, scale, found, disagreements, tuple(notes))
+
+
+def _bounded(scale: Scale, values: list[float]) -> Scale:
+    """A score with no declared ends is given ends so far beyond its values that they cut no interval."""
+    reach = 1000 * (1 + max(map(abs, values), default=0))
+    return replace(
+        scale, low=-reach if math.isinf(scale.low) else scale.low, high=reach if math.isinf(scale.high) else scale.high
+    )

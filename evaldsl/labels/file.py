@@ -1,0 +1,114 @@
+"""The labels file. Each line stands alone and the lines are sorted, so that it diffs and merges well."""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from evaldsl.decoding import read_text
+from evaldsl.errors import EvaldslError
+from evaldsl.values import preview
+
+FORMAT = 1
+
+_NEXT = re.compile(r"\S")
+_CONFLICT_MARKS = ("<<<<<<<", "|||||||", "=======", ">>>>>>>")
+
+
+class Subject(NamedTuple):
+    """What a label is of. `output` is a hash, so a label never passes to an output that nobody saw."""
+
+    eval: str
+    score: str
+    key: str
+    output: str
+
+
+@dataclass(frozen=True, slots=True)
+class Label:
+    given: str | float  # the name of a point, or a number
+    seed: int | None  # of the sample that it was drawn in
+    notes: Mapping[str, Any]  # whatever else its line holds
+    line: int = 0
+
+
+def read_labels(path: Path) -> dict[Subject, Label]:
+    """A file that is not there holds no labels yet."""
+    labels: dict[Subject, Label] = {}
+    for line, record in _records(read_text(path) if os.path.lexists(path) else "", path):
+        subject, label = _checked(record, path, line)
+        first = labels.setdefault(subject, label)
+        if str(first.given).casefold() != str(label.given).casefold() and first.given != label.given:
+            message = f"this output is labelled {preview(label.given)} here and {preview(first.given)} on line"
+            raise EvaldslError(f"{path}:{line}: {message} {first.line}", "settle which is right, and delete the other")
+    return labels
+
+
+def change_labels(path: Path, changes: Mapping[Subject, Label | None]) -> None:
+    """Add, replace or (with None) remove labels. The file is read anew, to keep what others have added meanwhile."""
+    labels = {**read_labels(path), **changes}
+    text = "".join(_line(subject, label) for subject, label in sorted(labels.items()) if label)
+    path = path.resolve()
+    draft = path.with_name(f".evaldsl-{os.urandom(4).hex()}.part")
+    try:
+        if path.exists():
+            path.open("a").close()  # replacing would pass over a read-only file
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("x", encoding="utf-8", errors="backslashreplace", newline="") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    except OSError as error:
+        raise EvaldslError(f"{path} cannot be written: {error.strerror}", "check the file and its folder") from error
+    finally:
+        if os.path.lexists(draft):
+            draft.unlink()
+
+
+def _line(subject: Subject, label: Label) -> str:
+    seed = {} if label.seed is None else {"seed": label.seed}
+    record = {"format": FORMAT, **subject._asdict(), "label": label.given, **seed, **label.notes}
+    return json.dumps(record, ensure_ascii=False) + "\n"
+
+
+def _records(text: str, path: Path) -> Iterator[tuple[int, Any]]:
+    """Each JSON value with its line, even if an editor has spread it over several."""
+    decoder, start, end, line = json.JSONDecoder(), 0, 0, 1
+    while found := _NEXT.search(text, end):
+        line += text.count("\n", start, found.start())
+        start = found.start()
+        if text.startswith(_CONFLICT_MARKS, start):
+            hint = f"keep both sides and delete the marks; `{path.name} merge=union` in .gitattributes does so for you"
+            raise EvaldslError(f"{path}:{line}: a merge has left its conflict marks here", hint)
+        try:
+            record, end = decoder.raw_decode(text, start)
+        except (ValueError, RecursionError):
+            raise EvaldslError(f"{path}:{line}: this line is not JSON, so not a label", "mend or delete it") from None
+        yield line, record
+
+
+def _checked(record: Any, path: Path, line: int) -> tuple[Subject, Label]:
+    notes = dict(record) if isinstance(record, dict) else {}
+    version = notes.pop("format", None)
+    if isinstance(version, int) and version > FORMAT:
+        message = f"{path}:{line}: this label has format {version}, from a newer evaldsl"
+        raise EvaldslError(message, "upgrade evaldsl to read it")
+    names = {name: notes.pop(name, None) for name in Subject._fields}
+    given, seed = notes.pop("label", None), notes.pop("seed", None)
+    sound = {
+        "format": version == FORMAT,
+        **{name: isinstance(text, str) for name, text in names.items()},
+        "label": isinstance(given, str | int | float),
+        "seed": isinstance(seed, int | None),
+    }
+    if odd := next((name for name, passed in sound.items() if not passed), None):
+        hint = "mend or delete it; `labels` must name a file that `evaldsl label` keeps"
+        raise EvaldslError(f"{path}:{line}: this line is not a label: its `{odd}` is absent or of the wrong kind", hint)
+    return Subject(**names), Label(given, seed, notes, line)

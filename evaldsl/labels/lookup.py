@@ -1,0 +1,66 @@
+"""Labels inside a run: `labelled.SCORE`, and the warnings about a sample that is no longer whole."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from evaldsl.errors import EvaldslError, counted, suggest
+from evaldsl.labels.file import Label, Subject, read_labels
+from evaldsl.labels.outputs import gaps_in, labelled_outputs, labels_of, subject_of
+from evaldsl.labels.scores import all_scores_of, point_of, scale_of
+from evaldsl.results.rows import RowRecord
+from evaldsl.results.run import Run
+from evaldsl.stats.metric import Metric
+from evaldsl.values import Value, Verdict, preview
+
+
+def label_lookup(
+    path: Path | None, eval_: str, metrics: Sequence[Metric]
+) -> Callable[[RowRecord, Value], dict[str, Value]] | None:
+    """Reads and checks an eval's labels. The result gives a record's labels by score, given the baseline's output."""
+    if path is None:
+        return None
+    scores = {metric.name: metric for metric in metrics if metric.is_score}
+    values: dict[Subject, Value] = {
+        subject: _value(label, scores[subject.score], path)
+        for subject, label in read_labels(path).items()
+        if subject.eval == eval_ and subject.score in scores
+    }
+    keys = {subject.key for subject in values}
+
+    def look_up(record: RowRecord, baseline: Value) -> dict[str, Value]:
+        if record["key"] not in keys or "failure" in record:
+            return {}
+        return {
+            name: values.get(subject_of(record, name, baseline if metric.needs_baseline else None))
+            for name, metric in scores.items()
+        }
+
+    return look_up
+
+
+def _value(label: Label, metric: Metric, path: Path) -> Value:
+    scale = scale_of(metric)
+    if (point := point_of(label.given, scale)) is None:
+        names = [it.label for it in scale.points if scale.kind == "labels"]
+        hint = suggest(str(label.given), names, "labels") or "mend or delete the line"
+        raise EvaldslError(f"{path}:{label.line}: {preview(label.given)} is not on the scale of `{metric.name}`", hint)
+    # As a verdict, it can be compared with the scale's labels.
+    return Verdict(point.value, point.label, "", scale, ()) if metric.scale and point.value is not None else point.value
+
+
+def sample_warnings(run: Run, evals: Sequence[str]) -> Iterator[str]:
+    """Why the labels of these evals may not be the random sample that `corrected` takes them for."""
+    scores = all_scores_of(run.summary, evals)
+    labelled = labelled_outputs(run, scores, labels := labels_of(scores))
+    matched = {(output.score.eval, output.score.name) for output, _ in labelled}
+    for _, name in sorted({(subject.eval, subject.score) for subject in labels} - matched):
+        yield f"no label of `{name}` is of this run's outputs: they, or the rows' keys, have changed since"
+    for (score, target), count in gaps_in(run, labelled).items():
+        yield f"`{score.name}`, `{target}`: {gap_warning(count)}"
+
+
+def gap_warning(count: int) -> str:
+    return (
+        f"the random sample lacks a label for {counted(count, 'row')} (skipped, new, or with a changed output), "
+        "so the labels may be biased; `evaldsl label` asks for those first"
+    )

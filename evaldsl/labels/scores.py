@@ -1,0 +1,115 @@
+"""The scores that people label, and what they may answer."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from evaldsl.errors import EvaldslError, listing, suggest
+from evaldsl.judging.formats import allowed
+from evaldsl.results.summary import Summary
+from evaldsl.stats.formula import Aggregate
+from evaldsl.stats.metric import Metric
+from evaldsl.values import YES_NO, DecimalComma, Point, Scale, Value, as_number, to_text
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Score:
+    """One score of one eval in a run."""
+
+    eval: str
+    metric: Metric
+    scale: Scale
+    targets: tuple[str, ...]
+    baseline: str | None  # the target whose output it also reads
+    path: Path | None  # of the labels file
+
+    @property
+    def name(self) -> str:
+        return self.metric.name
+
+    @property
+    def answers(self) -> str:
+        return "a number" if math.isinf(self.scale.high - self.scale.low) else allowed(self.scale)
+
+
+def scale_of(metric: Metric) -> Scale:
+    """A verdict's own scale; yes and no for a truth value; otherwise the numbers that the score can reach."""
+    if metric.scale:
+        return metric.scale
+    assert isinstance(metric.formula, Aggregate)
+    column = metric.formula.columns[0]
+    if column.kind == "truth":
+        return YES_NO
+    low, high = -math.inf if column.low is None else column.low, math.inf if column.high is None else column.high
+    return Scale(metric.name, "real", low, high, ())
+
+
+def point_of(given: Value, scale: Scale) -> Point | None:
+    """The place on a scale that a person means: by its name in any case, or by its value."""
+    text = to_text(given).strip()
+    if point := scale.point_named(text):
+        return point
+    for number in (as_number(spelling, "the label") for spelling in (text, DecimalComma(text))):
+        if isinstance(number, int | float):
+            if scale.kind == "real" and scale.low <= number <= scale.high:
+                return Point(f"{number:.15g}", number + 0)
+            if point := next((point for point in scale.points if point.value == number), None):
+                return point
+    return None
+
+
+def scores_of(
+    summary: Summary,
+    evals: Sequence[str] = (),
+    scores: Sequence[str] = (),
+    targets: Sequence[str] = (),
+    path: Path | None = None,
+) -> list[Score]:
+    """Those named or, unless scores are named, all that a judge gave. `path` stands in for the evals' labels files."""
+    _check_known(evals, summary.evals, "eval")
+    results = {name: it for name, it in summary.evals.items() if name in evals or not evals}
+    _check_known(targets, [name for it in results.values() for name in it.targets], "target")
+    _check_known(scores, [name for it in results.values() for name in _scores(it.definitions)], "score")
+    return [
+        Score(
+            name,
+            metric,
+            scale_of(metric),
+            tuple(target for target in result.targets if target in targets or not targets),
+            next(iter(result.targets)) if metric.needs_baseline else None,
+            path or (Path(result.labels) if result.labels else None),
+        )
+        for name, result in results.items()
+        for metric in _scores(result.definitions).values()
+        if (metric.name in scores if scores else metric.rubrics)
+    ]
+
+
+def all_scores_of(summary: Summary, evals: Sequence[str] = (), path: Path | None = None) -> list[Score]:
+    """With or without a judge: people may check a rule or a function too."""
+    results = (it for name, it in summary.evals.items() if name in evals or not evals)
+    return scores_of(summary, evals, [name for it in results for name in _scores(it.definitions)], path=path)
+
+
+def with_labels_file(scores: Sequence[Score], summary: Summary, otherwise: str = "") -> list[Score]:
+    """Those whose eval keeps labels. It is an error if there are none."""
+    if not summary.evals:
+        raise EvaldslError(f"run {summary.run} was stopped before any eval ended", "finish it with `--resume`")
+    if not scores:
+        known = [name for it in summary.evals.values() for name in _scores(it.definitions)]
+        raise EvaldslError("no judge gave a score in this run", f"name one with `--score`: {listing(known, 'or')}")
+    if kept := [score for score in scores if score.path]:
+        return kept
+    hint = f'add `labels: "labels.jsonl"` to it and run again, or give `--labels FILE`{otherwise}'
+    raise EvaldslError(f"the eval `{scores[0].eval}` keeps no labels", hint)
+
+
+def _scores(definitions: Mapping[str, Metric]) -> dict[str, Metric]:
+    return {name: metric for name, metric in definitions.items() if metric.is_score}
+
+
+def _check_known(wanted: Sequence[str], known: Collection[str], kind: str) -> None:
+    for name in wanted:
+        if name not in known:
+            raise EvaldslError(f"this run has no {kind} `{name}`", suggest(name, known, f"{kind}s"))
