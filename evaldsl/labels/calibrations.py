@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from evaldsl.errors import EvaldslError, counted, listing, suggest
 from evaldsl.labels.lookup import gap_warning
 from evaldsl.labels.outputs import Output, digest, gaps_in, labelled_outputs, labels_of, outputs_of
-from evaldsl.labels.scores import Score, all_scores_of, point_of
+from evaldsl.labels.scores import Score, point_of, scores_of
 from evaldsl.results.rows import RowRecord
 from evaldsl.results.run import Run
 from evaldsl.stats.calibration import Calibration, calibrate
@@ -38,7 +38,7 @@ class Calibrated:
 
 def calibrations_of(run: Run, scores: Sequence[Score] | None = None) -> list[Calibrated]:
     """One for each score and target with a labelled output. A labels file that cannot be read is an EvaldslError."""
-    scores = all_scores_of(run.summary) if scores is None else scores
+    scores = scores_of(run.summary) if scores is None else scores
     labelled = labelled_outputs(run, scores, labels_of(scores))
     notes = {group: [gap_warning(count)] for group, count in gaps_in(run, labelled).items()}
     return list(_calibrations(scores, ((output, label.given) for output, label in labelled), notes))

@@ -6,7 +6,7 @@ from pathlib import Path
 from evaldsl.errors import EvaldslError, counted, suggest
 from evaldsl.labels.file import Label, Subject, read_labels
 from evaldsl.labels.outputs import gaps_in, labelled_outputs, labels_of, subject_of
-from evaldsl.labels.scores import all_scores_of, point_of, scale_of
+from evaldsl.labels.scores import point_of, scale_of, scores_of
 from evaldsl.results.rows import RowRecord
 from evaldsl.results.run import Run
 from evaldsl.stats.metric import Metric
@@ -50,7 +50,7 @@ def _value(label: Label, metric: Metric, path: Path) -> Value:
 
 def sample_warnings(run: Run, evals: Sequence[str]) -> Iterator[str]:
     """Why the labels of these evals may not be the random sample that `corrected` takes them for."""
-    scores = all_scores_of(run.summary, evals)
+    scores = scores_of(run.summary, evals)
     labelled = labelled_outputs(run, scores, labels := labels_of(scores))
     matched = {(output.score.eval, output.score.name) for output, _ in labelled}
     for _, name in sorted({(subject.eval, subject.score) for subject in labels} - matched):

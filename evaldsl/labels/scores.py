@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from evaldsl.errors import EvaldslError, listing, suggest
+from evaldsl.errors import EvaldslError, suggest
 from evaldsl.judging.formats import allowed
 from evaldsl.results.summary import Summary
 from evaldsl.stats.formula import Aggregate
@@ -66,7 +66,7 @@ def scores_of(
     targets: Sequence[str] = (),
     path: Path | None = None,
 ) -> list[Score]:
-    """Those named or, unless scores are named, all that a judge gave. `path` stands in for the evals' labels files."""
+    """Those named, or all. `path` stands in for the evals' labels files."""
     _check_known(evals, summary.evals, "eval")
     results = {name: it for name, it in summary.evals.items() if name in evals or not evals}
     _check_known(targets, [name for it in results.values() for name in it.targets], "target")
@@ -82,23 +82,17 @@ def scores_of(
         )
         for name, result in results.items()
         for metric in _scores(result.definitions).values()
-        if (metric.name in scores if scores else metric.rubrics)
+        if metric.name in scores or not scores
     ]
 
 
-def all_scores_of(summary: Summary, evals: Sequence[str] = (), path: Path | None = None) -> list[Score]:
-    """With or without a judge: people may check a rule or a function too."""
-    results = (it for name, it in summary.evals.items() if name in evals or not evals)
-    return scores_of(summary, evals, [name for it in results for name in _scores(it.definitions)], path=path)
+def by_judges(scores: Sequence[Score]) -> list[Score]:
+    """Those that a model had a part in or, if there are none, all: people may check a rule or a function too."""
+    return [score for score in scores if score.metric.rubrics] or list(scores)
 
 
-def with_labels_file(scores: Sequence[Score], summary: Summary, otherwise: str = "") -> list[Score]:
+def with_labels_file(scores: Sequence[Score], otherwise: str = "") -> list[Score]:
     """Those whose eval keeps labels. It is an error if there are none."""
-    if not summary.evals:
-        raise EvaldslError(f"run {summary.run} was stopped before any eval ended", "finish it with `--resume`")
-    if not scores:
-        known = [name for it in summary.evals.values() for name in _scores(it.definitions)]
-        raise EvaldslError("no judge gave a score in this run", f"name one with `--score`: {listing(known, 'or')}")
     if kept := [score for score in scores if score.path]:
         return kept
     hint = f'add `labels: "labels.jsonl"` to it and run again, or give `--labels FILE`{otherwise}'

@@ -1,0 +1,78 @@
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from evaldsl.cli import flags
+from evaldsl.cli.console import show, show_json, width
+from evaldsl.errors import EvaldslError, counted
+from evaldsl.labels.calibrations import calibrations_by_column, calibrations_of
+from evaldsl.labels.outputs import labels_of
+from evaldsl.labels.scores import Score, by_judges, scores_of, with_labels_file
+from evaldsl.reports.calibration import calibration_json, calibration_lines
+from evaldsl.results.run import Run
+from evaldsl.store import Database, History, store_folder
+
+# Which scores of which run. `label` takes the same.
+score_choices: Callable[[Any], Any] = flags.together(
+    click.argument("run", default="last"),
+    click.option("--score", metavar="NAME", multiple=True, help="Only this score."),
+    click.option("--eval", metavar="NAME", multiple=True, help="Only this eval."),
+    click.option("--target", metavar="NAME", multiple=True, help="Only this target."),
+    click.option("--labels", metavar="FILE", type=flags.PATH, help="A labels file, in place of the eval's."),
+    flags.store,
+)
+
+
+def chosen_scores(
+    run: str,
+    score: tuple[str, ...],
+    eval: tuple[str, ...],
+    target: tuple[str, ...],
+    labels: Path | None,
+    store: Path | None,
+) -> tuple[Run, list[Score]]:
+    with Database(store_folder(store)) as database:
+        found = History(database).find(run)
+    if not found.summary.evals:
+        raise EvaldslError(f"run {found.address} was stopped before any eval ended", "finish it with `--resume`")
+    if not (scores := scores_of(found.summary, eval, score, target, labels)):
+        raise EvaldslError(f"run {found.address} has no scores", "labels are of a `score`, not of a metric")
+    return found, scores
+
+
+@click.command()
+@score_choices
+@click.option("--column", metavar="NAME", help="Take people's labels from this column of the dataset.")
+@click.option(
+    "--map", "renamed", metavar="TEXT=LABEL", multiple=True, callback=flags.pairs, help="What a text there stands for."
+)
+@click.option(
+    "--worst", metavar="N", type=click.IntRange(min=0), default=5, help="Disagreements to show.  [default: 5]"
+)
+@flags.as_json
+def command(column: str | None, renamed: dict[str, str], worst: int, as_json: bool, **choices: Any) -> None:
+    """Measure a run's judges against people's labels: those of `evaldsl label`, or a column of the dataset."""
+    if column and choices["labels"]:
+        raise EvaldslError("`--column` and `--labels` each say where the labels are", "keep one of them")
+    if renamed and not column:
+        raise EvaldslError("`--map` says what the texts of a column stand for", "add `--column NAME`")
+    run, scores = chosen_scores(**choices)
+    if column:
+        found = calibrations_by_column(run, scores if choices["score"] else by_judges(scores), column, renamed)
+    else:
+        scores = with_labels_file(scores, " or `--column NAME`")
+        if not (found := calibrations_of(run, scores)):
+            raise _no_labels(run, scores)
+    if as_json:
+        show_json(calibration_json(run, found, worst))
+    else:
+        show(calibration_lines(run, found, worst, width()))
+
+
+def _no_labels(run: Run, scores: list[Score]) -> EvaldslError:
+    hint = f"take some with `evaldsl label {run.address}`, or name a column that holds them with `--column`"
+    if labels := labels_of(scores):
+        return EvaldslError(f"{scores[0].path} has {counted(len(labels), 'label')}, but none of these outputs", hint)
+    return EvaldslError(f"there are no labels yet in {scores[0].path}", hint)

@@ -1,0 +1,54 @@
+"""What a person is shown of an output: what the judge was asked, and nothing that it answered."""
+
+import re
+from dataclasses import dataclass
+
+from evaldsl.judging import take_apart
+from evaldsl.labels.outputs import Output
+from evaldsl.results.rows import CallRecord
+from evaldsl.values import Value, to_text
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    instructions: str
+    material: dict[str, str]  # by the name of the rubric's parameter, or of the column
+
+
+def question_of(output: Output) -> Question:
+    """Where no judge was asked, it is the score's expression and the row."""
+    record, metric = output.record, output.score.metric
+    prompts = [take_apart(prompt) for prompt in _prompts(output)]
+    texts: dict[str, dict[str, None]] = {}
+    for _, material in prompts or [("", {name: to_text(value) for name, value in record["row"].items()})]:
+        for name, text in material.items():
+            texts.setdefault(name, {})[text] = None
+    material = {name: "\n\n".join(parts) for name, parts in texts.items() if prompts or any(parts)}
+    instructions = list(dict.fromkeys(text for text, _ in prompts))
+    if len(prompts) != 1 or "label" not in record["scores"][metric.name]:  # the score is more than that one verdict
+        instructions.append(f"Your label is for the score as a whole: {metric.text}")
+    shown = "\n".join([*instructions, *material.values()])
+    for name, value in (("output", record.get("output")), ("baseline's output", output.baseline)):
+        if not _is_in(value, shown):
+            material[f"the {name}" if name in material else name] = to_text(value)
+    return Question("\n\n".join(instructions), material)
+
+
+def _is_in(value: Value, shown: str) -> bool:
+    """A record is shown if each of its fields is."""
+    return to_text(value) in shown or (isinstance(value, dict) and all(_is_in(it, shown) for it in value.values()))
+
+
+def _prompts(output: Output) -> list[str]:
+    """One judge's, in the first order and without re-asks. The score may have its verdict from an earlier statement."""
+    metric = output.score.metric
+    calls = [call for call in output.record.get("calls", ()) if _is_first_asking(call)]
+    named = set(re.findall(r"\w+", metric.text))
+    calls = [it for it in calls if it["step"] == metric.name] or [it for it in calls if it["step"] in named]
+    asked = (call["messages"] for call in calls if call["model"] == calls[0]["model"])
+    return list(dict.fromkeys("\n\n".join(to_text(it["content"]) for it in messages) for messages in asked))
+
+
+def _is_first_asking(call: CallRecord) -> bool:
+    answered = any(message["role"] == "assistant" for message in call["messages"])
+    return "verdict" in call and not call["verdict"].get("swapped") and not answered

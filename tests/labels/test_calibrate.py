@@ -1,0 +1,97 @@
+import re
+
+import pytest
+from sklearn.metrics import cohen_kappa_score
+
+from evaldsl.labels import calibrations_of
+from evaldsl.results.run import read_row_file
+
+
+def planted(study, pairs, **options):
+    """A run whose judge says the first of each pair, with the second in the column `Human Label`."""
+    rows = [
+        {**row, "after": f"say [{judge}]", "Human Label": human}
+        for row, (judge, human) in zip(study.rows(len(pairs)), pairs, strict=True)
+    ]
+    return study.run(rows, verdict=lambda prompt: re.search(r"say \[(.*?)\]|$", prompt)[1], **options)
+
+
+LENIENT = [("right", "Right")] * 30 + [("right", "fail")] * 12 + [("wrong", "0")] * 17 + [("wrong", "TRUE")]
+
+
+def test_a_judge_against_a_column(study):
+    planted(study, [*LENIENT, ("right", ""), ("what", "right"), ("right", "so-so")])
+    found = study.calibrated("--column", "human_label")["s"]
+    assert (found["n"], found["unscored"], found["disagreements"], len(found["worst"])) == (60, 2, 13, 5)
+    assert found["confusion"] == {"labels": ["wrong", "right"], "counts": [[17, 12], [1, 30]]}
+    assert found["kappa"]["value"] == pytest.approx(cohen_kappa_score([1] * 42 + [0] * 18, [1] * 30 + [0] * 29 + [1]))
+    assert (found["true_positive_rate"]["value"], found["true_negative_rate"]["value"]) == (30 / 31, 17 / 29)
+    said = study.project.cli("calibrate", "--column", "Human Label", "--worst", 1).said
+    assert "people: wrong judge: right (1): The judge's own words." in said
+    assert "agrees with people moderately" in said
+    assert "It scores higher than they do, by 0.183" in said
+    assert 'not on the scale: 1 label, such as "so-so"' in said
+
+
+@pytest.mark.parametrize(
+    ("pairs", "said"),
+    [
+        ([("right", "right"), ("wrong", "wrong")] * 40, "very well (kappa 1.000). Its mean is not clearly off"),
+        ([("right", "wrong"), ("wrong", "right")] * 20, "less often than chance"),
+        ([(a, b) for a in ("right", "wrong") for b in ("right", "wrong")] * 3, "may be guessing"),
+        ([("right", "right")], "too few or too alike"),
+        ([("what", "right")], "nothing can be said"),
+    ],
+)
+def test_the_conclusion(study, pairs, said):
+    planted(study, pairs)
+    assert said in study.project.cli("calibrate", "--column", "human label").said
+
+
+def test_a_numeric_scale_has_correlations_and_the_widest_gap_first(study):
+    planted(study, [(1, 1), (2, 3), (5, 1), (4, 4), (5, 5), (3, 5)] * 2, scale="1..5")
+    found = study.calibrated("--column", "human label")["s"]
+    assert [it["key"] for it in found["worst"]] == ["2", "8", "5", "11", "1"]
+    assert all(found[name]["value"] is not None for name in ("weighted_kappa", "pearson", "spearman", "kendall"))
+    assert found["true_positive_rate"] is None
+
+
+def test_a_score_without_declared_ends(study):
+    planted(
+        study,
+        [(1, 10), (2, 30), (4, 40)],
+        scale="1..5",
+        statements="score s = good(question, output) * words(output) * 5",
+    )
+    found = study.calibrated("--column", "human label")["s"]
+    assert (found["n"], found["disagreements"], found["confusion"]) == (3, 1, None)
+
+
+def test_a_columns_own_words_are_mapped(study):
+    planted(study, [("right", "Fully fine"), ("wrong", "Not fine")])
+    ran = study.project.cli("calibrate", "--column", "human label")
+    assert ran.code == 2
+    assert "holds `Fully fine` and `Not fine` help: say what each stands for with `--map" in ran.said
+    mapped = study.calibrated("--column", "human label", "--map", "fully fine=right", "--map", "Not fine=wrong")
+    assert mapped["s"]["agreement"]["value"] == 1
+    assert "did you mean `Human Label`?" in study.project.cli("calibrate", "--column", "human lable").err
+
+
+def test_one_column_cannot_label_two_targets(study):
+    planted(study, LENIENT[:3], targets="old, new")
+    assert "say with `--target`" in study.project.cli("calibrate", "--column", "human label").err
+    assert study.calibrated("--column", "human label", "--target", "new")["s"]["n"] == 3
+
+
+def test_labels_are_found_from_a_stored_run_and_from_its_row_file(study):
+    study.run()
+    run = read_row_file(study.project.folder / "rows.jsonl")
+    assert calibrations_of(run) == []
+    assert "no labels yet" in study.project.cli("calibrate", "last").err
+    keys = study.label("rsw").keys
+    (found,) = calibrations_of(run)
+    assert (found.eval, found.target, found.score, found.calibration.n) == ("e", "new", "s", 2)
+    assert [(it.record["key"], it.human.label) for it in found.disagreements] == [(keys[2], "wrong")]
+    assert "lacks a label for 1 row" in study.project.cli("calibrate", "rows.jsonl").said
+    study.run(targets="old")
+    assert "has 2 labels, but none of these outputs" in study.project.cli("calibrate", "last").said

@@ -1,0 +1,131 @@
+import json
+import subprocess
+
+import pytest
+
+HUMAN = "score s = good(question, output)\nscore human = labelled.s"
+
+
+def human(study):
+    return {
+        it["key"]: it["scores"]["human"]["value"]
+        for it in study.project.rows()
+        if it["scores"]["human"]["value"] is not None
+    }
+
+
+def test_labels_reach_the_next_run_at_no_cost(study):
+    statements = f'{HUMAN}\nscore named = labelled.s == "wrong"\nmetric truly = corrected(s, labelled.s)'
+    before = study.run(20, statements=statements)
+    assert (before.code, before.metrics()["truly"]["value"], study.path.exists()) == (0, None, False)
+    study.label("rrrw" * 2, "--score", "s")
+    after = study.run(20, statements=statements)
+    assert human(study) == {key: int(label == "right") for key, label in study.labels().items()}
+    assert [after.metrics()[name]["value"] for name in ("s", "named", "truly")] == [1, 0.25, 0.75]
+    assert after.json["usage"]["calls"] == 0
+    assert not any("label" in warning for warning in after.json["warnings"])
+
+
+def test_a_label_does_not_pass_to_a_changed_output_and_the_gap_is_told(study):
+    study.run(statements=HUMAN)
+    first, *others = study.label("rrr", "--sample", 3, "--score", "s").keys
+    rows = study.rows(8)
+    rows[int(first)]["after"] += "."
+    ran = study.run(rows, statements=HUMAN)
+    assert human(study).keys() == set(others)
+    assert any("lacks a label for 1 row" in warning for warning in ran.json["warnings"])
+    assert study.label("w", "--sample", 3, "--score", "s").keys == [first]
+    assert not any("label" in warning for warning in study.run(rows, statements=HUMAN).json["warnings"])
+    assert any("no label of `s`" in it for it in study.run(targets="old", statements=HUMAN).json["warnings"])
+
+
+def test_a_label_of_a_pair_is_of_both_outputs(study):
+    options = {
+        "targets": "old, new",
+        "statements": "score s = better(output, baseline.output)\nscore human = labelled.s",
+    }
+    study.run(2, **options)
+    study.label("ww", "--score", "s")
+    rows = study.rows(2)
+    rows[0]["before"] = "changed"
+    study.run(rows, **options)
+    assert human(study) == {"1": 0}
+
+
+def test_without_a_target_a_label_is_of_the_row(study):
+    options = {"targets": "", "statements": HUMAN.replace("output", "after")}
+    study.run(2, **options)
+    study.label("ww", "--score", "s")
+    rows = study.rows(2)
+    rows[0]["after"] = "changed"
+    study.run(rows, **options)
+    assert human(study) == {"1": 0}
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda text: text.replace("\n", "\r\n\r\n").encode("utf-8-sig"),
+        lambda text: text.encode("utf-16"),
+        lambda text: text.rstrip().encode("cp1252"),
+        lambda text: (text + text).replace('"wrong"', '"Wrong"', 1).encode(),
+        lambda text: "".join(json.dumps(json.loads(it), indent=2) for it in text.splitlines()[::-1]).encode(),
+    ],
+)
+def test_it_survives_an_editor(study, resave):
+    rows = [{**row, "after": {"café": 1.5, "n": row["id"]}} for row in study.rows(3)]
+    study.run(rows, statements=HUMAN)
+    study.label("rw", "--score", "s")
+    study.path.write_bytes(resave(study.path.read_text("utf-8").replace('"seed"', '"by": "Zoë", "seed"')))
+    study.label("r", "--score", "s")
+    study.run(rows, statements=HUMAN)
+    assert sorted(human(study).values()) == [0, 1, 1]
+    assert [line.get("by") for line in study.lines()].count("Zoë") == 2
+
+
+@pytest.mark.parametrize(
+    ("spoil", "said"),
+    [
+        (lambda line: line.replace('"format": 1', '"format": 2'), ":1: this label has format 2, from a newer evaldsl"),
+        (lambda line: line + line[:30], ":2: this line is not JSON"),
+        (lambda line: "[1]\n", ":1: this line is not a label: its `format`"),
+        (lambda line: line.replace('"right"', "null"), "its `label` is absent"),
+        (lambda line: line.replace('"right"', '"rihgt"'), "not on the scale of `s` help: did you mean `right`?"),
+        (lambda line: f"\n<<<<<<< HEAD\n{line}", ":2: a merge has left its conflict marks"),
+        (
+            lambda line: line + line.replace('"right"', '"wrong"'),
+            ':2: this output is labelled "wrong" here and "right" on line 1',
+        ),
+        (lambda line: "[" * 100_000, "is not JSON"),
+    ],
+)
+def test_a_bad_file_is_an_error_before_any_call(study, spoil, said):
+    study.run(1)
+    study.label("r")
+    study.path.write_text(spoilt := spoil(study.path.read_text()))
+    ran = study.run(2)
+    assert (ran.code, len(study.provider.requests)) == (2, 1)
+    assert said in ran.said
+    study.label("w")
+    assert study.path.read_text() == spoilt
+
+
+def test_two_branches_merge(study):
+    def git(*words):
+        identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
+        subprocess.run(["git", *identity, *words], cwd=study.project.folder, check=True, capture_output=True)
+
+    study.run()
+    study.label("r")
+    study.project.write(".gitattributes", "labels.jsonl merge=union\n")
+    git("init", "-b", "main")
+    git("add", "labels.jsonl", ".gitattributes")
+    git("commit", "-m", "Start")
+    git("switch", "-c", "other")
+    study.label("rww")
+    git("commit", "-am", "Label three")
+    git("switch", "main")
+    study.label("rssrr")
+    git("commit", "-am", "Label three more")
+    git("merge", "other", "-m", "Merge")
+    assert study.calibrated()["s"]["confusion"]["counts"] == [[0, 2], [0, 4]]

@@ -1,0 +1,92 @@
+import csv
+import io
+
+import openpyxl
+import pytest
+
+
+def exported(study, *flags):
+    assert study.label("", "--out", "sample.csv", *flags).code == 0
+    with (study.project.folder / "sample.csv").open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def table(rows):
+    return [list(rows[0]), *(list(row.values()) for row in rows)]
+
+
+def as_text(rows, delimiter=",", encoding="utf-8"):
+    csv.writer(text := io.StringIO(), delimiter=delimiter).writerows(table(rows))
+    return text.getvalue().encode(encoding)
+
+
+def as_workbook(rows):
+    book = openpyxl.Workbook()
+    for row in table(rows):
+        book.active.append(row)
+    book.save(data := io.BytesIO())
+    return data.getvalue()
+
+
+def taken(study, data, name="back.csv"):
+    study.project.write(name, data)
+    return study.label("", "--from", name)
+
+
+def test_a_sheet_holds_no_verdict_and_no_formula(study):
+    outputs = ["=2+3", " @SUM(A1)", "-1", "a;=2+3\n- a list", 'é "x"\x1b', "long " * 9000]
+    study.run([{**row, "after": output} for row, output in zip(study.rows(6), outputs, strict=True)])
+    rows = exported(study)
+    assert list(rows[0]) == ["id", "score", "question", "question (shown)", "answer", "answers", "label"]
+    assert {(it["score"], it["question"], it["answers"], it["label"]) for it in rows} == {
+        ("s", "Is it good?", "right / wrong", "")
+    }
+    *cells, longest = (it["answer"] for it in sorted(rows, key=lambda it: it["question (shown)"]))
+    assert cells == ["'=2+3", "' @SUM(A1)", "'-1", "a;'=2+3\n- a list", 'é "x"\ufffd']
+    assert len(longest) < 32_767
+    assert longest.endswith("too long for a cell]")
+    assert "may hold labels" in study.label("", "--out", "sample.csv").err
+
+
+@pytest.mark.parametrize(
+    ("name", "save"),
+    [
+        ("back.csv", as_text),
+        ("back.csv", lambda rows: as_text(rows, ";", "cp1252")),
+        ("back.txt", lambda rows: as_text(rows, "\t", "utf-16")),
+        ("back [1].xlsx", as_workbook),
+        (
+            "back.csv",
+            lambda rows: as_text([{"Label": it["label"].upper(), "ID ": it["id"].upper()} for it in rows[::-1]]),
+        ),
+    ],
+)
+def test_a_sheet_comes_back_as_a_spreadsheet_saves_it(study, name, save):
+    study.run([{**row, "after": f'é, "{row["id"]}";\nmore'} for row in study.rows(8)])
+    rows = exported(study, "--sample", 5, "--seed", 3)
+    order = study.label("s" * 5, "--sample", 5, "--seed", 3).keys
+    for row, label in zip(rows, ["right", " Wrong ", "0", "", "right"], strict=True):
+        row["label"] = label
+    assert "Took 3 labels" in taken(study, save(rows[:-1]), name).out
+    assert study.labels() == dict(zip(order, ["right", "wrong", "wrong"], strict=False))
+    assert study.label("rr", "--sample", 5).keys == order[3:]
+
+
+def test_decimal_commas_and_a_changed_mind(study):
+    study.run(2, scale="0.0..1.0", verdict=1)
+    first, second = exported(study)
+    taken(study, as_text([first | {"label": "0,125"}, second | {"label": "1"}], ";"))
+    assert sorted(study.labels().values()) == [0.125, 1]
+    assert "0.5 replaces 1" in taken(study, as_text([second | {"label": "0.5"}])).err
+    assert sorted(study.labels().values()) == [0.125, 0.5]
+
+
+def test_every_fault_is_named_and_nothing_is_taken(study):
+    study.run(4)
+    rows = [{"id": row["id"], "label": "right"} for row in exported(study)]
+    rows[1]["label"], rows[2]["id"], rows[3]["id"] = "fine", "3", "s0-" + "0" * 16
+    ran = taken(study, as_text([*rows, rows[0] | {"label": "wrong"}]))
+    assert (ran.code, study.labels()) == (2, {})
+    faults = [':3: the label "fine" is not one of', ':4: the id "3"', ":5: this run has no such", ":6: an earlier row"]
+    assert all(f"back.csv{fault}" in ran.err for fault in faults)
+    assert "has no column `label`" in taken(study, b"id,verdict\nx,y\n").err
