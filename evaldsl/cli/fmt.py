@@ -1,0 +1,107 @@
+import difflib
+import os
+import re
+import shutil
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import click
+
+from evaldsl.cli import flags
+from evaldsl.cli.console import show, show_error, tell
+from evaldsl.decoding import decode, detect_encoding, read_text
+from evaldsl.errors import EvaldslError, counted
+from evaldsl.reports.text import harmless, styled
+from evaldsl.syntax.formatter import format_source
+from evaldsl.syntax.source import SourceFile
+
+_STANDARD_INPUT = Path("<stdin>")
+
+
+@click.command()
+@click.argument("paths", metavar="PATH...", nargs=-1, type=click.Path(allow_dash=True, path_type=Path))
+@click.option("--check", is_flag=True, help="Write nothing, and exit with 1 if a file is not formatted.")
+@click.option("--diff", is_flag=True, help="As --check, and print what would change.")
+def command(paths: tuple[Path, ...], check: bool, diff: bool) -> None:
+    """Format specs in place, in the one style. A file that does not parse is left as it is.
+
+    A folder is searched for .eval files. Without a path, the working directory is.
+    With `-`, standard input is formatted to standard output.
+    """
+    piped = Path("-") in paths
+    if piped and len(paths) > 1:
+        raise click.UsageError("`-` cannot stand with other paths")
+    files = [_STANDARD_INPUT] if piped else flags.spec_files(paths or [Path()])
+    changed = failed = 0
+    for path in files:
+        try:
+            changed += _format(path, writes=not (check or diff), diff=diff)
+        except EvaldslError as error:
+            show_error(error)
+            tell("")
+            failed += 1
+    if not piped:
+        verb = "to format" if check or diff else "formatted"
+        counts = f"{changed or 'none'} {verb}" + (f", {failed} left with errors" if failed else "")
+        tell(f"Read {counted(len(files), 'file')}: {counts}.")
+    if failed or (changed and (check or diff)):
+        raise SystemExit(2 if failed else 1)
+
+
+def _format(path: Path, writes: bool, diff: bool) -> bool:
+    """Whether formatting changes the text."""
+    piped = sys.stdin.buffer.read() if path is _STANDARD_INPUT else None
+    before = read_text(path) if piped is None else decode(piped, str(path))
+    after = format_source(SourceFile(path, before))
+    if writes and piped is not None:
+        sys.stdout.buffer.write(_encoded_like(piped, after))
+    elif after != before and writes:
+        _rewrite(path, after)
+        show([harmless(f"Formatted {path}")])
+    elif after != before:
+        show(_diff(path, before, after) if diff else [harmless(f"Would format {path}")])
+    return after != before
+
+
+def _diff(path: Path, before: str, after: str) -> list[str]:
+    old, new = (re.findall(r".*\n|.+", text) for text in (before, after))
+    lines = []
+    for line in difflib.unified_diff(old, new, str(path), str(path)):
+        text, style = harmless(line.removesuffix("\n")), {"-": "red", "+": "green", "@": "cyan"}.get(line[0])
+        lines.append(styled(text, style) if style else text)
+        if not line.endswith("\n"):
+            lines.append("\\ No newline at end of file")
+    return lines
+
+
+def _encoded_like(original: bytes, text: str) -> bytes:
+    """Text in the encoding, and with the byte order mark and the first line end, that the original has."""
+    encoding = detect_encoding(original, "the spec")
+    written = original.decode(encoding)
+    line_end = re.search(r"\r\n?|\n", written)
+    mark = "\ufeff" if written.startswith("\ufeff") else ""
+    return (mark + text.replace("\n", line_end[0] if line_end else "\n")).encode(encoding)
+
+
+def _rewrite(path: Path, text: str) -> None:
+    target = path.resolve()
+    if not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
+        raise EvaldslError(f"{path} is read-only, so it is left as it is")
+    draft = target.with_name(f".evaldsl-{os.urandom(4).hex()}.part")
+    try:
+        data, status = _encoded_like(target.read_bytes(), text), target.stat()
+        draft.touch(0o600, exist_ok=False)
+        draft.write_bytes(data)
+        if status.st_nlink > 1:  # a rename would part it from its other names; the draft showed that there is room
+            target.write_bytes(data)
+            return
+        with suppress(OSError, LookupError):
+            shutil.chown(draft, status.st_uid, status.st_gid)
+        shutil.copymode(target, draft)
+        draft.replace(target)
+    except OSError as error:
+        raise EvaldslError(f"{path} cannot be written: {error.strerror}", "check its folder") from error
+    finally:
+        with suppress(OSError):
+            draft.unlink()

@@ -1,0 +1,90 @@
+"""A document as it is written: its tokens, nested by their brackets, with the comments and line breaks between them."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from evaldsl.syntax import tree
+from evaldsl.syntax.tokens import CLOSERS, scan
+
+_ITEMS = tree.Declaration | tree.ScalePoint | tree.Field | tree.Score | tree.Metric | tree.Require
+_SIGN = re.compile(r"(?:[\s(]|#.*)*+-")  # the span of an expression takes in the parentheses around it
+
+
+@dataclass(slots=True)
+class Piece:
+    """A token. One that opens a bracket holds everything up to its `closer`."""
+
+    text: str = ""
+    glued: bool = False  # no space stands before it
+    is_suffix: bool = False  # it opens arguments, parameters or an index
+    starts_item: bool = False
+    starts_line: bool = False
+    above: list[str] = field(default_factory=list)  # the comments on lines of their own, and "" for a blank line
+    comment: str = ""  # the one that ends its line
+    items: list[list["Piece"]] = field(default_factory=list)
+    closer: "Piece | None" = None
+
+    @property
+    def last(self) -> "Piece":
+        return self.closer or self
+
+
+def outline(document: tree.Document) -> Piece:
+    """A piece without text whose items are the declarations. The document must have parsed without a mistake."""
+    opened = [whole := Piece()]
+    for piece in _pieces(document):
+        if piece.text in ("", *CLOSERS.values()):
+            opened.pop().closer = piece
+            continue
+        items = opened[-1].items
+        if piece.starts_item or not items:
+            items.append([])
+        elif (piece.glued or piece.text == "{") and not (items[-1][-1].last.comment or any(piece.above)):
+            piece.starts_line, piece.above = False, []  # such a break helps no reader
+        items[-1].append(piece)
+        if piece.text in CLOSERS:
+            opened.append(piece)
+    return whole
+
+
+def _pieces(document: tree.Document) -> Iterator[Piece]:
+    """A piece for each token but the commas, then an empty one for the end."""
+    item_starts, head_ends, sign_ends = _landmarks(document)
+    previous, piece, previous_end, on_empty_line = Piece(), Piece(starts_line=True), -1, True
+    for token in scan(document.file.text, comments=True):
+        if token.kind == "newline":
+            piece.starts_line = True
+            if on_empty_line and piece.above[-1:] != [""]:
+                piece.above.append("")
+        elif token.kind == "comment" and piece.starts_line:
+            piece.above.append(token.text.rstrip())
+        elif token.kind == "comment":
+            previous.comment = token.text.rstrip()
+        elif token.text == ",":
+            piece.starts_item = True
+        else:
+            piece.text = token.text
+            piece.starts_item |= token.start in item_starts
+            piece.glued = token.text in (".", "..", ":") or previous.text in (".", "..")
+            piece.is_suffix = previous_end in head_ends
+            piece.glued |= piece.is_suffix or previous_end in sign_ends
+            yield piece
+            previous, piece, previous_end = piece, Piece(), token.end
+        on_empty_line = token.kind == "newline"
+    yield piece
+
+
+def _landmarks(document: tree.Document) -> tuple[set[int], set[int], set[int]]:
+    """What only the tree knows: where items start, where what takes a suffix ends, and where a sign ends."""
+    item_starts, head_ends, sign_ends = set(), set(), set()
+    for node in (node for declaration in document.declarations for node in declaration.walk()):
+        if isinstance(node, _ITEMS):
+            item_starts.add(node.span.start)
+        match node:
+            case tree.Call(callee=head) | tree.Index(base=head) | tree.Block(name=head, parameters=tuple()):
+                head_ends.add(head.span.end)
+            case tree.Unary(operator="-") | tree.Literal(value=int() | float()):
+                if sign := _SIGN.match(document.file.text, node.span.start):
+                    sign_ends.add(sign.end())
+    return item_starts, head_ends, sign_ends
