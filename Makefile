@@ -2,12 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint
+.PHONY: demo test lint reference
 
 demo: .venv/demo.stamp
 	$(BIN)/evaldsl run specs/quickstart/quickstart.eval
 
 test: .venv/dev.stamp
+	$(BIN)/python -m tests.support.browser
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/dev.stamp
@@ -16,6 +17,9 @@ lint: .venv/dev.stamp
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/evaldsl fmt --check specs evaldsl
+
+reference: .venv/dev.stamp
+	$(BIN)/python -m evaldsl.compiler.reference > docs/reference.md
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit("evaldsl needs Python 3.11 or newer: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from io import BufferedReader
 from pathlib import Path
 
-from evaldsl.errors import EvaldslError, suggest
+from evaldsl.errors import EvaldslError, shown_path, suggest
 
 MAX_TEXT_BYTES = 16_000_000
 SAMPLE_BYTES = 1 << 16
@@ -52,9 +52,11 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     with open_bytes(path) as file:
         data = file.read(MAX_TEXT_BYTES + 1)
     if len(data) > MAX_TEXT_BYTES:
-        detect_encoding(data[:SAMPLE_BYTES], str(path), encoding)  # that it is binary says more than that it is large
-        raise EvaldslError(f"`{path}` is larger than {MAX_TEXT_BYTES // 10**6} MB, the limit for a text file")
-    return decode(data, str(path), encoding)
+        detect_encoding(data[:SAMPLE_BYTES], shown_path(path), encoding)  # being binary says more than being large
+        raise EvaldslError(
+            f"`{shown_path(path)}` is larger than {MAX_TEXT_BYTES // 10**6} MB, the limit for a text file"
+        )
+    return decode(data, shown_path(path), encoding)
 
 
 def decode(data: bytes, name: str, encoding: str | None = None) -> str:
@@ -78,15 +80,16 @@ def open_bytes(path: Path) -> Iterator[BufferedReader]:
     try:
         mode = path.stat().st_mode
         if not stat.S_ISREG(mode):  # opening a pipe would wait for ever
-            raise EvaldslError(f"`{path}` is {'a folder' if stat.S_ISDIR(mode) else 'a device or a pipe'}, not a file")
+            kind = "a folder" if stat.S_ISDIR(mode) else "a device or a pipe"
+            raise EvaldslError(f"`{shown_path(path)}` is {kind}, not a file")
         with path.open("rb") as file:
             yield file
     except (FileNotFoundError, NotADirectoryError):
-        raise EvaldslError(f"there is no file `{path}`", nearest_file(path)) from None
+        raise EvaldslError(f"there is no file `{shown_path(path)}`", nearest_file(path)) from None
     except OSError as error:
-        raise EvaldslError(f"cannot read `{path}`: {(error.strerror or str(error)).lower()}") from None
+        raise EvaldslError(f"cannot read `{shown_path(path)}`: {(error.strerror or str(error)).lower()}") from None
     except UnicodeEncodeError:
-        raise EvaldslError(f"this locale cannot spell the file name `{path}`", "set PYTHONUTF8=1") from None
+        raise EvaldslError(f"this locale cannot spell the file name `{shown_path(path)}`", "set PYTHONUTF8=1") from None
 
 
 def nearest_file(path: Path) -> str | None:

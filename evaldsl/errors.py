@@ -1,7 +1,9 @@
 """Errors that a user can mend. Each shows itself and owns its exit code."""
 
+import os
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class EvaldslError(Exception):
@@ -41,6 +43,14 @@ def listing(names: Iterable[str], last: str = "and", most: int = 16) -> str:
     if len(quoted) > most:
         quoted[most - 1 :] = [f"{len(quoted) - most + 1} more"]
     return f"{', '.join(quoted[:-1])} {last} {quoted[-1]}" if len(quoted) > 1 else "".join(quoted)
+
+
+def shown_path(path: Path) -> str:
+    """A path as short as it can be written from the working directory."""
+    try:
+        return min(os.path.relpath(path), str(path), key=len)
+    except (OSError, ValueError):
+        return str(path)
 
 
 def counted(number: int, noun: str) -> str:

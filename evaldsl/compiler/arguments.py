@@ -20,6 +20,7 @@ _CONVERSIONS = {
         ((kind, Kind.LIST) for kind in (Kind.NUMBER, Kind.TRUTH, Kind.VERDICT)),
         "list one row's values as `[a, b]`; a figure over all rows belongs in a `metric`",
     ),
+    (Kind.TEXT, Kind.NUMBER): 'write a number, or a test such as `output == "text"`',
     (Kind.LIST, Kind.NUMBER): "reduce it with `mean`, `sum`, `len`, `all` or `any`",
     (Kind.RECORD, Kind.NUMBER): "take one of its fields",
     (Kind.VERDICT, Kind.TEXT): "take its `.label` or its `.reasoning`",
@@ -30,7 +31,8 @@ def expect(code: Code, wanted: Kind, node: tree.Node, context: Context, what: st
     if types.fits(code.type, wanted, code.value):
         return True
     found = f"the text {preview(code.value)}" if isinstance(code.value, str) else str(code.type)
-    context.error(node.span, f"{what} needs {wanted.value}, not {found}", _CONVERSIONS.get((code.type.kind, wanted)))
+    hint = _CONVERSIONS.get((code.type.kind, wanted), f"give {wanted.value} here")
+    context.error(node.span, f"{what} needs {wanted.value}, not {found}", hint)
     return False
 
 
@@ -91,5 +93,5 @@ def compile_argument(
         whole = isinstance(low, int) and high == float("inf")
         if type(code.value) not in ((int,) if whole else (int, float)) or not low <= code.value <= high:
             wanted = f"a whole number, {low} or more" if whole else f"a number from {low:g} to {high:g}"
-            return context.error(node.span, f"{what} must be {wanted}, not {preview(code.value)}")
+            return context.error(node.span, f"{what} cannot be {preview(code.value)}", f"give {wanted}")
     return code

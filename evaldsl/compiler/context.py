@@ -80,8 +80,11 @@ class Context:
         self.module.error(span, message, hint)
         return BROKEN
 
-    def branch(self) -> "Context":
-        return replace(self, conditional=True)
+    def branch(self, taken: bool | None = None) -> "Context":
+        """For what `if`, `and` or `or` may skip. One that is never `taken` is checked, but needs no model."""
+        if taken is None:
+            return replace(self, conditional=True)
+        return self if taken else replace(self, trace=Trace())
 
     def build(self, node: tree.Node, run: Run, type_: Type, parts: Iterable[Code]) -> Code:
         """The code for a pure operation on `parts`: evaluated now if they are all constant."""
@@ -128,6 +131,11 @@ class Context:
         assert self.columns
         return self._column(name.text) or self.error(name.span, *self.columns.no_such(name.text))
 
+    def or_column(self, code: Code) -> Code:
+        """Where a value that never varies would make no sense, text that is a column's name means the column."""
+        known = self.columns and self.columns.table and isinstance(code.value, str)
+        return (self._column(code.value) if known else None) or code
+
     def _column(self, name: str) -> Code | None:
         assert self.columns
         if (header := self.columns.find(name)) is None:
@@ -136,7 +144,9 @@ class Context:
         return Code(lambda scope: scope.row.get(header, absent), self.columns.type_of(header))
 
     def _no_such(self, name: str) -> str:
-        return f"there is no column or name `{name}`" if self.columns else f"{self.place} cannot see a name `{name}`"
+        if self.columns:
+            return f"there is no column or name `{name}`"
+        return f"{self.place} has no parameter `{name}`" if self.names else f"there is no constant `{name}`"
 
     def _nearest(self, name: str) -> str:
         if name in _FOREIGN_WORDS:
@@ -145,7 +155,9 @@ class Context:
         return (
             suggest(name, [*self.names, *columns, *self.module.names("constant")])
             or suggest(name, columns, "columns")
-            or suggest(name, self.names, "names here")
+            or (
+                f"add `{name}` to its parameters, and pass it in each call" if self.names and not self.columns else None
+            )
             or f'if it is text, put it in quotes: "{name}"'
         )
 

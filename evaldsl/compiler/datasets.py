@@ -5,16 +5,17 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from evaldsl.compiler.columns import Columns
-from evaldsl.compiler.context import Context
-from evaldsl.compiler.expressions import compile_test
+from evaldsl.compiler.context import BROKEN, Context
+from evaldsl.compiler.expressions import compile_expression, compile_test
 from evaldsl.compiler.fields import read_fields
 from evaldsl.compiler.modules import Declared
 from evaldsl.compiler.python import inspect_reference
 from evaldsl.compiler.schemas import DatasetFields, Written
-from evaldsl.compiler.spec import Dataset
-from evaldsl.data import DataError, Source, open_table
-from evaldsl.errors import EvaldslError
-from evaldsl.syntax.diagnostics import Diagnostic, shown_path
+from evaldsl.compiler.spec import ONLY_DATASET, Dataset
+from evaldsl.data import DataError, Source
+from evaldsl.errors import EvaldslError, shown_path
+from evaldsl.syntax import tree
+from evaldsl.syntax.diagnostics import Diagnostic
 from evaldsl.syntax.source import Span
 from evaldsl.usercode import Function, failure_of
 from evaldsl.values import Value
@@ -39,7 +40,7 @@ class WrittenDataset:
         compilation = self.declared.module.compilation
         table = None
         try:
-            table = open_table(replace(self.source, wanted=frozenset(wanted))) if self.source else None
+            table = compilation.open_table(replace(self.source, wanted=frozenset(wanted))) if self.source else None
         except EvaldslError as error:
             compilation.diagnostics.add(data_diagnostic(error, self.span_of(getattr(error, "field", None))))
         return Columns(table, self.declared.name, compilation.reads_all_rows)
@@ -49,17 +50,41 @@ class WrittenDataset:
         where = fields.where and compile_test(
             fields.where.node, Context(fields.where.module, "`where`", columns=columns)
         )
-        if fields.cluster and (cluster := columns.find(fields.cluster)) is None:
-            self.declared.module.error(self.span_of("cluster"), *columns.no_such(fields.cluster))
+        if (named := _column_named(fields.cluster)) and (cluster := columns.find(named)) is None:
+            self.declared.module.error(self.span_of("cluster"), *columns.no_such(named))
         key_span = self.span_of("key") if fields.key else None
         return Dataset(
             self.declared.name, self.span_of(None), columns.table, key_span, where.run if where else None, cluster
         )
 
 
+def _column_named(field: Written | None) -> str | None:
+    """The column of `key` or `cluster`: `id`, `row.id`, `row["Ticket ID"]`, or its name as text."""
+    if field is None:
+        return None
+    node = field.node
+    if isinstance(node, tree.Attribute | tree.Index) and node.base.span.text == "row":
+        if isinstance(node, tree.Attribute):
+            return node.name.text
+        node = node.index
+    if isinstance(node, tree.Name) and node.text not in field.module.names("constant"):
+        return node.text
+    code = compile_expression(node, Context(field.module, columns=Columns()))
+    if code is not BROKEN and not (isinstance(code.value, str) and code.value):
+        field.module.error(
+            node.span, f"`{field.name.text}` must name one column", f"write it like `{field.name.text}: id`"
+        )
+        return None
+    return str(code.value) if code.constant else None
+
+
 def data_diagnostic(error: EvaldslError, span: Span) -> Diagnostic:
     """A fault in the data, shown at the field of the spec that names the data."""
     return Diagnostic(span, _placed(error), error.hint)
+
+
+def row_diagnostic(error: EvaldslError, dataset: Dataset) -> Diagnostic:
+    return data_diagnostic(error, (getattr(error, "field", None) == "key" and dataset.key) or dataset.span)
 
 
 def _placed(error: EvaldslError) -> str:
@@ -71,8 +96,9 @@ def _placed(error: EvaldslError) -> str:
 def compile_dataset(declared: Declared) -> WrittenDataset:
     fields, written = read_fields(declared, DatasetFields)
     compilation = declared.module.compilation
-    source = Source(name=f"the dataset `{declared.name}`", key=fields.key, rename=fields.columns or {})
-    records: Callable[[], Value] | None = compilation.overrides.datasets.get(declared.name)
+    source = Source(name=f"the dataset `{declared.name}`", key=_column_named(fields.key), rename=fields.columns or {})
+    given = compilation.overrides.datasets
+    records: Callable[[], Value] | None = given.get(declared.name) or given.get(ONLY_DATASET)
     if records is None and fields.paths is not None:
         paths = (fields.paths,) if isinstance(fields.paths, str) else tuple(fields.paths)
         options = fields.model_dump(include={"delimiter", "decimal", "encoding", "sheet"})

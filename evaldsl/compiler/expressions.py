@@ -166,7 +166,8 @@ def _unary(node: tree.Unary, context: Context) -> Code:
 def _logical(node: tree.Binary, context: Context, numeric: bool) -> Code:
     conjunction = node.operator == "and"
     left = compile_expression(node.left, context, numeric or conjunction)
-    right = compile_expression(node.right, context.branch(), numeric or conjunction)
+    taken = left.value is conjunction if isinstance(left.value, bool) else None
+    right = compile_expression(node.right, context.branch(taken), numeric or conjunction)
     of_truths = numeric or conjunction or types.is_numeric(left.type) or types.is_numeric(right.type)
     first = _as_operand(left, node.left) if of_truths else left.run
     second = _as_operand(right, node.right) if of_truths else right.run
@@ -193,7 +194,7 @@ def _binary(node: tree.Binary, context: Context) -> Code:
     if operator in ("==", "!=") and any(isinstance(at, tree.Literal) and at.value is None for _, at in sides):
         return _none_test(node, right if left.constant and left.value is None else left, context)
     both_text = left.type.kind is right.type.kind is Kind.TEXT
-    surely_text = any(isinstance(code.value, str) and read_number(code.value) is None for code, _ in sides)
+    surely_text = any(_is_no_number(code, at) for code, at in sides)
     if (
         both_text
         and not surely_text
@@ -220,6 +221,13 @@ def _binary(node: tree.Binary, context: Context) -> Code:
     return context.build(node, lambda scope: operate(first(scope), second(scope), names), type_, [left, right])
 
 
+def _is_no_number(code: Code, node: tree.Expression) -> bool:
+    """Whether this is text that the spec wrote or joined, and so means as text."""
+    if isinstance(code.value, str):
+        return read_number(code.value) is None
+    return code.type == types.TEXT and (isinstance(node, tree.Literal) or getattr(node, "operator", "") == "+")
+
+
 def _comparable(side: tuple[Code, tree.Expression], other: Code, operator: str, context: Context) -> bool:
     code, node = side
     if other.type.scale and isinstance(code.value, str) and not types.fits(code.type, Kind.NUMBER, code.value):
@@ -244,7 +252,10 @@ def _none_test(node: tree.Binary, tested: Code, context: Context) -> Code:
 
 def _conditional(node: tree.Conditional, context: Context, numeric: bool) -> Code:
     test = compile_test(node.test, context)
-    branches = [compile_expression(branch, context.branch(), numeric) for branch in (node.then, node.otherwise)]
+    branches = [
+        compile_expression(branch, context.branch(test.value is passed if test.constant else None), numeric)
+        for branch, passed in ((node.then, True), (node.otherwise, False))
+    ]
     if test.constant:
         return branches[0 if test.value else 1]
     passes, then, otherwise = test.run, branches[0].run, branches[1].run
@@ -280,5 +291,5 @@ def _comprehension(node: tree.Comprehension, context: Context) -> Code:
         return _whole(results)
 
     # Away from any row, the variable is all that varies, so the whole is a constant if its source is.
-    rowless = context.columns is None and not context.names and BROKEN not in (item, test)
+    rowless = not (context.columns or context.names or context.special) and BROKEN not in (item, test)
     return context.build(node, run, types.list_of(item.type), [source] if rowless else [source, item, test])

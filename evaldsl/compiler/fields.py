@@ -146,8 +146,7 @@ def _report(field: Written, error: Any, info: FieldInfo) -> None:
     special = {"missing": "is not given", "extra_forbidden": "is not known", "string_too_short": "is empty"}
     problem = special.get(kind) or f"must be {limit or _WANTED.get(kind.split('_')[0], 'something else')}, not {found}"
     description = (info.description or "").rstrip(".")
-    hint = None if description.startswith("Sent") else description[0].lower() + description[1:]
-    field.module.error(node.span, f"{name} {problem}", hint)
+    field.module.error(node.span, f"{name} {problem}", description[0].lower() + description[1:])
 
 
 def part_of(node: tree.Expression, step: str | int) -> tree.Expression:

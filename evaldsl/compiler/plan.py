@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
-from evaldsl.compiler.datasets import data_diagnostic
+from evaldsl.compiler.datasets import row_diagnostic
 from evaldsl.compiler.program import compile_spec
 from evaldsl.compiler.scope import Run, Scope, Site
 from evaldsl.compiler.spec import Eval, Model, Overrides, Spec, Target, digest, models_of
@@ -148,12 +148,10 @@ def _surveyed(plan: EvalPlan, diagnostics: Diagnostics) -> EvalPlan | None:
             plan.targets_of if divided else (lambda row: plan.targets_of(row)[:1]) if dataset.where else None,
         )
     except EvaldslError as error:
-        diagnostics.add(data_diagnostic(error, dataset.span))
+        diagnostics.add(row_diagnostic(error, dataset))
         return None
     for problem in found.problems:
-        diagnostics.add(
-            data_diagnostic(problem, dataset.key if problem.field == "key" and dataset.key else dataset.span)
-        )
+        diagnostics.add(row_diagnostic(problem, dataset))
     if found.problems:
         return None
     counts = tuple(found.counts[index] if divided else found.rows for index in range(len(plan.targets)))
@@ -165,7 +163,7 @@ def _surveyed(plan: EvalPlan, diagnostics: Diagnostics) -> EvalPlan | None:
             )
     if not dataset.key and len(plan.targets) > 1 and sum(counts) == found.rows:
         message = f"the targets of `{plan.eval.name}` have different rows, which cannot be paired without a key"
-        diagnostics.warning(dataset.span, message, 'name the column that they share: `key: "id"`')
+        diagnostics.warning(dataset.span, message, "name the column that they share: `key: id`")
     return replace(plan, counts=counts)
 
 

@@ -7,18 +7,19 @@ from typing import Any
 from evaldsl.compiler.columns import Columns
 from evaldsl.compiler.constants import compile_constant
 from evaldsl.compiler.context import Context
-from evaldsl.compiler.datasets import compile_dataset
-from evaldsl.compiler.evals import compile_eval
+from evaldsl.compiler.datasets import compile_dataset, row_diagnostic
+from evaldsl.compiler.evals import compile_eval, names_in_evals
 from evaldsl.compiler.models import compile_model
 from evaldsl.compiler.modules import Compilation, Declared, Module, compile_use
 from evaldsl.compiler.prompts import compile_prompt
 from evaldsl.compiler.python import compile_function
 from evaldsl.compiler.rubrics import compile_rubric
 from evaldsl.compiler.scales import compile_scale
-from evaldsl.compiler.spec import Overrides, Spec, digest
+from evaldsl.compiler.spec import ONLY_DATASET, Overrides, Spec, digest
 from evaldsl.compiler.targets import compile_target
+from evaldsl.data import survey
 from evaldsl.environment import load_environment
-from evaldsl.errors import EvaldslError, suggest
+from evaldsl.errors import EvaldslError, listing, suggest
 from evaldsl.syntax import tree
 from evaldsl.syntax.diagnostics import SpecError
 
@@ -42,6 +43,7 @@ def compile_spec(path: Path, overrides: Overrides | None = None, runs_code: bool
     compilation = Compilation(BUILDERS, load_environment(path.parent), overrides or Overrides(), runs_code)
     module = check_file(path, compilation)
     if compilation.diagnostics.failed:
+        _check_rows(module)
         raise SpecError(compilation.diagnostics)
     sources, replaced = tuple(compilation.sources.values()), compilation.overrides
     public = {name: value for name, value in compilation.variables.items() if value not in compilation.secrets}
@@ -81,6 +83,15 @@ def _check(declared: Declared) -> None:
         compiled.over(Context(declared.module, columns=Columns(), calls=("models", "functions"), judges=None))
 
 
+def _check_rows(module: Module) -> None:
+    """A spec with mistakes gets no plan, which is where rows are checked. Theirs still belong in this one pass."""
+    for eval_ in filter(None, (declared.compiled() for declared in module.of_kind("eval"))):
+        dataset, filtered = eval_.dataset, eval_.dataset.where or any(target.where for target in eval_.targets)
+        for problem in survey(dataset.table).problems if dataset.table else ():
+            if not (filtered and problem.field == "key"):
+                module.compilation.diagnostics.add(row_diagnostic(problem, dataset))
+
+
 def _is_named_in_an_eval(declared: Declared) -> bool:
     fields = (field for it in declared.module.of_kind("eval") for field in it.block.fields)
     return any(node == declared.node.name for field in fields for node in field.value.walk())
@@ -100,9 +111,11 @@ def _check_overrides(module: Module) -> None:
     given: tuple[tuple[str, Mapping[str, Any]], ...] = (
         ("constant", overrides.constants),
         ("model", overrides.models),
-        ("dataset", overrides.datasets),
-        ("target", overrides.targets),
+        ("dataset", {name: it for name, it in overrides.datasets.items() if name != ONLY_DATASET}),
     )
+    if ONLY_DATASET in overrides.datasets and len(used := names_in_evals(module, "dataset")) > 1:
+        hint = f'name the one to replace: `rows={{"{used[0]}": …}}`'
+        raise EvaldslError(f"{module.path.name} uses the datasets {listing(used)}", hint)
     for kind, names in given:
         known = module.names(kind) if names else []
         for name in names:

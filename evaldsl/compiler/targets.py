@@ -1,6 +1,7 @@
 """`target` declarations. Each is compiled for the eval that runs it, against that eval's columns."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 from evaldsl.compiler import types
 from evaldsl.compiler.arguments import bind
@@ -9,7 +10,7 @@ from evaldsl.compiler.context import BROKEN, Code, Context, Trace
 from evaldsl.compiler.expressions import compile_expression, compile_test, record_of
 from evaldsl.compiler.fields import read_fields
 from evaldsl.compiler.inputs import rendered
-from evaldsl.compiler.modules import Declared
+from evaldsl.compiler.modules import Declared, Module
 from evaldsl.compiler.prompts import compile_extract, compile_field, conversation, conversation_inputs, reply_type
 from evaldsl.compiler.python import inspect_reference
 from evaldsl.compiler.schemas import TargetFields, Written
@@ -35,11 +36,7 @@ class WrittenTarget:
         context = replace(outer, module=self.declared.module, place="a target", step=name, trace=Trace())
         reply = types.ANY
         if name in overrides.targets:
-            given = overrides.targets[name]
-            function = Function(f"python:{getattr(given, '__name__', name)}", context.module.path.parent, given)
-            return [
-                Target(name, PythonCall(function), record_of({}), concurrency=fields.concurrency, summary=function.name)
-            ], reply
+            return [replace(given_target(name, context.module, fields.concurrency), timeout=fields.timeout)], reply
         subject, inputs, summary = self._subject(context)
         if isinstance(subject, Conversation | Recorded):
             reply = inputs.get("output", BROKEN).type if isinstance(subject, Recorded) else reply_type(fields)
@@ -73,7 +70,7 @@ class WrittenTarget:
         if fields.output:
             return (
                 Recorded(),
-                {"output": compile_field(fields.output, context)},
+                {"output": context.or_column(compile_field(fields.output, context))},
                 f"recorded in {fields.output.node.span.text}",
             )
         return conversation(fields, self.written, None), conversation_inputs(fields, context), ""
@@ -102,6 +99,15 @@ class WrittenTarget:
                     field.module.error(field.name.span, f"a prompt's `{name}` is its model's", "set it in the `model`")
                 elif not self.fields.cache:
                     field.module.error(field.name.span, "a model's replies are always cached", "run with `--no-cache`")
+
+
+def given_target(name: str, module: Module, concurrency: int = 8) -> Target:
+    """A function that a program passes as a target. Wrapped, even one that has no hash can be looked up."""
+    overrides = module.compilation.overrides
+    given = overrides.targets[name]
+    function = Function(getattr(given, "__name__", name), module.path.parent, partial(given))
+    most = overrides.concurrency or concurrency
+    return Target(name, PythonCall(function), record_of({}), concurrency=most, summary=function.name)
 
 
 def compile_target(declared: Declared) -> WrittenTarget:

@@ -1,13 +1,12 @@
 """Mistakes in a spec: collected in one pass, then shown with their place, an excerpt and a fix."""
 
-import os
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from evaldsl.errors import EvaldslError
+from evaldsl.errors import EvaldslError, shown_path
 from evaldsl.syntax.source import Span
 
 _EXCERPT_WIDTH = 110
@@ -44,7 +43,7 @@ class Diagnostic:
         lines = [
             f"{shown_path(self.path)}:{self.line}:{self.column}: {self.severity}: {self.message}",
             f"  {self.line} | {text.rstrip()}",
-            f"  {gutter} | {' ' * _width(text[:start])}{'^' * max(1, _width(marked))}",
+            f"  {gutter} | {' ' * display_width(text[:start])}{'^' * max(1, display_width(marked))}",
         ]
         return "\n".join([*lines, f"  {gutter} = help: {self.hint}"] if self.hint else lines)
 
@@ -82,13 +81,5 @@ class SpecError(EvaldslError):
         super().__init__("\n\n".join(map(str, self.diagnostics)))
 
 
-def shown_path(path: Path) -> str:
-    """A path as short as it can be written from the working directory."""
-    try:
-        return min(os.path.relpath(path), str(path), key=len)
-    except (OSError, ValueError):
-        return str(path)
-
-
-def _width(text: str) -> int:
+def display_width(text: str) -> int:
     return sum(0 if unicodedata.combining(char) else 1 + (unicodedata.east_asian_width(char) in "WF") for char in text)

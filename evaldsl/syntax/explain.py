@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable
+from itertools import takewhile
 from typing import TypeAlias
 
 from evaldsl.errors import listing, suggest
@@ -58,7 +59,9 @@ def _open_string(mistake: Mistake) -> Explanation | None:
         return token._replace(text=quote), "this string is never closed", hint
     if previous.text.startswith('"""') and "\n}" in previous.text:
         return previous._replace(text='"""'), "this string is not closed before its block ends", 'end it with """'
-    if previous.kind == "string" and token.start == previous.end and token.kind in ("word", "number", "string"):
+    rest_of_line = takewhile(lambda later: later.kind != "newline", mistake.tokens[mistake.index :])
+    unbalanced = token.start == previous.end or any(later.kind == "unclosed" for later in rest_of_line)
+    if previous.kind == "string" and unbalanced and token.kind in ("word", "number", "string"):
         closing = Token("mark", previous.text[-1], previous.end - 1)
         return closing, "this quote ends the string", 'write a quote inside a "…" string as \\", or use """…"""'
     return None
@@ -108,6 +111,8 @@ def _declaration_head(mistake: Mistake) -> Explanation | None:
         hint = near
     if mistake.previous is first and first.text != "use":
         return token, f"this {first.text} needs a name, not {_described(token)}", hint
+    if token.kind in ("end", "newline"):
+        return token, f"this `{first.text}` is not complete", hint
     return token, f"{_described(token)} cannot follow {_described(mistake.previous)} here", hint
 
 
@@ -173,8 +178,10 @@ def _expression(mistake: Mistake) -> Explanation | None:
 def _missing_separator(mistake: Mistake) -> Explanation:
     token = mistake.token
     message = f"{_described(token)} cannot follow {_described(mistake.previous)}"
+    if mistake.following.text == ":" or token.text in STATEMENTS:
+        return token, message, "put a comma or a line end before it"
     if token.kind in ("word", "string", "number") and token.text not in RESERVED:
-        bare_words = mistake.previous.kind == token.kind == "word" and mistake.following.text != ":"
+        bare_words = mistake.previous.kind == token.kind == "word"
         return token, message, "put a comma or an operator between them" + (", or quote the text" if bare_words else "")
     return token, message, "delete it, or write the value that belongs before it"
 

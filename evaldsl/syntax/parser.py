@@ -17,6 +17,7 @@ MAX_CHARACTERS = 2_000_000
 MAX_DEPTH = 120
 _MAX_REPAIRS = 25  # each one parses its declaration again
 _MAX_MISTAKES = 200
+_MAY_DECLARE = re.compile(r"\b(\w++)(?=[ \t]*[:=({])|^[ \t]*+(\w++)(?=[ \t]*(\w*))|\bas (\w+)", re.MULTILINE)
 
 
 def parse(file: SourceFile, diagnostics: Diagnostics) -> Document:
@@ -78,9 +79,13 @@ class _Parser:
             if not (repair := mistake.repair()):
                 break
             text, dropped = repair
-            self.unparsed.update(re.findall(r"\w+", dropped))
-        self.unparsed.update(re.findall(r"\w+", text))
+            self._lose(dropped)
+        self._lose(text)
         return ()
+
+    def _lose(self, text: str) -> None:
+        """Note the names that unparsed text may have declared."""
+        self.unparsed.update(name for names in _MAY_DECLARE.findall(text) for name in names if name)
 
 
 def _too_deep(parsed: Tree[Token]) -> Tree[Token] | None:

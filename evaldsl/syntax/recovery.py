@@ -96,7 +96,7 @@ class Mistake:
         end = max(self._item_end(start), start + 1) if self.in_block else len(self.text)
         head = _ITEM_HEAD.match(self.text, start)
         if head and head.end() <= self.token.start and head.end() < end and HOLE not in self.text[start:end]:
-            return self.text[: head.end()] + HOLE.ljust(end - head.end()) + self.text[end:], ""
+            return self.text[: head.end()] + HOLE.ljust(end - head.end()) + self.text[end:], self.text[start:end]
         return (
             (self.text[:start] + " " * (end - start) + self.text[end:], self.text[start:end]) if end > start else None
         )

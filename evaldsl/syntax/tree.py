@@ -189,5 +189,5 @@ Declaration: TypeAlias = Use | Let | Block | ScaleBlock
 class Document:
     file: SourceFile = field(compare=False, repr=False)
     declarations: tuple[Declaration, ...]
-    # The words of whatever did not parse. A name among them is not reported as unknown or absent.
+    # The names that text which did not parse may have declared. They are not reported as unknown or absent.
     unparsed: frozenset[str] = frozenset()

@@ -1,0 +1,52 @@
+"""Writes docs/reference.md from the declarations that the checker uses: `python -m evaldsl.compiler.reference`."""
+
+from collections.abc import Iterable, Iterator
+
+from evaldsl.compiler.calls import INTRINSICS
+from evaldsl.compiler.fields import field_infos
+from evaldsl.compiler.schemas import FIELDS
+from evaldsl.functions import FUNCTIONS
+from evaldsl.judging import FORMATS
+from evaldsl.signatures import Signature
+from evaldsl.stats.catalog import AGGREGATES
+from evaldsl.values import to_json
+
+
+def reference_page() -> str:
+    lines = [
+        "# Reference: fields and functions",
+        "",
+        "`make reference` writes this page from the signatures that `evaldsl check` uses.",
+        "[The language](language.md) says how none, missing and unscored values pass through functions.",
+        *_fields(),
+        *_functions("Row functions", [*(it.signature for it in FUNCTIONS.values()), *INTRINSICS.values()]),
+        *_functions("Aggregates", AGGREGATES.values()),
+        *_functions("A rubric's `reply`", FORMATS.values()),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _fields() -> Iterator[str]:
+    yield from ("", "## Fields")
+    for kind, schema in FIELDS.items():
+        yield from ("", f"### {kind}", "", "| Field | Default | Meaning |", "|---|---|---|")
+        for name, info in field_infos(schema).items():
+            default = "" if info.default in (None, "") else f"`{to_json(info.default)}`"
+            yield f"| `{name}` | {default} | {info.description} |"
+
+
+def _functions(title: str, signatures: Iterable[Signature]) -> Iterator[str]:
+    groups: dict[str, list[Signature]] = {}
+    for signature in signatures:
+        groups.setdefault(signature.group.capitalize(), []).append(signature)
+    yield from ("", f"## {title}")
+    for group, members in groups.items():
+        yield from ("", f"### {group}") if len(groups) > 1 else ()
+        yield from ("", "| Call | Meaning |", "|---|---|")
+        for signature in members:
+            meaning = " ".join(signature.doc.split()).replace("|", "\\|")
+            yield f"| `{signature}` | {meaning} |"
+
+
+if __name__ == "__main__":
+    print(reference_page(), end="")

@@ -1,0 +1,6 @@
+def answer(question):
+    return question
+
+
+def lookup(query):
+    return query

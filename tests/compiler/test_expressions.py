@@ -1,0 +1,187 @@
+"""The rules of the language, each as an expression over one row and the value that it must have."""
+
+import json
+
+import pytest
+
+from tests.support.project import Project
+
+CSV = (
+    "id,price,blank,flag,off,word,Golden Answer,score,model,code,big,text\n"
+    '1,3.5,,Yes,FAIL,banana,gold,4,gpt,007,"2,125",The answer is 42.\n'
+)
+UNSCORED, SKIPPED = "unscored", "skipped"
+
+VALUES = [
+    ("1 + 2 * 3 - 4 / 2", 5),
+    ("-price + 1e-1", -3.4),
+    ("true + true", 2),
+    ('"a" + "b" + word', "abbanana"),
+    ("[1] + [price]", [1, "3.5"]),
+    ("text(code) + text(score)", "0074"),
+    ('{ a: 1, "Other-Key": [id] }["Other-Key"][-1]', "1"),
+    ("code", "007"),
+    ('golden_answer + "|" + row.word + "|" + row["Golden Answer"]', "gold|banana|gold"),
+    ("[score, model]", ["4", "gpt"]),
+    ("price > 3", True),
+    ("code == 7", True),
+    ('code == "7"', False),
+    ("big == 2125", True),
+    ("flag == true and not off", True),
+    ('word < "cherry"', True),
+    ('"nan" in word', True),
+    ('word not in ["apple", "pear"]', True),
+    ("score in [3, 4]", True),
+    ('"a" in { a: 1 }', True),
+    ("[x * 2 for x in [1, 2, 3] if x != 2]", [2, 6]),
+    ("[[x + y for y in [10, 20]] for x in [1, 2]]", [[11, 21], [12, 22]]),
+    ('[word for word in split("a b", " ")] + [word]', ["a", "b", "banana"]),
+    ('"dear" if price > 3 else "cheap"', "dear"),
+    ('"on" if off else "off"', "off"),
+    ("blank or word", "banana"),
+    ("""tag("<a>no</a>" + word, "a") or word""", "no"),
+    ("blank == none", True),
+    ("word != none", True),
+    ("1 if blank else 2", 2),
+    ("""1 if find(word, '\\d') else 2""", 2),
+    ("fallback(blank, 0)", 0),
+    ("""fallback(find(word, '\\d'), "-")""", "-"),
+    ("fallback(1 / (price - 3.5), -1)", -1),
+    ("mean([1, blank, 3])", 2),
+    ("'a\\n'", "a\\n"),
+    ('"a\\n\\u00e9\\"#"', 'a\né"#'),
+    ('"""\n      one\n        two "x"\n    """', 'one\n  two "x"'),
+    ('"""say "hi""""', 'say "hi"'),
+    ("(1\n + 2)\n + 3", 6),
+    ("false\n # why\n or true", True),
+]
+
+SCORES = [
+    ("price", 3.5),
+    ("flag", True),
+    ("off or flag", True),
+    ("off or off", False),
+    ("0", 0),
+    # none does not apply
+    ("blank", SKIPPED),
+    ("blank + 1", SKIPPED),
+    ('blank == "pass"', SKIPPED),
+    ("not blank", SKIPPED),
+    ("blank and true", SKIPPED),
+    ("contains(blank, word)", SKIPPED),
+    ("mean([])", SKIPPED),
+    ("1 if false else none", SKIPPED),
+    # missing is simply wrong in a check, and no score on its own
+    ("""number(find(word, '\\d+')) == 42""", False),
+    ("""number(find(text, '\\d+')) == 42""", True),
+    ("""find(word, '\\d') == find(word, '\\d')""", False),
+    ("""number(find(word, '\\d')) + 1 > 0""", False),
+    ("""contains(tag(word, "a"), "")""", False),
+    ("""find(word, '\\d') in ["1"]""", False),
+    ("""find(word, '\\d') == none""", False),
+    ("""find(word, '\\d') and true""", False),
+    ("""number(find(word, '\\d'))""", UNSCORED),
+    ("number(word) * 2", UNSCORED),
+    ('split(word, "n")[7]', UNSCORED),
+    # a failure spreads
+    ("word > 3", UNSCORED),
+    ("word and true", UNSCORED),
+    ("1 / (price - 3.5)", UNSCORED),
+    ("mean([1, 1 / (price - 3.5)])", UNSCORED),
+    ("len([x for x in [1] if word > x])", UNSCORED),
+    ("1 / (price - 3.5) == none", UNSCORED),
+    ("1 / (price - 3.5) or true", UNSCORED),
+    ("price * 1e308 * 1e308", UNSCORED),
+    # and is not evaluated where it is not needed
+    ("false and word > 3", False),
+    ("price > 3 or word > 3", True),
+    ("1 if flag else word + 1", 1),
+]
+
+
+@pytest.fixture(scope="module")
+def row(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("expressions"))
+    project.write("data.csv", CSV)
+    statements = [f"let v{i} = {text}" for i, (text, _) in enumerate(VALUES)]
+    statements += [f"score s{i} = {text}" for i, (text, _) in enumerate(SCORES)]
+    lines = "\n".join(statements)
+    project.write("spec.eval", f'dataset d {{ from: "data.csv" }}\neval e {{\ndataset: d\n{lines}\n}}'.encode())
+    ran = project.run()
+    assert ran.code == 3, ran.err
+    return project.rows()[0]
+
+
+@pytest.mark.parametrize("index", range(len(VALUES)), ids=[text for text, _ in VALUES])
+def test_value(row, index):
+    assert row["lets"][f"v{index}"] == VALUES[index][1]
+
+
+@pytest.mark.parametrize("index", range(len(SCORES)), ids=[text for text, _ in SCORES])
+def test_score(row, index):
+    score, expected = row["scores"][f"s{index}"], SCORES[index][1]
+    assert (score["status"], score["value"]) == ((expected, None) if isinstance(expected, str) else ("ok", expected))
+
+
+def scores(project, data, *statements, name="data.jsonl", head=""):
+    project.write(name, data if isinstance(data, str) else "".join(json.dumps(row) + "\n" for row in data))
+    lines = "\n".join(statements)
+    ran = project.run(f'{head}\ndataset d {{ from: "{name}" }}\neval e {{\ndataset: d\n{lines}\n}}')
+    assert ran.code in (0, 3), ran.err
+    return ran, [row["scores"] for row in project.rows()]
+
+
+def test_the_reason_names_the_cell(project):
+    _, found = scores(project, "price\n4\nabout ten\n", "score s = price > 3", name="data.csv")
+    assert found[1]["s"]["reason"] == '`price` is "about ten", which is not a number or a truth value'
+
+
+def test_decimal_commas_follow_the_file(project):
+    _, found = scores(project, "a;price\nx;2,5\ny;1.000,25\n", "score s = price * 2", name="data.csv")
+    assert [it["s"]["value"] for it in found] == [5, 2000.5]
+
+
+def test_numbers_of_a_json_file_add_but_texts_that_spell_them_do_not(project):
+    _, found = scores(project, [{"a": 1, "b": 2}, {"a": "1", "b": "2"}], "score s = a + b")
+    assert found[0]["s"]["value"] == 3
+    assert "number()" in found[1]["s"]["reason"]
+
+
+def test_an_absent_field_is_missing_and_null_is_none(project):
+    _, found = scores(project, [{"o": {"n": 1}}, {"o": {"n": None}}, {"o": {}}, {"other": 1}], "score s = o.n")
+    assert [it["s"]["status"] for it in found] == ["ok", "skipped", "unscored", "unscored"]
+
+
+def test_a_column_that_only_a_late_row_has_is_found(project):
+    _, found = scores(project, [{"a": n} for n in range(3000)] + [{"late": 1}], "score s = fallback(late, 0)")
+    assert found[-1]["s"] == {"status": "ok", "value": 1}
+
+
+def test_the_evals_names_come_first_and_row_reaches_the_column(project):
+    statements = ["score before = n", "let n = n * 10", "score after = n", "score column = row.n"]
+    _, found = scores(project, [{"n": 2}], *statements)
+    assert [score["value"] for score in found[0].values()] == [2, 20, 2]
+
+
+def test_a_run_warns_of_what_is_missing_on_every_row(project):
+    ran, _ = scores(project, [{"t": "a 1"}, {"t": "b"}], """score s = find(t, 'x') == "x" or find(t, '\\d') == "1" """)
+    assert [it for it in ran.json["warnings"] if "missing" in it] == [
+        "`find(t, 'x')` is missing on every row of `data`"
+    ]
+
+
+def test_fallbacks_are_counted(project):
+    scores(project, [{"n": 1}, {"n": None}, {"n": None}], "score s = fallback(n, 0)")
+    assert "`fallback` stood in on 2 rows" in project.cli("run", "spec.eval").said
+
+
+def test_a_branch_that_a_constant_rules_out_needs_no_key(project):
+    head = """
+        let judged = false
+        model m { id: "openai/x" }
+        rubric r(a) { scale: yes_no, criteria: "Good?" }
+    """
+    statements = ["judge: m", "score a = r(n) if judged else n > 0", "score b = judged and r(n)"]
+    _, found = scores(project, [{"n": 1}], *statements, head=head)
+    assert [score["value"] for score in found[0].values()] == [True, False]
+    assert "OPENAI_API_KEY" in project.run(None, "--set", "judged=true").err

@@ -1,0 +1,119 @@
+"""The examples in specs/, run as they stand. Hosted models are reached through litellm, at a server on loopback."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from tests.support.provider import Answer
+
+SPECS = Path(__file__).parents[2] / "specs"
+
+
+@pytest.fixture
+def example(project, provider, monkeypatch):
+    addresses = {"OPENAI_BASE_URL": provider.url, "ANTHROPIC_BASE_URL": provider.root, "OLLAMA_API_BASE": provider.root}
+    keys = {"OPENAI_API_KEY": "not-a-real-key", "ANTHROPIC_API_KEY": "not-a-real-key"}
+    for name, value in (addresses | keys | {"LITELLM_LOCAL_MODEL_COST_MAP": "True"}).items():
+        monkeypatch.setenv(name, value)
+
+    def run(name, *flags):
+        shutil.copytree(SPECS / name, project.folder / name, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))
+        return project.process("run", name, "--json", "--out", "rows.jsonl", *flags)
+
+    return run
+
+
+def test_every_example_checks_without_a_warning(project):
+    ran = project.cli("check", SPECS)
+    assert (ran.code, ran.err) == (0, "")
+
+
+def test_support(example, provider, project):
+    def answer(seen):
+        if seen.format == "anthropic":
+            return "Let me see. <answer>Returns are open for 30 days.</answer>"
+        verdict = "incorrect" if "60 days" in seen.prompt else "correct"
+        return f"<thinking>Compared with the golden answer.</thinking><correctness>{verdict}</correctness>"
+
+    provider.answer = answer
+    ran = example("support")
+    assert ran.code == 0, ran.err
+    assert ran.metrics()["accuracy"]["value"] == pytest.approx(21 / 22)
+    assert ran.metrics()["median_latency"]["value"] > 0
+    assert [row["key"] for row in project.rows() if not row["scores"]["correct"]["value"]] == ["13"]
+    assert project.rows()[0]["output"] == "Returns are open for 30 days."
+    assert Counter(seen.format for seen in provider.requests) == {"anthropic": 22, "openai": 22}
+    again = example("support")
+    assert (again.json["usage"]["calls"], again.metrics(), len(provider.requests)) == (0, ran.metrics(), 44)
+
+
+def test_translation(example, provider, project):
+    scores = {}
+
+    def answer(seen):
+        if seen.format == "openai":
+            return f"Voici : {seen.prompt.splitlines()[-1]}"
+        if "throughout" in seen.prompt:
+            return "REASONING: All of it is.\nSCORE: yes"
+        score = next(scores.setdefault(seen.prompt, iter([5, 3, 4])))
+        return f"REASONING: Worth {score} points.\nSCORE: {score}"
+
+    provider.answer = answer
+    ran = example("translation")
+    assert ran.code == 0, ran.err
+    assert (ran.metrics()["quality"]["value"], ran.metrics()["consistent"]["value"]) == (4, 1)
+    assert {row["scores"]["quality"]["reasoning"] for row in project.rows()} == {"Worth 4 points."}
+    assert len(provider.requests) == 21 * 5
+
+
+def test_rag(example, provider, project):
+    def answer(seen):
+        if "response_format" not in seen.body:
+            return "Bananas." if seen.format == "ollama" else "The context says so."
+        return json.dumps({"reasoning": "Read it.", "verdict": "no" if "Bananas." in seen.prompt else "yes"})
+
+    provider.answer = answer
+    ran = example("rag")
+    assert ran.code == 0, ran.err
+    assert [ran.metrics(target)["relevance"]["value"] for target in ("hosted", "ollama")] == [1, 0.5]
+    assert ran.metrics("ollama")["answer_in_context"]["change"]["value"] == -1
+    assert "On Saturday it closes at two." in project.rows()[0]["output"]["context"]
+
+
+def test_agent(example, provider):
+    def answer(seen):
+        if not (order := re.search(r"\d{4}", seen.prompt)):
+            return "What is the order's number?"
+        return Answer(tool_calls=[{"name": "track_order", "arguments": {"order": order[0]}}])
+
+    provider.answer = answer
+    ran = example("agent")
+    assert ran.code == 0, ran.err
+    assert [ran.metrics()[name]["value"] for name in ("asks_first", "right_call", "every_time")] == [1, 0.5, 0.5]
+    assert len(provider.requests) == 20 * 2 * 3
+
+
+def test_service(example):
+    command = [sys.executable, SPECS / "service" / "server.py", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
+        try:
+            ran = example("service", "--set", f"address={server.stdout.readline().strip()}")
+        finally:
+            server.kill()
+    assert ran.code == 0, ran.err
+    assert ran.metrics()["accuracy"]["value"] == pytest.approx(18 / 21)
+    assert ran.metrics()["accuracy"]["by"]["account"]["value"] == 1
+
+
+@pytest.mark.model
+def test_quickstart_on_the_real_model(example):
+    ran = example("quickstart")
+    assert ran.code == 0, ran.err
+    assert ran.metrics("open_book")["matches"]["value"] > 0.8
+    assert [ran.metrics("open_book")[name]["change"]["direction"] for name in ("matches", "judged")] == ["higher"] * 2

@@ -1,0 +1,113 @@
+"""The examples of the README and of docs/ run, each page in a folder of its own and from top to bottom.
+
+- A block with `title="name"` is written as that file.
+- An `eval` block must compile, and an `eval fragment` must parse.
+- A `python` block runs; if it holds tests, under pytest.
+- In a `console` block each `$ evaldsl` line runs, and must print the lines shown under it, `…` standing for any text.
+"""
+
+import json
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from evaldsl.cli import COMMANDS
+from evaldsl.compiler.reference import reference_page
+from evaldsl.syntax.diagnostics import Diagnostics
+from evaldsl.syntax.parser import parse
+from evaldsl.syntax.source import SourceFile
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(\w*)([^\n]*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+RUN_ID = re.compile(r"\b[0-9a-f]{8}\b")
+
+
+def agreeable(seen):
+    """A judge that gives the first verdict on offer, in the format asked for, and a bot that says little."""
+    offered = re.search(r'must be (?:one of "([^"]+)"|a .*? to (\d+))', seen.prompt)
+    if not offered:
+        return "Canberra, I think."
+    verdict = offered[1] or offered[2]
+    if "response_format" in seen.body:
+        return json.dumps({"reasoning": "It fits.", "verdict": verdict})
+    form = seen.prompt.rpartition("form:\n")[2]
+    return form.replace("[your reasoning]", "It fits.").replace("[your verdict]", verdict)
+
+
+def parses(text):
+    diagnostics = Diagnostics()
+    parse(SourceFile(Path("example.eval"), text), diagnostics)
+    return not diagnostics.failed
+
+
+def run_console(project, text):
+    for entry in re.split(r"^\$ ", text.replace("\\\n", " "), flags=re.MULTILINE)[1:]:
+        command, _, shown = entry.partition("\n")
+        program, *arguments = shlex.split(command, comments=True)
+        if program != "evaldsl":
+            subprocess.run(command, shell=True, check=True, cwd=project.folder, capture_output=True)
+            continue
+        ran = project.cli(*arguments, input="")
+        assert ran.code in (0, 1) or re.search("error:|Incomplete", shown), f"{command}\n{ran.out}{ran.err}"
+        said = RUN_ID.sub("ID", ran.said)
+        for part in re.split("[\n…]", RUN_ID.sub("ID", shown)):
+            assert " ".join(part.split()) in said, f"{command}\n{ran.out}{ran.err}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_run(page, project, provider, monkeypatch):
+    provider.answer = agreeable
+    addresses = {"OPENAI_BASE_URL": provider.url, "ANTHROPIC_BASE_URL": provider.root, "OLLAMA_API_BASE": provider.root}
+    for name, value in (addresses | dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY"), "not-a-real-key")).items():
+        monkeypatch.setenv(name, value)
+    for language, notes, text in BLOCK.findall(page.read_text(encoding="utf-8")):
+        title = re.search(r'title="([^"]+)"', notes)
+        path = project.write(title[1] if title else f"example.{language}", text.encode())
+        if language == "eval" and "fragment" in notes:
+            assert parses(text) or parses(f"eval e {{\n{text}}}"), text
+        elif language == "eval":
+            ran = project.cli("check", path)
+            assert (ran.code, ran.err) == (0, ""), text
+        elif language == "python" and "fragment" in notes:
+            compile(text, page.name, "exec")
+        elif language == "python":
+            runner = ["-m", "pytest", "-q", "-p", "no:cacheprovider"] if "def test_" in text else []
+            path = path if title else path.rename(path.with_suffix(".py"))
+            done = subprocess.run([sys.executable, *runner, path], cwd=project.folder, capture_output=True, text=True)
+            assert done.returncode == 0, text + done.stdout + done.stderr
+        elif language == "console":
+            run_console(project, text)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_links_lead_somewhere(page):
+    prose = re.sub(r"`[^`\n]*`", "", BLOCK.sub("", page.read_text(encoding="utf-8")))
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        linked = page.parent / path if path else page
+        assert linked.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", it.lower()).replace(" ", "-") for it in headings], (
+                f"{path}#{anchor}"
+            )
+
+
+def test_the_reference_is_what_the_signatures_say():
+    assert (ROOT / "docs" / "reference.md").read_text(encoding="utf-8") == reference_page(), "run `make reference`"
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_cli_page_names_every_command_and_every_flag_of_run(project):
+    page = (ROOT / "docs" / "cli.md").read_text(encoding="utf-8")
+    flags = re.findall(r"^  (--[\w-]+)", project.cli("run", "--help").out, re.MULTILINE)
+    assert len(flags) > 15
+    assert [word for word in [*COMMANDS, *flags] if f"`{word}" not in page] == []
