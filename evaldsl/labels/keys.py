@@ -15,17 +15,22 @@ COMMANDS: dict[str, Command] = {"u": "undo", "s": "skip", "q": "quit"}
 
 
 def keys_of(scale: Scale) -> dict[str, Point]:
-    """Labels have their initials where those are free, and are numbered otherwise. Numbers stand for themselves."""
+    """A digit stands for itself, and a label has a letter of its own. Labels without one are numbered."""
     if scale.kind == "labels":
-        initials = {point.label[0].lower(): point for point in scale.points}
-        free = len(initials) == len(scale.points) and all(it.isalnum() and it.isascii() for it in initials)
-        return initials if free and not initials.keys() & COMMANDS else _numbered(scale)
+        return _lettered(scale) or {str(number): point for number, point in enumerate(scale.points, 1)}
     single = scale.kind == "whole" and scale.low >= 0 and scale.high <= 9
     return {point.label: point for point in scale.points} if single else {}
 
 
-def _numbered(scale: Scale) -> dict[str, Point]:
-    return {str(number): point for number, point in enumerate(scale.points, 1)}
+def _lettered(scale: Scale) -> dict[str, Point] | None:
+    """Each label's initial if that is free, and otherwise its first free letter. Shorter labels choose first."""
+    letters: dict[Point, str] = {}
+    for reach in (1, None):
+        for point in sorted(scale.points, key=lambda point: len(point.label)):
+            own = (it for it in point.label.lower()[:reach] if it.isascii() and it.isalnum())
+            if point not in letters and (free := [it for it in own if it not in (*COMMANDS, *letters.values())]):
+                letters[point] = free[0]
+    return {letters[point]: point for point in scale.points} if len(letters) == len(scale.points) else None
 
 
 def takes_one_key(scale: Scale) -> bool:

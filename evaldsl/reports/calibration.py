@@ -106,12 +106,21 @@ def conclusion(found: Calibrated) -> str:
     result = found.calibration
     if not result.n:
         return "No output has both a verdict and a person's label, so nothing can be said of the judge."
-    said = [_agreement(result), _lean(found)]
-    if result.cut and result.agreement and (result.cut.agreement.value or 0) > (result.agreement.high or 1):
-        said.append(f"It agrees more often when read as `{found.score} > {result.cut.value:.3g}`.")
+    said = [_better_cut(found) or _agreement(result), _lean(found)]
     if result.n < _FEW_LABELS:
         said.append(f"With only {counted(result.n, 'label')}, this is a first impression: label more.")
     return " ".join(filter(None, said))
+
+
+def _better_cut(found: Calibrated) -> str:
+    """A judge's likelihoods may rank outputs well and still lie on one side of the middle, where kappa reads them."""
+    cut, plain, auc = found.calibration.cut, found.calibration.agreement, found.calibration.auc
+    if not (cut and plain and auc and (auc.low or 0) > 0.5 and (cut.agreement.value or 0) > (plain.high or 1)):
+        return ""
+    return (
+        f"The judge agrees with people on {cut.agreement.value:.0%} of outputs when read as "
+        f"`{found.score} > {cut.value:.3g}`, and on only {plain.value:.0%} at the scale's middle."
+    )
 
 
 def _agreement(result: Calibration) -> str:

@@ -1,3 +1,4 @@
+import math
 import re
 
 import pytest
@@ -5,6 +6,7 @@ from sklearn.metrics import cohen_kappa_score
 
 from evaldsl.labels import calibrations_of
 from evaldsl.results.run import read_row_file
+from tests.support.provider import Answer
 
 
 def planted(study, pairs, **options):
@@ -54,6 +56,20 @@ def test_a_numeric_scale_has_correlations_and_the_widest_gap_first(study):
     assert [it["key"] for it in found["worst"]] == ["2", "8", "5", "11", "1"]
     assert all(found[name]["value"] is not None for name in ("weighted_kappa", "pearson", "spearman", "kendall"))
     assert found["true_positive_rate"] is None
+
+
+def test_likelihoods_have_an_auc_and_a_cut(study):
+    def lenient(seen):
+        yes = 0.9 if "say [right]" in seen.prompt else 0.7
+        return Answer(logprobs={"right": math.log(yes), "wrong": math.log(1 - yes)})
+
+    planted(study, [("right", "right"), ("wrong", "wrong")] * 20)
+    study.provider.answer = lenient
+    study.project.run((study.project.folder / "spec.eval").read_text().replace('good?"', 'good?", reply: likelihood()'))
+    found = study.calibrated("--column", "human label")["s"]
+    assert (found["agreement"]["value"], found["auc"]["value"], found["cut"]["agreement"]["value"]) == (0.5, 1, 1)
+    assert "read as `s > 0.8`" in found["conclusion"]
+    assert "guess" not in found["conclusion"]
 
 
 def test_a_score_without_declared_ends(study):

@@ -44,7 +44,8 @@ def test_a_wrong_key_in_a_pipe_stops_it(study):
 @pytest.mark.parametrize(
     ("scale", "verdict", "keys", "labels"),
     [
-        ("{ safe = 1, unsafe = 0, unsure = none }", "safe", "231", ["unsafe", "unsure", "safe"]),
+        ("{ safe = 1, unsafe = 0, unsure = none }", "safe", "nra", ["unsafe", "unsure", "safe"]),
+        ('{ "好" = 1, "坏" = 0 }', "好", "212", ["坏", "好", "坏"]),
         ('{ good = 1, "not good" = 0 }', "good", "not good\ng n", ["not good", "good", "not good"]),
         ("1..5", 3, "514", [5, 1, 4]),
         ("0..100", 3, "10\n7\nu\n100\n0\n", [10, 100, 0]),
