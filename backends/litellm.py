@@ -84,6 +84,7 @@ class LiteLLMBackend:
         # These routes add `extra_body` to the request as it stands; the others do that with keyword arguments.
         self._takes_body = provider in ("openai", "azure", "gemini", "vertex_ai", *litellm.openai_compatible_providers)
         self._started.add(self)
+        await self._rehearse()
 
     async def send(self, request: Request) -> Reply:
         options = options_of(request)
@@ -120,6 +121,16 @@ class LiteLLMBackend:
             await GLOBAL_LOGGING_WORKER.stop()
         await self._litellm.close_litellm_async_clients()
         self._litellm.in_memory_llm_clients_cache.flush_cache()  # or the next run would be handed closed clients
+
+    async def _rehearse(self) -> None:
+        """A call that litellm answers itself. It loads much at its first, which would count as the model's latency."""
+        with contextlib.suppress(Exception):
+            messages = [{"role": "user", "content": "."}]
+            await self._litellm.acompletion(messages=messages, mock_response=".", **self._fixed)
+            self._litellm.llms.custom_httpx.http_handler.get_ssl_configuration()
+            if not self._takes_body:  # such routes also load a tokenizer
+                importlib.import_module("litellm.litellm_core_utils.default_encoding")
+            await asyncio.sleep(0.01)  # for the part that it does after answering
 
     def _arguments(self, request: Request, options: dict[str, Any]) -> dict[str, Any]:
         """Copies throughout, because litellm rewrites tools, schemas and headers in place."""

@@ -126,6 +126,8 @@ def load_backend(name: str, installed: Mapping[str, Any] | None = None) -> type[
         raise EvaldslError(f"there is no backend `{name}`", suggest(name, sorted(points), "backends"))
     try:
         backend: type[Backend] = points[name].load()
+        for member in ("concurrency", "timeout", "keeps_format", "free", "check", "start", "send", "close"):
+            getattr(backend, member)
     except (Exception, SystemExit) as error:
         raise EvaldslError(
             f"the backend `{name}` does not load: {type(error).__name__}: {error}",

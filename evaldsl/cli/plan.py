@@ -32,9 +32,10 @@ def command(spec: Path, row: str | None, as_json: bool, **given: Any) -> None:
         cache = Cache(database, "plan", shared=not options.no_cache)
         if row is None:
             estimate = asyncio.run(estimate_run(plan, cache))
-            show_json(plan_as_json(plan, estimate), results) if as_json else show(
-                plan_lines(plan, estimate, width()), results
-            )
+            if as_json:
+                show_json(plan_as_json(plan, estimate), results)
+            else:
+                show(plan_lines(plan, estimate, width()), results)
             return
         records = asyncio.run(prompts_of_row(plan, cache, row))
         if as_json:

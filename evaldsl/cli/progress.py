@@ -69,7 +69,7 @@ def _state(progress: Progress) -> str:
     if progress.starting:
         return f"loading {one_line(progress.starting)}"
     usage = progress.usage()
-    counts = {"calls": usage.calls, "cached": usage.cached, "retries": usage.retries}
+    counts = {"calls": usage.calls, "cached": usage.cached, "retried": usage.retries}
     counts |= {"waiting": progress.waiting, "unscored": progress.unscored}
     parts = [f"{count:,} {word}" for word, count in counts.items() if count]
     return ", ".join([*parts, money(usage.cost)] if usage.cost else parts)

@@ -1,4 +1,3 @@
-import asyncio
 import shlex
 import sys
 from pathlib import Path
@@ -6,16 +5,17 @@ from typing import Any
 
 import click
 
+from evaldsl.api import perform
 from evaldsl.cli import flags
 from evaldsl.cli.console import reserved_stdout, show, show_json, tell, width
 from evaldsl.cli.progress import ProgressDisplay
-from evaldsl.reports.files import check_writable, write_file
+from evaldsl.errors import shown_path
+from evaldsl.reports.files import write_file
 from evaldsl.reports.terminal import summary_lines
 from evaldsl.reports.text import harmless
+from evaldsl.runtime.interrupts import run_interruptibly
 from evaldsl.runtime.options import Options
-from evaldsl.runtime.runner import run_spec
 from evaldsl.store import store_folder
-from evaldsl.syntax.diagnostics import shown_path
 
 
 @click.command()
@@ -45,12 +45,10 @@ def command(spec: Path, as_json: bool, out: tuple[Path, ...], resume: str | None
        130: interrupted
     """
     options = Options(resume=resume is not None and (resume or True), **given)
-    for path in out:
-        check_writable(path)
     with reserved_stdout() as results:
         try:
-            with ProgressDisplay(out) as display:
-                run = asyncio.run(run_spec(spec, options, display))
+            with ProgressDisplay() as display:
+                run = run_interruptibly(perform(spec, options, out, display))
         except KeyboardInterrupt:
             if display.run:
                 tell(f"Interrupted. Finished calls are kept. To go on:\n  {_resuming(spec, options, out, display.run)}")
@@ -59,7 +57,7 @@ def command(spec: Path, as_json: bool, out: tuple[Path, ...], resume: str | None
         if as_json:
             show_json(summary.model_dump(mode="json"), results)
         else:
-            show(summary_lines(summary, display.worst.records(), width()), results)
+            show(summary_lines(summary, display.worst.records(summary), width()), results)
         for path in out:
             write_file(path, run)
         closing = [f"Wrote {path}" for path in out]

@@ -58,13 +58,11 @@ class Estimate:
 
 
 class _DryPipeline(Pipeline):
-    estimate: Estimate
-    _seen: set[bytes]
-    _longest: dict[str, int]
-
-    def begin(self, estimate: Estimate) -> None:
-        self.estimate, self._seen, self._longest = estimate, set(), {}
-        estimate.models = {model.name: ModelEstimate(model.name, model.id) for model in self.lanes}
+    def __init__(self, plan: Plan, cache: Cache, shared: Shared) -> None:
+        super().__init__(plan.models, plan.spec.environment, cache, Host(), shared, offline=True)
+        self.estimate = Estimate({model.name: ModelEstimate(model.name, model.id) for model in self.lanes})
+        self._seen: set[bytes] = set()
+        self._longest: dict[str, int] = {}  # tokens, of the reply that a placeholder stands for
 
     async def fetch(
         self, lane: Lane, request: Request, key: bytes, account: Account, purpose: Purpose
@@ -79,9 +77,8 @@ class _DryPipeline(Pipeline):
         longest = {"likelihood": 1, "embedding": 0}.get(request.kind, model.settings.get("max_tokens"))
         if longest is None:
             longest = min(ASSUMED_REPLY, lane.tariff.longest_reply or ASSUMED_REPLY)
-            self.estimate.unknowns[
-                f"`{model.name}` has no `max_tokens`, so its replies are taken as up to {longest:,} tokens"
-            ] = None
+            note = f"`{model.name}` has no `max_tokens`, so its replies are taken as up to {longest:,} tokens"
+            self.estimate.unknowns[note] = None
         self._longest[placeholder.reason] = longest
         certain = not _uncertain.get()
         least, most = (size_of(request) / it for it in BYTES_A_TOKEN)
@@ -93,10 +90,12 @@ class _DryPipeline(Pipeline):
 
 
 class _DryApplications(Applications):
-    estimate: Estimate
+    def __init__(self, pipeline: _DryPipeline) -> None:
+        super().__init__(pipeline.cache, Host(), pipeline.shared, offline=True)
+        self._runs = pipeline.estimate.runs
 
     async def fetch(self, target: Target, inputs: dict[str, Value]) -> tuple[Value, float]:
-        self.estimate.runs[target.name] += 1
+        self._runs[target.name] += 1
         return Unknown(f"‹the output of {target.name}›", "planned"), 0
 
     async def call(self, function: UserFunction, arguments: dict[str, Value]) -> Value:
@@ -105,50 +104,48 @@ class _DryApplications(Applications):
 
 @dataclass(frozen=True, slots=True)
 class _DryEvaluator(Evaluator):
+    pipeline: _DryPipeline
+
     async def score(self, trial: Trial, baseline: Value) -> RowRecord:
         """Also count the calls that stand behind a test, or in a list, whose value is not known yet."""
         record = await Evaluator.score(self, trial, baseline)
-        pipeline = self.pipeline
-        assert isinstance(pipeline, _DryPipeline)
         reached = {site for site, _ in trial.scope.answers}
         owners = [("output", trial.target.sites), *((step.name, step.sites) for step in self.eval.steps)]
         for site in (it for name, sites in owners if isinstance(trial.scope.names.get(name), Unknown) for it in sites):
             if site not in reached and (site.conditional or site.looped) and not isinstance(site.effect, UserFunction):
-                await self._perhaps(site, trial.asker, pipeline)
+                await self._perhaps(site, trial.asker)
         record["calls"] = trial.asker.calls
         return record
 
-    async def _perhaps(self, site: Site, asker: Asker, pipeline: _DryPipeline) -> None:
-        effect = site.effect
-        owner = (
-            effect.rubric
-            if isinstance(effect, Judgement)
-            else effect.prompt
-            if isinstance(effect, PromptCall)
-            else None
-        )
-        names = [it.name for it in owner.signature.parameters] if owner else ["a", "b"]
+    async def _perhaps(self, site: Site, asker: Asker) -> None:
         if site.looped:
             note = f"`{site.step}` makes a call for each item of a list of unknown length; one item a row is counted"
         else:
             note = f"`{site.step}` makes its call only where a test allows"
-        pipeline.estimate.unknowns[note] = None
+        self.pipeline.estimate.unknowns[note] = None
         _uncertain.set(True)
-        await self.perform(site, {name: f"‹{name}›" for name in names}, asker)
+        await self.perform(site, {name: f"‹{name}›" for name in _parameters_of(site)}, asker)
         _uncertain.set(False)
 
 
-def _dry_evaluators(plan: Plan, cache: Cache, estimate: Estimate) -> tuple[_DryPipeline, list[Evaluator]]:
-    shared, host = Shared(Brake(), Progress(), Redactor(plan.spec.secrets, plan.spec.environment)), Host()
-    pipeline = _DryPipeline(plan.models, plan.spec.environment, cache, host, shared, offline=True)
-    pipeline.begin(estimate)
-    applications = _DryApplications(cache, host, shared, offline=True)
-    applications.estimate = estimate
+def _parameters_of(site: Site) -> list[str]:
+    if isinstance(site.effect, Judgement):
+        return [it.name for it in site.effect.rubric.signature.parameters]
+    if isinstance(site.effect, PromptCall):
+        return [it.name for it in site.effect.prompt.signature.parameters]
+    return ["a", "b"]
+
+
+def _dry_evaluators(plan: Plan, cache: Cache) -> tuple[_DryPipeline, list[Evaluator]]:
+    shared = Shared(Brake(), Progress(), Redactor(plan.spec.secrets, plan.spec.environment))
+    pipeline = _DryPipeline(plan, cache, shared)
+    applications = _DryApplications(pipeline)
     return pipeline, [_DryEvaluator(it.eval, pipeline, applications, lambda *_: {}) for it in plan.evals]
 
 
 async def estimate_run(plan: Plan, cache: Cache) -> Estimate:
-    pipeline, evaluators = _dry_evaluators(plan, cache, estimate := Estimate())
+    pipeline, evaluators = _dry_evaluators(plan, cache)
+    estimate = pipeline.estimate
     for part, evaluator in zip(plan.evals, evaluators, strict=True):
         await execute(part, evaluator, lambda _: None)
     accounts = pipeline.shared.progress.accounts
@@ -162,13 +159,14 @@ async def estimate_run(plan: Plan, cache: Cache) -> Estimate:
         else:
             found.cost = Range(low, high)
     if any(found.calls.high for found in estimate.models.values()):
-        estimate.unknowns["tokens are estimated from the length of the text, and re-asks are not counted"] = None
+        estimate.unknowns["tokens are estimated from the length of the text"] = None
+        estimate.unknowns["re-asks add calls, and prompts that turn out equal share one"] = None
     return estimate
 
 
 async def prompts_of_row(plan: Plan, cache: Cache, key: str) -> list[RowRecord]:
     """A row's prompts, for each target. What is not known until the run stands as ‹a placeholder›."""
-    _, evaluators = _dry_evaluators(plan, cache, Estimate())
+    _, evaluators = _dry_evaluators(plan, cache)
     records: list[RowRecord] = []
     for part, evaluator in zip(plan.evals, evaluators, strict=True):
         if found := _key_in(part, key):

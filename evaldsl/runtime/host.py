@@ -9,7 +9,7 @@ from contextlib import suppress
 from time import perf_counter
 from typing import Any
 
-from evaldsl.backend import Backend, Endpoint
+from evaldsl.backend import Backend, Endpoint, load_backend
 from evaldsl.data import from_python
 from evaldsl.errors import EvaldslError
 from evaldsl.usercode import Function, failure_of
@@ -26,8 +26,15 @@ class Host:
     async def close(self) -> None:
         """Release what `open` took."""
 
-    def backend(self, kind: type[Backend], endpoint: Endpoint) -> Backend:
-        return kind(endpoint)
+    def backend(self, name: str, endpoint: Endpoint) -> Backend:
+        kind = load_backend(name)
+        try:
+            return kind(endpoint)
+        except EvaldslError:
+            raise
+        except Exception as error:
+            message = f"the backend `{name}` fails on `{endpoint.model}`: {type(error).__name__}"
+            raise EvaldslError(message, "mend or uninstall the package that provides it") from error
 
     def load(self, function: Function) -> Callable[..., Any]:
         if function not in self._loaded:

@@ -26,7 +26,8 @@ class Tariff:
 
     @classmethod
     def of(cls, model: Model, free: bool) -> "Tariff":
-        limit = model.settings.get("max_tokens") or model.extra.get("max_completion_tokens")
+        limits = [model.settings.get("max_tokens"), *map(model.extra.get, ("max_tokens", "max_completion_tokens"))]
+        limit = max((it for it in limits if isinstance(it, int)), default=None)
         listing = None if free or (model.price and limit) else listed(model.id)
         limit = limit or (listing.max_output_tokens if listing else None)
         if model.price or free:
@@ -56,7 +57,7 @@ class Tariff:
     def worst_case(self, request: Request) -> float | None:
         """No token is shorter than a byte, whatever the tokenizer."""
         framing = _FRAMING + (_TOOL_FRAMING if request.tools or request.schema else 0)
-        longest = 0 if request.kind == "embedding" else self.longest_reply
+        longest = 0 if request.kind == "embedding" or not self.output else self.longest_reply
         return self.price(size_of(request) + framing, longest and longest * request.extra.get("n", 1))
 
 
@@ -94,10 +95,7 @@ class Budget:
         async with self._turn:
             while not self._brake.failure and self._spent + self._held + worst > self._dollars:
                 if not self._holders:
-                    reason = f"the budget of {money(self._dollars)} is spent: {money(self._spent)} is used"
-                    self._brake.pull(
-                        f"{reason}, and the next call could cost {money(worst)}", "raise `--budget` and resume"
-                    )
+                    self._stop(worst)
                     break
                 self._settled.clear()
                 await self._settled.wait()
@@ -109,3 +107,11 @@ class Budget:
         self._spent, self._holders = self._spent + cost, self._holders - 1
         self._held = self._held - worst if self._holders else 0.0
         self._settled.set()
+
+    def _stop(self, worst: float) -> None:
+        budget, could = f"the budget of {money(self._dollars)}", f"could cost {money(worst)}"
+        if worst > self._dollars:
+            self._brake.pull(f"{budget} is too small: one call {could}", "raise `--budget`, or lower `max_tokens`")
+        else:
+            reason = f"{budget} is spent: {money(self._spent)} is used, and the next call {could}"
+            self._brake.pull(reason, "resume, with a `--budget` for the rest")

@@ -3,9 +3,8 @@
 import asyncio
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
-from typing import Any
 
-from evaldsl.backend import Endpoint, Reply, Request, load_backend
+from evaldsl.backend import Endpoint, Reply, Request
 from evaldsl.compiler.spec import Model
 from evaldsl.runtime.host import Host
 from evaldsl.runtime.lane import Lane, Shared
@@ -44,7 +43,7 @@ class Pipeline:
         throttles: dict[str, Throttle] = {}
         for model in models:
             endpoint = Endpoint(model.id, model.base_url, model.api_key, model.headers, environment)
-            backend = host.backend(load_backend(model.backend), endpoint)
+            backend = host.backend(model.backend, endpoint)
             shared.redactor.add(backend.secrets)
             # Models at one server often share its limit.
             throttle = throttles.setdefault(backend.address or model.id.partition("/")[0], Throttle(shared.brake))
@@ -55,12 +54,18 @@ class Pipeline:
         asked = [request.kind, request.messages, request.settings, request.extra, request.tools, request.schema]
         key = self.cache.key([lane.identity, asked, request.choices, request.text, numbers])
         if (kept := self.cache.get(key)) is not None:
-            account.cached += 1
-            reply = Reply(**kept["reply"])
-            return Answer(reply, kept["latency"], lane.tariff.cost(reply) if model.price else kept["cost"])
+            try:
+                reply = Reply(**kept["reply"])
+                known = Answer(reply, kept["latency"], lane.tariff.cost(reply) if model.price else kept["cost"])
+            except (TypeError, KeyError):
+                pass  # a damaged entry is asked for again
+            else:
+                account.cached += 1
+                return known
         if (waiters := self._in_flight.get(key)) is not None:
             waiters.append(asyncio.get_running_loop().create_future())
-            account.cached += isinstance(answer := await waiters[-1], Answer)
+            answer = await waiters[-1]
+            account.cached += isinstance(answer, Answer)
             return answer
         self._in_flight[key] = []
         try:
@@ -80,10 +85,10 @@ class Pipeline:
         if isinstance(sent, Unscored):
             return sent
         reply, latency = sent
-        said: dict[str, Any] = {name: it for name, default in _REPLY_FIELDS if (it := getattr(reply, name)) != default}
-        reply = Reply(**(said := self.shared.redactor.value(said)))
+        self.shared.redactor.reply(reply)
         account.charge(reply, cost := lane.tariff.cost(reply))
         if reply.text is not None or reply.tool_calls or reply.likelihoods or reply.embedding or reply.finish != "stop":
+            said = {name: it for name, default in _REPLY_FIELDS if (it := getattr(reply, name)) != default}
             self.cache.put(key, lane.model.id, {"reply": said, "latency": latency, "cost": cost})
         return Answer(reply, latency, cost)
 

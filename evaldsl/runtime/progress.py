@@ -4,12 +4,14 @@ import asyncio
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from evaldsl.backend import Reply
 from evaldsl.compiler.spec import Model
 from evaldsl.results.summary import TotalUsage, UsageShare
 from evaldsl.values import Unscored
+
+N = TypeVar("N", int, float)
 
 
 class Purpose(NamedTuple):
@@ -31,11 +33,11 @@ class Account:
         self.calls += 1
         self.input_tokens = _total(self.input_tokens, reply.input_tokens)
         self.output_tokens = _total(self.output_tokens, reply.output_tokens)
-        self.cost = None if self.cost is None or cost is None else self.cost + cost
+        self.cost = _total(self.cost, cost)
 
 
-def _total(*counts: int | None) -> int | None:
-    return None if None in counts else sum(count or 0 for count in counts)
+def _total(one: N | None, other: N | None) -> N | None:
+    return None if one is None or other is None else one + other
 
 
 @dataclass

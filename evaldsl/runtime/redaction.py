@@ -5,10 +5,18 @@ import re
 from collections.abc import Iterable, Mapping
 from urllib.parse import quote
 
+from evaldsl.backend import Reply
 from evaldsl.values import Unscored, Value
 
 BLOT = "[secret]"
 _SHORTEST = 6  # a shorter one is a placeholder, and blotting it out would spoil ordinary text
+# What people give to a server that wants no key. `ollama` is also part of a model's id.
+_PLACEHOLDER = re.compile(
+    r"(sk-)?(ollama|lm-?studio|llama-?cpp|(dummy|fake|no|empty)([-_]?key)?([-_]required)?|not[-_](needed|used|required)"
+    r"|anything|placeholder|unused)",
+    re.IGNORECASE,
+)
+_WORD = re.compile(r"[A-Za-z]{1,15}")
 _KEY_VARIABLE = re.compile(r"(API_?KEY|_SECRET|SECRET_(ACCESS_)?KEY|_TOKEN)$")
 
 
@@ -20,9 +28,8 @@ class Redactor:
         self.add(value for name, value in environment.items() if len(value) >= 16 and _KEY_VARIABLE.search(name))
 
     def add(self, secrets: Iterable[str]) -> None:
-        forms = {
-            form for it in secrets if len(it) >= _SHORTEST for form in (it, quote(it, safe=""), json.dumps(it)[1:-1])
-        }
+        real = (it for it in secrets if len(it) >= _SHORTEST and not _PLACEHOLDER.fullmatch(it))
+        forms = {form for it in real for form in (it, quote(it, safe="", errors="replace"), json.dumps(it)[1:-1])}
         self._secrets = sorted({*self._secrets, *forms}, key=len, reverse=True)
 
     def text(self, text: str) -> str:
@@ -30,6 +37,16 @@ class Redactor:
             if secret in text:
                 text = text.replace(secret, BLOT)
         return text
+
+    def reply(self, reply: Reply) -> None:
+        """A model is never shown its key, so where that is a plain word, the word in a reply is the model's own."""
+        for secret in self._secrets:
+            if not _WORD.fullmatch(secret):
+                reply.text = reply.text and reply.text.replace(secret, BLOT)
+                reply.thinking = reply.thinking and reply.thinking.replace(secret, BLOT)
+                reply.tool_calls = reply.tool_calls and [
+                    {**call, "arguments": call["arguments"].replace(secret, BLOT)} for call in reply.tool_calls
+                ]
 
     def value(self, value: Value) -> Value:
         if isinstance(value, str):

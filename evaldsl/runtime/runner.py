@@ -4,7 +4,7 @@ import asyncio
 import os
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import AsyncExitStack, contextmanager, suppress
+from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
 
 from evaldsl.compiler.plan import EvalPlan, Plan, make_plan
@@ -28,6 +28,7 @@ from evaldsl.runtime.preflight import check_ready
 from evaldsl.runtime.progress import Brake, Progress
 from evaldsl.runtime.provenance import begin_summary, run_to_resume, setup_of
 from evaldsl.runtime.redaction import Redactor
+from evaldsl.runtime.strain import Strain
 from evaldsl.runtime.summarising import summarise
 from evaldsl.store import Cache, Database, History, StoreError, store_folder
 
@@ -72,12 +73,24 @@ def _exported(environment: Mapping[str, str]) -> Iterator[None]:
             os.environ.pop(name, None)
 
 
+def _host_for(options: Options, brake: Brake) -> Host:
+    if not (options.workers or options.cluster):
+        return Host()
+    from evaldsl.runtime.cluster import ClusterHost
+    from evaldsl.runtime.workers import Workers
+
+    return ClusterHost(Workers(options.workers, options.cluster), brake)
+
+
 class _Runner:
     def __init__(self, plan: Plan, options: Options, database: Database, summary: Summary, watcher: Watcher) -> None:
         self._plan, self._options, self._summary, self._watcher = plan, options, summary, watcher
-        self._history, self._cache = History(database), Cache(database, summary.run, shared=not options.no_cache)
-        self._brake, self._host = Brake(), Host()
+        self._brake = Brake()
+        self._host = _host_for(options, self._brake)
+        self._database, self._history = database, History(database)
+        self._cache = Cache(database, summary.run, not options.no_cache, self._store_failed)
         self._progress = Progress(summary.run, sum(sum(it.counts) * it.eval.repeats for it in plan.evals))
+        self._strain = Strain(self._progress)
         self._redactor = Redactor(plan.spec.secrets, plan.spec.environment)
         budget = None if options.budget is None else Budget(options.budget, self._brake)
         shared = Shared(self._brake, self._progress, self._redactor, budget)
@@ -97,6 +110,7 @@ class _Runner:
         self._watcher.planned(self._plan)
         started, complete = time.monotonic(), True
         async with AsyncExitStack() as stack:
+            stack.enter_context(self._database.claimed(summary.run))
             stack.push_async_callback(self._host.close)
             await self._host.open()
             stack.push_async_callback(self._pipeline.close)
@@ -110,7 +124,9 @@ class _Runner:
                 summary.evals[part.eval.name] = summarised.result
                 summary.warnings += summarised.warnings
                 complete = complete and summarised.complete
-            self._flush()
+            self._cache.flush()
+            if not (options.workers or options.cluster) and (strained := self._strain.warning()):
+                summary.warnings.append(strained)
             if labelled := [it.name for it in evals if "labelled" in it.reads]:
                 summary.warnings += sample_warnings(self._history.run_of(summary), labelled)
             failed = any(it.passed is False for result in summary.evals.values() for it in result.requirements)
@@ -137,18 +153,18 @@ class _Runner:
         while True:
             self._watcher.advanced(self._progress)
             await asyncio.sleep(_FLUSH_EVERY)
-            self._flush()
+            await self._strain.sample()
+            self._cache.flush(wait=False)
 
-    def _flush(self) -> None:
-        try:
-            self._cache.flush()
-        except StoreError as error:
-            self._brake.pull(error.message, error.hint)
+    def _store_failed(self, error: StoreError) -> None:
+        self._brake.pull(error.message, error.hint)
 
     def _keep(self) -> None:
         """However the run ends, what it finished is committed."""
-        self._flush()
+        self._cache.flush()
         self._summary.usage = self._progress.usage()
-        with suppress(StoreError):  # the brake has its reason
+        try:
             self._history.finish(self._summary)
+        except StoreError as error:
+            self._summary.warnings.append(f"this summary is not stored: {error.message}")
         self._watcher.advanced(self._progress)

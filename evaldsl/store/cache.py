@@ -2,18 +2,29 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from typing import Any
 
-from evaldsl.store.database import Database
+from evaldsl.store.database import Database, StoreError
 
-_encode = json.JSONEncoder(separators=(",", ":")).encode
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_decode = json.JSONDecoder().raw_decode
+
+
+def _raise(error: StoreError) -> None:
+    raise error
 
 
 class Cache:
-    """With `shared` off, and for a key that is `private`, an entry serves only the run that made it."""
+    """With `shared` off, and for a key that is `private`, an entry serves only the run that made it.
 
-    def __init__(self, database: Database, run: str = "", shared: bool = True) -> None:
-        self._database, self._run, self._shared = database, run, shared
+    A run must end in good order when its store fails, so it gives a `failed` that does not raise.
+    """
+
+    def __init__(
+        self, database: Database, run: str = "", shared: bool = True, failed: Callable[[StoreError], object] = _raise
+    ) -> None:
+        self._database, self._run, self._shared, self._failed = database, run, shared, failed
         self._unflushed: dict[bytes, Any] = {}
 
     def key(self, asked: Any, private: bool = False) -> bytes:
@@ -23,10 +34,13 @@ class Cache:
     def get(self, key: bytes) -> Any:
         if key in self._unflushed:
             return self._unflushed[key]
-        found = self._database.one("SELECT body FROM replies WHERE key = ?", key)
         try:
-            return json.loads(found[0]) if found else None
+            found = self._database.one("SELECT CAST(body AS BLOB) FROM replies WHERE key = ?", key)
+            return _decode(found[0].decode())[0] if found else None
         except ValueError:  # a damaged entry is asked for again
+            return None
+        except StoreError as error:
+            self._failed(error)
             return None
 
     def put(self, key: bytes, model: str, body: Any, private: bool = False) -> None:
@@ -34,15 +48,22 @@ class Cache:
         owner = self._run if private or not self._shared else None
         self._database.write("INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?)", key, model, owner, _encode(body))
 
-    def flush(self) -> None:
-        self._database.flush()
-        self._unflushed.clear()
+    def flush(self, wait: bool = True) -> None:
+        try:
+            if self._database.flush(wait):
+                self._unflushed.clear()
+        except StoreError as error:
+            self._failed(error)
 
     def contents(self) -> dict[str, int]:
-        """How many entries each model or target has."""
-        return dict(self._database.each("SELECT model, count(*) FROM replies GROUP BY model ORDER BY 2 DESC"))
+        """How many entries each model or target has, of those that serve any run."""
+        query = "SELECT model, count(*) FROM replies WHERE run IS NULL GROUP BY model ORDER BY 2 DESC, 1"
+        return dict(self._database.each(query))
 
-    def clear(self) -> None:
-        self._database.write("DELETE FROM replies")
+    def kept_to_resume(self) -> int:
+        return int(self._database.one("SELECT count(*) FROM replies WHERE run IS NOT NULL")[0])
+
+    def clear(self, model: str | None = None) -> None:
+        self._database.write("DELETE FROM replies WHERE ? IS NULL OR (model = ? AND run IS NULL)", model, model)
         self.flush()
         self._database.shrink()

@@ -5,7 +5,7 @@ import sqlite3
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -28,6 +28,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
 )
 
 _PATIENCE = 30  # seconds to wait for another process's write
+_BRIEFLY = 0.25  # seconds that SQLite itself may wait, during which no call goes on and Ctrl-C is not heard
 
 
 class StoreError(EvaldslError):
@@ -51,16 +52,16 @@ class Database:
     def __init__(self, folder: Path, create: bool = False) -> None:
         self.folder, self.path = folder, folder / FILE
         self.waiting: dict[str, list[Sequence[Any]]] = defaultdict(list)  # writes that `flush` will commit
+        self._locked_since: float | None = None
         with self._explained():
             if create and not folder.is_dir():
                 folder.mkdir(parents=True, exist_ok=True)
                 (folder / ".gitignore").write_text("*\n")
             where = self.path.as_uri() if create or self.path.exists() else ":memory:"
             if not create and where != ":memory:" and not os.access(folder, os.W_OK):
-                where += "?immutable=1"  # reading in WAL mode would need a file of its own there
-            self._connection = sqlite3.connect(
-                where, _PATIENCE, isolation_level=None, uri=True, check_same_thread=False
-            )
+                # Reading in WAL mode needs the log's files, which are there only while a run goes on or after a kill.
+                where += "?mode=ro" if (folder / f"{FILE}-shm").exists() else "?immutable=1"
+            self._connection = sqlite3.connect(where, _BRIEFLY, isolation_level=None, uri=True, check_same_thread=False)
             try:
                 self._prepare()
             except BaseException:
@@ -86,51 +87,81 @@ class Database:
     def write(self, statement: str, *values: Any) -> None:
         self.waiting[statement].append(values)
 
-    def flush(self) -> None:
-        """Commit the waiting writes, all or none. If that fails they go on waiting."""
-        if self.waiting:
-            with self._explained(), self._transaction():
+    def flush(self, wait: bool = True) -> bool:
+        """Commit the waiting writes, all or none. If that fails they go on waiting.
+
+        Without `wait`, a store that another process has locked gives False, until that has lasted too long.
+        """
+        if not self.waiting:
+            return True
+        try:
+            with self._transaction(_PATIENCE if wait else 0):
                 for statement, rows in self.waiting.items():
                     self._connection.executemany(statement, rows)
-            self.waiting.clear()
+        except sqlite3.Error as error:
+            self._locked_since = self._locked_since or time.monotonic()
+            if _is_locked(error) and not wait and time.monotonic() - self._locked_since < _PATIENCE:
+                return False
+            raise self._explanation(error) from error
+        self.waiting.clear()
+        self._locked_since = None
+        return True
+
+    @contextmanager
+    def claimed(self, run: str) -> Iterator[None]:
+        """Keep other processes from resuming a run that still goes on. The lock ends with the process."""
+        path = self.folder / f"{run}.lock"
+        with self._explained():
+            lock = sqlite3.connect(path, 0, isolation_level=None)
+        with closing(lock):
+            try:
+                lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
+            except sqlite3.Error as error:
+                busy = StoreError(f"run {run} is still going on in another process", "wait for it, or interrupt it")
+                raise busy if _is_locked(error) else self._explanation(error) from error
+            try:
+                yield
+            finally:
+                lock.close()
+                with suppress(OSError):
+                    path.unlink()
 
     def shrink(self) -> None:
         with suppress(sqlite3.OperationalError):  # another run may be using it, or the disk may lack the room
-            self._connection.execute("VACUUM")
+            self._connection.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
 
     def size(self) -> int:
         return sum(path.stat().st_size for path in self.folder.glob(FILE + "*"))
 
     def _prepare(self) -> None:
         if self._version() < len(MIGRATIONS):
-            self._use_write_ahead_log()
+            self._patiently("PRAGMA journal_mode = WAL")
             with self._transaction():
                 for statement in (it for migration in MIGRATIONS[self._version() :] for it in migration):
                     self._connection.execute(statement)
                 self._connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
         self._connection.execute("PRAGMA synchronous = NORMAL")
 
-    def _use_write_ahead_log(self) -> None:
-        """SQLite does not wait for a lock here, and two first runs may start together."""
-        for attempts_left in range(100, -1, -1):
+    def _patiently(self, statement: str, patience: float = _PATIENCE) -> sqlite3.Cursor:
+        deadline = time.monotonic() + patience
+        while True:
             try:
-                self._connection.execute("PRAGMA journal_mode = WAL")
-                return
+                return self._connection.execute(statement)
             except sqlite3.OperationalError as error:
-                if "locked" not in str(error) or not attempts_left:
+                if not _is_locked(error) or time.monotonic() >= deadline:
                     raise
-                time.sleep(0.05)
+                time.sleep(0.02)
 
     def _version(self) -> int:
-        version: int = self._connection.execute("PRAGMA user_version").fetchone()[0]
+        version: int = self._patiently("PRAGMA user_version").fetchone()[0]
         if version > len(MIGRATIONS):
             message = f"the store {self.folder} has version {version}, from a newer evaldsl"
             raise StoreError(message, "upgrade evaldsl, or name another folder with `--store`")
         return version
 
     @contextmanager
-    def _transaction(self) -> Iterator[None]:
-        self._connection.execute("BEGIN IMMEDIATE")
+    def _transaction(self, patience: float = _PATIENCE) -> Iterator[None]:
+        self._patiently("BEGIN IMMEDIATE", patience)
         with self._connection:
             yield
 
@@ -143,11 +174,12 @@ class Database:
 
     def _explanation(self, error: Exception) -> StoreError:
         name, other = getattr(error, "sqlite_errorname", ""), "name another folder with `--store`"
-        if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")):
+        undecodable = isinstance(error, sqlite3.OperationalError) and not name
+        if undecodable or name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")):
             return StoreError(
                 f"the store {self.path} is damaged: {error}", f"move it aside to start afresh, or {other}"
             )
-        if name.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
+        if _is_locked(error):
             return StoreError(f"another process keeps the store {self.path} locked", f"wait for it to end, or {other}")
         if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")) or getattr(error, "errno", 0) == 28:
             return StoreError(
@@ -155,3 +187,7 @@ class Database:
             )
         problem = getattr(error, "strerror", None) or error
         return StoreError(f"the store {self.folder} cannot be written: {problem}", f"make it writable, or {other}")
+
+
+def _is_locked(error: Exception) -> bool:
+    return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_LOCKED"))

@@ -51,3 +51,27 @@ def test_a_broken_plug_in_breaks_no_other(site, monkeypatch):
     with pytest.raises(EvaldslError, match="`broken` does not load: ImportError: a library that it needs is gone"):
         load_backend("broken")
     assert [load_backend(name).__name__ for name in ("echo", "direct")] == ["EchoBackend", "DirectBackend"]
+
+
+def test_backends_lists_a_broken_plug_in_as_broken(site, project, monkeypatch):
+    monkeypatch.syspath_prepend(site)
+    listed = {it["name"]: it for it in project.cli("backends", "--json").json["backends"]}
+    assert [listed[name]["status"] for name in ("broken", "echo", "direct")] == ["broken", "ready", "ready"]
+    ran = project.cli("backends")
+    assert ran.code == 0
+    assert "echo ready evaldsl-echo 1.0" in ran.said
+    assert "a library that it needs is gone" in ran.said
+
+
+def test_a_run_uses_a_plug_in_beside_a_broken_one(site, project, monkeypatch):
+    monkeypatch.syspath_prepend(site)
+    spec = """
+        model parrot { id: "echo", backend: "echo" }
+        dataset words { rows: [{ word: "one" }, { word: "two" }] }
+        target said { model: parrot, user: "{{ word }}" }
+        eval main { dataset: words, targets: [said], score same = output == word }
+    """
+    ran = project.run(spec, "--budget", 0)
+    assert (ran.code, ran.metrics()["same"]["value"], ran.json["usage"]["cost"]) == (0, 1, 0)
+    assert "`broken` does not load" in project.run(None, "--backend", "broken").err
+    assert "could not start" in project.run(spec.replace('id: "echo"', 'id: "other"')).json["stopped"]

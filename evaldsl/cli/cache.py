@@ -1,0 +1,58 @@
+from pathlib import Path
+
+import click
+
+from evaldsl.cli import flags
+from evaldsl.cli.console import show, show_json
+from evaldsl.errors import EvaldslError, counted, shown_path, suggest
+from evaldsl.reports.text import one_line, table
+from evaldsl.results.summary import FORMAT
+from evaldsl.store import Cache, Database, store_folder
+
+
+@click.group()
+def command() -> None:
+    """Inspect or clear the cache of replies."""
+
+
+@command.command()
+@flags.store
+@flags.as_json
+def info(store: Path | None, as_json: bool) -> None:
+    """Count the cached replies of each model."""
+    with Database(store_folder(store)) as database:
+        cache = Cache(database)
+        models, to_resume, size = cache.contents(), cache.kept_to_resume(), database.size()
+    entries = sum(models.values())
+    if as_json:
+        found = {"entries": entries, "models": models, "to_resume": to_resume, "bytes": size}
+        show_json({"format": FORMAT, "store": str(database.folder), **found})
+        return
+    rows = [[one_line(model, 80), f"{count:,}"] for model, count in models.items()]
+    show([*table(["model or target", "results"], rows, ["results"]), ""] if rows else [])
+    place = one_line(shown_path(database.folder))
+    if not size:
+        show([f"There is no store at {place}."])
+        return
+    show([f"{counted(entries, 'result')} in the cache of {place}, which takes {size / 1e6:,.1f} MB with its runs."])
+    show([f"{to_resume:,} more kept for `--resume` alone."] if to_resume else [])
+
+
+@command.command()
+@click.option("--model", metavar="ID", help="Only this model's replies, as `cache info` names it.")
+@flags.store
+@flags.as_json
+def clear(model: str | None, store: Path | None, as_json: bool) -> None:
+    """Empty the cache. The stored runs stay."""
+    with Database(store_folder(store)) as database:
+        cache = Cache(database)
+        models = cache.contents()
+        if model is not None and model not in models:
+            raise EvaldslError(f"the cache holds nothing of `{model}`", suggest(model, models, "models there"))
+        removed = sum(models.values()) + cache.kept_to_resume() if model is None else models[model]
+        if removed:
+            cache.clear(model)
+    if as_json:
+        show_json({"format": FORMAT, "store": str(database.folder), "removed": removed})
+    else:
+        show([f"Removed {counted(removed, 'result')} from the cache of {one_line(shown_path(database.folder))}."])

@@ -1,0 +1,77 @@
+import pytest
+
+from tests.support.calls import echo, network_backends, write_spec
+from tests.support.provider import Answer
+
+PRICED = "max_tokens: 100, price: { input: 100, output: 1000 }"
+
+
+def longest(seen):
+    """The dearest reply that the request allows: a token for each byte, and all of `max_tokens`."""
+    return Answer(echo(seen), usage=(len(seen.prompt) + 20, 100), delay=0.01)
+
+
+def billed(provider):
+    return sum((len(seen.prompt) + 20) * 100 + 100 * 1000 for seen in provider.requests) / 1e6
+
+
+@network_backends
+@pytest.mark.parametrize("budget", [0, 0.05, 0.5, 2])
+def test_a_budget_is_never_passed_and_the_run_resumes(project, provider, backend, budget):
+    provider.answer = longest
+    write_spec(project, provider.url, backend, 12, PRICED, "fits(output)")
+    ran = project.run(None, "--budget", budget)
+    assert (ran.code, "--budget" in ran.json["stopped"]) == (3, True)
+    assert ran.json["usage"]["cost"] == pytest.approx(billed(provider))
+    assert budget - 0.2 < billed(provider) <= budget
+    resumed = project.run(None, "--resume", "--budget", 10)
+    assert (resumed.code, resumed.metrics()["good"]["n"], len(provider.requests)) == (0, 12, 24)
+
+
+@pytest.mark.parametrize("answer", [Answer("ok", usage=None), Answer(hang=True)])
+def test_a_call_of_unknown_cost_counts_at_its_worst(project, provider, answer):
+    provider.answer = answer
+    write_spec(project, provider.url, rows=20, fields=f"{PRICED}, timeout: 0.3")
+    assert "is spent" in project.run(None, "--budget", 0.5).json["stopped"]
+    assert 0 < billed(provider) <= 0.5
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        "price: { input: 10000, output: 0 }",
+        "max_tokens: 1, extra: { max_tokens: 1000 }, price: { input: 0, output: 1000 }",
+        "max_tokens: 100, extra: { n: 10 }, price: { input: 0, output: 1000 }",
+    ],
+)
+def test_the_worst_case_misses_no_way_to_pay(project, provider, fields):
+    write_spec(project, provider.url, fields=fields)
+    assert "is too small" in project.run(None, "--budget", 0.5).json["stopped"]
+    assert provider.requests == []
+
+
+def test_cheap_replies_give_their_reserve_back(project, provider):
+    provider.answer = lambda seen: Answer(seen.prompt, usage=(1, 1))
+    write_spec(project, provider.url, rows=30, fields=PRICED)
+    assert project.run(None, "--budget", 0.3).code == 0
+    assert provider.peak <= 2
+    assert project.run(None, "--budget", 0).code == 0  # all of it is cached
+
+
+@pytest.mark.parametrize(("fields", "lacking"), [("", "`price"), ("price: { input: 1, output: 1 }", "`max_tokens`")])
+def test_a_budget_needs_a_price_and_a_longest_reply(project, provider, fields, lacking):
+    write_spec(project, provider.url, fields=fields)
+    ran = project.run(None, "--budget", 1)
+    assert (ran.code, lacking in ran.err, provider.requests) == (2, True, [])
+
+
+def test_the_price_table_gives_both(project, provider):
+    write_spec(project, provider.url, id="openai/gpt-4o-mini")
+    assert "one call could cost $0.0099" in project.run(None, "--budget", 0.001).json["stopped"]
+    assert project.run(None, "--budget", 0.02).code == 0
+
+
+@pytest.mark.parametrize("budget", ["-1", "nan"])
+def test_a_budget_is_a_number_of_dollars(project, provider, budget):
+    write_spec(project, provider.url, fields=PRICED)
+    assert project.run(None, "--budget", budget).code == 2

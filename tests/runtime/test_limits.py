@@ -1,0 +1,78 @@
+import threading
+import time
+
+from evaldsl.runtime import strain
+from evaldsl.runtime.limits import backoff
+from tests.support.calls import echo, network_backends, write_spec
+from tests.support.provider import Answer
+
+
+def seconds_of(provider):
+    return provider.requests[-1].time - provider.requests[0].time
+
+
+@network_backends
+def test_concurrency_is_reached_and_kept(project, provider, backend):
+    together = threading.Barrier(5, timeout=30)
+    provider.answer = lambda seen: str(together.wait())
+    write_spec(project, provider.url, backend, 20, "concurrency: 5")
+    assert (project.run().code, provider.peak) == (0, 5)
+
+
+@network_backends
+def test_rpm_is_kept(project, provider, backend):
+    write_spec(project, provider.url, backend, 9, "rpm: 600")
+    project.run()
+    assert seconds_of(provider) > 0.6  # 0.8 s as they are sent; the first may arrive late
+
+
+@network_backends
+def test_tpm_is_kept_by_the_tokens_that_were_really_used(project, provider, backend):
+    provider.answer = Answer("ok", usage=(900, 100))
+    write_spec(project, provider.url, backend, 9, "tpm: 600000, concurrency: 1")
+    project.run()
+    assert seconds_of(provider) > 0.6
+
+
+@network_backends
+def test_the_pace_adapts_to_a_server_that_refuses(project, provider, backend):
+    lock, bucket, refusals = threading.Lock(), [40.0, time.monotonic()], []
+
+    def answer(seen):
+        with lock:
+            now = time.monotonic()
+            bucket[:] = min(40, bucket[0] + (now - bucket[1]) * 40), now
+            if bucket[0] < 1:
+                refusals.append(now)
+                return Answer(status=429, headers={"retry-after": "1"})
+            bucket[0] -= 1
+            return seen.prompt
+
+    provider.answer = answer
+    write_spec(project, provider.url, backend, 100)
+    ran = project.run()
+    assert (ran.code, ran.metrics()["good"]["n"]) == (0, 100)
+    assert ran.json["usage"]["retries"] == len(refusals) <= 32
+
+
+def test_waits_grow_have_jitter_and_never_undercut_retry_after():
+    waits = [[backoff(attempt, None) for _ in range(50)] for attempt in (0, 3, 1000)]
+    assert max(waits[0]) < min(waits[1]) and max(waits[1]) < min(waits[2]) and max(waits[2]) <= 30
+    assert all(len(set(some)) > 1 for some in waits)
+    assert all(backoff(attempt, 2.0) >= 2 for attempt in range(10))
+
+
+def test_a_run_that_litellm_holds_back_says_so(project, provider, monkeypatch):
+    monkeypatch.setattr(strain, "_LEAST_SECONDS", 0.1)
+    monkeypatch.setattr(strain, "_LEAST_CALLS", 10)
+
+    def warnings(backend, rows, fields):
+        write_spec(project, provider.url, backend, rows, fields)
+        return [it for it in project.run(None, "--no-cache").json["warnings"] if "CPU" in it]
+
+    provider.answer = echo
+    (warning,) = warnings("litellm", 200, "concurrency: 64")
+    assert "direct" in warning and "--workers" in warning
+    assert warnings("direct", 200, "concurrency: 64") == []
+    provider.answer = Answer("ok", delay=0.1)
+    assert warnings("litellm", 12, "concurrency: 1") == []

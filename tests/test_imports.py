@@ -1,0 +1,35 @@
+"""Start-up time is mostly imports, so the commands that call no model must do without the heavy ones."""
+
+import os
+import re
+
+import pytest
+
+from tests.support.calls import echo, write_spec
+
+HEAVY = {"litellm", "openai", "torch", "transformers", "numpy", "scipy", "aiohttp", "distributed", "rich", "jsonschema"}
+
+
+def imported(project, *arguments):
+    ran = project.process(*arguments, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    assert ran.code == 0, ran.err
+    return set(re.findall(r"(?m)^import time:.*\| +(\w+)", ran.err))
+
+
+@pytest.mark.parametrize("command", ["check", "plan", "run"])
+def test_check_plan_and_a_cached_run_import_nothing_heavy(project, provider, command):
+    provider.answer = echo
+    write_spec(project, provider.url, "litellm", score="fits(output)", id="openai/gpt-4o-mini")
+    project.run(None, "--limit", 3 if command == "run" else 1)
+    modules = imported(project, command, "spec.eval")
+    assert "lark" in modules
+    assert modules & HEAVY == set()
+
+
+def test_the_direct_backend_needs_only_aiohttp(project, provider):
+    write_spec(project, provider.url, id="openai/gpt-4o-mini")
+    assert imported(project, "run", "spec.eval") & HEAVY == {"aiohttp"}
+
+
+def test_help_loads_no_compiler(project):
+    assert imported(project, "--help") & {"lark", "pydantic", "jinja2", *HEAVY} == set()
