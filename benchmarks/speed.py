@@ -1,0 +1,187 @@
+"""Speed and memory, each beside its floor in the same run, as a Markdown table. Exit 1 means a missed target.
+
+Usage: python benchmarks/speed.py [CASE ...]. Without a case, all but `million` are run.
+"""
+
+import argparse
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from harness import HERE, YARDSTICK, Bench, server, stats_of
+
+ROWS = 2000
+
+RECORDED = """
+dataset tickets { from: "tickets.csv" }
+target recorded { output: answer }
+eval support {
+  dataset: tickets, targets: [recorded]
+  score sorry = contains(output, "sorry", ignore_case: true)
+  score early = matches(output, 'day [0-3]')
+  score brief = words(output) <= 12
+}
+"""
+COMPUTED = """
+dataset tickets { from: "tickets.csv" }
+target computed { python: "app.py:answer" }
+eval support { dataset: tickets, targets: [computed], score some = output > 0 }
+"""
+CPU_BOUND = "def answer(question):\n    return sum(n * n for n in range(1_500_000))\n"
+
+
+class Result(NamedTuple):
+    case: str
+    measured: str
+    value: float
+    unit: str
+    most: float | None = None
+    least: float | None = None
+
+    @property
+    def met(self) -> bool:
+        return (self.most is None or self.value <= self.most) and (self.least is None or self.value >= self.least)
+
+    def __str__(self) -> str:
+        target = f"at most {self.most}" if self.most else f"at least {self.least}" if self.least else ""
+        value = f"{self.value:,.{0 if self.value >= 20 or isinstance(self.value, int) else 2}f} {self.unit}"
+        return f"| {self.case} | {self.measured} | {value} | {target}{'' if self.met else ', **missed**'} |"
+
+
+def ratio(case: str, seconds: float, floor: float, unit: str, most: float) -> Result:
+    return Result(case, f"{seconds:.2f} s against {floor:.2f} s", seconds / floor, f"× {unit}", most)
+
+
+def yardstick(bench: Bench) -> Iterator[Result]:
+    with server() as url:
+        bench.write(YARDSTICK, ROWS, url)
+        bench.run(calls=2 * ROWS, store="warm")
+        took = bench.medians(
+            floor=lambda: bench.python(HERE / "bare.py", "aiohttp", url, ROWS),
+            cold=lambda: bench.run(calls=2 * ROWS),
+            cached=lambda: bench.run(calls=0, store="warm"),
+            check=lambda: bench.python("-m", "evaldsl", "check", "spec.eval"),
+            imports=lambda: bench.python("-c", "import lark, pydantic, jinja2, click"),
+        )
+    yield ratio("`direct`, cold", took["cold"], took["floor"], "the floor", 2.2)
+    yield ratio("`direct`, fully cached", took["cached"], took["floor"], "the floor", 1.2)
+    yield ratio("`check`", took["check"], took["floor"], "the floor", 0.6)
+    yield ratio("`check`", took["check"], took["imports"], "importing lark, pydantic, jinja2 and click", 2.5)
+
+
+def litellm(bench: Bench) -> Iterator[Result]:
+    flags = ("--backend", "litellm")
+    with server() as url:
+        bench.write(YARDSTICK, ROWS, url)
+        bench.run(*flags, "--limit", 2, "--workers", 1, calls=4)  # compiles
+        bare = bench.python(HERE / "bare.py", "litellm", url, ROWS).seconds
+        cold = bench.run(*flags, calls=2 * ROWS, store="litellm").seconds
+        spread = bench.run(*flags, "--workers", 2, calls=2 * ROWS).seconds
+        took = bench.medians(
+            floor=lambda: bench.python(HERE / "bare.py", "aiohttp", url, ROWS),
+            cached=lambda: bench.run(*flags, calls=0, store="litellm"),
+        )
+    yield ratio("`litellm`, cold", cold, bare, "bare litellm", 1.15)
+    yield ratio("`litellm`, fully cached", took["cached"], took["floor"], "the floor", 1.2)
+    yield Result("`litellm`, `--workers 2`", f"{spread:.2f} s against {cold:.2f} s", cold / spread, "× as fast")
+
+
+def latency(bench: Bench) -> Iterator[Result]:
+    seconds, at_once = 0.2, 128
+    with server(latency=seconds) as url:
+        bench.write(YARDSTICK, ROWS, url, at_once)
+        bench.run(calls=2 * ROWS)
+        stats = stats_of(url)
+    ideal = (-(-ROWS // at_once) + 1) * seconds  # the waves of target calls, and the last wave's judge
+    yield ratio("200 ms latency, 128 at once", stats["last"] - stats["first"], ideal, "the ideal", 1.15)
+
+
+def scale(bench: Bench) -> Iterator[Result]:
+    with server() as url:
+        yield from _tenfold(bench, "rows", YARDSTICK, url, 20_000, calls_a_row=2, megabytes=300)
+
+
+def million(bench: Bench) -> Iterator[Result]:
+    yield from _tenfold(bench, "recorded rows", RECORDED, "", 100_000, calls_a_row=0, megabytes=400)
+
+
+def _tenfold(bench: Bench, noun: str, spec: str, url: str, few: int, calls_a_row: int, megabytes: int) -> list[Result]:
+    timings = []
+    for rows in (100, few, 10 * few):  # the first compiles
+        bench.write(spec, rows, url)
+        timings.append(bench.run(calls=calls_a_row * rows))
+    _, small, large = timings
+    case = f"{10 * few:,} {noun}"
+    return [
+        ratio(case, large.seconds, small.seconds, f"{few:,} rows", 12),
+        Result(case, f"peak memory; {small.megabytes:.0f} MB for {few:,}", large.megabytes, "MB", megabytes),
+    ]
+
+
+def workers(bench: Bench) -> Iterator[Result]:
+    (bench.folder / "app.py").write_text(CPU_BOUND)
+    bench.write(COMPUTED, 400)
+    bench.run("--limit", 2, "--workers", 2, calls=0)  # compiles
+    alone, spread = bench.run(calls=0).seconds, bench.run("--workers", 2, calls=0).seconds
+    measured = f"{spread:.2f} s against {alone:.2f} s"
+    yield Result("CPU-bound target, `--workers 2`", measured, alone / spread, "× as fast", least=1.6)
+
+
+def drills(bench: Bench) -> Iterator[Result]:
+    with server(failing=0.2) as url:
+        bench.write(YARDSTICK, 200, url, 16)
+        summary = bench.run(calls=400).summary
+        scored = summary["evals"]["support"]["targets"]["plain"]["metrics"]["correct"]["n"]
+        yield Result("20% of requests get a 5xx", f"{stats_of(url)['failed']} failures", scored, "scored", least=200)
+    with server(rate=40) as url:
+        bench.write(YARDSTICK, 200, url, 16)
+        seconds, stats = bench.run(calls=400).seconds, stats_of(url)
+        yield Result("40 requests a second allowed", "200 rows, 400 calls", seconds, "s", 12.5)
+        yield Result("40 requests a second allowed", f"{stats['requests']} requests", stats["refused"], "refused", 100)
+    with server(latency=1) as url:
+        bench.write(YARDSTICK, ROWS, url)
+        yield Result("Ctrl-C", "with 64 calls in flight", _time_to_stop(bench, url), "s", 2)
+
+
+def _time_to_stop(bench: Bench, url: str) -> float:
+    command = [sys.executable, "-m", "evaldsl", "run", "spec.eval"]
+    process = subprocess.Popen(command, cwd=bench.folder, env=bench.environment, stderr=subprocess.DEVNULL)
+    while stats_of(url)["requests"] < 64 and process.poll() is None:
+        time.sleep(0.05)
+    process.send_signal(signal.SIGINT)
+    began = time.perf_counter()
+    if process.wait() != 130:
+        raise SystemExit("the run was not interrupted")
+    return time.perf_counter() - began
+
+
+CASES = {case.__name__: case for case in (yardstick, latency, drills, litellm, workers, scale, million)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
+    parser.add_argument("--rounds", type=int, default=7, help="of each case that takes about a second")
+    options, met = parser.parse_args(), True
+    if unknown := set(options.cases) - set(CASES):
+        parser.error(f"there is no case {unknown.pop()}")
+    print("| Case | Measured | Result | Target |\n|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(Path(folder), options.rounds)
+        with server() as url:
+            bench.write(YARDSTICK, 1, url)
+            bench.run(calls=2)  # compiles
+        for name in options.cases or [name for name in CASES if name != "million"]:
+            for result in CASES[name](bench):
+                print(result, flush=True)
+                met = met and result.met
+    raise SystemExit(not met)
+
+
+if __name__ == "__main__":
+    main()
