@@ -1,0 +1,74 @@
+"""A file compiled as the editor has it, with the environment's values kept out of all that may be shown."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from evaldsl.compiler.modules import Compilation, Module
+from evaldsl.compiler.program import BUILDERS, check_file
+from evaldsl.data import Source, Table
+from evaldsl.environment import load_environment
+from evaldsl.errors import EvaldslError
+from evaldsl.syntax.diagnostics import Diagnostic
+from evaldsl.syntax.source import Span
+
+
+@dataclass(frozen=True, slots=True)
+class Analysis:
+    module: Module | None
+    diagnostics: list[Diagnostic]
+
+
+def analyse(path: Path, unsaved: Mapping[Path, str], open_table: Callable[[Source], Table | None]) -> Analysis:
+    """A spec that reads the environment is compiled twice: with the values for its mistakes, and without to show."""
+    opened: dict[str, Table | None] = {}
+
+    def open_anew(source: Source) -> Table | None:
+        if source.wanted or source.name not in opened:
+            opened[source.name] = open_table(source)
+        return opened[source.name]
+
+    def open_as_before(source: Source) -> Table | None:
+        return opened[source.name] if source.name in opened else open_anew(source)
+
+    real = Compilation(BUILDERS, {}, reads_all_rows=False, unsaved=unsaved, open_table=open_anew)
+    try:
+        real.environment = load_environment(path.parent)
+    except EvaldslError as error:
+        _report(error, path, real)
+    found = _checked(path, real)
+    if not (real.variables or real.secrets):
+        return found
+    stand_ins = {name: f"${name}" for name in real.environment}
+    shown = _checked(
+        path, Compilation(BUILDERS, stand_ins, reads_all_rows=False, unsaved=unsaved, open_table=open_as_before)
+    )
+    alike = {(it.path, it.span.start, it.message): it for it in shown.diagnostics}
+    return Analysis(shown.module, [_without_values(it, alike, real.variables) for it in found.diagnostics])
+
+
+def _checked(path: Path, compilation: Compilation) -> Analysis:
+    try:
+        check_file(path, compilation)
+    except EvaldslError as error:
+        _report(error, path, compilation)
+    return Analysis(compilation.modules.get(path), list(compilation.diagnostics))
+
+
+def _report(error: EvaldslError, path: Path, compilation: Compilation) -> None:
+    compilation.diagnostics.muted = False
+    compilation.diagnostics.error(Span(compilation.source(path), 0, 0), error.message, error.hint)
+
+
+def _without_values(
+    diagnostic: Diagnostic, alike: Mapping[tuple[Path, int, str], Diagnostic], variables: Mapping[str, str]
+) -> Diagnostic:
+    """The same mistake as the compilation without values words it. Even a part of a value cannot be in that."""
+    masked = diagnostic.message
+    for name, value in variables.items():
+        masked = masked.replace(value, f"${name}")
+    for message in (diagnostic.message, masked):
+        if same := alike.get((diagnostic.path, diagnostic.span.start, message)):
+            return same
+    message = "this does not fit what `env()` reads, which is not shown here"
+    return replace(diagnostic, message=message, hint="`evaldsl check` says more")

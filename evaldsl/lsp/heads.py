@@ -1,0 +1,33 @@
+"""The first rows of a dataset's files. As a program, it reads them for the pickled `Source` on standard input."""
+
+import pickle
+import sys
+from itertools import islice
+from typing import TypeAlias
+
+from evaldsl.data.documents import first_headers
+from evaldsl.data.files import find_files, read_file
+from evaldsl.data.source import Part, Source
+from evaldsl.errors import EvaldslError
+
+_ROWS = 1000
+
+Heads: TypeAlias = list[Part] | EvaldslError
+
+
+def read_heads(source: Source) -> Heads:
+    try:
+        return [_head(read_file(path, source)) for path in find_files(source)]
+    except EvaldslError as error:
+        return error
+
+
+def _head(part: Part) -> Part:
+    records = list(islice(part.records(), _ROWS))
+    if part.complete or len(records) == _ROWS:
+        return Part(part.path, part.headers, part.complete, records.__iter__)
+    return Part(part.path, first_headers(iter(records)), True, records.__iter__)
+
+
+if __name__ == "__main__":
+    pickle.dump(read_heads(pickle.load(sys.stdin.buffer)), sys.stdout.buffer)

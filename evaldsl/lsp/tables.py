@@ -1,0 +1,96 @@
+"""Datasets for an editor: each file is read once, and a large one by another process, so that typing never waits."""
+
+import asyncio
+import pickle
+import subprocess
+import sys
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from evaldsl.data import DataError, Source, Table, open_table
+from evaldsl.data.files import find_files
+from evaldsl.data.source import header_key
+from evaldsl.errors import EvaldslError
+from evaldsl.lsp import heads
+from evaldsl.lsp.heads import Heads, read_heads
+
+_SMALL = 32_000  # bytes that the slowest format reads between two keystrokes
+_MOST_KEPT = 64
+
+
+@dataclass(slots=True)
+class _Reading:
+    sought: frozenset[str]
+    heads: Heads | None = None
+    task: asyncio.Task[None] | None = None
+    in_doubt: bool = False
+
+    @property
+    def names(self) -> set[str]:
+        parts = self.heads if isinstance(self.heads, list) else []
+        return {header_key(name) for part in parts for _, names in part.headers for name in names}
+
+
+class Tables:
+    def __init__(self, on_read: Callable[[], None]) -> None:
+        self._on_read = on_read
+        self._readings: dict[Hashable, _Reading] = {}
+        self._asked: set[Hashable] = set()
+        self._one_at_a_time = asyncio.Lock()
+
+    def open(self, source: Source) -> Table | None:
+        """The head of a dataset, or None while it is being read."""
+        if source.records is not None:
+            return open_table(source)
+        found = self._reading(source).heads
+        if isinstance(found, EvaldslError):
+            raise found.with_traceback(None)
+        return None if found is None else Table(source, found)
+
+    def _reading(self, source: Source) -> _Reading:
+        try:
+            statuses = {path: path.stat() for path in find_files(source)}
+        except OSError as error:
+            raise DataError(f"cannot read `{error.filename}`", field="from") from None
+        is_small = sum(status.st_size for status in statuses.values()) <= _SMALL
+        stamps = tuple((path, status.st_mtime_ns, status.st_size) for path, status in statuses.items())
+        key = (stamps, source.delimiter, source.decimal, source.encoding, source.sheet, is_small and source.sought)
+        reading = self._readings.pop(key, None) or _Reading(source.sought)
+        self._readings[key] = reading
+        self._asked.add(key)
+        if reading.heads is None and is_small:
+            reading.heads = read_heads(source)
+        elif reading.heads is None and reading.task is None:
+            reading.task = asyncio.create_task(self._read_aside(source, reading))
+        reading.in_doubt = bool(source.sought - reading.sought - reading.names)
+        return reading
+
+    async def _read_aside(self, source: Source, reading: _Reading) -> None:
+        async with self._one_at_a_time:
+            # -P keeps the working directory, and so the user's code, off the module path.
+            process = await asyncio.create_subprocess_exec(
+                sys.executable, "-P", "-m", heads.__name__, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            )
+            try:
+                output, _ = await process.communicate(pickle.dumps(source))
+            finally:
+                with suppress(ProcessLookupError):
+                    process.kill()
+                await process.wait()
+        failure = DataError("the editor could not read this dataset", "`evaldsl check` says more", field="from")
+        reading.heads = failure if process.returncode else pickle.loads(output)
+        self._on_read()
+
+    def sweep(self) -> None:
+        """Stop the readings that nothing has asked for since the last sweep, and forget the oldest."""
+        for age, (key, reading) in enumerate(reversed(list(self._readings.items()))):
+            if key not in self._asked and (reading.heads is None or age >= _MOST_KEPT):
+                del self._readings[key]
+                if reading.task:
+                    reading.task.cancel()
+        self._asked = set()
+
+    def reconsider(self) -> None:
+        """The names that a spec seeks help to find a file's header, so a file that lacks new ones is read again."""
+        self._readings = {key: it for key, it in self._readings.items() if it.heads is None or not it.in_doubt}
