@@ -1,0 +1,1 @@
+return { cmd = { "evaldsl", "lsp" }, filetypes = { "evaldsl" }, root_markers = { "evaldsl.toml", ".git" } }
