@@ -67,7 +67,8 @@ class Applications:
                 reply, latency = await self._host.call(
                     subject.function, (), to_plain(inputs["args"]) or {}, target.timeout
                 )
-                return self._shared.redactor.value(reply), latency
+                nothing = Unscored(f"`{subject.function.reference}` returned None", "empty")
+                return nothing if reply is None else self._shared.redactor.value(reply), latency
             started = perf_counter()
             try:
                 async with asyncio.timeout(target.timeout):

@@ -134,6 +134,8 @@ def _item_head(mistake: Mistake) -> Explanation | None:
         return token, f"this {item[0]} needs {wanted}, not {_described(token)}", f"write `{item[0]} name = …`"
     if item:
         return None
+    if token.text in (*_WANT_A_VALUE, "for", ".") and mistake.starts_line:
+        return token, f"a line cannot start with `{token.text}`", "to break an expression here, put it in ( )"
     if token.kind != "word":
         return token, f"a field cannot start with {_described(token)}", "write `name: value`, all on one line"
     if token.text in STATEMENTS:

@@ -126,6 +126,11 @@ class TestFunctions:
         assert traceback.endswith("ZeroDivisionError: division by zero")
         assert ran.code == 3
 
+    def test_none_and_nan_are_no_output(self, project):
+        project.write("app.py", "def answer(q):\n    if q:\n        return float(q)\n")
+        found = reasons(project, 'python: "app.py:answer"', [{"q": ""}, {"q": "nan"}, {"q": "0"}])
+        assert found == ["`app.py:answer` returned None", "`app.py:answer` returned nan", None]
+
     def test_one_that_does_not_import_stops_the_run_before_any_call(self, project):
         project.write("app.py", "import no_such_package\ndef answer(q): ...\n")
         project.write("data.jsonl", '{"q": 1}')
