@@ -8,14 +8,16 @@ from evaldsl.compiler.cells import as_score
 from evaldsl.compiler.columns import Columns
 from evaldsl.compiler.context import BROKEN, Code, Context, Trace, variable
 from evaldsl.compiler.datasets import WrittenDataset
+from evaldsl.compiler.directions import with_directions
 from evaldsl.compiler.expressions import compile_expression, compile_number, named, record_of
 from evaldsl.compiler.fields import read_fields
 from evaldsl.compiler.metrics import MetricCompiler, column_of, metric_of
-from evaldsl.compiler.modules import Declared
+from evaldsl.compiler.modules import Declared, Module
 from evaldsl.compiler.prompts import TOOL_CALLS
 from evaldsl.compiler.requirements import compile_requirement
 from evaldsl.compiler.schemas import EvalFields, Written
 from evaldsl.compiler.spec import Conversation, Dataset, Eval, Recorded, Step, Target
+from evaldsl.compiler.targets import given_target
 from evaldsl.signatures import Kind
 from evaldsl.stats.formula import Aggregate
 from evaldsl.stats.metric import Metric
@@ -54,6 +56,13 @@ def compile_eval(declared: Declared) -> Eval | None:
     return over(dataset.open(asked.wanted) if dataset else asked)
 
 
+def names_in_evals(module: Module, field: str) -> list[str]:
+    """What the evals of a file name as their `dataset`, or as their `targets`."""
+    values = [it.value for eval_ in module.of_kind("eval") for it in eval_.block.fields if it.name.text == field]
+    nodes = (node for value in values for node in (value.items if isinstance(value, tree.ListOf) else (value,)))
+    return list(dict.fromkeys(node.span.text for node in nodes))
+
+
 class _EvalCompiler:
     def __init__(self, declared: Declared, fields: EvalFields, context: Context) -> None:
         self.declared, self.fields, self.context = declared, fields, context
@@ -65,7 +74,8 @@ class _EvalCompiler:
 
     def compile(self, dataset: Dataset | None) -> Eval | None:
         fields, block = self.fields, self.declared.block
-        targets = self._targets(fields.targets) if fields.targets else [Target(UNTARGETED, Recorded(), record_of({}))]
+        untargeted = Target(UNTARGETED, Recorded(), record_of({}))
+        targets = self._given_targets() or (self._targets(fields.targets) if fields.targets else [untargeted])
         self._define_statements()
         for statement in block.statements:
             if isinstance(statement, tree.Let | tree.Score):
@@ -83,7 +93,8 @@ class _EvalCompiler:
                 self.reads |= measuring.rows.trace.reads
         hint = "make it a `score`, or require a metric of it"
         unreported = {name: (f"`{name}` has a value for each row, so it is not a figure", hint) for name in self.names}
-        figures, directions = Context(self.context.module, "a requirement", out_of_reach=unreported), dict[str, str]()
+        figures = Context(self.context.module, "a requirement", out_of_reach=unreported)
+        directions: list[tuple[str, str]] = []
         requirements = [
             compile_requirement(statement, figures, self.metrics, directions)
             for statement in block.statements
@@ -101,7 +112,7 @@ class _EvalCompiler:
             dataset,
             tuple(targets),
             (*self.steps, *measuring.steps.values()),
-            tuple(replace(it, better=it.better or directions.get(it.name)) for it in self.metrics.values() if it),
+            with_directions([it for it in self.metrics.values() if it], directions),
             tuple(requirements),
             measuring.functions,
             fields.repeats,
@@ -109,6 +120,16 @@ class _EvalCompiler:
             self.context.module.path.parent / fields.labels if fields.labels else None,
             frozenset(self.reads),
         )
+
+    def _given_targets(self) -> list[Target]:
+        """Where a program passes a target that no eval lists, the ones that it passes take the place of all."""
+        module = self.declared.module
+        given = module.compilation.overrides.targets
+        if not given or given.keys() <= set(names_in_evals(module, "targets")):
+            return []
+        targets = [given_target(name, module) for name in given]
+        self._define_results(targets, types.ANY)
+        return targets
 
     def _targets(self, field: Written) -> list[Target]:
         nodes = field.node.items if isinstance(field.node, tree.ListOf) else (field.node,)
@@ -175,7 +196,8 @@ class _EvalCompiler:
     def _row_context(self, place: str, calls: tuple[str, ...] = ("models", "functions")) -> Context:
         names = dict(self.names)
         if self.fields.labels:
-            scores = {step.name: self._label_type(step) for step in self.steps if step.kind == "score"}
+            scores = {it.name.text: types.ANY for it in self.declared.block.statements if isinstance(it, tree.Score)}
+            scores |= {step.name: self._label_type(step) for step in self.steps if step.kind == "score"}
             names["labelled"] = variable("labelled", types.Type(Kind.RECORD, fields=scores), Trace(reads={"labelled"}))
         return replace(
             self.context, place=place, names=names, out_of_reach=self.out_of_reach, calls=calls, trace=Trace()

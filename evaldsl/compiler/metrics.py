@@ -8,6 +8,7 @@ from evaldsl.compiler import types
 from evaldsl.compiler.arguments import bind, compile_argument, expect
 from evaldsl.compiler.cells import as_label, as_measure, as_slice, as_whole_value
 from evaldsl.compiler.context import BROKEN, Code, Context, Trace
+from evaldsl.compiler.directions import direction_of
 from evaldsl.compiler.expressions import compile_expression, compile_test, named
 from evaldsl.compiler.spec import Step, UserFunction, digest
 from evaldsl.functions import FUNCTIONS
@@ -20,7 +21,6 @@ from evaldsl.usercode import Function
 from evaldsl.values import Scale, Value
 
 MAX_AGGREGATES = 200  # in one metric, with those of the metrics that it names
-_COSTS = {"latency", "tokens", "cost"}
 
 
 def column_of(name: str, type_: types.Type) -> Column:
@@ -37,18 +37,11 @@ def metric_of(
         expression=digest(*trace.written),
         rubrics=dict(trace.rubrics),
         judges=tuple(sorted(trace.judges)),
-        better=_direction_of(node),
+        better=direction_of(node),
         is_score=is_score,
         scale=scale,
         needs_baseline="baseline" in trace.reads,
     )
-
-
-def _direction_of(node: tree.Expression) -> str | None:
-    """Less time and money are better. Of anything else, only a requirement can say."""
-    if isinstance(node, tree.Call) and node.arguments and node.callee.span.text != "count":
-        node = node.arguments[0].value
-    return "lower" if isinstance(node, tree.Name) and node.text in _COSTS else None
 
 
 @dataclass
@@ -245,7 +238,7 @@ class MetricCompiler:
 
     def _slice(self, node: tree.Expression) -> str:
         context = replace(self.rows, place="`by`", trace=Trace())
-        return self._step("by {}", node, compile_expression(node, context), context.trace, as_slice)
+        return self._step("by {}", node, context.or_column(compile_expression(node, context)), context.trace, as_slice)
 
     def _mask(self, tests: tuple[tree.Expression, ...]) -> str | None:
         if not tests:

@@ -17,12 +17,13 @@ from evaldsl.values import to_text
 
 FIGURE_PARTS = ("value", "low", "high", "n", "skipped", "unscored", "change")
 CHANGE_PARTS = ("value", "low", "high", "p", "p_adjusted", "n")
-_ORDERINGS = {"<": "lower", "<=": "lower", ">": "higher", ">=": "higher"}
+_LESS, _MORE = ("lower", "higher"), ("higher", "lower")
+_ORDERINGS = {"<": _LESS, "<=": _LESS, ">": _MORE, ">=": _MORE}
 _WITHOUT_INTERVAL = ("min", "max", "sum", "count")
 
 
 def compile_requirement(
-    node: tree.Require, context: Context, metrics: Mapping[str, Metric | None], directions: dict[str, str]
+    node: tree.Require, context: Context, metrics: Mapping[str, Metric | None], directions: list[tuple[str, str]]
 ) -> Requirement:
     """`metrics` has None for one with a mistake. `directions` learns which way each metric is wanted."""
     clauses = []
@@ -40,11 +41,17 @@ def compile_requirement(
             context.error(test.span, "this requirement names no figure", suggest("", metrics, "figures"))
         if isinstance(test, tree.Binary) and test.operator in (*_ORDERINGS, "=="):
             sides = compile_expression(test.left, inner).run, compile_expression(test.right, inner).run
-            left = references.get(_text(test.left))
-            if left and left.part in ("value", "low", "high") and test.operator in _ORDERINGS:
-                directions.setdefault(left.metric, _ORDERINGS[test.operator])
+            directions += _wanted(test, references)
         clauses.append(Clause(code.run, references, sides))
     return Requirement(_text(node.test), tuple(clauses))
+
+
+def _wanted(test: tree.Binary, references: Mapping[str, Reference]) -> Iterator[tuple[str, str]]:
+    """Which way a comparison wants its first figure: `accuracy >= floor` says nothing of the floor."""
+    for side, word in zip((test.left, test.right), _ORDERINGS.get(test.operator, ()), strict=False):
+        if (reference := references.get(_text(side))) and reference.part in ("value", "low", "high"):
+            yield reference.metric, word
+            return
 
 
 def _text(node: tree.Node) -> str:

@@ -248,6 +248,9 @@ class Eval:
         return [step for step in self.steps if step.kind == "score"]
 
 
+ONLY_DATASET = ""  # in `Overrides.datasets`, the one dataset that the evals use, whatever its name
+
+
 @dataclass(frozen=True, slots=True)
 class Overrides:
     """What the command line or a program puts in place of the spec's own."""

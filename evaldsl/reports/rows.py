@@ -1,42 +1,67 @@
-"""A row's record for the terminal."""
+"""A row's record for the terminal: in brief, or with all that was kept of it."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 
 from evaldsl.reports.text import block, one_line, styled, wrapped
 from evaldsl.results import wording
-from evaldsl.results.rows import CallRecord, RowRecord, ScoreRecord
+from evaldsl.results.rows import CallRecord, RowRecord, SampleRecord, ScoreRecord
 from evaldsl.results.summary import EvalResult
 from evaldsl.results.worst import score_shortfall
-from evaldsl.values import Value, to_text
+from evaldsl.values import Value, plain_name, to_text
 
 _BRIEF_COLUMNS = 3
+_RECORDED = "recorded in "
 
 
-def row_lines(record: RowRecord, result: EvalResult, width: int, brief: bool) -> Iterator[str]:
-    """`brief` cuts long texts, and gives the reasoning only of the scores that fall short."""
-    most = 2 * width if brief else 100_000
-    yield from wrapped("", width, f"  {row_title(record, result)}")
-    columns = [
-        (name, it)
-        for name, it in record["row"].items()
-        if to_text(it) not in ("", record["key"], to_text(record["output"]))
-    ]
-    for name, value in columns[:_BRIEF_COLUMNS] if brief else columns:
-        yield from labelled(name, value, width, width - 8 - len(name) if brief else most)
+def row_lines(
+    record: RowRecord, result: EvalResult | None, width: int, brief: bool, scores: Collection[str] = ()
+) -> Iterator[str]:
+    """`brief` cuts long texts, and keeps to `scores`, else to those that fall short. A run may lack its `result`."""
+    yield f"  {row_title(record, result)}"
+    if not brief:
+        yield from _whole_row(record, width)
+        return
+    shown = [name for name in record["scores"] if name in scores] or _telling_scores(record, result)
+    yield from input_lines(record, result, shown, width)
+    yield from output_lines("output", record, width)
+    for name in shown:
+        if record["scores"][name].get("reason") != record.get("failure", {"reason": ""})["reason"]:
+            yield from labelled(name, score_in_words(record["scores"][name]), width, 3 * width, "cyan")
+
+
+def row_title(record: RowRecord, result: EvalResult | None) -> str:
+    repeated = record["repeat"] > 1 or (result and result.repeats > 1)
+    parts = [one_line(record["target"])] * (not result or len(result.targets) > 1)
+    parts += [f"repeat {record['repeat']}"] * bool(repeated)
+    return ", ".join([styled(f"row {one_line(record['key'], 60)}", "bold"), *parts])
+
+
+def input_lines(record: RowRecord, result: EvalResult | None, scores: list[str], width: int) -> Iterator[str]:
+    """The few columns that explain these scores: what the target was asked, and what the scores read."""
+    recorded = (part.description for part in (result.targets.values() if result else ()))
+    outputs = _names_in(" ".join(it.removeprefix(_RECORDED) for it in recorded if it.startswith(_RECORDED)))
+    columns = {
+        name: text
+        for name, value in record["row"].items()
+        if (text := to_text(value)) not in ("", record["key"]) and plain_name(name) not in outputs
+    }
+    definitions = result.definitions if result else {}
+    read = _names_in(" ".join(definitions[name].text for name in scores if name in definitions))
+    calls = (call for call in record.get("calls", ()) if call["role"] == "target")
+    prompt = "\n".join(to_text(message.get("content")) for call in calls for message in call["messages"])
+    asked = [name for name, text in columns.items() if len(text) > 3 and text in prompt]
+    inputs = asked or [name for name, text in columns.items() if " " in text] or list(columns)
+    chosen = [*inputs[:1], *(name for name in columns if plain_name(name) in read), *asked]
+    for name in list(dict.fromkeys(chosen))[:_BRIEF_COLUMNS]:
+        yield from labelled(name, columns[name], width, width - 6 - len(name))
+
+
+def output_lines(label: str, record: RowRecord, width: int) -> Iterator[str]:
     if failure := record.get("failure"):
-        yield from labelled("failed", failure["reason"], width, most)
-        yield from block(failure["detail"], "      ") if "detail" in failure and not brief else ()
+        yield from labelled(label, f"unscored: {failure['reason']}", width, 3 * width, "yellow")
     elif record["output"] is not None:
-        yield from labelled("output", record["output"], width, most)
-    for name, score in record["scores"].items():
-        short = score["value"] is None or score_shortfall(score["value"], result.definitions[name]) > 0
-        if not brief or (short and score["status"] != "skipped"):
-            yield from labelled(name, score_in_words(score), width, most + width, "cyan")
-
-
-def row_title(record: RowRecord, result: EvalResult) -> str:
-    repeat = f", repeat {record['repeat']}" if result.repeats > 1 else ""
-    return styled(f"row {one_line(record['key'], 40)}", "bold") + f", {one_line(record['target'])}{repeat}"
+        yield from labelled(label, _ends_of(to_text(record["output"]), 2 * width - 24), width, 2 * width)
 
 
 def labelled(name: str, value: Value, width: int, most: int, style: str = "dim") -> Iterator[str]:
@@ -47,7 +72,7 @@ def score_value(score: ScoreRecord) -> str:
     value, label = score["value"], score.get("label")
     if value is None:
         return f"{score['status']} ({label})" if label else score["status"]
-    shown = to_text(value) if isinstance(value, int) or value == int(value) else wording.number(value)
+    shown = to_text(value) if isinstance(value, bool) else wording.number(value, whole=True)
     return f"{label} ({shown})" if label and label != shown else shown
 
 
@@ -56,10 +81,89 @@ def score_in_words(score: ScoreRecord) -> str:
     return f"{score_value(score)}: {why}" if why else score_value(score)
 
 
-def call_lines(call: CallRecord) -> Iterator[str]:
+def call_lines(call: CallRecord, prompt: bool = True) -> Iterator[str]:
     """An exchange with a model, exactly as it was."""
-    yield styled(one_line(f"{call['step']}: {call['role']} {call['model']}"), "cyan")
-    replies = [{"role": "reply", "content": call["reply"]}] if call["reply"] is not None else []
-    for message in [*call["messages"], *replies]:
-        yield styled(f"  [{one_line(message['role'])}]", "dim")
-        yield from block(to_text(message.get("content")), "    ")
+    title = one_line(f"{call['step']}: {call['role']} {call['model']}")
+    yield styled(title, "cyan") + ("" if prompt else styled(", with the same prompt", "dim"))
+    parts = [(message["role"], message.get("content")) for message in call["messages"] if prompt]
+    parts += [("thinking", call.get("thinking")), ("reply", call["reply"]), ("tool calls", call.get("tool_calls"))]
+    for role, content in parts:
+        if content is not None:
+            yield styled(f"  [{one_line(role)}]", "dim")
+            yield from block(to_text(content), "    ")
+
+
+def _whole_row(record: RowRecord, width: int) -> Iterator[str]:
+    for name, value in record["row"].items():
+        yield from _exact(name, value, width)
+    failure = record.get("failure")
+    if failure:
+        yield from _exact(
+            "output", f"unscored: {failure['reason']}\n{failure.get('detail', '')}".strip(), width, "yellow"
+        )
+    elif record["output"] is not None:
+        yield from _exact("output", record["output"], width, "bold")
+    for name, value in record.get("lets", {}).items():
+        yield from _exact(name, value, width)
+    measured = [f"{wording.number(record['latency'])} s"] if "latency" in record else []
+    measured += [f"{record['tokens']:,} tokens"] if "tokens" in record else []
+    measured += [wording.money(record["cost"])] if "cost" in record else []
+    yield from _exact("took", ", ".join(measured), width) if measured else ()
+    for name, score in record["scores"].items():
+        samples = score.get("samples", [])
+        yield from _exact(
+            name, score_value(score) if samples and "reason" not in score else score_in_words(score), width, "cyan"
+        )
+        for number, sample in enumerate(samples, 1):
+            yield from (f"  {line}" for line in _sample_lines(number, sample, width - 2))
+        if "detail" in score and not (failure and failure.get("detail") == score["detail"]):
+            yield from block(score["detail"], "      ")
+    last = None
+    for call in record.get("calls", ()):
+        yield ""
+        yield from (f"    {line}".rstrip() for line in call_lines(call, prompt=call["messages"] != last))
+        yield from wrapped(call["reason"], width, styled("      [unscored] ", "yellow")) if "reason" in call else ()
+        last = call["messages"]
+
+
+def _sample_lines(number: int, sample: SampleRecord, width: int) -> Iterator[str]:
+    score = ScoreRecord(status="ok", value=sample["value"], label=sample["label"], reasoning=sample["reasoning"])
+    if sample["value"] is None:
+        score["status"] = "unscored" if "reason" in sample else "skipped"
+        score["reason"] = sample.get("reason", "")
+    order = ", swapped" if sample.get("swapped") else ""
+    return _exact(f"sample {number} ({sample['judge']}{order})", score_in_words(score), width)
+
+
+def _exact(name: str, value: Value, width: int, style: str = "dim") -> Iterator[str]:
+    """A value with nothing cut or folded: beside its name if it fits there, else below."""
+    label, lines = f"    {styled(one_line(name, 80) + ':', style)}", list(block(to_text(value), ""))
+    if len(lines) == 1 and len(name) + len(lines[0]) + 6 <= width:
+        return iter([f"{label} {lines[0]}".rstrip()])
+    return iter([label, *(f"      {line}".rstrip() for line in lines)])
+
+
+def _telling_scores(record: RowRecord, result: EvalResult | None) -> list[str]:
+    """Those that fall short or are unscored; if none does, all of them."""
+    definitions = result.definitions if result else {}
+    short = [
+        name
+        for name, score in record["scores"].items()
+        if score["status"] == "unscored"
+        or (
+            score["value"] is not None
+            and name in definitions
+            and score_shortfall(score["value"], definitions[name]) > 0
+        )
+    ]
+    return short or list(record["scores"])
+
+
+def _names_in(expressions: str) -> set[str]:
+    return {plain_name(quoted or bare) for quoted, bare in re.findall(r'"([^"]*)"|(\w+)', expressions)}
+
+
+def _ends_of(text: str, most: int) -> str:
+    """An answer often comes last, so a long text keeps both of its ends."""
+    words = " ".join(text.split())
+    return words if len(words) <= most else f"{words[: most * 2 // 3].rstrip()} … {words[-most // 3 :].lstrip()}"

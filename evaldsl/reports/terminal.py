@@ -1,137 +1,159 @@
 """A run's summary for the terminal: figures, changes, troubles, the worst rows, and the verdict."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from evaldsl.errors import counted
 from evaldsl.reports.rows import row_lines
-from evaldsl.reports.text import block, harmless, one_line, styled, table, wrapped
+from evaldsl.reports.tables import NUMERIC, Grid, change_grid, change_title, changes_of, figure_grid, hidden_slices
+from evaldsl.reports.text import block, harmless, one_line, styled, table, unstyled, wrapped
 from evaldsl.results import wording
-from evaldsl.results.notes import notes_on, usage_in_words
+from evaldsl.results.notes import findings_on, notes_on, status_in_words, usage_in_words
 from evaldsl.results.rows import RowRecord
-from evaldsl.results.summary import EvalResult, Summary
-from evaldsl.stats.figures import Figure
+from evaldsl.results.summary import EvalResult, Summary, TargetResult
 
-_MOST_SLICES = 25
+STATUS_STYLES = {"passed": "green", "failed": "red", "incomplete": "yellow"}
 _MARKS = {True: ("pass", "green"), False: ("FAIL", "red"), None: ("not checked", "yellow")}
-_STATUS_STYLES = {"passed": "green", "failed": "red", "incomplete": "yellow"}
+_FINDING_STYLES = {"(better)": "green", "(worse)": "red", "higher": "bold", "lower": "bold"}
+_TRACEBACK_LINES = 12
 
 
-def summary_lines(summary: Summary, worst: Sequence[RowRecord], width: int) -> Iterator[str]:
+def summary_lines(
+    summary: Summary, worst: Sequence[RowRecord], width: int, whole: Summary | None = None
+) -> Iterator[str]:
+    """`whole` is the run's own summary, where only a part of it is shown."""
+    whole = whole or summary
     for name, result in summary.evals.items():
-        rows = counted(max(target.rows for target in result.targets.values()), "row")
-        repeats = f", {result.repeats} repeats each" if result.repeats > 1 else ""
-        yield f"{styled(harmless(name), 'bold')}: {rows}{repeats}"
-        yield from ["", *figure_table(result)]
-        compared = f"run {summary.against}" if summary.against else result.baseline
-        yield from _section(f"Change from {compared}", change_table(result, width))
-        yield from _section("Unscored", _troubles(result, width))
-        yield from _section("Notes", (line for note in notes_on(result) for line in wrapped(note, width, rest="    ")))
+        yield from [eval_title(name, result), "", *grid_lines(figure_grid(result), width)]
+        yield from section(change_title(summary, result), change_lines(result, width))
+        yield from section("Unscored", _troubles(result, width))
+        yield from section("Notes", note_lines([*notes_on(result), *hidden_slices(result)], width))
         own = (record for record in worst if record["eval"] == name)
-        yield from _section("Worst rows", (line for it in own for line in row_lines(it, result, width, brief=True)))
-        yield from _section("Requirements", _requirements(result, width))
+        yield from section(
+            "Worst rows", (line for it in own for line in row_lines(it, whole.evals[name], width, brief=True))
+        )
+        yield from section("Requirements", _requirements(result, width))
         yield ""
-    for warning in summary.warnings:
-        yield from wrapped(warning, width, styled("warning: ", "yellow"), "  ")
-    if summary.stopped:
-        yield from wrapped(summary.stopped, width, styled("stopped: ", "red"), "  ")
+    yield from warning_lines(summary, width)
+    if summary.stopped and summary.stopped != "interrupted":
+        first, *rest = summary.stopped.split("\n")
+        yield from wrapped(first, width, styled("stopped: ", "red"), "  ")
+        yield from (line for it in rest for line in wrapped(it.strip(), width, rest="    "))
     yield from _usage(summary, width)
-    yield styled(styled(summary.status.capitalize(), _STATUS_STYLES[summary.status]), "bold") + _why(summary)
+    yield from finding_lines(summary, width)
+    status = styled(styled(summary.status.capitalize(), STATUS_STYLES[summary.status]), "bold")
+    yield from wrapped(status_in_words(whole) + ".", width, f"{status}: ", "  ")
 
 
-def _section(title: str, lines: Iterator[str]) -> list[str]:
+def eval_title(name: str, result: EvalResult) -> str:
+    parts = [counted(max(target.rows for target in result.targets.values()), "row")]
+    parts += [f"{result.repeats} repeats each"] * (result.repeats > 1)
+    parts += [f"target {one_line(next(iter(result.targets)))}"] * (len(result.targets) == 1)
+    return f"{styled(one_line(name), 'bold')}: {', '.join(parts)}"
+
+
+def section(title: str, lines: Iterable[str]) -> list[str]:
     body = list(lines)
     return ["", styled(harmless(title), "bold"), *body] if body else []
 
 
-def _entries(result: EvalResult) -> Iterator[tuple[str, str, str, Figure | None]]:
-    """Each metric, then each of its slices, for each target: the metric's name, the two labels and the figure."""
-    for metric in result.definitions:
-        figures = {target: part.metrics[metric] for target, part in result.targets.items()}
-        for index, (target, figure) in enumerate(figures.items()):
-            yield metric, "" if index else one_line(metric, 32), one_line(target, 32), figure
-        slices = list(dict.fromkeys(name for figure in figures.values() for name in figure.by))
-        for name in slices[:_MOST_SLICES]:
-            present = [(target, figure.by[name]) for target, figure in figures.items() if name in figure.by]
-            for index, (target, figure) in enumerate(present):
-                yield metric, "" if index else f"  {one_line(name, 24)}", one_line(target, 32), figure
-        if len(slices) > _MOST_SLICES:
-            yield metric, f"  {len(slices) - _MOST_SLICES:,} more in --json", "", None
+def note_lines(notes: Iterable[str], width: int) -> Iterator[str]:
+    return (line for note in notes for line in wrapped(note, width, rest="    "))
 
 
-def figure_table(result: EvalResult) -> list[str]:
-    rows = []
-    for _, label, target, figure in _entries(result):
-        if figure is None:
-            rows.append([label, *[""] * 6])
-            continue
-        value = "-" if figure.value is None else wording.number(figure.value)
-        unscored = styled(f"{figure.unscored:,}", "yellow") if figure.unscored else "0"
-        skipped = f"{figure.skipped:,}" if figure.skipped else ""
-        rows.append([label, target, value, wording.interval(figure), wording.scored(figure), unscored, skipped])
-    headers = ["metric", "target", "value", "95% interval", "rows", "unscored", "skipped"]
-    return table(headers, rows, numeric=("value", "rows", "unscored", "skipped"))
+def warning_lines(summary: Summary, width: int) -> Iterator[str]:
+    for warning in dict.fromkeys(summary.warnings):
+        yield from wrapped(warning, width, styled("warning: ", "yellow"), "  ")
 
 
-def change_table(result: EvalResult, width: int) -> Iterator[str]:
-    rows, words, pending = [], [], ""
-    for metric, label, target, figure in _entries(result):
-        pending = label or pending
-        if not (figure and (change := figure.change)) or (change.value is None and figure.value is None):
-            continue
-        moved = "" if change.rose is None else f"{change.rose:,}/{change.fell:,}"
-        value = "-" if change.value is None else wording.number(change.value, signed=True)
-        rows.append([pending, target, value, wording.interval(change, signed=True), wording.p_value(change), moved])
-        better = result.definitions[metric].better
-        style = (
-            "dim"
-            if not change.direction
-            else "bold"
-            if not better
-            else "green"
-            if better == change.direction
-            else "red"
-        )
-        words.append((wording.conclusion(change, better), style))
-        pending = ""
-    if not rows:
+def finding_lines(summary: Summary, width: int) -> Iterator[str]:
+    """The answer once more, at the end, where the eye is when a command has finished."""
+    for subject, finding in findings_on(summary):
+        yield from wrapped(finding + ".", width, styled(one_line(subject), "bold") + ": ", "  ")
+
+
+def grid_lines(grid: Grid, width: int) -> list[str]:
+    """Where a table is too wide, it loses `rose/fell`; then its labels get lines of their own; then it loses `p`."""
+    narrower = grid.without("rose/fell")
+    layouts = [(grid, 0), (narrower, 0), (narrower, 1), (narrower.without("p"), 1)]
+    for layout, labels in [*layouts, (narrower, 2)] if "target" in grid.headers else layouts:
+        lines = _laid_out(layout, labels)
+        if len(unstyled(lines[1])) <= width:
+            break
+    return lines
+
+
+def _laid_out(grid: Grid, labels: int) -> list[str]:
+    """The first columns, as many as `labels`, stand on lines above their rows."""
+    rows = [
+        [_coloured(header, cell) for header, cell in zip(grid.headers[labels:], row[labels:], strict=True)]
+        for row in grid.rows
+    ]
+    lines = table(grid.headers[labels:], rows, NUMERIC)
+    if not labels:
+        return lines
+    indent = "  " * (labels + 1)
+    laid = [indent + line for line in lines[:2]]
+    for row, line in zip(grid.rows, lines[2:], strict=True):
+        laid += ["    " * depth + label for depth, label in enumerate(row[:labels]) if label]
+        laid.append(indent + line)
+    return laid
+
+
+def _coloured(header: str, cell: str) -> str:
+    if header == "finding":
+        return styled(cell, _FINDING_STYLES.get(cell.split()[-1], "dim"))
+    return styled(cell, "yellow") if header == "rows" and " of " in cell else cell
+
+
+def change_lines(result: EvalResult, width: int, before: Mapping[str, TargetResult] | None = None) -> Iterator[str]:
+    if not (changes := changes_of(result)):
         return
-    head, rule, *lines = table(
-        ["metric", "target", "change", "95% interval", "p", "rose/fell"], rows, ("change", "p", "rose/fell")
-    )
-    yield from (head, rule)
-    used = rule.count("-") + 2 * rule.count("  ")
-    for line, (said, style) in zip(lines, words, strict=True):
-        if used + 2 + len(said) <= width:
-            yield f"{line.ljust(used)}  {styled(said, style)}"
-        else:
-            yield from (line, "    " + styled(said, style))
+    yield from grid_lines(change_grid(result, before), width)
+    several = len({entry.target for entry, _ in changes}) > 1
+    needed = [
+        f"{wording.rounded_up(change.rows_needed):,} for {entry.metric.name}"
+        + (f" ({entry.target})" if several else "")
+        for entry, change in changes
+        if change.rows_needed and entry.slice is None
+    ]
+    if needed:
+        said = f"Rows needed to show a change this size: about {', '.join(needed)}."
+        yield from (styled(line, "dim") for line in wrapped(said, width, "", "  "))
 
 
 def _troubles(result: EvalResult, width: int) -> Iterator[str]:
+    traced = set()
     for target, part in result.targets.items():
-        shown: dict[tuple[int, str, str], list[str]] = {}  # one failure often costs several scores
-        details = {}
+        shown: dict[tuple[int, int, str, str, str | None], list[str]] = {}  # one failure often costs several scores
         for name, health in part.health.items():
             for it in health.unscored:
-                shown.setdefault((it.count, it.key, it.reason), []).append(name)
-                details[it.key, it.reason] = it.detail
-        for (count, key, reason), names in shown.items():
-            noun = "try" if result.repeats > 1 else "row"
-            how_many = counted(count, noun).replace("trys", "tries")
-            example = f"{'such as ' if count > 1 else ''}row {one_line(key, 40)}"
-            yield from wrapped(
-                f"{', '.join(names)}, {target}: {how_many}, {example}: {one_line(reason, 500)}", width, rest="    "
+                shown.setdefault((it.rows, it.count, it.key, it.reason, it.detail), []).append(name)
+        for (rows, count, key, reason, detail), names in shown.items():
+            subject = ", ".join(names) + (f" ({target})" if len(result.targets) > 1 else "")
+            repeats = f" ({counted(count, 'repeat')})" if result.repeats > 1 else ""
+            where = (
+                f"{rows:,} rows{repeats}, such as row {one_line(key, 40)}"
+                if rows > 1
+                else f"row {one_line(key, 40)}{repeats}"
             )
-            if detail := details[key, reason]:
-                yield from (styled(line, "dim") for line in list(block(detail, "      "))[-12:])
+            yield from wrapped(f"{subject}: {where}: {one_line(reason, 500)}", width, rest="    ")
+            if detail and detail not in traced:
+                traced.add(detail)
+                yield from (styled(line, "dim") for line in list(block(detail, "      "))[-_TRACEBACK_LINES:])
 
 
 def _requirements(result: EvalResult, width: int) -> Iterator[str]:
-    widest = max((len(_MARKS[it.passed][0]) for it in result.requirements), default=0)
-    for it in result.requirements:
-        word, style = _MARKS[it.passed]
-        said = f"{it.target}: {it.text}" + (f" ({it.reason})" if it.reason else "")
+    """Targets with the same outcome share a line, and what needs attention comes last."""
+    grouped: dict[tuple[bool | None, str, str | None], list[str]] = {}
+    for it in sorted(result.requirements, key=lambda it: (True, None, False).index(it.passed)):
+        if it.applies:
+            grouped.setdefault((it.passed, it.text, it.reason), []).append(it.target)
+    widest = max((len(_MARKS[passed][0]) for passed, *_ in grouped), default=0)
+    for (passed, text, reason), targets in grouped.items():
+        word, style = _MARKS[passed]
+        said = text + (f"  ({', '.join(targets)})" if len(result.targets) > 1 else "")
         yield from wrapped(said, width, f"  {styled(word.ljust(widest), style)}  ")
+        yield from wrapped(reason, width, " " * (widest + 6)) if reason else ()
 
 
 def _usage(summary: Summary, width: int) -> Iterator[str]:
@@ -141,18 +163,3 @@ def _usage(summary: Summary, width: int) -> Iterator[str]:
     for share in usage.by if len(usage.by) > 1 and usage.calls else ():
         said = f"{share.role} {share.name} ({share.model}): {usage_in_words(share)}"
         yield from (styled(line, "dim") for line in wrapped(said, width, rest="    "))
-
-
-def _why(summary: Summary) -> str:
-    results = list(summary.evals.values())
-    checked = [it.passed for result in results for it in result.requirements if it.passed is not None]
-    if summary.status == "failed":
-        return f": {checked.count(False)} of {counted(len(checked), 'requirement')} did not hold."
-    if summary.status == "passed":
-        return (
-            f": {len(checked)} of {counted(len(checked), 'requirement')} held." if checked else ": the run is complete."
-        )
-    if summary.stopped or summary.seconds is None:
-        return ": the run did not reach its end."
-    unscored = any(it.unscored for result in results for part in result.targets.values() for it in part.health.values())
-    return ": more rows are unscored than `tolerate` allows." if unscored else ": a requirement's figure is undefined."

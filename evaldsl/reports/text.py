@@ -20,6 +20,10 @@ def styled(text: str, style: str) -> str:
     return f"\x1b[{_STYLES[style]}m{text}\x1b[0m"
 
 
+def unstyled(text: str) -> str:
+    return re.sub(r"\x1b\[\d+m", "", text)
+
+
 def one_line(value: Value, width: int = 1000) -> str:
     text = harmless(" ".join(to_text(value)[: width * 4].split()))
     return text if len(text) <= width else text[: width - 1] + "…"
@@ -27,7 +31,9 @@ def one_line(value: Value, width: int = 1000) -> str:
 
 def wrapped(text: str, width: int, first: str = "  ", rest: str | None = None) -> Iterator[str]:
     """A paragraph, after a prefix that may be styled."""
-    indent = len(re.sub(r"\x1b\[\d+m", "", first))
+    indent = len(unstyled(first))
+    if rest is not None and indent > width - 20:  # the prefix leaves no room on its line
+        return iter([first.rstrip(), *wrapped(text, width, rest[: width - 20])])
     rest = " " * indent if rest is None else rest
     lines = textwrap.wrap(
         harmless(text),
@@ -49,11 +55,12 @@ def table(headers: Sequence[str], rows: Sequence[Sequence[str]], numeric: Sequen
     from tabulate import tabulate
 
     kept = [index for index in range(len(headers)) if any(row[index] for row in rows)]
-    # tabulate strips a cell's leading spaces, but not this blank.
+    # tabulate strips a cell's leading spaces, but not this blank. Its own header would widen each column.
     cells = [
-        [row[i].replace("\t", " ").replace("  ", "\u2800\u2800", row[i].startswith("  ")) for i in kept] for row in rows
+        [row[i].replace("\t", " ").replace("  ", "\u2800\u2800", row[i].startswith("  ")) for i in kept]
+        for row in (headers, *rows)
     ]
     aligns = ["right" if headers[index] in numeric else "left" for index in kept]
-    text = tabulate(cells, [headers[index] for index in kept], "simple", disable_numparse=True, colalign=aligns)
-    head, rule, *body = text.replace("\u2800", " ").split("\n")
+    text = tabulate(cells, tablefmt="simple", disable_numparse=True, colalign=aligns)
+    rule, head, *body, _ = text.replace("\u2800", " ").split("\n")
     return [styled(head, "bold"), styled(rule, "dim"), *body]

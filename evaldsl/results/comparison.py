@@ -40,6 +40,8 @@ def compare_runs(before: Run, after: Run) -> Summary:
                     each.change = None
         own = {target: tallies[name, target] for target in result.targets}
         summary.warnings += changes_from_run(name, result, own, earlier, {})
+    if before.summary.run == after.summary.run:
+        summary.warnings.append(f"both sides are the same run, {after.summary.run}")
     lost = [name for name in before.summary.evals if name not in summary.evals]
     summary.warnings += [
         f"run {after.address} has no figures for the eval `{it}`, so it is not compared" for it in lost

@@ -3,27 +3,80 @@
 from collections.abc import Iterator
 
 from evaldsl.errors import counted
-from evaldsl.results.summary import EvalResult, Health, Usage
-from evaldsl.results.wording import money
+from evaldsl.results.summary import EvalResult, Health, Summary, Usage
+from evaldsl.results.wording import finding, is_whole, money, number
+from evaldsl.stats.figures import Change, Figure
+from evaldsl.stats.metric import Metric
 
 
 def notes_on(result: EvalResult) -> Iterator[str]:
-    """The judges' health, and each figure's caveats."""
+    """The judges' health, and each figure's caveats. What holds for several figures or targets is said once."""
+    targets_of: dict[tuple[str, str], dict[str, None]] = {}
     for target, part in result.targets.items():
-        for name, health in part.health.items():
-            yield from (f"{name}, {target}: {note}" for note in health_notes(health))
-    said: dict[tuple[str, str], list[str]] = {}
-    for target, part in result.targets.items():
+        notes = [(name, note) for name, health in part.health.items() for note in health_notes(health)]
         for name, figure in part.metrics.items():
-            if result.definitions[name].needs_baseline and target == result.baseline:
+            if not (result.definitions[name].needs_baseline and target == result.baseline):
+                notes += [(name, note) for note in _caveats(figure)]
+        for place in notes:
+            targets_of.setdefault(place, {})[target] = None
+    names_of: dict[tuple[str, tuple[str, ...]], list[str]] = {}
+    for (name, note), targets in targets_of.items():
+        names_of.setdefault((note, () if targets.keys() == result.targets.keys() else tuple(targets)), []).append(name)
+    for (note, some), names in names_of.items():
+        yield ", ".join(names) + (f" ({', '.join(some)})" if some else "") + f": {note}"
+
+
+def _caveats(figure: Figure) -> Iterator[str]:
+    change = figure.change or Change()
+    yield from filter(None, [figure.note, change.note])
+    if change.unmatched:
+        yield f"{counted(change.unmatched, 'row')} on one side only could not be paired"
+
+
+def findings_on(summary: Summary) -> Iterator[tuple[str, str]]:
+    """Is it better, and by how much? For each target that is compared: what with, and its clear changes."""
+    for name, result in summary.evals.items():
+        # A metric is often just a score's mean, under a name of its own.
+        distinct = {repr(it.formula): it.name for it in result.definitions.values()}.values()
+        for target, part in result.targets.items():
+            changes = {it: change for it in distinct if (change := part.metrics[it].change)}
+            if not (changes := {it: change for it, change in changes.items() if change.value is not None}):
                 continue
-            unmatched = figure.change.unmatched if figure.change else 0
-            lone = f"{counted(unmatched, 'row')} on one side only could not be paired" if unmatched else None
-            for note in filter(None, [figure.note, figure.change.note if figure.change else None, lone]):
-                said.setdefault((name, note), []).append(target)
-    for (name, note), targets in said.items():
-        everywhere = set(targets) == result.targets.keys()
-        yield f"{name}: {note}" if everywhere else f"{name}, {', '.join(dict.fromkeys(targets))}: {note}"
+            said = [_clear_change(result.definitions[it], change) for it, change in changes.items() if change.direction]
+            if rest := [it for it, change in changes.items() if not change.direction]:
+                still = all(changes[it].rose == changes[it].fell == 0 for it in rest)
+                where = "" if not said else f" in {', '.join(rest)}" if len(rest) <= 3 else " in the others"
+                said.append(f"no {'' if still else 'clear '}change{where}")
+            other = f"run {summary.against}" if summary.against else result.baseline
+            yield f"{f'{name}, ' if len(summary.evals) > 1 else ''}{target} against {other}", "; ".join(said)
+
+
+def _clear_change(metric: Metric, change: Change) -> str:
+    direction, _, worth = finding(change, metric.better).partition(" ")
+    return f"{metric.name} is {direction} by {number(abs(change.value or 0), whole=is_whole(metric))} {worth}".rstrip()
+
+
+def status_in_words(summary: Summary) -> str:
+    """Why a run has its status."""
+    if summary.stopped or summary.seconds is None:
+        how = "it was interrupted" if summary.stopped == "interrupted" else "it did not reach its end"
+        return how if summary.stopped else "it was killed, or is still going"
+    if summary.status == "incomplete":
+        results = summary.evals.values()
+        lacks = [
+            lack + (f" ({target})" if len(result.targets) > 1 else "")
+            for result in results
+            for target, part in result.targets.items()
+            for lack in part.lacks
+        ]
+        return "".join(lacks[:1]) + (f", and {len(lacks) - 1:,} more like it" if len(lacks) > 1 else "")
+    outcomes = [it.passed for result in summary.evals.values() for it in result.requirements if it.applies]
+    checked, unchecked = len(outcomes) - outcomes.count(None), outcomes.count(None)
+    said = "the run is complete"
+    if checked:
+        failed = outcomes.count(False)
+        said = f"{failed or checked} of {counted(checked, 'requirement')} {'did not hold' if failed else 'held'}"
+    return said + (f", but {counted(unchecked, 'requirement')} could not be checked" if unchecked else "")
 
 
 def health_notes(health: Health) -> Iterator[str]:

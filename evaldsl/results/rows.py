@@ -105,3 +105,20 @@ def stored_value(value: Value) -> Value:
 
 def restored_value(value: Value) -> Value:
     return Unscored(value["unscored"]) if isinstance(value, dict) and value.keys() == {"unscored"} else value
+
+
+def flat_record(record: RowRecord) -> dict[str, Value]:
+    """A record as one level of columns. A dataset's column whose name is taken becomes `row.NAME`."""
+    fields: dict[str, Value] = dict(record)
+    head = {name: fields[name] for name in ("eval", "target", "key", "repeat")}
+    tail = {name: fields.get(name) for name in ("output", "latency", "tokens", "cost")}
+    own = {**record.get("lets", {}), **{name: score["value"] for name, score in record["scores"].items()}}
+    tail |= {f"eval.{name}" if name in head | tail else name: value for name, value in own.items()}
+    for name, score in record["scores"].items():
+        parts: dict[str, Value] = dict(score)
+        tail |= {f"{name}.{part}": parts[part] for part in ("status", "label", "reasoning", "reason") if part in parts}
+    return (
+        head
+        | {f"row.{name}" if name in head or name in tail else name: it for name, it in record["row"].items()}
+        | tail
+    )

@@ -52,7 +52,11 @@ def read_row_file(path: Path) -> Run:
         raise EvaldslError(f"{path} lacks the line that describes its run, which is written first", hint) from None
 
     def lines() -> Iterator[str]:
-        return (json.dumps({k: v for k, v in it.items() if k not in ("format", "about")}) for it in records())
+        abouts = 0
+        for record in records():
+            if (abouts := abouts + ("about" in record)) > 1:
+                raise EvaldslError(f"{path} holds more than one run", "keep each run in a file of its own")
+            yield json.dumps({name: value for name, value in record.items() if name not in ("format", "about")})
 
     return Run(summary, lines, address=str(path))
 
@@ -70,7 +74,12 @@ def _checked(line: str, place: str) -> dict[str, Any]:
     if not (
         isinstance(record, dict)
         and all(isinstance(record.get(name), kind) for name, kind in _ROW_KEYS.items())
-        and all(isinstance(score, dict) and {"status", "value"} <= score.keys() for score in record["scores"].values())
+        and "output" in record
+        and all(map(_is_score, record["scores"].values()))
     ):
         raise EvaldslError(f"{place}: this line is not a row of a run", "give a file that `evaldsl run --out` wrote")
     return record
+
+
+def _is_score(score: object) -> bool:
+    return isinstance(score, dict) and "status" in score and isinstance(score.get("value", ""), int | float | None)

@@ -42,7 +42,8 @@ class Trouble(Part):
     """The rows that one kind of failure left unscored, with the first one's reason."""
 
     cause: str
-    count: int
+    count: int  # of rows times repeats
+    rows: int = 1
     reason: str
     key: str
     detail: str | None = None
@@ -67,6 +68,7 @@ class TargetResult(Part):
     description: str = ""
     health: dict[str, Health] = {}  # by score, or by whatever else a metric reads, where there is anything to say
     uncompared: dict[str, str] = {}  # by metric, why it has no change from the run that it is against
+    lacks: list[str] = []  # why it leaves the run incomplete
 
 
 class RequirementResult(Part):
@@ -74,6 +76,7 @@ class RequirementResult(Part):
     target: str
     passed: bool | None  # None where it could not be checked
     reason: str | None = None
+    applies: bool = True  # false for a baseline's comparison with itself, which reports leave out
 
 
 class EvalResult(Part):

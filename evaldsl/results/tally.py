@@ -4,11 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from evaldsl.results.rows import RowRecord, ScoreRecord, restored_value
+from evaldsl.results.rows import Failure, RowRecord, ScoreRecord, restored_value
 from evaldsl.results.run import Run
 from evaldsl.results.summary import Health, Trouble
+from evaldsl.stats.algebra import parts_of
 from evaldsl.stats.formula import Frame
 from evaldsl.stats.metric import Metric
+from evaldsl.stats.states import count_rows, states_of
 from evaldsl.values import Unscored
 
 _FAILED = Unscored("unscored")
@@ -23,6 +25,7 @@ class Tally:
         self.health: dict[str, Health] = defaultdict(Health)
         self.missed: Counter[str] = Counter()
         self._texts: dict[str, str] = {}
+        self._last_troubled: dict[tuple[str, str], str] = {}
 
     def add(self, record: RowRecord) -> None:
         frame, scores = self.frame, record["scores"]
@@ -41,9 +44,8 @@ class Tally:
                 continue
             cell = restored_value(record.get("measures", {}).get(name))
             if isinstance(cell, Unscored):
-                self._trouble(
-                    name, record["failure"]["cause"] if "failure" in record else "error", cell.reason, record["key"]
-                )
+                failure = record.get("failure") or Failure(cause="error", reason=cell.reason)
+                self._trouble(name, failure["cause"], cell.reason, record["key"], failure.get("detail"))
             column.append(
                 self._shared(cell) if isinstance(cell, str) else _FAILED if isinstance(cell, Unscored) else cell
             )
@@ -52,16 +54,14 @@ class Tally:
         for name in record.get("fallbacks", ()):
             self.health[name].fallbacks += 1
 
-    def unscored(self, metric: Metric) -> int:
-        """The entries that a failure keeps out of a metric or its slices."""
-        troubled = [
-            name for name in (*metric.columns, *metric.by) if name in self.health and self.health[name].unscored
-        ]
-        if not troubled:
-            return 0
-        masks = [self.frame.columns[name] for name in metric.columns if name.startswith("where ")]
-        failed = {i for name in troubled for i, cell in enumerate(self.frame.columns[name]) if cell is _FAILED}
-        return sum(not masks or any(mask[i] is not False for mask in masks) for i in failed)
+    def counts(self, metric: Metric) -> tuple[int, int]:
+        """The rows that a metric's figure counts as scored and as unscored."""
+        return count_rows(self.frame, [states_of(part, self.frame) for part in parts_of(metric.formula).values()])[:2]
+
+    def unsliced(self, metric: Metric) -> int:
+        """The rows on which a metric's `by` failed."""
+        columns = (self.frame.columns[name] for name in metric.by if name in self.health)
+        return len({key for it in columns for key, cell in zip(self.frame.keys, it, strict=True) if cell is _FAILED})
 
     def _shared(self, text: str) -> str:
         """One copy of a slice's name, however many rows have it."""
@@ -71,8 +71,10 @@ class Tally:
         troubles = self.health[name].unscored
         if known := next((trouble for trouble in troubles if trouble.cause == cause), None):
             known.count += 1
+            known.rows += self._last_troubled[name, cause] != key
         else:
             troubles.append(Trouble(cause=cause, count=1, reason=reason, key=key, detail=detail))
+        self._last_troubled[name, cause] = key
 
     def _examine(self, name: str, score: ScoreRecord, key: str) -> None:
         if score["status"] == "unscored":

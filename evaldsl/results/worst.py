@@ -1,10 +1,10 @@
 """The rows that most need reading."""
 
-import heapq
 from collections import defaultdict
 from collections.abc import Mapping
 
 from evaldsl.results.rows import RowRecord
+from evaldsl.results.summary import Summary
 from evaldsl.stats.metric import Metric
 
 
@@ -27,17 +27,34 @@ def score_shortfall(value: float, metric: Metric) -> float:
 
 
 class WorstRows:
-    """Keeps the few worst records of each eval as they go by."""
+    """Keeps the few worst rows of each target as they go by, and of a row's repeats the worst."""
 
     def __init__(self, most: int) -> None:
         self._most, self._seen = most, 0
-        self._heaps: dict[str, list[tuple[float, int, RowRecord]]] = defaultdict(list)
+        self._kept: dict[tuple[str, str], dict[str, tuple[float, int, RowRecord]]] = defaultdict(dict)
+        self._bars: dict[tuple[str, str], float] = {}  # what a row must exceed, once the places are taken
 
     def add(self, record: RowRecord, definitions: Mapping[str, Metric]) -> None:
         self._seen += 1
-        if (short := shortfall(record, definitions)) > 0:
-            heap = self._heaps[record["eval"]]
-            (heapq.heappush if len(heap) < self._most else heapq.heappushpop)(heap, (short, -self._seen, record))
+        place, short = (record["eval"], record["target"]), shortfall(record, definitions)
+        if short <= self._bars.get(place, 0):
+            return
+        kept, entry = self._kept[place], (-short, self._seen, record)
+        kept[record["key"]] = min(entry, kept.get(record["key"], entry))
+        if len(kept) > self._most:
+            del kept[max(kept, key=kept.__getitem__)]
+            self._bars[place] = -max(kept.values())[0]
 
-    def records(self) -> list[RowRecord]:
-        return [record for heap in self._heaps.values() for *_, record in sorted(heap, reverse=True)]
+    def records(self, summary: Summary | None = None) -> list[RowRecord]:
+        """Each eval's worst. Given the summary, a baseline's rows give way to those of the targets measured from it."""
+        entries: dict[str, list[tuple[float, int, RowRecord]]] = defaultdict(list)
+        for (name, target), kept in self._kept.items():
+            if not (summary and is_only_baseline(summary, name, target)):
+                entries[name] += kept.values()
+        return [record for own in entries.values() for *_, record in sorted(own)[: self._most]]
+
+
+def is_only_baseline(summary: Summary, eval_name: str, target: str) -> bool:
+    """Whether a target is there only for the others to be measured from."""
+    result = summary.evals.get(eval_name)
+    return bool(result and not summary.against and result.baseline == target and len(result.targets) > 1)

@@ -2,106 +2,160 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import IntEnum
 
 from evaldsl.compiler.scope import Scope
 from evaldsl.compiler.spec import Clause, Reference, Requirement
-from evaldsl.errors import suggest
+from evaldsl.errors import counted, suggest
 from evaldsl.results import wording
 from evaldsl.results.summary import EvalResult, RequirementResult
+from evaldsl.results.tally import Tally
 from evaldsl.stats.figures import Change, Figure
 
 _COUNTS = ("n", "skipped", "unscored")
+_P_VALUES = ("p", "p_adjusted")
+
+
+class _Rank(IntEnum):
+    """Of several clauses, the highest decides."""
+
+    HOLDS = 0
+    NOT_APPLICABLE = 1
+    NOT_CHECKED = 2
+    FAILS = 3
+    UNDEFINED = 4
 
 
 @dataclass(frozen=True, slots=True)
 class _Outcome:
-    rank: int  # of several clauses, the highest decides
+    rank: _Rank
     reason: str | None = None
 
 
-_HOLDS, _NOT_CHECKED, _FAILS, _UNDEFINED = range(4)
+def doubt_about(name: str, scored: int, unscored: int, tolerate: float) -> str | None:
+    """Why a figure cannot be relied on. The rows are counted as they are beside the figure."""
+    if unscored <= tolerate * (scored + unscored) + 1e-9:
+        return None
+    return f"`{name}` has {scored:,} of {scored + unscored:,} scored, fewer than `tolerate` allows"
 
 
 @dataclass(frozen=True, slots=True)
 class Gate:
     result: EvalResult
     target: str
-    untrusted: Mapping[tuple[str, bool], str]  # why a metric, or its change, cannot be relied on
+    doubts: Mapping[str, str]  # by metric
+    other: Tally | None  # what the target's changes are measured from
 
     def check(self, requirement: Requirement) -> tuple[RequirementResult, bool]:
         """The result, and whether it leaves the run incomplete."""
         outcomes = [self._clause(clause) for clause in requirement.clauses]
-        worst = max(outcomes, key=lambda outcome: outcome.rank)
-        passed = {_HOLDS: True, _FAILS: False}.get(worst.rank)
-        result = RequirementResult(text=requirement.text, target=self.target, passed=passed, reason=worst.reason)
-        return result, worst.rank == _UNDEFINED
+        rank = max(outcome.rank for outcome in outcomes)
+        reasons = dict.fromkeys(it.reason for it in outcomes if it.rank == rank and it.reason)
+        result = RequirementResult(
+            text=requirement.text,
+            target=self.target,
+            passed={_Rank.HOLDS: True, _Rank.FAILS: False}.get(rank),
+            reason="; ".join(reasons) or None,
+            applies=rank != _Rank.NOT_APPLICABLE,
+        )
+        return result, rank == _Rank.UNDEFINED
 
     def _clause(self, clause: Clause) -> _Outcome:
-        parts = {}
-        for text, reference in clause.references.items():
-            if isinstance(part := self._part(text, reference), _Outcome):
-                return part
-            parts[text] = part
-        values = {text: getattr(part, clause.references[text].part) for text, part in parts.items()}
+        found = {text: self._part(text, reference) for text, reference in clause.references.items()}
+        if obstacles := [it for it in found.values() if isinstance(it, _Outcome)]:
+            return max(obstacles, key=lambda outcome: outcome.rank)
+        parts = {text: it for text, it in found.items() if not isinstance(it, _Outcome)}
+        values = _steadied(clause, {text: getattr(it, clause.references[text].part) for text, it in parts.items()})
         passed = clause.test(Scope({}, values))
         if not isinstance(passed, bool):
-            return _Outcome(_UNDEFINED, getattr(passed, "reason", "it is undefined"))
-        return (
-            _Outcome(_HOLDS) if passed else _Outcome(_FAILS, _shortfall(clause, values) + _cause(clause, parts, values))
-        )
+            return _Outcome(_Rank.UNDEFINED, getattr(passed, "reason", "it is undefined"))
+        if passed:
+            return _Outcome(_Rank.HOLDS)
+        return _Outcome(_Rank.FAILS, self._shortfall(clause, values) + _cause(clause, parts, values))
 
     def _part(self, text: str, reference: Reference) -> Figure | Change | _Outcome:
-        whole = figure = self.result.targets[self.target].metrics[reference.metric]
-        if self.result.definitions[reference.metric].needs_baseline and self.target == self.result.baseline:
-            return _Outcome(_NOT_CHECKED, f"the baseline has no `{reference.metric}` of its own")
+        name, own = reference.metric, self.result.targets[self.target]
+        is_baseline = self.target == self.result.baseline
+        if is_baseline and self.result.definitions[name].needs_baseline:
+            return self._without_comparison(f"the baseline has no `{name}` of its own")
+        whole = figure = own.metrics[name]
+        if reference.change and whole.change is None:
+            if name in own.uncompared:
+                return _Outcome(_Rank.NOT_CHECKED, own.uncompared[name])
+            return self._without_comparison("there is nothing to compare with")
         if reference.slice is not None:
             if reference.slice not in whole.by:
-                hint = suggest(reference.slice, whole.by, "slices")
-                return _Outcome(_UNDEFINED, f"`{reference.metric}` has no slice `{reference.slice}`; {hint}")
+                hint = suggest(reference.slice, whole.by, "slices") or "it has none"
+                return _Outcome(_Rank.UNDEFINED, f"`{name}` has no slice `{reference.slice}`; {hint}")
             figure = whole.by[reference.slice]
-        part = figure.change if reference.change else figure
-        if part is None:
-            uncompared = self.result.targets[self.target].uncompared.get(reference.metric)
-            return _Outcome(_NOT_CHECKED, uncompared or "there is nothing to compare with")
-        doubt = self.untrusted.get((reference.metric, False)) or self.untrusted.get(
-            (reference.metric, reference.change)
-        )
-        if doubt and reference.part not in _COUNTS:
-            return _Outcome(_UNDEFINED, doubt)
+        if reference.part not in _COUNTS and (doubt := self._doubt(reference, figure)):
+            return _Outcome(_Rank.UNDEFINED, doubt)
+        part = (figure.change or Change()) if reference.change else figure
         if getattr(part, reference.part) is None:
-            return _Outcome(_UNDEFINED, f"`{text}` is undefined" + (f": {part.note}" if part.note else ""))
+            return _Outcome(_Rank.UNDEFINED, f"`{text}` is undefined" + (f": {part.note}" if part.note else ""))
         return part
 
+    def _without_comparison(self, reason: str) -> _Outcome:
+        """It is no news for a baseline, as long as some other target is checked."""
+        for_others = self.target == self.result.baseline and len(self.result.targets) > 1
+        return _Outcome(_Rank.NOT_APPLICABLE if for_others else _Rank.NOT_CHECKED, reason)
 
-def _shown(value: float) -> str:
-    return f"{value:,}" if isinstance(value, int) else wording.number(value)
+    def _doubt(self, reference: Reference, figure: Figure) -> str | None:
+        name, tolerate = reference.metric, self.result.tolerate
+        doubt = self.doubts.get(name) or doubt_about(
+            f'{name}["{reference.slice}"]', figure.n, figure.unscored, tolerate
+        )
+        if doubt or not (reference.change and self.other):
+            return doubt
+        theirs = doubt_about(name, *self.other.counts(self.result.definitions[name]), tolerate)
+        return theirs and f"on the side that it is compared with, {theirs}"
+
+    def _shortfall(self, clause: Clause, values: dict[str, float]) -> str:
+        wholes = {
+            text: it.part in _COUNTS
+            or (it.part not in _P_VALUES and wording.is_whole(self.result.definitions[it.metric]))
+            for text, it in clause.references.items()
+        }
+        said = ", ".join(f"{text} is {wording.number(value, whole=wholes[text])}" for text, value in values.items())
+        left, right = _sides(clause, values)
+        if left is None or right is None or left == right:
+            return said
+        return f"{said}, which misses by {wording.number(abs(left - right), whole=all(wholes.values()))}"
 
 
-def _shortfall(clause: Clause, values: dict[str, float]) -> str:
-    said = ", ".join(f"{text} is {_shown(value)}" for text, value in values.items())
-    left, right = (side(Scope({}, values)) for side in clause.sides) if clause.sides else (None, None)
-    if not (isinstance(left, int | float) and isinstance(right, int | float)) or left == right:
-        return said
-    return f"{said}, which misses by {_shown(abs(left - right))}"
+def _sides(clause: Clause, values: dict[str, float]) -> list[float | None]:
+    sides = [side(Scope({}, values)) for side in clause.sides] if clause.sides else [None, None]
+    return [side if isinstance(side, int | float) else None for side in sides]
+
+
+def _steadied(clause: Clause, values: dict[str, float]) -> dict[str, float]:
+    """A mean of 0.1s may come out as 0.10000000000000002, which must not fail `<= 0.1`."""
+    left, right = _sides(clause, values)
+    if left is not None and left == right:
+        return values
+    return {text: float(f"{value:.12g}") if value != int(value) else value for text, value in values.items()}
 
 
 def _cause(clause: Clause, parts: Mapping[str, Figure | Change], values: dict[str, float]) -> str:
     """Whether a worse result or too few rows is to blame: would the test hold at the estimate, or in its interval?"""
-    read = {reference.part for reference in clause.references.values()}
-    if "n" in read:
-        return ": too few rows"
-    if read & {"p", "p_adjusted"}:
-        changed = any(part.value for part in parts.values())
-        return ": too few rows to tell this difference from chance" if changed else ": there is no difference"
-    if read & set(_COUNTS):
-        return ""
 
-    def holds_at(end: str) -> bool:
-        moved = {text: found for text, part in parts.items() if (found := getattr(part, end)) is not None}
+    def holds_with(moved: dict[str, float]) -> bool:
         return clause.test(Scope({}, values | moved)) is True
 
+    def holds_at(end: str) -> bool:
+        return holds_with({text: found for text, part in parts.items() if (found := getattr(part, end)) is not None})
+
+    read = {reference.part for reference in clause.references.values()}
+    if read & set(_COUNTS):
+        return ": too few rows" if read == {"n"} and holds_with(dict.fromkeys(values, 10**12)) else ""
+    if read & set(_P_VALUES):
+        if not holds_with({text: 0 for text, it in clause.references.items() if it.part in _P_VALUES}):
+            return ": the difference is clear"
+        changed = any(part.value for part in parts.values())
+        return ": too few rows to tell this difference from chance" if changed else ": there is no difference"
     if holds_at("value"):
         return ": the estimate itself passes, so the cause is too few rows"
     if holds_at("low") or holds_at("high"):
-        return ": the result is worse than required, though with so few rows that may be chance"
+        rows = counted(min(part.n for part in parts.values()), "row")
+        return f": the result is worse than required, though with {rows} that may be chance"
     return ": the result is worse than required"

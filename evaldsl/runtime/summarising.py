@@ -1,17 +1,24 @@
 """From an eval's tallies to its figures, changes, requirements and warnings."""
 
-from collections.abc import Iterator, Mapping
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 from evaldsl.compiler.plan import EvalPlan
-from evaldsl.compiler.spec import Conversation, Judgement
+from evaldsl.compiler.spec import Conversation, Eval, Judgement
 from evaldsl.errors import counted
 from evaldsl.results.changes import Earlier, changes_from_baseline, changes_from_run
 from evaldsl.results.summary import EvalResult, TargetResult
 from evaldsl.results.tally import Tally
-from evaldsl.runtime.gates import Gate
+from evaldsl.runtime.gates import Gate, doubt_about
 from evaldsl.stats import estimate
-from evaldsl.stats.metric import Metric
+from evaldsl.stats.formula import Functions
+from evaldsl.usercode import Function
 
 FEW_ROWS = 30
 
@@ -24,9 +31,29 @@ class Summarised:
 
 
 def summarise(plan: EvalPlan, tallies: Mapping[str, Tally], earlier: Earlier | None) -> Summarised:
+    eval_, warnings = plan.eval, list(_warnings(plan, tallies))
+    with _callable_at_once(eval_.functions) as functions:
+        result = _figures(plan, tallies, functions)
+        if earlier:
+            warnings += changes_from_run(eval_.name, result, tallies, earlier, functions)
+            others = earlier.partners(eval_.name, result)
+        else:
+            changes_from_baseline(result, tallies, functions)
+            others = dict.fromkeys(tallies, tallies[result.baseline]) if result.baseline else {}
+    for target, tally in tallies.items():
+        doubts = dict(_doubts(eval_, result.targets[target], tally))
+        lacks = list(doubts.values())
+        for requirement in eval_.requirements:
+            checked, undefined = Gate(result, target, doubts, others.get(target)).check(requirement)
+            result.requirements.append(checked)
+            lacks += [checked.reason] if undefined and checked.reason else []
+        result.targets[target].lacks = list(dict.fromkeys(lacks))
+    return Summarised(result, not any(part.lacks for part in result.targets.values()), warnings)
+
+
+def _figures(plan: EvalPlan, tallies: Mapping[str, Tally], functions: Functions) -> EvalResult:
     eval_ = plan.eval
-    functions = {reference: function.load() for reference, function in eval_.functions.items()}
-    result = EvalResult(
+    return EvalResult(
         targets={
             target.name: TargetResult(
                 rows=tally.rows,
@@ -44,32 +71,36 @@ def summarise(plan: EvalPlan, tallies: Mapping[str, Tally], earlier: Earlier | N
         labels=str(eval_.labels) if eval_.labels else None,
         definitions={metric.name: metric for metric in eval_.metrics},
     )
-    warnings = list(_warnings(plan, tallies))
-    if earlier:
-        warnings += changes_from_run(eval_.name, result, tallies, earlier, functions)
-    else:
-        changes_from_baseline(result, tallies, functions)
-    complete = True
-    for name, tally in tallies.items():
-        other = earlier.tallies.get((eval_.name, name)) if earlier else tallies.get(result.baseline or "")
-        untrusted = {}
-        for metric in eval_.metrics:
-            if doubt := _doubt(metric, tally, eval_.tolerate):
-                untrusted[metric.name, False], complete = doubt, False
-            if other and (doubt := _doubt(metric, other, eval_.tolerate)):
-                untrusted[metric.name, True] = f"on the other side, {doubt}"
-        for requirement in eval_.requirements:
-            checked, undefined = Gate(result, name, untrusted).check(requirement)
-            result.requirements.append(checked)
-            complete = complete and not undefined
-    return Summarised(result, complete, warnings)
 
 
-def _doubt(metric: Metric, tally: Tally, tolerate: float) -> str | None:
-    unscored, total = tally.unscored(metric), len(tally.frame.keys)
-    if unscored <= tolerate * total + 1e-9:
-        return None
-    return f"`{metric.name}` has {total - unscored:,} of {total:,} scored, fewer than `tolerate` allows"
+@contextmanager
+def _callable_at_once(functions: Mapping[str, Function]) -> Iterator[Functions]:
+    """The user's aggregates as plain functions. This thread's loop is busy, so async ones get another thread's."""
+    runner = asyncio.Runner()
+
+    async def awaited(result: Awaitable[Any]) -> Any:
+        return await result
+
+    def call(function: Callable[..., Any], /, *columns: Any, **options: Any) -> Any:
+        result = function(*columns, **options)
+        return thread.submit(runner.run, awaited(result)).result() if inspect.isawaitable(result) else result
+
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            yield {reference: partial(call, function.load()) for reference, function in functions.items()}
+        finally:
+            if functions:
+                thread.submit(runner.close)
+
+
+def _doubts(eval_: Eval, result: TargetResult, tally: Tally) -> Iterator[tuple[str, str]]:
+    for metric in eval_.metrics:
+        figure, unsliced = result.metrics[metric.name], tally.unsliced(metric)
+        if doubt := doubt_about(metric.name, figure.n, figure.unscored, eval_.tolerate):
+            yield metric.name, doubt
+        elif doubt_about(metric.name, tally.rows - unsliced, unsliced, eval_.tolerate):
+            rows = f"{unsliced:,} of {counted(tally.rows, 'row')}"
+            yield metric.name, f"the `by` of `{metric.name}` failed on {rows}, more than `tolerate` allows"
 
 
 def _warnings(plan: EvalPlan, tallies: Mapping[str, Tally]) -> Iterator[str]:
@@ -81,11 +112,7 @@ def _warnings(plan: EvalPlan, tallies: Mapping[str, Tally]) -> Iterator[str]:
     for target in plan.targets:
         if isinstance(target.subject, Conversation) and target.subject.model and target.subject.model.id in judges:
             yield f"{target.subject.model.id} judges its own outputs in `{target.name}`, and may favour them"
-    frames = [tally.frame for tally in tallies.values()]
-    units = min(
-        len(set(frame.clusters)) if frame.clusters else tally.rows
-        for frame, tally in zip(frames, tallies.values(), strict=True)
-    )
+    units = min(len(set(it.frame.clusters)) if it.frame.clusters else it.rows for it in tallies.values())
     if units < FEW_ROWS:
         noun = "cluster" if plan.eval.dataset.cluster else "row"
         yield f"`{plan.eval.name}` has only {counted(units, noun)}, too few to say much"

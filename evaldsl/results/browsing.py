@@ -1,0 +1,121 @@
+"""Choosing among a run's figures and rows, as `show` and `compare` do."""
+
+import heapq
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from evaldsl.errors import EvaldslError, suggest
+from evaldsl.results.rows import RowRecord, ScoreRecord
+from evaldsl.results.run import Run
+from evaldsl.results.summary import Summary
+from evaldsl.results.worst import score_shortfall
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Focus:
+    """The evals, targets and scores to look at. Where none is named, all of them."""
+
+    evals: Sequence[str] = ()
+    targets: Sequence[str] = ()
+    scores: Sequence[str] = ()
+
+    def check(self, run: Run) -> None:
+        """Refuse a name that the run does not have. One that did not finish has names only in its rows."""
+        if not (self.evals or self.targets or self.scores):
+            return
+        known = dict.fromkeys(_names_in(run))
+        for name in self.evals:
+            _require(run, "eval", name, [it[0] for it in known])
+        known = {it: None for it in known if not self.evals or it[0] in self.evals}
+        for name in self.targets:
+            _require(run, "target", name, [spelling for it in known for spelling in (it[1], it[1].rpartition(".")[0])])
+        for name in self.scores:
+            _require(run, "score", name, [it[2] for it in known])
+
+    def has_target(self, eval_name: str, target: str) -> bool:
+        """`bot` names each of `bot.a` and `bot.b`."""
+        named = not self.targets or target in self.targets or target.rpartition(".")[0] in self.targets
+        return named and (not self.evals or eval_name in self.evals)
+
+    def has_score(self, name: str) -> bool:
+        return not self.scores or name in self.scores
+
+    def has(self, record: RowRecord) -> bool:
+        scored = not self.scores or any(name in record["scores"] for name in self.scores)
+        return scored and self.has_target(record["eval"], record["target"])
+
+    def scores_of(self, record: RowRecord) -> dict[str, ScoreRecord]:
+        return {name: score for name, score in record["scores"].items() if self.has_score(name)}
+
+    def narrowed(self, summary: Summary) -> Summary:
+        """A copy with only these figures. A score brings along the metrics that read it."""
+        summary = summary.model_copy(deep=True)
+        for name, result in list(summary.evals.items()):
+            result.targets = {it: part for it, part in result.targets.items() if self.has_target(name, it)}
+            result.requirements = [it for it in result.requirements if it.target in result.targets]
+            if self.scores:
+                result.definitions = {
+                    it.name: it for it in result.definitions.values() if any(map(self.has_score, it.columns))
+                }
+                for part in result.targets.values():
+                    part.metrics = {it: part.metrics[it] for it in result.definitions}
+                    part.health = {it: health for it, health in part.health.items() if self.has_score(it)}
+            if not (result.targets and result.definitions):
+                del summary.evals[name]
+        return summary
+
+    def shortfall(self, record: RowRecord, summary: Summary) -> float:
+        """How far the scores in focus fall short. Without the figures, only a false one is known to."""
+        result, total = summary.evals.get(record["eval"]), 0.0
+        for name, score in self.scores_of(record).items():
+            if score["value"] is not None:
+                metric = result.definitions.get(name) if result else None
+                total += score_shortfall(score["value"], metric) if metric else score["value"] is False
+        return total
+
+    def is_unscored(self, record: RowRecord) -> bool:
+        failed = "failure" in record and not self.scores
+        return failed or any(score["status"] == "unscored" for score in self.scores_of(record).values())
+
+
+def first_of(items: Iterable[T], most: int | None, rank: Callable[[T], float] | None = None) -> tuple[list[T], int]:
+    """The items of the highest rank, else the earliest, and how many there were. Only those are held in memory."""
+    count = 0
+
+    def ranked() -> Iterator[tuple[float, int, T]]:
+        nonlocal count
+        for count, item in enumerate(items, 1):
+            yield -rank(item) if rank else 0, count, item
+
+    chosen = sorted(ranked()) if most is None else heapq.nsmallest(most, ranked())
+    return [item for *_, item in chosen], count
+
+
+def rows_with_key(run: Run, focus: Focus, key: str) -> list[RowRecord]:
+    """A row's records, for each target and repeat."""
+    found, near = [], dict[str, None]()
+    for record in filter(focus.has, run.rows()):
+        if record["key"] == key:
+            found.append(record)
+        elif len(near) < 1000:
+            near[record["key"]] = None
+    if not found:
+        hint = suggest(key, near) or "`--all` lists the rows with their keys"
+        raise EvaldslError(f"run {run.address} has no row `{key}`", hint)
+    return found
+
+
+def _names_in(run: Run) -> Iterator[tuple[str, str, str]]:
+    for name, result in run.summary.evals.items():
+        scores = [it.name for it in result.definitions.values() if it.is_score] or [""]
+        yield from ((name, target, score) for target in result.targets for score in scores)
+    for record in run.rows() if run.summary.seconds is None else ():
+        yield from ((record["eval"], record["target"], score) for score in record["scores"] or [""])
+
+
+def _require(run: Run, kind: str, name: str, known: list[str]) -> None:
+    if not name or name not in known:
+        raise EvaldslError(f"run {run.address} has no {kind} `{name}`", suggest(name, filter(None, known), f"{kind}s"))
