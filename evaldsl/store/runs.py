@@ -5,12 +5,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from evaldsl.errors import EvaldslError, suggest
 from evaldsl.results.rows import RowRecord
 from evaldsl.results.run import Run, read_row_file
-from evaldsl.results.summary import Part, Summary
+from evaldsl.results.summary import FORMAT, Part, Summary
 from evaldsl.store.database import Database, StoreError
 
 _ADD_ROW = "INSERT INTO rows VALUES (?, ?)"
@@ -47,10 +45,8 @@ class History:
 
     def summaries(self) -> Iterator[Summary]:
         """Every run, the latest first."""
-        return (
-            self._parsed(Summary, text)
-            for (text,) in self._database.each("SELECT summary FROM runs ORDER BY number DESC")
-        )
+        texts = [text for (text,) in self._database.each("SELECT summary FROM runs ORDER BY number DESC")]
+        return (self._parsed(Summary, text) for text in texts)
 
     def setup(self, run: str) -> Setup:
         setup: Setup = self._parsed(Setup, self._database.one("SELECT setup FROM runs WHERE id = ?", run)[0])
@@ -69,6 +65,8 @@ class History:
         starting = [summary for summary in seen if summary.run.startswith(wanted)]
         if len(starting) == 1 and len(wanted) >= 4:
             return starting[0]
+        if wanted.lower().endswith((".json", ".csv", ".html", ".md", ".xml", ".eval")):
+            raise EvaldslError(f"{wanted} is not a run's rows", "give a file that `run --out rows.jsonl` wrote")
         if not seen:
             raise EvaldslError(
                 f"there are no runs in {self._database.folder}", "run a spec, or name its store with `--store`"
@@ -105,8 +103,14 @@ class History:
 
     def _parsed(self, model: type[Part], text: str) -> Any:
         try:
-            return model.model_validate(json.loads(text))
-        except (ValueError, ValidationError):
+            fields = json.loads(text)
+            if fields.get("format", FORMAT) > FORMAT:
+                message = (
+                    f"the store {self._database.folder} has a run of format {fields['format']}, from a newer evaldsl"
+                )
+                raise StoreError(message, "upgrade evaldsl, or name another folder with `--store`")
+            return model.model_validate(fields)
+        except (ValueError, TypeError, AttributeError):
             message = f"the store {self._database.path} is damaged: a run's record cannot be read"
             raise StoreError(message, "move it aside to start afresh") from None
 

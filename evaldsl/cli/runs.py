@@ -1,0 +1,101 @@
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import click
+
+from evaldsl.cli import flags
+from evaldsl.cli.console import show, show_json, tell, width
+from evaldsl.errors import EvaldslError, counted, shown_path
+from evaldsl.reports.history import run_list_lines
+from evaldsl.reports.text import harmless
+from evaldsl.results.summary import Summary
+from evaldsl.store import Database, History, StoreError, store_folder
+
+_LISTED = 20
+
+filters = flags.together(
+    click.option("--name", metavar="NAME", help="Only the runs of this name."),
+    click.option(
+        "--tag", metavar="KEY=VALUE", multiple=True, callback=flags.pairs, help="Only the runs with this tag."
+    ),
+    flags.store,
+    flags.as_json,
+)
+
+
+@click.group(invoke_without_command=True, subcommand_metavar="[delete ...]")
+@click.option(
+    "--limit", metavar="N", type=flags.COUNT, help=f"List the latest N; {_LISTED} unless set, or all as JSON."
+)
+@filters
+@click.pass_context
+def command(
+    context: click.Context, limit: int | None, name: str | None, tag: dict[str, str], store: Path | None, as_json: bool
+) -> None:
+    """List the stored runs, the latest first, with the figures of each eval's last target."""
+    if context.invoked_subcommand:
+        return
+    with Database(store_folder(store)) as database:
+        found = _matching(History(database), name, tag)
+    if as_json:
+        show_json([summary.model_dump(mode="json") for summary in found[:limit]])
+    elif not found:
+        show([harmless(f"No {'such ' if name or tag else ''}runs in {shown_path(database.folder)}.")])
+    else:
+        show(run_list_lines(listed := found[: limit or _LISTED], width()))
+        if len(found) > len(listed):
+            tell(f"These are {len(listed):,} of {counted(len(found), 'run')}; `--limit` lists more.")
+
+
+@command.command()
+@click.argument("runs", metavar="[RUN]...", nargs=-1)
+@click.option("--older-than", metavar="DAYS", type=click.FloatRange(min=0), help="The runs older than this.")
+@click.option("--keep", metavar="N", type=click.IntRange(min=0), help="All but the latest N.")
+@click.option("--dry-run", is_flag=True, help="Only list what would be deleted.")
+@filters
+def delete(runs: tuple[str, ...], older_than: float | None, keep: int | None, dry_run: bool, **own: Any) -> None:
+    """Delete runs and their rows. Cached replies stay.
+
+    With both --older-than and --keep, a run must meet both.
+    """
+    outer = click.get_current_context().parent  # the filters may stand before `delete` too
+    given = (outer.params if outer else own) | {name: value for name, value in own.items() if value}
+    if bool(runs) == (older_than is not None or keep is not None) or (runs and (given["name"] or given["tag"])):
+        raise EvaldslError("say which runs to delete", "name them, or else choose them with `--older-than` or `--keep`")
+    with Database(store_folder(given["store"])) as database:
+        history = History(database)
+        if runs:
+            doomed = list({summary.run: summary for summary in map(history.summary, runs)}.values())
+        else:
+            older = _matching(history, given["name"], given["tag"])[keep or 0 :]
+            doomed = [it for it in older if _days_old(it) >= (older_than or 0)]
+        if running := [it.run for it in doomed if _is_running(database, it)]:
+            tell(f"warning: not deleted, as still going on: {', '.join(running)}")
+            doomed = [it for it in doomed if it.run not in running]
+        if doomed and not dry_run:
+            history.delete([summary.run for summary in doomed])
+    if given["as_json"]:
+        show_json({"deleted": [summary.run for summary in doomed], "dry_run": dry_run})
+        return
+    show(run_list_lines(doomed, width()) if doomed else ())
+    show([f"{'Would delete' if dry_run else 'Deleted'} {counted(len(doomed), 'run')}."])
+
+
+def _matching(history: History, name: str | None, tags: Mapping[str, str]) -> list[Summary]:
+    return [it for it in history.summaries() if name in (None, it.name) and tags.items() <= it.tags.items()]
+
+
+def _days_old(summary: Summary) -> float:
+    return (datetime.now(UTC) - datetime.fromisoformat(summary.started)).total_seconds() / 86_400
+
+
+def _is_running(database: Database, summary: Summary) -> bool:
+    if summary.seconds is None:
+        try:
+            with database.claimed(summary.run):
+                pass
+        except StoreError:
+            return True
+    return False

@@ -1,0 +1,143 @@
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from evaldsl.cli import flags
+from evaldsl.cli.console import show, show_json, width
+from evaldsl.errors import EvaldslError, counted, shown_path
+from evaldsl.reports.history import heading_lines
+from evaldsl.reports.rows import row_lines
+from evaldsl.reports.terminal import summary_lines
+from evaldsl.reports.text import block, harmless, one_line, styled, wrapped
+from evaldsl.results.browsing import Focus, first_of, rows_with_key
+from evaldsl.results.rows import RowRecord
+from evaldsl.results.run import Run
+from evaldsl.results.worst import is_only_baseline
+from evaldsl.store import Database, History, store_folder
+
+LISTED = 10
+
+focusing = flags.together(
+    click.option("--eval", "evals", metavar="NAME", multiple=True, help="Only this eval."),
+    click.option("--target", "targets", metavar="NAME", multiple=True, help="Only this target."),
+    click.option("--score", "scores", metavar="NAME", multiple=True, help="Only this score, and the metrics of it."),
+    click.option("--limit", metavar="N", type=flags.COUNT, help="The most rows to list."),
+)
+
+
+@click.command()
+@click.argument("wanted", metavar="[RUN]", default="last")
+@focusing
+@click.option("--failed", is_flag=True, help="List the rows on which a score falls short, the worst first.")
+@click.option("--unscored", is_flag=True, help="List the rows that could not be scored, and why.")
+@click.option("--all", "every", is_flag=True, help="List the rows in the dataset's order.")
+@click.option("--row", metavar="KEY", help="One row in full: its prompts, replies, reasoning and tracebacks.")
+@click.option("--spec", is_flag=True, help="Print the spec as it was when it ran.")
+@flags.store
+@flags.as_json
+def command(
+    wanted: str,
+    limit: int | None,
+    failed: bool,
+    unscored: bool,
+    every: bool,
+    row: str | None,
+    spec: bool,
+    store: Path | None,
+    as_json: bool,
+    **names: Any,
+) -> None:
+    """Show a run's figures and its worst rows.
+
+    RUN is an id, a name, a .jsonl written by --out, or `last`, which is the default.
+    """
+    if (failed or unscored) + every + (row is not None) + spec > 1:
+        raise click.UsageError("`--row`, `--spec`, `--all` and `--failed` or `--unscored` each show something else")
+    with Database(store_folder(store)) as database:
+        run = History(database).find(wanted)
+    focus, is_list = Focus(**names), failed or unscored or every
+    focus.check(run)
+    if spec and not as_json:
+        show(_spec_lines(run))
+        return
+    if row is not None:
+        rows, count = first_of(rows_with_key(run, focus, row), limit)
+    elif is_list:
+        rows, count = _listed(run, focus, failed, unscored, limit if as_json else limit or 2 * LISTED)
+    else:
+        rows, count = _worst(run, focus, limit or LISTED)
+    if as_json:
+        more = {"rows": rows, "rows_matched": count, "sources": run.sources}
+        show_json(focus.narrowed(run.summary).model_dump(mode="json") | more)
+        return
+    show([*heading_lines(run.summary, width()), ""])
+    if row is None and not is_list:
+        show(_overview(run, focus, rows))
+    else:
+        show(_row_list(run, focus, rows, brief=row is None))
+    if row is None or count > len(rows):
+        show(_closing(run, rows, count, store))
+
+
+def _listed(run: Run, focus: Focus, failed: bool, unscored: bool, most: int | None) -> tuple[list[RowRecord], int]:
+    def rank(record: RowRecord) -> float:
+        return focus.shortfall(record, run.summary)
+
+    records = (
+        it
+        for it in filter(focus.has, run.rows())
+        if not (failed or unscored) or (failed and rank(it) > 0) or (unscored and focus.is_unscored(it))
+    )
+    return first_of(records, most, rank if failed else None)
+
+
+def _worst(run: Run, focus: Focus, most: int) -> tuple[list[RowRecord], int]:
+    """A run that has no figures has no worst end either, and shows its first rows."""
+    if not run.summary.evals:
+        return _listed(run, focus, False, False, most)
+    shown = focus.narrowed(run.summary)
+    records = (it for it in run.rows() if focus.has(it) and not is_only_baseline(shown, it["eval"], it["target"]))
+    ranked = ((short, it) for it in records if (short := focus.shortfall(it, run.summary)) > 0)
+    worst, count = first_of(ranked, most, lambda pair: pair[0])
+    return [record for _, record in worst], count
+
+
+def _overview(run: Run, focus: Focus, rows: list[RowRecord]) -> Iterator[str]:
+    summary = run.summary
+    yield from _row_list(run, focus, [it for it in rows if it["eval"] not in summary.evals], brief=True)
+    yield from summary_lines(focus.narrowed(summary), rows, width(), summary)
+
+
+def _row_list(run: Run, focus: Focus, rows: list[RowRecord], brief: bool) -> Iterator[str]:
+    evals = dict.fromkeys(record["eval"] for record in rows)
+    for name in evals:
+        yield from [styled(one_line(name), "bold")] * (len(evals) > 1 or len(run.summary.evals) > 1)
+        for record in (it for it in rows if it["eval"] == name):
+            yield from [*row_lines(record, run.summary.evals.get(name), width(), brief, focus.scores), ""]
+
+
+def _closing(run: Run, rows: list[RowRecord], count: int, store: Path | None) -> Iterator[str]:
+    def line(purpose: str, *words: str) -> str:
+        return harmless(f"{purpose}: {shlex.join(['evaldsl', *words, *(['--store', str(store)] if store else [])])}")
+
+    if count > len(rows):
+        yield from wrapped(
+            f"These are {len(rows):,} of {counted(count, 'such row')}; `--limit` lists more.", width(), ""
+        )
+    if run.summary.seconds is None and run.sources:
+        yield line("To go on", "run", shown_path(Path(run.summary.spec)), "--resume", run.summary.run)
+    if rows:
+        yield line("To see a row in full", "show", run.address, "--row", rows[0]["key"])
+    else:
+        yield line("No such rows. To see them all", "show", run.address, "--all")
+
+
+def _spec_lines(run: Run) -> Iterator[str]:
+    if not run.sources:
+        raise EvaldslError(f"{run.address} holds rows and figures, but not the spec", "show the run from its store")
+    for index, (name, text) in enumerate(run.sources.items()):
+        yield from ["", styled(f"# ---- {one_line(name)} ----", "bold")] if index else ()
+        yield from block(text.removesuffix("\n"), "")
