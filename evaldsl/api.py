@@ -1,0 +1,225 @@
+"""Running a spec from Python. The command line goes through `perform` too."""
+
+import asyncio
+import contextvars
+import os
+import warnings
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Protocol, TypeAlias, TypedDict, Unpack
+
+from evaldsl.compiler.plan import Plan, make_plan
+from evaldsl.compiler.program import compile_spec
+from evaldsl.compiler.spec import ONLY_DATASET, Spec
+from evaldsl.data import from_python
+from evaldsl.errors import EvaldslError, suggest
+from evaldsl.reports.files import check_writable, write_file
+from evaldsl.reports.notebook import summary_html
+from evaldsl.reports.terminal import summary_lines
+from evaldsl.reports.text import unstyled
+from evaldsl.results.rows import RowRecord, flat_record
+from evaldsl.results.run import Run
+from evaldsl.results.summary import Summary
+from evaldsl.runtime.options import Options
+from evaldsl.runtime.progress import Progress
+from evaldsl.runtime.runner import Watcher, run_spec
+
+_TEXT_WIDTH = 100
+
+
+class Result(Summary):
+    """A finished run. Its attributes are the keys of `evaldsl run --json`."""
+
+    _run: Run
+
+    @property
+    def passed(self) -> bool:
+        """Whether the run is complete, and no requirement failed."""
+        return self.status == "passed"
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `evaldsl run --json` prints."""
+        return self.model_dump(mode="json")
+
+    def rows(self) -> list[dict[str, Any]]:
+        """A flat record for each row, target and repeat, fit for `pandas.DataFrame`."""
+        return list(map(flat_record, self._run.rows()))
+
+    def __bool__(self) -> bool:
+        """So that `assert result` cannot pass for a run that did not."""
+        return self.passed
+
+    def __str__(self) -> str:
+        return unstyled("\n".join(summary_lines(self, (), _TEXT_WIDTH)))
+
+    def __repr__(self) -> str:
+        return f"<evaldsl.Result of run {self.run}: {self.status}>"
+
+    def _repr_html_(self) -> str:
+        return summary_html(self)
+
+
+class _Frame(Protocol):
+    def to_dict(self, *arguments: Any, **options: Any) -> Any: ...
+
+
+_Place: TypeAlias = str | os.PathLike[str]
+_Rows: TypeAlias = Iterable[Any] | _Frame
+
+
+class Keywords(TypedDict, total=False):
+    """The flags of `evaldsl run`, and objects that take the place of the spec's own."""
+
+    eval: str | Sequence[str] | None
+    target: str | Sequence[str] | None
+    limit: int | None
+    sample: int | None
+    seed: int | None
+    set: Mapping[str, Any] | None
+    model: Mapping[str, str] | None
+    backend: str | None
+    concurrency: int | None
+    no_cache: bool
+    offline: bool
+    resume: bool | str | Result | None
+    budget: float | None
+    name: str | None
+    tag: Mapping[str, object] | None
+    against: _Place | Result | None
+    workers: int | None
+    cluster: str | None
+    store: _Place | None
+    out: _Place | Sequence[_Place] | None
+    rows: _Rows | Mapping[str, _Rows] | None
+    targets: Mapping[str, Callable[..., Any]] | None
+
+
+def load(path: _Place) -> Spec:
+    """Compile a spec and check it against its data, calling nothing. Raises `SpecError` with all of its mistakes."""
+    plan = make_plan(compile_spec(Path(path)))
+    return replace(plan.spec, warnings=tuple(plan.warnings))
+
+
+def run(spec: _Place | Spec, **keywords: Unpack[Keywords]) -> Result:
+    """Run a spec, with the flags of `evaldsl run` as keywords. It may be called inside a running event loop.
+
+    A mistake found before any call raises `EvaldslError`. A failed requirement does not: see `Result.passed`.
+    """
+    work = _prepared(spec, keywords)
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        return _beside_this_loop(work)
+    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:  # which leaves the thread's own loop set
+        return runner.run(work)
+
+
+async def arun(spec: _Place | Spec, **keywords: Unpack[Keywords]) -> Result:
+    """`run` in the caller's event loop, where its async targets run too."""
+    return await _prepared(spec, keywords)
+
+
+async def perform(path: Path, options: Options, out: Sequence[Path], watcher: Watcher) -> Run:
+    """Run a spec, once it is sure that the files in `out` can be written afterwards."""
+    for file in out:
+        check_writable(file)
+    return await run_spec(path, options, _Guard(out, watcher))
+
+
+class _Guard(Watcher):
+    """Stands before another watcher, and keeps the output files from replacing the run's own input."""
+
+    def __init__(self, out: Sequence[Path], watcher: Watcher) -> None:
+        self._out, self._watcher = out, watcher
+
+    def planned(self, plan: Plan) -> None:
+        read = [path for part in plan.evals for path in (*part.table.files, part.eval.labels) if path]
+        inputs = {path.resolve() for path in (*read, *(source.path for source in plan.spec.sources))}
+        for path in self._out:
+            if path.resolve() in inputs:
+                raise EvaldslError(f"`--out {path}` would overwrite a file that the spec reads", "name another file")
+        self._watcher.planned(plan)
+
+    def recorded(self, record: RowRecord) -> None:
+        self._watcher.recorded(record)
+
+    def advanced(self, progress: Progress) -> None:
+        self._watcher.advanced(progress)
+
+
+class _Warner(Watcher):
+    def planned(self, plan: Plan) -> None:
+        for it in plan.warnings:
+            warnings.warn_explicit("; ".join(filter(None, [it.message, it.hint])), UserWarning, str(it.path), it.line)
+
+
+def _prepared(spec: _Place | Spec, keywords: Keywords) -> Coroutine[Any, Any, Result]:
+    """The keywords are read at once, in the caller's thread, to which a generator of rows may be bound."""
+    path = spec.path if isinstance(spec, Spec) else Path(spec)
+    options, out = _options(keywords), list(map(Path, _several(keywords.get("out"))))
+
+    async def work() -> Result:
+        finished = await perform(path, options, out, _Warner())
+        for file in out:
+            write_file(file, finished)
+        result = Result.model_construct(**dict(finished.summary))
+        result._run = finished
+        return result
+
+    return work()
+
+
+def _options(keywords: Keywords) -> Options:
+    for name in keywords.keys() - Keywords.__annotations__.keys():
+        raise TypeError(f"there is no keyword `{name}`; {suggest(name, Keywords.__annotations__, 'keywords')}")
+    given: dict[str, Any] = {name: value for name, value in keywords.items() if value is not None and name != "out"}
+    for name in ("set", "model", "tag", "targets"):
+        if not isinstance(given.setdefault(name, {}), Mapping):
+            raise TypeError(f"`{name}` must be a dict by name, not a {type(given[name]).__name__}")
+    for name, target in given["targets"].items():
+        if not callable(target):
+            raise TypeError(f"the target `{name}` must be callable, not a {type(target).__name__}")
+    for name in ("against", "resume"):
+        if not isinstance(run := given.get(name, False), bool):
+            given[name] = run.run if isinstance(run, Result) else os.fspath(run)
+    rows = given.pop("rows", {})
+    given |= {name: _several(given.get(name)) for name in ("eval", "target")}
+    given |= {"set": from_python(given["set"]), "tag": {name: str(it) for name, it in given["tag"].items()}}
+    by_dataset = rows if isinstance(rows, Mapping) else {ONLY_DATASET: rows}
+    return Options(**given, datasets={name: _repeatable(it) for name, it in by_dataset.items()})
+
+
+def _several(given: Any) -> list[Any]:
+    return [] if given is None else [given] if isinstance(given, str | os.PathLike) else list(given)
+
+
+def _repeatable(rows: Any) -> Callable[[], Any]:
+    """Several evals may read one dataset, and a generator runs once."""
+    kept = list(rows) if isinstance(rows, Iterator) else rows
+    return lambda: kept
+
+
+def _beside_this_loop(work: Coroutine[Any, Any, Result]) -> Result:
+    """On a loop of its own, in another thread. An interrupt cancels the run, which keeps its finished calls."""
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(work, context=contextvars.copy_context())
+
+    def finish() -> None:
+        with asyncio.Runner(loop_factory=lambda: loop) as runner:
+            runner.run(asyncio.wait([task]))
+
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            finished = thread.submit(finish)
+            while not finished.done():
+                wait([finished], 0.1)  # an endless wait may not heed a signal
+        except BaseException:
+            with suppress(RuntimeError):  # it has ended meanwhile
+                loop.call_soon_threadsafe(task.cancel)
+            raise
+    return task.result()

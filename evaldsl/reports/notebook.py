@@ -1,0 +1,48 @@
+"""A run's summary as a fragment of HTML, which takes its looks from the notebook."""
+
+from collections.abc import Iterator
+from html import escape
+
+from evaldsl.reports.tables import NUMERIC, Grid, change_grid, change_title, figure_grid, hidden_slices
+from evaldsl.reports.terminal import eval_title
+from evaldsl.reports.text import harmless, unstyled
+from evaldsl.results.notes import findings_on, notes_on, status_in_words
+from evaldsl.results.summary import Summary
+
+_MARKS = {True: "pass", False: "FAIL", None: "not checked"}
+
+
+def summary_html(summary: Summary) -> str:
+    # The classes keep a notebook from reading dollar signs as mathematics.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(_parts(summary))}</div>'
+
+
+def _parts(summary: Summary) -> Iterator[str]:
+    yield f"<p><b>{summary.status.capitalize()}</b>: {_text(status_in_words(summary))}.</p>"
+    yield from (f"<p><b>{_text(subject)}</b>: {_text(finding)}.</p>" for subject, finding in findings_on(summary))
+    notes = [*summary.warnings, *filter(None, [summary.stopped])]
+    for name, result in summary.evals.items():
+        yield _table(unstyled(eval_title(name, result)), figure_grid(result))
+        yield _table(change_title(summary, result), change_grid(result))
+        checked = [[it.text, it.target, _MARKS[it.passed], it.reason or ""] for it in result.requirements if it.applies]
+        yield _table("Requirements", Grid(["requirement", "target", "result", "reason"], checked))
+        notes += [*notes_on(result), *hidden_slices(result)]
+    if notes:
+        yield f"<ul>{''.join(f'<li>{_text(note)}</li>' for note in notes)}</ul>"
+
+
+def _table(caption: str, grid: Grid) -> str:
+    def row(tag: str, cells: list[str]) -> str:
+        sides = ("right" if header in NUMERIC else "left" for header in grid.headers)
+        return "".join(
+            f'<{tag} style="text-align: {side}; white-space: pre-wrap">{_text(cell)}</{tag}>'
+            for side, cell in zip(sides, cells, strict=True)
+        )
+
+    body = "".join(f"<tr>{row('td', cells)}</tr>" for cells in grid.rows)
+    head = f"<caption>{_text(caption)}</caption><thead><tr>{row('th', grid.headers)}</tr></thead>"
+    return f"<table>{head}<tbody>{body}</tbody></table>" if body else ""
+
+
+def _text(text: str) -> str:
+    return escape(harmless(text))
