@@ -9,10 +9,11 @@ from typing import Any
 
 from evaldsl.backend import installed_backends
 from evaldsl.compiler.spec import Overrides
+from evaldsl.data import Source, Table, open_table
 from evaldsl.decoding import read_text
-from evaldsl.errors import EvaldslError, suggest
+from evaldsl.errors import EvaldslError, shown_path, suggest
 from evaldsl.syntax import tree
-from evaldsl.syntax.diagnostics import Diagnostics, shown_path
+from evaldsl.syntax.diagnostics import Diagnostics
 from evaldsl.syntax.parser import parse
 from evaldsl.syntax.source import SourceFile, Span
 
@@ -55,6 +56,7 @@ class Compilation:
     runs_code: bool = False  # whether Python datasets are called to learn their columns
     reads_all_rows: bool = True  # whether a whole JSON file may be read to learn its columns
     unsaved: Mapping[Path, str] = field(default_factory=dict)  # an editor's text, in place of the file's
+    open_table: Callable[[Source], Table | None] = open_table  # an editor gives None while it is still reading
     diagnostics: Diagnostics = field(default_factory=Diagnostics)
     modules: dict[Path, "Module"] = field(default_factory=dict)
     sources: dict[Path, SourceFile] = field(default_factory=dict)
