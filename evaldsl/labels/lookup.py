@@ -13,12 +13,8 @@ from evaldsl.stats.metric import Metric
 from evaldsl.values import Value, Verdict, preview
 
 
-def label_lookup(
-    path: Path | None, eval_: str, metrics: Sequence[Metric]
-) -> Callable[[RowRecord, Value], dict[str, Value]] | None:
+def label_lookup(path: Path, eval_: str, metrics: Sequence[Metric]) -> Callable[[RowRecord, Value], dict[str, Value]]:
     """Reads and checks an eval's labels. The result gives a record's labels by score, given the baseline's output."""
-    if path is None:
-        return None
     scores = {metric.name: metric for metric in metrics if metric.is_score}
     values: dict[Subject, Value] = {
         subject: _value(label, scores[subject.score], path)

@@ -9,15 +9,15 @@ from pathlib import Path
 
 from evaldsl.compiler.plan import EvalPlan, Plan, make_plan
 from evaldsl.compiler.program import compile_spec
+from evaldsl.compiler.spec import Eval
 from evaldsl.environment import load_environment
-from evaldsl.labels import label_lookup, sample_warnings
 from evaldsl.results.changes import Earlier
 from evaldsl.results.rows import RowRecord
 from evaldsl.results.run import Run
 from evaldsl.results.summary import Summary
 from evaldsl.results.tally import Tally
 from evaldsl.runtime.applications import Applications
-from evaldsl.runtime.evaluation import Evaluator
+from evaldsl.runtime.evaluation import Evaluator, Labels
 from evaldsl.runtime.executor import execute
 from evaldsl.runtime.host import Host
 from evaldsl.runtime.lane import Shared
@@ -55,7 +55,8 @@ async def run_spec(path: Path, options: Options, watcher: Watcher | None = None)
             resumed = run_to_resume(History(database), options.resume, path)
             options = options.resuming(resumed[1].options)
     with _exported(load_environment(path.absolute().parent)):
-        plan = make_plan(compile_spec(path, options.overrides, runs_code=True), options.selection).with_evals()
+        spec = compile_spec(path, options.overrides, runs_code=True, fetches=not options.offline)
+        plan = make_plan(spec, options.selection).with_evals()
         summary = begin_summary(plan, options, resumed)
         with Database(folder, create=True) as database:
             return await _Runner(plan, options, database, summary, watcher or Watcher()).run()
@@ -82,6 +83,14 @@ def _host_for(options: Options, brake: Brake) -> Host:
     return ClusterHost(Workers(options.workers, options.cluster), brake)
 
 
+def _labels_of(eval_: Eval) -> Labels | None:
+    if not eval_.labels:
+        return None
+    from evaldsl.labels import label_lookup
+
+    return label_lookup(eval_.labels, eval_.name, eval_.metrics)
+
+
 class _Runner:
     def __init__(self, plan: Plan, options: Options, database: Database, summary: Summary, watcher: Watcher) -> None:
         self._plan, self._options, self._summary, self._watcher = plan, options, summary, watcher
@@ -103,10 +112,7 @@ class _Runner:
         summary.against = earlier.run.summary.run if earlier else None
         check_ready(self._plan, self._pipeline, self._applications, options.offline)
         evals = [part.eval for part in self._plan.evals]
-        evaluators = [
-            Evaluator(it, self._pipeline, self._applications, label_lookup(it.labels, it.name, it.metrics))
-            for it in evals
-        ]
+        evaluators = [Evaluator(it, self._pipeline, self._applications, _labels_of(it)) for it in evals]
         self._watcher.planned(self._plan)
         started, complete = time.monotonic(), True
         async with AsyncExitStack() as stack:
@@ -128,6 +134,8 @@ class _Runner:
             if not (options.workers or options.cluster) and (strained := self._strain.warning()):
                 summary.warnings.append(strained)
             if labelled := [it.name for it in evals if "labelled" in it.reads]:
+                from evaldsl.labels import sample_warnings
+
                 summary.warnings += sample_warnings(self._history.run_of(summary), labelled)
             failed = any(it.passed is False for result in summary.evals.values() for it in result.requirements)
             summary.stopped, summary.seconds = self._brake.reason, round(time.monotonic() - started, 3)
