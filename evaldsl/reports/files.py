@@ -5,19 +5,29 @@ import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
+from typing import Any, TypeAlias
 
 from evaldsl.errors import EvaldslError, listing
 from evaldsl.results.run import Run, row_file_lines
 
+# A run, and the one that it is measured against, if that is at hand.
+Writer: TypeAlias = Callable[[Run, Run | None], Iterable[str]]
 
-def summary_json(run: Run) -> Iterable[str]:
-    return [json.dumps(run.summary.model_dump(mode="json"), indent=2), "\n"]
+
+def _module(name: str) -> Any:
+    """A format's code loads only for a run that writes it."""
+    return import_module(f"evaldsl.reports.{name}")
 
 
-WRITERS: dict[str, Callable[[Run], Iterable[str]]] = {
-    ".jsonl": row_file_lines,
-    ".json": summary_json,
+WRITERS: dict[str, Writer] = {
+    ".jsonl": lambda run, _: row_file_lines(run),
+    ".json": lambda run, _: [json.dumps(run.summary.model_dump(mode="json"), indent=2), "\n"],
+    ".csv": lambda run, _: _module("spreadsheet").csv_lines(run),
+    ".html": lambda run, earlier: _module("html.report").report_page(run, earlier),
+    ".md": lambda run, _: [_module("markdown").markdown_of(run)],
+    ".xml": lambda run, _: [_module("junit").junit_of(run.summary)],
 }
 
 
@@ -33,8 +43,15 @@ def check_writable(path: Path) -> None:
         pass
 
 
-def write_file(path: Path, run: Run) -> None:
-    write_text(path, WRITERS[path.suffix.lower()](run))
+def write_files(paths: Iterable[Path], run: Run, earlier: Run | None) -> None:
+    """Row files come last, since one may replace the file that `earlier` is read from."""
+    for path in sorted(paths, key=lambda path: path.suffix.lower() == ".jsonl"):
+        write_file(path, run, earlier)
+
+
+def write_file(path: Path, run: Run, earlier: Run | None = None) -> None:
+    """`earlier` is the run that this one is against. With it, the page shows how each row moved."""
+    write_text(path, WRITERS[path.suffix.lower()](run, earlier))
 
 
 def write_text(path: Path, pieces: Iterable[str]) -> None:

@@ -1,16 +1,20 @@
 """JUnit XML, as the schema of Jenkins's xUnit plugin describes it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from evaldsl.reports.digest import losses_of
 from evaldsl.reports.text import harmless
+from evaldsl.results.notes import status_in_words
+from evaldsl.results.summary import EvalResult, Summary
 
 Outcome = Literal["passed", "failed", "error", "skipped"]
 
 _ELEMENTS = {"failed": "failure", "error": "error", "skipped": "skipped"}
+_OUTCOMES: dict[bool | None, Outcome] = {True: "passed", False: "failed", None: "skipped"}
 _NOT_CHARACTERS = re.compile("[\ufffe\uffff]")  # XML has no way to write these
 
 
@@ -27,6 +31,30 @@ class Case:
 class Suite:
     name: str
     cases: Sequence[Case]
+
+
+def junit_of(summary: Summary) -> str:
+    """A case for each requirement and one for completeness, so that they fail exactly when the exit code does."""
+    suites = [Suite(name, list(_requirements(name, it))) for name, it in summary.evals.items() if it.requirements]
+    return junit_xml([*suites, Suite("evaldsl", [_completeness(summary)])])
+
+
+def _requirements(name: str, result: EvalResult) -> Iterator[Case]:
+    for it in result.requirements:
+        if it.applies:
+            yield Case(it.text, f"{name}.{it.target}", _OUTCOMES[it.passed], it.reason or "")
+
+
+def _completeness(summary: Summary) -> Case:
+    losses = (
+        f"{name}, {it.target}, {', '.join(it.scores)}: {it.amount} unscored, first row {it.trouble.key}: "
+        + it.trouble.reason
+        for name, result in summary.evals.items()
+        for it in losses_of(result)
+    )
+    detail = "\n".join(filter(None, [summary.stopped, *losses, *summary.warnings]))
+    outcome: Outcome = "error" if summary.status == "incomplete" else "passed"
+    return Case("the run is complete", "evaldsl", outcome, status_in_words(summary), detail)
 
 
 def junit_xml(suites: Sequence[Suite]) -> str:

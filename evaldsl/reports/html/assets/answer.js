@@ -1,0 +1,97 @@
+// The answer, which comes first: passed or not, what changed, and which requirements held.
+
+import { counted, h, icon, notice, phrase, sentence, when } from "./dom.js";
+import { arrowOf } from "./plots.js";
+
+const MOST_HEADLINES = 5;
+const TONE_ORDER = ["worse", "better", "moved", "unclear"];
+const OUTCOMES = new Map([
+  [false, ["failed", "fails"]],
+  [null, ["unchecked", "not checked"]],
+  [true, ["passed", "holds"]],
+]);
+
+export const statusWord = (run) => run.status[0].toUpperCase() + run.status.slice(1);
+
+export function answer(data) {
+  const { run } = data;
+  const unfinished = !data.evals.some((it) => it.metrics.length) && "the run ended before its figures were made";
+  const notices = [run.stopped && `stopped: ${run.stopped}`, unfinished, ...data.warnings].filter(Boolean);
+  return h(
+    "section.answer",
+    { id: "answer" },
+    h("h1", icon(run.status), statusWord(run), " ", h("span.reason", sentence(run.reason))),
+    provenance(data),
+    h("div.pair", changes(data.evals), requirements(data.evals)),
+    notices.map(notice),
+  );
+}
+
+function provenance({ run, against, evals }) {
+  const facts = [
+    run.name && h("b", run.name),
+    run.spec,
+    evals.length === 1 && evals[0].size,
+    when(run.started),
+    ["run ", h("code", run.id)],
+    against && ["against ", against.name && `${against.name} `, h("code", against.id)],
+    run.commit && ["commit ", h("code", run.commit)],
+  ];
+  const tags = run.tags.map((tag) => h("span.tag", tag));
+  return h("p.facts", facts.filter(Boolean).map((fact) => h("span.fact", [fact])), tags);
+}
+
+function changes(evals) {
+  const all = evals.flatMap((evaluation) =>
+    evaluation.metrics.flatMap((metric) =>
+      metric.lines.filter((line) => line.change).map((line) => ({ evaluation, metric, line })),
+    ),
+  );
+  if (!all.length) return null;
+  const rank = ({ line }) => TONE_ORDER.indexOf(line.change.tone);
+  const clear = all.filter(({ line }) => line.change.direction).sort((a, b) => rank(a) - rank(b));
+  const shown = (clear.length ? clear : all).slice(0, MOST_HEADLINES);
+  const sources = [...new Set(all.map((it) => it.evaluation.source))];
+  const rest = [
+    clear.length > shown.length && `${counted(clear.length - shown.length, "more clear change")} below.`,
+    all.length > clear.length && `No clear change in ${all.length - clear.length} of ${counted(all.length, "comparison")}.`,
+  ];
+  return h(
+    "div.card.changes",
+    h("h2", `What changed from ${sources.length === 1 ? sources[0] : "each baseline"}`),
+    h("ul", shown.map((it) => headline(it, evals.length > 1))),
+    rest.some(Boolean) && h("p.quiet", rest.filter(Boolean).join(" ")),
+  );
+}
+
+function headline({ evaluation, metric, line }, named) {
+  const { change } = line;
+  return h(
+    "li",
+    h("span", h("b", named && `${evaluation.name}: `, metric.name), ` of ${line.target} is ${line.text}`),
+    h(`b.number.${change.tone}`, arrowOf(change.direction), change.text),
+    h("small", change.conclusion.split(";")[0], ", ", line.scored),
+    h("small.number", change.interval),
+  );
+}
+
+function requirements(evals) {
+  const items = evals.flatMap((evaluation) =>
+    [...new Set(evaluation.requirements.map((it) => it.text))].map((text) => {
+      const results = evaluation.requirements.filter((it) => it.text === text);
+      const title = [evals.length > 1 && `${evaluation.name}: `, h("code", text)];
+      return { failed: results.some((it) => it.passed === false), element: requirement(title, results) };
+    }),
+  );
+  items.sort((a, b) => b.failed - a.failed);
+  return items.length > 0 && h("div.card.requirements", h("h2", "Requirements"), h("ul", items.map((it) => it.element)));
+}
+
+function requirement(title, results) {
+  const outcomes = results.map(({ passed, target }) => {
+    const [status, word] = OUTCOMES.get(passed);
+    return h(`span.outcome.${status}`, icon(status), `${target} ${word}`);
+  });
+  const reasons = results.filter((it) => it.reason).map((it) => h("small", `${it.target}: `, phrase(it.reason)));
+  return h("li", h("div", title), h("div.outcomes", outcomes), reasons);
+}

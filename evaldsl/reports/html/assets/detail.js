@@ -1,0 +1,92 @@
+// An opened row: its whole inputs and outputs, every sample's reasoning, and each exchange with a model.
+
+import { choose, chosen } from "./address.js";
+import { recordOf } from "./dataset.js";
+import { fill, fold, grouped, h } from "./dom.js";
+import { outputOf, scoreChip, sidesShown } from "./outputs.js";
+import { sideName } from "./scores.js";
+
+export function rowDialog() {
+  const [title, position, body] = [h("h2", { id: "row-title" }), h("span.quiet"), h("div.opened", { tabindex: -1 })];
+  let neighbours = [];
+  const step = (way) => neighbours[way] && choose({ row: neighbours[way].key }, true);
+  const steps = ["← Previous", "Next →"].map((text, way) => h("button", { onclick: () => step(way) }, text));
+  const close = () => choose({ row: null });
+  const element = h(
+    "dialog",
+    {
+      "aria-labelledby": "row-title",
+      onclose: () => element.open || close(),
+      onclick: ({ target }) => target === element && close(),
+      onkeydown: ({ key, altKey, metaKey, shiftKey }) => altKey || metaKey || shiftKey || step(["ArrowLeft", "ArrowRight"].indexOf(key)),
+    },
+    h("header", title, position, h("div.buttons", steps, h("button", { onclick: close }, "Close"))),
+    body,
+  );
+
+  /** Follow the address. `matching` are the rows to step through. */
+  async function update(evaluation, matching) {
+    const { row: key, target } = chosen();
+    if (key === undefined) return element.close();
+    const row = evaluation.rows.find((it) => it.key === key);
+    const place = matching.indexOf(row);
+    neighbours = place < 0 ? [] : [matching[place - 1], matching[place + 1]];
+    const records = await Promise.all(row?.entries.map(recordOf) ?? []);
+    if (chosen().row !== key) return;
+    const focused = document.activeElement;
+    steps.forEach((button, way) => button.setAttribute("aria-disabled", !neighbours[way]));
+    fill(title, `Row ${key}`);
+    fill(position, place >= 0 && `${grouped(place + 1)} of ${grouped(matching.length)}`);
+    fill(body, row ? openedRow(evaluation, row, records, target) : h("p", "This page does not hold that row."));
+    if (!element.open) element.showModal();
+    if (!steps.includes(focused)) body.focus(); // so that the keys scroll it
+    body.scrollTop = 0;
+  }
+  return { element, update };
+}
+
+const pairs = (items) => items.length > 0 && h("dl.inputs", items.map(([name, text]) => [h("dt", name), h("dd", { dir: "auto" }, text)]));
+
+function openedRow(evaluation, row, records, target) {
+  const { sides } = evaluation;
+  const shown = sidesShown(evaluation, target);
+  const repeats = [...new Set(row.entries.map((entry) => entry.repeat))].sort((a, b) => a - b);
+  const common = new Map(records[0].inputs);
+  const blocks = repeats.map((repeat) => {
+    const indexAt = (place) => row.entries.findIndex((entry) => entry.side === place && entry.repeat === repeat);
+    const cells = shown.filter((place) => indexAt(place) >= 0).map((place) => {
+      const [entry, record] = [row.entries[indexAt(place)], records[indexAt(place)]];
+      return h(
+        "div.side",
+        h("h3", sideName(sides[place]), " ", h("small", record.spent.join(" · "))),
+        pairs(record.inputs.filter(([name, text]) => common.get(name) !== text && text !== record.output)),
+        outputOf(record, sides, place, shown, (other) => records[indexAt(other)]?.output),
+        record.failure?.detail ? h("pre", record.failure.detail) : null,
+        pairs(record.lets),
+        record.scores.map((score) => scoreInFull(score, entry, evaluation.scores)),
+        record.calls.length > 0 && [h("h4", "Prompts and replies"), record.calls.map(exchange)],
+      );
+    });
+    return [repeats.length > 1 && h("h3.repeat", `Repeat ${repeat}`), h("div.sides", cells)];
+  });
+  return [pairs(records[0].inputs), blocks];
+}
+
+function scoreInFull(score, entry, scores) {
+  const place = scores.findIndex((it) => it.name === score.name);
+  const samples = score.samples.map((it) => h("li", h("b", it.text), " ", h("small", it.judge), h("p.why", { dir: "auto" }, it.why)));
+  const summed = !samples.length || score.text === "unscored";
+  return h(
+    "div.score",
+    scoreChip(entry.scores[place] ?? score, scores[place] ?? score),
+    score.flipped && h("span.chip.warned", "the order flipped it"),
+    summed && score.why ? h("p.why", { dir: "auto" }, score.why) : null,
+    score.detail ? h("pre", score.detail) : null,
+    samples.length > 0 && h("ol.samples", samples),
+  );
+}
+
+function exchange(call) {
+  const title = [h("b", call.step), " ", h("small", `${call.role}, ${call.model}`, call.verdict && `: ${call.verdict}`)];
+  return fold(title, () => call.turns.map(([role, text]) => h("div.turn", h("small", role), h("pre", { dir: "auto" }, text))));
+}

@@ -1,0 +1,53 @@
+// Whether the scores can be trusted: unscored rows by reason, the judge's steadiness, and its agreement with people.
+
+import { linkTo, rowsLink } from "./address.js";
+import { grouped, h, icon, notice, phrase, section, table } from "./dom.js";
+
+const rowLink = (evaluation, key) => h("a", { href: linkTo({ eval: evaluation.name, row: key }) }, `Row ${key}`);
+
+export function healthSection(evaluation) {
+  const { health } = evaluation;
+  if (!health) return null;
+  const cards = [unscoredCard(evaluation), notesCard(evaluation), health.calibrations.map((it) => calibrationCard(evaluation, it))];
+  return section("health", "Health", "A failure is never a score: it is counted here, and left out of the figures.", cards);
+}
+
+function unscoredCard(evaluation) {
+  const { losses } = evaluation.health;
+  if (!losses.length) return h("p.card.fine", icon("passed"), "No row is unscored.");
+  const rows = losses.map(({ target, scores, amount, cause, key, reason }) => [
+    h("b", cause),
+    h("a.unbroken", { href: rowsLink(evaluation, { show: "unscored", target }) }, amount),
+    target,
+    scores.join(", "),
+    h("div.example", rowLink(evaluation, key), ": ", phrase(reason)),
+  ]);
+  return h("article.card", h("h3", "Unscored"), table(["Cause", "Count", "Target", "Scores", "First example"], rows));
+}
+
+function notesCard(evaluation) {
+  const { notes } = evaluation.health;
+  const split = evaluation.rows.some((row) => row.entries.some((entry) => entry.scores.some((score) => score?.split)));
+  const link = split && h("p", h("a", { href: rowsLink(evaluation, { show: "split" }) }, "Read the rows where the judge was split"));
+  return notes.length > 0 && h("article.card", h("h3", "Notes"), h("ul.notes", notes.map((it) => h("li", phrase(it)))), link);
+}
+
+function calibrationCard(evaluation, { score, target, size, conclusion, notes, figures, confusion, disagreements }) {
+  const counts = () => confusion.counts.map((cells, place) => [confusion.labels[place], ...cells.map(grouped)]);
+  const links = disagreements.map((key, place) => [place > 0 && ", ", rowLink(evaluation, key)]);
+  return h(
+    "article.card.calibration",
+    h("h3", `${score} of ${target}, beside people's labels `, h("small", size)),
+    h("p", phrase(conclusion)),
+    notes.map(notice),
+    h(
+      "div.pair",
+      figures.length > 0 && table(["Figure", "Value", "95% interval"], figures.map((it) => [it.name, it.text, it.interval]), 1),
+      h(
+        "div",
+        confusion && table(["People ↓ Judge →", ...confusion.labels], counts(), 1),
+        links.length > 0 && h("p.quiet", "Widest disagreements: ", links),
+      ),
+    ),
+  );
+}

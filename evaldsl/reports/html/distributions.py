@@ -1,0 +1,75 @@
+"""How each score's values are spread, over all rows, in bins that the list of rows can be filtered by."""
+
+import math
+from bisect import bisect_right
+from collections import Counter
+from dataclasses import dataclass
+from itertools import pairwise
+
+from evaldsl.reports.html.page import Data
+from evaldsl.reports.html.survey import Survey
+from evaldsl.results import wording
+from evaldsl.results.rows import ScoreRecord
+
+_MOST_POINTS = 11  # more distinct values than this are gathered into ranges
+_ABSENT = ("skipped", "unscored")
+
+
+@dataclass(frozen=True, slots=True)
+class Bins:
+    starts: list[float]
+    labels: list[str]  # one for each start, then those of _ABSENT
+
+    def place_of(self, score: ScoreRecord) -> int:
+        if score["value"] is None:
+            return len(self.starts) + (score["status"] == "unscored")
+        return self.place_of_value(score["value"])
+
+    def place_of_value(self, value: float) -> int:
+        return max(0, bisect_right(self.starts, round(value, 9)) - 1)
+
+
+def bins_of(survey: Survey, score: str) -> Bins:
+    if score in survey.truths:
+        return Bins([0, 1], ["false", "true", *_ABSENT])
+    scale = survey.definitions[score].scale if score in survey.definitions else None
+    values = {round(value, 9) for side in survey.sides.values() for value in side.scored(score)}
+    if scale and scale.kind != "real":
+        values.update(round(value, 9) for value in scale.values)
+    if len(values) <= _MOST_POINTS:
+        points = sorted(values)
+        return Bins(points, [*(_point(it, scale.label_of(it) if scale else None) for it in points), *_ABSENT])
+    edges = _edges(min(values), max(values))
+    if all(value == int(value) for value in values):  # so each range can name its own last value
+        ranges = [(low, high - 1 if high < edges[-1] else max(values)) for low, high in pairwise(edges)]
+    else:
+        ranges = list(pairwise(edges))
+    return Bins(edges[:-1], [*(f"{low:,.12g} to {high:,.12g}" for low, high in ranges), *_ABSENT])
+
+
+def distribution(survey: Survey, score: str, bins: Bins) -> Data:
+    counts = []
+    for side in survey.sides.values():
+        found = Counter(map(bins.place_of_value, side.scored(score)))
+        counts.append([*(found[it] for it in range(len(bins.starts))), *(side.absent[score, it] for it in _ABSENT)])
+    metric = survey.definitions.get(score)
+    return {
+        "name": score,
+        "text": metric.text if metric else "",
+        "better": metric.better if metric else None,
+        "bins": bins.labels,
+        "counts": counts,
+    }
+
+
+def _point(value: float, label: str | None) -> str:
+    shown = wording.number(value, whole=True)
+    return f"{label} ({shown})" if label and label != shown else shown
+
+
+def _edges(low: float, high: float) -> list[float]:
+    """Round numbers that cut a range into at most eleven parts."""
+    rough = high / 10 - low / 10
+    power = 10.0 ** math.floor(math.log10(rough))
+    step = next(it * power for it in (1, 2, 5, 10) if it * power >= rough * (1 - 1e-9))
+    return [round(it * step, 9) for it in range(math.floor(low / step), math.ceil(high / step) + 1)]

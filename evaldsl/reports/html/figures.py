@@ -1,0 +1,91 @@
+"""An eval's figures for the page: the numbers to plot, beside the words that every report uses."""
+
+from evaldsl.reports.digest import distinct_metrics
+from evaldsl.reports.html.page import Data
+from evaldsl.results import wording
+from evaldsl.results.summary import EvalResult
+from evaldsl.stats.figures import Change, Figure
+from evaldsl.stats.formula import Aggregate
+from evaldsl.stats.metric import Metric
+
+MOST_SLICES = 100  # of one metric
+
+
+def slicings_of(result: EvalResult | None) -> list[tuple[str, ...]]:
+    return list(dict.fromkeys(metric.by for metric in result.definitions.values() if metric.by)) if result else []
+
+
+def slicing_name(by: tuple[str, ...]) -> str:
+    return " / ".join(column.removeprefix("by ") for column in by)
+
+
+def metrics_of(result: EvalResult) -> list[Data]:
+    return [_metric(metric, result) for metric in distinct_metrics(result)]
+
+
+def _metric(metric: Metric, result: EvalResult) -> Data:
+    absent = result.baseline if metric.needs_baseline and len(result.targets) > 1 else None
+    figures = {target: part.metrics[metric.name] for target, part in result.targets.items() if target != absent}
+    slices = list(dict.fromkeys(name for figure in figures.values() for name in figure.by))
+
+    def lines(parts: dict[str, Figure]) -> list[Data]:
+        return [{"target": target, **_figure(figure, metric)} for target, figure in parts.items()]
+
+    return {
+        "name": metric.name,
+        "text": metric.text,
+        "score": _score_behind(metric, result),
+        "lines": lines(figures),
+        "slicing": slicings_of(result).index(metric.by) if metric.by else None,
+        "slices": [
+            {"name": name, "lines": lines({target: it.by[name] for target, it in figures.items() if name in it.by})}
+            for name in slices[:MOST_SLICES]
+        ],
+        "moreSlices": max(0, len(slices) - MOST_SLICES),
+    }
+
+
+def _score_behind(metric: Metric, result: EvalResult) -> str | None:
+    """The score whose rows that rose and fell are this metric's own."""
+    plain = isinstance(metric.formula, Aggregate) and len(metric.columns) == 1
+    score = result.definitions.get(metric.columns[0]) if plain else None
+    return score.name if score and score.is_score else None
+
+
+def _figure(figure: Figure, metric: Metric) -> Data:
+    return {
+        **plotted(figure, wording.is_whole(metric)),
+        "scored": wording.scored(figure) + (f", {figure.skipped:,} skipped" if figure.skipped else ""),
+        "unscored": figure.unscored,
+        "change": _change(figure.change, metric) if figure.change else None,
+    }
+
+
+def plotted(part: Figure | Change, whole: bool = False) -> Data:
+    signed = isinstance(part, Change)
+    return {
+        "value": part.value,
+        "low": part.low,
+        "high": part.high,
+        "text": "-" if part.value is None else wording.number(part.value, signed, whole),
+        "interval": wording.interval(part, signed, whole),
+        "method": part.method,
+    }
+
+
+def _change(change: Change, metric: Metric) -> Data:
+    return {
+        **plotted(change, wording.is_whole(metric)),
+        "p": wording.p_value(change),
+        "rose": change.rose,
+        "fell": change.fell,
+        "direction": change.direction,
+        "tone": _tone(change, metric.better),
+        "conclusion": wording.conclusion(change, metric.better),
+    }
+
+
+def _tone(change: Change, better: str | None) -> str:
+    if not change.direction:
+        return "unclear"
+    return "moved" if better is None else "better" if better == change.direction else "worse"

@@ -1,0 +1,142 @@
+"""The second pass: each kept record as a short entry for the list of rows, and in full for when it is opened."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from evaldsl.reports.html.distributions import Bins
+from evaldsl.reports.html.page import Data, json_block, packed_block
+from evaldsl.reports.html.survey import LISTED_TEXT, Side, Survey
+from evaldsl.reports.rows import score_value
+from evaldsl.results import wording
+from evaldsl.results.rows import CallRecord, RowRecord, SampleRecord, restored_value
+from evaldsl.stats.formula import Frame
+from evaldsl.stats.frames import slices_of
+from evaldsl.values import Value, to_text
+
+_BLOCK = 500_000  # characters of records that are packed, and so unpacked, together
+
+
+@dataclass(slots=True)
+class Listing:
+    """What is needed to list one eval's rows."""
+
+    place: int
+    survey: Survey
+    kept: set[str]
+    bins: dict[str, Bins]
+    slicings: list[tuple[str, ...]]  # each distinct `by` of its metrics
+    introduced: set[str] = field(default_factory=set)  # rows whose inputs have been listed
+
+
+def record_blocks(lines: Iterable[tuple[str, bool]], listings: Mapping[str, Listing]) -> Iterator[str]:
+    """Pairs of blocks. An entry has the same place in the first as its full record in the second."""
+    entries, records, size = [], [], 0
+    for line, earlier in lines:
+        record = json.loads(line)
+        listing = listings.get(record["eval"])
+        if (
+            listing
+            and record["key"] in listing.kept
+            and (side := listing.survey.sides.get((record["target"], earlier)))
+        ):
+            entries.append(_entry(record, listing, side))
+            records.append(_in_full(record))
+            size += len(line)
+        if size > _BLOCK:
+            yield json_block("entries", entries) + packed_block("records", records)
+            entries, records, size = [], [], 0
+    if entries:
+        yield json_block("entries", entries) + packed_block("records", records)
+
+
+def _entry(record: RowRecord, listing: Listing, side: Side) -> Data:
+    key, moves = record["key"], side.moves(listing.survey.rows[record["key"]].place)
+    entry: Data = {"eval": listing.place, "key": key, "side": side.place, "repeat": record["repeat"], "scores": []}
+    if key not in listing.introduced:
+        listing.introduced.add(key)
+        entry["inputs"] = [[name, _short(value)] for name, value in record["row"].items()]
+    if "failure" in record:
+        entry["failure"] = _short(record["failure"]["reason"])
+    elif record.get("output") is not None:
+        entry["output"] = _short(record["output"])
+    if listing.slicings:
+        cells = record.get("measures", {})
+        entry["slices"] = [_slice(tuple(restored_value(cells.get(it)) for it in by)) for by in listing.slicings]
+    for name, bins in listing.bins.items():
+        if (score := record["scores"].get(name)) is None:
+            entry["scores"].append(None)
+            continue
+        shown = {"value": score["value"], "text": score_value(score), "bin": bins.place_of(score)}
+        split = len({it["value"] for it in score.get("samples", ()) if "reason" not in it}) > 1
+        extras = {"move": moves.get(name), "why": _short(score.get("reason") or score.get("reasoning")), "split": split}
+        entry["scores"].append(shown | {name: value for name, value in extras.items() if value})
+    return entry
+
+
+@lru_cache(maxsize=4096)
+def _slice(cells: tuple[Value, ...]) -> str | None:
+    columns = {str(place): [cell] for place, cell in enumerate(cells)}
+    return next(iter(slices_of(Frame([""], columns=columns), list(columns))), None)
+
+
+def _short(value: Value) -> str:
+    text = to_text(value)
+    return text if len(text) <= LISTED_TEXT else text[: LISTED_TEXT - 1] + "…"
+
+
+def _in_full(record: RowRecord) -> Data:
+    """Values go as text, since JavaScript would round a long number and reorder a record's fields."""
+    spent = [f"{wording.number(record['latency'])} s"] if "latency" in record else []
+    spent += [f"{record['tokens']:,} tokens"] if "tokens" in record else []
+    spent += [wording.money(record["cost"])] if "cost" in record else []
+    tools = {"tool_calls": record["tool_calls"]} if "tool_calls" in record else {}
+    return {
+        "inputs": _texts(record["row"]),
+        "output": None if record.get("output") is None else to_text(record["output"]),
+        "failure": record.get("failure"),
+        "lets": _texts(tools | record.get("lets", {})),
+        "spent": spent,
+        "scores": [
+            {
+                "name": name,
+                "text": score_value(score),
+                "why": score.get("reason") or score.get("reasoning"),
+                "detail": score.get("detail"),
+                "flipped": score.get("flipped"),
+                "samples": [_sample(sample) for sample in score.get("samples", ())],
+            }
+            for name, score in record["scores"].items()
+        ],
+        "calls": [_call(call) for call in record.get("calls", ())],
+    }
+
+
+def _texts(values: Mapping[str, Value]) -> list[list[str]]:
+    return [[name, to_text(value)] for name, value in values.items()]
+
+
+def _sample(sample: SampleRecord) -> Data:
+    failed = "reason" in sample
+    said = score_value(
+        {"status": "unscored" if failed else "skipped", "value": sample["value"], "label": sample["label"]}
+    )
+    judge = sample["judge"] + (", order swapped" if sample.get("swapped") else "")
+    return {"judge": judge, "text": said, "why": sample.get("reason") or sample["reasoning"]}
+
+
+def _call(call: CallRecord) -> Data:
+    turns = []
+    for message in call["messages"]:
+        rest = {name: value for name, value in message.items() if name not in ("role", "content")}
+        turns.append(
+            [
+                to_text(message.get("role")),
+                "\n".join(filter(None, [to_text(message.get("content")), to_text(rest or None)])),
+            ]
+        )
+    answers = {"thinking": "thinking", "reply": "reply", "tool_calls": "tool calls", "reason": "failed"}
+    turns += [[title, to_text(call.get(name))] for name, title in answers.items() if call.get(name) is not None]
+    verdict = _sample(call["verdict"])["text"] if "verdict" in call else None
+    return {"step": call["step"], "role": call["role"], "model": call["model"], "verdict": verdict, "turns": turns}

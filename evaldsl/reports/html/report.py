@@ -1,0 +1,103 @@
+"""The page of one run."""
+
+from collections.abc import Iterator
+from pathlib import PureWindowsPath
+
+from evaldsl.errors import EvaldslError, counted
+from evaldsl.labels import Calibrated, calibrations_of
+from evaldsl.reports.digest import size_of
+from evaldsl.reports.html.distributions import bins_of, distribution
+from evaldsl.reports.html.figures import metrics_of, slicing_name, slicings_of
+from evaldsl.reports.html.health import health_of, latencies_of, usage_of
+from evaldsl.reports.html.page import Data, page
+from evaldsl.reports.html.records import Listing, record_blocks
+from evaldsl.reports.html.selection import kept_rows
+from evaldsl.reports.html.survey import both_lines, surveys_of
+from evaldsl.reports.text import one_line
+from evaldsl.results.notes import status_in_words
+from evaldsl.results.run import Run
+from evaldsl.results.summary import Summary
+
+
+def report_page(run: Run, earlier: Run | None = None, served: bool = False) -> Iterator[str]:
+    """`earlier` is the run that this one's changes are measured from. A `served` page links to the list of runs."""
+    summary, surveys = run.summary, surveys_of(run, earlier)
+    kept = kept_rows(surveys)
+    listings = {
+        name: Listing(place, it, kept[name], {score: bins_of(it, score) for score in it.scores}, slicings_of(it.result))
+        for place, (name, it) in enumerate(surveys.items())
+    }
+    try:
+        calibrations, warnings = calibrations_of(run), summary.warnings
+    except EvaldslError as error:
+        calibrations, warnings = (
+            [],
+            [*summary.warnings, f"the judge is not set beside people's labels: {error.message}"],
+        )
+    data = {
+        "page": "report",
+        "served": served,
+        "run": run_data(summary),
+        "against": earlier and run_data(earlier.summary),
+        "warnings": warnings,
+        "usage": usage_of(summary.usage),
+        "sources": list(run.sources.items()),
+        "evals": [_eval(name, listing, summary, earlier, calibrations) for name, listing in listings.items()],
+    }
+    title = f"{summary.status.capitalize()}: {one_line(summary.name or ', '.join(surveys) or summary.run, 80)}"
+    return page(title, data, record_blocks(both_lines(run, earlier), listings))
+
+
+def run_data(summary: Summary) -> Data:
+    return {
+        "id": summary.run,
+        "name": summary.name,
+        "status": summary.status,
+        "reason": status_in_words(summary),
+        "stopped": None if summary.stopped == "interrupted" else summary.stopped,
+        "tags": [f"{key}={value}" for key, value in summary.tags.items()],
+        "spec": PureWindowsPath(summary.spec).name,  # which parts at either slash; its folder is nobody else's business
+        "started": summary.started,
+        "seconds": summary.seconds,
+        "commit": summary.commit and summary.commit[:7],
+    }
+
+
+def _eval(name: str, listing: Listing, summary: Summary, earlier: Run | None, calibrations: list[Calibrated]) -> Data:
+    survey, result = listing.survey, listing.survey.result
+    sides = [
+        {
+            "target": it.target,
+            "earlier": it.earlier,
+            "reference": it.reference.place if it.reference else None,
+            "description": result.targets[it.target].description if result and not it.earlier else "",
+        }
+        for it in survey.sides.values()
+    ]
+    return {
+        "name": name,
+        "description": result.description if result else "",
+        "size": size_of(result) if result else f"{counted(len(survey.rows), 'row')} finished",
+        "source": f"run {summary.against}" if summary.against else result and result.baseline,
+        "sides": sides,
+        "requirements": [it.model_dump() for it in result.requirements if it.applies] if result else [],
+        "metrics": metrics_of(result) if result else [],
+        "slicings": [slicing_name(by) for by in listing.slicings],
+        "scores": [distribution(survey, score, bins) for score, bins in listing.bins.items()],
+        "health": health_of(result, (it for it in calibrations if it.eval == name)) if result else None,
+        "latencies": latencies_of(survey),
+        "rowNotes": list(_row_notes(listing, summary, earlier)),
+    }
+
+
+def _row_notes(listing: Listing, summary: Summary, earlier: Run | None) -> Iterator[str]:
+    if len(listing.kept) < len(listing.survey.rows):
+        yield (
+            f"this page holds the {len(listing.kept):,} most telling of {len(listing.survey.rows):,} rows: those that "
+            "are unscored, fell, rose or score lowest. The figures are of all rows, which `--out rows.csv` writes"
+        )
+    if summary.against and not earlier:
+        yield (
+            f"run {summary.against} was not at hand, so the rows do not show which rose or fell. "
+            f"`evaldsl report {summary.run} --against FILE.jsonl --out report.html` adds that"
+        )
