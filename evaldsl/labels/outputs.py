@@ -38,7 +38,8 @@ class Output:
 
     def label(self, point: Point, seed: int) -> Label:
         excerpt = " ".join(to_text(_judged(self.record)).split())
-        given = point.label if self.score.scale.kind == "labels" or point.value is None else point.value
+        named = self.score.scale.kind == "labels"
+        given = point.label if named or point.value is None else point.value if point.value % 1 else int(point.value)
         return Label(given, seed, {"excerpt": excerpt if len(excerpt) <= _EXCERPT else excerpt[: _EXCERPT - 1] + "…"})
 
 

@@ -10,7 +10,7 @@ from evaldsl.judging.formats import allowed
 from evaldsl.results.summary import Summary
 from evaldsl.stats.formula import Aggregate
 from evaldsl.stats.metric import Metric
-from evaldsl.values import YES_NO, DecimalComma, Point, Scale, Value, as_number, to_text
+from evaldsl.values import YES_NO, DecimalComma, Point, Scale, Value, as_number, read_truth, to_text
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -50,6 +50,8 @@ def point_of(given: Value, scale: Scale) -> Point | None:
     text = to_text(given).strip()
     if point := scale.point_named(text):
         return point
+    if read_truth(text) is not None and (scale.low, scale.high) != (0, 1):
+        return None  # on 1..5, "pass" does not mean 1
     for number in (as_number(spelling, "the label") for spelling in (text, DecimalComma(text))):
         if isinstance(number, int | float):
             if scale.kind == "real" and scale.low <= number <= scale.high:

@@ -51,11 +51,11 @@ def test_the_conclusion(study, pairs, said):
 
 
 def test_a_numeric_scale_has_correlations_and_the_widest_gap_first(study):
-    planted(study, [(1, 1), (2, 3), (5, 1), (4, 4), (5, 5), (3, 5)] * 2, scale="1..5")
+    planted(study, [(1, 1), (2, 3), (5, 1), (4, 4), (5, 5), (3, 5)] * 2 + [(5, "pass")], scale="1..5")
     found = study.calibrated("--column", "human label")["s"]
     assert [it["key"] for it in found["worst"]] == ["2", "8", "5", "11", "1"]
     assert all(found[name]["value"] is not None for name in ("weighted_kappa", "pearson", "spearman", "kendall"))
-    assert found["true_positive_rate"] is None
+    assert (found["true_positive_rate"], found["unscored"]) == (None, 1)
 
 
 def test_likelihoods_have_an_auc_and_a_cut(study):

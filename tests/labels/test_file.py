@@ -16,12 +16,13 @@ def human(study):
 
 def test_labels_reach_the_next_run_at_no_cost(study):
     statements = f'{HUMAN}\nscore named = labelled.s == "wrong"\nmetric truly = corrected(s, labelled.s)'
+    statements += "\nmetric agreement = kappa(s, labelled.s)"
     before = study.run(20, statements=statements)
     assert (before.code, before.metrics()["truly"]["value"], study.path.exists()) == (0, None, False)
     study.label("rrrw" * 2, "--score", "s")
     after = study.run(20, statements=statements)
     assert human(study) == {key: int(label == "right") for key, label in study.labels().items()}
-    assert [after.metrics()[name]["value"] for name in ("s", "named", "truly")] == [1, 0.25, 0.75]
+    assert [after.metrics()[name]["value"] for name in ("s", "named", "truly", "agreement")] == [1, 0.25, 0.75, 0]
     assert after.json["usage"]["calls"] == 0
     assert not any("label" in warning for warning in after.json["warnings"])
 

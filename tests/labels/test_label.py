@@ -55,7 +55,7 @@ def test_a_wrong_key_in_a_pipe_stops_it(study):
 def test_every_kind_of_scale(study, scale, verdict, keys, labels):
     study.run(rows=3, scale=scale, verdict=verdict)
     order = dict.fromkeys(study.label(keys).keys)
-    assert [study.labels()[key] for key in order] == labels
+    assert repr([study.labels()[key] for key in order]) == repr(labels)
 
 
 def test_a_sample_is_stable_when_continued_enlarged_or_drawn_from_another_run(study):
