@@ -69,7 +69,7 @@ def status_in_words(summary: Summary) -> str:
             for target, part in result.targets.items()
             for lack in part.lacks
         ]
-        return "".join(lacks[:1]) + (f", and {len(lacks) - 1:,} more like it" if len(lacks) > 1 else "")
+        return "".join(lacks[:1]) + (f", and {counted(len(lacks) - 1, 'other reason')}" if len(lacks) > 1 else "")
     outcomes = [it.passed for result in summary.evals.values() for it in result.requirements if it.applies]
     checked, unchecked = len(outcomes) - outcomes.count(None), outcomes.count(None)
     said = "the run is complete"
@@ -84,8 +84,10 @@ def health_notes(health: Health) -> Iterator[str]:
         yield f"the judge abstained on {counted(health.abstained, 'row')}"
     if health.fallbacks:
         yield f"`fallback` stood in on {counted(health.fallbacks, 'row')}"
-    if health.sampled:
+    if health.disagreed:
         yield f"samples disagreed on {health.disagreed:,} of {counted(health.sampled, 'verdict')}"
+    elif health.sampled:
+        yield "the samples agreed on every verdict"
     if health.swapped:
         first, second = health.favoured_first, health.flipped - health.favoured_first
         favoured = (

@@ -79,6 +79,7 @@ def test_a_score_narrows_the_figures(project, ran):
 
 def test_lists_give_the_reasons(project, ran):
     assert "s: no (0): It reads BAD." in project.cli("show", "--failed").said
+    assert project.cli("show").said.count("s: the samples agreed on every verdict") == 1
     assert "out of order" in project.cli("show", "--unscored").said
 
 
