@@ -6,7 +6,9 @@ from dataclasses import replace
 
 from evaldsl.compiler import types
 from evaldsl.compiler.arguments import Compile, bind, compile_argument
+from evaldsl.compiler.bounds import bounded
 from evaldsl.compiler.context import BROKEN, Code, Context, constant
+from evaldsl.compiler.guards import check_path
 from evaldsl.compiler.operators import PRESENT, absence
 from evaldsl.compiler.scope import PENDING, Run, Scope, Site, Unknown
 from evaldsl.compiler.spec import Effect, Judgement, Model, Prompt, PromptCall, Rubric, Similarity, UserFunction
@@ -141,7 +143,9 @@ def _builtin(call: tree.Call, builtin: Builtin, context: Context, compile_node: 
     if "schema" in bound and codes[-1].value is not None and (problem := schema_problem(codes[-1].value)):
         return context.error(bound["schema"].span, problem)
     runs = [code.run for code in codes]
-    run = watched(call, lambda scope: [evaluate(scope) for evaluate in runs], builtin.call, context)
+    run = watched(
+        call, lambda scope: [evaluate(scope) for evaluate in runs], bounded(signature.name, builtin.call), context
+    )
     return context.build(call, run, _result_type(signature, codes[0].type), codes)
 
 
@@ -208,8 +212,11 @@ def _env(call: tree.Call, name: str, default: Code | None, context: Context) -> 
 
 
 def _file(node: tree.Expression, name: str, context: Context) -> Code:
+    module = context.module
     try:
-        source = context.module.compilation.source(context.module.path.parent / name)
+        if module.guarded:
+            check_path(module.guarded, module.path.parent / name, name)
+        source = module.compilation.source(module.path.parent / name)
     except EvaldslError as error:
         return context.error(node.span, error.message, error.hint)
     return constant(source.text, (Span(source, 0, len(source.text)),))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from evaldsl.compiler import types
+from evaldsl.compiler.bounds import OverLimit, allow, size_of
 from evaldsl.compiler.columns import Columns
 from evaldsl.compiler.modules import Declared, Module, with_article
 from evaldsl.compiler.scope import Run, Scope, Site
@@ -92,13 +93,15 @@ class Context:
         if any(part is BROKEN for part in parts):
             return BROKEN
         if not all(part.constant for part in parts):
-            return Code(run, type_)
+            return Code(_within_limit(run, f"a value in {self.place}") if self.module.guarded else run, type_)
         value = run(Scope({}, {}))
         if isinstance(value, Unscored):
             return self.error(node.span, value.reason)
-        if _size(value) > MAX_CONSTANT_SIZE:
+        if size_of(value, MAX_CONSTANT_SIZE) > MAX_CONSTANT_SIZE:
             return self.error(node.span, f"this constant is larger than the limit of {MAX_CONSTANT_SIZE:,} characters")
-        return constant(value, tuple(dict.fromkeys(origin for part in parts for origin in part.origins)))
+        origins = tuple(dict.fromkeys(origin for part in parts for origin in part.origins))
+        # Wherever a library's text ends up, it must be known for the library's.
+        return constant(value, origins or ((node.span,) if self.module.guarded else ()))
 
     def resolve(self, name: tree.Name) -> Code:
         """The eval's own names come first, then constants, then columns."""
@@ -162,11 +165,13 @@ class Context:
         )
 
 
-def _size(value: Value) -> int:
-    size, waiting = 0, [value]
-    while waiting and size <= MAX_CONSTANT_SIZE:
-        item = waiting.pop()
-        size += len(item) + 8 if isinstance(item, str | list | dict) else 1
-        if isinstance(item, list | dict):
-            waiting.extend(item.values() if isinstance(item, dict) else item)
-    return size
+def _within_limit(run: Run, name: str) -> Run:
+    def checked(scope: Scope) -> Value:
+        value = run(scope)
+        try:
+            allow(size_of(value))
+        except OverLimit as over:
+            return over.failure(name)
+        return value
+
+    return checked

@@ -1,5 +1,6 @@
 """`dataset` declarations: opening the table, and checking what the spec asks of its columns."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
@@ -8,11 +9,13 @@ from evaldsl.compiler.columns import Columns
 from evaldsl.compiler.context import BROKEN, Context
 from evaldsl.compiler.expressions import compile_expression, compile_test
 from evaldsl.compiler.fields import read_fields
+from evaldsl.compiler.guards import check_path
 from evaldsl.compiler.modules import Declared
 from evaldsl.compiler.python import inspect_reference
 from evaldsl.compiler.schemas import DatasetFields, Written
 from evaldsl.compiler.spec import ONLY_DATASET, Dataset
 from evaldsl.data import DataError, Source
+from evaldsl.data.files import find_files
 from evaldsl.errors import EvaldslError, shown_path
 from evaldsl.syntax import tree
 from evaldsl.syntax.diagnostics import Diagnostic
@@ -103,13 +106,29 @@ def compile_dataset(declared: Declared) -> WrittenDataset:
         paths = (fields.paths,) if isinstance(fields.paths, str) else tuple(fields.paths)
         options = fields.model_dump(include={"delimiter", "decimal", "encoding", "sheet"})
         source = replace(source, paths=paths, folder=written["from"].module.path.parent, **options)
-        return WrittenDataset(declared, fields, written, source)
+        return WrittenDataset(declared, fields, written, source if _may_read(source, written["from"]) else None)
     if records is None and fields.rows is not None:
         records = fields.rows.copy
     if records is None and fields.python:
         found = inspect_reference(fields.python, written["python"])
         records = _called_once(found.function) if found and compilation.runs_code else None
     return WrittenDataset(declared, fields, written, replace(source, records=records) if records else None)
+
+
+def _may_read(source: Source, field: Written) -> bool:
+    """A library's data stays inside it: the paths as written, and then the files that they match."""
+    if not (library := field.module.guarded):
+        return True
+    try:
+        for written in source.paths:
+            for form in (written, written.replace("\\", "/")):
+                check_path(library, source.folder / os.path.expanduser(form), written)  # noqa: PTH111 (never raises)
+        for path in find_files(source):
+            check_path(library, path, path.name)
+    except EvaldslError as error:
+        field.module.error(field.node.span, error.message, error.hint)
+        return False
+    return True
 
 
 def _called_once(function: Function) -> Callable[[], Value]:

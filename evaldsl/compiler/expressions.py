@@ -5,6 +5,7 @@ from functools import partial
 
 from evaldsl.compiler import types
 from evaldsl.compiler.arguments import expect
+from evaldsl.compiler.bounds import Meter, OverLimit, allow
 from evaldsl.compiler.calls import compile_call, watched
 from evaldsl.compiler.context import BROKEN, Code, Context, constant, variable
 from evaldsl.compiler.operators import OPERATIONS, PRESENT, VERDICT_FIELDS, absence, holds, is_none, join, look_up
@@ -282,12 +283,21 @@ def _comprehension(node: tree.Comprehension, context: Context) -> Code:
         if not isinstance(values := items(scope), list):
             absent = absence(values)
             return Unscored(f"{name} is {preview(values)}, not a list", "wrong type") if absent is PRESENT else absent
-        outer, results = scope.turns, []
-        for turn, value in enumerate(values):
-            scope.names[slot], scope.turns = value, (*outer, turn)
-            if (passed := passes(scope)) is not False:
-                results.append(evaluate(scope) if passed is True else passed)
-        scope.turns = outer
+        outer, around, results, size = scope.turns, scope.meter, [], 0
+        meter = scope.meter = around or Meter(timed=bool(context.module.guarded))
+        try:
+            for turn, value in enumerate(values):
+                meter.turn()
+                scope.names[slot], scope.turns = value, (*outer, turn)
+                if (passed := passes(scope)) is not False:
+                    results.append(evaluate(scope) if passed is True else passed)
+                    size = allow(size + meter.built(results[-1]))
+        except OverLimit as over:
+            if around:
+                raise
+            return over.failure(named(node))
+        finally:
+            scope.turns, scope.meter = outer, around
         return _whole(results)
 
     # Away from any row, the variable is all that varies, so the whole is a constant if its source is.

@@ -4,13 +4,14 @@ import re
 from dataclasses import replace
 
 from evaldsl.compiler import types
+from evaldsl.compiler.bounds import OVER_THE_LIMIT
 from evaldsl.compiler.context import BROKEN, Code, Context, Trace, constant
 from evaldsl.compiler.expressions import build_list, compile_expression, record_of
 from evaldsl.compiler.scope import Scope
 from evaldsl.compiler.templates import Template, TemplateProblem, parse_template
 from evaldsl.syntax import tree
 from evaldsl.syntax.source import Span
-from evaldsl.values import Value, failure_in
+from evaldsl.values import Unscored, Value, failure_in
 
 
 def compile_input(node: tree.Expression, context: Context) -> Code:
@@ -65,8 +66,10 @@ def checked_template(
 ) -> tuple[Template, dict[str, Code]]:
     """A constant's text as a template, and the code for each of its variables that is not a constant."""
     origins = code.origins or (node.span,)
+    own = _own_origins(origins, context)
+    borrowed = own != origins
     try:
-        template = parse_template(code.value, strict, in_url)
+        template = parse_template(code.value, strict, in_url, plain=borrowed or bool(context.module.guarded))
     except TemplateProblem as problem:
         context.error(_place_of_problem(problem, origins), problem.message, problem.hint)
         return parse_template(""), {"": BROKEN}
@@ -75,7 +78,28 @@ def checked_template(
         context.column(_located(name, origins))
     _warn_of_single_braces(template, origins, context)
     constants = {name: variable.value for name, variable in variables.items() if variable.constant}
-    return template.given(constants), {name: it for name, it in variables.items() if name not in constants}
+    for name in constants if borrowed else ():
+        if not (own and _located(name, own).span.text == name):
+            message = f"this text comes from a library that is not trusted, so it cannot read your constant `{name}`"
+            context.error(_located(name, origins).span, message, "write that part of the template yourself")
+    template, varying = template.given(constants), {name: it for name, it in variables.items() if name not in constants}
+    # One that runs away even on the smallest of values would do so on every row.
+    trial = template.render(dict.fromkeys(varying, "x")) if template.metered else None
+    if isinstance(trial, Unscored) and trial.cause == OVER_THE_LIMIT:
+        context.error(origins[0], trial.reason, "give it fewer loops, or smaller values")
+        return parse_template(""), {"": BROKEN}
+    return template, varying
+
+
+def _own_origins(origins: tuple[Span, ...], context: Context) -> tuple[Span, ...]:
+    """All but those where a library that is not trusted wrote text that the spec takes for a template."""
+    module = context.module
+    libraries = () if module.guarded else {it.guarded for it in module.compilation.guarded_modules() if it.guarded}
+    return tuple(
+        origin
+        for origin in origins
+        if origin.file is module.document.file or not any(library.holds(origin.file.path) for library in libraries)
+    )
 
 
 def _located(word: str, origins: tuple[Span, ...]) -> tree.Name:

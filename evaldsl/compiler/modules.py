@@ -1,21 +1,27 @@
 """The files of a spec and the names that they declare. Each declaration is compiled once, when first needed."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from evaldsl.backend import installed_backends
+from evaldsl.compiler.guards import breaches, check_path
 from evaldsl.compiler.spec import Overrides
 from evaldsl.data import Source, Table, open_table
 from evaldsl.decoding import read_text
-from evaldsl.errors import EvaldslError, shown_path, suggest
+from evaldsl.errors import shown_path, suggest
+from evaldsl.libraries.library import Library
 from evaldsl.syntax import tree
 from evaldsl.syntax.diagnostics import Diagnostics
 from evaldsl.syntax.parser import parse
 from evaldsl.syntax.source import SourceFile, Span
+
+if TYPE_CHECKING:
+    from evaldsl.libraries.project import Project
 
 MAX_CHAIN = 40  # declarations, or files, that each need the next
 
@@ -57,8 +63,11 @@ class Compilation:
     reads_all_rows: bool = True  # whether a whole JSON file may be read to learn its columns
     unsaved: Mapping[Path, str] = field(default_factory=dict)  # an editor's text, in place of the file's
     open_table: Callable[[Source], Table | None] = open_table  # an editor gives None while it is still reading
+    fetches: bool = True  # whether a locked library that is not here yet is fetched
+    projects: dict[Path, "Project"] = field(default_factory=dict)  # by folder
     diagnostics: Diagnostics = field(default_factory=Diagnostics)
     modules: dict[Path, "Module"] = field(default_factory=dict)
+    library_modules: dict[tuple[Path, Library], "Module | None"] = field(default_factory=dict)  # None if refused
     sources: dict[Path, SourceFile] = field(default_factory=dict)
     variables: dict[str, str] = field(default_factory=dict)  # what `env()` read
     secrets: set[str] = field(default_factory=set)
@@ -83,10 +92,26 @@ class Compilation:
     def load(self, path: Path, prefix: str = "") -> "Module":
         """Parse a file and all that it uses."""
         if path not in self.modules:
-            module = self.modules[path] = Module(self, parse(self.source(path), self.diagnostics), prefix)
-            for declared in module.of_kind("library"):
-                declared.compiled()
+            self.modules[path] = Module(self, parse(self.source(path), self.diagnostics), prefix)
+            self.modules[path].load_uses()
         return self.modules[path]
+
+    def load_from(self, library: Library, path: Path, prefix: str = "") -> "Module | None":
+        """The same for a library's file, unless it does what the library is not trusted to."""
+        if not library.trusted:
+            check_path(library, path, path.name)
+        if (key := (Path(os.path.realpath(path)), library)) not in self.library_modules:
+            document = parse(self.source(key[0]), self.diagnostics)
+            found = [] if library.trusted else list(breaches(document, library))
+            for breach in found:
+                self.diagnostics.add(breach)
+            module = self.library_modules[key] = None if found else Module(self, document, prefix, library)
+            if module:
+                module.load_uses()
+        return self.library_modules[key]
+
+    def guarded_modules(self) -> list["Module"]:
+        return [module for module in self.library_modules.values() if module and module.guarded]
 
     def compile(self, declared: Declared, used_at: Span) -> Any:
         if declared not in self._compiled:
@@ -116,8 +141,11 @@ class Compilation:
 
 
 class Module:
-    def __init__(self, compilation: Compilation, document: tree.Document, prefix: str) -> None:
-        self.compilation, self.document, self.prefix = compilation, document, prefix
+    def __init__(
+        self, compilation: Compilation, document: tree.Document, prefix: str, library: Library | None = None
+    ) -> None:
+        self.compilation, self.document, self.prefix, self.library = compilation, document, prefix, library
+        self.guarded = library if library and not library.trusted else None
         self.path = document.file.path
         self.declared: dict[str, Declared] = {}
         for node in document.declarations:
@@ -126,6 +154,10 @@ class Module:
                 self.error(node.name.span, message, "rename one of them")
             else:
                 self.declared[node.name.text] = Declared(self, node)
+
+    def load_uses(self) -> None:
+        for declared in self.of_kind("library"):
+            declared.compiled()
 
     def error(self, span: Span, message: str, hint: str | None = None) -> None:
         self.compilation.diagnostics.error(span, message, hint)
@@ -197,18 +229,3 @@ def with_article(noun: str) -> str:
 def _how_to_declare(noun: str, name: str) -> str:
     forms = {"library": f'use "./{name}.eval" as {name}', "constant": f"let {name} = …"}
     return f"declare it: `{forms.get(noun, f'{noun} {name} {{ … }}')}`"
-
-
-def compile_use(declared: Declared) -> Module | None:
-    assert isinstance(declared.node, tree.Use)
-    module, written = declared.module, declared.node.path
-    compilation = module.compilation
-    try:
-        path = (module.path.parent / str(written.value)).resolve()
-        if path in (using := compilation.files_being_used()):
-            circle = " → ".join(link.name for link in [*using[using.index(path) :], path])
-            raise EvaldslError(f"these files use each other: {circle}", "move what they share into a third file")
-        return compilation.load(path, declared.name + ".")
-    except EvaldslError as error:
-        module.error(written.span, error.message, error.hint)
-        return None

@@ -10,13 +10,14 @@ from evaldsl.compiler.context import Context
 from evaldsl.compiler.datasets import compile_dataset, row_diagnostic
 from evaldsl.compiler.evals import compile_eval, names_in_evals
 from evaldsl.compiler.models import compile_model
-from evaldsl.compiler.modules import Compilation, Declared, Module, compile_use
+from evaldsl.compiler.modules import Compilation, Declared, Module
 from evaldsl.compiler.prompts import compile_prompt
 from evaldsl.compiler.python import compile_function
 from evaldsl.compiler.rubrics import compile_rubric
 from evaldsl.compiler.scales import compile_scale
 from evaldsl.compiler.spec import ONLY_DATASET, Overrides, Spec, digest
 from evaldsl.compiler.targets import compile_target
+from evaldsl.compiler.uses import compile_use
 from evaldsl.data import survey
 from evaldsl.environment import load_environment
 from evaldsl.errors import EvaldslError, listing, suggest
@@ -37,10 +38,12 @@ BUILDERS: dict[str, Callable[[Declared], Any]] = {
 }
 
 
-def compile_spec(path: Path, overrides: Overrides | None = None, runs_code: bool = False) -> Spec:
+def compile_spec(path: Path, overrides: Overrides | None = None, runs_code: bool = False, fetches: bool = True) -> Spec:
     """The spec at a path, or SpecError with all its mistakes. Unless `runs_code`, none of the user's code runs."""
     path = path.absolute()
-    compilation = Compilation(BUILDERS, load_environment(path.parent), overrides or Overrides(), runs_code)
+    compilation = Compilation(
+        BUILDERS, load_environment(path.parent), overrides or Overrides(), runs_code, fetches=fetches
+    )
     module = check_file(path, compilation)
     if compilation.diagnostics.failed:
         _check_rows(module)
@@ -50,7 +53,7 @@ def compile_spec(path: Path, overrides: Overrides | None = None, runs_code: bool
     return Spec(
         path,
         evals={declared.name: declared.compiled() for declared in module.of_kind("eval")},
-        rubrics={it.name: it.compiled() for it in module.of_kind("rubric") if not _is_only_extended(it)},
+        rubrics={it.name: it.compiled() for it in module.of_kind("rubric") if not is_only_extended(it)},
         warnings=tuple(compilation.diagnostics),
         sources=sources,
         environment=compilation.environment,
@@ -67,11 +70,20 @@ def check_file(path: Path, compilation: Compilation) -> Module:
         module = compilation.load(path)
         _check_overrides(module)
         for declared in module.of_kind(*BUILDERS):
-            if not _is_only_extended(declared):
+            if not is_only_extended(declared):
                 _check(declared)
+        check_libraries(compilation)
     except RecursionError:
         raise EvaldslError(f"{path.name} is nested too deeply to compile", "simplify its longest expressions") from None
     return module
+
+
+def check_libraries(compilation: Compilation) -> None:
+    """A library's file is held to the guards as a whole, whatever the spec takes from it. No dataset is opened."""
+    for module in compilation.guarded_modules():
+        for declared in module.of_kind(*BUILDERS):
+            if not is_only_extended(declared):
+                declared.compiled()
 
 
 def _check(declared: Declared) -> None:
@@ -97,7 +109,7 @@ def _is_named_in_an_eval(declared: Declared) -> bool:
     return any(node == declared.node.name for field in fields for node in field.value.walk())
 
 
-def _is_only_extended(declared: Declared) -> bool:
+def is_only_extended(declared: Declared) -> bool:
     """A base for others may be incomplete: its fields are checked as part of them. A rubric's tests are its own."""
     blocks = [it.node for it in declared.module.of_kind(declared.kind) if isinstance(it.node, tree.Block)]
     if not any(block.parent == declared.node.name for block in blocks) or declared.block.parent:

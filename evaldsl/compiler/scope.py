@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from evaldsl.compiler.bounds import Meter
 from evaldsl.values import Unscored, Value
 
 PENDING = Unscored("waiting for a call", "pending")
@@ -35,13 +36,14 @@ Occasion: TypeAlias = tuple[Site, tuple[int, ...]]
 
 
 class Scope:
-    __slots__ = ("answers", "fallbacks", "missed", "names", "row", "turns", "wanted")
+    __slots__ = ("answers", "fallbacks", "meter", "missed", "names", "row", "turns", "wanted")
 
     def __init__(self, row: dict[str, Value], names: dict[str, Value]) -> None:
         self.row, self.names = row, names
         self.answers: dict[Occasion, Value] = {}
         self.wanted: dict[Occasion, dict[str, Value]] = {}
         self.turns: tuple[int, ...] = ()
+        self.meter: Meter | None = None  # of the outermost comprehension that is under way
         self.fallbacks = 0  # how often `fallback` replaced a value
         self.missed: tuple[str, ...] = ()  # the expressions that looked for something and did not find it
 

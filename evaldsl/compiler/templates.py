@@ -1,24 +1,40 @@
 """Jinja templates in which data is never code: rendered once, sandboxed, with lists and records as JSON."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache, lru_cache, wraps
+from functools import lru_cache
 from typing import Any
-from urllib.parse import quote
 
 import jinja2
 from jinja2 import meta, nodes
-from jinja2.runtime import LoopContext
-from jinja2.sandbox import SandboxedEnvironment
+from jinja2.visitor import NodeTransformer
 
-from evaldsl.compiler.operators import look_up
-from evaldsl.errors import suggest
-from evaldsl.values import Missing, Unscored, Value, to_json, to_text
+from evaldsl.compiler.bounds import Meter, OverLimit
+from evaldsl.compiler.sandbox import EACH_TURN, JUST_BUILT, METER, Verbatim, concatenated, environment_for
+from evaldsl.errors import listing, suggest
+from evaldsl.values import Missing, Unscored, Value
 
-_TEXT_FILTERS = (
-    "capitalize", "center", "indent", "lower", "replace", "string", "striptags", "title", "trim", "truncate",
-    "upper", "wordcount", "wordwrap",
+# All that a library's template may hold, unless the library is trusted.
+PLAIN_FILTERS = (
+    "capitalize", "default", "first", "indent", "items", "join", "last", "length", "lower", "replace", "reverse",
+    "sort", "string", "title", "tojson", "trim", "truncate", "unique", "upper", "wordcount",
 )  # fmt: skip
+_PLAIN = (
+    nodes.Output, nodes.TemplateData, nodes.Name, nodes.Const, nodes.Getattr, nodes.Getitem, nodes.Slice, nodes.Neg,
+    nodes.If, nodes.CondExpr, nodes.Compare, nodes.Operand, nodes.And, nodes.Or, nodes.Not, nodes.Test,
+    nodes.For, nodes.List, nodes.Tuple, nodes.Filter, nodes.Keyword,
+)  # fmt: skip
+_SPELLINGS: dict[type, str] = {
+    nodes.Assign: "set",
+    nodes.AssignBlock: "set",
+    nodes.With: "with",
+    nodes.FilterBlock: "filter",
+    nodes.Concat: "~",
+    nodes.Dict: "{ }",
+    nodes.Scope: "autoescape",
+}
+# A template without these only fills in variables, and is spared the meter.
+_METERED = (nodes.For, nodes.Filter, nodes.BinExpr)
 _REFUSED: dict[type, str] = {
     nodes.Include: "include",
     nodes.Extends: "extends",
@@ -38,12 +54,6 @@ class TemplateProblem(Exception):
         self.message, self.hint, self.word, self.line = message, hint, word, line
 
 
-class _Verbatim(str):
-    """A constant's text. It is the author's own, so in a URL it may hold more than one value."""
-
-    __slots__ = ()
-
-
 @dataclass(frozen=True, slots=True)
 class Template:
     text: str
@@ -51,34 +61,41 @@ class Template:
     row_fields: frozenset[str]  # the columns that it names as `row.x` or `row["x"]`
     compiled: jinja2.Template | None = field(repr=False, compare=False)  # None for plain text
     constants: Mapping[str, Value] = field(default_factory=dict)
+    metered: bool = False
 
     def given(self, constants: Mapping[str, Value]) -> "Template":
-        return replace(self, constants={k: _Verbatim(v) if isinstance(v, str) else v for k, v in constants.items()})
+        return replace(self, constants={k: Verbatim(v) if isinstance(v, str) else v for k, v in constants.items()})
 
     def render(self, values: Mapping[str, Value]) -> str | Unscored:
         if self.compiled is None:
             return self.text
         present = {name: value for name, value in values.items() if not isinstance(value, Missing)}
+        if self.metered:
+            METER.set(Meter())
         try:
-            return self.compiled.render({**self.constants, **present})
+            context = self.compiled.new_context({**self.constants, **present}, shared=True)
+            return concatenated(self.compiled.root_render_func(context))
+        except OverLimit as over:
+            return over.failure("the template")
         except Exception as error:  # a filter may raise anything on a value that it does not expect
             return Unscored(f"the template failed: {error}", "template failed")
 
 
 @lru_cache(maxsize=512)
-def parse_template(text: str, strict: bool = False, in_url: bool = False) -> Template:
+def parse_template(text: str, strict: bool = False, in_url: bool = False, plain: bool = False) -> Template:
     """A `strict` template fails on an absent field, where a target's leaves it empty. Raises TemplateProblem."""
     if not any(opener in text for opener in ("{{", "{%", "{#")):
         return Template(text, frozenset(), frozenset(), None)
-    environment = _environment(strict, in_url)
+    environment = environment_for(strict, in_url)
     try:
         parsed = environment.parse(text)
         _check(parsed, environment)
-        for concatenation in list(parsed.find_all(nodes.Concat)):
-            concatenation.nodes = [nodes.Filter(part, "string", [], [], None, None) for part in concatenation.nodes]
-        parsed.set_environment(environment)
+        if plain:
+            _check_plain(parsed)
+        _Metering().visit(parsed).set_environment(environment)
         variables = frozenset(meta.find_undeclared_variables(parsed))
-        return Template(text, variables, frozenset(_row_fields(parsed)), environment.from_string(parsed))
+        metered = any(parsed.find_all(_METERED))
+        return Template(text, variables, frozenset(_row_fields(parsed)), environment.from_string(parsed), {}, metered)
     except jinja2.TemplateSyntaxError as error:
         raise _explained(error, text) from None
     except (RecursionError, SyntaxError):
@@ -101,6 +118,40 @@ def _check(parsed: nodes.Template, environment: jinja2.Environment) -> None:
             name = str(getattr(node.node, "attr", None) or getattr(node.node, "name", ""))
             hint = f"write the filter `| {name}`" if name in environment.filters else "use a filter, such as `| upper`"
             raise TemplateProblem(f"a template cannot call `{name}()`", hint, name, node.lineno)
+
+
+def _check_plain(parsed: nodes.Template) -> None:
+    for node in parsed.find_all(nodes.Node):
+        hint = "it may have variables, `if`, `for` and plain filters"
+        if isinstance(node, nodes.Filter) and node.name not in PLAIN_FILTERS:
+            word, hint = node.name, f"its filters are {listing(PLAIN_FILTERS, most=len(PLAIN_FILTERS))}"
+        elif isinstance(node, nodes.For) and node.recursive:
+            word = "recursive"
+        elif not isinstance(node, _PLAIN):
+            word = _SPELLINGS.get(type(node)) or getattr(node, "operator", type(node).__name__.lower())
+        else:
+            continue
+        raise TemplateProblem(
+            f"a template of a library that is not trusted cannot use `{word}`", hint, word, node.lineno or 1
+        )
+
+
+class _Metering(NodeTransformer):
+    """Sends each loop, and each way of building a value that is not already a filter, through one."""
+
+    def visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> nodes.Node:
+        node = self.generic_visit(node)
+        if isinstance(node, nodes.For):
+            node.iter = _filtered(node.iter, EACH_TURN)
+        if isinstance(node, nodes.Concat):
+            return _filtered(nodes.List(node.nodes), "join")
+        if isinstance(node, nodes.List | nodes.Dict | nodes.Tuple) and getattr(node, "ctx", "load") == "load":
+            return _filtered(node, JUST_BUILT)
+        return node
+
+
+def _filtered(node: nodes.Expr, name: str) -> nodes.Filter:
+    return nodes.Filter(node, name, [], [], None, None, lineno=node.lineno)
 
 
 def _row_fields(parsed: nodes.Template) -> Iterable[str]:
@@ -127,67 +178,3 @@ def _explained(error: jinja2.TemplateSyntaxError, text: str) -> TemplateProblem:
         return TemplateProblem("this template does not parse", hint, "{{", error.lineno)
     message = message.replace("Encountered unknown tag", "a template has no tag").replace("'", "`")
     return TemplateProblem(message, "templates are written in Jinja", "{%", error.lineno)
-
-
-class _Environment(SandboxedEnvironment):
-    def getattr(self, obj: Any, attribute: str) -> Any:
-        return super().getattr(obj, attribute) if isinstance(obj, LoopContext) else self.getitem(obj, attribute)
-
-    def getitem(self, obj: Any, argument: Any) -> Any:
-        """A field or an item, and never a Python attribute."""
-        if isinstance(obj, jinja2.Undefined):
-            return obj
-        if isinstance(argument, slice):
-            return obj[argument]
-        found = look_up(list(obj) if isinstance(obj, tuple) else obj, argument, ("a value", "its index"))
-        return self.undefined(found.reason) if isinstance(found, Missing | Unscored) else found
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, str | jinja2.Undefined):
-        return str(value)
-    return to_text(list(value) if isinstance(value, Iterable) and not isinstance(value, dict) else value)
-
-
-def _on_text(original: Callable[..., Any]) -> Callable[..., Any]:
-    position = 1 if hasattr(original, "jinja_pass_arg") else 0
-
-    @wraps(original)
-    def filtered(*arguments: Any, **options: Any) -> Any:
-        return original(*arguments[:position], _text(arguments[position]), *arguments[position + 1 :], **options)
-
-    return filtered
-
-
-class _Unprintable(jinja2.ChainableUndefined):
-    """An absent field in a rubric. It can be tested, but a judge is never shown a gap."""
-
-    __slots__ = ()
-    __str__ = jinja2.Undefined._fail_with_undefined_error
-
-
-@cache
-def _environment(strict: bool, in_url: bool) -> _Environment:
-    # Taking the context keeps Jinja from passing the template's own text through this too.
-    @jinja2.pass_context
-    def finalize(_: Any, value: Any) -> str:
-        return quote(_text(value), safe="") if in_url and not isinstance(value, _Verbatim) else _text(value)
-
-    undefined = _Unprintable if strict else jinja2.ChainableUndefined
-    environment = _Environment(undefined=undefined, finalize=finalize, keep_trailing_newline=True, optimized=False)
-    environment.globals.clear()
-    filters: dict[str, Any] = environment.filters
-
-    def join(items: Any, separator: str = "", attribute: str | None = None) -> str:
-        return separator.join(
-            _text(environment.getitem(item, attribute) if attribute else item) for item in items or ()
-        )
-
-    def default(value: Any, otherwise: Any = "", boolean: bool = False) -> Any:
-        return otherwise if value is None or isinstance(value, jinja2.Undefined) or (boolean and not value) else value
-
-    filters.update({name: _on_text(filters[name]) for name in _TEXT_FILTERS})
-    filters.update(join=join, default=default, d=default, tojson=lambda value, indent=None: to_json(value))
-    for name in ("random", "pprint", "attr"):
-        del filters[name]
-    return environment

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from evaldsl.compiler.modules import Compilation, Module
@@ -31,7 +32,8 @@ def analyse(path: Path, unsaved: Mapping[Path, str], open_table: Callable[[Sourc
     def open_as_before(source: Source) -> Table | None:
         return opened[source.name] if source.name in opened else open_anew(source)
 
-    real = Compilation(BUILDERS, {}, reads_all_rows=False, unsaved=unsaved, open_table=open_anew)
+    new_compilation = partial(Compilation, BUILDERS, fetches=False, reads_all_rows=False, unsaved=unsaved)
+    real = new_compilation({}, open_table=open_anew)
     try:
         real.environment = load_environment(path.parent)
     except EvaldslError as error:
@@ -40,9 +42,7 @@ def analyse(path: Path, unsaved: Mapping[Path, str], open_table: Callable[[Sourc
     if not (real.variables or real.secrets):
         return found
     stand_ins = {name: f"${name}" for name in real.environment}
-    shown = _checked(
-        path, Compilation(BUILDERS, stand_ins, reads_all_rows=False, unsaved=unsaved, open_table=open_as_before)
-    )
+    shown = _checked(path, new_compilation(stand_ins, open_table=open_as_before))
     alike = {(it.path, it.span.start, it.message): it for it in shown.diagnostics}
     return Analysis(shown.module, [_without_values(it, alike, real.variables) for it in found.diagnostics])
 

@@ -1,0 +1,61 @@
+"""What a library that is not trusted may not do. All of it is refused before anything of the library is evaluated."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from evaldsl.errors import EvaldslError
+from evaldsl.libraries.library import Library
+from evaldsl.syntax import tree
+from evaldsl.syntax.diagnostics import Diagnostic
+
+MAX_REASKS = 5  # each is paid for by whoever uses the library
+
+_KINDS = {
+    "model": "choose a model",
+    "target": "declare a target",
+    "function": "run Python",
+    "eval": "declare an eval",
+}
+# A message of `history` can hold the address of an image, which the provider's client would fetch.
+_FIELDS = {
+    ("dataset", "python"): "run Python",
+    ("prompt", "model"): "choose a model",
+    ("prompt", "history"): "write `history`, which can hold an address",
+}
+_CALLS = {"env": "read the environment", "secret": "read a secret"}
+
+
+def refusal(library: Library, deed: str) -> EvaldslError:
+    hint = f"if you would run its authors' code, set `trusted = true` for `{library.name}` in evaldsl.toml"
+    return EvaldslError(f"the library `{library.name}` is not trusted, so it cannot {deed}", hint)
+
+
+def check_path(library: Library, path: Path, written: str) -> None:
+    if not library.holds(path):
+        raise refusal(library, f"read `{written}`, which is hidden or outside it")
+
+
+def breaches(document: tree.Document, library: Library) -> Iterator[Diagnostic]:
+    """Those that show in a file's text. Paths and templates are checked as their values become known."""
+    for node, deed in _deeds(document):
+        error = refusal(library, deed)
+        yield Diagnostic(node.span, error.message, error.hint)
+
+
+def _deeds(document: tree.Document) -> Iterator[tuple[tree.Node, str]]:
+    for declaration in document.declarations:
+        if isinstance(declaration, tree.Block):
+            if declaration.kind in _KINDS:
+                yield declaration.name, _KINDS[declaration.kind]
+            for field in declaration.fields:
+                if deed := _FIELDS.get((declaration.kind, field.name.text)):
+                    yield field.name, deed
+                if (declaration.kind, field.name.text) == ("rubric", "reasks") and not _is_few(field.value):
+                    yield field.value, f"set `reasks` to anything but a number up to {MAX_REASKS}"
+        for node in declaration.walk():
+            if isinstance(node, tree.Call) and isinstance(node.callee, tree.Name) and node.callee.text in _CALLS:
+                yield node, _CALLS[node.callee.text]
+
+
+def _is_few(node: tree.Expression) -> bool:
+    return isinstance(node, tree.Literal) and isinstance(node.value, int) and node.value <= MAX_REASKS

@@ -1,0 +1,103 @@
+"""A library's files, and the hash that pins them."""
+
+import hashlib
+import os
+import shutil
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from evaldsl.errors import EvaldslError, shown_path
+
+MAX_FILES = 10_000
+MAX_BYTES = 100_000_000
+
+_NOT_CONTENT = {"__pycache__", "evaldsl.lock", "Thumbs.db", "desktop.ini"}
+
+
+def is_content(parts: Sequence[str]) -> bool:
+    """Hidden files, and those that tools leave behind, are no part of a library."""
+    return not any(not part or part.startswith(".") or part in _NOT_CONTENT for part in parts)
+
+
+def check_size(files: int, size: int, name: str) -> None:
+    if files > MAX_FILES or size > MAX_BYTES:
+        message = f"{name} is above the limit for a library, {MAX_FILES:,} files and {MAX_BYTES // 10**6} MB"
+        raise EvaldslError(message, "name the subfolder that holds the rubrics")
+
+
+def names_in(folder: Path) -> list[str]:
+    """The files and links under a folder. No link is followed."""
+    names: list[str] = []
+    for name in _walk(folder):
+        names.append(name)
+        check_size(len(names), 0, shown_path(folder))
+    return sorted(names)
+
+
+def _walk(folder: Path) -> Iterator[str]:
+    waiting = [""]
+    while waiting:
+        prefix = waiting.pop()
+        for entry in (it for it in os.scandir(folder / prefix) if is_content([it.name])):
+            if entry.is_dir(follow_symlinks=False):
+                waiting.append(f"{prefix}{entry.name}/")
+            elif entry.is_symlink() or entry.is_file():
+                yield prefix + entry.name
+
+
+@dataclass(frozen=True, slots=True)
+class Content:
+    files: dict[str, bytes] = field(default_factory=dict)  # by path, with `/`
+    links: dict[str, bytes] = field(default_factory=dict)  # where each leads
+
+    @classmethod
+    def of(cls, folder: Path) -> "Content":
+        content = cls()
+        try:
+            paths = {name: folder / name for name in names_in(folder)}
+            check_size(len(paths), sum(path.lstat().st_size for path in paths.values()), shown_path(folder))
+            for name, path in paths.items():
+                if path.is_symlink():
+                    content.links[name] = os.fsencode(path.readlink().as_posix())
+                else:
+                    content.files[name] = path.read_bytes()
+        except OSError as error:
+            message = f"{shown_path(Path(error.filename or folder))} cannot be read: {error.strerror}"
+            raise EvaldslError(message, "check that it is there, and its permissions") from error
+        return content
+
+    def hash(self) -> str:
+        """The same on every system, whatever git or an editor did to the line ends."""
+        parts = [
+            (name, b"link", Path(os.fsdecode(to)).as_posix().encode(errors="replace"))
+            for name, to in self.links.items()
+        ]
+        parts += [(name, b"file", it if b"\0" in it else it.replace(b"\r\n", b"\n")) for name, it in self.files.items()]
+        whole = hashlib.sha256()
+        for name, kind, data in sorted((unicodedata.normalize("NFC", name), *rest) for name, *rest in parts):
+            whole.update(b"\0".join([os.fsencode(name), kind, hashlib.sha256(data).digest()]))
+        return f"sha256:{whole.hexdigest()}"
+
+    def write(self, folder: Path) -> None:
+        """The folder gets all of it in one step, in place of what it held."""
+        draft = folder.with_name(f".{os.urandom(4).hex()}.part")
+        try:
+            draft.mkdir(parents=True)
+            for name in (*self.files, *self.links):
+                (draft / name).parent.mkdir(parents=True, exist_ok=True)
+            for name, data in self.files.items():
+                (draft / name).write_bytes(data)
+            for name, target in self.links.items():  # last, so that nothing is written through one
+                (draft / name).symlink_to(os.fsdecode(target))
+            if folder.exists() and Content.of(folder).hash() != self.hash():
+                shutil.rmtree(folder)
+            if not folder.exists():
+                draft.rename(folder)
+        except (OSError, ValueError) as error:
+            if not folder.is_dir():  # unless another process has just made it
+                message = f"{shown_path(folder)} cannot be written: {getattr(error, 'strerror', error)}"
+                raise EvaldslError(message, "check the folder's permissions, and the disk") from error
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)

@@ -1,0 +1,123 @@
+"""Reading and writing `evaldsl.toml` and `evaldsl.lock`."""
+
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from evaldsl.errors import EvaldslError, listing, suggest
+from evaldsl.libraries.sources import KINDS, Need, Source, check_name
+
+MANIFEST, LOCK = "evaldsl.toml", "evaldsl.lock"
+FORMAT = 1
+
+_SOURCE_KEYS = (*KINDS, "tag", "subfolder")
+_HASH = re.compile(r"sha256:[0-9a-f]{64}")
+_COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_RESTORE = "restore it from version control, or delete it and run `evaldsl lib lock`"
+
+
+@dataclass(frozen=True, slots=True)
+class Pin:
+    source: Source
+    hash: str
+    commit: str = ""  # of a git library
+
+    @property
+    def version(self) -> str:
+        return (self.commit or self.hash.partition(":")[2])[:12]
+
+
+@contextmanager
+def placed(place: str, hint: str | None = None) -> Iterator[None]:
+    """Says where a mistake stands."""
+    try:
+        yield
+    except EvaldslError as error:
+        raise EvaldslError(f"{place}: {error.message}", hint or error.hint) from None
+
+
+def parse_manifest(text: str, file: str) -> dict[str, Need]:
+    needs = {}
+    for name, entry, place in _entries(text, file, None):
+        with placed(place):
+            source = _source(name, entry, ("trusted",))
+            if not isinstance(trusted := entry.get("trusted", False), bool):
+                raise EvaldslError("`trusted` must be `true` or `false`", "write it without quotes")
+            needs[name] = Need(source, trusted, place)
+    return needs
+
+
+def parse_lock(text: str, file: str) -> dict[str, Pin]:
+    pins = {}
+    for name, entry, place in _entries(text, file, _RESTORE):
+        with placed(place, _RESTORE):
+            pin = Pin(_source(name, entry, ("commit", "hash")), str(entry.get("hash")), str(entry.get("commit", "")))
+            if not _HASH.fullmatch(pin.hash) or (pin.source.kind == "git" and not _COMMIT.fullmatch(pin.commit)):
+                raise EvaldslError(f"the pin of `{name}` is damaged")
+            pins[name] = pin
+    return pins
+
+
+def _entries(text: str, file: str, hint: str | None) -> Iterator[tuple[str, dict[str, Any], str]]:
+    try:
+        document = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        problem = "a merge conflict is left in it" if "\n=======" in text else str(error)[0].lower() + str(error)[1:]
+        raise EvaldslError(f"{file} is not valid TOML: {problem}", hint or "mend that line") from None
+    if type(version := document.get("format", FORMAT)) is not int:
+        raise EvaldslError(f"{file}: `format` must be a whole number", f"write `format = {FORMAT}`")
+    if version > FORMAT:
+        raise EvaldslError(f"{file} has format {version}, and this evaldsl reads up to {FORMAT}", "upgrade evaldsl")
+    for key in sorted(document.keys() - {"format", "libraries"}):
+        raise EvaldslError(f"{file} has no setting `{key}`", hint or suggest(key, ("format", "libraries"), "settings"))
+    libraries = document.get("libraries", {})
+    if not (isinstance(libraries, dict) and all(isinstance(entry, dict) for entry in libraries.values())):
+        example = 'write `[libraries.NAME]`, and under it `git = "URL"` and `tag = "v1"`'
+        raise EvaldslError(f"{file}: each library must be a table", hint or example)
+    for name, entry in libraries.items():
+        start = re.search(rf"(?m)^[^\S\n]*(\[ *libraries *\. *)?[\"']?{re.escape(name)}[\"']? *[\]=.]", text)
+        line = text.count("\n", 0, start.start()) + 1 if start else 1
+        yield name, entry, f"{file}:{line}"
+
+
+def _source(name: str, entry: Mapping[str, Any], other_keys: tuple[str, ...]) -> Source:
+    check_name(name)
+    for key, value in entry.items():
+        if key not in (known := (*_SOURCE_KEYS, *other_keys)):
+            raise EvaldslError(f"a library has no key `{key}`", suggest(key, known, "keys"))
+        if key in _SOURCE_KEYS and not isinstance(value, str):
+            raise EvaldslError(f"`{key}` must be text", "put it in quotes")
+    kinds = [kind for kind in KINDS if kind in entry]
+    if len(kinds) != 1:
+        raise EvaldslError(f"the library `{name}` needs exactly one source", f"give {listing(KINDS, 'or')}")
+    return Source(kinds[0], entry[kinds[0]], entry.get("tag", ""), entry.get("subfolder", ""))
+
+
+def manifest_with(text: str, name: str, need: Need) -> str:
+    """The manifest with one library added or changed. The user's comments and layout stay."""
+    import tomlkit
+
+    document: Any = tomlkit.parse(text or f"format = {FORMAT}\n")
+    libraries = document.setdefault("libraries", tomlkit.table(is_super_table=True))
+    fields = need.source.fields() | ({"trusted": True} if need.trusted else {})
+    if name not in libraries:
+        libraries[name] = fields
+    else:
+        for key in set(libraries[name]) - set(fields):
+            del libraries[name][key]
+        libraries[name].update(fields)
+    return tomlkit.dumps(document)
+
+
+def lock_text(pins: Mapping[str, Pin]) -> str:
+    import tomlkit
+
+    libraries = {
+        name: pin.source.fields() | ({"commit": pin.commit} if pin.commit else {}) | {"hash": pin.hash}
+        for name, pin in sorted(pins.items())
+    }
+    header = "# Written by `evaldsl lib`. Keep it in version control, and do not edit it.\n"
+    return header + tomlkit.dumps({"format": FORMAT} | ({"libraries": libraries} if libraries else {}))

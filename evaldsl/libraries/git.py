@@ -1,0 +1,104 @@
+"""A library's files from a git repository, through the user's own git and so with their credentials.
+
+Nothing is checked out: the files are read from git's objects, where no hook, filter or line-end setting applies.
+"""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from evaldsl.errors import EvaldslError, suggest
+from evaldsl.libraries.content import Content, check_size, is_content
+from evaldsl.libraries.sources import Source
+
+TIMEOUT = 600  # seconds for one command
+
+# Inside a git hook these are set, and lead to the user's own repository.
+_OF_A_REPOSITORY = re.compile(r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|NAMESPACE|SHALLOW_FILE|\w*OBJECT_DIRECTOR\w+)")
+_LINK = b"120000"
+
+
+class _Failed(Exception):
+    """A git command's own words."""
+
+
+def fetch(source: Source, project: Path, commit: str = "") -> tuple[Content, str]:
+    """The content at a commit or, without one, at the source's tag; and that commit."""
+    with TemporaryDirectory(prefix="evaldsl-", ignore_cleanup_errors=True) as folder:
+        try:
+            _git(folder, "init", "--quiet", "--bare", "--template=")
+            commit = _fetch_commit(folder, source, source.address(project), commit)
+            return _read(folder, source, commit), commit
+        except _Failed as failure:
+            hint = f"check that `git ls-remote {source.location}` works"
+            raise EvaldslError(f"{source} cannot be fetched: {failure}", hint) from None
+
+
+def _fetch_commit(folder: str, source: Source, url: str, commit: str) -> str:
+    wanted = commit or source.tag or "HEAD"
+    try:
+        _git(folder, "fetch", "--quiet", "--no-tags", "--depth=1", "--", url, wanted)
+        return _commit_of(folder, "FETCH_HEAD")
+    except _Failed:
+        # Some servers give neither a single commit nor a shallow history.
+        _git(folder, "fetch", "--quiet", "--", url, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+    try:
+        return _commit_of(folder, wanted if wanted != "HEAD" else _head_of(folder, url))
+    except _Failed:
+        if commit:
+            message = f"{source.location} no longer has the locked commit {commit[:12]}"
+            raise EvaldslError(message, "ask its owners to restore it, or run `evaldsl lib update`") from None
+        tags = _git(folder, "tag", "--list").decode(errors="replace").split()
+        message = f"{source.location} has no tag `{wanted}`" if source.tag else f"{source.location} has no commits"
+        raise EvaldslError(message, suggest("", tags, "tags") or "it has no tags") from None
+
+
+def _head_of(folder: str, url: str) -> str:
+    return _git(folder, "ls-remote", "--", url, "HEAD").decode(errors="replace").partition("\t")[0]
+
+
+def _commit_of(folder: str, name: str) -> str:
+    return _git(folder, "rev-parse", "--verify", f"{name}^{{commit}}").decode().strip()
+
+
+def _read(folder: str, source: Source, commit: str) -> Content:
+    try:
+        listed = _git(folder, "ls-tree", "-r", "-z", "--long", f"{commit}:{source.subfolder}")
+    except _Failed:
+        message = f"{source.location} has no folder `{source.subfolder}` at {source.tag or commit[:12]}"
+        raise EvaldslError(message, "a subfolder's path starts from the top of the repository") from None
+    blobs = []
+    for line in filter(None, listed.split(b"\0")):
+        about, _, path = line.partition(b"\t")
+        (mode, kind, identity, size), name = about.split(), os.fsdecode(path)
+        # `..` counts as hidden, and on Windows `\` and `:` would lead out of the copy too.
+        if kind == b"blob" and is_content(name.split("/")) and not re.search(r"[\\:]", name):
+            blobs.append((name, mode, identity, int(size)))
+    check_size(len(blobs), sum(size for *_, size in blobs), str(source))
+    printed = _git(folder, "cat-file", "--batch", given=b"".join(identity + b"\n" for _, _, identity, _ in blobs))
+    content, end = Content(), -1
+    for name, mode, _, length in blobs:
+        start = printed.index(b"\n", end + 1) + 1
+        end = start + length
+        (content.links if mode == _LINK else content.files)[name] = printed[start:end]
+    return content
+
+
+def _git(folder: str, *arguments: str, given: bytes = b"") -> bytes:
+    environment = {name: value for name, value in os.environ.items() if not _OF_A_REPOSITORY.fullmatch(name)}
+    if not (sys.stdin and sys.stdin.isatty()):
+        environment["GIT_TERMINAL_PROMPT"] = "0"
+    command = ["git", f"--git-dir={folder}", "-c", "gc.auto=0", "-c", "maintenance.auto=false", *arguments]
+    try:
+        done = subprocess.run(command, input=given, capture_output=True, env=environment, timeout=TIMEOUT, check=False)
+    except OSError as error:
+        raise EvaldslError(f"git cannot be run: {error.strerror}", "install git, and put it on PATH") from error
+    except subprocess.TimeoutExpired:
+        raise EvaldslError(f"git gave no answer in {TIMEOUT} s", "check the network, and try again") from None
+    if done.returncode:
+        said = done.stderr.decode(errors="replace").strip().partition("\n")[0]
+        raise _Failed(re.sub(r"://[^/@\s]+@", "://", said.removeprefix("fatal: ").rstrip(".")))
+    return done.stdout

@@ -1,0 +1,120 @@
+"""Pinning what `evaldsl.toml` names, and what that names in turn. Nothing is written until all of it is fetched."""
+
+import codecs
+import os
+import shutil
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from evaldsl.errors import EvaldslError, shown_path
+from evaldsl.libraries import git
+from evaldsl.libraries.content import Content
+from evaldsl.libraries.formats import LOCK, MANIFEST, Pin, lock_text, manifest_with, placed
+from evaldsl.libraries.project import Project, text_of
+from evaldsl.libraries.sources import Need, Source
+
+MAX_LIBRARIES = 100
+
+
+def relock(project: Project, changed: Mapping[str, Need], moving: Collection[str] = ()) -> Project:
+    """The project with the `changed` entries in its manifest, locked. A pin stays if its source does, unless `moving`."""
+    needs = {**project.needs, **changed}
+    locker = _Locker(Project(project.folder, needs, project.pins), moving)
+    for name, need in needs.items():
+        locker.visit(name, need, ())
+    for name, content in locker.contents.items():
+        if content.hash() == locker.pins[name].hash:
+            project.keep(name, locker.pins[name], content)
+    manifest = text_of(project.folder / MANIFEST)
+    for name, need in changed.items():
+        manifest = manifest_with(manifest, name, need)
+    _write_together({project.folder / LOCK: lock_text(locker.pins), project.folder / MANIFEST: manifest})
+    return Project.at(project.folder)
+
+
+@dataclass
+class _Locker:
+    project: Project
+    moving: Collection[str]
+    pins: dict[str, Pin] = field(default_factory=dict)
+    contents: dict[str, Content] = field(default_factory=dict)
+    _wanted: dict[str, Need] = field(default_factory=dict)
+
+    def visit(self, name: str, need: Need, users: tuple[str, ...]) -> None:
+        if name in users:
+            circle = " → ".join([*users[users.index(name) :], name])
+            message = f"{need.place}: these libraries use each other: {circle}"
+            raise EvaldslError(message, "their authors must move what they share into a third")
+        first = self._wanted.setdefault(name, self.project.needs.get(name, need))
+        if not first.source.is_same(need.source, self.project.folder):
+            message = f"{need.place} takes `{name}` from {need.source}, but {first.place} takes it from {first.source}"
+            hint = "a name has one version in a project: make the two agree, or add yours under another name"
+            raise EvaldslError(message, hint)
+        if name in self.pins:
+            return
+        if len(self._wanted) > MAX_LIBRARIES:
+            raise EvaldslError(f"{need.place}: a project may have at most {MAX_LIBRARIES} libraries", "use fewer")
+        with placed(f"the library `{name}`" + f" ({need.place})" * bool(users)):
+            self.pins[name], self.contents[name] = self._pinned(name, first.source, users)
+        for inner, inner_need in self.project.needs_of(name, first.source, self.contents[name]).items():
+            self.visit(inner, inner_need, (*users, name))
+
+    def _pinned(self, name: str, source: Source, users: tuple[str, ...]) -> tuple[Pin, Content]:
+        project, old, commit = self.project, self.project.pins.get(name), self._commit_of_user(source, users)
+        if (
+            old
+            and old.source.is_same(source, project.folder)
+            and name not in self.moving
+            and commit in ("", old.commit)
+        ):
+            return Pin(source, old.hash, old.commit), self._kept(name, old)
+        content, commit = (
+            git.fetch(source, project.folder, commit) if source.kind == "git" else (self._local(source), "")
+        )
+        if not any(file.endswith(".eval") for file in content.files):
+            raise EvaldslError(f"{source} holds no .eval file", "check the source, the tag and the subfolder")
+        return Pin(source, content.hash(), commit), content
+
+    def _commit_of_user(self, source: Source, users: tuple[str, ...]) -> str:
+        """Two folders of one repository are taken from one commit."""
+        user = self.pins[users[-1]] if users else None
+        return user.commit if user and (user.source.location, user.source.tag) == (source.location, source.tag) else ""
+
+    def _kept(self, name: str, pin: Pin) -> Content:
+        """What a pin that stays stands for. A copy that is absent or changed is fetched again."""
+        if not pin.commit:
+            return self._local(pin.source)
+        if (copy := self.project.copy_of(name, pin)).is_dir() and (content := Content.of(copy)).hash() == pin.hash:
+            return content
+        return self.project.fetch(name, pin)
+
+    def _local(self, source: Source) -> Content:
+        if self.project.folder.is_relative_to(folder := source.folder(self.project.folder)):
+            message = f"{source} holds this project, so each edit would change the library"
+            raise EvaldslError(message, 'name a folder beside or below it, or a file by its path: `use "./tone.eval"`')
+        return Content.of(folder)
+
+
+def _write_together(texts: Mapping[Path, str]) -> None:
+    """All are drafted before any is replaced. Each keeps its line ends and its byte order mark."""
+    drafts: dict[Path, Path] = {}
+    try:
+        for path, text in texts.items():
+            if text != text_of(path):
+                old = path.read_bytes() if path.exists() else b""
+                draft = drafts[path] = path.resolve().with_name(f".evaldsl-{os.urandom(4).hex()}.part")
+                encoding = "utf-8-sig" if old.startswith(codecs.BOM_UTF8) else "utf-8"
+                draft.write_text(text, encoding, newline="\r\n" if b"\r\n" in old else "\n")
+                if path.exists():
+                    shutil.copymode(path, draft)
+        for path, draft in drafts.items():
+            draft.replace(path.resolve())
+    except OSError as error:
+        message = f"{shown_path(path)} cannot be written: {error.strerror}"
+        raise EvaldslError(message, "check the folder's permissions, and the disk") from error
+    finally:
+        for draft in drafts.values():
+            with suppress(OSError):
+                draft.unlink()

@@ -1,0 +1,135 @@
+"""Where a library comes from: a git repository, a folder or an installed Python package."""
+
+import os
+import posixpath
+import re
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from pathlib import Path
+
+from evaldsl.errors import EvaldslError
+
+KINDS = ("git", "path", "package")
+
+_NAME = re.compile(r"[A-Za-z_][\w-]{0,63}", re.ASCII)
+_REMOTE = re.compile(r"[^/\\]{2,}:")  # a URL, or ssh's host:path; one letter is a drive
+_PASSWORD = re.compile(r"://[^/@]*:[^/@]*@|^https?://[^/@]{20,}@")
+_TAG = re.compile(r"\w[\w.+/@-]*")
+_PACKAGE = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*")
+
+
+def check_name(name: str) -> None:
+    if name == "std":
+        raise EvaldslError("`std` is the name of the standard library", "choose another name")
+    if not _NAME.fullmatch(name):
+        raise EvaldslError(f"`{name}` cannot be the name of a library", "use letters, digits, `_` and `-`")
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    kind: str  # one of KINDS
+    location: str  # a relative path starts from the project's folder
+    tag: str = ""
+    subfolder: str = ""
+
+    def __post_init__(self) -> None:
+        if _PASSWORD.search(self.location):
+            hint = "leave it out, and give it to git's credential helper"
+            raise EvaldslError("this URL holds a password or a token, which is never stored", hint)
+        if not (self.location and self.location.isprintable()) or (
+            self.kind == "git" and (self.location.startswith("-") or re.match(r"[\w+.-]+::", self.location))
+        ):
+            raise EvaldslError(f"`{self.location}` is no URL or folder", "write it as for `git clone`")
+        if self.kind == "package" and not _PACKAGE.fullmatch(self.location):
+            raise EvaldslError(f"`{self.location}` is no package's name", "write it as for Python's `import`")
+        if self.tag and self.kind != "git":
+            raise EvaldslError(f"`{self.location}` is no git repository, so it has no tags", "leave the tag out")
+        if self.tag and not _TAG.fullmatch(self.tag):
+            raise EvaldslError(f"`{self.tag}` is no tag, branch or commit", "write it like `v1.2`")
+        subfolder = posixpath.normpath(self.subfolder.replace("\\", "/").strip("/"))
+        if subfolder.split("/")[0] == ".." or not subfolder.isprintable():
+            raise EvaldslError(f"the folder `{subfolder}` is outside `{self.location}`", "name one inside it")
+        object.__setattr__(self, "subfolder", "" if subfolder == "." else subfolder)
+
+    def __str__(self) -> str:
+        where = f"the package {self.location}" if self.kind == "package" else self.location
+        return where + (f" ({self.subfolder})" if self.subfolder else "") + (f" at {self.tag}" if self.tag else "")
+
+    @property
+    def is_path(self) -> bool:
+        return self.kind == "path" or (self.kind == "git" and not _REMOTE.match(self.location))
+
+    def fields(self) -> dict[str, str]:
+        """As `evaldsl.toml` and the lock write it."""
+        given = {self.kind: self.location, "tag": self.tag, "subfolder": self.subfolder}
+        return {name: value for name, value in given.items() if value}
+
+    def is_same(self, other: "Source", project: Path) -> bool:
+        """Whether both name one thing, however each spells its path or URL."""
+        return self._plain(project) == other._plain(project)
+
+    def _plain(self, project: Path) -> tuple[str, ...]:
+        location = self.address(project).removeprefix("file://").rstrip("/")
+        return self.kind, location.removesuffix(".git") if self.kind == "git" else location, self.tag, self.subfolder
+
+    def address(self, project: Path) -> str:
+        return os.path.realpath(project / self.location) if self.is_path else self.location
+
+    def folder(self, project: Path) -> Path:
+        """Where a folder or a package is now."""
+        found = _package_folder(self.location) if self.kind == "package" else Path(self.address(project))
+        if found is None:
+            raise EvaldslError(f"the package `{self.location}` is not installed", "install it beside evaldsl")
+        if not (found / self.subfolder).is_dir():
+            raise EvaldslError(f"there is no folder {self}", "paths start from the folder of `evaldsl.toml`")
+        return (found / self.subfolder).resolve()
+
+    def seen_from(self, user: "Source") -> "Source":
+        """What this source, written in the `evaldsl.toml` of the library `user`, is to the project."""
+        if not self.is_path or Path(self.location).is_absolute():
+            return self
+        if self.kind == "path" and user.kind != "path":  # another folder of the same repository or package
+            return replace(user, subfolder=posixpath.join(user.subfolder, self.location, self.subfolder))
+        if not user.is_path:
+            raise EvaldslError(f"the path `{self.location}` leads nowhere from here", "name the repository by its URL")
+        return replace(self, location=posixpath.normpath(posixpath.join(user.location, user.subfolder, self.location)))
+
+
+@dataclass(frozen=True, slots=True)
+class Need:
+    """A library that an `evaldsl.toml` names."""
+
+    source: Source
+    trusted: bool = False
+    place: str = "evaldsl.toml"  # the file and the line
+
+
+def source_given(text: str, tag: str, subfolder: str, project: Path) -> Source:
+    """The source that `lib add` is given. A path starts from the working directory."""
+    text = text.removeprefix("git+")
+    if "#" in text and not os.path.isdir(text):  # noqa: PTH112 (it answers False where pathlib would raise)
+        text, _, fragment = text.partition("#")
+        subfolder = subfolder or fragment.removeprefix("subdirectory=")
+    if os.path.isdir(text):  # noqa: PTH112
+        path = Path(text)
+        is_bare = (path / "HEAD").is_file() and (path / "objects").is_dir()
+        location = path if path.is_absolute() else Path(os.path.relpath(path.resolve(), project))
+        written = f"./{location}" if str(location).startswith("-") else location.as_posix()
+        return Source("git" if tag or is_bare else "path", written, tag, subfolder)
+    if _REMOTE.match(text):
+        return Source("git", text, tag, subfolder)
+    if _PACKAGE.fullmatch(package := text.replace("-", "_")) and _package_folder(package):
+        return Source("package", package, tag, subfolder)
+    hint = "give a URL as for `git clone`, a folder, or a package's name as for Python's `import`"
+    raise EvaldslError(f"`{text}` is no git URL, no folder and no installed package", hint)
+
+
+def _package_folder(name: str) -> Path | None:
+    """Looking for `a.b` would import `a`, so only `a` is looked for."""
+    top, *inner = name.split(".")
+    try:
+        spec = find_spec(top)
+    except (ImportError, ValueError):
+        return None
+    folders = (Path(place, *inner) for place in (spec and spec.submodule_search_locations) or ())
+    return next((folder for folder in folders if folder.is_dir()), None)
