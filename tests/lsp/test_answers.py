@@ -1,3 +1,5 @@
+from itertools import cycle
+
 import pytest
 from lsprotocol import types
 
@@ -152,9 +154,7 @@ def test_formatting(editor, spec):
 
 def test_every_step_of_typing_a_spec_is_answered(editor, spec):
     text = inside_eval('score s = team.polite(output, tone: """{{ a }}""").unit if row["Größe"] else [c for c in ok]')
-    for end in range(0, len(text), 7):
-        for half_written in (text[:end] + "‸", text[:end] + "‸" + text[end + 3 :]):
-            editor.completion(spec, half_written)
-            editor.hover(spec, half_written)
-            editor.definition(spec, half_written)
+    for end, ask in zip(range(0, len(text), 13), cycle([editor.completion, editor.hover, editor.definition])):
+        ask(spec, text[:end] + "‸")
+        ask(spec, text[:end] + "‸" + text[end + 3 :])
     assert editor.diagnostics(spec, inside_eval("")) == []

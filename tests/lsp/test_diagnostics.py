@@ -1,4 +1,6 @@
 import json
+import shutil
+import subprocess
 import sys
 
 import openpyxl
@@ -149,3 +151,24 @@ def test_without_pygls_it_says_what_to_install(project, monkeypatch):
     ran = project.cli("lsp")
     assert ran.code == 2
     assert "needs the `lsp` extra" in ran.err
+
+
+def test_a_library_is_followed_once_it_is_here_and_never_fetched(editor, project, spec):
+    project.write("remote/tone.eval", '# Tone\n\nrubric warm(answer) { scale: yes_no, criteria: "Is it warm?" }')
+    git = ["git", "-C", project.folder / "remote", "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for step in ("init -q", "add .", "commit -q -m first", "tag v1"):
+        subprocess.run([*git, *step.split()], check=True)
+    assert project.cli("lib", "add", "acme", (project.folder / "remote").as_uri(), "--tag", "v1").code == 0
+    text = 'use "acme/tone" as tone\nrubric mine extends tone.wa‸rm {}'
+    assert editor.diagnostics(spec, text) == []
+    found = editor.definition(spec, text)
+    assert (found.uri.rpartition("/")[2], found.range.start) == ("tone.eval", types.Position(2, 7))
+    shutil.rmtree(project.folder / ".evaldsl")
+    assert "has not been fetched yet" in editor.diagnostics(spec, text)[0].message
+    assert not (project.folder / ".evaldsl").exists()
+
+
+def test_the_standard_library_is_followed(editor, spec):
+    text = 'use "std/rag" as rag\nrubric mine extends rag.ground‸edness {}'
+    assert editor.definition(spec, text).uri.endswith("/std/rag.eval")
+    assert "rubric rag.groundedness(" in editor.hover(spec, text)
