@@ -36,6 +36,7 @@ def _metric(metric: Metric, result: EvalResult) -> Data:
         "text": metric.text,
         "score": _score_behind(metric, result),
         "lines": lines(figures),
+        "span": _span(metric),
         "slicing": slicings_of(result).index(metric.by) if metric.by else None,
         "slices": [
             {"name": name, "lines": lines({target: it.by[name] for target, it in figures.items() if name in it.by})}
@@ -43,6 +44,15 @@ def _metric(metric: Metric, result: EvalResult) -> Data:
         ],
         "moreSlices": max(0, len(slices) - MOST_SLICES),
     }
+
+
+def _span(metric: Metric) -> list[float]:
+    """What a lone interval is plotted against: the ends of a mean's scale, or else zero."""
+    if isinstance(metric.formula, Aggregate) and metric.formula.function == "mean":
+        column = metric.formula.columns[0]
+        if column.low is not None and column.high is not None:
+            return [column.low, column.high]
+    return [0]
 
 
 def _score_behind(metric: Metric, result: EvalResult) -> str | None:

@@ -43,17 +43,14 @@ def _calibration(found: Calibrated) -> Data:
 
 
 def usage_of(usage: TotalUsage) -> Data:
-    def tokens(count: int | None) -> str:
+    def shown(count: int | None) -> str:
         return "unknown" if count is None else f"{count:,}"
 
     shares = [
         {
             "name": f"{it.role} {it.name}",
             "model": it.model,
-            "cells": [
-                *map(tokens, (it.calls, it.cached, it.input_tokens, it.output_tokens)),
-                wording.money(it.cost),
-            ],
+            "cells": [wording.money(it.cost), *map(shown, (it.calls, it.cached, it.input_tokens, it.output_tokens))],
         }
         for it in usage.by
     ]

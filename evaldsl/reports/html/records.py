@@ -13,7 +13,7 @@ from evaldsl.results import wording
 from evaldsl.results.rows import CallRecord, RowRecord, SampleRecord, restored_value
 from evaldsl.stats.formula import Frame
 from evaldsl.stats.frames import slices_of
-from evaldsl.values import Value, to_text
+from evaldsl.values import Unscored, Value, to_text
 
 _BLOCK = 500_000  # characters of records that are packed, and so unpacked, together
 
@@ -72,7 +72,14 @@ def _entry(record: RowRecord, listing: Listing, side: Side) -> Data:
         split = len({it["value"] for it in score.get("samples", ()) if "reason" not in it}) > 1
         extras = {"move": moves.get(name), "why": _short(score.get("reason") or score.get("reasoning")), "split": split}
         entry["scores"].append(shown | {name: value for name, value in extras.items() if value})
+    # What a metric failed to read counts as a further score, so that the row is found among the unscored.
+    entry["scores"] += [{"value": None, "text": "unscored", "why": _short(it)} for it in _unread(record).values()]
     return entry
+
+
+def _unread(record: RowRecord) -> dict[str, str]:
+    cells = {name: restored_value(cell) for name, cell in record.get("measures", {}).items()}
+    return {name: f"unscored: {cell.reason}" for name, cell in cells.items() if isinstance(cell, Unscored)}
 
 
 @lru_cache(maxsize=4096)
@@ -96,7 +103,7 @@ def _in_full(record: RowRecord) -> Data:
         "inputs": _texts(record["row"]),
         "output": None if record.get("output") is None else to_text(record["output"]),
         "failure": record.get("failure"),
-        "lets": _texts(tools | record.get("lets", {})),
+        "lets": _texts(tools | record.get("lets", {}) | _unread(record)),
         "spent": spent,
         "scores": [
             {

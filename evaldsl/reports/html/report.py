@@ -29,11 +29,9 @@ def report_page(run: Run, earlier: Run | None = None, served: bool = False) -> I
     }
     try:
         calibrations, warnings = calibrations_of(run), summary.warnings
-    except EvaldslError as error:
-        calibrations, warnings = (
-            [],
-            [*summary.warnings, f"the judge is not set beside people's labels: {error.message}"],
-        )
+    except EvaldslError:
+        unread = "people's labels could not be read, so the judge is not set beside them; `evaldsl calibrate` says why"
+        calibrations, warnings = [], [*summary.warnings, unread]
     data = {
         "page": "report",
         "served": served,
@@ -78,7 +76,11 @@ def _eval(name: str, listing: Listing, summary: Summary, earlier: Run | None, ca
         "name": name,
         "description": result.description if result else "",
         "size": size_of(result) if result else f"{counted(len(survey.rows), 'row')} finished",
-        "source": f"run {summary.against}" if summary.against else result and result.baseline,
+        "source": f"run {summary.against}"
+        if summary.against
+        else result.baseline
+        if result and len(sides) > 1
+        else None,
         "sides": sides,
         "requirements": [it.model_dump() for it in result.requirements if it.applies] if result else [],
         "metrics": metrics_of(result) if result else [],

@@ -25,22 +25,22 @@ class Side:
     earlier: bool
     reference: "Side | None" = None  # the side that its changes are measured from
     compared: list[str] = field(default_factory=list)  # the scores that have such a change
-    # By score and repeat, each row's value or NaN.
+    # By score and repeat, each row's value: NaN where it is skipped, and infinite where it is unscored.
     values: dict[str, dict[int, "array[float]"]] = field(default_factory=lambda: defaultdict(dict))
     absent: Counter[tuple[str, str]] = field(default_factory=Counter)  # by score and status
     latencies: "array[float]" = field(default_factory=lambda: array("d"))
 
     def scored(self, score: str) -> Iterator[float]:
-        return (it for column in self.values.get(score, {}).values() for it in column if not math.isnan(it))
+        return (it for column in self.values.get(score, {}).values() for it in column if math.isfinite(it))
 
     def moves(self, row: int) -> dict[str, float]:
-        """How far each score moved on a row, over the repeats that are scored on both sides."""
+        """How far each score moved on a row. As in the figures, one unscored repeat leaves the whole row out."""
         moves = {}
         for score in self.compared:
             ours, theirs = self.values[score], self.reference.values[score] if self.reference else {}
-            gaps = [_at(ours[repeat], row) - _at(theirs[repeat], row) for repeat in ours if repeat in theirs]
-            paired = [gap for gap in gaps if not math.isnan(gap)]
-            if paired and abs(move := math.fsum(paired) / len(paired)) > 1e-12:
+            pairs = [(_at(ours[repeat], row), _at(theirs[repeat], row)) for repeat in ours if repeat in theirs]
+            gaps = [after - before for after, before in pairs if math.isfinite(after - before)]
+            if gaps and abs(move := sum(gaps) / len(gaps)) > 1e-12 and not any(math.inf in pair for pair in pairs):
                 moves[score] = move
         return moves
 
@@ -93,8 +93,8 @@ class Survey:
             if (value := score["value"]) is None:
                 side.absent[name, score["status"]] += 1
                 facts.unscored += score["status"] == "unscored" and not earlier
-                continue
-            if isinstance(value, bool):
+                value = math.inf if score["status"] == "unscored" else math.nan
+            elif isinstance(value, bool):
                 self.truths.add(name)
             column = side.values[name].setdefault(record["repeat"], array("d"))
             column.extend([math.nan] * (facts.place + 1 - len(column)))

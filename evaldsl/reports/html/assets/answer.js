@@ -38,13 +38,17 @@ function provenance({ run, against, evals }) {
     run.commit && ["commit ", h("code", run.commit)],
   ];
   const tags = run.tags.map((tag) => h("span.tag", tag));
-  return h("p.facts", facts.filter(Boolean).map((fact) => h("span.fact", [fact])), tags);
+  return h(
+    "p.facts",
+    facts.filter(Boolean).map((fact) => h("span.fact", [fact])),
+    tags,
+  );
 }
 
 function changes(evals) {
   const all = evals.flatMap((evaluation) =>
     evaluation.metrics.flatMap((metric) =>
-      metric.lines.filter((line) => line.change).map((line) => ({ evaluation, metric, line })),
+      metric.lines.filter((line) => Number.isFinite(line.change?.value)).map((line) => ({ evaluation, metric, line })),
     ),
   );
   if (!all.length) return null;
@@ -54,12 +58,16 @@ function changes(evals) {
   const sources = [...new Set(all.map((it) => it.evaluation.source))];
   const rest = [
     clear.length > shown.length && `${counted(clear.length - shown.length, "more clear change")} below.`,
-    all.length > clear.length && `No clear change in ${all.length - clear.length} of ${counted(all.length, "comparison")}.`,
+    all.length > clear.length &&
+      `No clear change in ${all.length - clear.length} of ${counted(all.length, "comparison")}.`,
   ];
   return h(
     "div.card.changes",
     h("h2", `What changed from ${sources.length === 1 ? sources[0] : "each baseline"}`),
-    h("ul", shown.map((it) => headline(it, evals.length > 1))),
+    h(
+      "ul",
+      shown.map((it) => headline(it, evals.length > 1)),
+    ),
     rest.some(Boolean) && h("p.quiet", rest.filter(Boolean).join(" ")),
   );
 }
@@ -84,7 +92,17 @@ function requirements(evals) {
     }),
   );
   items.sort((a, b) => b.failed - a.failed);
-  return items.length > 0 && h("div.card.requirements", h("h2", "Requirements"), h("ul", items.map((it) => it.element)));
+  return (
+    items.length > 0 &&
+    h(
+      "div.card.requirements",
+      h("h2", "Requirements"),
+      h(
+        "ul",
+        items.map((it) => it.element),
+      ),
+    )
+  );
 }
 
 function requirement(title, results) {

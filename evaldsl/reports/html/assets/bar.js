@@ -17,7 +17,14 @@ export function goTo(element) {
 /** `places` are [title, element] pairs. */
 export function drawBar(home, places = []) {
   const jumps = places.map(([title, element]) => h("button.plain", { onclick: () => goTo(element) }, title));
-  const theme = h("button.plain.theme", { onclick: switchTheme, "aria-label": "Switch between light and dark" }, h("i"));
+  const theme = h(
+    "button.plain.theme",
+    { onclick: switchTheme, "aria-label": "Switch between light and dark" },
+    h("i"),
+  );
   const links = [home && h("a", { href: "/" }, "All runs"), jumps];
-  fill(document.getElementById("bar"), h("div", h("b.brand", "evaldsl"), h("nav", { "aria-label": "Page" }, links), theme));
+  fill(
+    document.getElementById("bar"),
+    h("div", h("b.brand", "evaldsl"), h("nav", { "aria-label": "Page" }, links), theme),
+  );
 }

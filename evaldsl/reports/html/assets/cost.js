@@ -5,14 +5,15 @@ import { axisLabels, axisOf, intervalPlot } from "./plots.js";
 
 export function costSection({ usage, run }, evaluation) {
   const cards = [usageCard(usage), latencyCard(evaluation?.latencies ?? [])].filter(Boolean);
-  const took = run.seconds === null ? "" : ` The run took ${run.seconds.toLocaleString("en-US", { maximumFractionDigits: 1 })} s.`;
+  const took =
+    run.seconds === null ? "" : ` The run took ${run.seconds.toLocaleString("en-US", { maximumFractionDigits: 1 })} s.`;
   return cards.length > 0 && section("cost", "Cost and latency", [sentence(usage.text), took], cards);
 }
 
 function usageCard({ shares }) {
-  const rows = shares.map((share) => [share.name, h("code", share.model), ...share.cells]);
-  const headers = ["For", "Model", "Calls", "Cached", "Tokens in", "Tokens out", "Cost"];
-  return rows.length > 0 && h("article.card", table(headers, rows, 2));
+  const rows = shares.map((share) => [[share.name, " ", h("small", share.model)], ...share.cells]);
+  const headers = ["For", "Cost", "Calls", "Cached", "Tokens in", "Tokens out"];
+  return rows.length > 0 && h("article.card", table(headers, rows, 1));
 }
 
 function latencyCard(latencies) {
@@ -24,14 +25,19 @@ function latencyCard(latencies) {
       "article.card.latency",
       h("h3", "Seconds to answer"),
       h("p.quiet", "The dot is the median, and the line runs from the 5th percentile to the 95th."),
-      table(["Target", axisLabels(axis), "Median", "95th percentile", "Slowest"], rows, 2),
+      table(["Target", axisLabels(axis), "Median", "95th", "Slowest"], rows, 2),
     )
   );
 }
 
 export function setupSection({ sources }, evaluation) {
-  const targets = (evaluation?.sides ?? []).filter((side) => side.description).map((it) => [h("b", it.target), it.description]);
+  const targets = (evaluation?.sides ?? [])
+    .filter((side) => side.description)
+    .map((it) => [h("b", it.target), it.description]);
   const files = sources.map(([name, text]) => fold(h("code", name), () => h("pre", text)));
   const parts = [targets.length > 0 && table(["Target", "What it is"], targets), ...files].filter(Boolean);
-  return parts.length > 0 && section("setup", "Setup", evaluation?.description || "What the run was made from.", h("article.card", parts));
+  return (
+    parts.length > 0 &&
+    section("setup", "Setup", evaluation?.description || "What the run was made from.", h("article.card", parts))
+  );
 }

@@ -26,4 +26,5 @@ export async function recordOf({ block, place }) {
   return (await unpacked.get(block))[place];
 }
 
-export const entriesOf = (row, side) => row.entries.filter((it) => it.side === side).sort((a, b) => a.repeat - b.repeat);
+export const entriesOf = (row, side) =>
+  row.entries.filter((it) => it.side === side).sort((a, b) => a.repeat - b.repeat);

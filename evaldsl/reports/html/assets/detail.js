@@ -3,7 +3,7 @@
 import { choose, chosen } from "./address.js";
 import { recordOf } from "./dataset.js";
 import { fill, fold, grouped, h } from "./dom.js";
-import { outputOf, scoreChip, sidesShown } from "./outputs.js";
+import { outputOf, scoreChip, sidesShown, unmoved } from "./outputs.js";
 import { sideName } from "./scores.js";
 
 export function rowDialog() {
@@ -18,7 +18,8 @@ export function rowDialog() {
       "aria-labelledby": "row-title",
       onclose: () => element.open || close(),
       onclick: ({ target }) => target === element && close(),
-      onkeydown: ({ key, altKey, metaKey, shiftKey }) => altKey || metaKey || shiftKey || step(["ArrowLeft", "ArrowRight"].indexOf(key)),
+      onkeydown: ({ key, altKey, metaKey, shiftKey }) =>
+        altKey || metaKey || shiftKey || step(["ArrowLeft", "ArrowRight"].indexOf(key)),
     },
     h("header", title, position, h("div.buttons", steps, h("button", { onclick: close }, "Close"))),
     body,
@@ -45,7 +46,12 @@ export function rowDialog() {
   return { element, update };
 }
 
-const pairs = (items) => items.length > 0 && h("dl.inputs", items.map(([name, text]) => [h("dt", name), h("dd", { dir: "auto" }, text)]));
+const pairs = (items) =>
+  items.length > 0 &&
+  h(
+    "dl.inputs",
+    items.map(([name, text]) => [h("dt", name), h("dd", { dir: "auto" }, text)]),
+  );
 
 function openedRow(evaluation, row, records, target) {
   const { sides } = evaluation;
@@ -54,31 +60,36 @@ function openedRow(evaluation, row, records, target) {
   const common = new Map(records[0].inputs);
   const blocks = repeats.map((repeat) => {
     const indexAt = (place) => row.entries.findIndex((entry) => entry.side === place && entry.repeat === repeat);
-    const cells = shown.filter((place) => indexAt(place) >= 0).map((place) => {
-      const [entry, record] = [row.entries[indexAt(place)], records[indexAt(place)]];
-      return h(
-        "div.side",
-        h("h3", sideName(sides[place]), " ", h("small", record.spent.join(" · "))),
-        pairs(record.inputs.filter(([name, text]) => common.get(name) !== text && text !== record.output)),
-        outputOf(record, sides, place, shown, (other) => records[indexAt(other)]?.output),
-        record.failure?.detail ? h("pre", record.failure.detail) : null,
-        pairs(record.lets),
-        record.scores.map((score) => scoreInFull(score, entry, evaluation.scores)),
-        record.calls.length > 0 && [h("h4", "Prompts and replies"), record.calls.map(exchange)],
-      );
-    });
+    const cells = shown
+      .filter((place) => indexAt(place) >= 0)
+      .map((place) => {
+        const [entry, record] = [row.entries[indexAt(place)], records[indexAt(place)]];
+        const listed = repeats.length > 1 ? entry.scores.map(unmoved) : entry.scores;
+        return h(
+          "div.side",
+          h("h3", sideName(sides[place]), " ", h("small", record.spent.join(" · "))),
+          pairs(record.inputs.filter(([name, text]) => common.get(name) !== text && text !== record.output)),
+          outputOf(record, sides, place, shown, (other) => records[indexAt(other)]?.output),
+          record.failure?.detail ? h("pre", record.failure.detail) : null,
+          pairs(record.lets),
+          record.scores.map((score) => scoreInFull(score, listed, evaluation.scores)),
+          record.calls.length > 0 && [h("h4", "Prompts and replies"), record.calls.map(exchange)],
+        );
+      });
     return [repeats.length > 1 && h("h3.repeat", `Repeat ${repeat}`), h("div.sides", cells)];
   });
   return [pairs(records[0].inputs), blocks];
 }
 
-function scoreInFull(score, entry, scores) {
+function scoreInFull(score, listed, scores) {
   const place = scores.findIndex((it) => it.name === score.name);
-  const samples = score.samples.map((it) => h("li", h("b", it.text), " ", h("small", it.judge), h("p.why", { dir: "auto" }, it.why)));
+  const samples = score.samples.map((it) =>
+    h("li", h("b", it.text), " ", h("small", it.judge), h("p.why", { dir: "auto" }, it.why)),
+  );
   const summed = !samples.length || score.text === "unscored";
   return h(
     "div.score",
-    scoreChip(entry.scores[place] ?? score, scores[place] ?? score),
+    scoreChip(listed[place] ?? score, scores[place] ?? score),
     score.flipped && h("span.chip.warned", "the order flipped it"),
     summed && score.why ? h("p.why", { dir: "auto" }, score.why) : null,
     score.detail ? h("pre", score.detail) : null,
@@ -87,6 +98,12 @@ function scoreInFull(score, entry, scores) {
 }
 
 function exchange(call) {
-  const title = [h("b", call.step), " ", h("small", `${call.role}, ${call.model}`, call.verdict && `: ${call.verdict}`)];
-  return fold(title, () => call.turns.map(([role, text]) => h("div.turn", h("small", role), h("pre", { dir: "auto" }, text))));
+  const title = [
+    h("b", call.step),
+    " ",
+    h("small", `${call.role}, ${call.model}`, call.verdict && `: ${call.verdict}`),
+  ];
+  return fold(title, () =>
+    call.turns.map(([role, text]) => h("div.turn", h("small", role), h("pre", { dir: "auto" }, text))),
+  );
 }

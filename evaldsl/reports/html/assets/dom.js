@@ -49,7 +49,8 @@ export const counted = (number, noun) => `${grouped(number)} ${noun}${number ===
 /** Words of ours, with `names` as code. */
 export const phrase = (text) => text.split(/`([^`]+)`/).map((part, place) => (place % 2 ? h("code", part) : part));
 
-export const sentence = (text) => phrase(text.charAt(0).toUpperCase() + text.slice(1) + (/[.?]$/.test(text) ? "" : "."));
+export const sentence = (text) =>
+  phrase(text.charAt(0).toUpperCase() + text.slice(1) + (/[.?]$/.test(text) ? "" : "."));
 
 export function when(moment) {
   return moment ? new Date(moment).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" }) : "";

@@ -8,8 +8,17 @@ const rowLink = (evaluation, key) => h("a", { href: linkTo({ eval: evaluation.na
 export function healthSection(evaluation) {
   const { health } = evaluation;
   if (!health) return null;
-  const cards = [unscoredCard(evaluation), notesCard(evaluation), health.calibrations.map((it) => calibrationCard(evaluation, it))];
-  return section("health", "Health", "A failure is never a score: it is counted here, and left out of the figures.", cards);
+  const cards = [
+    unscoredCard(evaluation),
+    notesCard(evaluation),
+    health.calibrations.map((it) => calibrationCard(evaluation, it)),
+  ];
+  return section(
+    "health",
+    "Health",
+    "A failure is never a score: it is counted here, and left out of the figures.",
+    cards,
+  );
 }
 
 function unscoredCard(evaluation) {
@@ -28,8 +37,21 @@ function unscoredCard(evaluation) {
 function notesCard(evaluation) {
   const { notes } = evaluation.health;
   const split = evaluation.rows.some((row) => row.entries.some((entry) => entry.scores.some((score) => score?.split)));
-  const link = split && h("p", h("a", { href: rowsLink(evaluation, { show: "split" }) }, "Read the rows where the judge was split"));
-  return notes.length > 0 && h("article.card", h("h3", "Notes"), h("ul.notes", notes.map((it) => h("li", phrase(it)))), link);
+  const link =
+    split &&
+    h("p", h("a", { href: rowsLink(evaluation, { show: "split" }) }, "Read the rows where the judge was split"));
+  return (
+    notes.length > 0 &&
+    h(
+      "article.card",
+      h("h3", "Notes"),
+      h(
+        "ul.notes",
+        notes.map((it) => h("li", phrase(it))),
+      ),
+      link,
+    )
+  );
 }
 
 function calibrationCard(evaluation, { score, target, size, conclusion, notes, figures, confusion, disagreements }) {
@@ -42,7 +64,12 @@ function calibrationCard(evaluation, { score, target, size, conclusion, notes, f
     notes.map(notice),
     h(
       "div.pair",
-      figures.length > 0 && table(["Figure", "Value", "95% interval"], figures.map((it) => [it.name, it.text, it.interval]), 1),
+      figures.length > 0 &&
+        table(
+          ["Figure", "Value", "95% interval"],
+          figures.map((it) => [it.name, it.text, it.interval]),
+          1,
+        ),
       h(
         "div",
         confusion && table(["People ↓ Judge →", ...confusion.labels], counts(), 1),

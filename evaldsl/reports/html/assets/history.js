@@ -13,9 +13,17 @@ export function drawHistory(main, { runs, more }) {
   const picked = [];
   const [list, charts, status] = [h("div.card.runs"), h("div.cards"), h("p.status", { role: "status" })];
   const compare = h("button.primary", { disabled: true, onclick: comparePicked }, "Compare two runs");
-  const search = h("input", { type: "search", placeholder: "Filter by name, tag, spec or commit", "aria-label": "Filter", oninput: update });
+  const search = h("input", {
+    type: "search",
+    placeholder: "Filter by name, tag, spec or commit",
+    "aria-label": "Filter",
+    oninput: update,
+  });
   const boxes = new Map(
-    runs.map((run) => [run, h("input", { type: "checkbox", "aria-label": `Pick run ${run.id}`, onchange: () => pick(run) })]),
+    runs.map((run) => [
+      run,
+      h("input", { type: "checkbox", "aria-label": `Pick run ${run.id}`, onchange: () => pick(run) }),
+    ]),
   );
 
   function pick(run) {
@@ -34,23 +42,50 @@ export function drawHistory(main, { runs, more }) {
     const textOf = (run) => [run.id, run.name, run.spec, run.commit, run.status, ...run.tags].join(" ").toLowerCase();
     const found = runs.filter((run) => words.every((word) => textOf(run).includes(word)));
     const headers = ["Pick", "Run", "Result", "Spec", "Tags", "Started", "Cost"];
-    fill(list, table(headers, found.map((run) => [boxes.get(run), ...runCells(run)]), 6));
+    fill(
+      list,
+      table(
+        headers,
+        found.map((run) => [boxes.get(run), ...runCells(run)]),
+        6,
+      ),
+    );
     fill(charts, trendCards(found));
     fill(status, found.length < runs.length && `${found.length} of `, counted(runs.length, "run"));
   }
 
-  const lead = "Each mark is a run, with its 95% interval. A line breaks where the metric, its rubric or its judge changed.";
+  const lead =
+    "Each mark is a run, with its 95% interval. A line breaks where the metric, its rubric or its judge changed.";
   const cut = more && notice(`these are the latest ${runs.length} runs; \`evaldsl runs\` lists the others`);
-  const top = h("section", { tabindex: -1 }, h("h1", "Runs"), cut, h("div.toolbar", h("div", search, compare)), status, list);
+  const top = h(
+    "section",
+    { tabindex: -1 },
+    h("h1", "Runs"),
+    cut,
+    h("div.toolbar", h("div", search, compare)),
+    status,
+    list,
+  );
   const trends = runs.some((run) => run.points.length) && section("trends", "Over time", lead, charts);
   fill(main, top, trends);
-  drawBar(false, trends ? [["Runs", top], ["Over time", trends]] : []);
+  drawBar(
+    false,
+    trends
+      ? [
+          ["Runs", top],
+          ["Over time", trends],
+        ]
+      : [],
+  );
   update();
 }
 
 function runCells(run) {
   return [
-    [h("a", { href: `/runs/${encodeURIComponent(run.id)}` }, h("b", run.name ?? run.id)), run.name && h("small", run.id)],
+    [
+      h("a", { href: `/runs/${encodeURIComponent(run.id)}` }, h("b", run.name ?? run.id)),
+      run.name && h("small", run.id),
+    ],
     [h(`span.outcome.${run.status}`, icon(run.status), statusWord(run)), h("small", phrase(run.reason))],
     [run.spec, run.commit && h("small", `commit ${run.commit}`)],
     run.tags.map((tag) => h("span.tag", tag)),
@@ -59,7 +94,12 @@ function runCells(run) {
   ];
 }
 
-const emptyPage = (title, ...said) => h("section.empty", h("h1", title), said.filter(Boolean).map((it) => h("p.lead", sentence(it))));
+const emptyPage = (title, ...said) =>
+  h(
+    "section.empty",
+    h("h1", title),
+    said.filter(Boolean).map((it) => h("p.lead", sentence(it))),
+  );
 
 export function drawProblem(main, { message, hint }) {
   drawBar(true);

@@ -6,8 +6,14 @@ import { arrowOf, axisLabels, axisOf, intervalPlot } from "./plots.js";
 
 export function metricsSection(evaluation) {
   if (!evaluation.metrics.length) return null;
-  const lead = "Each dot is an estimate and each line its 95% interval. Changes are paired, row with row.";
-  return section("metrics", "Metrics", lead, evaluation.metrics.map((metric) => metricCard(evaluation, metric)));
+  const paired = evaluation.source && ` Changes are from ${evaluation.source}, paired row with row.`;
+  const lead = ["Each dot is an estimate and each line its 95% interval.", paired];
+  return section(
+    "metrics",
+    "Metrics",
+    lead,
+    evaluation.metrics.map((metric) => metricCard(evaluation, metric)),
+  );
 }
 
 function metricCard(evaluation, metric) {
@@ -30,7 +36,10 @@ const gridRow = (kind, cells) => h(`div.line.${kind}`, { role: "row" }, cells);
 function figureTable(evaluation, metric, groups) {
   const lines = groups.flatMap((group) => group.lines);
   const changes = lines.map((line) => line.change).filter(Boolean);
-  const axes = { level: axisOf(lines), change: changes.length > 0 && axisOf(changes, [0]) };
+  const axes = {
+    level: axisOf(lines, lines.length > 1 ? [] : metric.span),
+    change: changes.length > 0 && axisOf(changes, [0]),
+  };
   const heading = (kind, content) => h(`div.${kind}`, { role: "columnheader" }, [content]);
   const header = gridRow("head", [
     heading("who", "Target"),
@@ -39,7 +48,7 @@ function figureTable(evaluation, metric, groups) {
     axes.change && [
       heading("change", "Change"),
       heading("change-plot", axisLabels(axes.change, true)),
-      heading("said", `from ${evaluation.source}`),
+      heading("said", "Finding"),
     ],
   ]);
   const body = groups.map(({ name, lines }) => {
@@ -58,6 +67,7 @@ function figureTable(evaluation, metric, groups) {
 
 function figureLine(line, axes, evaluation, linkFor, metric) {
   const cell = (kind, ...content) => h(`div.${kind}`, { role: "cell" }, content);
+  const interval = (part) => part.value !== null && h("small", part.interval);
   const { change } = line;
   const isBaseline = line.target === evaluation.source;
   const scored = line.unscored ? h("a.warned", { href: linkFor("unscored") }, line.scored) : line.scored;
@@ -66,20 +76,25 @@ function figureLine(line, axes, evaluation, linkFor, metric) {
     const listed = metric.score && evaluation.sides.some((side) => side.reference !== null);
     return change[show] && listed ? h("a.unbroken", { href: linkFor(show) }, text) : text;
   };
+  const tested = change?.p !== "-";
   const [conclusion, advice] = change?.conclusion.split("; ") ?? [];
   return gridRow(change ? "changed" : "unchanged", [
     cell("who", h("b", line.target), h("small", [scored])),
-    cell("level", h("b", line.text), h("small", line.interval)),
+    cell("level", h("b", line.text), interval(line)),
     cell("level-plot", intervalPlot(line, axes.level, isBaseline ? "baseline" : "own")),
     axes.change && [
-      cell("change", change && [h(`b.${change.tone}`, change.text), h("small", change.interval)]),
+      cell("change", change && [h(`b.${change.tone}`, change.text), interval(change)]),
       cell("change-plot", intervalPlot(change, axes.change, change?.tone ?? "", true)),
       cell(
         "said",
         isBaseline && h("span.unclear", "baseline"),
         change && [
           h(`span.${change.tone}`, arrowOf(change.direction), conclusion),
-          h("small", `p ${change.p}`, change.rose !== null && [" · ", moved("rose"), ", ", moved("fell")]),
+          h(
+            "small",
+            change.rose !== null && [moved("rose"), ", ", moved("fell"), tested && " · "],
+            tested && h("span.unbroken", `p ${change.p}`),
+          ),
           advice && metric.lines.includes(line) && h("small", advice),
         ],
       ),

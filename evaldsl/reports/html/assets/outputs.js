@@ -12,7 +12,8 @@ export function sidesShown({ sides }, target) {
 
 /** `outputAt(place)` gives another side's output for the same row and repeat. */
 export function outputOf({ output, failure }, sides, place, shown, outputAt) {
-  if (failure !== undefined && failure !== null) return h("p.failure", icon("incomplete"), h("span", failure.reason ?? failure));
+  if (failure !== undefined && failure !== null)
+    return h("p.failure", icon("incomplete"), h("span", failure.reason ?? failure));
   if (typeof output !== "string") return null;
   const { reference } = sides[place];
   const followers = shown.filter((other) => sides[other].reference === place);
@@ -20,6 +21,9 @@ export function outputOf({ output, failure }, sides, place, shown, outputAt) {
   const text = other === null ? output : marked(output, outputAt(other), tag);
   return h("p.output", { dir: "auto" }, output ? text : h("i.quiet", "empty"));
 }
+
+/** A move is of a whole row, so one of several repeats is shown without it. */
+export const unmoved = (score) => score && { ...score, move: 0 };
 
 export function scoreChip(score, { name, better }) {
   if (!score) return null;

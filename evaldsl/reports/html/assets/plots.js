@@ -12,12 +12,20 @@ export function axisOf(parts, also = []) {
   const step = [1, 2, 5, 10].map((it) => it * power).find((it) => it >= (high - low) / 5);
   const [first, last] = [Math.ceil(low / step), Math.floor(high / step)];
   const ticks = Array.from({ length: last - first + 1 }, (_, place) => (first + place) * step);
-  return { ticks, step, share: (value) => (value - low) / (high - low) };
+  return {
+    ticks: parts.some((part) => part.value !== null) ? ticks : [],
+    step,
+    share: (value) => (value - low) / (high - low),
+  };
 }
 
 export function tickText(value, signed = false) {
   const notation = Math.abs(value) >= 1e4 ? "compact" : "standard";
-  return value.toLocaleString("en-US", { maximumSignificantDigits: 6, notation, signDisplay: signed ? "exceptZero" : "auto" });
+  return value.toLocaleString("en-US", {
+    maximumSignificantDigits: 6,
+    notation,
+    signDisplay: signed ? "exceptZero" : "auto",
+  });
 }
 
 export const percent = (share) => `${(100 * share).toFixed(2)}%`;
@@ -38,7 +46,12 @@ export function intervalPlot(part, axis, tone, zeroLine = false) {
     h("i.range", { "--at": at(part.low ?? part.value), "--to": at(part.high ?? part.value) }),
     h("i.dot", { "--at": at(part.value) }),
   ];
-  return h(`div.plot.${tone}`, { "aria-hidden": "true", title: part?.method && `Interval: ${part.method}` }, rules, marks);
+  return h(
+    `div.plot.${tone}`,
+    { "aria-hidden": "true", title: part?.method && `Interval: ${part.method}` },
+    rules,
+    marks,
+  );
 }
 
 export const arrowOf = (direction) => ({ higher: "▲ ", lower: "▼ " })[direction] ?? "";

@@ -15,7 +15,9 @@ import { scoresSection } from "./scores.js";
 export function drawReport(main, data) {
   loadRows(data.evals);
   const [body, dialog] = [h("div"), rowDialog()];
-  const tabs = data.evals.map((it) => h("a", { href: linkTo({ eval: it.name }) }, h("b", it.name), " ", h("small", it.size)));
+  const tabs = data.evals.map((it) =>
+    h("a", { href: linkTo({ eval: it.name }) }, h("b", it.name), " ", h("small", it.size)),
+  );
   fill(main, answer(data), tabs.length > 1 && h("nav.tabs", { "aria-label": "Evals" }, tabs), body, dialog.element);
   let drawn = null;
   let rows = null;
@@ -30,7 +32,10 @@ export function drawReport(main, data) {
       ["Rows", rows?.element],
       ["Setup", setupSection(data, evaluation)],
     ].filter(([, element]) => element);
-    fill(body, places.map(([, element]) => element));
+    fill(
+      body,
+      places.map(([, element]) => element),
+    );
     drawBar(data.served, places);
     tabs.forEach((tab, place) => tab.setAttribute("aria-current", data.evals[place] === evaluation));
     drawn = evaluation;

@@ -4,7 +4,8 @@ import { chosen, linkTo } from "./address.js";
 import { entriesOf } from "./dataset.js";
 import { counted, fill, grouped, h, notice, section } from "./dom.js";
 import { filtered } from "./filters.js";
-import { outputOf, scoreChip, sidesShown } from "./outputs.js";
+import { outputOf, scoreChip, sidesShown, unmoved } from "./outputs.js";
+import { tickText } from "./plots.js";
 import { sideName } from "./scores.js";
 import { toolbar } from "./toolbar.js";
 
@@ -61,19 +62,44 @@ function rowCard(evaluation, row, filters) {
   return h(
     "article.card.row",
     { onclick: open },
-    h("header", link, slices.map((name) => h("span.tag", name))),
-    h("dl.inputs", inputs.map(([name, text]) => [h("dt", name), h("dd", { dir: "auto" }, text)])),
-    h("div.sides", shown.map((place) => sideCell(evaluation, row, place, shown))),
+    h(
+      "header",
+      link,
+      slices.map((name) => h("span.tag", name)),
+    ),
+    h(
+      "dl.inputs",
+      inputs.map(([name, text]) => [h("dt", name), h("dd", { dir: "auto" }, text)]),
+    ),
+    h(
+      "div.sides",
+      shown.map((place) => sideCell(evaluation, row, place, shown)),
+    ),
   );
 }
 
 /** The first repeat's output, and the scores of each. */
 function sideCell({ sides, scores }, row, place, shown) {
   const entries = entriesOf(row, place);
-  const chips = entries.map((entry) =>
-    h("div.chips", entries.length > 1 && h("small", `#${entry.repeat}`), scores.map((it, at) => scoreChip(entry.scores[at], it))),
+  const line = (label, found) =>
+    h(
+      "div.chips",
+      label && h("small", label),
+      scores.map((it, at) => scoreChip(found[at], it)),
+    );
+  const moves = entries[0]?.scores.map(
+    (it) => it?.move && { text: `mean ${tickText(+it.move.toPrecision(3), true)}`, move: it.move },
   );
+  const chips =
+    entries.length > 1
+      ? [
+          entries.map((entry) => line(`#${entry.repeat}`, entry.scores.map(unmoved))),
+          moves.some(Boolean) && line(null, moves),
+        ]
+      : entries.map((entry) => line(null, entry.scores));
   const outputAt = (other) => entriesOf(row, other)[0]?.output;
-  const output = entries.length ? outputOf(entries[0], sides, place, shown, outputAt) : h("p.quiet", "It has no such row.");
+  const output = entries.length
+    ? outputOf(entries[0], sides, place, shown, outputAt)
+    : h("p.quiet", "It has no such row.");
   return h("div.side", sides.length > 1 && h("h4", sideName(sides[place])), output, h("div.verdicts", chips));
 }

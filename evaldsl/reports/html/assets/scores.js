@@ -9,7 +9,9 @@ export const sideName = (side) => (side.earlier ? `${side.target}, before` : sid
 export function scoresSection(evaluation) {
   const cards = evaluation.scores.map((score) => scoreCard(evaluation, score));
   const lead = "How many outputs got each value. Choose a bar to read them.";
-  return cards.length > 0 && section("scores", "Scores", lead, h("div.cards", { "--sides": evaluation.sides.length }, cards));
+  return (
+    cards.length > 0 && section("scores", "Scores", lead, h("div.cards", { "--sides": evaluation.sides.length }, cards))
+  );
 }
 
 function scoreCard(evaluation, score) {
@@ -21,11 +23,21 @@ function scoreCard(evaluation, score) {
     const count = score.counts[place][bin];
     const filters = { score: score.name, value: score.bins[bin], target: side.target };
     const href = count > 0 && !side.earlier && rowsLink(evaluation, filters);
-    const kind = bin >= values ? "absent" : side.earlier || side.target === evaluation.source ? "baseline" : "own";
+    const kind =
+      bin > values
+        ? "warned"
+        : bin === values || side.earlier || side.target === evaluation.source
+          ? "baseline"
+          : "own";
     const content = [h("span", grouped(count)), h("i", { "--share": percent(count / most), hidden: !count })];
     return h(`${href ? "a" : "span"}.bar.${kind}`, { href }, content);
   };
   const rows = [...highestFirst, ...absent].map((bin) => [score.bins[bin], ...evaluation.sides.map(bar(bin))]);
   const headers = ["Value", ...evaluation.sides.map(sideName)];
-  return h("article.card.spread", { "--digits": grouped(most).length }, h("h3", score.name, " ", h("code", score.text)), table(headers, rows));
+  return h(
+    "article.card.spread",
+    { "--digits": grouped(most).length },
+    h("h3", score.name, " ", h("code", score.text)),
+    table(headers, rows),
+  );
 }

@@ -26,7 +26,8 @@ export function toolbar(evaluation) {
     return [value, evaluation.slicings.length > 1 ? `${evaluation.slicings[slicing]}: ${name}` : name];
   }
   // Values on different scales cannot be ranked together, so sorting by value takes a score.
-  const scoreToSortBy = (order) => (order && !ORDERS[order].paired && !selects[0].value ? { score: scores[0]?.name } : {});
+  const scoreToSortBy = (order) =>
+    order && !ORDERS[order].paired && !selects[0].value ? { score: scores[0]?.name } : {};
 
   const search = h("input", {
     type: "search",
@@ -38,7 +39,9 @@ export function toolbar(evaluation) {
   const offered = (name) => everywhere[name] > 0 || (paired ? name !== "split" : name === "unscored");
   const buttons = [["", { title: "All" }], ...Object.entries(SHOWN)]
     .filter(([name]) => offered(name))
-    .map(([name, { title }]) => h("button", { value: name, onclick: () => choose({ show: name }) }, title, " ", h("span")));
+    .map(([name, { title }]) =>
+      h("button", { value: name, onclick: () => choose({ show: name }) }, title, " ", h("span")),
+    );
   const element = h(
     "div.toolbar",
     h("div", search, h("div.segments", { role: "group", "aria-label": "Show" }, buttons)),
@@ -47,7 +50,8 @@ export function toolbar(evaluation) {
       select("score", "Score", [["", "Any"], ...scores.map((it) => [it.name, it.name])], () => ({ value: "" })),
       select("value", "Value", []),
       targets.length > 1 && select("target", "Target", [["", "All"], ...targets]),
-      slices.length > 0 && select("slice", "Slice", [["", "All"], ...slices.slice(0, MOST_LISTED_SLICES).map(sliceOption)]),
+      slices.length > 0 &&
+        select("slice", "Slice", [["", "All"], ...slices.slice(0, MOST_LISTED_SLICES).map(sliceOption)]),
       select("sort", "Sort", [["", "Dataset order"], ...orders.map(([name, it]) => [name, it.title])], scoreToSortBy),
     ),
   );

@@ -35,7 +35,12 @@ function trendCard(all) {
       const label = `${point.run.name ?? point.run.id}, ${target}: ${point.text} (${point.interval}), ${point.scored}`;
       return [
         joined && svg("line.path", { x1: x(before), y1: y(before.value), x2: x(point), y2: y(point.value) }),
-        svg("line.whisker", { x1: x(point), x2: x(point), y1: y(point.low ?? point.value), y2: y(point.high ?? point.value) }),
+        svg("line.whisker", {
+          x1: x(point),
+          x2: x(point),
+          y1: y(point.low ?? point.value),
+          y2: y(point.high ?? point.value),
+        }),
         svg(
           "a",
           { href: `/runs/${encodeURIComponent(point.run.id)}`, "aria-label": label, tabindex: -1 },
