@@ -4,7 +4,6 @@ import json
 import math
 import os
 import re
-import ssl
 import time
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -15,8 +14,9 @@ from evaldsl.errors import listing
 MESSAGE_LENGTH = 500
 
 
-def _any_of(*phrases: str) -> re.Pattern[str]:
-    return re.compile("|".join(phrases), re.IGNORECASE)
+def _any_of(*phrases: str) -> str:
+    """Not compiled, since most runs meet no error."""
+    return "(?i)" + "|".join(phrases)
 
 
 # Gemini says "exceeded your current quota" of its limit a minute too, so those words prove nothing.
@@ -85,7 +85,7 @@ def failure(
         status = error["code"]
     words = f"{said[:2000]} {error.get('code')} {error.get('type')} {str(error.get('details'))[:4000]}"
     fault = fault_of(status, words)
-    if fault is Fault.REJECTED and _REFUSAL.search(said[:2000]):
+    if fault is Fault.REJECTED and re.search(_REFUSAL, said[:2000]):
         named = named_in(str(error.get("param") or said[:2000]), fields)
         if named:
             return BackendError(Fault.UNSUPPORTED, f"the model refuses {listing(named)}: {message}")
@@ -98,6 +98,8 @@ def named_in(text: str, fields: Iterable[str]) -> list[str]:
 
 
 def unreachable(error: BaseException, address: str, secrets: Iterable[str]) -> BackendError:
+    import ssl
+
     cause = getattr(error, "os_error", None) or getattr(error, "certificate_error", None) or error
     if isinstance(cause, ssl.SSLCertVerificationError):
         reason = f"{cause.verify_message}; to trust another authority, set `SSL_CERT_FILE`"
@@ -131,13 +133,13 @@ def _error_in(body: str) -> Mapping[str, Any]:
 
 
 def fault_of(status: int, words: str) -> Fault:
-    if _QUOTA.search(words):
+    if re.search(_QUOTA, words):
         return Fault.QUOTA_SPENT
-    if _TOO_LONG.search(words):
+    if re.search(_TOO_LONG, words):
         return Fault.TOO_LONG
     if status in (200, 400, 403, 422):  # the statuses that providers use for many things
         for fault, pattern in _WORDS.items():
-            if pattern.search(words):
+            if re.search(pattern, words):
                 return fault
     return _STATUSES.get(status, Fault.REJECTED if 400 <= status < 500 else Fault.SERVER)
 

@@ -1,8 +1,10 @@
 """What a backend is: it turns one request into one reply or a classified error, and does nothing else."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import lru_cache
 from typing import Any, ClassVar, Literal, Protocol, TypeAlias
 
 from evaldsl.errors import EvaldslError, suggest
@@ -115,6 +117,12 @@ class Backend(Protocol):
 
 def installed_backends() -> dict[str, Any]:
     """The entry point of each backend, by name. None is loaded."""
+    return _backends_on(tuple(sys.path))
+
+
+@lru_cache(maxsize=1)
+def _backends_on(path: tuple[str, ...]) -> dict[str, Any]:
+    """Reading every package's metadata is slow, so it is done again only for another import path."""
     from importlib.metadata import entry_points
 
     return {point.name: point for point in entry_points(group=ENTRY_POINT_GROUP)}

@@ -73,8 +73,13 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    # A run makes many short-lived objects and few cycles, so collecting often only costs time.
+    # What the imports make lasts, and a run makes few cycles, so collecting often only costs time.
+    gc.disable()
+    if sys.argv[1:] and sys.argv[1] in COMMANDS:
+        import_module(f"evaldsl.cli.{sys.argv[1]}")
+    gc.freeze()
     gc.set_threshold(50_000, 20, 100)
+    gc.enable()
     try:
         cli(prog_name="evaldsl")
     finally:

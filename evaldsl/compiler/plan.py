@@ -4,7 +4,7 @@ import hashlib
 import heapq
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from itertools import islice
 from pathlib import Path
 
@@ -14,11 +14,12 @@ from evaldsl.compiler.scope import Run, Scope, Site
 from evaldsl.compiler.spec import Eval, Model, Overrides, Spec, Target, digest, models_of
 from evaldsl.data import Row, Table, survey
 from evaldsl.errors import EvaldslError, suggest
+from evaldsl.frozen import frozen
 from evaldsl.syntax.diagnostics import Diagnostic, Diagnostics, SpecError
 from evaldsl.values import Unscored
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Selection:
     """The part of a spec to run. Empty names mean all."""
 
@@ -29,7 +30,7 @@ class Selection:
     seed: int = 0
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class EvalPlan:
     eval: Eval
     table: Table
@@ -61,7 +62,7 @@ class EvalPlan:
                     return
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Plan:
     spec: Spec
     evals: tuple[EvalPlan, ...]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, InstanceOf
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, GetPydanticSchema
 
 from evaldsl.compiler.modules import Module
 from evaldsl.syntax import tree
@@ -25,7 +25,7 @@ def _no_truth_value(value: Any) -> Any:
 
 
 # Not a constant: a reference, a template or a row expression, which its declaration compiles.
-Expression = InstanceOf[Written] | None
+Expression = Annotated[Written, GetPydanticSchema(lambda *_: {"type": "any"})] | None
 Number = Annotated[float, BeforeValidator(_no_truth_value), Field(allow_inf_nan=False)]
 Whole = Annotated[int, BeforeValidator(_no_truth_value)]
 Text = Annotated[str, Field(min_length=1)]

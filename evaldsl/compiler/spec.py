@@ -2,13 +2,14 @@
 
 import hashlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import TypeAlias
 
 from evaldsl.compiler.scope import Run, Site
 from evaldsl.compiler.templates import Template
 from evaldsl.data import Table
+from evaldsl.frozen import frozen, frozen_unique
 from evaldsl.judging import DEFAULT_FORMAT, Example, ReplyFormat
 from evaldsl.signatures import Signature
 from evaldsl.stats.metric import Metric
@@ -22,7 +23,7 @@ def digest(*parts: Value) -> str:
     return hashlib.sha256(to_json(list(parts)).encode(errors="replace")).hexdigest()[:12]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Secrets:
     """The keys in a model's or a service's fields."""
 
@@ -31,7 +32,7 @@ class Secrets:
     headers: frozenset[str] = frozenset()  # the headers that carry them, which stay out of the cache's key
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@frozen_unique
 class Model:
     name: str
     id: str
@@ -57,7 +58,7 @@ class Model:
         return f"{self.id} {to_json(dict(sorted(settings.items())))}" if settings else self.id
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@frozen_unique
 class Rubric:
     signature: Signature
     scale: Scale
@@ -86,7 +87,7 @@ class Rubric:
         return self.reply or (DEFAULT_FORMAT if judge.keeps_format else ReplyFormat("likelihood"))
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@frozen_unique
 class Conversation:
     """A prompt target, or the body of a `prompt`. Its inputs are `system`, `history` and `turns`."""
 
@@ -95,7 +96,7 @@ class Conversation:
     schema: Mapping[str, Value] | None
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@frozen_unique
 class Prompt:
     signature: Signature
     conversation: Conversation
@@ -104,7 +105,7 @@ class Prompt:
     fingerprint: str
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@frozen_unique
 class UserFunction:
     signature: Signature
     function: Function
@@ -113,7 +114,7 @@ class UserFunction:
     timeout: float
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@frozen_unique
 class Judgement:
     rubric: Rubric
     judges: tuple[Model, ...]
@@ -122,13 +123,13 @@ class Judgement:
     reasks: int = 1
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@frozen_unique
 class PromptCall:
     prompt: Prompt
     model: Model
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@frozen_unique
 class Similarity:
     model: Model
 
@@ -136,7 +137,7 @@ class Similarity:
 Effect: TypeAlias = Judgement | PromptCall | Similarity | UserFunction
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@frozen_unique
 class PythonCall:
     """Its one input is `args`, unless its parameters are filled from the columns."""
 
@@ -144,7 +145,7 @@ class PythonCall:
     from_columns: bool = True
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@frozen_unique
 class Service:
     """Its inputs are `url`, `headers` and `body`."""
 
@@ -152,14 +153,14 @@ class Service:
     secrets: Secrets
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@frozen_unique
 class Program:
     """Its inputs are `command` and `stdin`."""
 
     folder: Path
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@frozen_unique
 class Recorded:
     """Its one input is `output`."""
 
@@ -167,7 +168,7 @@ class Recorded:
 Subject: TypeAlias = Conversation | PythonCall | Service | Program | Recorded
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@frozen_unique
 class Target:
     name: str
     subject: Subject
@@ -181,7 +182,7 @@ class Target:
     summary: str = ""  # what it is, in a few words
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@frozen_unique
 class Dataset:
     name: str
     span: Span
@@ -191,7 +192,7 @@ class Dataset:
     cluster: str | None
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@frozen_unique
 class Step:
     """What is evaluated for each row: a `let`, a `score`, or a `measure` that a metric needs."""
 
@@ -203,7 +204,7 @@ class Step:
     scale: Scale | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Reference:
     """A figure that a requirement reads: `accuracy["refunds"].change.low`."""
 
@@ -213,7 +214,7 @@ class Reference:
     part: str = "value"
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@frozen_unique
 class Clause:
     """One of the tests that a requirement joins with `and`. For a comparison, `sides` gives its two sides."""
 
@@ -222,13 +223,13 @@ class Clause:
     sides: tuple[Run, Run] | None
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@frozen_unique
 class Requirement:
     text: str
     clauses: tuple[Clause, ...]
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@frozen_unique
 class Eval:
     name: str
     doc: str
@@ -251,7 +252,7 @@ class Eval:
 ONLY_DATASET = ""  # in `Overrides.datasets`, the one dataset that the evals use, whatever its name
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Overrides:
     """What the command line or a program puts in place of the spec's own."""
 
@@ -263,7 +264,7 @@ class Overrides:
     targets: Mapping[str, Callable[..., Value]] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@frozen_unique
 class Spec:
     path: Path
     evals: Mapping[str, Eval]

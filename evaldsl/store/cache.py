@@ -35,7 +35,7 @@ class Cache:
         if key in self._unflushed:
             return self._unflushed[key]
         try:
-            found = self._database.one("SELECT CAST(body AS BLOB) FROM replies WHERE key = ?", key)
+            found = self._database.look_up("SELECT CAST(body AS BLOB) FROM replies WHERE key = ?", key)
             return _decode(found[0].decode())[0] if found else None
         except ValueError:  # a damaged entry is asked for again
             return None

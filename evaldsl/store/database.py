@@ -80,6 +80,15 @@ class Database:
         except sqlite3.Error as error:
             raise self._explanation(error) from error
 
+    def look_up(self, query: str, key: Any) -> Any:
+        """Like `one`, in the store as it was at the first look-up since `flush`. Taking locks once halves the cost."""
+        try:
+            if not self._connection.in_transaction:
+                self._connection.execute("BEGIN")
+            return self._connection.execute(query, (key,)).fetchone()
+        except sqlite3.Error as error:
+            raise self._explanation(error) from error
+
     def each(self, query: str, *values: Any) -> Iterator[Any]:
         with self._explained():
             yield from self._connection.execute(query, values)
@@ -92,6 +101,7 @@ class Database:
 
         Without `wait`, a store that another process has locked gives False, until that has lasted too long.
         """
+        self._connection.rollback()  # ends the look-ups' reading
         if not self.waiting:
             return True
         try:

@@ -1,9 +1,10 @@
 """The syntax tree. Two trees are equal when they say the same, wherever they say it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import field, fields
 from typing import TypeAlias
 
+from evaldsl.frozen import frozen
 from evaldsl.syntax.source import SourceFile, Span
 
 RESERVED = frozenset({"and", "or", "not", "in", "if", "else", "for", "by", "where", "true", "false", "none"})
@@ -11,7 +12,7 @@ DECLARATIONS = ("model", "dataset", "target", "scale", "rubric", "prompt", "func
 STATEMENTS = ("let", "score", "metric", "require")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Node:
     span: Span = field(compare=False, repr=False)
 
@@ -25,87 +26,87 @@ class Node:
                     yield from child.walk()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Expression(Node):
     pass
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Hole(Expression):
     """A value that did not parse. Its mistake is already reported."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Literal(Expression):
     value: str | float | bool | None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Name(Expression):
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Field(Node):
     name: Name
     value: Expression
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ListOf(Expression):
     items: tuple[Expression, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RecordOf(Expression):
     fields: tuple[Field, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Attribute(Expression):
     base: Expression
     name: Name
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Index(Expression):
     base: Expression
     index: Expression
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Argument(Node):
     name: Name | None
     value: Expression
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Call(Expression):
     callee: Expression
     arguments: tuple[Argument, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Unary(Expression):
     operator: str
     operand: Expression
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Binary(Expression):
     operator: str
     left: Expression
     right: Expression
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Conditional(Expression):
     then: Expression
     test: Expression
     otherwise: Expression
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Comprehension(Expression):
     item: Expression
     variable: Name
@@ -113,19 +114,19 @@ class Comprehension(Expression):
     test: Expression | None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Let(Node):
     name: Name
     value: Expression
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Score(Node):
     name: Name
     value: Expression
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Metric(Node):
     name: Name
     value: Expression
@@ -133,24 +134,24 @@ class Metric(Node):
     by: Expression | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Require(Node):
     test: Expression
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Use(Node):
     name: Name
     path: Literal
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Parameter(Node):
     name: Name
     default: Expression | None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Block(Node):
     """A model, dataset, target, rubric, prompt, function or eval. Only an eval has statements."""
 
@@ -162,20 +163,20 @@ class Block(Node):
     statements: tuple[Let | Score | Metric | Require, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ScalePoint(Node):
     label: Name | None
     value: Literal
     meaning: Literal | None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Range(Node):
     low: Literal
     high: Literal
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ScaleBlock(Node):
     name: Name
     range: Range | None
@@ -185,7 +186,7 @@ class ScaleBlock(Node):
 Declaration: TypeAlias = Use | Let | Block | ScaleBlock
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Document:
     file: SourceFile = field(compare=False, repr=False)
     declarations: tuple[Declaration, ...]
