@@ -9,7 +9,7 @@ from evaldsl.results.summary import EvalResult, Summary, TargetResult
 from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.metric import Metric
 
-NUMERIC = ("value", "rows", "skipped", "before", "after", "change", "p", "rose/fell")
+NUMERIC = ("value", "rows", "unscored", "skipped", "before", "after", "change", "p", "rose/fell")
 _MOST_SLICES = 25
 _NAME_WIDTH = 48
 
@@ -62,8 +62,8 @@ def figure_grid(result: EvalResult) -> Grid:
         figure, whole = entry.figure, wording.is_whole(entry.metric)
         target = one_line(entry.target, _NAME_WIDTH) if len(result.targets) > 1 else ""
         numbers = [_value(figure.value, whole), wording.interval(figure, whole=whole), wording.scored(figure)]
-        rows.append([label, target, *numbers, f"{figure.skipped:,}" if figure.skipped else ""])
-    return _filled(["metric", "target", "value", "95% interval", "rows", "skipped"], rows)
+        rows.append([label, target, *numbers, f"{figure.unscored:,}", f"{figure.skipped:,}" if figure.skipped else ""])
+    return _filled(["metric", "target", "value", "95% interval", "rows", "unscored", "skipped"], rows)
 
 
 def change_grid(result: EvalResult, before: Mapping[str, TargetResult] | None = None) -> Grid:

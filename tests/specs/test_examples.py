@@ -111,9 +111,21 @@ def test_service(example):
     assert ran.metrics()["accuracy"]["by"]["account"]["value"] == 1
 
 
+def test_quickstart_on_a_hosted_model(example, provider):
+    provider.answer = lambda seen: "<verdict>yes</verdict>" if "verdict" in seen.prompt else seen.prompt
+    ran = example("quickstart", "--model", "small=openai/gpt-4.1-mini")
+    assert (ran.code, ran.metrics("open_book")["judged"]["value"]) == (0, 1)
+
+
 @pytest.mark.model
-def test_quickstart_on_the_real_model(example):
+def test_quickstart_on_the_real_model_prints_what_the_readme_shows(example, project):
     ran = example("quickstart")
     assert ran.code == 0, ran.err
     assert ran.metrics("open_book")["matches"]["value"] > 0.8
     assert [ran.metrics("open_book")[name]["change"]["direction"] for name in ("matches", "judged")] == ["higher"] * 2
+    readme = (SPECS.parent / "README.md").read_text(encoding="utf-8")
+    spec, printed = re.findall(r"```(?:eval fragment|text)\n(.*?)```", readme, re.DOTALL)
+    assert spec in (SPECS / "quickstart" / "quickstart.eval").read_text(encoding="utf-8")
+    # A likelihood's third decimal may differ between processors.
+    said = project.cli("run", "quickstart").out.splitlines()
+    assert [line for line in printed.splitlines() if line not in said and not re.match("judged| ", line)] == []
