@@ -58,6 +58,8 @@ class _Execution:
                 await asyncio.sleep(0)
 
     async def _records_of(self, row: Row, indexes: list[int]) -> list[RowRecord]:
+        if len(indexes) == self._plan.eval.repeats == 1 and not self._compares:
+            return [await self._record(row, indexes[0], 1)]
         trials = [(index, repeat) for index in indexes for repeat in range(1, self._plan.eval.repeats + 1)]
         if self._compares:
             return await self._beside_baseline(row, trials)

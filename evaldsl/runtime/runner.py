@@ -54,7 +54,7 @@ async def run_spec(path: Path, options: Options, watcher: Watcher | None = None)
         with Database(folder) as database:
             resumed = run_to_resume(History(database), options.resume, path)
             options = options.resuming(resumed[1].options)
-    with _exported(load_environment(path.absolute().parent)):
+    with exported(load_environment(path.absolute().parent)):
         spec = compile_spec(path, options.overrides, runs_code=True, fetches=not options.offline)
         plan = make_plan(spec, options.selection).with_evals()
         summary = begin_summary(plan, options, resumed)
@@ -63,7 +63,7 @@ async def run_spec(path: Path, options: Options, watcher: Watcher | None = None)
 
 
 @contextmanager
-def _exported(environment: Mapping[str, str]) -> Iterator[None]:
+def exported(environment: Mapping[str, str]) -> Iterator[None]:
     """The user's code and the providers' libraries look for the variables of `.env` in the process's own."""
     added = {name: value for name, value in environment.items() if not os.environ.get(name) and value}
     os.environ.update(added)
@@ -122,6 +122,7 @@ class _Runner:
             stack.push_async_callback(self._pipeline.close)
             stack.push_async_callback(self._applications.close)
             self._history.begin(summary, setup_of(self._plan, options, self._redactor))
+            self._database.set_room_aside()
             stack.callback(self._keep)
             stack.callback(asyncio.create_task(self._tick()).cancel)
             summary.stopped = "interrupted"
@@ -161,8 +162,8 @@ class _Runner:
         while True:
             self._watcher.advanced(self._progress)
             await asyncio.sleep(_FLUSH_EVERY)
-            await self._strain.sample()
             self._cache.flush(wait=False)
+            await self._strain.sample()
 
     def _store_failed(self, error: StoreError) -> None:
         self._brake.pull(error.message, error.hint)

@@ -15,7 +15,7 @@ from evaldsl.errors import EvaldslError, MissingExtra
 from evaldsl.runtime.desk import Desk, Job
 
 _ROLL_CALL_EVERY = 0.25  # seconds
-_CONNECTING, _CLOSING = 5, 1
+_CONNECTING, _CLOSING = 5, 0.5
 _WITHOUT_WORKERS = 30  # seconds for which a job waits for one
 
 # Nothing but the scheduler and the workers listens, and the user's code may start processes of its own.
@@ -178,7 +178,13 @@ class Workers:
             silence_logs=logging.CRITICAL,
             asynchronous=True,
         )
+
+        async def end_workers() -> None:
+            """One that is deep in the user's code is killed, where Dask would wait."""
+            await asyncio.gather(*(it.close(_CLOSING) for it in cluster.workers.values()), return_exceptions=True)
+
         self._exits.push_async_callback(cluster.close)
+        self._exits.push_async_callback(end_workers)
         return await cluster
 
     def _unavailable(self, error: Exception) -> EvaldslError:

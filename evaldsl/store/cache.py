@@ -46,7 +46,8 @@ class Cache:
     def put(self, key: bytes, model: str, body: Any, private: bool = False) -> None:
         self._unflushed[key] = body
         owner = self._run if private or not self._shared else None
-        self._database.write("INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?)", key, model, owner, _encode(body))
+        statement = "INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?)"
+        self._database.write(statement, key, model, owner, _encode(body), paid_for=True)
 
     def flush(self, wait: bool = True) -> None:
         try:

@@ -1,11 +1,13 @@
 """The store's file: where it is, its versions, and writes that are committed in batches."""
 
+import errno
 import os
 import sqlite3
+import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -28,6 +30,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
 )
 
 _PATIENCE = 30  # seconds to wait for another process's write
+_SPARE_ROOM = 4_000_000  # bytes
 _BRIEFLY = 0.25  # seconds that SQLite itself may wait, during which no call goes on and Ctrl-C is not heard
 
 
@@ -52,6 +55,9 @@ class Database:
     def __init__(self, folder: Path, create: bool = False) -> None:
         self.folder, self.path = folder, folder / FILE
         self.waiting: dict[str, list[Sequence[Any]]] = defaultdict(list)  # writes that `flush` will commit
+        self._paid_for: set[str] = set()  # the statements among them that keep replies
+        self._spare_room = ExitStack()
+        self._full: StoreError | None = None
         self._locked_since: float | None = None
         with self._explained():
             if create and not folder.is_dir():
@@ -72,6 +78,7 @@ class Database:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._spare_room.close()
         self._connection.close()
 
     def one(self, query: str, *values: Any) -> Any:
@@ -93,29 +100,39 @@ class Database:
         with self._explained():
             yield from self._connection.execute(query, values)
 
-    def write(self, statement: str, *values: Any) -> None:
+    def write(self, statement: str, *values: Any, paid_for: bool = False) -> None:
         self.waiting[statement].append(values)
+        if paid_for:
+            self._paid_for.add(statement)
 
     def flush(self, wait: bool = True) -> bool:
         """Commit the waiting writes, all or none. If that fails they go on waiting.
 
         Without `wait`, a store that another process has locked gives False, until that has lasted too long.
+        Once the disk is full it always fails, but first commits what was paid for, in the room that was set aside.
         """
         self._connection.rollback()  # ends the look-ups' reading
-        if not self.waiting:
-            return True
         try:
-            with self._transaction(_PATIENCE if wait else 0):
-                for statement, rows in self.waiting.items():
-                    self._connection.executemany(statement, rows)
+            self._commit([it for it in self.waiting if it in self._paid_for or not self._full], wait)
         except sqlite3.Error as error:
+            if _is_full(error) and not self._full:
+                self._full = self._explanation(error)
+                self._spare_room.close()
+                return self.flush(wait)
             self._locked_since = self._locked_since or time.monotonic()
             if _is_locked(error) and not wait and time.monotonic() - self._locked_since < _PATIENCE:
                 return False
             raise self._explanation(error) from error
-        self.waiting.clear()
+        if self._full:
+            raise StoreError(self._full.message, self._full.hint)
         self._locked_since = None
         return True
+
+    def set_room_aside(self) -> None:
+        """For the replies that are on their way if the disk fills up. The file has no name, so a kill frees it too."""
+        with suppress(OSError), ExitStack() as held:
+            held.enter_context(tempfile.TemporaryFile(buffering=0, dir=self.folder)).write(bytes(_SPARE_ROOM))
+            self._spare_room = held.pop_all()
 
     @contextmanager
     def claimed(self, run: str) -> Iterator[None]:
@@ -142,6 +159,14 @@ class Database:
 
     def size(self) -> int:
         return sum(path.stat().st_size for path in self.folder.glob(FILE + "*"))
+
+    def _commit(self, statements: list[str], wait: bool) -> None:
+        if statements:
+            with self._transaction(_PATIENCE if wait else 0):
+                for statement in statements:
+                    self._connection.executemany(statement, self.waiting[statement])
+        for statement in statements:
+            del self.waiting[statement]
 
     def _prepare(self) -> None:
         if self._version() < len(MIGRATIONS):
@@ -191,12 +216,17 @@ class Database:
             )
         if _is_locked(error):
             return StoreError(f"another process keeps the store {self.path} locked", f"wait for it to end, or {other}")
-        if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")) or getattr(error, "errno", 0) == 28:
+        if _is_full(error):
             return StoreError(
                 f"the store {self.path} cannot be written, as the disk is full or failing", "free some space"
             )
         problem = getattr(error, "strerror", None) or error
         return StoreError(f"the store {self.folder} cannot be written: {problem}", f"make it writable, or {other}")
+
+
+def _is_full(error: Exception) -> bool:
+    name = getattr(error, "sqlite_errorname", "")
+    return name.startswith(("SQLITE_FULL", "SQLITE_IOERR")) or getattr(error, "errno", 0) == errno.ENOSPC
 
 
 def _is_locked(error: Exception) -> bool:

@@ -1,9 +1,12 @@
 """A store that is full, read-only, damaged, newer, locked or shared."""
 
 import ctypes
+import json
 import os
 import resource
+import shutil
 import sqlite3
+import subprocess
 import sys
 import threading
 from contextlib import closing
@@ -32,7 +35,7 @@ def obey_permissions():
         assert ctypes.CDLL(None).prctl(drop_from_bounding_set, override_permissions) == 0
 
 
-def test_a_full_disk_stops_the_run_which_reports_what_it_has_and_resumes(project, provider, store):
+def test_a_store_that_cannot_grow_stops_the_run_which_reports_what_it_has_and_resumes(project, provider, store):
     provider.answer = lambda seen: Answer(seen.prompt, thinking="long " * 400, delay=0.01)
     write_spec(project, provider.url, rows=400, fields="concurrency: 4")
     limit = 400_000
@@ -46,6 +49,25 @@ def test_a_full_disk_stops_the_run_which_reports_what_it_has_and_resumes(project
     resumed = project.run(None, "--resume")
     assert (resumed.code, len(project.rows())) == (0, 400)
     assert resumed.json["usage"]["cached"] > 0
+
+
+def test_a_full_disk_loses_no_reply(project, provider):
+    provider.answer = lambda seen: Answer(seen.prompt, thinking="long " * 1000)
+    write_spec(project, provider.url, rows=400, fields="concurrency: 4")
+    (project.folder / "disk").mkdir()
+
+    def on_a_small_disk(script):
+        """The mount is the child's own, and ends with it."""
+        script = f"mount -t tmpfs -o size=5m tmpfs disk && {script}"
+        command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, sys.executable]
+        return subprocess.run(command, cwd=project.folder, capture_output=True, text=True)
+
+    if not shutil.which("unshare") or on_a_small_disk("true").returncode:
+        pytest.skip("a small disk cannot be mounted here")
+    done = on_a_small_disk('"$0" -m evaldsl run spec.eval --store disk --json; cp -r disk .evaldsl')
+    assert "the disk is full" in json.loads(done.stdout)["stopped"]
+    assert 0 < len(provider.requests) < 400
+    assert (project.run(None, "--resume").code, len(provider.requests)) == (0, 400)
 
 
 @pytest.mark.skipif(os.geteuid() == 0 and sys.platform != "linux", reason="root ignores permissions")
