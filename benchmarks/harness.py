@@ -29,11 +29,6 @@ eval support { dataset: tickets, targets: [plain], judge: grader, score correct 
 class Timing:
     seconds: float
     megabytes: float
-    printed: str
-
-    @property
-    def summary(self) -> dict:
-        return json.loads(self.printed)
 
 
 class Bench:
@@ -63,15 +58,20 @@ class Bench:
             err.seek(0)
             if process.returncode:
                 raise SystemExit(f"{' '.join(command)} failed:\n{err.read()}{out.read()[-2000:]}")
-            return Timing(seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024), out.read())
+            return Timing(seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024))
 
     def run(self, *flags: object, calls: int, store: str | None = None) -> Timing:
         """A complete run that makes just so many calls. Without a store's name, it gets a new one."""
         with tempfile.TemporaryDirectory(dir=self.folder) as fresh:
-            timing = self.python("-m", "evaldsl", "run", "spec.eval", "--json", "--store", store or fresh, *flags)
-        if (made := timing.summary["usage"]["calls"]) != calls:
+            flags += ("--out", "summary.json", "--store", store or fresh)
+            timing = self.python("-m", "evaldsl", "run", "spec.eval", *flags)
+        if (made := self.summary()["usage"]["calls"]) != calls:
             raise SystemExit(f"the run made {made} calls, not {calls}")
         return timing
+
+    def summary(self) -> dict:
+        """The last run's."""
+        return json.loads((self.folder / "summary.json").read_text())
 
     def medians(self, **contenders: Callable[[], Timing]) -> dict[str, float]:
         """Each one's seconds. They take turns, after a round that compiles what they import."""

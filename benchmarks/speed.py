@@ -135,8 +135,8 @@ def workers(bench: Bench) -> Iterator[Result]:
 def drills(bench: Bench) -> Iterator[Result]:
     with server(failing=0.2) as url:
         bench.write(YARDSTICK, 200, url, 16)
-        summary = bench.run(calls=400).summary
-        scored = summary["evals"]["support"]["targets"]["plain"]["metrics"]["correct"]["n"]
+        bench.run(calls=400)
+        scored = bench.summary()["evals"]["support"]["targets"]["plain"]["metrics"]["correct"]["n"]
         yield Result("20% of requests get a 5xx", f"{stats_of(url)['failed']} failures", scored, "scored", least=200)
     with server(rate=40) as url:
         bench.write(YARDSTICK, 200, url, 16)

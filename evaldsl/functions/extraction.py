@@ -6,12 +6,13 @@ from functools import lru_cache
 
 from evaldsl.functions.declaring import Group, Pattern
 from evaldsl.functions.patterns import all_matches, captured, first_match, quoted
+from evaldsl.lazy import lazy_pattern
 from evaldsl.values import Missing, Value, preview
 
 group = Group("extraction")
 
-_FENCE = re.compile(r"^[ \t]*+```++[\w+-]*+|```[ \t]*+\r?$", re.MULTILINE)
-_LINE_END = re.compile(r"[\r\n]")
+_FENCE = lazy_pattern(r"^[ \t]*+```++[\w+-]*+|```[ \t]*+\r?$", re.MULTILINE)
+_LINE_END = lazy_pattern(r"[\r\n]")
 
 
 @group.declare

@@ -6,18 +6,19 @@ from collections.abc import Iterable, Mapping
 from urllib.parse import quote
 
 from evaldsl.backend import Reply
+from evaldsl.lazy import lazy_pattern
 from evaldsl.values import Unscored, Value
 
 BLOT = "[secret]"
 _SHORTEST = 6  # a shorter one is a placeholder, and blotting it out would spoil ordinary text
 # What people give to a server that wants no key. `ollama` is also part of a model's id.
-_PLACEHOLDER = re.compile(
+_PLACEHOLDER = lazy_pattern(
     r"(sk-)?(ollama|lm-?studio|llama-?cpp|(dummy|fake|no|empty)([-_]?key)?([-_]required)?|not[-_](needed|used|required)"
     r"|anything|placeholder|unused)",
     re.IGNORECASE,
 )
-_WORD = re.compile(r"[A-Za-z]{1,15}")
-_KEY_VARIABLE = re.compile(r"(API_?KEY|_SECRET|SECRET_(ACCESS_)?KEY|_TOKEN)$")
+_WORD = lazy_pattern(r"[A-Za-z]{1,15}")
+_KEY_VARIABLE = lazy_pattern(r"(API_?KEY|_SECRET|SECRET_(ACCESS_)?KEY|_TOKEN)$")
 
 
 class Redactor:
