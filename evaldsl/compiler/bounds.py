@@ -8,13 +8,13 @@ from typing import Any
 from evaldsl.values import Unscored, Value, to_text
 
 MAX_SIZE = 10_000_000  # characters and items in one value
+MAX_BUILT = 10 * MAX_SIZE  # in all the values on the way to a result
 MAX_TURNS = 100_000  # of all the loops in one template, or in one comprehension
-MAX_SECONDS = 2.0  # of processor time, for the few slow steps that the other two let through
+MAX_SECONDS = 2.0  # of processor time, for the few slow steps that the others let through
 OVER_THE_LIMIT = "over the limit"
 
-_MAX_BUILT = 10 * MAX_SIZE  # in all the values on the way to a result
 _MAX_BITS = 10_000
-_NUMBERS = re.compile(r"\d+")
+_FIELD = re.compile(r"[%)]([-+ #.*0-9]*)")  # the flags, width and precision of `%5.2f` or `%(name)5s`
 
 
 class OverLimit(Exception):
@@ -22,15 +22,17 @@ class OverLimit(Exception):
         return Unscored(f"{what} {self}", OVER_THE_LIMIT)
 
 
-def size_of(value: Value, limit: int = MAX_SIZE) -> int:
-    """The characters and items in a value, counted no further than the limit."""
-    size, waiting = 0, [value]
-    while waiting and size <= limit:
-        item = waiting.pop()
-        size += len(item) + 8 if isinstance(item, str | list | tuple | dict) else 1
-        if isinstance(item, list | tuple | dict):
-            waiting.extend([*item, *item.values()] if isinstance(item, dict) else item)
-    return size
+def size_of(value: Value, known: dict[int, int] | None = None) -> int:
+    """The characters and items in a value. A part that it holds many times over is gone through once."""
+    if not isinstance(value, list | tuple | dict):
+        return len(value) + 8 if isinstance(value, str) else 2
+    known = {} if known is None else known
+    if id(value) not in known:
+        size = 8
+        for item in (*value, *value.values()) if isinstance(value, dict) else value:
+            size += size_of(item, known)
+        known[id(value)] = size
+    return known[id(value)]
 
 
 def allow(size: int) -> int:
@@ -58,8 +60,8 @@ class Meter:
         """Count a value that was just built, and give its size."""
         size = allow(size_of(value))
         self._built += size
-        if self._built > _MAX_BUILT:
-            raise OverLimit(f"builds more than the limit of {_MAX_BUILT:,} characters on its way")
+        if self._built > MAX_BUILT:
+            raise OverLimit(f"builds more than the limit of {MAX_BUILT:,} characters on its way")
         self._check_time()
         return size
 
@@ -72,8 +74,8 @@ class Meter:
 
 
 def replaced_size(text: Value, old: Value, new: Value, count: Value = None) -> int:
-    text, old, new = map(to_text, (text, old, new))
-    return len(text) + text.count(old) * (len(new) - len(old))
+    whole, part = to_text(text), to_text(old)
+    return len(whole) + whole.count(part) * (len(to_text(new)) - len(part))
 
 
 def joined_size(items: Value, separator: Value) -> int:
@@ -85,9 +87,7 @@ def formatted_size(text: Value, *values: Value, **named: Value) -> int:
     if not isinstance(text, str):
         return 0
     widths = [
-        int(digits[:20])
-        for field in re.findall(r"%(?:\([^)]{0,200}\))?([^a-zA-Z%]*)", text)
-        for digits in _NUMBERS.findall(field.lstrip("0"))
+        int(digits.lstrip("0")[:20] or 0) for field in _FIELD.findall(text) for digits in re.findall("[0-9]+", field)
     ]
     given = [item for value in values for item in (value if isinstance(value, tuple) else (value,))]
     widths += [abs(item) for item in given if isinstance(item, int) and "*" in text]
@@ -99,13 +99,13 @@ def calculated_size(operator: str, left: Value, right: Value) -> int:
         bits = left.bit_length() * right if operator == "**" and abs(left) > 1 else left.bit_length()
         if bits > _MAX_BITS:
             raise OverLimit(f"makes a number past the limit of {_MAX_BITS:,} bits")
-    if operator == "*" and isinstance(left, int) != isinstance(right, int):
-        return size_of(right) * left if isinstance(left, int) and isinstance(right, Sized) else _repeated(left, right)
+    if operator == "*":
+        return _repeated(left, right) + _repeated(right, left)
     return formatted_size(left, right) if operator == "%" else 0
 
 
 def _repeated(value: Value, times: Value) -> int:
-    return size_of(value) * times if isinstance(value, Sized) and isinstance(times, int) else 0
+    return (size_of(value) - size_of([])) * int(times) if isinstance(value, Sized) and isinstance(times, int) else 0
 
 
 _GROWING: dict[str, Callable[..., int]] = {

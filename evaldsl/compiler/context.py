@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from evaldsl.compiler import types
-from evaldsl.compiler.bounds import OverLimit, allow, size_of
+from evaldsl.compiler.bounds import MAX_BUILT, OverLimit, allow, size_of
 from evaldsl.compiler.columns import Columns
 from evaldsl.compiler.modules import Declared, Module, with_article
 from evaldsl.compiler.scope import Run, Scope, Site
@@ -97,8 +97,10 @@ class Context:
         value = run(Scope({}, {}))
         if isinstance(value, Unscored):
             return self.error(node.span, value.reason)
-        if size_of(value, MAX_CONSTANT_SIZE) > MAX_CONSTANT_SIZE:
+        if size_of(value) > MAX_CONSTANT_SIZE:
             return self.error(node.span, f"this constant is larger than the limit of {MAX_CONSTANT_SIZE:,} characters")
+        if not self._affords(value):
+            return BROKEN
         origins = tuple(dict.fromkeys(origin for part in parts for origin in part.origins))
         # Wherever a library's text ends up, it must be known for the library's.
         return constant(value, origins or ((node.span,) if self.module.guarded else ()))
@@ -126,8 +128,21 @@ class Context:
 
     def constant_of(self, declared: Declared, used_at: Span) -> Code:
         code: Code = declared.compiled(used_at) or BROKEN
+        if not self._affords(code.value):
+            return BROKEN
         self.trace.written.append(code.value)
         return code
+
+    def _affords(self, value: Value) -> bool:
+        """Constants that are each within their limit may still be too much together."""
+        module, compilation = self.module, self.module.compilation
+        if module.guarded and compilation.spent <= MAX_BUILT:
+            compilation.spent += size_of(value)
+        if module.guarded and compilation.spent > MAX_BUILT:
+            message = f"the constants of this library come to more than the limit of {MAX_BUILT:,} characters"
+            module.error(Span(module.document.file, 0, 0), message, "its authors must build fewer, or smaller ones")
+            return False
+        return True
 
     def column(self, name: tree.Name) -> Code:
         """`row.name`, which always reaches the column."""

@@ -70,6 +70,7 @@ class Compilation:
     library_modules: dict[tuple[Path, Library], "Module | None"] = field(default_factory=dict)  # None if refused
     sources: dict[Path, SourceFile] = field(default_factory=dict)
     variables: dict[str, str] = field(default_factory=dict)  # what `env()` read
+    spent: int = 0  # the size of all the constants that libraries which are not trusted have built or named
     secrets: set[str] = field(default_factory=set)
     _compiled: dict[Declared, Any] = field(default_factory=dict)
     _under_way: list[Declared] = field(default_factory=list)

@@ -57,7 +57,7 @@ def concatenated(pieces: Iterable[str]) -> str:
 
 class _Environment(SandboxedEnvironment):
     intercepted_binops = frozenset(("+", "*", "**", "%"))
-    concat = staticmethod(concatenated)  # type: ignore[assignment]
+    concat = staticmethod(concatenated)
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         return super().getattr(obj, attribute) if isinstance(obj, LoopContext) else self.getitem(obj, attribute)

@@ -24,7 +24,11 @@ def compile_use(declared: Declared) -> Module | None:
             circle = " → ".join(link.name for link in [*using[using.index(real) :], real])
             raise EvaldslError(f"these files use each other: {circle}", "move what they share into a third file")
         prefix = declared.name + "."
-        return compilation.load_from(library, path, prefix) if library else compilation.load(real, prefix)
+        used = compilation.load_from(library, path, prefix) if library else compilation.load(real, prefix)
+        if used is None:
+            message = f"`{written.value}` does what only a trusted library may"
+            raise EvaldslError(message, "the errors in that file say what")
+        return used
     except EvaldslError as error:
         module.error(written.span, error.message, error.hint)
         return None

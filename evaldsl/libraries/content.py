@@ -5,10 +5,11 @@ import os
 import shutil
 import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from evaldsl.errors import EvaldslError, shown_path
+from evaldsl.frozen import frozen
 
 MAX_FILES = 10_000
 MAX_BYTES = 100_000_000
@@ -47,7 +48,7 @@ def _walk(folder: Path) -> Iterator[str]:
                 yield prefix + entry.name
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Content:
     files: dict[str, bytes] = field(default_factory=dict)  # by path, with `/`
     links: dict[str, bytes] = field(default_factory=dict)  # where each leads
@@ -76,7 +77,7 @@ class Content:
         ]
         parts += [(name, b"file", it if b"\0" in it else it.replace(b"\r\n", b"\n")) for name, it in self.files.items()]
         whole = hashlib.sha256()
-        for name, kind, data in sorted((unicodedata.normalize("NFC", name), *rest) for name, *rest in parts):
+        for name, kind, data in sorted((unicodedata.normalize("NFC", name), kind, data) for name, kind, data in parts):
             whole.update(b"\0".join([os.fsencode(name), kind, hashlib.sha256(data).digest()]))
         return f"sha256:{whole.hexdigest()}"
 

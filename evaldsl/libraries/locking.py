@@ -19,7 +19,7 @@ MAX_LIBRARIES = 100
 
 
 def relock(project: Project, changed: Mapping[str, Need], moving: Collection[str] = ()) -> Project:
-    """The project with the `changed` entries in its manifest, locked. A pin stays if its source does, unless `moving`."""
+    """The project with the `changed` entries, locked. A pin stays if its source does, unless `moving`."""
     needs = {**project.needs, **changed}
     locker = _Locker(Project(project.folder, needs, project.pins), moving)
     for name, need in needs.items():

@@ -81,17 +81,18 @@ class Project:
         for inner, need in parse_manifest(decode(content.files.get(MANIFEST, b""), file), file).items():
             with placed(need.place):
                 needs[inner] = Need(need.source.seen_from(source), place=need.place)
-                if needs[inner].source.kind != "git" and need.source.kind == "path" and not self.trusts(name):
-                    self._check_inside(inner, needs[inner].source, name, source)
+                if not (self.trusts(name) or self._may_name(source, inner, needs[inner].source)):
+                    hint = f"if you want it, first add {needs[inner].source} yourself, under the same name"
+                    raise EvaldslError(f"the library `{name}` cannot use `{inner}`, a folder outside itself", hint)
         return needs
 
-    def _check_inside(self, name: str, source: Source, user: str, around: Source) -> None:
-        if name in self.needs and self.needs[name].source.is_same(source, self.folder):
-            return
-        folder = source.folder(self.folder)
-        if around.kind == "git" or not Library(user, around.folder(self.folder)).holds(folder):
-            hint = f"if you want it, add it yourself first: `evaldsl lib add {name} {shown_path(folder)}`"
-            raise EvaldslError(f"the library `{user}` cannot use `{name}`, a folder outside itself", hint)
+    def _may_name(self, user: Source, name: str, source: Source) -> bool:
+        """A library reaches a place on this machine only if it is its own, or the project names it too."""
+        if not source.is_local or (name in self.needs and self.needs[name].source.is_same(source, self.folder)):
+            return True
+        if source.kind == "git":
+            return user.is_local
+        return user.kind != "git" and Library(name, user.folder(self.folder)).holds(source.folder(self.folder))
 
     def copy_of(self, name: str, pin: Pin) -> Path:
         return self.folder / COPIES / f"{name}-{pin.hash.partition(':')[2][:16]}"

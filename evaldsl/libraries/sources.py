@@ -3,11 +3,12 @@
 import os
 import posixpath
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
 from evaldsl.errors import EvaldslError
+from evaldsl.frozen import frozen
 
 KINDS = ("git", "path", "package")
 
@@ -25,7 +26,7 @@ def check_name(name: str) -> None:
         raise EvaldslError(f"`{name}` cannot be the name of a library", "use letters, digits, `_` and `-`")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Source:
     kind: str  # one of KINDS
     location: str  # a relative path starts from the project's folder
@@ -58,6 +59,11 @@ class Source:
     @property
     def is_path(self) -> bool:
         return self.kind == "path" or (self.kind == "git" and not _REMOTE.match(self.location))
+
+    @property
+    def is_local(self) -> bool:
+        """Whether it names a place on this machine."""
+        return self.is_path or self.location.lower().startswith("file:")
 
     def fields(self) -> dict[str, str]:
         """As `evaldsl.toml` and the lock write it."""
@@ -95,7 +101,7 @@ class Source:
         return replace(self, location=posixpath.normpath(posixpath.join(user.location, user.subfolder, self.location)))
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Need:
     """A library that an `evaldsl.toml` names."""
 

@@ -1,0 +1,157 @@
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from evaldsl.cli.console import show, width
+from evaldsl.compiler.catalogue import Catalogue, of_library_file, of_reference
+from evaldsl.errors import EvaldslError, shown_path, suggest
+from evaldsl.libraries.formats import LOCK, MANIFEST, Pin
+from evaldsl.libraries.library import STD, Library
+from evaldsl.libraries.locking import relock
+from evaldsl.libraries.project import Project, project_folder
+from evaldsl.libraries.sources import Need, check_name, source_given
+from evaldsl.reports.libraries import brief_lines, change_lines, full_lines
+from evaldsl.reports.text import harmless, one_line, styled
+
+
+@click.group()
+def command() -> None:
+    """Manage the rubric libraries of the nearest evaldsl.toml, which evaldsl.lock pins."""
+
+
+@command.command()
+@click.argument("name")
+@click.argument("source")
+@click.option("--tag", metavar="TAG", default="", help="The git tag, branch or commit.")
+@click.option("--subfolder", metavar="DIR", default="", help="The folder of the source that holds the library.")
+@click.option("--trusted", is_flag=True, help="Let it run code, choose models, and read your files and keys.")
+def add(name: str, source: str, tag: str, subfolder: str, trusted: bool) -> None:
+    """Add a library from a git URL, a folder or an installed Python package."""
+    check_name(name)
+    project = _project()
+    need = Need(source_given(source, tag, subfolder, project.folder), trusted)
+    if (old := project.needs.get(name)) and old.trusted and old.source.location == need.source.location:
+        need = replace(need, trusted=True)
+    locked = relock(project, {name: need})
+    show(_changes(project, locked))
+    file = locked.locked(name).files()[0]
+    alias = file.rpartition("/")[2].replace("-", "_")
+    show([harmless(f'To use it: use "{file}" as {alias if alias.isidentifier() else "name"}')])
+
+
+@command.command()
+def lock() -> None:
+    """Pin and fetch what evaldsl.toml names. No existing pin moves."""
+    project = _project(must_exist=True)
+    locked = relock(project, {})
+    show(_changes(project, locked))
+    for name in locked.pins:
+        locked.locked(name)
+
+
+@command.command()
+@click.argument("names", metavar="[NAME]...", nargs=-1)
+@click.option("--tag", metavar="TAG", help="Move the one library named to this tag.")
+def update(names: tuple[str, ...], tag: str | None) -> None:
+    """Move pins to what their sources hold now, and show which rubrics changed."""
+    project = _project(must_exist=True)
+    known = {**project.pins, **project.needs}
+    for name in names:
+        if name not in known:
+            raise EvaldslError(f"there is no library `{name}`", suggest(name, known, "libraries"))
+    changed = {}
+    if tag is not None:
+        if len(names) != 1 or not (need := project.needs.get(names[0])):
+            raise EvaldslError(f"`--tag` needs one library of {MANIFEST}", f"write `lib update NAME --tag {tag}`")
+        changed[names[0]] = replace(need, source=replace(need.source, tag=tag))
+    show(_changes(project, relock(project, changed, names or known)))
+
+
+@command.command("list")
+def list_() -> None:
+    """List the libraries, with their rubrics."""
+    project = _project()
+    for name in dict.fromkeys([*project.needs, *project.pins, STD.name]):
+        try:
+            library = (
+                STD if name == STD.name else project.named(name) if name in project.needs else project.locked(name)
+            )
+        except EvaldslError as error:
+            show([styled(harmless(name), "bold"), *_problem(name, error), ""])
+            continue
+        origin = _described(project.pins[name]) if library is not STD else "ships with evaldsl"
+        remarks = ", trusted" * library.trusted + ", for another library" * (name not in (STD.name, *project.needs))
+        show([f"{styled(name, 'bold')}: {origin}{remarks}"])
+        catalogues, problems = _catalogues(library, project)
+        show([*(line for it in catalogues.values() for line in brief_lines(it, width())), *problems, ""])
+
+
+@command.command("show")
+@click.argument("path")
+def show_(path: str) -> None:
+    """Show rubrics with their scales and prompts.
+
+    PATH is a library, a file of one, or one rubric: std, std/rag or std/rag.groundedness.
+    """
+    for catalogue in of_reference(path, _project()):
+        show(full_lines(catalogue, width()) if catalogue.entries else [harmless(f"{catalogue.name} has no rubrics\n")])
+
+
+def _project(must_exist: bool = False) -> Project:
+    folder = project_folder(Path.cwd())
+    if must_exist and not (folder / MANIFEST).exists():
+        raise EvaldslError(f"there is no {MANIFEST} here or above", "`evaldsl lib add NAME SOURCE` writes one")
+    return Project.at(folder)
+
+
+def _changes(before: Project, after: Project) -> Iterator[str]:
+    """What moved. A library that did not is compared too, since its rubrics may extend those of one that did."""
+    if before.pins == after.pins:
+        yield harmless(f"No pin changed in {shown_path(after.folder / LOCK)}.")
+        return
+    superseded = Project(before.folder, before.needs, before.pins, superseded=True)
+    for name in dict.fromkeys([*after.pins, *before.pins]):
+        old, new = before.pins.get(name), after.pins.get(name)
+        if not (old and new):
+            yield f"Added {styled(name, 'bold')}: {_described(new)}" if new else f"Removed {styled(name, 'bold')}"
+        elif old != new:
+            yield f"Updated {styled(name, 'bold')}: {_described(new)}, from {old.source.tag} {old.version}".replace(
+                "  ", " "
+            )
+            yield from list(_rubric_changes(name, superseded, after)) or ["  No rubric or prompt changed."]
+        elif lines := list(_rubric_changes(name, superseded, after, quietly=True)):
+            yield from [f"Through the libraries that it uses, {styled(name, 'bold')} changed:", *lines]
+
+
+def _rubric_changes(name: str, before: Project, after: Project, quietly: bool = False) -> Iterator[str]:
+    try:
+        new, problems = _catalogues(after.locked(name), after)
+        old, _ = _catalogues(before.locked(name), before)
+    except EvaldslError as error:
+        yield from () if quietly else [f"  The two versions cannot be compared: {one_line(error.message)}"]
+        return
+    yield from change_lines(old, new)
+    yield from () if quietly else problems
+
+
+def _catalogues(library: Library, project: Project) -> tuple[dict[str, Catalogue], list[str]]:
+    """Those of the files that can be used, and a line on each of the others."""
+    catalogues, problems = {}, []
+    for file in library.files():
+        try:
+            catalogues[file] = of_library_file(file, library, project)
+        except EvaldslError as error:
+            problems += _problem(file, error)
+    return catalogues, problems
+
+
+def _problem(name: str, error: EvaldslError) -> list[str]:
+    first = next((it for it in getattr(error, "diagnostics", ()) if it.severity == "error"), error)
+    lines = [f"  {styled('unusable', 'red')} {one_line(name)}: {one_line(first.message)}"]
+    return lines + [f"      {one_line(first.hint)}"] * bool(first.hint)
+
+
+def _described(pin: Pin) -> str:
+    return one_line(f"{pin.source}, {'commit' if pin.commit else 'hash'} {pin.version}")

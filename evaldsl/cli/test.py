@@ -1,0 +1,126 @@
+import asyncio
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from evaldsl.cli import flags
+from evaldsl.cli.console import reserved_stdout, show, show_json, tell, width
+from evaldsl.cli.progress import ProgressDisplay
+from evaldsl.compiler.catalogue import Catalogue, model_of, of_file, of_reference
+from evaldsl.compiler.spec import Model, Overrides
+from evaldsl.environment import load_environment
+from evaldsl.errors import EvaldslError, listing
+from evaldsl.libraries.library import STD
+from evaldsl.libraries.project import Project, project_folder
+from evaldsl.reports.files import check_writable, write_text
+from evaldsl.reports.trials import TrialReport
+from evaldsl.runtime.progress import Progress
+from evaldsl.runtime.runner import exported
+from evaldsl.runtime.trials import Trial, Tried, run_trials
+from evaldsl.store import Database, store_folder
+
+
+@click.command()
+@click.argument("paths", metavar="PATH...", nargs=-1, type=flags.PATH)
+@click.option("--model", "given", metavar="ID", multiple=True, help="A judge: an id, a declared model, or NAME=ID.")
+@click.option("--backend", metavar="NAME", help="Use this backend for every judge.")
+@click.option("--concurrency", metavar="N", type=flags.COUNT, help="The most calls at once, for each judge.")
+@click.option(
+    "--min-pass",
+    metavar="RATE",
+    type=float,
+    default=1.0,
+    show_default=True,
+    help="The share of each rubric's tests that each judge must pass.",
+)
+@click.option("--out", metavar="FILE.xml", type=flags.PATH, help="Write JUnit.")
+@flags.store
+@flags.as_json
+def command(
+    paths: tuple[Path, ...],
+    given: tuple[str, ...],
+    backend: str | None,
+    concurrency: int | None,
+    min_pass: float,
+    out: Path | None,
+    store: Path | None,
+    as_json: bool,
+) -> None:
+    """Run rubrics' own tests against a judge. Judges after the first are compared with it.
+
+    PATH is a file, a folder, or a library's path: std, std/rag or std/rag.groundedness.
+
+    \b
+    Exit 0: every rubric reaches the pass rate
+         1: one does not
+         2: a mistake, found before any call
+         3: a test could not be scored
+    """
+    if not 0 <= min_pass <= 1:
+        raise EvaldslError("`--min-pass` must be a share, from 0 to 1", "write 80% as 0.8")
+    if out and out.suffix.lower() != ".xml":
+        raise EvaldslError("`--out` writes JUnit, so the file's name must end in `.xml`", "for JSON, add `--json`")
+    if out:
+        check_writable(out)
+    overrides = Overrides(backend=backend, concurrency=concurrency)
+    catalogues = list({it.name: it for path in paths or [Path()] for it in _catalogues(path, overrides)}.values())
+    trials = _trials(catalogues, given, overrides)
+    # The keys and the store are the user's, never those that lie beside a library.
+    beside = next((it.module.path for it in catalogues if not it.module.library), Path.cwd() / "spec.eval")
+    environment = load_environment(beside.parent)
+    with reserved_stdout() as results:
+        with exported(environment), Database(store_folder(store, beside), create=True) as database:
+            tried = asyncio.run(_shown(trials, environment, database))
+        untested = [rubric.name for it in catalogues for rubric in it.rubrics if not rubric.tests]
+        report = TrialReport(tried, min_pass, untested)
+        if as_json:
+            show_json(report.as_json(), results)
+        else:
+            show(report.lines(width()), results)
+    if out:
+        write_text(out, [report.as_junit()])
+        tell(f"Wrote {out}")
+    sys.exit(report.exit_code)
+
+
+def _catalogues(path: Path, overrides: Overrides) -> list[Catalogue]:
+    if not (path.exists() or path.is_absolute()):
+        project = Project.at(project_folder(Path.cwd()))
+        if path.parts[0] in (STD.name, *project.needs):
+            return list(of_reference(path.as_posix(), project))
+    return [of_file(file, overrides) for file in flags.spec_files([path])]
+
+
+def _trials(catalogues: Sequence[Catalogue], given: Sequence[str], overrides: Overrides) -> list[Trial]:
+    tested = [(it, rubric) for it in catalogues for rubric in it.rubrics if rubric.tests]
+    if not tested:
+        raise EvaldslError("no rubric there has tests", 'add `tests: [{ answer: "…", verdict: "yes" }]` to one')
+    declared = {model.name: it for it in reversed(catalogues) for model in it.module.of_kind("model")}
+    if not given and len(declared) != 1:
+        choice = f", or name {listing(declared, 'or')}" if declared else ""
+        raise EvaldslError("no judge is named", f"add `--model ID`, such as `--model openai/gpt-4.1`{choice}")
+    models: dict[tuple[str, str], Model] = {}
+    trials = []
+    for judge in dict.fromkeys(given or declared):
+        name, sign, id_ = judge.partition("=")
+        if not name or (sign and not id_):
+            raise EvaldslError(f"`--model {judge}` names no model", "give an id, a declared model's name, or NAME=ID")
+        for catalogue, rubric in tested:
+            owner = catalogue if name in (it.name for it in catalogue.module.of_kind("model")) else declared.get(name)
+            if (key := (judge, owner.name if owner else "")) not in models:
+                models[key] = owner.model(name, id_) if owner else replace(model_of(id_ or name, overrides), name=name)
+            trials += [Trial(catalogue.name, rubric, n, judge, models[key]) for n in range(1, len(rubric.tests) + 1)]
+    return trials
+
+
+async def _shown(trials: Sequence[Trial], environment: dict[str, str], database: Database) -> Tried:
+    progress = Progress(total=len(trials))
+    running = asyncio.create_task(run_trials(trials, environment, database, progress))
+    with ProgressDisplay() as display:
+        while not running.done():
+            display.advanced(progress)
+            await asyncio.wait([running], timeout=0.1)
+    return running.result()
