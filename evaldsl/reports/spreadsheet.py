@@ -52,6 +52,8 @@ def _line(values: Iterable[Value]) -> str:
 
 
 def _cell(value: Value) -> str:
+    if value is None or type(value) in (int, float):
+        return "" if value is None else repr(value)
     text = harmless(to_text(value))
     if _FORMULA.match(text) and not (len(text) < 400 and _NUMBER.fullmatch(text)):
         text = "'" + text

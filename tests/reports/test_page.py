@@ -183,7 +183,8 @@ def test_a_judged_row_opens_to_its_prompts_and_samples_and_the_judge_is_examined
 
     def answer(seen):
         if "Judge" in seen.prompt:
-            return f"<reasoning>Because {(verdict := next(verdicts[seen.prompt]))}.</reasoning><verdict>{verdict}</verdict>"
+            verdict = next(verdicts[seen.prompt])
+            return f"<reasoning>Because {verdict}.</reasoning><verdict>{verdict}</verdict>"
         return Answer("refused", status=400) if "q3" in seen.prompt else "An answer " + "x" * 2000 + " ends"
 
     provider.answer = answer
