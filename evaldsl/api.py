@@ -16,8 +16,9 @@ from evaldsl.compiler.program import compile_spec
 from evaldsl.compiler.spec import ONLY_DATASET, Spec
 from evaldsl.data import from_python
 from evaldsl.errors import EvaldslError, suggest
-from evaldsl.reports.files import check_writable, write_file
+from evaldsl.reports.files import check_writable, write_files
 from evaldsl.reports.notebook import summary_html
+from evaldsl.reports.pairing import reference_of
 from evaldsl.reports.terminal import summary_lines
 from evaldsl.reports.text import unstyled
 from evaldsl.results.rows import RowRecord, flat_record
@@ -26,6 +27,7 @@ from evaldsl.results.summary import Summary
 from evaldsl.runtime.options import Options
 from evaldsl.runtime.progress import Progress
 from evaldsl.runtime.runner import Watcher, run_spec
+from evaldsl.store import store_folder
 
 _TEXT_WIDTH = 100
 
@@ -131,6 +133,11 @@ async def perform(path: Path, options: Options, out: Sequence[Path], watcher: Wa
     return await run_spec(path, options, _Guard(out, watcher))
 
 
+def write_out(finished: Run, path: Path, options: Options, out: Sequence[Path]) -> None:
+    if out:
+        write_files(out, finished, reference_of(finished, store_folder(options.store, path), options.against))
+
+
 class _Guard(Watcher):
     """Stands before another watcher, and keeps the output files from replacing the run's own input."""
 
@@ -165,8 +172,7 @@ def _prepared(spec: _Place | Spec, keywords: Keywords) -> Coroutine[Any, Any, Re
 
     async def work() -> Result:
         finished = await perform(path, options, out, _Warner())
-        for file in out:
-            write_file(file, finished)
+        write_out(finished, path, options, out)
         result = Result.model_construct(**dict(finished.summary))
         result._run = finished
         return result

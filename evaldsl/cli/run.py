@@ -5,12 +5,11 @@ from typing import Any
 
 import click
 
-from evaldsl.api import perform
+from evaldsl.api import perform, write_out
 from evaldsl.cli import flags
 from evaldsl.cli.console import reserved_stdout, show, show_json, tell, width
 from evaldsl.cli.progress import ProgressDisplay
 from evaldsl.errors import shown_path
-from evaldsl.reports.files import write_file
 from evaldsl.reports.terminal import summary_lines
 from evaldsl.reports.text import harmless
 from evaldsl.runtime.interrupts import run_interruptibly
@@ -58,8 +57,7 @@ def command(spec: Path, as_json: bool, out: tuple[Path, ...], resume: str | None
             show_json(summary.model_dump(mode="json"), results)
         else:
             show(summary_lines(summary, display.worst.records(summary), width()), results)
-        for path in out:
-            write_file(path, run)
+        write_out(run, spec, options, out)
         closing = [f"Wrote {path}" for path in out]
         if summary.stopped:
             closing += [f"stopped: {summary.stopped}"] * as_json + [
