@@ -166,7 +166,7 @@ CASES = {case.__name__: case for case in (yardstick, latency, drills, litellm, w
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
-    parser.add_argument("--rounds", type=int, default=7, help="of each case that takes about a second")
+    parser.add_argument("--rounds", type=int, default=5, help="of each case that takes about a second")
     options, met = parser.parse_args(), True
     if unknown := set(options.cases) - set(CASES):
         parser.error(f"there is no case {unknown.pop()}")

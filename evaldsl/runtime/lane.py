@@ -1,14 +1,14 @@
 """One model's way to its provider: its limits, its deadline and the only layer of retries."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from time import monotonic
 
 from evaldsl.backend import Backend, BackendError, Fault, Reply, Request
 from evaldsl.compiler.spec import Model
 from evaldsl.errors import EvaldslError, counted
-from evaldsl.runtime.limits import Pacer, Throttle, backoff
+from evaldsl.runtime.limits import Pacer, Throttle, Turnstile, backoff
 from evaldsl.runtime.money import Budget, Tariff, size_of
 from evaldsl.runtime.progress import Account, Brake, Progress
 from evaldsl.runtime.redaction import Redactor
@@ -35,6 +35,7 @@ class Shared:
     progress: Progress
     redactor: Redactor
     budget: Budget | None = None
+    turnstile: Turnstile = field(default_factory=Turnstile)
 
 
 class Lane:
@@ -113,7 +114,9 @@ class Lane:
         self._throttle.accepted()
         if expected and reply.input_tokens is not None:
             self._tokens.charge(reply.input_tokens + (reply.output_tokens or 0) - expected)
-        return reply, self._answered_at - started
+        latency = self._answered_at - started
+        await self._shared.turnstile.wait()
+        return reply, latency
 
     async def _start(self) -> None:
         async with self._starting:

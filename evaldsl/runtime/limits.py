@@ -11,6 +11,7 @@ _MEMORY = 5.0  # seconds over which a server's rate is measured
 _CAUTION = 0.97
 _GROWTH = 0.25  # a second, while nothing is refused
 _SLOWEST = 1.0
+_EACH_TURN = 8
 
 
 def backoff(attempt: int, retry_after: float | None) -> float:
@@ -38,6 +39,35 @@ class Pacer:
     def charge(self, units: float) -> None:
         if self.rate:
             self._next += units / self.rate
+
+
+class Turnstile:
+    """Lets a few through in each turn of the event loop.
+
+    Replies that come together would be handled stage by stage, and their slots would all stand empty until the last
+    was done. A few at a time, each slot is filled again at once, and the next replies come spread out.
+    """
+
+    def __init__(self) -> None:
+        self._passed = 0
+        self._line: deque[asyncio.Future[None]] = deque()
+
+    async def wait(self) -> None:
+        if self._passed >= _EACH_TURN:
+            self._line.append(asyncio.get_running_loop().create_future())
+            await self._line[-1]
+            return
+        if not self._passed:
+            asyncio.get_running_loop().call_soon(self._turn)
+        self._passed += 1
+
+    def _turn(self) -> None:
+        self._passed = min(_EACH_TURN, len(self._line))
+        for _ in range(self._passed):
+            if not (waiter := self._line.popleft()).done():
+                waiter.set_result(None)
+        if self._passed:
+            asyncio.get_running_loop().call_soon(self._turn)
 
 
 class Throttle(Pacer):

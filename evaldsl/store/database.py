@@ -175,7 +175,9 @@ class Database:
                 for statement in (it for migration in MIGRATIONS[self._version() :] for it in migration):
                     self._connection.execute(statement)
                 self._connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
-        self._connection.execute("PRAGMA synchronous = NORMAL")
+        # Keys are hashes, so writes scatter over the index: keep it in memory, and wait for the disk seldom.
+        for setting in ("synchronous = NORMAL", "cache_size = -32000", "wal_autocheckpoint = 10000"):
+            self._connection.execute(f"PRAGMA {setting}")
 
     def _patiently(self, statement: str, patience: float = _PATIENCE) -> sqlite3.Cursor:
         deadline = time.monotonic() + patience

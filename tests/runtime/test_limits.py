@@ -1,8 +1,10 @@
+import asyncio
 import threading
 import time
+from itertools import pairwise
 
 from evaldsl.runtime import strain
-from evaldsl.runtime.limits import backoff
+from evaldsl.runtime.limits import Turnstile, backoff
 from tests.support.calls import echo, network_backends, write_spec
 from tests.support.provider import Answer
 
@@ -60,6 +62,27 @@ def test_waits_grow_have_jitter_and_never_undercut_retry_after():
     assert max(waits[0]) < min(waits[1]) and max(waits[1]) < min(waits[2]) and max(waits[2]) <= 30
     assert all(len(set(some)) > 1 for some in waits)
     assert all(backoff(attempt, 2.0) >= 2 for attempt in range(10))
+
+
+def test_the_turnstile_lets_all_through_in_order_a_few_a_turn():
+    async def passed_by_turn():
+        turnstile, passed, counts = Turnstile(), [], []
+
+        async def enter(number):
+            await turnstile.wait()
+            passed.append(number)
+
+        tasks = [asyncio.create_task(enter(number)) for number in range(50)]
+        await asyncio.sleep(0)
+        tasks[20].cancel()
+        for _ in range(20):
+            counts.append(len(passed))
+            await asyncio.sleep(0)
+        return passed, counts
+
+    passed, counts = asyncio.run(passed_by_turn())
+    assert passed == [number for number in range(50) if number != 20]
+    assert max(later - earlier for earlier, later in pairwise([0, *counts])) == 8
 
 
 def test_a_run_that_litellm_holds_back_says_so(project, provider, monkeypatch):
