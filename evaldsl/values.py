@@ -203,6 +203,12 @@ def failure_in(value: Value) -> Unscored | None:
     return None
 
 
+def missing_in(value: Value) -> Missing | None:
+    if isinstance(value, list | dict):
+        return next(filter(None, map(missing_in, value.values() if isinstance(value, dict) else value)), None)
+    return value if isinstance(value, Missing) else None
+
+
 def preview(value: Value, width: int = 60) -> str:
     """A value, short enough for a message."""
     text = to_json(value[: width + 1] if isinstance(value, str) else value)

@@ -1,9 +1,7 @@
 import difflib
 import os
 import re
-import shutil
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -13,6 +11,7 @@ from evaldsl.cli.console import show, show_error, tell
 from evaldsl.decoding import decode, detect_encoding, read_text
 from evaldsl.errors import EvaldslError, counted
 from evaldsl.reports.text import harmless, styled
+from evaldsl.saving import draft_of, put_in_place
 from evaldsl.syntax.formatter import format_source
 from evaldsl.syntax.source import SourceFile
 
@@ -88,20 +87,9 @@ def _rewrite(path: Path, text: str) -> None:
     target = path.resolve()
     if not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
         raise EvaldslError(f"{path} is read-only, so it is left as it is")
-    draft = target.with_name(f".evaldsl-{os.urandom(4).hex()}.part")
-    try:
-        data, status = _encoded_like(target.read_bytes(), text), target.stat()
-        draft.touch(0o600, exist_ok=False)
-        draft.write_bytes(data)
-        if status.st_nlink > 1:  # a rename would part it from its other names; the draft showed that there is room
+    with draft_of(path) as draft:
+        draft.write_bytes(data := _encoded_like(target.read_bytes(), text))
+        if target.stat().st_nlink > 1:  # a rename would part it from its other names
             target.write_bytes(data)
-            return
-        with suppress(OSError, LookupError):
-            shutil.chown(draft, status.st_uid, status.st_gid)
-        shutil.copymode(target, draft)
-        draft.replace(target)
-    except OSError as error:
-        raise EvaldslError(f"{path} cannot be written: {error.strerror}", "check its folder") from error
-    finally:
-        with suppress(OSError):
-            draft.unlink()
+        else:
+            put_in_place(draft, path)

@@ -19,7 +19,7 @@ from evaldsl.signatures import Kind, Parameter, Signature
 from evaldsl.stats.catalog import AGGREGATES
 from evaldsl.syntax import tree
 from evaldsl.syntax.source import Span
-from evaldsl.values import Missing, Unscored, Value
+from evaldsl.values import Missing, Unscored, Value, missing_in
 
 _NAME = Parameter("name", Kind.TEXT, option=True)
 
@@ -121,7 +121,7 @@ def watched(
     node: tree.Node, arguments: Callable[[Scope], list[Value]], call: Callable[..., Value], context: Context
 ) -> Run:
     """A call that notes when it finds nothing, so that a run can warn if that happens on every row."""
-    text = () if context.looped else (" ".join(node.span.text.split()),)
+    text = () if context.looped else (node.span.folded,)
 
     def run(scope: Scope) -> Value:
         values = arguments(scope)
@@ -324,10 +324,8 @@ def _call_out(call: tree.Call, effect: Effect, arguments: dict[str, Code], type_
     def run(scope: Scope) -> Value:
         values = {name: evaluate(scope) for name, evaluate in runs}
         absent = absence(*(value for value in values.values() if type(value) is not Unknown))
-        if absent is PRESENT:
-            return scope.ask(site, values)
-        if judged and isinstance(absent, Missing):
-            return Unscored(f"`{judged}` had nothing to judge: {absent.reason}", "missing")
-        return absent
+        if judged and absent is not None and not isinstance(absent, Unscored) and (gap := missing_in(values)):
+            return Unscored(f"`{judged}` had nothing to judge: {gap.reason}", "missing")
+        return scope.ask(site, values) if absent is PRESENT else absent
 
     return Code(run, type_)

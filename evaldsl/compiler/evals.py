@@ -18,6 +18,7 @@ from evaldsl.compiler.requirements import compile_requirement
 from evaldsl.compiler.schemas import EvalFields, Written
 from evaldsl.compiler.spec import Conversation, Dataset, Eval, Recorded, Step, Target
 from evaldsl.compiler.targets import given_target
+from evaldsl.errors import suggest
 from evaldsl.signatures import Kind
 from evaldsl.stats.formula import Aggregate
 from evaldsl.stats.metric import Metric
@@ -154,7 +155,15 @@ class _EvalCompiler:
         return list(targets.values())
 
     def _made_by(self, node: tree.Expression) -> tuple[list[Target], types.Type] | None:
-        declared = self.context.module.find(node, "target")
+        module = self.context.module
+        if isinstance(node, tree.Attribute) and node.base.span.text in module.names("target"):
+            made, output = self._made_by(node.base) or ([], types.ANY)
+            if named_ones := [target for target in made if target.name.endswith(f".{node.name.text}")]:
+                return named_ones, output
+            hint = suggest(node.span.text, (target.name for target in made), "targets that it makes")
+            module.error(node.name.span, f"`{node.base.span.text}` has no list of models with `{node.name.text}`", hint)
+            return None
+        declared = module.find(node, "target")
         return declared.compiled().over(self.context) if declared else None
 
     def _define_results(self, targets: list[Target], output: types.Type) -> None:
@@ -185,7 +194,10 @@ class _EvalCompiler:
                 self.context.error(name.span, message, "rename one of them")
             seen[name.text] = name
             if isinstance(statement, tree.Metric):
-                reason = (f"the metric `{name.text}` cannot be used here", "only later metrics and requirements see it")
+                reason = (
+                    f"the metric `{name.text}` cannot be used here",
+                    "a later metric sees it whole, and only a requirement its slices and bounds",
+                )
             else:
                 reason = (
                     f"`{name.text}` is used before it is defined",
@@ -219,7 +231,5 @@ class _EvalCompiler:
             formula = Aggregate("mean", (column_of(name, type_),))
             self.metrics[name] = metric_of(name, node, formula, context.trace, is_score=True, scale=type_.scale)
         self.reads |= context.trace.reads
-        self.steps.append(
-            Step(kind, name, " ".join(node.span.text.split()), run, tuple(context.trace.sites), type_.scale)
-        )
+        self.steps.append(Step(kind, name, node.span.folded, run, tuple(context.trace.sites), type_.scale))
         self.names[name] = BROKEN if code is BROKEN else variable(name, type_, context.trace)

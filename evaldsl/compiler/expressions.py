@@ -68,7 +68,7 @@ def compile_test(node: tree.Expression, context: Context) -> Code:
 
 
 def named(node: tree.Node) -> str:
-    text = " ".join(node.span.text.split())
+    text = node.span.folded
     return f"`{text if len(text) <= 60 else text[:59] + '…'}`"
 
 
@@ -123,7 +123,12 @@ def _look_up(node: tree.Attribute | tree.Index, context: Context) -> Code:
 def _type_within(whole: types.Type, key: Code, base: tree.Node, at: tree.Node, context: Context) -> types.Type | None:
     fields = whole.fields
     if whole.kind is Kind.VERDICT:
-        kinds = (replace(whole, kind=Kind.NUMBER), types.TEXT, types.TEXT, types.list_of(types.as_measured(whole)))
+        kinds = (
+            replace(whole, kind=Kind.NUMBER),
+            replace(types.TEXT, scale=whole.scale),
+            types.TEXT,
+            types.list_of(types.as_measured(whole)),
+        )
         unit = whole if (whole.low, whole.high) == (0, 1) else types.FRACTION
         fields = dict(zip(VERDICT_FIELDS, (*kinds, replace(unit, kind=Kind.NUMBER), types.TRUTH), strict=True))
     if whole.kind in (Kind.NUMBER, Kind.TRUTH) or (isinstance(key.value, str) and whole.kind in (Kind.TEXT, Kind.LIST)):
@@ -231,11 +236,14 @@ def _is_no_number(code: Code, node: tree.Expression) -> bool:
 
 def _comparable(side: tuple[Code, tree.Expression], other: Code, operator: str, context: Context) -> bool:
     code, node = side
-    if other.type.scale and isinstance(code.value, str) and not types.fits(code.type, Kind.NUMBER, code.value):
-        if scale := None if other.type.scale.point_named(code.value) else other.type.scale:
-            hint = suggest(code.value, (point.label for point in scale.points), "labels")
+    if (scale := other.type.scale) and isinstance(code.value, str):
+        labels = [point.label for point in scale.points]
+        # A verdict takes any spelling of a label, or a number. Its `.label` is text, which must match exactly.
+        loosely = scale.point_named(code.value) or types.fits(code.type, Kind.NUMBER, code.value)
+        if not (known := code.value in labels or bool(loosely and other.type.kind is not Kind.TEXT)):
+            hint = suggest(code.value, labels, "labels")
             context.error(node.span, f"the scale `{scale.name}` has no label `{code.value}`", hint)
-        return scale is None
+        return known
     if types.is_numeric(other.type) or (operator in _ORDERINGS and code.type.kind is not Kind.TEXT):
         return expect(code, Kind.NUMBER, node, context, f"`{operator}` with {other.type}")
     return True

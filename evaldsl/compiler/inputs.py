@@ -56,7 +56,11 @@ def rendered(code: Code, node: tree.Expression, context: Context, in_url: bool =
 
     def run(scope: Scope) -> Value:
         values = {name: evaluate(scope) for name, evaluate in runs}
-        return failure_in(list(values.values())) or template.render(values)
+        left_empty: list[str] = []
+        text = failure_in(values) or template.render(values, left_empty)
+        if left_empty:
+            scope.missed += tuple(f"{{{{ {name} }}}}" for name in left_empty)
+        return text
 
     return context.build(node, run, types.TEXT, variables.values())
 

@@ -32,7 +32,7 @@ def metric_of(
 ) -> Metric:
     return Metric(
         name,
-        " ".join(node.span.text.split()),
+        node.span.folded,
         formula,
         expression=digest(*trace.written),
         rubrics=dict(trace.rubrics),
@@ -246,7 +246,7 @@ class MetricCompiler:
         context = replace(self.rows, place="`where`", trace=Trace())
         runs = [compile_test(test, context).run for test in tests]
         self.rows.trace.include(context.trace)
-        text = " and ".join(" ".join(test.span.text.split()) for test in tests)
+        text = " and ".join(test.span.folded for test in tests)
 
         def run(scope: Value) -> Value:
             return next((passed for test in runs if (passed := test(scope)) is not True), True)
@@ -257,7 +257,7 @@ class MetricCompiler:
     def _step(
         self, how: str, node: tree.Expression, code: Code, trace: Trace, convert: Callable[[Value, str], Value]
     ) -> str:
-        text = " ".join(node.span.text.split())
+        text = node.span.folded
         name, evaluate, shown = how.replace("{}", text), code.run, named(node)
         step = Step("measure", name, text, lambda scope: convert(evaluate(scope), shown), tuple(trace.sites))
         self.steps.setdefault(name, step)

@@ -2,7 +2,7 @@
 
 from evaldsl.backend import load_backend
 from evaldsl.compiler.context import Context
-from evaldsl.compiler.fields import read_fields
+from evaldsl.compiler.fields import part_of, read_fields
 from evaldsl.compiler.modules import Declared
 from evaldsl.compiler.schemas import ModelFields
 from evaldsl.compiler.secrets import SecretReader
@@ -11,6 +11,7 @@ from evaldsl.errors import EvaldslError
 from evaldsl.values import to_plain, to_text
 
 _SENT = ("temperature", "top_p", "max_tokens", "seed", "stop", "reasoning_effort")
+_OURS = {"model", "messages", "input", "stream"}
 
 
 def compile_model(declared: Declared) -> Model:
@@ -30,6 +31,9 @@ def compile_model(declared: Declared) -> Model:
     if fields.base_url and not fields.base_url.startswith(("http://", "https://")):
         message = "`base_url` must start with http:// or https://"
         declared.module.error(written["base_url"].node.span, message, 'write it like "http://localhost:8000/v1"')
+    for name in (fields.extra or {}).keys() & _OURS:
+        span = part_of(written["extra"].node, name).span
+        written["extra"].module.error(span, f"`extra` cannot set `{name}`, which the run decides", "delete it")
     secrets = SecretReader()
     key, headers = fields.api_key, fields.headers
     api_key = secrets.key(key.node, Context(key.module, "`api_key`")) if key else None

@@ -95,6 +95,10 @@ def _comparison(compare: Callable[[Value, Value], bool], of_missing: bool = Fals
         if isinstance(left, str) and isinstance(right, str):
             return (ordering and _may_be_numbers(left, right, names)) or compare(left, right)
         if (absent := absence(left, right)) is PRESENT:
+            if not ordering and isinstance(left, list) and isinstance(right, list) and len(left) == len(right):
+                return compare(
+                    all(a == b or equals(a, b, names) is True for a, b in zip(left, right, strict=True)), True
+                )
             if not ordering and (isinstance(left, list | dict) or isinstance(right, list | dict)):
                 return compare(left, right)
             left, right = _comparable(left, right, names[0]), _comparable(right, left, names[1])
@@ -105,7 +109,7 @@ def _comparison(compare: Callable[[Value, Value], bool], of_missing: bool = Fals
     return operate
 
 
-equals = _comparison(operator.eq)
+equals: Operation = _comparison(operator.eq)
 
 
 def is_in(item: Value, whole: Value, names: Names) -> Value:

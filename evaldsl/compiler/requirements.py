@@ -43,19 +43,15 @@ def compile_requirement(
             sides = compile_expression(test.left, inner).run, compile_expression(test.right, inner).run
             directions += _wanted(test, references)
         clauses.append(Clause(code.run, references, sides))
-    return Requirement(_text(node.test), tuple(clauses))
+    return Requirement(node.test.span.folded, tuple(clauses))
 
 
 def _wanted(test: tree.Binary, references: Mapping[str, Reference]) -> Iterator[tuple[str, str]]:
     """Which way a comparison wants its first figure: `accuracy >= floor` says nothing of the floor."""
     for side, word in zip((test.left, test.right), _ORDERINGS.get(test.operator, ()), strict=False):
-        if (reference := references.get(_text(side))) and reference.part in ("value", "low", "high"):
+        if (reference := references.get(side.span.folded)) and reference.part in ("value", "low", "high"):
             yield reference.metric, word
             return
-
-
-def _text(node: tree.Node) -> str:
-    return " ".join(node.span.text.split())
 
 
 def _takes_a_list(call: tree.Call) -> bool:
@@ -75,7 +71,7 @@ def _figure(
 ) -> Code | None:
     """The code for `metric["slice"].change.low` and the like; None for any other expression."""
     if isinstance(node, tree.Call) and node.callee.span.text in AGGREGATES and not _takes_a_list(node):
-        hint = f"declare `metric m = {_text(node)}` and require `m`; a score's name stands for its mean"
+        hint = f"declare `metric m = {node.span.folded}` and require `m`; a score's name stands for its mean"
         return context.error(node.span, "a requirement tests metrics by name", hint)
     root, steps = node, list[tree.Attribute | tree.Index]()
     while isinstance(root, tree.Attribute | tree.Index):
@@ -93,8 +89,8 @@ def _figure(
     metric = metrics[root.text]
     if not (metric and (reference := _followed(metric, steps, node, context))):
         return BROKEN
-    references[_text(node)] = reference
-    return variable(_text(node), types.NUMBER)
+    references[node.span.folded] = reference
+    return variable(node.span.folded, types.NUMBER)
 
 
 def _followed(

@@ -11,12 +11,13 @@ from jinja2.runtime import LoopContext
 from jinja2.sandbox import SandboxedEnvironment
 
 from evaldsl.compiler.bounds import Meter, allow, calculated_size, formatted_size, replaced_size, size_of
-from evaldsl.compiler.operators import look_up
-from evaldsl.values import Missing, Unscored, to_json, to_text
+from evaldsl.compiler.operators import OPERATIONS, look_up
+from evaldsl.values import Missing, Unscored, read_number, to_json, to_text
 
 METER: ContextVar[Meter] = ContextVar("meter")
+LEFT_EMPTY: ContextVar[list[str]] = ContextVar("left_empty")  # the names that were printed and not found
 # Filters that are put into a template once it is parsed. No template can spell them.
-EACH_TURN, JUST_BUILT = "@turn", "@built"
+EACH_TURN, JUST_BUILT, COMPARED = "@turn", "@built", "@compared"
 
 _TEXT_FILTERS = (
     "capitalize", "center", "indent", "lower", "replace", "string", "striptags", "title", "trim", "truncate",
@@ -56,7 +57,7 @@ def concatenated(pieces: Iterable[str]) -> str:
 
 
 class _Environment(SandboxedEnvironment):
-    intercepted_binops = frozenset(("+", "*", "**", "%"))
+    intercepted_binops = frozenset(("+", "-", "*", "/", "//", "**", "%"))
     concat = staticmethod(concatenated)
 
     def getattr(self, obj: Any, attribute: str) -> Any:
@@ -69,9 +70,11 @@ class _Environment(SandboxedEnvironment):
         if isinstance(argument, slice):
             return obj[argument]
         found = look_up(list(obj) if isinstance(obj, tuple) else obj, argument, ("a value", "its index"))
-        return self.undefined(found.reason) if isinstance(found, Missing | Unscored) else found
+        return self.undefined(found.reason, name=f"….{argument}") if isinstance(found, Missing | Unscored) else found
 
     def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
+        left, right = _beside(left, right), _beside(right, left)
+        right = _formattable(right) if operator == "%" and isinstance(left, str) else right
         allow(calculated_size(operator, left, right))
         return _just_built(super().call_binop(context, operator, left, right))
 
@@ -87,6 +90,30 @@ def _text(value: Any) -> str:
     if isinstance(value, str | jinja2.Undefined):
         return str(value)
     return to_text(list(value) if isinstance(value, Iterable) and not isinstance(value, dict) else value)
+
+
+def _beside(value: Any, other: Any) -> Any:
+    """Text that meets a number is read as one, if it spells one."""
+    number = read_number(value) if isinstance(value, str) and isinstance(other, int | float) else None
+    return value if number is None else number
+
+
+def _formattable(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_formattable, value))
+    return _text(value) if value is None or isinstance(value, list | dict | bool) else value
+
+
+def _compared(left: Any, operator: str, right: Any) -> bool:
+    """As an expression compares, with none and missing false."""
+    sides = (
+        Missing("") if isinstance(it, jinja2.Undefined) else list(it) if isinstance(it, tuple) else it
+        for it in (left, right)
+    )
+    result = OPERATIONS[operator](next(sides), next(sides), ("a value", "a value"))
+    if isinstance(result, Unscored):
+        raise ValueError(result.reason)
+    return operator in ("!=", "not in") if result is None else bool(result)
 
 
 def _each_turn(items: Iterable[Any]) -> Iterator[Any]:
@@ -111,6 +138,8 @@ def _metered(name: str, original: Callable[..., Any]) -> Callable[..., Any]:
     def filtered(*arguments: Any, **options: Any) -> Any:
         value, *others = arguments[skipped:]
         value = _text(value) if name in _TEXT_FILTERS else value
+        if name == "format":
+            others, options = list(map(_formattable, others)), {key: _formattable(it) for key, it in options.items()}
         if forecast:
             allow(forecast(value, *others, **options))
         return _just_built(original(*arguments[:skipped], value, *others, **options))
@@ -123,6 +152,8 @@ def environment_for(strict: bool, in_url: bool) -> jinja2.Environment:
     # Taking the context keeps Jinja from passing the template's own text through this too.
     @jinja2.pass_context
     def finalize(_: Any, value: Any) -> str:
+        if isinstance(value, jinja2.Undefined) and value._undefined_name:
+            LEFT_EMPTY.get().append(value._undefined_name)
         return quote(_text(value), safe="") if in_url and not isinstance(value, Verbatim) else _text(value)
 
     undefined = _Unprintable if strict else jinja2.ChainableUndefined
@@ -141,7 +172,7 @@ def environment_for(strict: bool, in_url: bool) -> jinja2.Environment:
     for name in ("random", "pprint", "attr", "urlize"):
         del filters[name]
     filters.update({name: _metered(name, it) for name, it in filters.items() if name not in ("length", "count")})
-    filters.update({EACH_TURN: _each_turn, JUST_BUILT: _just_built})
+    filters.update({COMPARED: _compared, EACH_TURN: _each_turn, JUST_BUILT: _just_built})
     # Jinja's own take `%` of anything, and on text that formats it, to any width.
     tests: dict[str, Any] = environment.tests
     tests.update(

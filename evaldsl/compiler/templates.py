@@ -10,7 +10,16 @@ from jinja2 import meta, nodes
 from jinja2.visitor import NodeTransformer
 
 from evaldsl.compiler.bounds import Meter, OverLimit
-from evaldsl.compiler.sandbox import EACH_TURN, JUST_BUILT, METER, Verbatim, concatenated, environment_for
+from evaldsl.compiler.sandbox import (
+    COMPARED,
+    EACH_TURN,
+    JUST_BUILT,
+    LEFT_EMPTY,
+    METER,
+    Verbatim,
+    concatenated,
+    environment_for,
+)
 from evaldsl.errors import listing, suggest
 from evaldsl.values import Missing, Unscored, Value
 
@@ -35,6 +44,7 @@ _SPELLINGS: dict[type, str] = {
 }
 # A template without these only fills in variables, and is spared the meter.
 _METERED = (nodes.For, nodes.Filter, nodes.BinExpr)
+_COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "lteq": "<=", "gt": ">", "gteq": ">=", "in": "in", "notin": "not in"}
 _REFUSED: dict[type, str] = {
     nodes.Include: "include",
     nodes.Extends: "extends",
@@ -66,10 +76,12 @@ class Template:
     def given(self, constants: Mapping[str, Value]) -> "Template":
         return replace(self, constants={k: Verbatim(v) if isinstance(v, str) else v for k, v in constants.items()})
 
-    def render(self, values: Mapping[str, Value]) -> str | Unscored:
+    def render(self, values: Mapping[str, Value], left_empty: list[str] | None = None) -> str | Unscored:
+        """`left_empty` is given the names that it prints and does not find."""
         if self.compiled is None:
             return self.text
         present = {name: value for name, value in values.items() if not isinstance(value, Missing)}
+        LEFT_EMPTY.set([] if left_empty is None else left_empty)
         if self.metered:
             METER.set(Meter())
         try:
@@ -92,7 +104,7 @@ def parse_template(text: str, strict: bool = False, in_url: bool = False, plain:
         _check(parsed, environment)
         if plain:
             _check_plain(parsed)
-        _Metering().visit(parsed).set_environment(environment)
+        _Rewriting().visit(parsed).set_environment(environment)
         variables = frozenset(meta.find_undeclared_variables(parsed))
         metered = any(parsed.find_all(_METERED))
         return Template(text, variables, frozenset(_row_fields(parsed)), environment.from_string(parsed), {}, metered)
@@ -136,13 +148,15 @@ def _check_plain(parsed: nodes.Template) -> None:
         )
 
 
-class _Metering(NodeTransformer):
-    """Sends each loop, and each way of building a value that is not already a filter, through one."""
+class _Rewriting(NodeTransformer):
+    """Sends each loop, each comparison and each way of building a value through a filter of ours."""
 
     def visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> nodes.Node:
         node = self.generic_visit(node)
         if isinstance(node, nodes.For):
             node.iter = _filtered(node.iter, EACH_TURN)
+        if isinstance(node, nodes.Compare) and len(node.ops) == 1 and node.ops[0].expr != nodes.Const(None):
+            return _filtered(node.expr, COMPARED, nodes.Const(_COMPARISONS[node.ops[0].op]), node.ops[0].expr)
         if isinstance(node, nodes.Concat):
             return _filtered(nodes.List(node.nodes), "join")
         if isinstance(node, nodes.List | nodes.Dict | nodes.Tuple) and getattr(node, "ctx", "load") == "load":
@@ -150,8 +164,8 @@ class _Metering(NodeTransformer):
         return node
 
 
-def _filtered(node: nodes.Node, name: str) -> nodes.Filter:
-    return nodes.Filter(node, name, [], [], None, None, lineno=node.lineno)
+def _filtered(node: nodes.Node, name: str, *arguments: nodes.Node) -> nodes.Filter:
+    return nodes.Filter(node, name, list(arguments), [], None, None, lineno=node.lineno)
 
 
 def _row_fields(parsed: nodes.Template) -> Iterable[str]:

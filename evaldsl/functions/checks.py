@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 
-from evaldsl.functions.declaring import Group, Pattern, plain
+from evaldsl.functions.declaring import CannotCompute, Group, Pattern, plain
 from evaldsl.functions.patterns import first_match
 from evaldsl.functions.schemas import follows, validator_of
 from evaldsl.lazy import lazy_pattern
@@ -32,6 +32,8 @@ def contains(text: Value, part: Value, ignore_case: bool = False) -> bool:
     """Whether a text holds a part, or a list an item. `contains("In Paris", "paris", ignore_case: true)` is `true`."""
     if isinstance(text, list):
         return any(_equal(plain(item), part, ignore_case) for item in text)
+    if isinstance(part, list) and isinstance(text, str):
+        raise CannotCompute("`contains` takes one part: for a list, use `contains_any`", "bad argument")
     text, part = to_text(text), to_text(part)
     return part.casefold() in text.casefold() if ignore_case else part in text
 

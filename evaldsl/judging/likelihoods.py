@@ -12,17 +12,19 @@ def choices(scale: Scale) -> tuple[str, ...]:
     return () if scale.kind == "real" else tuple(point.label for point in scale.points)
 
 
-def weigh(likelihoods: Sequence[float], scale: Scale) -> Sample:
+def weigh(likelihoods: Sequence[float], scale: Scale, least: float = 0) -> Sample:
     """The points' values, weighted by one likelihood for each of `choices(scale)`.
 
     The judge abstains if that is its likeliest answer. Otherwise the abstention's share is left out.
+    If the points together hold no more than `least`, the model meant to say something else.
     """
     labels = choices(scale)
     if len(likelihoods) != len(labels) or not all(0 <= likelihood < math.inf for likelihood in likelihoods):
         reason = f"the model did not give one probability for each of {listing(labels)}"
         return Sample(None, failure=Unscored(reason, "unreadable"))
-    if not (total := math.fsum(likelihoods)):
-        reason = f"the model gave no probability to any of {listing(labels)}; ask it for the bare verdict"
+    if (total := math.fsum(likelihoods)) <= least:
+        amount = f"a probability of only {total:.2g} to" if total else "no probability to any of"
+        reason = f"the model gave {amount} {listing(labels)}; ask it for the bare verdict"
         return Sample(None, failure=Unscored(reason, "unreadable"))
     shares = [(point, likelihood / total) for point, likelihood in zip(scale.points, likelihoods, strict=True)]
     reasoning = "Probabilities: " + ", ".join(f"{point.label} {share:.3f}" for point, share in shares)

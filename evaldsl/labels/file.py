@@ -3,14 +3,15 @@
 import json
 import os
 import re
-import shutil
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from evaldsl.decoding import read_text
 from evaldsl.errors import EvaldslError
+from evaldsl.saving import draft_of, put_in_place
 from evaldsl.values import preview
 
 FORMAT = 1
@@ -52,24 +53,11 @@ def change_labels(path: Path, changes: Mapping[Subject, Label | None]) -> None:
     """Add, replace or (with None) remove labels. The file is read anew, to keep what others have added meanwhile."""
     labels = {**read_labels(path), **changes}
     text = "".join(_line(subject, label) for subject, label in sorted(labels.items()) if label)
-    path = path.resolve()
-    draft = path.with_name(f".evaldsl-{os.urandom(4).hex()}.part")
-    try:
-        if path.exists():
-            path.open("a").close()  # replacing would pass over a read-only file
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("x", encoding="utf-8", errors="backslashreplace", newline="") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
-    except OSError as error:
-        raise EvaldslError(f"{path} cannot be written: {error.strerror}", "check the file and its folder") from error
-    finally:
-        if os.path.lexists(draft):
-            draft.unlink()
+    with suppress(OSError):  # writing there says what is wrong
+        path.resolve().parent.mkdir(parents=True, exist_ok=True)
+    with draft_of(path) as draft:
+        draft.write_text(text, "utf-8", "backslashreplace", newline="")
+        put_in_place(draft, path)
 
 
 def _line(subject: Subject, label: Label) -> str:

@@ -1,19 +1,18 @@
 """Pinning what `evaldsl.toml` names, and what that names in turn. Nothing is written until all of it is fetched."""
 
 import codecs
-import os
-import shutil
 from collections.abc import Collection, Mapping
-from contextlib import suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from evaldsl.errors import EvaldslError, shown_path
+from evaldsl.errors import EvaldslError
 from evaldsl.libraries import git
 from evaldsl.libraries.content import Content
 from evaldsl.libraries.formats import LOCK, MANIFEST, Pin, lock_text, manifest_with, placed
 from evaldsl.libraries.project import Project, text_of
 from evaldsl.libraries.sources import Need, Source
+from evaldsl.saving import draft_of, put_in_place
 
 MAX_LIBRARIES = 100
 
@@ -99,22 +98,11 @@ class _Locker:
 
 def _write_together(texts: Mapping[Path, str]) -> None:
     """All are drafted before any is replaced. Each keeps its line ends and its byte order mark."""
-    drafts: dict[Path, Path] = {}
-    try:
-        for path, text in texts.items():
-            if text != text_of(path):
-                old = path.read_bytes() if path.exists() else b""
-                draft = drafts[path] = path.resolve().with_name(f".evaldsl-{os.urandom(4).hex()}.part")
-                encoding = "utf-8-sig" if old.startswith(codecs.BOM_UTF8) else "utf-8"
-                draft.write_text(text, encoding, newline="\r\n" if b"\r\n" in old else "\n")
-                if path.exists():
-                    shutil.copymode(path, draft)
+    with ExitStack() as stack:
+        drafts = {path: stack.enter_context(draft_of(path)) for path, text in texts.items() if text != text_of(path)}
         for path, draft in drafts.items():
-            draft.replace(path.resolve())
-    except OSError as error:
-        message = f"{shown_path(path)} cannot be written: {error.strerror}"
-        raise EvaldslError(message, "check the folder's permissions, and the disk") from error
-    finally:
-        for draft in drafts.values():
-            with suppress(OSError):
-                draft.unlink()
+            old = path.read_bytes() if path.exists() else b""
+            encoding = "utf-8-sig" if old.startswith(codecs.BOM_UTF8) else "utf-8"
+            draft.write_text(texts[path], encoding, newline="\r\n" if b"\r\n" in old else "\n")
+        for path, draft in drafts.items():
+            put_in_place(draft, path)

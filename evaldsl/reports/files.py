@@ -2,15 +2,14 @@
 
 import json
 import os
-import shutil
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
 from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from evaldsl.errors import EvaldslError, listing
 from evaldsl.results.run import Run, row_file_lines
+from evaldsl.saving import draft_of, put_in_place
 
 # A run, and the one that it is measured against, if that is at hand.
 Writer: TypeAlias = Callable[[Run, Run | None], Iterable[str]]
@@ -39,39 +38,22 @@ def check_writable(path: Path) -> None:
         raise EvaldslError(
             f"{path} cannot be written: it is {'a folder' if path.is_dir() else 'read-only'}", "name another file"
         )
-    with _draft(path, ()):
+    with draft_of(path):
         pass
 
 
 def write_files(paths: Iterable[Path], run: Run, earlier: Run | None) -> None:
-    """Row files come last, since one may replace the file that `earlier` is read from."""
+    """With `earlier`, the run that this one is against, the page shows how each row moved.
+
+    Row files come last, since one may replace the file that `earlier` is read from.
+    """
     for path in sorted(paths, key=lambda path: path.suffix.lower() == ".jsonl"):
-        write_file(path, run, earlier)
-
-
-def write_file(path: Path, run: Run, earlier: Run | None = None) -> None:
-    """`earlier` is the run that this one is against. With it, the page shows how each row moved."""
-    write_text(path, WRITERS[path.suffix.lower()](run, earlier))
+        write_text(path, WRITERS[path.suffix.lower()](run, earlier))
 
 
 def write_text(path: Path, pieces: Iterable[str]) -> None:
     """The file gets all of the pieces, or stays as it was."""
-    with _draft(path, pieces) as draft:
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path.resolve())
-
-
-@contextmanager
-def _draft(path: Path, pieces: Iterable[str]) -> Iterator[Path]:
-    draft = path.resolve().with_name(f".evaldsl-{os.urandom(4).hex()}.part")
-    try:
-        with draft.open("x", encoding="utf-8", errors="backslashreplace", newline="") as file:
+    with draft_of(path) as draft:
+        with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
             file.writelines(pieces)
-        yield draft
-    except OSError as error:
-        message = f"{path} cannot be written: {error.strerror}"
-        raise EvaldslError(message, "check its folder, or name another") from error
-    finally:
-        with suppress(OSError):
-            draft.unlink()
+        put_in_place(draft, path)

@@ -43,6 +43,7 @@ class CallRecord(TypedDict):
     messages: list[Message]
     reply: str | None
     thinking: NotRequired[str]
+    truncated: NotRequired[bool]  # the token limit cut the reply off
     tool_calls: NotRequired[list[Any]]
     reason: NotRequired[str]  # why there is no reply, or no verdict in it
     verdict: NotRequired[SampleRecord]

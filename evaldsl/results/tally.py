@@ -22,6 +22,7 @@ class Tally:
         self.frame = Frame([], [] if repeats > 1 else None, [] if clustered else None, {name: [] for name in names})
         self.rows = 0
         self.outputs = 0  # entries whose target did not fail
+        self.truncated = 0  # entries with a target's or a prompt's reply that was cut off
         self.health: dict[str, Health] = defaultdict(Health)
         self.missed: Counter[str] = Counter()
         self._texts: dict[str, str] = {}
@@ -49,6 +50,8 @@ class Tally:
             column.append(
                 self._shared(cell) if isinstance(cell, str) else _FAILED if isinstance(cell, Unscored) else cell
             )
+        if "calls" in record:
+            self.truncated += any("truncated" in call and call["role"] != "judge" for call in record["calls"])
         if "missed" in record:
             self.missed.update(record["missed"])
         for name in record.get("fallbacks", ()):

@@ -44,6 +44,8 @@ class Asker:
             record["reason"] = answer.reason
             return answer, record
         record["reply"] = answer.reply.text
+        if answer.reply.finish == "length":
+            record["truncated"] = True
         if answer.reply.thinking:
             record["thinking"] = answer.reply.thinking
         if answer.reply.tool_calls:

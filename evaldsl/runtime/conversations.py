@@ -88,25 +88,15 @@ def _said(reply: Reply, conversation: Conversation) -> Value:
         return Unscored("the provider filtered the reply", "filtered")
     if reply.tool_calls and not reply.text:
         return ""
-    cut_off = Unscored("the reply was cut off by the token limit: raise `max_tokens`", "truncated")
-    if not reply.text:
-        return (
-            cut_off
-            if reply.finish == "length"
-            else Unscored("the reply is empty", "empty")
-            if reply.text is None
-            else ""
-        )
-    if conversation.schema is None:
+    if reply.text and conversation.schema is None:
         return reply.text
-    try:
-        return parse_json(reply.text.strip().removeprefix("```json").strip("`"))
-    except ValueError:
-        return (
-            cut_off
-            if reply.finish == "length"
-            else Unscored(f"the reply is not JSON: {preview(reply.text)}", "not JSON")
-        )
+    with suppress(ValueError):
+        return parse_json((reply.text or "").strip().removeprefix("```json").strip("`"))
+    if reply.finish == "length":
+        return Unscored("the reply was cut off by the token limit: raise `max_tokens`", "truncated")
+    if reply.text:
+        return Unscored(f"the reply is not JSON: {preview(reply.text)}", "not JSON")
+    return "" if reply.text == "" and conversation.schema is None else Unscored("the reply is empty", "empty")
 
 
 def _tools_called(reply: Reply) -> str:

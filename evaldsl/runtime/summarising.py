@@ -11,7 +11,7 @@ from typing import Any
 
 from evaldsl.compiler.plan import EvalPlan
 from evaldsl.compiler.spec import Conversation, Eval, Judgement
-from evaldsl.errors import counted
+from evaldsl.errors import counted, listing
 from evaldsl.results.changes import Earlier, changes_from_baseline, changes_from_run
 from evaldsl.results.summary import EvalResult, TargetResult
 from evaldsl.results.tally import Tally
@@ -43,6 +43,8 @@ def summarise(plan: EvalPlan, tallies: Mapping[str, Tally], earlier: Earlier | N
     for target, tally in tallies.items():
         doubts = dict(_doubts(eval_, result.targets[target], tally))
         lacks = list(doubts.values())
+        if not (tally.outputs or tally.health):  # no score noticed, since none reads the output
+            lacks.append("the target failed on every row")
         for requirement in eval_.requirements:
             checked, undefined = Gate(result, target, doubts, others.get(target)).check(requirement)
             result.requirements.append(checked)
@@ -98,6 +100,8 @@ def _doubts(eval_: Eval, result: TargetResult, tally: Tally) -> Iterator[tuple[s
         figure, unsliced = result.metrics[metric.name], tally.unsliced(metric)
         if doubt := doubt_about(metric.name, figure.n, figure.unscored, eval_.tolerate):
             yield metric.name, doubt
+        elif figure.n and figure.value is None and any(it in (figure.note or "") for it in eval_.functions):
+            yield metric.name, f"`{metric.name}` has no value: {figure.note}"
         elif doubt_about(metric.name, tally.rows - unsliced, unsliced, eval_.tolerate):
             rows = f"{unsliced:,} of {counted(tally.rows, 'row')}"
             yield metric.name, f"the `by` of `{metric.name}` failed on {rows}, more than `tolerate` allows"
@@ -108,10 +112,13 @@ def _warnings(plan: EvalPlan, tallies: Mapping[str, Tally]) -> Iterator[str]:
         for expression, count in tally.missed.items():
             if count >= tally.outputs:
                 yield f"`{expression}` is missing on every row of `{name}`"
+        if tally.truncated:
+            yield f"a reply was cut off on {counted(tally.truncated, 'row')} of `{name}`: raise `max_tokens`"
     judges = {judge.id for site in plan.sites if isinstance(site.effect, Judgement) for judge in site.effect.judges}
-    for target in plan.targets:
-        if isinstance(target.subject, Conversation) and target.subject.model and target.subject.model.id in judges:
-            yield f"{target.subject.model.id} judges its own outputs in `{target.name}`, and may favour them"
+    authors = {it.name: it.subject.model for it in plan.targets if isinstance(it.subject, Conversation)}
+    for judge in sorted(judges):
+        if own := [name for name, model in authors.items() if model and model.id == judge]:
+            yield f"{judge} judges its own outputs in {listing(own)}, and may favour them"
     units = min(len(set(it.frame.clusters)) if it.frame.clusters else it.rows for it in tallies.values())
     if units < FEW_ROWS:
         noun = "cluster" if plan.eval.dataset.cluster else "row"

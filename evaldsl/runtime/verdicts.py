@@ -22,6 +22,8 @@ from evaldsl.runtime.asking import Asker, together
 from evaldsl.signatures import REQUIRED
 from evaldsl.values import Sample, Unscored, Value, Verdict, failure_in, to_text
 
+_LEAST_LIKELY = 0.1
+
 
 def judge_prompt(rubric: Rubric, arguments: Mapping[str, Value], reply: ReplyFormat) -> list[Message] | Unscored:
     """The messages that a judge is sent. Parameters that are not given take their defaults."""
@@ -79,7 +81,8 @@ async def _sample(
             return Sample(None, failure=answer, judge=model.name, swapped=swapped)
         reply = answer.reply
         if form.kind == "likelihood":
-            sample = weigh(reply.likelihoods, scale)
+            # A model that cannot keep a format is made to choose, however unlikely its choices.
+            sample = weigh(reply.likelihoods, scale, _LEAST_LIKELY if model.keeps_format else 0)
         else:
             sample = read_verdict(reply.text, reply.finish, scale, form, judged)
         sample = replace(mirror(sample, scale) if swapped else sample, judge=model.name)

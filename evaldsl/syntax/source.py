@@ -38,6 +38,11 @@ class Span:
         return self.file.text[self.start : self.end]
 
     @property
+    def folded(self) -> str:
+        """Its text on one line."""
+        return " ".join(self.text.split())
+
+    @property
     def line(self) -> int:
         return self.file.position(self.start)[0]
 

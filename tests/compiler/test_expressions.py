@@ -32,6 +32,7 @@ VALUES = [
     ('"nan" in word', True),
     ('word not in ["apple", "pear"]', True),
     ("score in [3, 4]", True),
+    ("[[score, word] == [4, word], [word] == [4], [score] != [4]]", [True, False, False]),
     ('"a" in { a: 1 }', True),
     ("[x * 2 for x in [1, 2, 3] if x != 2]", [2, 6]),
     ("[[x + y for y in [10, 20]] for x in [1, 2]]", [[11, 21], [12, 22]]),
@@ -86,6 +87,7 @@ SCORES = [
     # a failure spreads
     ("word > 3", UNSCORED),
     ("word and true", UNSCORED),
+    ('contains(word, ["b", "n"])', UNSCORED),
     ("1 / (price - 3.5)", UNSCORED),
     ("mean([1, 1 / (price - 3.5)])", UNSCORED),
     ("len([x for x in [1] if word > x])", UNSCORED),

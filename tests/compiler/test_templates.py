@@ -76,6 +76,29 @@ def test_lists_and_records_become_json(prompts, template, expected):
 
 
 @pytest.mark.parametrize(
+    ("template", "expected"),
+    [
+        ("{{ id * 2 }} {{ id + 1 }} {{ 10 - id }} {{ '-' * 3 }} {{ id ~ 1 }}", "4 3 8 --- 21"),
+        (
+            "{{ id == 2 }} {{ id > 1 }} {{ id in [1, 2] }} {{ flag == false }} {{ flag != 'no' }}",
+            "true true true true false",
+        ),
+        ("{{ blank > 1 }} {{ blank != 'x' }} {{ blank == none }} {{ blank is none }}", "false true true true"),
+        ("{% if flag %}filled{% endif %}{% if blank %}blank{% endif %}", "filled"),
+        ("{{ '%s %s' | format([flag], blank) }}|{{ '%s' % {'a': true} }}", '["no"] |{"a": true}'),
+    ],
+)
+def test_a_cell_that_meets_a_number_is_read_as_one(prompts, template, expected):
+    assert prompts(json.dumps(template), "id,flag,blank\n2,no,\n", "data.csv") == [expected]
+
+
+def test_a_run_warns_of_a_field_that_is_empty_in_every_prompt(project, prompts):
+    assert prompts('"{{ a.qestion }}{{ a.b }}"', '{"a": {"question": 1}}\n{"a": {"b": 2}}\n') == ["", "2"]
+    warnings = [it for it in project.run().json["warnings"] if "missing" in it]
+    assert warnings == ["`{{ ….qestion }}` is missing on every row of `t`"]
+
+
+@pytest.mark.parametrize(
     ("user", "expected"),
     [
         ("q", "{{ n }}"),

@@ -77,6 +77,21 @@ class TestPrompts:
         assert len(provider.requests) == 4
         assert list(project.run(None, "--target", "t.n").json["evals"]["e"]["targets"]) == ["t.n"]
 
+    def test_an_eval_may_name_each_of_them(self, project, provider, model):
+        rest = 'model n extends m { }\ndataset d { rows: [{ q: 1 }] }\ntarget t { model: [m, n], user: "Hi" }\n'
+        ran = project.run(f"{model}\n{rest}eval e {{ dataset: d, targets: [t.n, t.m], score s = true }}")
+        assert (list(ran.json["evals"]["e"]["targets"]), ran.json["evals"]["e"]["baseline"]) == (["t.n", "t.m"], "t.n")
+
+    def test_a_reply_that_is_cut_off_is_scored_with_a_warning(self, project, provider, model):
+        provider.answer = Answer("It is", finish="length")
+        ran, rows = run(project, "model: m, user: q", head=model)
+        assert (ran.code, rows[0]["output"], rows[0]["calls"][0]["truncated"]) == (0, "It is", True)
+        assert "a reply was cut off on 1 row of `t`: raise `max_tokens`" in ran.json["warnings"]
+
+    def test_a_target_that_always_fails_is_noticed_though_no_score_reads_it(self, project, provider, model):
+        provider.answer = Answer("No", status=400)
+        assert run(project, "model: m, user: q", statements="score s = len(q)", head=model)[0].code == 3
+
     def test_an_empty_or_filtered_reply_is_no_output(self, project, provider, model):
         answers = {"a": Answer(None), "b": Answer("", finish="length"), "c": Answer("x", finish="content_filter")}
         provider.answer = lambda seen: answers[seen.prompt]
@@ -203,6 +218,13 @@ class TestFunctions:
             ("unscored", None),
         ]
         assert "KeyError" in rows[2]["scores"]["s"]["detail"]
+
+    def test_one_that_raises_in_a_metric_leaves_the_run_incomplete(self, project):
+        project.write("checks.py", "def spread(values):\n    raise ValueError('no')\n")
+        ran, _ = run(
+            project, "output: q", statements="metric m = f(q)", head='function f { python: "checks.py:spread" }'
+        )
+        assert (ran.code, ran.metrics()["m"]["value"]) == (3, None)
 
     def test_a_dataset_may_be_a_generator_that_is_called_once(self, project):
         project.write(
