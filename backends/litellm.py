@@ -198,6 +198,7 @@ async def _import_litellm() -> Any:
     litellm.suppress_debug_info = True  # or each failure prints a banner on standard output
     # A call that is cancelled while litellm prepares it leaves a coroutine behind.
     warnings.filterwarnings("ignore", r"coroutine '.*(completion|embedding).*' was never awaited", RuntimeWarning)
+    warnings.filterwarnings("ignore", r"Items? .* on TypedDict class .* the `ReadOnly` qualifier", UserWarning)
     return litellm
 
 
