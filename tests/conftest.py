@@ -41,3 +41,14 @@ def provider():
     """A model provider on loopback. Set its `answer`."""
     with Provider() as running:
         yield running
+
+
+@pytest.fixture
+def hosted(provider, monkeypatch):
+    """The provider, standing in for OpenAI, Anthropic and Ollama wherever a spec names no address."""
+    monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
+    for name in ("ANTHROPIC_BASE_URL", "OLLAMA_API_BASE"):
+        monkeypatch.setenv(name, provider.root)
+    for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
+        monkeypatch.setenv(name, "not-a-real-key")
+    return provider

@@ -60,11 +60,8 @@ def run_console(project, text):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_examples_run(page, project, provider, monkeypatch):
-    provider.answer = agreeable
-    addresses = {"OPENAI_BASE_URL": provider.url, "ANTHROPIC_BASE_URL": provider.root, "OLLAMA_API_BASE": provider.root}
-    for name, value in (addresses | dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY"), "not-a-real-key")).items():
-        monkeypatch.setenv(name, value)
+def test_the_examples_run(page, project, hosted):
+    hosted.answer = agreeable
     for language, notes, text in BLOCK.findall(page.read_text(encoding="utf-8")):
         title = re.search(r'title="([^"]+)"', notes)
         path = project.write(title[1] if title else f"example.{language}", text.encode())

@@ -95,3 +95,15 @@ def compile_argument(
             wanted = f"a whole number, {low} or more" if whole else f"a number from {low:g} to {high:g}"
             return context.error(node.span, f"{what} cannot be {preview(code.value)}", f"give {wanted}")
     return code
+
+
+def check_arguments(call: tree.Call, context: Context, compile_node: Compile) -> Code:
+    """The arguments of a call that is wrong may have mistakes of their own."""
+    for argument in call.arguments:
+        if not (argument.name and argument.name.text in ("judge", "model")) and not _names_a_model(argument, context):
+            compile_node(argument.value)
+    return BROKEN
+
+
+def _names_a_model(argument: tree.Argument, context: Context) -> bool:
+    return argument.value.span.text in context.module.names("model")

@@ -1,5 +1,6 @@
 """A dataset's columns, as the checker sees them."""
 
+import re
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
@@ -44,7 +45,8 @@ class Columns:
     def bare_names(self) -> list[str]:
         """Each column as an expression would name it."""
         headers = self.table.columns if self.table else ()
-        return [bare if (bare := plain_name(header)).isidentifier() else f'row["{header}"]' for header in headers]
+        bare = {header: re.sub(r"[\s\-_]+", "_", header.strip()).lower() for header in headers}
+        return [name if name.isidentifier() else f'row["{header}"]' for header, name in bare.items()]
 
     def no_such(self, name: str) -> tuple[str, str | None]:
         headers = self.table.columns if self.table else ()

@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from evaldsl.compiler import types
-from evaldsl.compiler.calls import find_models
 from evaldsl.compiler.cells import as_score
 from evaldsl.compiler.columns import Columns
 from evaldsl.compiler.context import BROKEN, Code, Context, Trace, variable
 from evaldsl.compiler.datasets import WrittenDataset
 from evaldsl.compiler.directions import with_directions
+from evaldsl.compiler.effects import find_models
 from evaldsl.compiler.expressions import compile_expression, compile_number, named, record_of
 from evaldsl.compiler.fields import read_fields
 from evaldsl.compiler.metrics import MetricCompiler, column_of, metric_of

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from evaldsl.compiler.calls import INTRINSICS
 from evaldsl.compiler.fields import field_infos
+from evaldsl.compiler.intrinsics import INTRINSICS
 from evaldsl.compiler.schemas import FIELDS
 from evaldsl.functions import FUNCTIONS
 from evaldsl.judging import FORMATS

@@ -3,8 +3,8 @@
 from dataclasses import asdict, replace
 
 from evaldsl.compiler.arguments import bind, compile_argument
-from evaldsl.compiler.calls import JUDGE_OPTIONS
 from evaldsl.compiler.context import BROKEN, Code, Context, constant, variable
+from evaldsl.compiler.effects import JUDGE_OPTIONS
 from evaldsl.compiler.expressions import compile_expression
 from evaldsl.compiler.fields import ancestry, part_of, read_fields
 from evaldsl.compiler.inputs import checked_template

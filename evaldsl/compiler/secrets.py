@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from evaldsl.compiler import types
 from evaldsl.compiler.arguments import bind, expect
-from evaldsl.compiler.calls import INTRINSICS
 from evaldsl.compiler.context import BROKEN, Code, Context, constant
 from evaldsl.compiler.expressions import compile_expression, record_of
 from evaldsl.compiler.inputs import compile_input
+from evaldsl.compiler.intrinsics import INTRINSICS
 from evaldsl.compiler.scope import Scope
 from evaldsl.compiler.spec import Secrets
 from evaldsl.signatures import Kind

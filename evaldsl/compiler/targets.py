@@ -5,8 +5,8 @@ from functools import partial
 
 from evaldsl.compiler import types
 from evaldsl.compiler.arguments import bind
-from evaldsl.compiler.calls import find_models
 from evaldsl.compiler.context import BROKEN, Code, Context, Trace
+from evaldsl.compiler.effects import find_models
 from evaldsl.compiler.expressions import compile_expression, compile_test, record_of
 from evaldsl.compiler.fields import read_fields
 from evaldsl.compiler.inputs import rendered

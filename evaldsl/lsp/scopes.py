@@ -3,10 +3,11 @@
 import json
 from collections.abc import Iterator
 
-from evaldsl.compiler.calls import INTRINSICS, JUDGE_OPTIONS
 from evaldsl.compiler.columns import Columns
+from evaldsl.compiler.effects import JUDGE_OPTIONS
 from evaldsl.compiler.evals import RESULTS
 from evaldsl.compiler.fields import ancestry
+from evaldsl.compiler.intrinsics import INTRINSICS
 from evaldsl.compiler.modules import Declared, Module
 from evaldsl.compiler.operators import VERDICT_FIELDS
 from evaldsl.compiler.program import BUILDERS

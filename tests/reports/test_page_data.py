@@ -60,7 +60,8 @@ def test_the_rows_that_moved_are_those_that_the_change_counts_also_with_repeats(
 def test_the_earlier_run_is_taken_from_the_store_or_its_file_and_else_is_missed_aloud(project):
     write_pair(project)
     project.cli("run", "spec.eval", "--set", "second=a", "--out", "main.jsonl")
-    project.run(None, "--against", "main.jsonl")
+    project.run(None, "--against", "main.jsonl", "--out", "at_once.html")
+    assert (project.folder / "at_once.html").read_text(encoding="utf-8").count('"move":-1') == 10
     for arguments in ([], ["rows.jsonl", "--store", "empty", "--against", "main.jsonl"]):
         evaluation, _, text = written(project, *arguments)
         assert (text.count('"move":-1'), text.count('"move":1'), evaluation["rowNotes"]) == (10, 1, [])

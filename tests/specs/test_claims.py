@@ -7,7 +7,7 @@ import pytest
 SPEC = Path(__file__).parents[2] / "specs" / "claims"
 
 
-def test_the_example_runs(project, provider, monkeypatch):
+def test_the_example_runs(project, hosted):
     def answer(seen):
         if seen.model == "bot":
             question = seen.messages[-1]["content"]
@@ -18,9 +18,7 @@ def test_the_example_runs(project, provider, monkeypatch):
             )
         return f"<verdict>{'no' if 'It is made up.' in seen.prompt else 'yes'}</verdict>"
 
-    provider.answer = answer
-    monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
-    monkeypatch.setenv("OPENAI_API_KEY", "not-a-real-key")
+    hosted.answer = answer
     shutil.copytree(SPEC, project.folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*", "labels.jsonl"))
     ran = project.cli("run", "claims.eval", "--json", "--model", "bot=openai/bot", "--model", "grader=openai/grader")
     assert ran.code == 0, ran.err

@@ -16,11 +16,8 @@ SPECS = Path(__file__).parents[2] / "specs"
 
 
 @pytest.fixture
-def example(project, provider, monkeypatch):
-    addresses = {"OPENAI_BASE_URL": provider.url, "ANTHROPIC_BASE_URL": provider.root, "OLLAMA_API_BASE": provider.root}
-    keys = {"OPENAI_API_KEY": "not-a-real-key", "ANTHROPIC_API_KEY": "not-a-real-key"}
-    for name, value in (addresses | keys | {"LITELLM_LOCAL_MODEL_COST_MAP": "True"}).items():
-        monkeypatch.setenv(name, value)
+def example(project, hosted, monkeypatch):
+    monkeypatch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")  # the retrieval application imports litellm itself
 
     def run(name, *flags):
         shutil.copytree(SPECS / name, project.folder / name, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))
