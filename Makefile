@@ -8,6 +8,7 @@ demo: .venv/demo.stamp
 	$(BIN)/evaldsl run specs/quickstart/quickstart.eval
 
 test: .venv/dev.stamp
+	$(BIN)/python -m compileall -q evaldsl backends
 	$(BIN)/python -m tests.support.browser
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
