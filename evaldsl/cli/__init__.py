@@ -1,14 +1,12 @@
 """The `evaldsl` command: one thin module for each subcommand, imported only when it is the one asked for."""
 
 import gc
+import os
+import signal
 import sys
 from importlib import import_module
-from typing import Any
 
-import click
-
-from evaldsl.cli.console import show_error
-from evaldsl.errors import EvaldslError, suggest
+INTERRUPTED = 130
 
 COMMANDS = {
     "init": "Write a small working spec and dataset.",
@@ -31,56 +29,27 @@ COMMANDS = {
 }
 
 
-class Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name in COMMANDS:
-            command: click.Command = import_module(f"evaldsl.cli.{cmd_name}").command
-            command.name, command.short_help = cmd_name, COMMANDS[cmd_name]
-            return command
-        if ctx.resilient_parsing:
-            return None
-        hint = (
-            f"did you mean `evaldsl run {cmd_name}`?"
-            if cmd_name.endswith(".eval")
-            else suggest(cmd_name, COMMANDS, "commands")
-        )
-        raise click.UsageError(f"there is no command `{cmd_name}`; {hint}", ctx)
-
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
-
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx)
-        except EvaldslError as error:
-            show_error(error)
-            ctx.exit(error.exit_code)
-        except KeyboardInterrupt:
-            ctx.exit(130)
-
-
-@click.group("evaldsl", Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
-@click.version_option(package_name="evaldsl")
-def cli() -> None:
-    """Evaluate LLM applications: is it better, by how much, and can the judge be trusted?"""
-
-
 def main() -> None:
+    # Nothing needs tidying yet, and an import may turn a KeyboardInterrupt into some other error.
+    if heeded := signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, lambda *_: os._exit(INTERRUPTED))
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
     # What the imports make lasts, and a run makes few cycles, so collecting often only costs time.
     gc.disable()
+    from evaldsl.cli.group import cli
+
     if sys.argv[1:] and sys.argv[1] in COMMANDS:
         import_module(f"evaldsl.cli.{sys.argv[1]}")
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)
     gc.enable()
     try:
+        if heeded:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
         cli(prog_name="evaldsl")
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
     finally:
         gc.freeze()  # spares the collections at exit

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from click.testing import CliRunner
 
-from evaldsl.cli import cli
+from evaldsl.cli.group import cli
 
 
 @dataclass
