@@ -1,5 +1,6 @@
 """What delimited files and sheets share: finding the header, and turning the rows below it into records."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -73,6 +74,7 @@ def records_below(header: Header, lines: Iterable[Line | DataError], path: Path,
     has_gaps = len(positions) < width
     repeated = header.cells if len(names) > 1 else None
     last: Line | None = None
+    count = 0
     for item in lines:
         if isinstance(item, DataError):
             if (item.line or 0) >= top:
@@ -88,18 +90,21 @@ def records_below(header: Header, lines: Iterable[Line | DataError], path: Path,
             cells = cells[:width]
         if has_gaps:
             cells = [cells[position] for position in positions]
-        last = item
+        last, count = (line, cells), count + 1
         yield line, names, [cell or None for cell in cells] if "" in cells else cells
-    if last and _is_totals(last[1], positions):
-        yield DataError("the last row looks like totals, not data", "delete it, or fill its empty cells", path, last[0])
+    if last and _is_totals(last[1], count - 1):
+        yield DataError(
+            "the last row looks like totals, not data", "delete it or, if it is data, move it up", path, last[0]
+        )
 
 
-def _is_totals(cells: list[str], positions: list[int]) -> bool:
-    """A label such as "Total", then only numbers and at least one empty cell."""
-    label, *figures = [cells[position].strip() for position in positions if cells[position].strip()] or [""]
+def _is_totals(cells: list[str], above: int) -> bool:
+    """A label such as "Total", then only numbers, with an empty cell or a count of the rows above ("80 tickets")."""
+    label, *rest = [cell.strip() for cell in cells if cell.strip()] or [""]
+    figures = [it for it in rest if not re.fullmatch(rf"({above}|{above:,})( [^\W\d]+){{1,2}}", it)]
     return (
         label.rstrip(":").lower() in ("total", "totals", "grand total", "sum", "average")
-        and 0 < len(figures) < len(positions) - 1
+        and (len(figures) < len(rest) or 0 < len(rest) < len(cells) - 1)
         and all(read_number(figure.strip("$€£% ").replace(".", "").replace(",", "")) is not None for figure in figures)
     )
 

@@ -225,3 +225,14 @@ def test_what_a_csv_writer_wrote_is_read_back(session_files, rows, mark, quoting
     text = io.StringIO()
     csv.writer(text, delimiter=mark, quoting=quoting).writerows([("left", "right"), *rows])
     assert [tuple(row.values()) for row in session_files.values(text.getvalue(), wanted=["left"])] == rows
+
+
+@pytest.mark.parametrize("last", ["Total,,2 tickets", "Total,2 tickets,6", "Grand total:,2 open tickets,"])
+def test_a_last_row_that_counts_the_others_is_totals(files, last):
+    assert "totals" in files.problem(f"a,b,c\nx,y,1\nz,w,5\n{last}\n").message
+
+
+@pytest.mark.parametrize("last", ["Total,5 euros,", "Total,an oil company,2", "sum,2 numbers,added", "Sum,4,6"])
+def test_a_last_row_that_only_starts_like_totals_is_data(project, last):
+    project.write("t.csv", f"a,b,c\nx,y,1\nz,w,5\n{last}\n")
+    assert project.run('dataset d { from: "t.csv" }\neval e { dataset: d, score s = a != "" }').metrics()["s"]["n"] == 3
