@@ -68,6 +68,7 @@ def _specs_under(folder: Path) -> list[Path]:
 
 COUNT = click.IntRange(min=1)
 PATH = click.Path(path_type=Path)
+RUN = click.Path(readable=False)  # it may be a file, so a shell completes paths
 
 spec = click.argument("spec", type=PATH, callback=lambda context, _, path: path and spec_in(path))
 store = click.option("--store", metavar="DIR", type=PATH, help="The folder of the cache and the runs.")

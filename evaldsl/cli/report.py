@@ -20,7 +20,7 @@ from evaldsl.store import Database, History, store_folder
     type=flags.PATH,
     help="Write .html, .md, .xml, .csv, .json or .jsonl.",
 )
-@click.option("--against", metavar="RUN", help="Measure changes from an earlier run, or its .jsonl.")
+@click.option("--against", metavar="RUN", type=flags.RUN, help="Measure changes from an earlier run, or its .jsonl.")
 @flags.store
 def command(wanted: str, out: tuple[Path, ...], against: str | None, store: Path | None) -> None:
     """Write a run to files, each in the format that its name ends in.

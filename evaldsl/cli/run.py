@@ -12,6 +12,7 @@ from evaldsl.cli.progress import ProgressDisplay
 from evaldsl.errors import shown_path
 from evaldsl.reports.terminal import summary_lines
 from evaldsl.reports.text import harmless
+from evaldsl.results.advice import can_resume, unscored_causes
 from evaldsl.runtime.interrupts import run_interruptibly
 from evaldsl.runtime.options import Options
 from evaldsl.store import store_folder
@@ -25,7 +26,7 @@ from evaldsl.store import store_folder
 @click.option("--budget", metavar="DOLLARS", type=float, help="Never spend more than this.")
 @click.option("--name", metavar="NAME", help="A name for this run.")
 @click.option("--tag", metavar="KEY=VALUE", multiple=True, callback=flags.pairs, help="A note on this run.")
-@click.option("--against", metavar="RUN", help="Measure changes from an earlier run, or its .jsonl.")
+@click.option("--against", metavar="RUN", type=flags.RUN, help="Measure changes from an earlier run, or its .jsonl.")
 @click.option("--workers", metavar="N", type=flags.COUNT, help="Make the calls in N local processes.")
 @click.option("--cluster", metavar="ADDRESS", help="Make the calls on this Dask cluster.")
 @flags.store
@@ -60,10 +61,10 @@ def command(spec: Path, as_json: bool, out: tuple[Path, ...], resume: str | None
         write_out(run, spec, options, out)
         closing = [f"Wrote {path}" for path in out]
         if summary.stopped:
-            closing += [f"stopped: {summary.stopped}"] * as_json + [
-                f"To go on: {_resuming(spec, options, out, summary.run)}"
-            ]
-        closing.append(f"To see its rows: {shlex.join(['evaldsl', 'show', summary.run, *_store_flag(spec, options)])}")
+            onward = _resuming(spec, options, out, summary.run) if can_resume(summary) else "mend that, and run again"
+            closing += [f"stopped: {summary.stopped}"] * as_json + [f"To go on: {onward}"]
+        which = [*_store_flag(spec, options), *(["--unscored"] if unscored_causes(summary) else [])]
+        closing.append(f"To see its rows: {shlex.join(['evaldsl', 'show', summary.run, *which])}")
         show(map(harmless, closing), sys.stderr if as_json else results)
     raise SystemExit(summary.exit_code)
 

@@ -12,6 +12,7 @@ from evaldsl.reports.history import heading_lines
 from evaldsl.reports.rows import row_lines
 from evaldsl.reports.terminal import summary_lines
 from evaldsl.reports.text import block, harmless, one_line, styled, wrapped
+from evaldsl.results.advice import unscored_causes
 from evaldsl.results.browsing import Focus, first_of, rows_with_key
 from evaldsl.results.rows import RowRecord
 from evaldsl.results.run import Run
@@ -79,7 +80,7 @@ def command(
     else:
         show(_row_list(run, focus, rows, brief=row is None))
     if row is None or count > len(rows):
-        show(_closing(run, rows, count, store))
+        show(_closing(run, rows, count, store, unscored))
 
 
 def _listed(run: Run, focus: Focus, failed: bool, unscored: bool, most: int | None) -> tuple[list[RowRecord], int]:
@@ -89,7 +90,9 @@ def _listed(run: Run, focus: Focus, failed: bool, unscored: bool, most: int | No
     records = (
         it
         for it in filter(focus.has, run.rows())
-        if not (failed or unscored) or (failed and rank(it) > 0) or (unscored and focus.is_unscored(it))
+        if not (failed or unscored)
+        or (failed and focus.is_bad(it, run.summary))
+        or (unscored and focus.is_unscored(it))
     )
     return first_of(records, most, rank if failed else None)
 
@@ -100,7 +103,7 @@ def _worst(run: Run, focus: Focus, most: int) -> tuple[list[RowRecord], int]:
         return _listed(run, focus, False, False, most)
     shown = focus.narrowed(run.summary)
     records = (it for it in run.rows() if focus.has(it) and not is_only_baseline(shown, it["eval"], it["target"]))
-    ranked = ((short, it) for it in records if (short := focus.shortfall(it, run.summary)) > 0)
+    ranked = ((focus.shortfall(it, run.summary), it) for it in records if focus.is_bad(it, run.summary))
     worst, count = first_of(ranked, most, lambda pair: pair[0])
     return [record for _, record in worst], count
 
@@ -119,7 +122,7 @@ def _row_list(run: Run, focus: Focus, rows: list[RowRecord], brief: bool) -> Ite
             yield from [*row_lines(record, run.summary.evals.get(name), width(), brief, focus.scores), ""]
 
 
-def _closing(run: Run, rows: list[RowRecord], count: int, store: Path | None) -> Iterator[str]:
+def _closing(run: Run, rows: list[RowRecord], count: int, store: Path | None, unscored: bool) -> Iterator[str]:
     def line(purpose: str, *words: str) -> str:
         return harmless(f"{purpose}: {shlex.join(['evaldsl', *words, *(['--store', str(store)] if store else [])])}")
 
@@ -129,8 +132,12 @@ def _closing(run: Run, rows: list[RowRecord], count: int, store: Path | None) ->
         )
     if run.summary.seconds is None and run.sources:
         yield line("To go on", "run", shown_path(Path(run.summary.spec)), "--resume", run.summary.run)
+    if not unscored and unscored_causes(run.summary):
+        yield line("To see the unscored rows", "show", run.address, "--unscored")
     if rows:
         yield line("To see a row in full", "show", run.address, "--row", rows[0]["key"])
+    elif next(run.lines(), None) is None:
+        yield "No row of this run was finished."
     else:
         yield line("No such rows. To see them all", "show", run.address, "--all")
 

@@ -3,6 +3,7 @@
 Digests are packed end to end in buckets and found by a byte search: a few bytes a row, where a set takes seventy.
 """
 
+import re
 import struct
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -42,6 +43,11 @@ class ContentKeys:
             return digest.hex()
         self._repeats[digest] += 1
         return f"{digest.hex()}-{self._repeats[digest] + 1}"
+
+
+def is_content_key(key: str) -> bool:
+    """Whether a key has the form that `ContentKeys` gives."""
+    return re.fullmatch(r"[0-9a-f]{12}(-\d+)?", key) is not None
 
 
 def _as_written_anywhere(value: Value) -> str:

@@ -20,7 +20,7 @@ from evaldsl.reports.text import one_line, styled, table, unstyled, wrapped
 from evaldsl.results import wording
 from evaldsl.results.changes import paired_targets
 from evaldsl.results.comparison import ChangedRow
-from evaldsl.results.notes import notes_on
+from evaldsl.results.notes import headline_metrics, notes_on
 from evaldsl.results.summary import EvalResult, Summary, TargetResult
 
 _LEAST_HEADLINE = 24  # columns; with fewer left, the figures get a line of their own
@@ -119,7 +119,7 @@ def _headline(summary: Summary, room: int) -> str:
     said = ""
     for name, result in summary.evals.items():
         figures, lead = list(result.targets.values())[-1].metrics, f"{'; ' if said else ''}{name}: "
-        for metric in sorted(result.definitions.values(), key=lambda it: it.is_score):
+        for metric in sorted(headline_metrics(result), key=lambda it: it.is_score):
             if (value := figures[metric.name].value) is not None:
                 more = f"{lead}{metric.name} {wording.number(value, whole=wording.is_whole(metric))}"
                 if said and len(said + more) > room:

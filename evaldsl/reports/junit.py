@@ -8,6 +8,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from evaldsl.reports.digest import losses_of
 from evaldsl.reports.text import harmless
+from evaldsl.results.advice import ways_forward
 from evaldsl.results.notes import status_in_words
 from evaldsl.results.summary import EvalResult, Summary
 
@@ -52,7 +53,7 @@ def _completeness(summary: Summary) -> Case:
         for name, result in summary.evals.items()
         for it in losses_of(result)
     )
-    detail = "\n".join(filter(None, [summary.stopped, *losses, *summary.warnings]))
+    detail = "\n".join(filter(None, [summary.stopped, *losses, *ways_forward(summary), *summary.warnings]))
     outcome: Outcome = "error" if summary.status == "incomplete" else "passed"
     return Case("the run is complete", "evaldsl", outcome, status_in_words(summary), detail)
 

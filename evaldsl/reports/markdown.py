@@ -7,16 +7,17 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from evaldsl.reports.digest import losses_of, size_of
+from evaldsl.reports.digest import losses_of, sign_of, size_of
 from evaldsl.reports.rows import score_in_words
 from evaldsl.reports.tables import Entry, entries_of, hidden_slices
 from evaldsl.reports.text import one_line
 from evaldsl.results import wording
+from evaldsl.results.advice import ways_forward
 from evaldsl.results.notes import findings_on, notes_on, status_in_words, usage_in_words
 from evaldsl.results.rows import RowRecord
 from evaldsl.results.run import Run
 from evaldsl.results.summary import EvalResult, Summary
-from evaldsl.results.worst import WorstRows, score_shortfall
+from evaldsl.results.worst import WorstRows, falls_short
 from evaldsl.values import Value
 
 MOST_BYTES = 60_000  # GitHub refuses a comment of more than 65,536 characters
@@ -42,7 +43,7 @@ def markdown_of(run: Run) -> str:
     for record in run.rows():
         if result := summary.evals.get(record["eval"]):
             worst.add(record, result.definitions)
-    heading = f"## {_SIGNS[summary.status]} {summary.status.capitalize()}: {prose(status_in_words(summary))}"
+    heading = f"## {_SIGNS[sign_of(summary)]} {summary.status.capitalize()}: {prose(status_in_words(summary))}"
     body = _fitted(_blocks(summary, worst.records(summary)), MOST_BYTES)
     return "\n\n".join([heading, *body, _footer(summary)]) + "\n"
 
@@ -58,16 +59,20 @@ def code(value: Value, width: int = 200) -> str:
 def prose(sentence: str) -> str:
     """A sentence of ours that may quote data. Whatever in it is more than a plain word or number becomes code."""
     pieces = re.findall(r"(?<!\S)`([^`]+)`([.,;:]?)(?!\S)|(\S+)", one_line(sentence, 600))
-    return " ".join(
-        code(quoted) + mark if quoted else word if _PLAIN_WORD.fullmatch(word) else code(word)
-        for quoted, mark, word in pieces
-    )
+    return " ".join(code(quoted) + mark if quoted else _word(word) for quoted, mark, word in pieces)
+
+
+def _word(word: str) -> str:
+    if _PLAIN_WORD.fullmatch(word):
+        return word
+    return code(word[:-1]) + word[-1] if len(word) > 1 and word[-1] in ",;:" else code(word)
 
 
 def _blocks(summary: Summary, worst: Sequence[RowRecord]) -> Iterator[_Block]:
     """What matters most comes first, since the end may be cut."""
     evals = summary.evals.items()
     yield _Block("", [f"**Stopped:** {prose(summary.stopped)}"] if summary.stopped else [])
+    yield _Block("", (f"- {prose(way)}" for way in ways_forward(summary)))
     yield _Block("", (f"- **{prose(pair)}:** {prose(said)}" for pair, said in findings_on(summary)))
     yield _requirements(summary)
     for name, result in evals:
@@ -148,6 +153,7 @@ def _cells(entry: Entry) -> list[str]:
     if not (change := figure.change):
         return [*cells, "", ""]
     size = f"{wording.number(change.value, True, whole)} ({wording.interval(change, True, whole)})"
+    size += f", {pairs}" if (pairs := wording.pairs(figure)) else ""
     said = wording.finding(change, entry.metric.better)
     if change.direction:
         said = f"{'▲' if change.direction == 'higher' else '▼'} **{said}**"
@@ -171,7 +177,7 @@ def _row_lines(record: RowRecord, result: EvalResult) -> Iterator[str]:
     if record["output"] is not None:
         yield f"  - output: {code(record['output'], 400)}"
     for name, score in record["scores"].items():
-        if score["value"] is not None and score_shortfall(score["value"], result.definitions[name]) > 0:
+        if falls_short(score, result.definitions[name]):
             yield f"  - {code(name)}: {code(score_in_words(score), 400)}"
 
 

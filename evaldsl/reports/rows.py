@@ -7,7 +7,7 @@ from evaldsl.reports.text import block, one_line, styled, wrapped
 from evaldsl.results import wording
 from evaldsl.results.rows import CallRecord, RowRecord, SampleRecord, ScoreRecord
 from evaldsl.results.summary import EvalResult
-from evaldsl.results.worst import score_shortfall
+from evaldsl.results.worst import falls_short
 from evaldsl.values import Value, plain_name, to_text
 
 _BRIEF_COLUMNS = 3
@@ -149,12 +149,7 @@ def _telling_scores(record: RowRecord, result: EvalResult | None) -> list[str]:
     short = [
         name
         for name, score in record["scores"].items()
-        if score["status"] == "unscored"
-        or (
-            score["value"] is not None
-            and name in definitions
-            and score_shortfall(score["value"], definitions[name]) > 0
-        )
+        if score["status"] == "unscored" or (name in definitions and falls_short(score, definitions[name]))
     ]
     return short or list(record["scores"])
 

@@ -9,7 +9,7 @@ from evaldsl.results.summary import EvalResult, Summary, TargetResult
 from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.metric import Metric
 
-NUMERIC = ("value", "rows", "unscored", "skipped", "before", "after", "change", "p", "rose/fell")
+NUMERIC = ("value", "rows", "unscored", "skipped", "before", "after", "change", "p", "pairs", "rose/fell")
 _MOST_SLICES = 25
 _NAME_WIDTH = 48
 
@@ -79,8 +79,10 @@ def change_grid(result: EvalResult, before: Mapping[str, TargetResult] | None = 
         numbers = [_value(change.value, whole, True), wording.interval(change, True, whole), wording.p_value(change)]
         moved = "" if change.rose is None else f"{change.rose:,}/{change.fell:,}"
         target = one_line(entry.target, _NAME_WIDTH) if several else ""
-        rows.append([label, target, *values, *numbers, moved, wording.finding(change, entry.metric.better)])
-    return _filled(["metric", "target", "before", "after", "change", "95% interval", "p", "rose/fell", "finding"], rows)
+        pairs = f"{change.n:,}" if wording.pairs(entry.figure) else ""
+        rows.append([label, target, *values, *numbers, pairs, moved, wording.finding(change, entry.metric.better)])
+    headers = ["metric", "target", "before", "after", "change", "95% interval", "p", "pairs", "rose/fell", "finding"]
+    return _filled(headers, rows)
 
 
 def change_title(summary: Summary, result: EvalResult) -> str:

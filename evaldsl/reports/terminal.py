@@ -7,6 +7,7 @@ from evaldsl.reports.rows import row_lines
 from evaldsl.reports.tables import NUMERIC, Grid, change_grid, change_title, changes_of, figure_grid, hidden_slices
 from evaldsl.reports.text import block, harmless, one_line, styled, table, unstyled, wrapped
 from evaldsl.results import wording
+from evaldsl.results.advice import ways_forward
 from evaldsl.results.notes import findings_on, notes_on, status_in_words, usage_in_words
 from evaldsl.results.rows import RowRecord
 from evaldsl.results.summary import EvalResult, Summary, TargetResult
@@ -42,6 +43,7 @@ def summary_lines(
     yield from finding_lines(summary, width)
     status = styled(styled(summary.status.capitalize(), STATUS_STYLES[summary.status]), "bold")
     yield from wrapped(status_in_words(whole) + ".", width, f"{status}: ", "  ")
+    yield from (line for way in ways_forward(whole) for line in wrapped(way, width, styled("help: ", "cyan"), "  "))
 
 
 def eval_title(name: str, result: EvalResult) -> str:

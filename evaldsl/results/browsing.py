@@ -3,13 +3,15 @@
 import heapq
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import TypeVar
 
-from evaldsl.errors import EvaldslError, suggest
+from evaldsl.data.keys import is_content_key
+from evaldsl.errors import EvaldslError, listing, suggest
 from evaldsl.results.rows import RowRecord, ScoreRecord
 from evaldsl.results.run import Run
 from evaldsl.results.summary import Summary
-from evaldsl.results.worst import score_shortfall
+from evaldsl.results.worst import is_bad, score_shortfall
 
 T = TypeVar("T")
 
@@ -76,6 +78,10 @@ class Focus:
                 total += score_shortfall(score["value"], metric) if metric else score["value"] is False
         return total
 
+    def is_bad(self, record: RowRecord, summary: Summary) -> bool:
+        result = summary.evals.get(record["eval"])
+        return is_bad(self.scores_of(record), result.definitions if result else {})
+
     def is_unscored(self, record: RowRecord) -> bool:
         failed = "failure" in record and not self.scores
         return failed or any(score["status"] == "unscored" for score in self.scores_of(record).values())
@@ -95,17 +101,24 @@ def first_of(items: Iterable[T], most: int | None, rank: Callable[[T], float] | 
 
 
 def rows_with_key(run: Run, focus: Focus, key: str) -> list[RowRecord]:
-    """A row's records, for each target and repeat."""
-    found, near = [], dict[str, None]()
+    """A row's records, for each target and repeat. Where keys are hashes, its number or its key's start will do."""
+    if found := [it for it in run.rows() if it["key"] == key and focus.has(it)]:
+        return found
+    keys: dict[str, dict[str, None]] = {}
     for record in filter(focus.has, run.rows()):
-        if record["key"] == key:
-            found.append(record)
-        elif len(near) < 1000:
-            near[record["key"]] = None
-    if not found:
-        hint = suggest(key, near) or "`--all` lists the rows with their keys"
+        keys.setdefault(record["eval"], {})[record["key"]] = None
+    hashed = {name: list(own) for name, own in keys.items() if all(map(is_content_key, own))}
+    meant = {(name, it) for name, own in hashed.items() for number, it in enumerate(own, 1) if str(number) == key}
+    # A short number that is past the last row is a slip, not the start of a hash.
+    if not meant and key and not (key.isdecimal() and len(key) < 4):
+        meant = {(name, it) for name, own in hashed.items() for it in own if it.startswith(key)}
+        if len(several := sorted({it for _, it in meant})) > 1:
+            raise EvaldslError(f"several rows' keys start with `{key}`", f"say which: {listing(several, 'or', most=5)}")
+    if not meant:
+        near = islice((it for own in keys.values() for it in own), 1000)
+        hint = suggest(key, list(near)) or "`--all` lists the rows with their keys"
         raise EvaldslError(f"run {run.address} has no row `{key}`", hint)
-    return found
+    return [it for it in filter(focus.has, run.rows()) if (it["eval"], it["key"]) in meant]
 
 
 def _names_in(run: Run) -> Iterator[tuple[str, str, str]]:

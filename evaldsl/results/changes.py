@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from evaldsl.errors import listing
+from evaldsl.data.keys import is_content_key
+from evaldsl.errors import counted, listing
 from evaldsl.results.run import Run
 from evaldsl.results.summary import EvalResult
 from evaldsl.results.tally import Tally, tallies_of
+from evaldsl.results.wording import are_few
 from evaldsl.stats import adjust, attach_change
 from evaldsl.stats.algebra import parts_of
 from evaldsl.stats.catalog import AGGREGATES
@@ -69,6 +71,8 @@ def changes_from_run(
             warnings.append(f"`{target}` is paired with `{pairs[target]}` of {label}: each is its run's only target")
     if before is None or not pairs:
         return list(dict.fromkeys(warnings))
+    for target in pairs:
+        warnings += _few_pairs(name, set(tallies[target].frame.keys), set(partners[target].frame.keys), label)
     for metric in result.definitions.values():
         if reason := obstacle(metric, before) or _lacking_function(metric, functions):
             warnings.append(f"`{metric.name}` is not compared with {label}: {reason}")
@@ -83,7 +87,25 @@ def changes_from_run(
         for target, figure in figures.items():
             attach_change(figure, metric.formula, tallies[target].frame, partners[target].frame, by, functions)
         _adjust(figures.values())
-    return warnings
+    return list(dict.fromkeys(warnings))
+
+
+def _few_pairs(name: str, ours: set[str], theirs: set[str], label: str) -> list[str]:
+    """A warning, if a good part of either run's rows has no partner."""
+    paired, most = len(ours & theirs), max(len(ours), len(theirs))
+    if not (ours and theirs and are_few(paired, most)):
+        return []
+    hashed = [all(map(is_content_key, keys)) for keys in (ours, theirs)]
+    if paired == min(len(ours), len(theirs)):
+        cause = "one run has only some of the other's rows, as after `--limit`, `--sample` or adding rows"
+    elif all(hashed):
+        cause = "without a `key` in the dataset, an edited cell or a new column makes a row another row"
+    elif any(hashed):
+        cause = "only one of the runs has a `key` in its dataset"
+    else:
+        cause = "the keys differ, as after a change of the dataset, its `key` or the sample"
+    amount = f"only {paired:,}" if paired else "none"
+    return [f"{amount} of {counted(most, 'row')} of `{name}` pair{'s' * (paired == 1)} with {label}: {cause}"]
 
 
 def obstacle(metric: Metric, before: EvalResult) -> str | None:

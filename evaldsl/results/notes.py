@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from evaldsl.errors import counted
 from evaldsl.results.summary import EvalResult, Health, Summary, Usage
-from evaldsl.results.wording import finding, is_whole, money, number
+from evaldsl.results.wording import are_few, finding, is_whole, money, number
 from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.metric import Metric
 
@@ -33,11 +33,18 @@ def _caveats(figure: Figure) -> Iterator[str]:
         yield f"{counted(change.unmatched, 'row')} on one side only could not be paired"
 
 
+def headline_metrics(result: EvalResult) -> list[Metric]:
+    """One for each formula. A metric that renames a score's mean stands for it, but not one that slices it."""
+    alike: dict[str, list[Metric]] = {}
+    for metric in result.definitions.values():
+        alike.setdefault(repr(metric.formula), []).append(metric)
+    return [min(metrics, key=lambda it: (bool(it.by), it.is_score)) for metrics in alike.values()]
+
+
 def findings_on(summary: Summary) -> Iterator[tuple[str, str]]:
     """Is it better, and by how much? For each target that is compared: what with, and its clear changes."""
     for name, result in summary.evals.items():
-        # A metric is often just a score's mean, under a name of its own.
-        distinct = {repr(it.formula): it.name for it in result.definitions.values()}.values()
+        distinct = [it.name for it in headline_metrics(result)]
         for target, part in result.targets.items():
             changes = {it: change for it in distinct if (change := part.metrics[it].change)}
             if not (changes := {it: change for it, change in changes.items() if change.value is not None}):
@@ -47,6 +54,9 @@ def findings_on(summary: Summary) -> Iterator[tuple[str, str]]:
                 still = all(changes[it].rose == changes[it].fell == 0 for it in rest)
                 where = "" if not said else f" in {', '.join(rest)}" if len(rest) <= 3 else " in the others"
                 said.append(f"no {'' if still else 'clear '}change{where}")
+            most = max(changes.values(), key=lambda it: it.n)
+            if most.unmatched and are_few(most.n, max(part.metrics[it].n for it in changes)):
+                said.append(f"that rests on only {counted(most.n, 'pair')}")
             other = f"run {summary.against}" if summary.against else result.baseline
             yield f"{f'{name}, ' if len(summary.evals) > 1 else ''}{target} against {other}", "; ".join(said)
 
@@ -62,13 +72,7 @@ def status_in_words(summary: Summary) -> str:
         how = "it was interrupted" if summary.stopped == "interrupted" else "it did not reach its end"
         return how if summary.stopped else "it was killed, or is still going"
     if summary.status == "incomplete":
-        results = summary.evals.values()
-        lacks = [
-            lack + (f" ({target})" if len(result.targets) > 1 else "")
-            for result in results
-            for target, part in result.targets.items()
-            for lack in part.lacks
-        ]
+        lacks = [lack for result in summary.evals.values() for lack in _lacks(result)]
         return "".join(lacks[:1]) + (f", and {counted(len(lacks) - 1, 'other reason')}" if len(lacks) > 1 else "")
     outcomes = [it.passed for result in summary.evals.values() for it in result.requirements if it.applies]
     checked, unchecked = len(outcomes) - outcomes.count(None), outcomes.count(None)
@@ -77,6 +81,12 @@ def status_in_words(summary: Summary) -> str:
         failed = outcomes.count(False)
         said = f"{failed or checked} of {counted(checked, 'requirement')} {'did not hold' if failed else 'held'}"
     return said + (f", but {counted(unchecked, 'requirement')} could not be checked" if unchecked else "")
+
+
+def _lacks(result: EvalResult) -> Iterator[str]:
+    for lack in dict.fromkeys(lack for part in result.targets.values() for lack in part.lacks):
+        targets = ", ".join(target for target, part in result.targets.items() if lack in part.lacks)
+        yield f"{lack} ({targets})" if len(result.targets) > 1 else lack
 
 
 def health_notes(health: Health) -> Iterator[str]:

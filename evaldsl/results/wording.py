@@ -57,6 +57,16 @@ def scored(figure: Figure) -> str:
     return f"{figure.n:,} of {total:,} scored" if figure.unscored else f"{figure.n:,} scored"
 
 
+def pairs(figure: Figure) -> str:
+    """What a figure's change rests on, where that is not the figure's own rows."""
+    return counted(figure.change.n, "pair") if figure.change and figure.change.n != figure.n else ""
+
+
+def are_few(paired: int, rows: int) -> bool:
+    """Whether so many rows lack a partner that a change may not speak for the whole."""
+    return paired < 0.8 * rows
+
+
 def finding(change: Change, better: str | None) -> str:
     """What a change says. It is called better or worse only where the spec shows which way is wanted."""
     if change.direction:

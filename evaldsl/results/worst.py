@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from evaldsl.results.rows import RowRecord
+from evaldsl.results.rows import RowRecord, ScoreRecord
 from evaldsl.results.summary import Summary
 from evaldsl.stats.metric import Metric
 
@@ -26,6 +26,21 @@ def score_shortfall(value: float, metric: Metric) -> float:
     return 1 - share if metric.better == "lower" else share
 
 
+def falls_short(score: ScoreRecord, metric: Metric) -> bool:
+    """A verdict with the best label does not, though its likelihood keeps its value from the scale's end."""
+    point = metric.scale.point_named(label) if metric.scale and (label := score.get("label")) else None
+    values = (score["value"], point.value if point else score["value"])
+    return all(value is not None and score_shortfall(value, metric) > 0 for value in values)
+
+
+def is_bad(scores: Mapping[str, ScoreRecord], definitions: Mapping[str, Metric]) -> bool:
+    """Without a score's definition, only a false one is known to fall short."""
+    return any(
+        falls_short(it, definitions[name]) if name in definitions else it["value"] is False
+        for name, it in scores.items()
+    )
+
+
 class WorstRows:
     """Keeps the few worst rows of each target as they go by, and of a row's repeats the worst."""
 
@@ -37,7 +52,7 @@ class WorstRows:
     def add(self, record: RowRecord, definitions: Mapping[str, Metric]) -> None:
         self._seen += 1
         place, short = (record["eval"], record["target"]), shortfall(record, definitions)
-        if short <= self._bars.get(place, 0):
+        if short <= self._bars.get(place, 0) or not is_bad(record["scores"], definitions):
             return
         kept, entry = self._kept[place], (-short, self._seen, record)
         kept[record["key"]] = min(entry, kept.get(record["key"], entry))

@@ -36,7 +36,8 @@ def doubt_about(name: str, scored: int, unscored: int, tolerate: float) -> str |
     """Why a figure cannot be relied on. The rows are counted as they are beside the figure."""
     if unscored <= tolerate * (scored + unscored) + 1e-9:
         return None
-    return f"`{name}` has {scored:,} of {scored + unscored:,} scored, fewer than `tolerate` allows"
+    said = f"`{name}` has {scored:,} of {scored + unscored:,} scored"
+    return f"{said}, fewer than `tolerate` allows" if tolerate else said
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,7 +17,10 @@ from evaldsl.results.summary import EvalResult, TargetResult
 from evaldsl.results.tally import Tally
 from evaldsl.runtime.gates import Gate, doubt_about
 from evaldsl.stats import estimate
-from evaldsl.stats.formula import Functions
+from evaldsl.stats.figures import Figure
+from evaldsl.stats.formula import Aggregate, Frame, Functions
+from evaldsl.stats.metric import Metric
+from evaldsl.stats.states import SCORED, states_of
 from evaldsl.usercode import Function
 
 FEW_ROWS = 30
@@ -40,15 +43,18 @@ def summarise(plan: EvalPlan, tallies: Mapping[str, Tally], earlier: Earlier | N
         else:
             changes_from_baseline(result, tallies, functions)
             others = dict.fromkeys(tallies, tallies[result.baseline]) if result.baseline else {}
+    doubted = {target: dict(_doubts(eval_, result.targets[target], tally)) for target, tally in tallies.items()}
     for target, tally in tallies.items():
-        doubts = dict(_doubts(eval_, result.targets[target], tally))
-        lacks = list(doubts.values())
+        doubts, baselines = doubted[target], {} if earlier else doubted.get(result.baseline or "", {})
+        lacks = list(_said_once(doubts, result, tally))
         if not (tally.outputs or tally.health):  # no score noticed, since none reads the output
             lacks.append("the target failed on every row")
         for requirement in eval_.requirements:
             checked, undefined = Gate(result, target, doubts, others.get(target)).check(requirement)
             result.requirements.append(checked)
-            lacks += [checked.reason] if undefined and checked.reason else []
+            read = (it for clause in requirement.clauses for it in clause.references.values())
+            explained = any(it.metric in doubts or (it.change and it.metric in baselines) for it in read)
+            lacks += [checked.reason] if undefined and checked.reason and not explained else []
         result.targets[target].lacks = list(dict.fromkeys(lacks))
     return Summarised(result, not any(part.lacks for part in result.targets.values()), warnings)
 
@@ -59,7 +65,7 @@ def _figures(plan: EvalPlan, tallies: Mapping[str, Tally], functions: Functions)
         targets={
             target.name: TargetResult(
                 rows=tally.rows,
-                metrics={it.name: estimate(it.formula, tally.frame, it.by, functions) for it in eval_.metrics},
+                metrics={it.name: _figure(it, tally.frame, functions) for it in eval_.metrics},
                 description=target.summary,
                 health=dict(tally.health),
             )
@@ -73,6 +79,16 @@ def _figures(plan: EvalPlan, tallies: Mapping[str, Tally], functions: Functions)
         labels=str(eval_.labels) if eval_.labels else None,
         definitions={metric.name: metric for metric in eval_.metrics},
     )
+
+
+def _figure(metric: Metric, frame: Frame, functions: Functions) -> Figure:
+    """A corrected mean counts the judge's rows as scored, so a note says how many of them people labelled."""
+    figure, formula = estimate(metric.formula, frame, metric.by, functions), metric.formula
+    if isinstance(formula, Aggregate) and formula.function == "corrected" and not figure.note:
+        entries = zip(frame.keys, states_of(formula, frame), frame.columns[formula.columns[1].name], strict=True)
+        labelled = {key for key, state, label in entries if state == SCORED and label is not None}
+        figure.note = f"{len(labelled):,} of {counted(figure.n, 'scored row')} have a person's label"
+    return figure
 
 
 @contextmanager
@@ -104,7 +120,20 @@ def _doubts(eval_: Eval, result: TargetResult, tally: Tally) -> Iterator[tuple[s
             yield metric.name, f"`{metric.name}` has no value: {figure.note}"
         elif doubt_about(metric.name, tally.rows - unsliced, unsliced, eval_.tolerate):
             rows = f"{unsliced:,} of {counted(tally.rows, 'row')}"
-            yield metric.name, f"the `by` of `{metric.name}` failed on {rows}, more than `tolerate` allows"
+            beyond = ", more than `tolerate` allows" if eval_.tolerate else ""
+            yield metric.name, f"the `by` of `{metric.name}` failed on {rows}{beyond}"
+
+
+def _said_once(doubts: Mapping[str, str], result: EvalResult, tally: Tally) -> Iterator[str]:
+    """One failure often costs several scores, and the metrics made of them."""
+    said: set[tuple[str, int, str]] = set()
+    for name, doubt in doubts.items():
+        metric = result.definitions[name]
+        healths = (tally.health[it] for it in (*metric.columns, *metric.by) if it in tally.health)
+        troubles = {(it.cause, it.count, it.key) for health in healths for it in health.unscored}
+        if not (troubles and troubles <= said):
+            yield doubt
+        said |= troubles
 
 
 def _warnings(plan: EvalPlan, tallies: Mapping[str, Tally]) -> Iterator[str]:

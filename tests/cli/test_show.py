@@ -145,3 +145,19 @@ def test_a_run_that_did_not_end_shows_what_it_has(project, stop, state, why):
     assert "Traceback" in project.cli("show", "--row", "2").out
     assert state in project.cli("runs").out
     assert "did not reach its end" in project.cli("compare", "last", "last").err
+
+
+def test_a_hashed_key_may_be_given_by_its_start_or_its_number(project):
+    project.write("d.csv", "n\n" + "\n".join(map(str, range(99))))
+    project.run('dataset d { from: "d.csv" }\neval e { dataset: d, score s = n > 1 }')
+    key = project.rows()[1]["key"]
+    assert rows_of(project, "--row", "2") == rows_of(project, "--row", key[:7]) == [(key, "data")]
+    assert "several rows' keys start with `a`" in project.cli("show", "--row", "a").err
+    assert "has no row `100`" in project.cli("show", "--row", "100").err
+
+
+def test_a_run_without_rows_does_not_advise_listing_them(project):
+    project.write("app.py", "import os\ndef bot(id):\n    os._exit(1)\n")
+    project.write("spec.eval", APP_SPEC)
+    project.process("run", "spec.eval")
+    assert project.cli("show", "--all").said.endswith("No row of this run was finished.")

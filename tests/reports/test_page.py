@@ -43,7 +43,7 @@ def test_the_answer_comes_first(visit, pair):
     page = visit(pair)
     assert page.text_content("h1") == "Failed 1 of 1 requirement did not hold."
     assert re.search(r"nightly.*spec\.eval.*40 rows.*team=post", page.text_content(".facts"))
-    assert "share of new is 0.692▼ -0.231lower (worse), 39 of 40 scored" in page.text_content(".changes")
+    assert "right of new is 0.692▼ -0.231lower (worse), 39 of 40 scored" in page.text_content(".changes")
     assert "new fails" in page.text_content(".requirements")
     assert page.locator(".requirements").bounding_box()["y"] < page.locator("#metrics").bounding_box()["y"] < 500
 
@@ -240,3 +240,13 @@ def test_an_interrupted_run_shows_the_rows_that_it_finished(visit, project):
     assert page.text_content("h1").startswith("Incomplete")
     assert "before its figures were made" in page.inner_text(".notice")
     expect_rows(page, range(20))
+
+
+def test_a_sliced_score_keeps_both_of_its_names(visit, pair):
+    assert "right and share" in visit(pair).text_content("#metrics")
+
+
+def test_a_pass_with_an_unchecked_requirement_has_a_warning_sign(visit, project):
+    spec = "dataset d { rows: [{ n: 1 }] }\neval e { dataset: d, score s = n > 0, require s.change >= 0 }"
+    project.write("spec.eval", spec)
+    expect(visit(report_of(project)).locator("h1 .icon.incomplete")).to_be_visible()

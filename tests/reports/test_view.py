@@ -91,7 +91,7 @@ def test_any_two_runs_are_compared_the_later_from_the_earlier(visit, url):
     for box in page.get_by_role("checkbox").all():
         box.check()
     page.click("text=Compare two runs")
-    expect(page.locator(".changes")).to_contain_text("share of new is 0.692▼ -0.231")
+    expect(page.locator(".changes")).to_contain_text("right of new is 0.692▼ -0.231")
     page.click("text=10 fell")
     expect(page.locator(".status")).to_contain_text("10 of 40 rows")
     assert page.locator(".row").first.locator("h4").all_inner_texts() == ["new, before", "new"]

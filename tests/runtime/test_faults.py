@@ -62,7 +62,7 @@ def test_a_hopeless_failure_stops_the_run_with_advice(project, provider, backend
     ran = project.run()
     assert ran.code == 3
     assert advice in ran.json["stopped"]
-    assert f"--resume {ran.json['run']}" in ran.err
+    assert (f"--resume {ran.json['run']}" in ran.err) == (answer.status not in (400, 404))
     assert len(provider.requests) <= 4
     assert (ran.metrics()["good"]["value"], ran.metrics()["good"]["unscored"]) == (None, 100)
 

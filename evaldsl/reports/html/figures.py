@@ -3,6 +3,7 @@
 from evaldsl.reports.digest import distinct_metrics
 from evaldsl.reports.html.page import Data
 from evaldsl.results import wording
+from evaldsl.results.notes import headline_metrics
 from evaldsl.results.summary import EvalResult
 from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.formula import Aggregate
@@ -20,7 +21,9 @@ def slicing_name(by: tuple[str, ...]) -> str:
 
 
 def metrics_of(result: EvalResult) -> list[Data]:
-    return [_metric(metric, result) for metric in distinct_metrics(result)]
+    """Of the metrics with one formula, the first carries the name that it has in headlines."""
+    names = {repr(it.formula): it.name for it in headline_metrics(result)}
+    return [{**_metric(it, result), "headline": names.pop(repr(it.formula), None)} for it in distinct_metrics(result)]
 
 
 def _metric(metric: Metric, result: EvalResult) -> Data:
@@ -67,6 +70,7 @@ def _figure(figure: Figure, metric: Metric) -> Data:
         **plotted(figure, wording.is_whole(metric)),
         "scored": wording.scored(figure) + (f", {figure.skipped:,} skipped" if figure.skipped else ""),
         "unscored": figure.unscored,
+        "pairs": wording.pairs(figure),
         "change": _change(figure.change, metric) if figure.change else None,
     }
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from evaldsl.reports.digest import distinct_metrics
 from evaldsl.reports.html.figures import plotted
 from evaldsl.reports.html.page import Data, page
 from evaldsl.reports.html.report import run_data
 from evaldsl.results import wording
+from evaldsl.results.notes import headline_metrics
 from evaldsl.results.summary import Summary
 
 MOST_RUNS = 500
@@ -35,7 +35,7 @@ def _run(summary: Summary) -> Data:
             **plotted(figure, wording.is_whole(metric)),
         }
         for name, result in summary.evals.items()
-        for metric in distinct_metrics(result)
+        for metric in headline_metrics(result)
         for target, part in result.targets.items()
         if (figure := part.metrics[metric.name]).value is not None
     ]

@@ -5,7 +5,7 @@ from pathlib import PureWindowsPath
 
 from evaldsl.errors import EvaldslError, counted
 from evaldsl.labels import Calibrated, calibrations_of
-from evaldsl.reports.digest import size_of
+from evaldsl.reports.digest import sign_of, size_of
 from evaldsl.reports.html.distributions import bins_of, distribution
 from evaldsl.reports.html.figures import metrics_of, slicing_name, slicings_of
 from evaldsl.reports.html.health import health_of, latencies_of, usage_of
@@ -14,6 +14,7 @@ from evaldsl.reports.html.records import Listing, record_blocks
 from evaldsl.reports.html.selection import kept_rows
 from evaldsl.reports.html.survey import both_lines, surveys_of
 from evaldsl.reports.text import one_line
+from evaldsl.results.advice import ways_forward
 from evaldsl.results.notes import status_in_words
 from evaldsl.results.run import Run
 from evaldsl.results.summary import Summary
@@ -37,6 +38,7 @@ def report_page(run: Run, earlier: Run | None = None, served: bool = False) -> I
         "served": served,
         "run": run_data(summary),
         "against": earlier and run_data(earlier.summary),
+        "advice": ways_forward(summary),
         "warnings": warnings,
         "usage": usage_of(summary.usage),
         "sources": list(run.sources.items()),
@@ -51,6 +53,7 @@ def run_data(summary: Summary) -> Data:
         "id": summary.run,
         "name": summary.name,
         "status": summary.status,
+        "sign": sign_of(summary),
         "reason": status_in_words(summary),
         "stopped": None if summary.stopped == "interrupted" else summary.stopped,
         "tags": [f"{key}={value}" for key, value in summary.tags.items()],

@@ -16,14 +16,14 @@ export const statusWord = (run) => run.status[0].toUpperCase() + run.status.slic
 export function answer(data) {
   const { run } = data;
   const unfinished = !data.evals.some((it) => it.metrics.length) && "the run ended before its figures were made";
-  const notices = [run.stopped && `stopped: ${run.stopped}`, unfinished, ...data.warnings].filter(Boolean);
+  const notices = [run.stopped && `stopped: ${run.stopped}`, unfinished, ...data.advice, ...data.warnings];
   return h(
     "section.answer",
     { id: "answer" },
-    h("h1", icon(run.status), statusWord(run), " ", h("span.reason", sentence(run.reason))),
+    h("h1", icon(run.sign), statusWord(run), " ", h("span.reason", sentence(run.reason))),
     provenance(data),
     h("div.pair", changes(data.evals), requirements(data.evals)),
-    notices.map(notice),
+    notices.filter(Boolean).map(notice),
   );
 }
 
@@ -48,7 +48,9 @@ function provenance({ run, against, evals }) {
 function changes(evals) {
   const all = evals.flatMap((evaluation) =>
     evaluation.metrics.flatMap((metric) =>
-      metric.lines.filter((line) => Number.isFinite(line.change?.value)).map((line) => ({ evaluation, metric, line })),
+      metric.lines
+        .filter((line) => metric.headline && Number.isFinite(line.change?.value))
+        .map((line) => ({ evaluation, metric, line })),
     ),
   );
   if (!all.length) return null;
@@ -76,9 +78,9 @@ function headline({ evaluation, metric, line }, named) {
   const { change } = line;
   return h(
     "li",
-    h("span", h("b", named && `${evaluation.name}: `, metric.name), ` of ${line.target} is ${line.text}`),
+    h("span", h("b", named && `${evaluation.name}: `, metric.headline), ` of ${line.target} is ${line.text}`),
     h(`b.number.${change.tone}`, arrowOf(change.direction), change.text),
-    h("small", change.conclusion.split(";")[0], ", ", line.scored),
+    h("small", change.conclusion.split(";")[0], ", ", line.pairs || line.scored),
     h("small.number", change.interval),
   );
 }

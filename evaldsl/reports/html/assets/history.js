@@ -86,7 +86,7 @@ function runCells(run) {
       h("a", { href: `/runs/${encodeURIComponent(run.id)}` }, h("b", run.name ?? run.id)),
       run.name && h("small", run.id),
     ],
-    [h(`span.outcome.${run.status}`, icon(run.status), statusWord(run)), h("small", phrase(run.reason))],
+    [h(`span.outcome.${run.status}`, icon(run.sign), statusWord(run)), h("small", phrase(run.reason))],
     [run.spec, run.commit && h("small", `commit ${run.commit}`)],
     run.tags.map((tag) => h("span.tag", tag)),
     h("span.unbroken", when(run.started)),

@@ -22,9 +22,10 @@ function metricCard(evaluation, metric) {
     metric.moreSlices > 0 && h("p.quiet", `${counted(metric.moreSlices, "more slice")} in the JSON summary.`),
   ];
   const title = `By ${evaluation.slicings[metric.slicing] ?? "name"} (${grouped(metric.slices.length + metric.moreSlices)})`;
+  const names = [...new Set([metric.headline ?? metric.name, metric.name])];
   return h(
     "article.card.metric",
-    h("h3", metric.name, " ", h("code", metric.text)),
+    h("h3", names.join(" and "), " ", h("code", metric.text)),
     figureTable(evaluation, metric, [{ name: null, lines: metric.lines }]),
     metric.slices.length > 0 && fold(title, slices),
   );
@@ -95,6 +96,7 @@ function figureLine(line, axes, evaluation, linkFor, metric) {
             change.rose !== null && [moved("rose"), ", ", moved("fell"), tested && " · "],
             tested && h("span.unbroken", `p ${change.p}`),
           ),
+          line.pairs && h("small", line.pairs),
           advice && metric.lines.includes(line) && h("small", advice),
         ],
       ),

@@ -1,0 +1,81 @@
+"""What must not be missed in any report: few pairs, an unchecked requirement, and what to do about unscored rows."""
+
+import re
+
+import pytest
+
+from tests.support.provider import Answer
+from tests.support.results import judged, paired, write_spec
+
+KEYLESS = """
+dataset data { from: "data.csv" }
+eval main { dataset: data, score ok = n > 1, require ok.change.high >= 0 }
+"""
+
+
+def reports(project, *flags):
+    """The terminal's, the Markdown, the page and the JUnit file."""
+    names = ["out.md", "out.html", "out.xml"]
+    ran = project.cli("run", "spec.eval", *flags, *(f"--out={name}" for name in names))
+    return [ran.said, *((project.folder / name).read_text(encoding="utf-8") for name in names)]
+
+
+def write_numbers(project, edited):
+    project.write("data.csv", "n,note\n" + "".join(f"{n},{'new' if n < edited else 'old'}\n" for n in range(60)))
+
+
+@pytest.fixture
+def main(project):
+    write_numbers(project, 0)
+    project.run(KEYLESS, "--out", "main.jsonl")
+
+
+def test_few_pairs_are_warned_of_and_counted_beside_the_change(project, main):
+    write_numbers(project, 57)
+    terminal, markdown, page, junit = reports(project, "--against", "main.jsonl")
+    assert all("only 3 of 60 rows of `main` pair with run" in it for it in (terminal, markdown, page, junit))
+    assert "without a `key`" in terminal
+    assert re.search(r" pairs .* 3 0/0 no change .*no change; that rests on only 3 pairs", terminal)
+    assert "with run `main.jsonl`: without" in markdown.partition("<details>")[0]
+    assert "), 3 pairs |" in markdown
+    assert re.search(r'"pairs": ?"3 pairs"', page)
+
+
+def test_a_few_edited_rows_are_no_cause_for_a_warning_but_a_limit_is(project, main):
+    assert "only some of the other's rows" in reports(project, "--against", "main.jsonl", "--limit", "10")[0]
+    write_numbers(project, 3)
+    assert project.run(None, "--against", "main.jsonl").json["warnings"] == []
+
+
+@pytest.mark.parametrize(("name", "sign", "icon"), [("ok", "✅", "passed"), ("renamed", "⚠️", "incomplete")])
+def test_an_unchecked_requirement_takes_the_tick_away(project, main, name, sign, icon):
+    project.write("spec.eval", KEYLESS.replace("ok", name))
+    _, markdown, page, _ = reports(project, "--against", "main.jsonl")
+    assert markdown.startswith(f"## {sign} Passed")
+    assert re.search(f'"sign": ?"{icon}"', page)
+
+
+@pytest.mark.parametrize(
+    ("trouble", "hint", "other"),
+    [(Answer(status=500), "tries the failed calls again", "reasks"), ("Hm.", "raise `reasks`", "failed calls")],
+)
+def test_an_incomplete_run_says_why_once_and_how_to_go_on(project, provider, trouble, hint, other):
+    head, rows = judged(provider), [{"old": f"GOOD{n}", "new": f"GOOD{n}" if n > 2 else f"BAD{n}"} for n in range(40)]
+    provider.answer = lambda seen: trouble if "BAD" in seen.prompt else "<verdict>yes</verdict>"
+    body = "judge: grader\nscore ok = sound(output)\nmetric m = sum(ok)\nrequire ok > 0 and m.change > -9\n"
+    write_spec(project, body, rows, ["old", "new"], head=head)
+    found = reports(project)
+    assert "Incomplete: `ok` has 37 of 40 scored (new). help:" in found[0]
+    assert found[0].endswith("--unscored")
+    assert all(hint in it and other not in it and "`tolerate: 0.1`" in it for it in found)
+    write_spec(project, body + "tolerate: 0.1", rows, ["old", "new"], head=head)
+    assert project.run().code == 0
+
+
+def test_a_metric_that_slices_a_score_leaves_it_the_headlines(project):
+    rows = [row | {"topic": "a"} for row in paired(both=10, rose=20)]
+    write_spec(project, "score ok = output == 1\nmetric by_topic = mean(ok) by topic", rows, ["old", "new"])
+    terminal, _, page, _ = reports(project)
+    assert "new against old: ok is higher" in terminal
+    assert re.search(r'"name": ?"by_topic".*"headline": ?"ok"', page)
+    assert project.cli("runs").said.endswith("main: ok 1.000")
