@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from evaldsl.labels.calibrations import calibrations_by_column, calibrations_of
 from evaldsl.labels.outputs import labels_of
 from evaldsl.labels.scores import Score, by_judges, scores_of, with_labels_file
 from evaldsl.reports.calibration import calibration_json, calibration_lines
+from evaldsl.reports.text import wrapped
 from evaldsl.results.run import Run
 from evaldsl.store import Database, History, store_folder
 
@@ -69,6 +70,19 @@ def command(column: str | None, renamed: dict[str, str], worst: int, as_json: bo
         show_json(calibration_json(run, found, worst))
     else:
         show(calibration_lines(run, found, worst, width()))
+        labelled = set() if column else {(it.eval, it.score) for it in found}
+        show(correction_lines(run, [it for it in scores if (it.eval, it.name) in labelled]))
+
+
+def correction_lines(run: Run, labelled: Sequence[Score]) -> Iterator[str]:
+    """How to get a rate that these scores' labels correct. A run reads only its eval's own labels file."""
+    evals = run.summary.evals
+    if not (scores := [it for it in labelled if str(it.path) == evals[it.eval].labels]):
+        return iter(())
+    texts = (metric.text for score in scores for metric in evals[score.eval].definitions.values())
+    declared, name = any("corrected(" in text for text in texts), scores[0].name
+    first = "" if declared else f"add `metric {name}_corrected = corrected({name}, labelled.{name})` and "
+    return wrapped(f"For the corrected rate, {first}run the spec again: cached replies are free.", width(), "", "  ")
 
 
 def _no_labels(run: Run, scores: list[Score]) -> EvaldslError:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from evaldsl.cli import flags
-from evaldsl.cli.calibrate import chosen_scores, score_choices
+from evaldsl.cli.calibrate import chosen_scores, correction_lines, score_choices
 from evaldsl.cli.console import show, tell, width
 from evaldsl.errors import EvaldslError, counted, shown_path
 from evaldsl.labels.file import Label, Subject, change_labels
@@ -60,7 +60,10 @@ def command(sample: int, seed: int | None, out: Path | None, sheet: Path | None,
             files = ", ".join(dict.fromkeys(shown_path(_path(score)) for score in scores))
             saved = f"Saved {counted(given, 'label')}{f' to {files}' if given else ''}"
             show(["", harmless(f"{saved}. The sample has {done + given:,} of {len(drawn):,}.")])
-    show([f"To measure the judge: {_command_line('calibrate', run, choices)}"])
+    if labels := labels_of(scores):
+        show([f"To measure the judge: {_command_line('calibrate', run, choices)}"])
+        labelled = {(subject.eval, subject.score) for subject in labels}
+        show(correction_lines(run, [it for it in scores if (it.eval, it.name) in labelled]))
 
 
 def _path(score: Score) -> Path:
@@ -82,6 +85,8 @@ def _take_sheet(sheet: Path, run: Run, scores: Sequence[Score], labels: dict[Sub
             place = f"row {one_line(output.subject.key, 40)}, `{output.score.name}`"
             tell(f"warning: {place}: {preview(label.given)} replaces {preview(old.given)}")
     show([harmless(f"Took {counted(len(found), 'label')} from {sheet}; {counted(blank, 'row')} left blank.")])
+    if not found:
+        tell(f"warning: {sheet} holds no labels: fill in its column `label` with one of each row's `choices`")
 
 
 def _ask(waiting: Sequence[Output], seed: int, done: int) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from evaldsl.errors import EvaldslError, counted, listing, suggest
+from evaldsl.labels.keys import spelt_out
 from evaldsl.labels.lookup import gap_warning
 from evaldsl.labels.outputs import Output, digest, gaps_in, labelled_outputs, labels_of, outputs_of
 from evaldsl.labels.scores import Score, point_of, scores_of
@@ -61,7 +62,7 @@ def calibrations_by_column(
         if judged.setdefault(digest(record["eval"], record["row"]), record["target"]) != record["target"]:
             message = f"the column `{column}` has one label for the outputs of several targets"
             raise EvaldslError(message, "say with `--target` whose outputs it is about")
-        rated.append((output, meanings.get(plain_name(text), text)))
+        rated.append((output, spelt_out(meanings.get(plain_name(text), text), output.score.scale)))
     if plain_name(column) not in columns:
         raise EvaldslError(f"this run's rows have no column `{column}`", suggest(column, columns.values(), "columns"))
     if not rated:

@@ -33,6 +33,13 @@ def _lettered(scale: Scale) -> dict[str, Point] | None:
     return {letters[point]: point for point in scale.points} if len(letters) == len(scale.points) else None
 
 
+def spelt_out(text: str, scale: Scale) -> str:
+    """The label that a written key stands for, if the key is the initial of no other label. Other text stays."""
+    key = text.lower()
+    point = keys_of(scale).get(key) if key.isalpha() else None
+    return point.label if point and [it for it in scale.points if it.label.lower().startswith(key)] == [point] else text
+
+
 def takes_one_key(scale: Scale) -> bool:
     """Otherwise an answer is typed, and ended with Enter."""
     return {len(key) for key in keys_of(scale)} == {1}
@@ -42,8 +49,8 @@ def _meaning(word: str, scale: Scale) -> Point | Command | None:
     keys = keys_of(scale)
     # Beside numbered keys, a number never means a point's value.
     found = keys.get(word.lower()) or COMMANDS.get(word.lower())
-    spelt_out = next((command for command in COMMANDS.values() if command == word.lower()), None)
-    return found or (scale.point_named(word) if keys else point_of(word, scale)) or spelt_out
+    in_full = next((command for command in COMMANDS.values() if command == word.lower()), None)
+    return found or (scale.point_named(word) if keys else point_of(word, scale)) or in_full
 
 
 def _pressed() -> str:

@@ -49,7 +49,10 @@ def sample_warnings(run: Run, evals: Sequence[str]) -> Iterator[str]:
     scores = scores_of(run.summary, evals)
     labelled = labelled_outputs(run, scores, labels := labels_of(scores))
     matched = {(output.score.eval, output.score.name) for output, _ in labelled}
-    for _, name in sorted({(subject.eval, subject.score) for subject in labels} - matched):
+    unmatched = [subject for subject in labels if (subject.eval, subject.score) not in matched]
+    # A row without an output says nothing of whether its output has changed.
+    failed = {(it["eval"], it["key"]) for it in (run.rows() if unmatched else ()) if "failure" in it}
+    for _, name in sorted({(it.eval, it.score) for it in unmatched if (it.eval, it.key) not in failed}):
         yield f"no label of `{name}` is of this run's outputs: they, or the rows' keys, have changed since"
     for (score, target), count in gaps_in(run, labelled).items():
         yield f"`{score.name}`, `{target}`: {gap_warning(count)}"

@@ -8,12 +8,13 @@ from pathlib import Path
 from evaldsl.data import Source, open_table
 from evaldsl.errors import EvaldslError, counted
 from evaldsl.labels.file import Label
+from evaldsl.labels.keys import spelt_out
 from evaldsl.labels.outputs import Output, digest
 from evaldsl.labels.questions import question_of
 from evaldsl.labels.scores import point_of
 from evaldsl.values import plain_name, preview, to_text
 
-_OWN_COLUMNS = ("id", "score", "question", "answers", "label")
+_OWN_COLUMNS = ("id", "score", "criteria", "choices", "label")
 _MOST_IN_A_CELL = 32_000  # Excel holds 32,767 characters
 _MOST_FAULTS = 10
 _ID = re.compile(r"s(-?\d{1,100})-([0-9a-f]{16})")
@@ -43,12 +44,12 @@ def write_sheet(path: Path, outputs: Sequence[Output], seed: int) -> None:
 
 def _row(output: Output, seed: int) -> dict[str, str]:
     question, scale = question_of(output), output.score.scale
-    answers = " / ".join(point.label for point in scale.points) if scale.kind == "labels" else output.score.answers
+    choices = " / ".join(point.label for point in scale.points) if scale.kind == "labels" else output.score.answers
     row = {
         "id": f"s{seed}-{digest(*output.subject)}",  # the letter keeps a spreadsheet from taking it for a number
         "score": output.score.name,
-        "question": question.instructions,
-        "answers": answers,
+        "criteria": question.instructions,
+        "choices": choices,
     }
     taken = set(_OWN_COLUMNS)
     for name, text in question.material.items():
@@ -86,7 +87,7 @@ def read_sheet(path: Path, outputs: Iterable[Output]) -> tuple[list[tuple[Output
             faults.append(f"{row.place}: the id {preview(id_)} is not as it was written")
         elif not (output := known.get(parts[2])):
             faults.append(f"{row.place}: this run has no such output; give the run that the sheet was drawn from")
-        elif not (point := point_of(given, output.score.scale)):
+        elif not (point := point_of(spelt_out(given, output.score.scale), output.score.scale)):
             faults.append(f"{row.place}: the label {preview(given)} is not {output.score.answers}")
         else:
             label = output.label(point, int(parts[1]))

@@ -3,6 +3,8 @@ import subprocess
 
 import pytest
 
+from tests.support.provider import Answer
+
 HUMAN = "score s = good(question, output)\nscore human = labelled.s"
 
 
@@ -130,3 +132,20 @@ def test_two_branches_merge(study):
     git("commit", "-am", "Label three more")
     git("merge", "other", "-m", "Merge")
     assert study.calibrated()["s"]["confusion"]["counts"] == [[0, 2], [0, 4]]
+
+
+def test_an_unknown_model_is_not_blamed_on_the_labels_nor_resumed(project, provider):
+    spec = f"""
+    model bot {{ id: "openai/bot", backend: "direct", base_url: "{provider.url}" }}
+    dataset d {{ rows: [{{ q: "a" }}, {{ q: "b" }}] }}
+    target t {{ model: bot, user: q }}
+    eval e {{ dataset: d, targets: [t], labels: "l.jsonl", score s = output != "", metric m = mean(labelled.s) }}
+    """
+    provider.answer = "fine"
+    project.run(spec)
+    assert "Saved 2 labels" in project.cli("label", input="yy").said
+    provider.answer = Answer(status=404, code="model_not_found")
+    said = project.run(spec.replace("openai/bot", "openai/bto")).said
+    assert "check the model's `id`" in said
+    assert "have changed" not in said
+    assert "--resume" not in said

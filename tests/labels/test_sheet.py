@@ -37,11 +37,11 @@ def test_a_sheet_holds_no_verdict_and_no_formula(study):
     outputs = ["=2+3", " @SUM(A1)", "-1", "a;=2+3\n- a list", 'é "x"\x1b', "long " * 9000]
     study.run([{**row, "after": output} for row, output in zip(study.rows(6), outputs, strict=True)])
     rows = exported(study)
-    assert list(rows[0]) == ["id", "score", "question", "question (shown)", "answer", "answers", "label"]
-    assert {(it["score"], it["question"], it["answers"], it["label"]) for it in rows} == {
+    assert list(rows[0]) == ["id", "score", "criteria", "question", "answer", "choices", "label"]
+    assert {(it["score"], it["criteria"], it["choices"], it["label"]) for it in rows} == {
         ("s", "Is it good?", "right / wrong", "")
     }
-    *cells, longest = (it["answer"] for it in sorted(rows, key=lambda it: it["question (shown)"]))
+    *cells, longest = (it["answer"] for it in sorted(rows, key=lambda it: it["question"]))
     assert cells == ["'=2+3", "' @SUM(A1)", "'-1", "a;'=2+3\n- a list", 'é "x"\ufffd']
     assert len(longest) < 32_767
     assert longest.endswith("too long for a cell]")
@@ -90,3 +90,25 @@ def test_every_fault_is_named_and_nothing_is_taken(study):
     faults = [':3: the label "fine" is not one of', ':4: the id "3"', ":5: this run has no such", ":6: an earlier row"]
     assert all(f"back.csv{fault}" in ran.err for fault in faults)
     assert "has no column `label`" in taken(study, b"id,verdict\nx,y\n").err
+
+
+def test_the_terminals_keys_serve_in_a_sheet_and_in_a_column(study):
+    rows = [row | {"checked": key} for row, key in zip(study.rows(4), "YNyn", strict=True)]
+    study.run(rows, scale="{ yes = 1, no = 0 }", verdict="yes")
+    sheet = [row | {"label": key} for row, key in zip(exported(study), "YYyN", strict=True)]
+    assert taken(study, as_text(sheet)).code == 0
+    assert sorted(study.labels().values()) == ["no", "yes", "yes", "yes"]
+    assert "4 outputs rated by both" in study.project.cli("calibrate", "--column", "checked").said
+
+
+@pytest.mark.parametrize("scale", ["{ right = 1, neutral = 0.5, negative = 0 }", "{ unsafe = 1, right = 0 }"])
+def test_a_key_that_could_mean_something_else_is_refused(study, scale):
+    study.run(2, scale=scale)
+    assert 'the label "N" is not' in taken(study, as_text([row | {"label": "N"} for row in exported(study)])).err
+
+
+def test_a_sheet_without_labels_says_which_column_to_fill(study):
+    study.run(2)
+    ran = taken(study, as_text([row | {"choices": "right"} for row in exported(study)]))
+    assert "warning: back.csv holds no labels: fill in its column `label`" in ran.err
+    assert "calibrate" not in ran.said
