@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import inspect
+import math
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -62,6 +63,8 @@ class Host:
             late = Unscored(f"{name} gave no result in {timeout:g} s: raise its `timeout`", "timed out")
             return late if deadline.expired() else failure_of(error, name), perf_counter() - started
         seconds = perf_counter() - started
+        if isinstance(result, float) and not math.isfinite(result):
+            return Unscored(f"{name} returned {result}", "not a number"), seconds
         try:
             return from_python(result), seconds
         except EvaldslError as error:
