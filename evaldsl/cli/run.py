@@ -12,7 +12,7 @@ from evaldsl.cli.progress import ProgressDisplay
 from evaldsl.errors import shown_path
 from evaldsl.reports.terminal import summary_lines
 from evaldsl.reports.text import harmless
-from evaldsl.results.advice import can_resume, unscored_causes
+from evaldsl.results.advice import unscored_causes
 from evaldsl.runtime.interrupts import run_interruptibly
 from evaldsl.runtime.options import Options
 from evaldsl.store import store_folder
@@ -61,7 +61,7 @@ def command(spec: Path, as_json: bool, out: tuple[Path, ...], resume: str | None
         write_out(run, spec, options, out)
         closing = [f"Wrote {path}" for path in out]
         if summary.stopped:
-            onward = _resuming(spec, options, out, summary.run) if can_resume(summary) else "mend that, and run again"
+            onward = _resuming(spec, options, out, summary.run) if summary.resumable else "mend that, and run again"
             closing += [f"stopped: {summary.stopped}"] * as_json + [f"To go on: {onward}"]
         which = [*_store_flag(spec, options), *(["--unscored"] if unscored_causes(summary) else [])]
         closing.append(f"To see its rows: {shlex.join(['evaldsl', 'show', summary.run, *which])}")

@@ -127,6 +127,8 @@ def call_out(call: tree.Call, effect: Effect, arguments: dict[str, Code], type_:
 
     def run(scope: Scope) -> Value:
         values = {name: evaluate(scope) for name, evaluate in runs}
+        if all(type(value) is str for value in values.values()):
+            return scope.ask(site, values)
         absent = absence(*(value for value in values.values() if type(value) is not Unknown))
         if judged and absent is not None and not isinstance(absent, Unscored) and (gap := missing_in(values)):
             return Unscored(f"`{judged}` had nothing to judge: {gap.reason}", "missing")

@@ -4,13 +4,6 @@ from evaldsl.results.summary import EvalResult, Summary
 
 _FAILED_CALLS = {"rate limited", "server error", "timed out", "unreachable", "bad status"}
 _TOLERANCES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5)  # past a half, the cause needs mending
-# How the reason for a stop ends where only a change of the model's settings helps.
-_MODEL_AT_FAULT = ("check the model's `id`", "choose a model that takes it")
-
-
-def can_resume(summary: Summary) -> bool:
-    """A resumed run keeps its models as they were."""
-    return not (summary.stopped or "").endswith(_MODEL_AT_FAULT)
 
 
 def unscored_causes(summary: Summary) -> set[str]:

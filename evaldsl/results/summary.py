@@ -106,6 +106,7 @@ class Summary(Part):
     models: dict[str, str] = {}
     against: str | None = None  # the run that changes are measured from
     stopped: str | None = None  # why it ended early
+    resumable: bool = True  # False where only another model or other settings would get further
     warnings: list[str] = []
 
     @property

@@ -159,7 +159,10 @@ class Lane:
             if down or (last and self._answered_at < began):
                 return self._brake.pull(said, _ADVICE[fault])
         if fault not in _RETRIED:
-            return self._brake.pull(said, _ADVICE[fault]) if fault in _ADVICE else Unscored(said, fault.value)
+            resumable = fault not in (Fault.UNKNOWN_MODEL, Fault.UNSUPPORTED)  # a resumed run keeps its models
+            return (
+                self._brake.pull(said, _ADVICE[fault], resumable) if fault in _ADVICE else Unscored(said, fault.value)
+            )
         if (error.retry_after or 0) > _LONGEST_WAIT:
             return self._brake.pull(said, f"the provider asks for a wait of {error.retry_after:.0f} s, so resume then")
         if not last:

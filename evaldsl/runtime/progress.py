@@ -68,10 +68,12 @@ class Brake:
     def __init__(self) -> None:
         self.reason: str | None = None
         self.failure: Unscored | None = None
+        self.resumable = True
         self._pulled = asyncio.Event()
 
-    def pull(self, reason: str, advice: str | None) -> Unscored:
+    def pull(self, reason: str, advice: str | None, resumable: bool = True) -> Unscored:
         if self.failure is None:
+            self.resumable = resumable
             self.reason = f"{reason}; {advice}" if advice else reason
             self.failure = Unscored(f"the run stopped: {reason}", "stopped")
             self._pulled.set()

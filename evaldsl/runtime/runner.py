@@ -32,7 +32,7 @@ from evaldsl.runtime.strain import Strain
 from evaldsl.runtime.summarising import summarise
 from evaldsl.store import Cache, Database, History, StoreError, store_folder
 
-_FLUSH_EVERY = 0.05  # seconds; at most this much finished work is lost if the process is killed
+_FLUSH_EVERY = 0.1  # seconds; at most this much finished work is lost if the process is killed
 
 
 class Watcher:
@@ -140,6 +140,7 @@ class _Runner:
                 summary.warnings += sample_warnings(self._history.run_of(summary), labelled)
             failed = any(it.passed is False for result in summary.evals.values() for it in result.requirements)
             summary.stopped, summary.seconds = self._brake.reason, round(time.monotonic() - started, 3)
+            summary.resumable = self._brake.resumable
             summary.status = "incomplete" if summary.stopped or not complete else "failed" if failed else "passed"
         return self._history.run_of(summary)
 

@@ -67,7 +67,9 @@ class Database:
             if not create and where != ":memory:" and not os.access(folder, os.W_OK):
                 # Reading in WAL mode needs the log's files, which are there only while a run goes on or after a kill.
                 where += "?mode=ro" if (folder / f"{FILE}-shm").exists() else "?immutable=1"
-            self._connection = sqlite3.connect(where, _BRIEFLY, isolation_level=None, uri=True, check_same_thread=False)
+            self._connection = sqlite3.connect(
+                where, timeout=_BRIEFLY, isolation_level=None, uri=True, check_same_thread=False
+            )
             try:
                 self._prepare()
             except BaseException:
@@ -139,7 +141,7 @@ class Database:
         """Keep other processes from resuming a run that still goes on. The lock ends with the process."""
         path = self.folder / f"{run}.lock"
         with self._explained():
-            lock = sqlite3.connect(path, 0, isolation_level=None)
+            lock = sqlite3.connect(path, timeout=0, isolation_level=None)
         with closing(lock):
             try:
                 lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
