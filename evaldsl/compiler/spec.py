@@ -53,8 +53,8 @@ class Model:
 
     @property
     def identity(self) -> str:
-        """What makes this model the same judge in two runs."""
-        settings = {**self.settings, **self.extra}
+        """What makes this model the same judge in two runs. Its token limit can cost a verdict, but not change one."""
+        settings = {name: value for name, value in {**self.settings, **self.extra}.items() if name != "max_tokens"}
         return f"{self.id} {to_json(dict(sorted(settings.items())))}" if settings else self.id
 
 

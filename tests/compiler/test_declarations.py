@@ -75,6 +75,13 @@ def test_model_drops_the_backend_the_address_and_the_key(project):
     assert model_of(project, text, models={"m": "openai/y"}, backend="direct").backend == "direct"
 
 
+def test_a_judge_stays_the_same_under_another_token_limit(project):
+    identities = [
+        model_of(project, f'model m {{ id: "a/b", {it} }}').identity for it in ("", "max_tokens: 9", "seed: 1")
+    ]
+    assert identities == ["a/b", "a/b", 'a/b {"seed": 1}']
+
+
 def test_env_reads_the_environment_over_dotenv(project, monkeypatch):
     project.write(".env", "EVALDSL_A=file\nEVALDSL_B=file\n")
     monkeypatch.setenv("EVALDSL_A", "process")
