@@ -62,7 +62,11 @@ class Scope:
         candidates = self.offered()
         if self._is_being_named() and not cursor.string:
             candidates = self._statements() if cursor.in_block else [*symbols.declarations(self.module, *BUILDERS)]
-        found = [it for it in candidates if it.name == (plain_name(name) if it.role == "column" else name)]
+        found = [
+            it
+            for it in candidates
+            if it.name == name or (it.role == "column" and plain_name(it.name) == plain_name(name))
+        ]
         is_field, is_call = cursor.following == ":", cursor.following == "("
         found = [it for it in found if (it.role == "field") == is_field]
         return min(found, key=lambda it: (it.role == "function") != is_call, default=None)

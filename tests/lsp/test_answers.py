@@ -42,7 +42,7 @@ def inside_eval(text):
         (HEAD + "rubric r(a) { reply: tags(‸) }", "verdict: reasoning:", "lower"),
         (HEAD + 'rubric r(a, b) { scale: yes_no, criteria: "😀 {{ ‸ }}" }', "a b limit", "question lower"),
         (HEAD + 'rubric r extends grounded { criteria: "{{ c‸ }}" }', "context answer", "question"),
-        (HEAD + 'target t {\n  model: bot\n  user: "Say {{ g‸', "golden_answer grösse elsewhere", "output"),
+        (HEAD + 'target t {\n  model: bot\n  user: "Say {{ g‸', "golden_answer größe elsewhere", "output"),
         (
             HEAD + 'target t { user: """\n  {% if ‸ %}\n""" }\neval e { dataset: tickets, targets: [t] }',
             "question",
@@ -56,7 +56,7 @@ def inside_eval(text):
         (HEAD + "let x = ‸", "limit env", "question"),
         (HEAD + "# a comment on mo‸", "", "model"),
         (inside_eval("‸"), "score metric require repeats:", "model"),
-        (inside_eval("score s = ‸"), "output note ok question grösse grounded team words", "later m s kappa elsewhere"),
+        (inside_eval("score s = ‸"), "output note ok question größe grounded team words", "later m s kappa elsewhere"),
         (inside_eval("score s = lower(out‸"), "output text:", "kappa"),
         (inside_eval("score s = ok and\n    ‸"), "output", "repeats:"),
         (inside_eval("score s = team.‸"), "polite", "shared"),
