@@ -47,5 +47,9 @@ class Signature:
     doc: str = ""
     group: str = ""  # the heading it stands under in the reference
 
+    @property
+    def defaults(self) -> dict[str, Value]:
+        return {it.name: it.default for it in self.parameters if it.default is not REQUIRED}
+
     def __str__(self) -> str:
         return f"{self.name}({', '.join(map(str, self.parameters))})"

@@ -11,7 +11,7 @@ from pathlib import Path
 from evaldsl.compiler.datasets import row_diagnostic
 from evaldsl.compiler.program import compile_spec
 from evaldsl.compiler.scope import Run, Scope, Site
-from evaldsl.compiler.spec import Eval, Model, Overrides, Spec, Target, digest, models_of
+from evaldsl.compiler.spec import Effect, Eval, Model, Overrides, Spec, Subject, Target, digest, models_of
 from evaldsl.data import Row, Table, survey
 from evaldsl.errors import EvaldslError, suggest
 from evaldsl.frozen import frozen
@@ -47,6 +47,11 @@ class EvalPlan:
         groups = [*(target.sites for target in self.targets), *(step.sites for step in self.eval.steps)]
         return [site for group in groups for site in group]
 
+    @property
+    def callees(self) -> list[Subject | Effect]:
+        """All that is called for a row: the targets, and whatever expressions call out to."""
+        return [*(target.subject for target in self.targets), *(site.effect for site in self.sites)]
+
     def targets_of(self, row: Row) -> list[int]:
         """The positions of the targets that a row belongs to."""
         if not _passes(self.eval.dataset.where, row):
@@ -71,8 +76,7 @@ class Plan:
 
     @property
     def models(self) -> list[Model]:
-        users = [(*(t.subject for t in it.targets), *(site.effect for site in it.sites)) for it in self.evals]
-        return list(dict.fromkeys(model for group in users for user in group for model in models_of(user)))
+        return list(dict.fromkeys(model for part in self.evals for it in part.callees for model in models_of(it)))
 
     def with_evals(self) -> "Plan":
         if not self.evals:

@@ -16,7 +16,6 @@ from evaldsl.runtime.conversations import Outcome, converse
 from evaldsl.runtime.pipeline import Pipeline
 from evaldsl.runtime.progress import Purpose
 from evaldsl.runtime.verdicts import judge
-from evaldsl.signatures import REQUIRED
 from evaldsl.values import Missing, Unscored, Value, failure_in, to_plain, to_text
 
 # People's labels of one output, by score, given its record so far and the baseline's output.
@@ -156,8 +155,7 @@ class Evaluator:
 
     async def _prompt(self, call: PromptCall, arguments: dict[str, Value], asker: Asker, step: str) -> Value:
         prompt = call.prompt
-        defaults = {it.name: it.default for it in prompt.signature.parameters if it.default is not REQUIRED}
-        scope = Scope({}, defaults | arguments)
+        scope = Scope({}, prompt.signature.defaults | arguments)
         if isinstance(inputs := prompt.inputs(scope), Unscored):
             return inputs
         outcome = await converse(asker, prompt.conversation, call.model, inputs, "prompt", prompt.signature.name, step)

@@ -90,9 +90,8 @@ class _Execution:
 
 def _width(plan: EvalPlan, evaluator: Evaluator) -> int:
     """How many rows keep every model and function busy, with some to spare for those that wait. 0 if none waits."""
-    effects = [*(target.subject for target in plan.targets), *(site.effect for site in plan.sites)]
-    models = {model for effect in effects for model in models_of(effect)}
-    functions = {effect for effect in effects if isinstance(effect, UserFunction)}
+    models = {model for callee in plan.callees for model in models_of(callee)}
+    functions = {callee for callee in plan.callees if isinstance(callee, UserFunction)}
     own = [target for target in plan.targets if not isinstance(target.subject, Conversation | Recorded)]
     lanes = evaluator.pipeline.lanes
     return 2 * sum(

@@ -25,16 +25,13 @@ def check_ready(plan: Plan, pipeline: Pipeline, applications: Applications, offl
         for target in part.targets:
             if isinstance(subject := target.subject, PythonCall):
                 applications.prepare(subject.function, part.table.columns if subject.from_columns else None)
-        effects = (site.effect for site in part.sites)
         for function in [
-            *(it.function for it in effects if isinstance(it, UserFunction)),
+            *(it.function for it in part.callees if isinstance(it, UserFunction)),
             *part.eval.functions.values(),
         ]:
             applications.prepare(function)
     if pipeline.shared.budget:
-        users = [
-            it for part in plan.evals for it in (*(t.subject for t in part.targets), *(s.effect for s in part.sites))
-        ]
+        users = [it for part in plan.evals for it in part.callees]
         for model, lane in pipeline.lanes.items():
             check_priced(model, lane.tariff, all(isinstance(it, Similarity) for it in users if model in models_of(it)))
 

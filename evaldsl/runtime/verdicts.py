@@ -19,7 +19,6 @@ from evaldsl.judging import (
 )
 from evaldsl.results.rows import sample_record
 from evaldsl.runtime.asking import Asker, together
-from evaldsl.signatures import REQUIRED
 from evaldsl.values import Sample, Unscored, Value, Verdict, failure_in, to_text
 
 _LEAST_LIKELY = 0.1
@@ -27,7 +26,7 @@ _LEAST_LIKELY = 0.1
 
 def judge_prompt(rubric: Rubric, arguments: Mapping[str, Value], reply: ReplyFormat) -> list[Message] | Unscored:
     """The messages that a judge is sent. Parameters that are not given take their defaults."""
-    defaults = {it.name: it.default for it in rubric.signature.parameters if it.default is not REQUIRED}
+    defaults = rubric.signature.defaults
     values = {it.name: arguments.get(it.name, defaults.get(it.name)) for it in rubric.signature.parameters}
     if rubric.criteria is None:
         roles = (("system", rubric.system), ("user", rubric.user))

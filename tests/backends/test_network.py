@@ -13,7 +13,7 @@ from evaldsl_backends.litellm import LiteLLMBackend
 
 from evaldsl.backend import BackendError, Endpoint, Fault, Reply, Request
 from tests.support.backends import ask, send, send_all
-from tests.support.provider import Answer, Provider, closed_port_url
+from tests.support.provider import Answer, closed_port_url
 
 KEY = "sk-test-0123456789abcdef"
 ROUTES = {
@@ -41,12 +41,6 @@ def only(*routes):
 @pytest.fixture(params=ROUTES)
 def route(request):
     return request.param
-
-
-@pytest.fixture
-def provider():
-    with Provider() as provider:
-        yield provider
 
 
 @pytest.fixture
