@@ -10,7 +10,7 @@ from evaldsl.stats.distributions import ALPHA, NORMAL, Z, t_critical, t_p_value
 from evaldsl.stats.estimation import NO_FUNCTIONS
 from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.formula import Formula, Frame, Functions, field_formulas
-from evaldsl.stats.frames import aligned, declared, narrowed, slices_of, take
+from evaldsl.stats.frames import aligned, declared, narrowed, slice_key, slices_of, take
 from evaldsl.stats.intervals import ROUNDING, Estimate, Undefined
 from evaldsl.stats.selection import Selection, Side, select
 from evaldsl.stats.sequential import valid_part
@@ -44,10 +44,10 @@ def attach_change(
     their_fields = {} if by else field_formulas(formula, baseline)
     for name in figure.by.keys() & their_fields.keys() & field_formulas(formula, frame).keys():
         changes[name] = compare(their_fields[name], frame, baseline)
-    their_slices = slices_of(baseline, by)
+    their_slices = {slice_key(name): entries for name, entries in slices_of(baseline, by).items()}
     for name, entries in slices_of(frame, by).items():
         if name in figure.by or named:
-            pair = take(ours, entries), take(theirs, their_slices.get(name, ()))
+            pair = take(ours, entries), take(theirs, their_slices.get(slice_key(name), ()))
             changes[name], inner = _changes(formula, *pair, functions)
             changes.update({f"{name} / {each}": change for each, change in inner.items()})
     for name, part in figure.by.items():

@@ -12,6 +12,7 @@ from evaldsl.stats.intervals import Estimate
 from evaldsl.stats.selection import select
 from evaldsl.stats.sequential import valid_part
 from evaldsl.stats.states import count_rows, states_of
+from evaldsl.values import Unscored
 
 NO_FUNCTIONS: Functions = MappingProxyType({})
 
@@ -23,14 +24,13 @@ def estimate(formula: Formula, frame: Frame, by: Sequence[str] = (), functions: 
     figure = _figure(formula, needed, functions)
     if not by:
         figure.by |= {name: _figure(each, frame, functions) for name, each in field_formulas(formula, frame).items()}
-    slices = slices_of(frame, by)
-    for name, entries in slices.items():
+    for name, entries in slices_of(frame, by).items():
         part = _figure(formula, take(needed, entries), functions)
         if part.by:
             figure.by.update({f"{name} / {inner}": each for inner, each in part.by.items()})
         elif part.n or part.unscored or part.skipped:
             figure.by[name] = part
-    if by and sum(map(len, slices.values())) < len(frame.keys):
+    if any(Unscored in set(map(type, frame.columns[name])) for name in by):
         figure.note = "; ".join(filter(None, [figure.note, "some rows are in no slice, because `by` failed on them"]))
     return figure
 

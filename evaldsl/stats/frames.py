@@ -1,15 +1,19 @@
 """Cutting frames into slices, and lining two of them up."""
 
 import re
+import unicodedata
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import repeat
+from itertools import product, repeat
+from typing import TypeVar
 
 from evaldsl.stats.algebra import parts_of
 from evaldsl.stats.formula import Aggregate, Arithmetic, Cell, Column, Formula, Frame
 from evaldsl.values import Unscored, to_text
+
+T = TypeVar("T")
 
 NO_NAME = "(none)"
 
@@ -53,19 +57,56 @@ def take(frame: Frame, entries: Sequence[int]) -> Frame:
 
 
 def slices_of(frame: Frame, by: Sequence[str]) -> dict[str, Sequence[int]]:
-    """Each slice's entries, in natural order of the names. An entry whose name failed is in no slice."""
-    slices: defaultdict[str, array[int]] = defaultdict(lambda: array("q"))
-    columns = (map(_slice_name, frame.columns[name]) for name in by)
-    for entry, names in enumerate(zip(*columns, strict=True)):
-        if "" not in names:
-            slices[" / ".join(names)].append(entry)
+    """Each slice's entries, in natural order of the names.
+
+    An entry is in a slice for each item of a list, and in none if its name failed.
+    """
+    by_spelling: defaultdict[str, array[int]] = defaultdict(lambda: array("q"))
+    for entry, cells in enumerate(zip(*(frame.columns[name] for name in by), strict=True)):
+        for name in slice_names(cells):
+            by_spelling[name].append(entry)
+    spellings: defaultdict[str, list[str]] = defaultdict(list)
+    for name in by_spelling:
+        spellings[slice_key(name)].append(name)
+    slices: dict[str, Sequence[int]] = {}
+    for names in spellings.values():
+        if len(names) == 1:
+            slices[names[0]] = by_spelling[names[0]]
+            continue
+        # The name must not depend on the order of the rows.
+        name = min(unicodedata.normalize("NFC", spelling) for spelling in names)
+        slices[name] = sorted({entry for spelling in names for entry in by_spelling[spelling]})
     return {name: slices[name] for name in sorted(slices, key=natural_order)}
 
 
-def _slice_name(cell: Cell) -> str:
+def slice_names(cells: Sequence[Cell]) -> Sequence[str]:
+    """The slices that one entry is in, as its `by` cells spell them."""
+    if len(cells) == 1:
+        return _names_in(cells[0])
+    return [" / ".join(names) for names in product(*map(_names_in, cells))]
+
+
+def slice_key(name: str) -> str:
+    """What the spellings of one slice have in common, whatever their Unicode form, letter case and outer spaces."""
+    return unicodedata.normalize("NFKC", name).casefold().strip()
+
+
+def slice_named(slices: Mapping[str, T], name: str) -> T | None:
+    """The slice with this name, in any spelling."""
+    if name in slices:
+        return slices[name]
+    key = slice_key(name)
+    return next((part for other, part in slices.items() if slice_key(other) == key), None)
+
+
+def _names_in(cell: Cell) -> Sequence[str]:
     if type(cell) is str:
-        return cell or NO_NAME
-    return "" if isinstance(cell, Unscored) else to_text(cell) or NO_NAME
+        return (cell or NO_NAME,)
+    if isinstance(cell, Unscored):
+        return ()
+    if isinstance(cell, list):
+        return list(dict.fromkeys(cell)) or [NO_NAME]
+    return (to_text(cell) or NO_NAME,)
 
 
 def entries_by_name(formula: Formula, frame: Frame) -> dict[str, list[int]]:

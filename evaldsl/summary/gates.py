@@ -13,6 +13,7 @@ from evaldsl.results.summary import EvalResult, RequirementResult
 from evaldsl.results.tally import Tally
 from evaldsl.stats.comparison import disagreement
 from evaldsl.stats.figures import Change, Figure
+from evaldsl.stats.frames import slice_named
 from evaldsl.stats.metric import Metric
 
 _COUNTS = ("n", "skipped", "unscored")
@@ -132,10 +133,10 @@ class Gate:
                 return _Outcome(_Rank.NOT_CHECKED, own.uncompared[name])
             return self._without_comparison("there is nothing to compare with")
         if reference.slice is not None:
-            if reference.slice not in whole.by:
+            if (part_of_whole := slice_named(whole.by, reference.slice)) is None:
                 hint = suggest(reference.slice, whole.by, "slices") or "it has no slices"
                 return _Outcome(_Rank.UNDEFINED, f"`{name}` has no slice `{reference.slice}`; {hint}")
-            figure = whole.by[reference.slice]
+            figure = part_of_whole
         if reference.part not in _COUNTS and (reason := self._incomplete_reason(reference, figure)):
             return _Outcome(_Rank.UNDEFINED, reason)
         part = (figure.change or Change()) if reference.change else figure

@@ -34,3 +34,28 @@ def test_the_closing_line_names_a_slice_that_the_whole_hides(project):
     said = project.cli("run", "spec.eval").said
     assert 'new against old: no clear change; in the slice "large", m is lower by 1.000' in said
     assert 'slice "small"' not in said
+
+
+def test_a_list_gives_a_slice_for_each_item(project):
+    ran = project.run("""
+        dataset d { key: id, rows: [
+          { id: 1, ok: true, tags: ["safety"] },
+          { id: 2, ok: false, tags: ["safety", "dose"] },
+          { id: 3, ok: false, tags: ["dose", "Safety", "safety"] },
+          { id: 4, ok: true, tags: [] } ] }
+        eval e { dataset: d, score good = ok, metric share = mean(good) by tags }
+    """)
+    share = ran.metrics()["share"]
+    found = {name: (part["n"], round(part["value"], 3)) for name, part in share["by"].items()}
+    assert found == {"dose": (2, 0), "Safety": (3, 0.333), "(none)": (1, 1)}
+    assert (share["n"], share["note"]) == (4, None)
+
+
+def test_spellings_of_one_value_are_one_slice(project):
+    project.write("d.csv", "topic,ok\nCafé,1\nCafé,1\nCafe\u0301,0\nFines,1\n fines ,0\nｆｉｎｅｓ,0\n")
+    ran = project.run("""
+        dataset d { from: "d.csv" }
+        eval e { dataset: d, score good = ok == 1, metric share = mean(good) by topic, require share["fines"] >= 0.9 }
+    """)
+    assert {name: part["n"] for name, part in ran.metrics()["share"]["by"].items()} == {"Café": 3, "Fines": 3}
+    assert ran.code == 1

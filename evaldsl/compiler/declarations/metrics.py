@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from evaldsl.compiler.evaluation.cells import as_label, as_measure, as_named_label, as_slice, as_whole_value
+from evaldsl.compiler.evaluation.cells import as_label, as_measure, as_name, as_named_label, as_slices, as_whole_value
 from evaldsl.compiler.evaluation.scope import Closure
 from evaldsl.compiler.expressions import types
 from evaldsl.compiler.expressions.arguments import bind, compile_argument, expect
@@ -247,7 +247,7 @@ class MetricCompiler:
             on = f" on {scale.name}" if scale and not types.is_numeric(code.type) else ""
             return column_of(self._step(f"{{}}{on}", node, code, trace, partial(as_measure, scale=scale)), code.type)
         if function == "strength":
-            return Column(self._step("by {}", node, code, trace, as_slice), "label")
+            return Column(self._step("by {}", node, code, trace, as_name), "label")
         how = f"{{}} as a label{f' of {scale.name}' if scale else ' or number' if numeric else ''}"
         name = self._step(how, node, code, trace, partial(as_label, scale=scale, numeric=numeric))
         return Column(name, "label", points=scale.values if scale else ())
@@ -274,7 +274,7 @@ class MetricCompiler:
         code, trace = context.or_column(compile_expression(node, context)), context.trace
         if trace.written:
             self.rows.trace.written.append(digest(*trace.written, trace.rubrics, sorted(trace.judges)))
-        return self._step("by {}", node, code, trace, as_slice)
+        return self._step("by {}", node, code, trace, as_slices)
 
     def _mask(self, tests: tuple[tree.Expression, ...]) -> str | None:
         if not tests:

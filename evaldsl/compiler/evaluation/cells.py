@@ -2,7 +2,7 @@
 
 from evaldsl.compiler.evaluation.operators import no_single_label
 from evaldsl.errors import listing
-from evaldsl.values import Missing, Point, Scale, Unscored, Value, Verdict, as_number, to_plain, to_text
+from evaldsl.values import Missing, Point, Scale, Unscored, Value, Verdict, as_number, listed, to_plain, to_text
 
 
 def _found(value: Value) -> Value:
@@ -46,7 +46,16 @@ def as_named_label(value: Value, name: str, scale: Scale) -> Value:
     return None if point.value is None else f"{scale.name}.{point.label}"
 
 
-def as_slice(value: Value, _: str) -> Value:
+def as_slices(value: Value, name: str) -> Value:
+    """The name of a row's slice or, for a list, a name for each item."""
+    items = listed(value, or_text=True)
+    if not isinstance(items, list):
+        return as_name(value, name)
+    names = [as_name(item, name) for item in items]
+    return [each for each in names if each is not None]
+
+
+def as_name(value: Value, _: str) -> Value:
     if isinstance(value, Verdict):
         value = value.label or value.value
     return value if isinstance(value, Unscored) else to_text(value).strip() or None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property
 
 from evaldsl.content import Attachment, display_text, distinct_attachments
 from evaldsl.data import structured
@@ -20,14 +20,13 @@ from evaldsl.results.rows import RowRecord, SampleRecord, restored_value
 from evaldsl.results.summary import EvalResult
 from evaldsl.results.texts import pieces_of
 from evaldsl.results.transcript import Event, ModelEvent
-from evaldsl.stats.formula import Frame
-from evaldsl.stats.frames import slices_of
+from evaldsl.stats.frames import slice_key, slice_names
 from evaldsl.values import Value, plain_name, size_of
 
 _BLOCK = 200_000  # characters of records that are packed, and so unpacked, together
 
 
-@dataclass(slots=True)
+@dataclass
 class Listing:
     """What is needed to list one eval's rows."""
 
@@ -36,6 +35,16 @@ class Listing:
     kept: set[str]
     bins: dict[str, Bins]
     slicings: list[tuple[str, ...]]  # each distinct `by` of its metrics
+
+    @cached_property
+    def slice_spellings(self) -> dict[tuple[tuple[str, ...], str], str]:
+        """Each slice's name in the figures, by its slicing and its key."""
+        result, spellings = self.survey.result, dict[tuple[tuple[str, ...], str], str]()
+        for target_result in result.targets.values() if result else ():
+            for metric_name, figure in target_result.metrics.items():
+                by = self.survey.definitions[metric_name].by
+                spellings |= {(by, slice_key(name)): name for name in figure.by}
+        return spellings
 
 
 class _Block:
@@ -99,8 +108,7 @@ def _entry(record: RowRecord, listing: Listing, side: Side) -> Data:
     if side.is_reworded(place):
         entry["reworded"] = True
     if listing.slicings:
-        cells = record.get("measures", {})
-        entry["slices"] = [_slice(tuple(restored_value(cells.get(it)) for it in by)) for by in listing.slicings]
+        entry["slices"] = [_slices(record, by, listing) for by in listing.slicings]
     for name, bins in listing.bins.items():
         if (score := record["scores"].get(name)) is None:
             entry["scores"].append(None)
@@ -125,10 +133,11 @@ def _recorded(record: RowRecord, result: EvalResult | None) -> list[str]:
     return [name for name in columns if shown_text(record["row"][name]) == output]
 
 
-@lru_cache(maxsize=4096)
-def _slice(cells: tuple[Value, ...]) -> str | None:
-    columns = {str(place): [cell] for place, cell in enumerate(cells)}
-    return next(iter(slices_of(Frame([""], columns=columns), list(columns))), None)
+def _slices(record: RowRecord, by: tuple[str, ...], listing: Listing) -> list[str]:
+    """The slices that a record is in, as the figures spell them."""
+    measures = record.get("measures", {})
+    names = slice_names([restored_value(measures.get(column)) for column in by])
+    return [listing.slice_spellings.get((by, slice_key(name)), name) for name in names]
 
 
 def shown_text(value: Value) -> Data:

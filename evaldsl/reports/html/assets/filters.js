@@ -29,7 +29,8 @@ export const ORDERS = {
   rise: { title: "Largest rise", rank: (scores) => -Math.max(0, ...movesOf(scores)), paired: true },
 };
 
-export const sliceNames = (entry) => (entry.slices ?? []).map((name, slicing) => name !== null && `${slicing}:${name}`);
+export const sliceNames = (entry) =>
+  (entry.slices ?? []).flatMap((names, slicing) => names.map((name) => `${slicing}:${name}`));
 
 /** The target that the reader chose, or else the one that the chosen count was of. */
 export function targetOf(evaluation, { target, set }) {

@@ -13,7 +13,7 @@ export function toolbar(evaluation) {
   const { scores, sides } = evaluation;
   const paired = sides.some((side) => side.reference !== null);
   const targets = sides.filter((side) => !side.earlier).map((side) => [side.target, side.target]);
-  const slices = [...new Set(evaluation.rows.flatMap((row) => row.entries.flatMap(sliceNames)))].filter(Boolean);
+  const slices = [...new Set(evaluation.rows.flatMap((row) => row.entries.flatMap(sliceNames)))];
   slices.sort(new Intl.Collator(undefined, { numeric: true }).compare);
   const orders = Object.entries(ORDERS).filter(([, order]) => paired || !order.paired);
 
