@@ -18,7 +18,6 @@ from evaldsl.data import from_python
 from evaldsl.errors import EvaldslError, suggest
 from evaldsl.reports.files import check_writable, write_files
 from evaldsl.reports.notebook import summary_html
-from evaldsl.reports.pairing import reference_of
 from evaldsl.reports.terminal import summary_lines
 from evaldsl.reports.text import unstyled
 from evaldsl.results.rows import RowRecord, flat_record
@@ -28,7 +27,7 @@ from evaldsl.runtime.exits import exit_as_error, new_loop
 from evaldsl.runtime.options import Options
 from evaldsl.runtime.progress import Progress
 from evaldsl.runtime.run import Watcher, run_spec
-from evaldsl.store import store_folder
+from evaldsl.store import Database, History, store_folder
 
 if TYPE_CHECKING:
     from evaldsl.reports.export import Exporter
@@ -43,7 +42,7 @@ class Result(Summary):
 
     @property
     def passed(self) -> bool:
-        """Whether the run is complete, and no requirement failed."""
+        """Whether the run is complete, and no requirement failed or was blocked."""
         return self.status == "passed"
 
     def to_dict(self) -> dict[str, Any]:
@@ -96,6 +95,7 @@ class Keywords(TypedDict, total=False):
     tag: Mapping[str, object] | None
     against: _Place | Result | None
     outputs_from: _Place | Result | None
+    baseline: bool
     strict: bool
     batch: bool
     until_decided: bool
@@ -140,12 +140,21 @@ async def perform(path: Path, options: Options, out: Sequence[Path], watcher: Wa
     """Run a spec, once it is sure that the files in `out` can be written afterwards."""
     for file in out:
         check_writable(file)
+        if options.against and _is_same_file(file, Path(options.against)):
+            hint = "name another file, and replace the baseline only after a run that passed"
+            raise EvaldslError(f"`--out {file}` would overwrite the run that this one is compared with", hint)
     return await run_spec(path, options, _Guard(out, watcher))
+
+
+def _is_same_file(one: Path, other: Path) -> bool:
+    return one.exists() and other.exists() and one.samefile(other)
 
 
 def write_out(finished: Run, path: Path, options: Options, out: Sequence[Path]) -> None:
     if out:
-        write_files(out, finished, reference_of(finished, store_folder(options.store, path), options.against))
+        with Database(store_folder(options.store, path)) as database:
+            earlier = History(database).earlier_of(finished.summary, options.against)
+        write_files(out, finished, earlier)
 
 
 def exporter_for(path: Path, export: str | None) -> "Exporter | None":

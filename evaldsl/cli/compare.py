@@ -8,16 +8,16 @@ import click
 from evaldsl.cli import flags
 from evaldsl.cli.console import show, show_json, width
 from evaldsl.cli.show import LISTED, focusing
+from evaldsl.comparison.pair import RunPair
+from evaldsl.comparison.rows import ChangedRow, changed_rows
+from evaldsl.comparison.spec_changes import spec_changes
 from evaldsl.reports.history import changed_row_lines, comparison_lines, conclusion_lines, spec_change_lines
-from evaldsl.reports.pairing import check_comparable
 from evaldsl.reports.terminal import section
 from evaldsl.results.browsing import Focus, first_of
-from evaldsl.results.comparison import ChangedRow, changed_rows, compare_runs, with_fresh_figures
-from evaldsl.results.reference import as_reference
 from evaldsl.results.run import Run
-from evaldsl.results.spec_changes import spec_changes
 from evaldsl.results.transcript import exported
 from evaldsl.store import Database, History, store_folder
+from evaldsl.summary.comparing import comparable_pair, compare_runs, with_fresh_figures
 
 
 @click.command()
@@ -34,14 +34,14 @@ def command(earlier: str, later: str, limit: int | None, store: Path | None, as_
     """
     with Database(store_folder(store)) as database:
         before, after = map(History(database).find, (earlier, later))
-    check_comparable(before, after)
-    before = as_reference(before, after)
+    pair = comparable_pair(before, after)
+    before = pair.rescored(after)
     edits = spec_changes(before, after)
     focus = Focus(**names)
     focus.check(after)
-    compared = focus.narrowed(compare_runs(before, after))
+    compared = focus.narrowed(compare_runs(pair, after))
     rows, count = first_of(
-        _changed(before, after, focus), limit if as_json else limit or LISTED, lambda it: _loss(it, after)
+        _changed(pair, after, focus), limit if as_json else limit or LISTED, lambda it: _loss(it, after)
     )
     if as_json:
         more = {
@@ -62,8 +62,8 @@ def command(earlier: str, later: str, limit: int | None, store: Path | None, as_
     show(conclusion_lines(compared, width()))
 
 
-def _changed(before: Run, after: Run, focus: Focus) -> Iterator[ChangedRow]:
-    for row in changed_rows(before, after):
+def _changed(pair: RunPair, after: Run, focus: Focus) -> Iterator[ChangedRow]:
+    for row in changed_rows(pair, after):
         if focus.has(row.after) and (moves := {name: it for name, it in row.moves.items() if focus.has_score(name)}):
             yield replace(row, moves=moves)
 

@@ -4,12 +4,13 @@ import click
 
 from evaldsl.cli import flags
 from evaldsl.cli.console import show
+from evaldsl.comparison.pair import RunPair
 from evaldsl.errors import RunAborted
 from evaldsl.reports.files import check_writable, write_files
-from evaldsl.reports.pairing import compared, reference_of
 from evaldsl.reports.text import harmless
 from evaldsl.results.run import Run
 from evaldsl.store import Database, History, store_folder
+from evaldsl.summary.comparing import compared
 
 
 @click.command()
@@ -36,8 +37,8 @@ def command(wanted: str, out: tuple[Path, ...], export: str | None, against: str
     with Database(folder) as database:
         history = History(database)
         run = history.find(wanted)
-        earlier = history.find(against) if against else reference_of(run, folder) if out else None
-    write_files(out, compared(earlier, run) if earlier else run, earlier)
+        earlier = history.find(against) if against else history.earlier_of(run.summary) if out else None
+    write_files(out, compared(RunPair.of(earlier, run), run) if earlier else run, earlier)
     show(harmless(f"Wrote {path}") for path in out)
     if export:
         _export(run, store)

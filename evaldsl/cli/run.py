@@ -14,7 +14,6 @@ from evaldsl.cli.progress import ProgressDisplay
 from evaldsl.errors import RunAborted, shown_path
 from evaldsl.reports.terminal import summary_lines
 from evaldsl.reports.text import harmless
-from evaldsl.results.advice import unscored_causes
 from evaldsl.results.run import Run
 from evaldsl.runtime.exits import no_silent_exit
 from evaldsl.runtime.interrupts import run_interruptibly
@@ -49,7 +48,12 @@ if TYPE_CHECKING:
     help="Store a tag with this run. Can be repeated.",
 )
 @flags.earlier
-@click.option("--strict", is_flag=True, help="Exit with 3 if a requirement cannot be checked.")
+@click.option(
+    "--baseline",
+    is_flag=True,
+    help="Make a run for later ones to be compared with: a requirement on a change may have nothing to compare with.",
+)
+@click.option("--strict", is_flag=True, help="Exit with 3 also if a required figure is new since the earlier run.")
 @click.option("--workers", metavar="N", type=flags.COUNT, help="Make the calls in N local worker processes.")
 @click.option("--cluster", metavar="ADDRESS", help="Make the calls on this Dask cluster.")
 @flags.verbose
@@ -73,7 +77,7 @@ def command(
         0  the run is complete and every requirement is met
         1  the run is complete, but a requirement is not met
         2  a mistake was found before any call was made
-        3  the run is incomplete
+        3  the run is incomplete, or a requirement is not shown
       130  the run was interrupted
     """
     options = Options(resume=resume is not None and (resume or True), **given)
@@ -105,7 +109,9 @@ def command(
                 else "fix the problem and run again"
             )
             closing += [f"stopped: {summary.stopped}"] * as_json + [f"{_going_on(display.progress)} {onward}"]
-        which = [*_store_flag(spec, options), *(["--unscored"] if unscored_causes(summary) else [])]
+        which = _store_flag(spec, options)
+        if summary.has_unscored_rows:
+            which.append("--unscored")
         closing.append(f"To see its rows: {shlex.join(['evaldsl', 'show', summary.run, *which])}")
         show(map(harmless, closing), sys.stderr if as_json else results)
     raise SystemExit(summary.exit_code)

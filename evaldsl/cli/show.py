@@ -12,7 +12,6 @@ from evaldsl.reports.history import heading_lines
 from evaldsl.reports.rows import row_lines
 from evaldsl.reports.terminal import summary_lines
 from evaldsl.reports.text import block, harmless, one_line, styled, wrapped
-from evaldsl.results.advice import unscored_causes
 from evaldsl.results.browsing import Focus, first_of, rows_with_key
 from evaldsl.results.rows import RowRecord
 from evaldsl.results.run import Run
@@ -180,7 +179,7 @@ def _closing(run: Run, rows: list[RowRecord], count: int, store: Path | None, un
         )
     if run.summary.seconds is None and run.sources:
         yield line("To continue", "run", shown_path(Path(run.summary.spec)), "--resume", run.summary.run)
-    if not unscored and unscored_causes(run.summary):
+    if not unscored and run.summary.has_unscored_rows:
         yield line("To see the unscored rows", "show", run.address, "--unscored")
     if rows:
         yield line("To see a row in full", "show", run.address, "--row", rows[0]["key"])

@@ -22,6 +22,7 @@ from evaldsl.values import CheckResult, Scale, Value, to_json, to_text
 WHOLE_ROW = ""  # among the columns that an expression reads, all of them
 # The results that not every target has.
 MEASURED = ("tool_calls", "latency", "tokens", "cost")
+RECORDABLE = ("reply", "replies", *MEASURED)  # for recorded targets, columns of these names are results
 OF_AN_EPISODE = ("transcript", "steps", "ended", "final_state")
 OF_A_MODEL = ("thinking", "refused")
 FOR_CHECKS = ("finish_reason", "offered_tools")  # only a row's own checks read these
@@ -63,11 +64,14 @@ class Model:
     timeout: float | None
     retries: int
     price: tuple[float, float] | None  # dollars a million tokens, in and out
+    version: str | None = None
 
     @property
     def identity(self) -> str:
         """What makes this model the same judge in two runs. Its token limit can cost a verdict, but not change one."""
         settings = {name: value for name, value in {**self.settings, **self.extra}.items() if name != "max_tokens"}
+        if self.version is not None:
+            settings["version"] = self.version
         return f"{self.id} {to_json(dict(sorted(settings.items())))}" if settings else self.id
 
 
@@ -266,6 +270,7 @@ class Variant:
 
     declaration: str
     labels: Mapping[str, str]  # for each varied name, its value as reports show it
+    identity: str | None = None  # where its name has the place of a value, that name with a hash of the value
 
 
 @dataclass(frozen=True, eq=False)
@@ -287,6 +292,7 @@ class Target:
     reported: Mapping[str, Closure] = field(default_factory=dict)
     has_state: bool = False
     variant: Variant | None = None
+    fingerprint: str = ""  # of all in its declaration that shapes its output
 
     @cached_property
     def reports(self) -> set[str]:
@@ -344,6 +350,10 @@ class Step:
     needs: frozenset[str] = frozenset()  # the lets, scores and results that it names
     columns: frozenset[str] = frozenset()  # all that it reads of the row, through those too
     computes: bool = True  # whether it has a loop or a built-in function, either of which may take long
+    reads: frozenset[str] = frozenset()  # the target's results that it rests on, through other steps too
+    has_checks: bool = False  # whether it has an `expect` of its own
+    needs_answer: bool = False  # whether, without a finished answer, it may only count against the target
+    worst: float | None = None  # the value that does so
 
 
 @dataclass(frozen=True, eq=False)
@@ -362,6 +372,7 @@ class Eval:
     reads: frozenset[str]  # which of `baseline`, `labelled`, `latency` and the like its steps read
     has_targets: bool = True  # without, its one target stands for the rows as they are
     rank: str | None = None  # the score or metric that its targets are ranked by
+    accepted: Mapping[str, str] = field(default_factory=dict)  # the reason for each accepted blocker, by its id
 
     @property
     def scores(self) -> list[Step]:
@@ -372,7 +383,7 @@ class Eval:
         if not scope.checks:
             return []
         lets = [step.name for step in self.steps if step.kind == "let" and step.name in score.needs]
-        names = [score.name] if "expect(" in score.text else lets
+        names = [score.name] if score.has_checks else lets
         return [result for name in names for found in scope.checks.get(name, {}).values() for result in found]
 
 

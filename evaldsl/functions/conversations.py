@@ -226,3 +226,10 @@ def _with_attachments_named(message: ChatMessage) -> str:
 
 def _turn(speaker: str, text: str) -> str:
     return "\n    ".join([f"{' '.join(speaker.split())}:", *text.splitlines()])
+
+
+def final_answer(messages: Sequence[ChatMessage]) -> str | None:
+    """The text with which the assistant ends a conversation. None if someone else, or a tool call, ends it."""
+    if not messages or messages[-1]["role"] != "assistant" or messages[-1].get("tool_calls"):
+        return None
+    return text_in(messages[-1])

@@ -54,7 +54,7 @@ def calibrations_of(run: Run, scores: Sequence[Score] | None = None) -> list[Cal
 
 def rated_in_file(run: Run, scores: Sequence[Score]) -> list[Rated]:
     labelled = labelled_outputs(run, scores, labels_of(scores))
-    notes = {group: [gap_warning(count)] for group, count in gaps_in(run, labelled).items()}
+    notes = {group: [gap_warning(len(keys))] for group, keys in gaps_in(run, labelled).items()}
     return list(_grouped(scores, ((output, label.given) for output, label in labelled), notes))
 
 

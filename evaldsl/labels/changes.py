@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from evaldsl.comparison.pair import RunPair
 from evaldsl.errors import EvaldslError, counted
 from evaldsl.labels.calibrations import Rated, judged_value
 from evaldsl.labels.outputs import Output, outputs_of
 from evaldsl.labels.scores import Score, point_of, scores_of
-from evaldsl.results.reference import paired_targets, with_eval_names
 from evaldsl.results.rows import RowRecord
 from evaldsl.results.run import Run
 from evaldsl.stats.comparison import adjust
@@ -56,15 +56,14 @@ def judge_changes(before: Run, after: Run, rated: Sequence[Rated]) -> list[Judge
     """One for each of `rated`, whose labels serve both runs. It is an error if none can be compared."""
     if before.summary.run == after.summary.run:
         raise EvaldslError(f"both runs are {after.summary.run}", "give `--against` the run from before the change")
-    before = with_eval_names(before, after.summary.evals)
+    before = RunPair.of(before, after).renamed
     earlier = {(score.eval, score.name): score for score in scores_of(before.summary)}
     found = []
     for it in rated:
         name = it.score.eval
         score = earlier.get((name, it.score.name))
-        target = paired_targets(before.summary.evals.get(name), after.summary.evals[name]).get(it.target)
-        if score and target:
-            found.append(_change(before, replace(score, targets=(target,)), it))
+        if score and it.target in before.summary.evals[name].targets:
+            found.append(_change(before, replace(score, targets=(it.target,)), it))
         else:
             lacking = f"target `{it.target}`" if score else f"score `{it.score.name}` in `{name}`"
             found.append(JudgeChange(name, it.target, it.score.name, notes=[f"run {before.address} has no {lacking}"]))

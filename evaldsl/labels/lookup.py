@@ -1,6 +1,7 @@
-"""Labels inside a run: `labelled.SCORE`, and the warnings about a sample that is no longer whole."""
+"""Labels inside a run: `labelled.SCORE`, and where their sample is no longer whole."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from evaldsl.errors import EvaldslError, counted, suggest
@@ -42,21 +43,27 @@ def _value(label: Label, metric: Metric, path: Path) -> Value:
     return Verdict(point.value, point.label, "", scale, ()) if metric.scale and point.value is not None else point.value
 
 
-def sample_warnings(run: Run, evals: Sequence[str]) -> Iterator[str]:
-    """Why the labels of these evals may not be the random sample that `corrected` takes them for."""
-    scores = scores_of(run.summary, evals)
+@dataclass
+class LabelGaps:
+    """Why an eval's labels may not be the random sample that `corrected` takes them for."""
+
+    unmatched: list[str] = field(default_factory=list)  # the scores none of whose labels is of this run's outputs
+    unlabelled: dict[str, dict[str, set[str]]] = field(default_factory=dict)  # by target and score, the rows' keys
+
+
+def label_gaps(run: Run, eval_: str) -> LabelGaps:
+    scores = scores_of(run.summary, [eval_])
     labelled = labelled_outputs(run, scores, labels := labels_of(scores))
     matched = {(output.score.eval, output.score.name) for output, _ in labelled}
     unmatched = [subject for subject in labels if (subject.eval, subject.score) not in matched]
     # A row without an output says nothing of whether its output has changed.
     failed = {(it["eval"], it["key"]) for it in (run.rows() if unmatched else ()) if "failure" in it}
-    for _, name in sorted({(it.eval, it.score) for it in unmatched if (it.eval, it.key) not in failed}):
-        yield (
-            f"no label of `{name}` matches this run's outputs: the outputs or their rows have changed since they "
-            "were labelled. To score the labelled outputs again, use `--outputs-from RUN`"
-        )
-    for (score, target), count in gaps_in(run, labelled).items():
-        yield f"`{score.name}`, `{target}`: {gap_warning(count)}"
+    gaps = LabelGaps(
+        sorted({subject.score for subject in unmatched if subject.eval == eval_ and (eval_, subject.key) not in failed})
+    )
+    for (score, target), keys in gaps_in(run, labelled).items():
+        gaps.unlabelled.setdefault(target, {})[score.name] = keys
+    return gaps
 
 
 def gap_warning(count: int) -> str:

@@ -138,8 +138,8 @@ def draw(run: Run, scores: Sequence[Score], size: int, seed: int) -> list[Output
     return [drawn[place] for place in sorted(drawn)]
 
 
-def gaps_in(run: Run, labelled: Sequence[tuple[Output, Label]]) -> Mapping[tuple[Score, str], int]:
-    """How many rows of each sample were drawn before its last labelled one, and have no label themselves."""
+def gaps_in(run: Run, labelled: Sequence[tuple[Output, Label]]) -> Mapping[tuple[Score, str], set[str]]:
+    """The rows of each sample that were drawn before its last labelled one, and have no label themselves."""
     reach: dict[tuple[Score, str], dict[int, str]] = defaultdict(dict)
     done = {(output.group, output.record["key"]) for output, _ in labelled}
     for output, label in labelled:
@@ -151,7 +151,7 @@ def gaps_in(run: Run, labelled: Sequence[tuple[Output, Label]]) -> Mapping[tuple
         key, ends = output.record["key"], reach.get(output.group, {})
         if (output.group, key) not in done and any(digest(seed, key) < end for seed, end in ends.items()):
             gaps[output.group].add(key)
-    return {group: len(keys) for group, keys in gaps.items()}
+    return gaps
 
 
 def labelled_outputs(run: Run, scores: Sequence[Score], labels: Mapping[Subject, Label]) -> list[tuple[Output, Label]]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from evaldsl.errors import counted
-from evaldsl.results.summary import EvalResult, Summary, Trouble
+from evaldsl.results.summary import EvalResult, Trouble
 from evaldsl.stats.metric import Metric
 
 
@@ -15,12 +15,6 @@ class Loss:
     scores: list[str]
     trouble: Trouble
     amount: str  # "3 rows"
-
-
-def sign_of(summary: Summary) -> str:
-    """The status whose sign heads a report. A pass gets no tick if a requirement went unchecked."""
-    unchecked = any(it.applies and it.passed is None for result in summary.evals.values() for it in result.requirements)
-    return "incomplete" if unchecked and summary.status == "passed" else summary.status
 
 
 def size_of(result: EvalResult) -> str:

@@ -4,7 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 
+from evaldsl.comparison.rows import ChangedRow
+from evaldsl.comparison.spec_changes import SpecChanges
 from evaldsl.errors import counted, shown_path
+from evaldsl.reports.notices import notes_of
 from evaldsl.reports.rows import input_lines, labelled, output_lines, row_title, score_value
 from evaldsl.reports.tables import hidden_slices
 from evaldsl.reports.terminal import (
@@ -13,15 +16,13 @@ from evaldsl.reports.terminal import (
     eval_title,
     finding_lines,
     note_lines,
+    run_note_lines,
     section,
     warning_lines,
 )
 from evaldsl.reports.text import harmless, one_line, styled, table, unstyled, wrapped
 from evaldsl.results import wording
-from evaldsl.results.comparison import ChangedRow
-from evaldsl.results.notes import headline_metrics, notes_on
-from evaldsl.results.reference import paired_targets
-from evaldsl.results.spec_changes import SpecChanges
+from evaldsl.results.notes import headline_metrics
 from evaldsl.results.summary import EvalResult, Summary, TargetResult
 
 _LEAST_HEADLINE = 24  # columns; with fewer left, the figures get a line of their own
@@ -58,12 +59,12 @@ def comparison_lines(before: Summary, compared: Summary, width: int) -> Iterator
     yield from heading_lines(before, width, "From")
     yield from heading_lines(compared, width, "To")
     for name, result in compared.evals.items():
-        old = before.evals.get(name)
-        partners = {target: old.targets[it] for target, it in paired_targets(old, result).items()} if old else {}
+        partners = before.evals[name].targets if name in before.evals else {}
         if lines := list(change_lines(result, width, partners)):
             yield from ["", eval_title(name, result), "", *lines]
             yield from section(
-                "Notes", note_lines([*notes_on(result), *_unscored(result, partners), *hidden_slices(result)], width)
+                "Notes",
+                note_lines([*notes_of(compared, name), *_unscored(result, partners), *hidden_slices(result)], width),
             )
 
 
@@ -80,7 +81,7 @@ def spec_change_lines(found: SpecChanges, width: int) -> Iterator[str]:
 
 
 def conclusion_lines(compared: Summary, width: int) -> list[str]:
-    lines = [*warning_lines(compared, width), *finding_lines(compared, width)]
+    lines = [*warning_lines(compared, width), *run_note_lines(compared, width), *finding_lines(compared, width)]
     return ["", *lines] if lines else []
 
 

@@ -7,15 +7,14 @@ from typing import Literal
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from evaldsl.reports.digest import losses_of
+from evaldsl.reports.notices import labelled_lines, notes_of, status_in_words
 from evaldsl.reports.text import harmless
-from evaldsl.results.advice import ways_forward
-from evaldsl.results.notes import status_in_words
 from evaldsl.results.summary import EvalResult, Summary
 
 Outcome = Literal["passed", "failed", "error", "skipped"]
 
 _ELEMENTS = {"failed": "failure", "error": "error", "skipped": "skipped"}
-_OUTCOMES: dict[bool | None, Outcome] = {True: "passed", False: "failed", None: "skipped"}
+_OUTCOMES: dict[str, Outcome] = {"passed": "passed", "failed": "failed", "not shown": "error", "not checked": "skipped"}
 _NOT_CHARACTERS = re.compile("[\ufffe\uffff]")  # XML has no way to write these
 
 
@@ -44,7 +43,7 @@ def junit_of(summary: Summary) -> str:
 def _requirements(name: str, result: EvalResult) -> Iterator[Case]:
     for it in result.requirements:
         if it.applies:
-            yield Case(it.text, f"{name}.{it.target}", _OUTCOMES[it.passed], it.reason or "")
+            yield Case(it.text, f"{name}.{it.target}", _OUTCOMES[it.outcome], it.reason or "")
 
 
 def _completeness(summary: Summary) -> Case:
@@ -54,7 +53,8 @@ def _completeness(summary: Summary) -> Case:
         for name, result in summary.evals.items()
         for it in losses_of(result)
     )
-    detail = "\n".join(filter(None, [summary.stopped, *losses, *ways_forward(summary), *summary.warnings]))
+    notes = [f"note: {note}" for name in (*summary.evals, None) for note in notes_of(summary, name)]
+    detail = "\n".join(filter(None, [summary.stopped, *losses, *labelled_lines(summary), *notes]))
     outcome: Outcome = "error" if summary.status == "incomplete" else "passed"
     return Case("the run is complete", "evaldsl", outcome, status_in_words(summary), detail, summary.seconds or 0)
 

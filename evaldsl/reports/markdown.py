@@ -7,22 +7,14 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from evaldsl.reports.digest import losses_of, sign_of, size_of
+from evaldsl.reports.digest import losses_of, size_of
+from evaldsl.reports.notices import accept_lines, accepted_of, blockers_of, notes_of, status_in_words, warnings_of
 from evaldsl.reports.repetition import without_copies
 from evaldsl.reports.rows import score_in_words
 from evaldsl.reports.tables import NUMERIC, Entry, entries_of, hidden_slices, ranking_grid, ranking_title
 from evaldsl.reports.text import one_line
 from evaldsl.results import wording
-from evaldsl.results.advice import ways_forward
-from evaldsl.results.notes import (
-    calls_avoided,
-    findings_on,
-    notes_on,
-    shares_in_words,
-    shows_changes,
-    status_in_words,
-    usage_in_words,
-)
+from evaldsl.results.notes import findings_on, shares_in_words, shows_changes, usage_in_words
 from evaldsl.results.rows import RowRecord
 from evaldsl.results.run import Run
 from evaldsl.results.summary import EvalResult, Summary
@@ -33,7 +25,7 @@ MOST_BYTES = 60_000  # GitHub refuses a comment of more than 65,536 characters
 
 _WORST_ROWS = 5
 _SIGNS = {"passed": "✅", "failed": "❌", "incomplete": "⚠️"}
-_MARKS = {False: "❌ **fail**", None: "➖ not checked", True: "✅ pass"}
+_MARKS = {"failed": "❌ **fail**", "not shown": "⚠️ **not shown**", "not checked": "➖ not checked", "passed": "✅ pass"}
 _CUT_SHORT = "*This report was shortened to fit in a comment. The HTML report has the rest.*"
 _PLAIN_WORD = re.compile(r"\(?(?:[^\W\d_]+(?:['_-][^\W\d_]+)*|[+-]?\d[\d,]*(?:\.\d+)?%?)[).,;:?]*")
 
@@ -52,7 +44,7 @@ def markdown_of(run: Run) -> str:
     for record in run.rows():
         if result := summary.evals.get(record["eval"]):
             worst.add(record, result.definitions)
-    heading = f"## {_SIGNS[sign_of(summary)]} {summary.status.capitalize()}: {prose(status_in_words(summary))}"
+    heading = f"## {_SIGNS[summary.status]} {summary.status.capitalize()}: {prose(status_in_words(summary))}"
     body = _fitted(_blocks(summary, worst.records(summary)), MOST_BYTES)
     return "\n\n".join([heading, *body, _footer(summary)]) + "\n"
 
@@ -81,9 +73,14 @@ def _blocks(summary: Summary, worst: Sequence[RowRecord]) -> Iterator[_Block]:
     """What matters most comes first, since the end may be cut."""
     evals = summary.evals.items()
     yield _Block("", [f"**Stopped:** {prose(summary.stopped)}"] if summary.stopped else [])
-    yield _Block("", (f"- {prose(way)}" for way in ways_forward(summary)))
+    yield _Block("**Blockers**\n\n", (f"- {prose(line.text)}" for line in blockers_of(summary)))
+    for name, line in accept_lines(summary):
+        yield _Block(
+            f"To accept this, put this line in the eval {code(name)}, with your reasons:\n\n", [code(line, len(line))]
+        )
+    yield _Block("**Accepted**\n\n", (f"- {prose(line.text)}" for line in accepted_of(summary)))
     yield _Block("", (f"- **{prose(pair)}:** {prose(said)}" for pair, said in findings_on(summary)))
-    yield _Block("", (f"- {prose(said[0].upper() + said[1:])}" for said in calls_avoided(summary)))
+    yield _Block("", (f"- {prose(note[0].upper() + note[1:])}" for note in notes_of(summary, None)))
     yield from (_ranking(name, result) for name, result in evals if result.rank)
     yield _requirements(summary)
     for name, result in evals:
@@ -93,12 +90,12 @@ def _blocks(summary: Summary, worst: Sequence[RowRecord]) -> Iterator[_Block]:
         else:
             yield _folded("All figures", f" of {code(name)}" * (len(evals) > 1), _figures("", summary, result, figures))
         yield _Block("**Unscored**\n\n", _unscored(result))
-    yield _Block("**Warnings**\n\n", (f"- {prose(warning)}" for warning in summary.warnings))
+    yield _Block("**Warnings**\n\n", (f"- {prose(line.text)}" for line in warnings_of(summary)))
     for name, result in evals:
         of = f" of {code(name)}" if len(evals) > 1 else ""
         rows = (line for record in worst if record["eval"] == name for line in _row_lines(record, result))
         notes, slices = (
-            [*notes_on(result), *hidden_slices(result)],
+            [*notes_of(summary, name), *hidden_slices(result)],
             [it for it in entries_of(result) if it.slice is not None],
         )
         yield _folded("Notes", of, _Block("", (f"- {prose(note)}" for note in notes)))
@@ -139,10 +136,10 @@ def _requirements(summary: Summary) -> _Block:
     several = len(summary.evals) > 1
     rows = (
         [mark, code(it.text), code(f"{name}.{it.target}" if several else it.target), prose(it.reason or "")]
-        for passed, mark in _MARKS.items()
+        for outcome, mark in _MARKS.items()
         for name, result in summary.evals.items()
         for it in result.requirements
-        if it.passed is passed and it.applies
+        if it.outcome == outcome and it.applies
     )
     return _table("", dict.fromkeys(["Result", "Requirement", "Target", "Why"], ":--"), rows)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from html import escape
 
+from evaldsl.reports.notices import labelled_lines, notes_of, status_in_words
 from evaldsl.reports.tables import (
     NUMERIC,
     Grid,
@@ -15,10 +16,10 @@ from evaldsl.reports.tables import (
 )
 from evaldsl.reports.terminal import eval_title
 from evaldsl.reports.text import harmless, unstyled
-from evaldsl.results.notes import calls_avoided, findings_on, notes_on, shows_changes, status_in_words
+from evaldsl.results.notes import findings_on, shows_changes
 from evaldsl.results.summary import Summary
 
-_MARKS = {True: "pass", False: "FAIL", None: "not checked"}
+_MARKS = {"passed": "pass", "failed": "FAIL", "not shown": "not shown", "not checked": "not checked"}
 
 
 def summary_html(summary: Summary) -> str:
@@ -29,14 +30,16 @@ def summary_html(summary: Summary) -> str:
 def _parts(summary: Summary) -> Iterator[str]:
     yield f"<p><b>{summary.status.capitalize()}</b>: {_text(status_in_words(summary))}.</p>"
     yield from (f"<p><b>{_text(subject)}</b>: {_text(finding)}.</p>" for subject, finding in findings_on(summary))
-    notes = [*calls_avoided(summary), *summary.warnings, *filter(None, [summary.stopped])]
+    notes = [*labelled_lines(summary), *notes_of(summary, None), *filter(None, [summary.stopped])]
     for name, result in summary.evals.items():
         yield _table(ranking_title(result), ranking_grid(result)) if result.rank else ""
         yield _table(unstyled(eval_title(name, result)), figure_grid(result))
         yield _table(change_title(summary, result), change_grid(result)) if shows_changes(summary, result) else ""
-        checked = [[it.text, it.target, _MARKS[it.passed], it.reason or ""] for it in result.requirements if it.applies]
+        checked = [
+            [it.text, it.target, _MARKS[it.outcome], it.reason or ""] for it in result.requirements if it.applies
+        ]
         yield _table("Requirements", Grid(["requirement", "target", "result", "reason"], checked))
-        notes += [*notes_on(result, shows_changes(summary, result)), *hidden_slices(result)]
+        notes += [*notes_of(summary, name), *hidden_slices(result)]
     if notes:
         yield f"<ul>{''.join(f'<li>{_text(note)}</li>' for note in notes)}</ul>"
 

@@ -2,9 +2,19 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 
 from evaldsl.errors import counted
 from evaldsl.reports.digest import size_of
+from evaldsl.reports.notices import (
+    NoticeLine,
+    accept_lines,
+    accepted_of,
+    blockers_of,
+    notes_of,
+    status_in_words,
+    warnings_of,
+)
 from evaldsl.reports.rows import row_lines
 from evaldsl.reports.tables import (
     NUMERIC,
@@ -19,21 +29,18 @@ from evaldsl.reports.tables import (
 )
 from evaldsl.reports.text import block, harmless, one_line, styled, table, unstyled, wrapped
 from evaldsl.results import wording
-from evaldsl.results.advice import ways_forward
-from evaldsl.results.notes import (
-    calls_avoided,
-    findings_on,
-    notes_on,
-    shares_in_words,
-    shows_changes,
-    status_in_words,
-    usage_in_words,
-)
+from evaldsl.results.notes import findings_on, shares_in_words, shows_changes, usage_in_words
 from evaldsl.results.rows import RowRecord
 from evaldsl.results.summary import EvalResult, Summary, TargetResult
 
 STATUS_STYLES = {"passed": "green", "failed": "red", "incomplete": "yellow"}
-_MARKS = {True: ("pass", "green"), False: ("FAIL", "red"), None: ("not checked", "yellow")}
+# What needs attention comes last.
+_MARKS = {
+    "passed": ("pass", "green"),
+    "not checked": ("not checked", "yellow"),
+    "not shown": ("not shown", "yellow"),
+    "failed": ("FAIL", "red"),
+}
 _FINDING_STYLES = {"(better)": "green", "(worse)": "red", "higher": "bold", "lower": "bold"}
 _TRACEBACK_LINES = 12
 
@@ -52,27 +59,25 @@ def summary_lines(
         if shows_changes(summary, result):
             yield from section(change_title(summary, result), change_lines(result, width))
         yield from section("Unscored", _troubles(result, width))
-        notes = notes_on(result, shows_changes(summary, result))
-        yield from section("Notes", note_lines([*notes, *hidden_slices(result)], width))
+        yield from section("Notes", note_lines([*notes_of(summary, name), *hidden_slices(result)], width))
         own = (record for record in worst if record["eval"] == name)
         yield from section(
             "Worst rows", (line for it in own for line in row_lines(it, whole.evals[name], width, brief=True))
         )
         yield from section("Requirements", _requirements(result, width))
         yield ""
+    yield from _notice_lines(accepted_of(summary), styled("accepted: ", "cyan"), width, "")
     yield from warning_lines(summary, width)
+    yield from _blocker_lines(summary, width)
     if summary.stopped and summary.stopped != "interrupted":
         first, *rest = summary.stopped.split("\n")
         yield from wrapped(first, width, styled("stopped: ", "red"), "  ")
         yield from (line for it in rest for line in wrapped(it.strip(), width, rest="    "))
     yield from _usage(summary, width)
-    yield from (
-        line for said in calls_avoided(summary) for line in wrapped(f"{said[0].upper()}{said[1:]}.", width, "", "  ")
-    )
+    yield from run_note_lines(summary, width)
     yield from finding_lines(summary, width)
     status = styled(styled(summary.status.capitalize(), STATUS_STYLES[summary.status]), "bold")
     yield from wrapped(re.sub(r"(?<!\?)$", ".", status_in_words(whole)), width, f"{status}: ", "  ")
-    yield from (line for way in ways_forward(whole) for line in wrapped(way, width, styled("help: ", "cyan"), "  "))
 
 
 def eval_title(name: str, result: EvalResult) -> str:
@@ -91,8 +96,28 @@ def note_lines(notes: Iterable[str], width: int) -> Iterator[str]:
 
 
 def warning_lines(summary: Summary, width: int) -> Iterator[str]:
-    for warning in dict.fromkeys(summary.warnings):
-        yield from wrapped(warning, width, styled("warning: ", "yellow"), "  ")
+    return _notice_lines(warnings_of(summary), styled("warning: ", "yellow"), width)
+
+
+def run_note_lines(summary: Summary, width: int) -> Iterator[str]:
+    for note in notes_of(summary, None):
+        yield from wrapped(f"{note[0].upper()}{note[1:]}.", width, "", "  ")
+
+
+def _blocker_lines(summary: Summary, width: int) -> Iterator[str]:
+    yield from _notice_lines(blockers_of(summary), styled("blocker: ", "red"), width)
+    for name, line in accept_lines(summary):
+        yield from wrapped(f"To accept this, put this line in the eval `{name}`, with your reasons:", width, "", "  ")
+        yield f"  {harmless(line)}"  # unwrapped, so that it can be pasted
+
+
+def _notice_lines(lines: Iterable[NoticeLine], label: str, width: int, help_label: str = "help: ") -> Iterator[str]:
+    """A hint that several share in a row stands once, after the last of them."""
+    for hint, group in groupby(lines, lambda line: line.hint):
+        for line in group:
+            yield from wrapped(line.message, width, label, "  ")
+        if hint:
+            yield from wrapped(hint, width, f"  {styled(help_label, 'cyan')}", "    ")
 
 
 def finding_lines(summary: Summary, width: int) -> Iterator[str]:
@@ -179,14 +204,15 @@ def _troubles(result: EvalResult, width: int) -> Iterator[str]:
 
 
 def _requirements(result: EvalResult, width: int) -> Iterator[str]:
-    """Targets with the same outcome share a line, and what needs attention comes last."""
-    grouped: dict[tuple[bool | None, str, str | None], list[str]] = {}
-    for it in sorted(result.requirements, key=lambda it: (True, None, False).index(it.passed)):
-        if it.applies:
-            grouped.setdefault((it.passed, it.text, it.reason), []).append(it.target)
-    widest = max((len(_MARKS[passed][0]) for passed, *_ in grouped), default=0)
-    for (passed, text, reason), targets in grouped.items():
-        word, style = _MARKS[passed]
+    """Targets with the same outcome share a line. Why one is not shown follows among the blockers."""
+    grouped: dict[tuple[str, str, str | None], list[str]] = {}
+    for checked in sorted(result.requirements, key=lambda checked: list(_MARKS).index(checked.outcome)):
+        if checked.applies:
+            reason = None if checked.outcome == "not shown" else checked.reason
+            grouped.setdefault((checked.outcome, checked.text, reason), []).append(checked.target)
+    widest = max((len(_MARKS[outcome][0]) for outcome, *_ in grouped), default=0)
+    for (outcome, text, reason), targets in grouped.items():
+        word, style = _MARKS[outcome]
         said = text + (f"  ({', '.join(targets)})" if len(result.targets) > 1 else "")
         yield from wrapped(said, width, f"  {styled(word.ljust(widest), style)}  ")
         yield from wrapped(reason, width, " " * (widest + 6)) if reason else ()

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from evaldsl.data.keys import is_content_key
 from evaldsl.errors import EvaldslError, listing, suggest
+from evaldsl.results.notices import Notice
 from evaldsl.results.rows import RowRecord, ScoreRecord
 from evaldsl.results.run import Run
 from evaldsl.results.summary import Summary
@@ -69,7 +70,16 @@ class Focus:
                 result.rank, result.ranking, result.advice, result.effects = None, [], None, []
             if not (result.targets and result.definitions):
                 del summary.evals[name]
+        summary.set_notices(notice for notice in summary.notices if self._has_notice(notice, summary))
         return summary
+
+    def _has_notice(self, notice: Notice, narrowed: Summary) -> bool:
+        if notice.eval is None:
+            return True
+        result = narrowed.evals.get(notice.eval)
+        if result is None or notice.target not in (None, *result.targets):
+            return False
+        return not self.scores or notice.metric in (None, *result.definitions)
 
     def shortfall(self, record: RowRecord, summary: Summary) -> float:
         """How far the scores in focus fall short. Without the figures, only a false one is known to."""

@@ -3,38 +3,44 @@
 from collections.abc import Iterator
 
 from evaldsl.errors import counted
+from evaldsl.results.notices import Notice, notice
 from evaldsl.results.slices import worse_slices
-from evaldsl.results.summary import EvalResult, Health, Summary, TargetResult, TotalUsage, Usage
+from evaldsl.results.summary import EarlyStop, EvalResult, Health, Summary, TargetResult, TotalUsage, Usage
 from evaldsl.results.wording import are_few, finding, is_whole, money, number
 from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.intervals import unseen_share
 from evaldsl.stats.metric import Metric
 from evaldsl.values import preview
 
-_MOST_CAVEATS = 3  # in a closing line
 _MOST_SLICES = 2  # in a finding
 _MOST_COMPARED = 2  # targets of a ranking
 
 
-def notes_on(result: EvalResult, of_changes: bool = True) -> Iterator[str]:
-    """The judges' health, and each figure's caveats. What holds for several figures or targets is said once."""
+def figure_notes(eval_name: str, result: EvalResult, is_against: bool) -> Iterator[Notice]:
+    """The judges' health, and each figure's own notes. What holds for several figures or targets is said once."""
+    of_changes = _shows_changes(is_against, result)
     targets_of: dict[tuple[str, str], dict[str, None]] = {}
-    for target, part in result.targets.items():
-        notes = [(name, note) for name, health in part.health.items() for note in health_notes(health)]
-        for name, figure in part.metrics.items():
+    for target, target_result in result.targets.items():
+        notes = [(name, note) for name, health in target_result.health.items() for note in health_notes(health)]
+        for name, figure in target_result.metrics.items():
             if not (result.definitions[name].needs_baseline and target == result.baseline):
-                notes += [(name, note) for note in _caveats(figure, result, of_changes)]
+                notes += [(name, note) for note in _notes_of(figure, result, of_changes)]
         for place in notes:
             targets_of.setdefault(place, {})[target] = None
     names_of: dict[tuple[str, tuple[str, ...]], list[str]] = {}
     for (name, note), targets in targets_of.items():
-        names_of.setdefault((note, () if targets.keys() == result.targets.keys() else tuple(targets)), []).append(name)
+        some = () if targets.keys() == result.targets.keys() else tuple(targets)
+        names_of.setdefault((note, some), []).append(name)
     for (note, some), names in names_of.items():
-        yield ", ".join(names) + (f" ({', '.join(some)})" if some else "") + f": {note}"
-    yield from result.caveats
+        subject = ", ".join(names)
+        if len(some) > 1:
+            subject += f" ({', '.join(some)})"
+        only_target = some[0] if len(some) == 1 else None
+        only_metric = names[0] if len(names) == 1 else None
+        yield notice("note", "figure", f"{subject}: {note}", eval=eval_name, target=only_target, metric=only_metric)
 
 
-def _caveats(figure: Figure, result: EvalResult, of_changes: bool) -> Iterator[str]:
+def _notes_of(figure: Figure, result: EvalResult, of_changes: bool) -> Iterator[str]:
     change = figure.change if figure.change and of_changes else Change()
     yield from filter(None, [figure.note, change.note])
     if change.unmatched and not result.stopped_early:
@@ -51,41 +57,51 @@ def headline_metrics(result: EvalResult) -> list[Metric]:
 
 def shows_changes(summary: Summary, result: EvalResult) -> bool:
     """Among many targets, a ranking takes the place of each one's change from the first."""
-    return bool(summary.against) or len(result.ranking) <= _MOST_COMPARED
+    return _shows_changes(summary.against is not None, result)
 
 
-def calls_avoided(summary: Summary) -> Iterator[str]:
+def _shows_changes(is_against: bool, result: EvalResult) -> bool:
+    return is_against or len(result.ranking) <= _MOST_COMPARED
+
+
+def run_notes(summary: Summary) -> Iterator[Notice]:
     """Whose outputs were reused; and for each eval that ran until it was decided, the rows used and what that saved."""
     if summary.outputs_from:
-        yield f"no target was called: these are the outputs of run {summary.outputs_from}, scored again"
+        message = f"no target was called: these are the outputs of run {summary.outputs_from}, scored again"
+        yield notice("note", "outputs-reused", message)
     for name, result in summary.evals.items():
-        if (stop := result.until_decided) is None:
-            continue
-        subject = f"`{name}`" if len(summary.evals) > 1 else "the run"
-        if not result.stopped_early:
-            yield (
-                f"{subject} was not decided before its last row; its intervals are wider because the result was "
-                "checked repeatedly during the run"
+        if result.until_decided:
+            subject = f"`{name}`" if len(summary.evals) > 1 else "the run"
+            yield notice(
+                "note", "until-decided", f"{subject} {_stop_in_words(result, result.until_decided)}", subject=name
             )
-            continue
-        used, planned = [part.rows for part in result.targets.values()], max(stop.planned.values())
-        dropped = sum(rows < min(max(used), stop.planned[it]) for it, rows in zip(result.targets, used, strict=True))
-        done = [f"used {max(used):,} of {counted(planned, 'row')}"] * (max(used) < planned)
-        done += [f"stopped calling {dropped:,} of {counted(len(used), 'target')} before the end"] * bool(dropped)
-        said = f"{subject} {' and '.join(done) or 'stopped early'} (seed {stop.seed})"
-        if stop.calls_saved:
-            share = 1 - sum(used) / sum(stop.planned.values())
-            said += f", which saved about {counted(stop.calls_saved, 'call')} ({int(share * 100)}%)"
-            said += f" and {money(stop.cost_saved)} of the targets' cost" * bool(stop.cost_saved)
-        said += ". Its intervals allow for stopping early"
-        if max(used) < planned and not any(
-            it.unscored for part in result.targets.values() for it in part.metrics.values()
-        ):
-            unseen = unseen_share(max(used))
-            said += f". No row was unscored, but up to {unseen:.0%} of the rows that were not run might have been" * (
-                unseen > max(result.tolerate, 0.01)
-            )
-        yield said
+
+
+def _stop_in_words(result: EvalResult, stop: EarlyStop) -> str:
+    if not result.stopped_early:
+        return (
+            "was not decided before its last row; its intervals are wider because the result was checked repeatedly "
+            "during the run"
+        )
+    used = {target: target_result.rows for target, target_result in result.targets.items()}
+    most, planned = max(used.values()), max(stop.planned.values())
+    done = []
+    if most < planned:
+        done.append(f"used {most:,} of {counted(planned, 'row')}")
+    if dropped := sum(rows < min(most, stop.planned[target]) for target, rows in used.items()):
+        done.append(f"stopped calling {dropped:,} of {counted(len(used), 'target')} before the end")
+    message = f"{' and '.join(done) or 'stopped early'} (seed {stop.seed})"
+    if stop.calls_saved:
+        share = 1 - sum(used.values()) / sum(stop.planned.values())
+        message += f", which saved about {counted(stop.calls_saved, 'call')} ({int(share * 100)}%)"
+        if stop.cost_saved:
+            message += f" and {money(stop.cost_saved)} of the targets' cost"
+    message += ". Its intervals allow for stopping early"
+    figures = [figure for target_result in result.targets.values() for figure in target_result.metrics.values()]
+    unseen = unseen_share(most)
+    if most < planned and unseen > max(result.tolerate, 0.01) and not any(figure.unscored for figure in figures):
+        message += f". No row was unscored, but up to {unseen:.0%} of the rows that were not run might have been"
+    return message
 
 
 def findings_on(summary: Summary) -> Iterator[tuple[str, str]]:
@@ -135,46 +151,14 @@ def _worse_slices(result: EvalResult, part: TargetResult) -> list[str]:
 
 def _clear_change(metric: Metric, change: Change) -> str:
     direction, _, worth = finding(change, metric.better).partition(" ")
-    return f"{metric.name} is {direction} by {number(abs(change.value or 0), whole=is_whole(metric))} {worth}".rstrip()
-
-
-def status_in_words(summary: Summary) -> str:
-    """Why a run has its status."""
-    if summary.stopped or summary.seconds is None:
-        how = "it was interrupted" if summary.stopped == "interrupted" else "it stopped before the end"
-        return how if summary.stopped else "it was killed, or is still running"
-    if summary.status == "incomplete":
-        lacks = [lack for result in summary.evals.values() for lack in _lacks(result)]
-        said = "".join(lacks[:1]) + (f", and {counted(len(lacks) - 1, 'other reason')}" if len(lacks) > 1 else "")
-        return "; ".join([said, *_caveats_in(summary)])
-    outcomes = [it.passed for result in summary.evals.values() for it in result.requirements if it.applies]
-    checked, unchecked = len(outcomes) - outcomes.count(None), outcomes.count(None)
-    said = "the run is complete"
-    if checked:
-        failed = outcomes.count(False)
-        said = f"{failed or checked} of {counted(checked, 'requirement')} {'not met' if failed else 'met'}"
-    buts = [f"{counted(unchecked, 'requirement')} could not be checked"] if unchecked else []
-    buts += _caveats_in(summary)
-    return f"{said}{'; ' if False in outcomes and not unchecked else ', but '}{'; '.join(buts)}" if buts else said
-
-
-def _caveats_in(summary: Summary) -> list[str]:
-    """The first few, and how many more there are."""
-    several = len(summary.evals) > 1
-    said = [f"in `{name}`, {it}" if several else it for name, result in summary.evals.items() for it in result.caveats]
-    more = len(said) - _MOST_CAVEATS
-    return said if more <= 1 else [*said[:_MOST_CAVEATS], f"the notes have {more:,} more warnings like these"]
-
-
-def _lacks(result: EvalResult) -> Iterator[str]:
-    for lack in dict.fromkeys(lack for part in result.targets.values() for lack in part.lacks):
-        targets = ", ".join(target for target, part in result.targets.items() if lack in part.lacks)
-        yield f"{lack} ({targets})" if len(result.targets) > 1 else lack
+    size = number(abs(change.value or 0), whole=is_whole(metric))
+    if change.method == "betting":  # a run stops when the difference looks large, so its value overstates it
+        least, most = sorted(abs(end or 0) for end in (change.low, change.high))
+        size = f"{number(least)} to {number(most)}"
+    return f"{metric.name} is {direction} by {size} {worth}".rstrip()
 
 
 def health_notes(health: Health) -> Iterator[str]:
-    if health.abstained:
-        yield f"the judge abstained on {counted(health.abstained, 'row')}"
     if health.fallbacks:
         yield f"`fallback` was used on {counted(health.fallbacks, 'row')}"
     if health.disagreed:

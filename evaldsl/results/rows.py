@@ -41,6 +41,7 @@ class ScoreRecord(TypedDict):
     cause: NotRequired[str]
     detail: NotRequired[str]
     fallbacks: NotRequired[int]
+    gap: NotRequired[str]  # why its value, or its lack of one, is no evidence
     fields: NotRequired[dict[str, bool]]  # of `fields_match`, whether each one matches
     checks: NotRequired[list[CheckRecord]]  # of `expect`
 
@@ -58,6 +59,7 @@ class Rescored(TypedDict):
 
     scores: dict[str, ScoreRecord]
     measures: dict[str, Value]
+    gaps: NotRequired[dict[str, str]]
 
 
 class RowRecord(TypedDict):
@@ -93,6 +95,8 @@ class RowRecord(TypedDict):
     missed: NotRequired[list[str]]  # the expressions that found nothing
     misses: NotRequired[dict[str, str]]  # by let, score or measure, the extraction that left it without an answer
     fallbacks: NotRequired[dict[str, int]]  # by let or measure
+    gaps: NotRequired[dict[str, str]]  # by measure, as a score's `gap`
+    reply_id: NotRequired[str]  # equal for the rows that shared the target's cached calls
     transcript: NotRequired[TranscriptRecord]
     against: NotRequired[Rescored]
 

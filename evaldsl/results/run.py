@@ -13,6 +13,7 @@ from evaldsl.errors import EvaldslError
 from evaldsl.results.rows import RowRecord
 from evaldsl.results.summary import FORMAT, Summary
 from evaldsl.results.transcript import exported, imported
+from evaldsl.results.upgrade import read_summary
 from evaldsl.values import Value
 
 _ROW_KEYS = {"eval": str, "target": str, "key": str, "repeat": int, "row": dict, "scores": dict}
@@ -24,7 +25,6 @@ class Run:
     rows: Callable[[], Iterator[RowRecord]]  # in the dataset's order
     sources: dict[str, str] = field(default_factory=dict)  # the text of the spec and of the files that it uses
     address: str = ""  # what a command line calls it
-    renamed: tuple[str, str] | None = None  # its only eval's own name, and the one that it goes by here
     constants: dict[str, Value] = field(default_factory=dict)  # those given by `--set`
     code: dict[str, str] = field(default_factory=dict)  # each Python function's fingerprint
 
@@ -48,7 +48,7 @@ def read_row_file(path: Path) -> Run:
 
     about = next((record["about"] for record in records() if "about" in record), None)
     try:
-        summary = Summary.model_validate(about)
+        summary = read_summary(about)
     except ValidationError:
         hint = "keep the file whole, as `--out` wrote it"
         raise EvaldslError(f"{path} lacks the line that describes its run, which is written first", hint) from None
@@ -61,6 +61,16 @@ def read_row_file(path: Path) -> Run:
             yield cast(RowRecord, {name: it for name, it in record.items() if name not in ("format", "about")})
 
     return Run(summary, rows, address=str(path))
+
+
+def check_whole(run: Run) -> None:
+    """Refuse a row file that has lost lines. The store checks its own runs as it reads them."""
+    if run.address == run.summary.run:
+        return
+    count, expected = sum(1 for _ in run.rows()), run.summary.record_count
+    if count < expected:
+        message = f"{run.address} has only {count:,} of its run's {expected:,} rows, so it cannot be compared with"
+        raise EvaldslError(message, "keep the file whole, as `--out` wrote it")
 
 
 def read_record(line: str) -> RowRecord | None:

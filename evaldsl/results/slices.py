@@ -1,11 +1,11 @@
 """The slices that got worse, which a figure for all rows can hide."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from evaldsl.results.regressions import distinct_changes
 from evaldsl.results.summary import EvalResult, TargetResult
 from evaldsl.stats.distributions import ALPHA
-from evaldsl.stats.figures import Change
+from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.metric import Metric
 
 
@@ -27,3 +27,17 @@ def worse_slices(result: EvalResult, part: TargetResult) -> list[WorseSlice]:
         if change.direction == ("higher" if metric.better == "lower" else "lower"):
             found.append(WorseSlice(metric, name, change, is_clear))
     return found
+
+
+def distinct_changes(
+    metrics: Sequence[Metric], figures: Mapping[str, Figure]
+) -> Iterator[tuple[Metric, str | None, Change]]:
+    """Each change of a figure or a slice. A metric that slices a score's mean has the same whole as the score."""
+    seen = set()
+    for metric in metrics:
+        figure = figures[metric.name]
+        for name, part in [(None, figure), *figure.by.items()]:
+            identity = (repr(metric.formula), metric.better, name and (metric.by, name))
+            if part.change and part.change.value is not None and identity not in seen:
+                seen.add(identity)
+                yield metric, name, part.change

@@ -1,15 +1,17 @@
 """A run's summary, as `run --json` prints it."""
 
+from collections.abc import Iterable
 from typing import Annotated, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from evaldsl.results.notices import UNSCORED, Notice
 from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.formula import Stopping
 from evaldsl.stats.metric import Metric
 
 FORMAT = 1  # of the summary and of row files
-RULES = 3  # of scoring. Where that takes no call, an earlier run with other rules is scored again.
+RULES = 4  # of scoring. Where that takes no call, an earlier run with other rules is scored again.
 
 EXIT_CODES = {"passed": 0, "failed": 1, "incomplete": 3}
 
@@ -74,15 +76,26 @@ class TargetResult(Part):
     description: str = ""
     health: dict[str, Health] = {}  # by score, or by whatever else a metric reads, where there is anything to say
     uncompared: dict[str, str] = {}  # by metric, why it has no change from the run that it is against
-    lacks: list[str] = []  # why it leaves the run incomplete
+    lacks: list[str] = []  # the messages of its blockers
+    gated: Sparse[list[str]] = []  # the scores and metrics that its requirements read
+    fingerprint: Sparse[str] = ""  # of its declaration
+    identity: Sparse[str | None] = None  # of a variant that is named by its place: its name by its values
 
 
 class RequirementResult(Part):
     text: str
     target: str
-    passed: bool | None  # None where it could not be checked
+    passed: bool | None  # None where it is not shown, or was not checked
     reason: str | None = None
     applies: bool = True  # false for a baseline's comparison with itself, which reports leave out
+    compares: Sparse[bool] = False  # whether it reads a change
+    blockers: Sparse[list[str]] = []  # the ids of the notices that keep it from passing
+
+    @property
+    def outcome(self) -> Literal["passed", "failed", "not shown", "not checked"]:
+        if self.passed is not None:
+            return "passed" if self.passed else "failed"
+        return "not shown" if self.blockers else "not checked"
 
 
 class Ranked(Part):
@@ -125,6 +138,9 @@ class DatasetForm(Part):
     encoding: Sparse[str | None] = None
     decimal: Sparse[str | None] = None
     shaped_by: Sparse[list[str]] = []  # which it has of `header`, `sheet`, `each` and `join`
+    # Without a key, these pair its rows with those of another run.
+    inputs: Sparse[list[str]] = []  # the columns that tell what a row asks
+    outputs: Sparse[list[str]] = []  # those that hold recorded results
 
 
 class EvalResult(Part):
@@ -141,7 +157,7 @@ class EvalResult(Part):
     rescored: Sparse[list[str]] = []  # the scores and measures that were computed afresh for the run that it is against
     worsened: Sparse[dict[str, int]] = {}  # by score, how many of that run's outputs scored worse than they first did
     unreadable: Sparse[dict[str, str]] = {}  # by score, the expression that finds nothing in most of those outputs
-    caveats: Sparse[list[str]] = []  # what the closing line must say of its figures
+    caveats: Sparse[list[str]] = []  # the messages of its warnings
     rank: Sparse[str | None] = None  # the score or metric of the ranking
     ranking: Sparse[list[Ranked]] = []  # best first
     advice: Sparse[str | None] = None
@@ -174,7 +190,8 @@ class Summary(Part):
     against: str | None = None  # the run that changes are measured from
     stopped: str | None = None  # why it ended early
     resumable: bool = True  # False where only another model or other settings would get further
-    warnings: list[str] = []
+    notices: list[Notice] = []
+    warnings: list[str] = []  # the text of each warning among the notices
     outputs_from: str | None = None  # the run that its targets' results were taken from
     rules: int = 1
 
@@ -182,6 +199,42 @@ class Summary(Part):
     def has_ended(self) -> bool:
         """False while it runs, and if it was killed. Its usage is then unknown."""
         return self.seconds is not None or self.stopped is not None
+
+    @property
+    def has_all_results(self) -> bool:
+        """Whether it ran to its end with no more unscored rows than it tolerates, whatever its requirements say."""
+        return self.seconds is not None and not (self.stopped or self.has_unscored_rows)
+
+    @property
+    def has_unscored_rows(self) -> bool:
+        """Whether it was not stopped, and yet has more of them than it tolerates."""
+        return not self.stopped and any(notice.code == UNSCORED for notice in self.notices)
+
+    @property
+    def requirements(self) -> list[RequirementResult]:
+        """Those of all evals that apply."""
+        return [checked for result in self.evals.values() for checked in result.requirements if checked.applies]
+
+    @property
+    def record_count(self) -> int:
+        """How many records its figures were made from."""
+        results = self.evals.values()
+        return sum(target.rows * result.repeats for result in results for target in result.targets.values())
+
+    def set_notices(self, notices: Iterable[Notice]) -> None:
+        """Also fills the lists of plain text that are derived from them."""
+        self.notices = list(dict.fromkeys(notices))
+        warnings = [notice for notice in self.notices if notice.severity == "warning"]
+        self.warnings = list(dict.fromkeys(warning.text for warning in warnings))
+        for name, result in self.evals.items():
+            result.caveats = list(dict.fromkeys(warning.message for warning in warnings if warning.eval == name))
+            blockers = [notice for notice in self.notices if notice.blocks and notice.eval == name]
+            for target, target_result in result.targets.items():
+                messages = [blocker.message for blocker in blockers if blocker.target in (None, target)]
+                target_result.lacks = list(dict.fromkeys(messages))
+
+    def add_notices(self, notices: Iterable[Notice]) -> None:
+        self.set_notices([*self.notices, *notices])
 
     @property
     def exit_code(self) -> int:

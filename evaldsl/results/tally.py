@@ -4,16 +4,17 @@ import math
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from itertools import compress
 from typing import Any
 
-from evaldsl.results.rows import CheckRecord, Failure, RowRecord, ScoreRecord, restored_value
+from evaldsl.results.gaps import Gap
+from evaldsl.results.rows import CheckRecord, Failure, RowRecord, ScoreRecord, TranscriptRecord, restored_value
 from evaldsl.results.run import Run
-from evaldsl.results.summary import Health, Trouble
+from evaldsl.results.summary import EvalResult, Health, Trouble
 from evaldsl.stats.algebra import parts_of
 from evaldsl.stats.formula import Frame, field_column
 from evaldsl.stats.metric import Metric
-from evaldsl.stats.states import FAILED, SKIPPED, count_rows, mask, states_of
+from evaldsl.stats.rowwise import counted_rows
+from evaldsl.stats.states import count_rows, states_of
 from evaldsl.values import ROW_THRESHOLD, Unscored
 
 MOST_FIELDS = 100  # of one score, that get a figure each
@@ -27,9 +28,11 @@ class Tally:
         self.frame = Frame([], [] if repeats > 1 else None, [] if clustered else None, {name: [] for name in names})
         self.rows = 0
         self.outputs = 0  # entries whose target did not fail
-        self.truncated = 0  # entries with a target's or a prompt's reply that was cut off
-        self.out_of_steps = 0  # entries whose agent reached `max_steps`
-        self.unanswered = 0  # entries whose logged conversation ends without a reply
+        self.cut_off: set[int] = set()  # the entries with a target's or a prompt's reply that was cut off
+        self.gaps: dict[str, dict[int, Gap]] = defaultdict(dict)  # by column and entry, all but the failures
+        self.tool_calls: Counter[str] = Counter()  # by tool, of those that this run carried out
+        self.tool_errors: Counter[str] = Counter()
+        self.shared_rows = 0  # those that got another row's reply; known once it is finished
         self.calls = 0  # made or cached
         self.costs, self.latencies = array("d"), array("d")  # of the outputs that have one
         self.health: dict[str, Health] = defaultdict(Health)
@@ -38,13 +41,16 @@ class Tally:
         self.too_many_fields: set[str] = set()  # the scores with more than MOST_FIELDS
         self._columns = dict(self.frame.columns)  # without those of fields
         self._fields: dict[str, dict[str, list[Any]]] = {}  # by score and field
+        self._reply_ids = array("Q")  # for each entry, or 0
         self._texts: dict[str, str] = {}
         self._last_troubled: dict[tuple[str, str], str] = {}
 
     def add(self, record: RowRecord) -> None:
         frame, scores = self.frame, record["scores"]
         parts: dict[str, Mapping[str, Any]] = {}  # by score, the result of each field or check
+        entry = len(frame.keys)
         frame.keys.append(record["key"])
+        self._reply_ids.append(int(record["reply_id"], 16) if "reply_id" in record else 0)
         self.rows += record["repeat"] == 1
         self.outputs += "failure" not in record
         if frame.repeats is not None:
@@ -59,6 +65,8 @@ class Tally:
                 column.append(_FAILED if score["status"] == "unscored" else score["value"])
                 if len(score) > 2:
                     self._examine(name, score, record["key"])
+                    if "gap" in score:
+                        self.gaps[name][entry] = Gap(score["gap"])
                 continue
             cell = restored_value(record.get("measures", {}).get(name))
             if isinstance(cell, Unscored):
@@ -73,19 +81,15 @@ class Tally:
                 column.append(_FAILED if failed else parts.get(name, {}).get(field))
         if "misses" in record:
             for name in record["misses"].keys() & self._columns:
-                self.misses.setdefault(name, {})[len(frame.keys) - 1] = self._shared(record["misses"][name])
+                self.misses.setdefault(name, {})[entry] = self._shared(record["misses"][name])
+        for name, gap in record.get("gaps", {}).items():
+            self.gaps[name][entry] = Gap(gap)
         if "cost" in record:
             self.costs.append(record["cost"])
         if "latency" in record:
             self.latencies.append(record["latency"])
         if "transcript" in record:
-            self.calls += len(record["transcript"]["events"])
-            self.truncated += any(
-                "truncated" in it and it["role"] in ("target", "prompt") for it in record["transcript"]["events"]
-            )
-            self.out_of_steps += record.get("ended") == "max_steps"
-            if (turns := record["transcript"].get("conversation")) and not record.keys() & {"latency", "failure"}:
-                self.unanswered += record["transcript"]["messages"][turns[-1]].get("role") != "assistant"
+            self._add_transcript(record["transcript"], entry)
         if "missed" in record and "failure" not in record:
             self.missed.update(record["missed"])
         for name in record.get("fallbacks", ()):
@@ -100,18 +104,59 @@ class Tally:
         """The rows that a metric's figure counts as scored and as unscored."""
         return count_rows(self.frame, [states_of(part, self.frame) for part in parts_of(metric.formula).values()])[:2]
 
-    def gaps(self, metric: Metric) -> set[str]:
-        """The keys of the rows that a metric skips or cannot score."""
-        states = [states_of(part, self.frame) for part in parts_of(metric.formula).values()]
-        masks = (mask(each, state) for each in states for state in (SKIPPED, FAILED))
-        return {key for chosen in masks for key in compress(self.frame.keys, chosen)}
+    def scored_keys(self, metric: Metric) -> set[str]:
+        """The rows that a metric's figure counts as scored."""
+        return counted_rows(metric.formula, self.frame)[0]
 
     def unsliced(self, metric: Metric) -> int:
         """The rows on which a metric's `by` failed."""
         columns = (self.frame.columns[name] for name in metric.by if name in self.health)
         return len({key for it in columns for key, cell in zip(self.frame.keys, it, strict=True) if cell is _FAILED})
 
-    def gather_repeats(self) -> None:
+    def shares_replies(self) -> bool:
+        reply_ids = [reply_id for reply_id in self._reply_ids if reply_id]
+        return len(set(reply_ids)) < len(reply_ids)
+
+    def finish(self) -> None:
+        """Comes after the last record, and before any figure is computed."""
+        if self.shares_replies():
+            self._cluster_shared_replies()
+        self._gather_repeats()
+
+    def _cluster_shared_replies(self) -> None:
+        """Rows that got one reply are one observation of the target, so their clusters become one."""
+        units = self.frame.clusters or self.frame.keys
+        merged_into: dict[str, str] = {}
+
+        def root_of(unit: str) -> str:
+            while unit in merged_into:
+                unit = merged_into[unit]
+            return unit
+
+        first_entries: dict[int, int] = {}
+        shared_keys = set()
+        for entry, reply_id in enumerate(self._reply_ids):
+            first = first_entries.setdefault(reply_id, entry)
+            if reply_id and first != entry:
+                shared_keys.add(self.frame.keys[entry])
+                if root_of(units[entry]) != root_of(units[first]):
+                    merged_into[root_of(units[entry])] = root_of(units[first])
+        self.shared_rows = len(shared_keys)
+        self.frame.clusters = list(map(root_of, units))
+
+    def _add_transcript(self, transcript: TranscriptRecord, entry: int) -> None:
+        self.calls += len(transcript["events"])
+        for event in transcript["events"]:
+            if "truncated" in event and event["role"] in ("target", "prompt"):
+                self.cut_off.add(entry)
+        tools_run = {event["tool"] for event in transcript["events"] if "tool" in event}
+        for position in transcript.get("conversation", ()) if tools_run else ():
+            message = transcript["messages"][position]
+            if message.get("role") == "tool" and message.get("name") in tools_run:
+                self.tool_calls[message["name"]] += 1
+                self.tool_errors[message["name"]] += bool(message.get("error"))
+
+    def _gather_repeats(self) -> None:
         """A row file may have been sorted since it was written, and a frame keeps a row's repeats together."""
         if (frame := self.frame).repeats is None:
             return
@@ -122,6 +167,9 @@ class Tally:
             column[:] = [column[index] for index in order]
         for name, misses in self.misses.items():
             self.misses[name] = {entry: misses[index] for entry, index in enumerate(order) if index in misses}
+        for name, gaps in self.gaps.items():
+            self.gaps[name] = {entry: gaps[index] for entry, index in enumerate(order) if index in gaps}
+        self.cut_off = {entry for entry, index in enumerate(order) if index in self.cut_off}
 
     def _add_field_columns(self, score: str, fields: Iterable[str], of_every_row: bool) -> None:
         """A field that first comes now was skipped on the earlier rows, or unscored with them.
@@ -180,17 +228,20 @@ def _by_check(checks: Iterable[CheckRecord]) -> dict[str, bool | Unscored]:
     return {name: False if False in own else _FAILED if None in own else True for name, own in passes.items()}
 
 
-def tallies_of(run: Run) -> dict[tuple[str, str], Tally]:
+def empty_tally(result: EvalResult, metrics: Iterable[Metric] | None = None) -> Tally:
+    """For one target of this eval, with the columns of its own metrics unless others are given."""
+    return Tally(result.definitions.values() if metrics is None else metrics, result.repeats, result.clustered)
+
+
+def tallies_of(run: Run) -> dict[str, dict[str, Tally]]:
     """A stored run's tallies, by eval and target."""
-    tallies = {
-        (name, target): Tally(result.definitions.values(), result.repeats, result.clustered)
-        for name, result in run.summary.evals.items()
-        for target in result.targets
-    }
+    evals = run.summary.evals
+    tallies = {name: {target: empty_tally(result) for target in result.targets} for name, result in evals.items()}
     for record in run.rows():
-        if tally := tallies.get((record["eval"], record["target"])):
+        if tally := tallies.get(record["eval"], {}).get(record["target"]):
             tally.add(record)
-    for (name, target), tally in tallies.items():
-        tally.frame.stopping = run.summary.evals[name].stopping_of(target)
-        tally.gather_repeats()
+    for name, result in evals.items():
+        for target, tally in tallies[name].items():
+            tally.frame.stopping = result.stopping_of(target)
+            tally.finish()
     return tallies

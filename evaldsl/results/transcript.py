@@ -34,6 +34,7 @@ class ModelEvent(Event):
     reply: Message | None = None
     truncated: bool | None = None  # the token limit cut the reply off
     verdict: SampleRecord | None = None
+    usage: dict[str, Any] | None = None  # of a target's call: what its price depends on, by the fields of a Reply
 
 
 @dataclass(kw_only=True)

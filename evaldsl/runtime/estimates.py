@@ -14,8 +14,9 @@ from evaldsl.runtime.calls.applications import Inputs
 from evaldsl.runtime.context import RunContext
 from evaldsl.runtime.earlier.runs import EarlierRuns
 from evaldsl.runtime.evaluator import Actions
+from evaldsl.runtime.notices import batch_latency_notices
 from evaldsl.runtime.options import Options
-from evaldsl.runtime.preflight import check_batch_apis, latency_warnings
+from evaldsl.runtime.preflight import check_batch_apis
 from evaldsl.runtime.progress import Progress
 from evaldsl.runtime.records import RowWork
 from evaldsl.runtime.targets.base import Outcome, TargetRunner
@@ -127,13 +128,16 @@ class DryRun:
             self._estimate.unknowns[wired.why_all_rows() or may_stop] = None
         if options.batch:
             check_batch_apis(self._wiring.caller)
-            self._estimate.unknowns |= dict.fromkeys(["costs are at batch prices", *latency_warnings(plan)])
+            self._estimate.unknowns["costs are at batch prices"] = None
+            self._estimate.unknowns |= dict.fromkeys(notice.text for notice in batch_latency_notices(plan))
 
     async def estimate(self) -> Estimate:
         estimate = self._estimate
         async with self._wiring.opened():
             for wired in self._evals:
-                estimate.unknowns |= dict.fromkeys(wired.outputs.check() if wired.outputs else ())
+                estimate.unknowns |= dict.fromkeys(
+                    notice.text for notice in (wired.outputs.check() if wired.outputs else ())
+                )
                 await wired.run(lambda _: None)
                 if wired.evaluator.rescoring and wired.evaluator.rescoring.rescored:
                     note = "this includes scoring the earlier run's outputs again, where a score has changed"

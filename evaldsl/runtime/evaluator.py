@@ -4,12 +4,15 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
+from evaldsl.compiler.evaluation.gaps import NeverReported, without_answer
 from evaldsl.compiler.evaluation.operators import is_none
-from evaldsl.compiler.evaluation.scope import PENDING, Closure, Scope, Site
+from evaldsl.compiler.evaluation.scope import OF_THE_TARGET, PENDING, Closure, Scope, Site
 from evaldsl.compiler.spec import MEASURED, OF_A_MODEL, OF_AN_EPISODE, Eval, Step, Target
 from evaldsl.data import Row
+from evaldsl.results.gaps import Gap
 from evaldsl.results.messages import Message
 from evaldsl.results.rows import RowRecord
+from evaldsl.runtime.answers import why_unanswered
 from evaldsl.runtime.calls.applications import Inputs
 from evaldsl.runtime.calls.stack import Caller, RowCaller, together
 from evaldsl.runtime.earlier.rescoring import Rescoring, Results
@@ -66,6 +69,8 @@ class Evaluator:
     async def answer(self, row: Row, target: Target, repeat: int) -> RowWork:
         """Run the target. The scope then has `output` and the other results."""
         calls = RowCaller(self.caller, (self.eval.name, target.name, row.key), repeat, cells=row.values)
+        if self.eval.requirements or self.caller.context.options.against:
+            calls.gated_target = target.name
         work = RowWork(row, target, calls, scope := Scope(row.values, {}))
         outcome = await self._outcome(work)
         if calls.conversation and target.original.is_agent:  # as far as it got, if it failed
@@ -80,7 +85,7 @@ class Evaluator:
             names["reply"] = Missing("the reply is null", "null")
         for name in (*MEASURED, *OF_AN_EPISODE, *OF_A_MODEL):
             if names.get(name) is None:
-                names[name] = Unscored(target.unreported(name) or _UNKNOWN[name], "not reported")
+                names[name] = _not_reported(target, name)
         output = (
             await self._value_of(target.extract, work) if target.extract else outcome.get("output", outcome["reply"])
         )
@@ -88,6 +93,8 @@ class Evaluator:
             output = _no_output(output, target)
             names |= {name: output for name in ("reply", "replies") if not target.extract}
         names["output"] = from_target(output)
+        if Gap.FALLBACK in scope.marks:
+            scope.step_marks[OF_THE_TARGET] = (Gap.FALLBACK,)
         return work
 
     async def score(self, work: RowWork, baseline: Value) -> RowRecord:
@@ -117,6 +124,7 @@ class Evaluator:
         """Steps that wait for a call are evaluated again once all such calls are answered."""
         scope, names = work.scope, work.scope.names
         names["baseline"] = baseline
+        unanswered = why_unanswered(work.target.original, names, scope.row)
         if self.labels:
             found = self.labels(record, to_plain(baseline["output"]) if baseline else None)
             names["labelled"] = {step.name: found.get(step.name) for step in self.eval.scores}
@@ -124,9 +132,9 @@ class Evaluator:
         results, given = dict(kept), dict(names)
         while True:
             if any(step.computes and step not in results for step in steps):
-                await self.caller.context.compute(lambda: _run_steps(steps, scope, results))
+                await self.caller.context.compute(lambda: _run_steps(steps, scope, results, unanswered))
             else:
-                _run_steps(steps, scope, results)
+                _run_steps(steps, scope, results, unanswered)
             if not scope.wanted:
                 await self.actions.evaluated(work, steps)
                 return results
@@ -148,18 +156,28 @@ class Evaluator:
         work.scope.answers.update(zip(wanted, answers, strict=True))
 
 
-def _run_steps(steps: Sequence[Step], scope: Scope, results: Results) -> None:
-    """Adds the results of the steps that wait for no call."""
+def _run_steps(steps: Sequence[Step], scope: Scope, results: Results, unanswered: str | None) -> None:
+    """Adds the results of the steps that wait for no call. `unanswered` says why the row has no finished answer."""
     for step in steps:
         if step not in results:
-            scope.fallbacks, scope.miss, wanted = 0, None, len(scope.wanted)
+            scope.fallbacks, scope.miss, scope.marks, wanted = 0, None, (), len(scope.wanted)
             value = step.run(scope)
             if value is not PENDING and len(scope.wanted) == wanted:
+                if unanswered and step.needs_answer:
+                    value = without_answer(value, step.worst, unanswered, scope)
                 results[step] = (value, scope.fallbacks)
+                if scope.marks:
+                    scope.step_marks[step.name] = scope.marks
                 if scope.miss:
                     scope.misses[step.name] = scope.miss
         if step.kind != "measure":
             scope.names[step.name] = results[step][0] if step in results else PENDING
+
+
+def _not_reported(target: Target, result: str) -> Unscored:
+    if reason := target.unreported(result):
+        return NeverReported(reason, "not reported")
+    return Unscored(_UNKNOWN[result], "not reported")
 
 
 def _no_output(null: Missing | None, target: Target) -> Unscored:

@@ -24,6 +24,7 @@ _RESUMED = (
     "tag",
     "against",
     "outputs_from",
+    "baseline",
     "strict",
     "batch",
     "until_decided",
@@ -49,6 +50,7 @@ class Options:
     tag: Mapping[str, str] = field(default_factory=dict)
     against: str | None = None
     outputs_from: str | None = None
+    baseline: bool = False
     strict: bool = False
     batch: bool = False
     until_decided: bool = False

@@ -1,11 +1,10 @@
 """What is checked after the spec and before any call: keys, packages, the user's code and prices."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
-from evaldsl.compiler.plan import Plan
 from evaldsl.compiler.spec import Similarity, UserFunction
-from evaldsl.errors import EvaldslError, counted, listing
+from evaldsl.errors import EvaldslError, counted
 from evaldsl.results.summary import Summary
 from evaldsl.runtime.calls.pricing import check_priced
 from evaldsl.runtime.calls.stack import Caller
@@ -27,27 +26,16 @@ def check_ready(evals: Sequence[WiredEval], caller: Caller) -> None:
         check_priced(model, client.pricing, all(isinstance(it, Similarity) for it in called if model in it.models))
 
 
-def latency_warnings(plan: Plan) -> Iterator[str]:
-    """For `--batch`."""
-    for part in plan.evals:
-        if "latency" in part.eval.reads and (names := [it.name for it in part.targets if it.kind.models]):
-            yield (
-                f"a reply from a batch has no `latency`, so anything that uses `latency` in `{part.eval.name}` will "
-                f"be unscored for {listing(names)}"
-            )
-
-
-def uncollected_warnings(summary: Summary, database: Database) -> Iterator[str]:
-    """For a run without `--batch` that follows an unfinished one with it."""
+def check_no_batches_left(summary: Summary, database: Database) -> None:
+    """For a run without `--batch` that follows an unfinished one with it, and so would pay a second time."""
     batches, history = Batches(database), History(database)
     batches.load()
     if count := batches.uncollected(set(summary.models.values())):
-        last = next((it for it in history.summaries() if it.spec == summary.spec), None)
-        if last and last.status == "incomplete" and history.setup(last.run).options.get("batch"):
-            yield (
-                f"run {last.run} left {counted(count, 'request')} in batches; to collect them instead of paying for "
-                "them again, add `--batch`"
-            )
+        last = next((other for other in history.summaries() if other.spec == summary.spec), None)
+        if last and not last.has_all_results and history.setup(last.run).options.get("batch"):
+            message = f"run {last.run} left {counted(count, 'request')} in batches, which this run would pay for again"
+            hint = f"to collect them, add `--batch`; to give them up, first run `evaldsl runs delete {last.run}`"
+            raise EvaldslError(message, hint)
 
 
 def _check_all_present(evals: Sequence[WiredEval], caller: Caller) -> None:

@@ -20,7 +20,7 @@ def run_to_resume(history: History, wanted: str | bool, spec: Path) -> tuple[Sum
         summary = next((it for it in history.summaries() if it.spec == str(spec.resolve())), None)
     if summary is None:
         raise EvaldslError(f"there is no run of {spec.name} to resume", "run it without `--resume`")
-    if summary.status != "incomplete":
+    if summary.has_all_results:
         message = f"run {summary.run} is complete, so there is nothing to resume"
         raise EvaldslError(message, f"see it with `evaldsl show {summary.run}`, or run without `--resume`")
     return summary, history.setup(summary.run)

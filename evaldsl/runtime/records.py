@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from evaldsl.compiler.evaluation.gaps import gap_of
 from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.compiler.spec import FOR_CHECKS, MEASURED, Eval, Target
 from evaldsl.data import Row
@@ -59,6 +60,8 @@ def start_record(eval_: Eval, work: RowWork) -> RowRecord:
         record["reply"] = to_plain(names["reply"])
     if isinstance(names["replies"], list) and len(names["replies"]) > 1:
         record["replies"] = to_plain(names["replies"])
+    if work.calls.reply_id:
+        record["reply_id"] = work.calls.reply_id
     if work.calls.files:
         record["input_files"] = dict(work.calls.files)
     kinds = set(map(type, values.values()))
@@ -74,15 +77,20 @@ def start_record(eval_: Eval, work: RowWork) -> RowRecord:
 def finish_record(record: RowRecord, eval_: Eval, work: RowWork, results: Results) -> None:
     for step in eval_.steps:
         value, fallbacks = results[step]
+        gap = gap_of(value, work.scope.step_marks[step.name]) if step.name in work.scope.step_marks else None
         if step.kind == "score":
             score = record["scores"][step.name] = score_record(value, eval_.checks_behind(step, work.scope))
             if fallbacks:
                 score["fallbacks"] = fallbacks
+            if gap:
+                score["gap"] = gap.value
             continue
         kept = record.setdefault("lets", {}) if step.kind == "let" else record.setdefault("measures", {})
         kept[step.name] = stored_value(value)
         if fallbacks:
             record.setdefault("fallbacks", {})[step.name] = fallbacks
+        if gap and step.kind == "measure":
+            record.setdefault("gaps", {})[step.name] = gap.value
     if files := {path: it for path, it in work.calls.files.items() if path not in record.get("input_files", ())}:
         record["score_files"] = files
     if work.scope.missed:

@@ -5,29 +5,33 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from evaldsl.compiler.clauses import NoRegression
 from evaldsl.compiler.plan import Plan, make_plan
 from evaldsl.compiler.program import compile_spec
 from evaldsl.compiler.spec import Eval
 from evaldsl.environment import exported, load_environment
 from evaldsl.errors import EvaldslError
 from evaldsl.redaction import Redactor
-from evaldsl.results.changes import Earlier
-from evaldsl.results.reference import rescored
+from evaldsl.results.notices import notice
 from evaldsl.results.rows import RowRecord
 from evaldsl.results.run import Run
-from evaldsl.results.summary import EarlyStop, EvalResult, Summary
+from evaldsl.results.summary import EarlyStop, Summary
 from evaldsl.results.tally import Tally
 from evaldsl.runtime.context import RunContext
 from evaldsl.runtime.datawatch import DataWatch
 from evaldsl.runtime.earlier.runs import EarlierRuns
 from evaldsl.runtime.evaluator import Labels
+from evaldsl.runtime.notices import AFTER_CALLS, BEFORE_CALLS, RunFacts
 from evaldsl.runtime.options import Options
-from evaldsl.runtime.preflight import check_ready, latency_warnings, uncollected_warnings
+from evaldsl.runtime.preflight import check_no_batches_left, check_ready
 from evaldsl.runtime.progress import Progress
 from evaldsl.runtime.provenance import begin_summary, check_unchanged, run_to_resume, setup_of
 from evaldsl.runtime.wiring import WiredEval, Wiring
 from evaldsl.store import Database, History, Setup, StoreError, store_folder
-from evaldsl.summary import summarise
+from evaldsl.summary.evals import summarise
+from evaldsl.summary.facts import GateSettings
+from evaldsl.summary.gates import status_of
+from evaldsl.summary.outline import outline_of
 from evaldsl.syntax.diagnostics import SpecError
 
 
@@ -61,9 +65,8 @@ async def run_spec(path: Path, options: Options, watcher: Watcher | None = None)
         plan = plan.with_stored_targets() if options.outputs_from else plan
         summary = begin_summary(plan, options, resumed)
         if resumed and resumed[1].options.get("budgeted") and options.budget is None:
-            watcher.warned(
-                f"run {summary.run} had a budget, but is being resumed without one: to set one, add `--budget`"
-            )
+            message = f"run {summary.run} had a budget, so it needs one to be resumed"
+            raise EvaldslError(message, "add `--budget DOLLARS`, with the most that the rest of it may spend")
         with Database(folder, create=True) as database, _blotted(Redactor(spec.secrets, environment)):
             return await _Runner(plan, options, database, summary, watcher).run(resumed and resumed[1])
 
@@ -98,6 +101,17 @@ def _labels_of(eval_: Eval) -> Labels | None:
     return label_lookup(eval_.labels, eval_.name, eval_.metrics)
 
 
+def _gate_settings(plan: Plan, options: Options) -> GateSettings:
+    tests = 0
+    for part in plan.evals:
+        compared = part.targets if options.against else part.targets[1:]
+        gates = [
+            each for each in part.eval.requirements if any(isinstance(clause, NoRegression) for clause in each.clauses)
+        ]
+        tests += sum(gate.covers(target.name) for gate in gates for target in compared)
+    return GateSettings(max(tests, 1), options.baseline, options.strict)
+
+
 class _Runner:
     def __init__(self, plan: Plan, options: Options, database: Database, summary: Summary, watcher: Watcher) -> None:
         self._plan, self._summary, self._watcher = plan, summary, watcher
@@ -108,6 +122,7 @@ class _Runner:
         self._wiring = Wiring(self._context)
         self._data = DataWatch([part.table for part in plan.evals], self._context.stop)
         self._earlier = EarlierRuns.find(self._history, options, plan)
+        self._settings = _gate_settings(plan, options)
 
     async def run(self, resumed: Setup | None) -> Run:
         summary, plan, earlier = self._summary, self._plan, self._earlier
@@ -118,14 +133,13 @@ class _Runner:
         if resumed:
             check_unchanged(summary.run, resumed, setup, options)
         check_ready(evals, self._wiring.caller)
+        if not (options.batch or options.offline):
+            check_no_batches_left(summary, self._database)
         self._watcher.planned(plan)
-        for warning in (it for wired in evals if wired.outputs for it in wired.outputs.check()):
+        facts = RunFacts(plan, summary, evals, self._wiring.caller, earlier)
+        summary.set_notices(found for rule in BEFORE_CALLS for found in rule(facts))
+        for warning in summary.warnings:
             self._watcher.warned(warning)
-        for warning in latency_warnings(plan) if options.batch else uncollected_warnings(summary, self._database):
-            self._watcher.warned(warning)
-        for warning in filter(None, (wired.why_all_rows() for wired in evals if options.until_decided)):
-            self._watcher.warned(warning)
-            summary.warnings.append(warning)
         started = time.monotonic()
         with self._database.claimed(summary.run):
             async with self._wiring.opened(self._tick):
@@ -133,15 +147,16 @@ class _Runner:
                 self._database.set_room_aside()
                 summary.stopped = "interrupted"
                 try:
-                    complete = [await self._run_eval(wired) for wired in evals]
-                    self._conclude(all(complete), started)
+                    for wired in evals:
+                        await self._run_eval(wired)
+                    self._conclude(facts, started)
                 finally:
                     self._keep()
-        summary.warnings += self._wiring.warnings
+        summary.add_notices(notice("warning", "not-closed", message) for message in self._wiring.unclosed)
         return self._history.run_of(summary)
 
-    async def _run_eval(self, wired: WiredEval) -> bool:
-        """Whether it is complete. One whose dataset has changed gets no figures: its rows may be of two versions."""
+    async def _run_eval(self, wired: WiredEval) -> None:
+        """An eval whose dataset has changed gets no figures: its rows may be of two versions."""
         part, eval_ = wired.plan, wired.plan.eval
         clustered = eval_.dataset.cluster is not None
         tallies = {target.name: Tally(eval_.metrics, eval_.repeats, clustered) for target in part.targets}
@@ -155,7 +170,7 @@ class _Runner:
         stop = None
         try:
             if self._context.options.until_decided and not wired.why_all_rows():
-                stop = await wired.run_until_decided(emit, tallies)
+                stop = await wired.run_until_decided(emit, tallies, self._settings)
             else:
                 await wired.run(emit)
         except EvaldslError:  # every row was sound when the run began
@@ -164,52 +179,34 @@ class _Runner:
         unused = sum(part.counts) - sum(tally.rows for tally in tallies.values()) if stop else 0
         self._context.progress.total -= unused * eval_.repeats
         misread = not unused and tuple(tally.rows for tally in tallies.values()) != part.counts
-        return not self._data.changed(part.table, misread) and self._summarise(wired, tallies, stop)
+        if not self._data.changed(part.table, misread):
+            self._summarise(wired, tallies, stop)
 
-    def _summarise(self, wired: WiredEval, tallies: dict[str, Tally], stop: EarlyStop | None) -> bool:
-        """Whether the eval is complete."""
-        summary, name = self._summary, wired.plan.eval.name
-        against, rescoring = self._earlier.against, wired.evaluator.rescoring
-
-        def reference(result: EvalResult) -> Earlier:
-            assert against
-            if rescoring:
-                rescoring.describe(result, tallies)
-            so_far = self._history.run_of(summary.model_copy(update={"evals": {name: result}}))
-            return Earlier.of(rescored(against, so_far))
-
+    def _summarise(self, wired: WiredEval, tallies: dict[str, Tally], stop: EarlyStop | None) -> None:
+        part, summary = wired.plan, self._summary
+        result = outline_of(self._plan.spec, part.eval, part.targets)
+        result.until_decided = stop
+        for tally in tallies.values():
+            tally.finish()
+        edits = []
+        if wired.outputs:
+            wired.outputs.edits.targets = wired.outputs.edited_targets()
+            edits.append(wired.outputs.edits)
+        if wired.evaluator.rescoring:
+            edits.append(wired.evaluator.rescoring.describe(result, tallies))
         self._context.cache.flush()
-        summarised = summarise(wired.plan, tallies, reference if against else None, self._context.options.strict, stop)
-        summary.evals[name] = summarised.result
-        notes = (note for stored in (wired.outputs, rescoring) if stored for note in stored.notes())
-        summary.warnings += [*notes, *summarised.warnings]
-        return summarised.complete
+        so_far = self._history.run_of(summary.model_copy(update={"evals": {part.eval.name: result}}))
+        notices = summarise(part, so_far, tallies, self._earlier.against, self._settings, edits)
+        summary.evals[part.eval.name] = result
+        summary.add_notices(notices)
 
-    def _conclude(self, complete: bool, started: float) -> None:
+    def _conclude(self, facts: RunFacts, started: float) -> None:
         summary, stop = self._summary, self._context.stop
         self._context.cache.flush()
-        reading = {
-            name: [it.eval.name for it in self._plan.evals if name in it.eval.reads]
-            for name in ("latency", "cost", "labelled")
-        }
-        shows_cost = reading["cost"] or any(it.eval.rank for it in self._plan.evals)
-        if shows_cost and any(client.mixes_prices for client in self._wiring.caller.models.values()):
-            other = "live" if self._context.options.batch else "batch"
-            summary.warnings.append(
-                f"`cost` uses {other} prices for replies that were cached by a {other} run, and batch prices are "
-                "about half of live prices; to use the same prices for all rows, add `--no-cache`"
-            )
-        summary.warnings += self._wiring.caller.cache_warnings()
-        if reading["latency"] and (warning := self._context.timed_calls.warning()):
-            summary.warnings.append(warning)
-        if reading["labelled"] and not stop.failure:
-            from evaldsl.labels import sample_warnings
-
-            summary.warnings += sample_warnings(self._history.run_of(summary), reading["labelled"])
-        failed = any(it.passed is False for result in summary.evals.values() for it in result.requirements)
+        summary.add_notices(found for rule in AFTER_CALLS for found in rule(facts))
         summary.stopped, summary.resumable = stop.reason, stop.resumable
         summary.seconds = round(time.monotonic() - started, 3)
-        summary.status = "incomplete" if summary.stopped or not complete else "failed" if failed else "passed"
+        summary.status = status_of(summary)
 
     def _tick(self) -> None:
         self._data.check()
@@ -224,5 +221,5 @@ class _Runner:
         try:
             self._history.finish(self._summary)
         except StoreError as error:
-            self._summary.warnings.append(f"this summary is not stored: {error.message}")
+            self._summary.add_notices([notice("warning", "not-stored", f"this summary is not stored: {error.message}")])
         self._watcher.advanced(progress)

@@ -25,6 +25,7 @@ from evaldsl.runtime.transports.batch import BatchTransport
 from evaldsl.runtime.transports.local import LocalTransport, OfflineTransport
 from evaldsl.runtime.waves import WaveScheduler
 from evaldsl.summary.decisions import why_all_rows
+from evaldsl.summary.facts import GateSettings
 
 _FLUSH_EVERY = 0.1  # seconds; at most this much finished work is lost if the process is killed
 
@@ -48,13 +49,18 @@ class WiredEval:
         else:
             await Scheduler(self.plan, self.evaluator, self._concurrency, emit).run()
 
-    async def run_until_decided(self, emit: Callable[[RowRecord], None], tallies: Mapping[str, Tally]) -> EarlyStop:
+    async def run_until_decided(
+        self, emit: Callable[[RowRecord], None], tallies: Mapping[str, Tally], settings: GateSettings
+    ) -> EarlyStop:
         from evaldsl.runtime.deciding import DecidingScheduler
-        from evaldsl.summary.stopping import StoppingRule
+        from evaldsl.summary.stopping import EarlierRecords, StoppingRule
 
         seed, rescoring = self.evaluator.caller.context.options.seed, self.evaluator.rescoring
         rows = ShuffledRows(self.plan, seed)
-        rule = StoppingRule(self.plan, tallies, rows.largest_cluster, rescoring.earlier_record if rescoring else None)
+        earlier = None
+        if rescoring:
+            earlier = EarlierRecords(rescoring.pair.growing_partners(self.plan.eval.name), rescoring.earlier_record)
+        rule = StoppingRule(self.plan, tallies, rows.largest_cluster, settings, earlier)
         await DecidingScheduler(self.plan, self.evaluator, self._concurrency, emit, rows, rule).run()
         return rule.finish(seed)
 
@@ -72,7 +78,7 @@ class Wiring:
     def __init__(self, context: RunContext, transport: Transport | None = None) -> None:
         self.context = context
         self.caller = Caller(context, transport or _transport_for(context))
-        self.warnings: list[str] = []  # from closing
+        self.unclosed: list[str] = []  # what went wrong in closing
         self._runners: list[TargetRunner[Any]] = []
 
     def wire(self, plan: EvalPlan, earlier: EarlierRuns, labels: Labels | None) -> WiredEval:
@@ -106,7 +112,7 @@ class Wiring:
                 self.context.cache.flush(wait=False)
 
         async def close() -> None:
-            self.warnings += await self.caller.close()
+            self.unclosed += await self.caller.close()
 
         async with AsyncExitStack() as stack:
             stack.callback(self.context.timed_calls.close)

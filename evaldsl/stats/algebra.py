@@ -2,11 +2,14 @@
 
 import operator
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
-from evaldsl.stats.formula import Aggregate, Arithmetic, Formula
+from evaldsl.stats.formula import Aggregate, Arithmetic, Column, Formula
 
 TOTALS = ("sum", "count")
+# The aggregates that rise with their first column.
+_RISING = ("mean", "median", "percentile", "sum", "min", "max", "count", "pass_any", "pass_all", "corrected")
 
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
@@ -45,3 +48,50 @@ def growth(formula: Formula) -> int:
         return int(isinstance(formula, Aggregate) and formula.function in TOTALS)
     left, right = growth(formula.left), growth(formula.right)
     return {"*": left + right, "/": left - right}.get(formula.operator, max(left, right))
+
+
+def slopes_of(formula: Formula) -> dict[Column, int] | None:
+    """For each column, whether the formula rises (1) or falls (-1) with it. None if that depends on the values."""
+    if isinstance(formula, Aggregate):
+        return _aggregate_slopes(formula)
+    if not isinstance(formula, Arithmetic):
+        return {}
+    left, right = slopes_of(formula.left), slopes_of(formula.right)
+    if left is None or right is None:
+        return None
+    if formula.operator == "+":
+        return _joined(left, right)
+    if formula.operator == "-":
+        return _joined(left, _scaled(right, -1))
+    if not right:
+        return _scaled(left, _sign_of(formula.right))
+    if not left and formula.operator == "*":
+        return _scaled(right, _sign_of(formula.left))
+    return None
+
+
+def _aggregate_slopes(aggregate: Aggregate) -> dict[Column, int] | None:
+    if aggregate.function not in _RISING:
+        return None
+    if aggregate.columns:
+        return {aggregate.columns[0]: 1}
+    # This is `count()`, which rises with its `where` if it has one.
+    return {Column(aggregate.where, "truth", 0, 1): 1} if aggregate.where else {}
+
+
+def _sign_of(factor: Formula) -> int:
+    """The sign of a formula that reads no column, and so is made of numbers and `count()`."""
+    with suppress(ZeroDivisionError):
+        if evaluate(factor, dict.fromkeys(parts_of(factor), 1e9)) < 0:
+            return -1
+    return 1
+
+
+def _scaled(slopes: dict[Column, int], sign: int) -> dict[Column, int]:
+    return {column: slope * sign for column, slope in slopes.items()}
+
+
+def _joined(left: dict[Column, int], right: dict[Column, int]) -> dict[Column, int] | None:
+    if any(left[column] != right[column] for column in left.keys() & right.keys()):
+        return None
+    return left | right

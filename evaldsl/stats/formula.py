@@ -20,6 +20,10 @@ class Column:
     high: float | None = None
     points: tuple[float, ...] = ()  # the values of its scale, used or not
 
+    def end(self, sign: int) -> float | None:
+        """Its highest possible value for a positive sign, and otherwise its lowest."""
+        return self.high if sign > 0 else self.low
+
 
 @dataclass(frozen=True)
 class Aggregate:

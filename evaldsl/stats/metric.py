@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from evaldsl.stats.algebra import parts_of
+from evaldsl.stats.algebra import TOTALS, parts_of
 from evaldsl.stats.formula import Aggregate, Arithmetic, Formula
 from evaldsl.values import Scale
 
@@ -20,6 +20,15 @@ class Metric:
     is_score: bool = False  # it is the mean of the score of its name
     scale: Scale | None = None
     needs_baseline: bool = False  # so it is skipped for the baseline itself
+    has_breakdown: bool = False  # it also has a figure for each field or each kind of check
+    reads_output: bool = False
+    resource: str | None = None  # "latency", "tokens" or "cost", if it is an amount of one
+    span: float | None = None  # from its least to its greatest possible value, where both are known
+
+    @property
+    def sign(self) -> int:
+        """1 if a higher value is better, -1 if a lower one is, and 0 if that is not known."""
+        return {"higher": 1, "lower": -1}.get(self.better or "", 0)
 
     @property
     def columns(self) -> list[str]:
@@ -29,7 +38,12 @@ class Metric:
     @property
     def has_slices(self) -> bool:
         """Whether it also has a figure for each group of rows, each field or each kind of check."""
-        return bool(self.by) or "fields_match(" in self.text or "expect(" in self.text
+        return bool(self.by) or self.has_breakdown
+
+    @property
+    def is_total(self) -> bool:
+        """Whether a row that its `where` leaves out still counts, as a zero."""
+        return all(part.function in TOTALS and part.where for part in parts_of(self.formula).values())
 
     @property
     def has_change_interval(self) -> bool:

@@ -13,6 +13,7 @@ from evaldsl.errors import EvaldslError, suggest
 from evaldsl.results.rows import RowRecord
 from evaldsl.results.run import Run, read_record, read_row_file
 from evaldsl.results.summary import FORMAT, Part, Summary
+from evaldsl.results.upgrade import read_summary
 from evaldsl.store.database import Database, StoreError
 from evaldsl.store.texts import Texts
 
@@ -57,7 +58,7 @@ class History:
 
     def finish(self, summary: Summary) -> None:
         self._database.write("UPDATE runs SET summary = ? WHERE id = ?", _dumped(summary), summary.run)
-        if summary.status != "incomplete":
+        if summary.has_all_results:
             self._database.write("DELETE FROM replies WHERE run = ?", summary.run)
         self._database.flush()
 
@@ -82,7 +83,7 @@ class History:
             return exact
         seen: list[Summary] = []
         for summary in self.summaries():
-            if wanted == "last" or (summary.name == wanted and (summary.status == "incomplete") == unfinished):
+            if wanted == "last" or (summary.name == wanted and summary.has_all_results != unfinished):
                 return summary
             seen.append(summary)
         starting = [summary for summary in seen if summary.run.startswith(wanted)]
@@ -108,12 +109,22 @@ class History:
         """A stored run, or a `.jsonl` that `--out` wrote."""
         return read_row_file(Path(wanted)) if wanted.lower().endswith(".jsonl") else self.run_of(self.summary(wanted))
 
+    def earlier_of(self, summary: Summary, row_file: str | None = None) -> Run | None:
+        """The run that this one was made against, if the store has it or `row_file` is its file."""
+        if not summary.against:
+            return None
+        if stored := next((other for other in self.summaries() if other.run == summary.against), None):
+            return self.run_of(stored)
+        with suppress(EvaldslError):
+            if row_file and (found := self.find(row_file)).summary.run == summary.against:
+                return found
+        return None
+
     def run_of(self, summary: Summary) -> Run:
         """It reads the store anew each time, so it outlives this connection."""
         folder, unsaved_texts = self._database.folder, self._texts.unsaved()
         unsaved = [body for run, body in self._database.unsaved(_ADD_ROW) if run == summary.run]
-        results = summary.evals.values()
-        expected = sum(part.rows * result.repeats for result in results for part in result.targets.values())
+        expected = summary.record_count
 
         def rows() -> Iterator[RowRecord]:
             with Database(folder) as database:
@@ -160,7 +171,7 @@ class History:
                     f"the store {self._database.folder} has a run of format {fields['format']}, from a newer evaldsl"
                 )
                 raise StoreError(message, "upgrade evaldsl, or name another folder with `--store`")
-            return model.model_validate(fields)
+            return read_summary(fields) if model is Summary else model.model_validate(fields)
         except (ValueError, TypeError, AttributeError):
             message = f"the store {self._database.path} is damaged: a run's record cannot be read"
             raise StoreError(message, "move or rename it to start a new store") from None

@@ -1,5 +1,1 @@
-"""From the tallies of a run's records to its figures, changes and gates."""
-
-from evaldsl.summary.evals import Summarised, summarise
-
-__all__ = ["Summarised", "summarise"]
+"""From the tallies of a run's records to its figures, changes, gates and notices."""

@@ -3,22 +3,25 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from evaldsl.comparison.pair import Partner
 from evaldsl.compiler.clauses import Clause, NoRegression, Reference, Requirement
 from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.compiler.plan import EvalPlan
 from evaldsl.compiler.spec import Eval
-from evaldsl.results.regressions import find_regressions
 from evaldsl.results.tally import Tally
 from evaldsl.results.wording import FEW_ROWS
 from evaldsl.stats import attach_change, estimate
 from evaldsl.stats.algebra import parts_of
 from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.formula import Aggregate, Column, Frame
-from evaldsl.stats.frames import narrowed
+from evaldsl.stats.frames import narrowed, slice_named
 from evaldsl.stats.metric import Metric
 from evaldsl.stats.rowwise import is_mean
 from evaldsl.stats.sequential import can_stop_early
 from evaldsl.stats.states import FAILED, SCORED, states_of
+from evaldsl.summary.evidence import Evidence
+from evaldsl.summary.facts import GateSettings
+from evaldsl.summary.regressions import comparisons_of, find_regressions
 
 _MANY = 10**12
 _UNSCORED = Aggregate("mean", (Column("unscored", "truth", 0, 1),))
@@ -40,7 +43,7 @@ def why_all_rows(plan: EvalPlan, has_earlier: bool) -> str | None:
 
 def _obstacles(clause: Clause | NoRegression, requirement: Requirement, eval_: Eval) -> Iterator[str | None]:
     if isinstance(clause, NoRegression):
-        for metric in _tested(clause, eval_):
+        for metric in clause.tested(eval_.metrics):
             yield _lack_of_method(metric)
             if metric.has_slices:
                 yield f"`no_regression` tests each slice of `{metric.name}`, and later rows may add new slices"
@@ -61,21 +64,16 @@ def _lack_of_method(metric: Metric) -> str | None:
     return f"`{metric.name}` is not a mean, so it has no interval that allows for an early stop"
 
 
-def _tested(clause: NoRegression, eval_: Eval) -> list[Metric]:
-    if clause.metrics:
-        return [it for it in eval_.metrics if it.name in clause.metrics]
-    return [it for it in eval_.metrics if it.has_change_interval]
-
-
 @dataclass(frozen=True)
 class Standing:
     """One target's results so far. Their frames say that they stop here."""
 
     eval: Eval
     tally: Tally
-    other: Tally | None  # what its changes are measured from, which the baseline lacks
+    partner: Partner | None  # what its changes are measured from, which the baseline lacks
     is_baseline: bool
     compared: int  # how many targets have changes
+    settings: GateSettings
 
     def is_decided(self, requirement: Requirement) -> bool:
         outcomes = [
@@ -86,23 +84,27 @@ class Standing:
         return all(outcomes) or (False in outcomes and all(map(self._is_defined, requirement.clauses)))
 
     def _applies(self, metric: Metric, change: bool) -> bool:
-        return not (self.is_baseline and metric.needs_baseline) and not (change and self.other is None)
+        return not (self.is_baseline and metric.needs_baseline) and not (change and self.partner is None)
 
     def _figure(self, metric: Metric, change: bool, sliced: bool = False) -> Figure:
         frame, by = (self.tally.frame, metric.by) if sliced else (narrowed(self.tally.frame, metric.formula), ())
         figure = estimate(metric.formula, frame, by) if sliced or not change else Figure()
-        if change and self.other:
-            attach_change(figure, metric.formula, frame, self.other.frame, by)
+        if change and self.partner:
+            attach_change(figure, metric.formula, frame, self.partner.tally.frame, by)
         return figure
+
+    def _worst_case(self, metric: Metric, sign: int) -> Figure | None:
+        """The figure with its gaps at their worst, if it has any."""
+        scores = [score.name for score in self.eval.scores]
+        evidence = Evidence(self.eval.name, metric, scores, self.tally, self.partner, self.eval.accepted)
+        return evidence.worst_case(sign) if evidence.open_gaps and evidence.harmful_gaps(sign) else None
 
     def _part(self, reference: Reference) -> Figure | Change | None:
         """None where it does not apply to this target."""
         metric = next(it for it in self.eval.metrics if it.name == reference.metric)
         if not self._applies(metric, reference.change):
             return None
-        figure = self._figure(metric, reference.change, reference.slice is not None)
-        figure = figure if reference.slice is None else figure.by.get(reference.slice, Figure())
-        return (figure.change or Change()) if reference.change else figure
+        return _part_of(self._figure(metric, reference.change, reference.slice is not None), reference)
 
     def _is_defined(self, clause: Clause | NoRegression) -> bool:
         references = clause.references.values() if isinstance(clause, Clause) else ()
@@ -113,28 +115,40 @@ class Standing:
         [(text, reference)] = clause.references.items()
         if (part := self._part(reference)) is None:
             return True
+        result = self._result_of(clause, text, part)
+        metric = next(metric for metric in self.eval.metrics if metric.name == reference.metric)
+        if result and reference.part != "n" and (worst := self._worst_case(metric, clause.sign or metric.sign or 1)):
+            return self._result_of(clause, text, _part_of(worst, reference)) or None
+        return result
+
+    def _result_of(self, clause: Clause, text: str, part: Figure | Change) -> bool | None:
+        read = clause.references[text].part
         possible: list[float | None] = [part.low, part.high]
-        if reference.part == "n":
+        if read == "n":
             possible = [part.n, _MANY]
-        elif isinstance(part, Change) and reference.part in ("p", "p_adjusted"):
+        elif isinstance(part, Change) and read in ("p", "p_adjusted"):
             # A small p is final. A large one only says that too little is known so far.
-            possible = [0, part.p and part.p * (self.compared if reference.part == "p_adjusted" else 1)]
+            possible = [0, part.p and part.p * (self.compared if read == "p_adjusted" else 1)]
         results = {None if value is None else clause.test(Scope({}, {text: value})) for value in possible}
-        return True if results == {True} else False if results == {False} else None
+        return results.pop() if results in ({True}, {False}) else None
 
     def _no_regression(self, clause: NoRegression) -> bool | None:
         """It holds early only once every figure is shown to be no worse."""
-        metrics = [it for it in _tested(clause, self.eval) if self._applies(it, True)]
-        figures = {it.name: self._figure(it, True) for it in metrics}
-        if find_regressions(metrics, figures, clause.margin, self.compared).clear:
+        metrics = [metric for metric in clause.tested(self.eval.metrics) if self._applies(metric, True)]
+        if not (metrics and self.partner):
+            return True
+        figures = {metric.name: self._figure(metric, True) for metric in metrics}
+        comparisons = list(
+            comparisons_of(metrics, figures, clause.margin, [self.tally.frame, self.partner.tally.frame])
+        )
+        if find_regressions(comparisons, self.settings.regression_tests).worse:
             return False
         for metric in metrics:
-            change = figures[metric.name].change or Change()
-            if change.low is None or change.high is None:
-                if metric.needs_baseline and not clause.metrics:
-                    continue
+            sign = metric.sign or 1
+            if not _is_no_worse(figures[metric.name], sign, clause.margin or 0):
                 return None
-            if (change.high if metric.better == "lower" else -change.low) > clause.margin:
+            worst = self._worst_case(metric, sign)
+            if worst and not _is_no_worse(worst, sign, clause.margin or 0):
                 return None
         return True
 
@@ -156,3 +170,14 @@ class Standing:
             if self.eval.tolerate and (share.low or 0) <= self.eval.tolerate < (share.high or 1):
                 return False
         return True
+
+
+def _part_of(whole: Figure, reference: Reference) -> Figure | Change:
+    figure = whole if reference.slice is None else slice_named(whole.by, reference.slice) or Figure()
+    return (figure.change or Change()) if reference.change else figure
+
+
+def _is_no_worse(figure: Figure, sign: int, margin: float) -> bool:
+    change = figure.change or Change()
+    worst_end = change.low if sign > 0 else change.high
+    return worst_end is not None and -sign * worst_end <= margin

@@ -3,7 +3,9 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
+from evaldsl.comparison.pair import Partner
 from evaldsl.compiler.plan import EvalPlan
 from evaldsl.results.rows import RowRecord
 from evaldsl.results.summary import EarlyStop
@@ -14,28 +16,33 @@ from evaldsl.stats.frames import narrowed, take
 from evaldsl.stats.metric import Metric
 from evaldsl.stats.rowwise import ends_of, row_values
 from evaldsl.summary.decisions import Standing
+from evaldsl.summary.facts import GateSettings
 
 _GROWTH = 1.03  # from one look to the next, so that looking takes time in proportion to the rows
 
 
-class StoppingRule:
-    """It is given the records in a seeded order, so what it decides depends on the seed alone.
+@dataclass(frozen=True)
+class EarlierRecords:
+    """Of the run that changes are measured from."""
 
-    `earlier_record` gives a record's partner in the run that changes are measured from, if there is such a run.
-    """
+    partners: Mapping[str, Partner]  # by target. Each gets the earlier records of the rows that are run.
+    record_for: Callable[[RowRecord], RowRecord | None]
+
+
+class StoppingRule:
+    """It is given the records in a seeded order, so what it decides depends on the seed alone."""
 
     def __init__(
         self,
         plan: EvalPlan,
         tallies: Mapping[str, Tally],
         largest_cluster: int,
-        earlier_record: Callable[[RowRecord], RowRecord | None] | None = None,
+        settings: GateSettings,
+        earlier: EarlierRecords | None = None,
     ) -> None:
         self._plan, self._eval, self._tallies = plan, plan.eval, tallies
-        self._largest, self._earlier_record = largest_cluster, earlier_record
+        self._largest, self._settings, self._earlier = largest_cluster, settings, earlier
         self._baseline = plan.targets[0].name
-        clustered = self._eval.dataset.cluster is not None
-        self._earlier = {name: Tally(self._eval.metrics, self._eval.repeats, clustered) for name in tallies}
         ranked = [it for it in self._eval.metrics if it.name == self._eval.rank and len(tallies) > 1]
         self._elimination = _Elimination(ranked[0], tallies, largest_cluster) if ranked else None
         self._units, self._next_look = 0, 1
@@ -45,8 +52,8 @@ class StoppingRule:
 
     def add(self, record: RowRecord) -> None:
         """Comes after the target's tally has the record."""
-        if self._earlier_record and (partner := self._earlier_record(record)):
-            self._earlier[record["target"]].add(partner)
+        if self._earlier and (earlier := self._earlier.record_for(record)):
+            self._earlier.partners[record["target"]].tally.add(earlier)
 
     def is_time_to_look(self) -> bool:
         """Comes after each whole row or cluster but the last."""
@@ -57,6 +64,9 @@ class StoppingRule:
         return True
 
     def look(self) -> None:
+        # Rows that share a reply are one observation, and how many do so is known only at the end.
+        if any(tally.shares_replies() for tally in self._tallies.values()):
+            return
         if not self._elimination:
             if not any(map(self._is_open, sorted(self.active))):
                 self.active = set()
@@ -69,11 +79,13 @@ class StoppingRule:
         self.active = needed
 
     def _standing(self, target: str) -> Standing:
-        is_baseline, compared = target == self._baseline, len(self._tallies) - (not self._earlier_record)
-        other = (
-            self._earlier[target] if self._earlier_record else None if is_baseline else self._tallies[self._baseline]
-        )
-        return Standing(self._eval, self._tallies[target], other, is_baseline, max(compared, 1))
+        is_baseline = target == self._baseline
+        if self._earlier:
+            partner, compared = self._earlier.partners.get(target), len(self._tallies)
+        else:
+            partner = None if is_baseline else Partner(self._tallies[self._baseline])
+            compared = max(len(self._tallies) - 1, 1)
+        return Standing(self._eval, self._tallies[target], partner, is_baseline, compared, self._settings)
 
     def _is_open(self, target: str) -> bool:
         standing = self._standing(target)
@@ -84,7 +96,7 @@ class StoppingRule:
         comparing = (it for it in self._eval.requirements if it.covers(target) and it.compares)
         if "baseline" in self._eval.reads:
             return True
-        return not self._earlier_record and not all(map(self._standing(target).is_decided, comparing))
+        return not self._earlier and not all(map(self._standing(target).is_decided, comparing))
 
     def finish(self, seed: int) -> EarlyStop:
         """Tells each tally whether it stopped early, which decides its intervals."""

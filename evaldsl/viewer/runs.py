@@ -9,11 +9,11 @@ from evaldsl.errors import counted
 from evaldsl.reports.html.figures import plotted
 from evaldsl.reports.html.page import Data, Page
 from evaldsl.reports.html.report import report_of, run_data
-from evaldsl.reports.pairing import check_comparable, compared, reference_of
 from evaldsl.results import wording
 from evaldsl.results.notes import headline_metrics
 from evaldsl.results.summary import Summary
 from evaldsl.store import History, RunProgress
+from evaldsl.summary.comparing import comparable_pair, compared
 
 MOST_RUNS = 500
 
@@ -44,15 +44,14 @@ def run_page(history: History, wanted: str, store: Path) -> Page:
     else:
         summary = history.summary(summary.run)  # it may have ended just now
         run = history.run_of(summary)
-        page = report_of(run, reference_of(run, store))
+        page = report_of(run, history.earlier_of(summary))
     page.data["run"] |= _state(summary, progress)
     return page
 
 
 def comparison_page(history: History, first: str, second: str) -> Page:
     before, after = (history.run_of(history.summary(it)) for it in (first, second))
-    check_comparable(before, after)
-    page = report_of(compared(before, after), before)
+    page = report_of(compared(comparable_pair(before, after), after), before)
     page.data["run"] |= _state(after.summary, None)
     return page
 
@@ -63,7 +62,7 @@ def _state(summary: Summary, progress: RunProgress | None) -> Data:
         done = (
             f"{progress.done:,} of {progress.total:,} outputs" if progress.total else counted(progress.done, "output")
         )
-        return {"status": "running", "sign": "running", "reason": f"{done} so far", "progress": progress._asdict()}
+        return {"status": "running", "reason": f"{done} so far", "progress": progress._asdict()}
     killed = {} if summary.has_ended else {"reason": "it was killed before it ended"}
     return {"keepsLabels": any(result.labels for result in summary.evals.values()), **killed}
 

@@ -1,10 +1,11 @@
 """`eval` declarations: a dataset, its targets, and the statements over them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from evaldsl.compiler.declarations.accepted import compile_accepted
 from evaldsl.compiler.declarations.datasets import WrittenDataset
 from evaldsl.compiler.declarations.fields import read_fields
 from evaldsl.compiler.declarations.metrics import MetricCompiler, column_of, metric_of, step_of
@@ -34,6 +35,7 @@ from evaldsl.compiler.spec import OF_A_MODEL, OF_AN_EPISODE, Dataset, Eval, Step
 from evaldsl.data import DataError, Row
 from evaldsl.errors import suggest
 from evaldsl.signatures import Kind
+from evaldsl.stats.algebra import parts_of, slopes_of
 from evaldsl.stats.formula import Aggregate
 from evaldsl.stats.metric import Metric
 from evaldsl.syntax import tree
@@ -46,9 +48,9 @@ RESULTS = {
     "reply": types.ANY,
     "replies": types.list_of(types.ANY),
     "tool_calls": TOOL_CALLS,
-    "latency": types.AMOUNT,
-    "tokens": types.AMOUNT,
-    "cost": types.AMOUNT,
+    "latency": types.RESOURCE,
+    "tokens": types.RESOURCE,
+    "cost": types.RESOURCE,
     "transcript": types.list_of(types.ANY),
     "steps": types.AMOUNT,
     "ended": types.TEXT,
@@ -68,14 +70,15 @@ def compile_eval(declared: Declared) -> Eval | None:
         judges = None
     outer = Context(module, calls=("models", "functions"), judges=judges)
 
-    def over(columns: Columns) -> Eval | None:
-        compiler = _EvalCompiler(declared, fields, replace(outer, columns=columns))
-        return compiler.compile(dataset.over(columns) if dataset else None)
+    def over(columns: Columns, directions: Mapping[str, int]) -> tuple[Eval | None, dict[str, int]]:
+        compiler = _EvalCompiler(declared, fields, replace(outer, columns=columns), directions)
+        return compiler.compile(dataset.over(columns) if dataset else None), compiler.directions
 
-    # The columns that the eval asks for tell a file's header from a title above it, so a dry pass comes first.
+    # A dry pass comes first. The columns that the eval asks for tell a file's header from a title above it, and a
+    # requirement gives its direction to a score that stands before it.
     with compilation.muted():
-        over(asked := Columns())
-    return over(dataset.open(asked.wanted) if dataset else asked)
+        _, directions = over(asked := Columns(), {})
+    return over(dataset.open(asked.wanted) if dataset else asked, directions)[0]
 
 
 def names_in_evals(module: Module, field: str) -> list[str]:
@@ -102,9 +105,28 @@ def _holds(test: Closure | None, scope: Scope) -> bool:
     return test is None or test(scope) is True
 
 
+def _with_worst_values(steps: Sequence[Step], metrics: Sequence[Metric]) -> tuple[Step, ...]:
+    """Tell each step that reads the output, and that a figure rises or falls with, which of its values is the worst."""
+    worst: dict[str, float | None] = {}
+    for metric in metrics:  # the scores come first, so their own directions decide
+        for column, slope in (slopes_of(metric.formula) or {}).items():
+            if column.name in (part.where for part in parts_of(metric.formula).values()):
+                continue
+            # A function's result may turn out to be a truth value.
+            bounded = replace(column, low=0, high=1) if column.kind == "open" else column
+            worst.setdefault(column.name, bounded.end(-slope * (metric.sign or 1)))
+    marked = []
+    for step in steps:
+        if step.kind != "let" and step.name in worst and "output" in step.reads:
+            step = replace(step, needs_answer=True, worst=worst[step.name])
+        marked.append(step)
+    return tuple(marked)
+
+
 class _EvalCompiler:
-    def __init__(self, declared: Declared, fields: EvalFields, context: Context) -> None:
+    def __init__(self, declared: Declared, fields: EvalFields, context: Context, directions: Mapping[str, int]) -> None:
         self.declared, self.fields, self.context = declared, fields, context
+        self.directions = dict(directions)  # of the scores and metrics, as far as they are known
         self.names: dict[str, Code] = {}
         self.out_of_reach: dict[str, tuple[str, str]] = {}
         self.steps: list[Step] = []
@@ -113,9 +135,19 @@ class _EvalCompiler:
         self.data_steps: list[Step] = []  # those that rest on the row alone
         self.check_names: dict[str, set[str]] = {}
         self.own_targets = True  # whether they are the ones that the spec lists, and all sound
-        figures = {it.name.text: it for it in declared.block.statements if isinstance(it, tree.Score | tree.Metric)}
-        listed = fields.lower_is_better
-        self.lower = set(metrics_named(listed.node, figures, context) if listed else ())
+        self.listed = self._listed_directions()
+
+    def _listed_directions(self) -> dict[str, int]:
+        statements = self.declared.block.statements
+        figures = {node.name.text: node for node in statements if isinstance(node, tree.Score | tree.Metric)}
+        listed: dict[str, int] = {}
+        for field, sign in ((self.fields.higher_is_better, 1), (self.fields.lower_is_better, -1)):
+            if field is None:
+                continue
+            for name in metrics_named(field.node, figures, self.context):
+                if listed.setdefault(name, sign) != sign:
+                    self.context.error(field.node.span, f"`{name}` is also in `higher_is_better`", "keep one of them")
+        return listed
 
     def compile(self, dataset: Dataset | None) -> Eval | None:
         fields, block = self.fields, self.declared.block
@@ -147,12 +179,9 @@ class _EvalCompiler:
             figures, self.metrics, [it.name for it in targets] if self.own_targets else None, self.check_names
         )
         requirements = [requiring.compile(it) for it in block.statements if isinstance(it, tree.Require)]
-        metrics = [metric for metric in self.metrics.values() if metric]
-        columns = {step.name: self.names[step.name].type.better for step in self.steps if step.kind == "score"}
-        directions = declared_directions(metrics, columns | measuring.directions, self.lower)
-        requiring.warn_of_directions(directions)
         rank = ranked_metric(fields.rank.node, self.metrics, figures) if fields.rank else None
-        metrics = list(with_directions(metrics, directions, [(name, word) for name, word, _ in requiring.wanted]))
+        metrics = self._with_directions(measuring, requiring, rank)
+        accepted = compile_accepted(fields.accept)
         self._warn_of_unreported(targets)
         if not self.metrics and not self.context.module.document.unparsed:
             self.context.error(
@@ -165,8 +194,8 @@ class _EvalCompiler:
             block.span.comment_above(),
             dataset,
             tuple(targets),
-            (*self.steps, *measuring.steps.values()),
-            tuple(replace(it, better=it.better or "higher") if it.name == rank else it for it in metrics),
+            _with_worst_values([*self.steps, *measuring.steps.values()], metrics),
+            tuple(metrics),
             tuple(requirements),
             measuring.functions,
             fields.repeats,
@@ -175,7 +204,30 @@ class _EvalCompiler:
             frozenset(self.reads),
             untargeted not in targets,
             rank,
+            accepted,
         )
+
+    def _with_directions(
+        self, measuring: MetricCompiler, requiring: RequirementCompiler, rank: str | None
+    ) -> list[Metric]:
+        metrics = [metric for metric in self.metrics.values() if metric]
+        inferred = dict(measuring.directions)
+        stated = set(measuring.declared)
+        for step in (step for step in self.steps if step.kind == "score"):
+            code = self.names[step.name]
+            inferred[step.name] = code.type.better
+            if code.trace and code.trace.declares_direction:
+                stated.add(step.name)
+        declared = declared_directions(
+            metrics, {name: inferred[name] for name in stated if inferred[name]}, self.listed
+        )
+        requiring.check_directions(declared)
+        metrics = with_directions(metrics, declared, [(name, sign) for name, sign, _ in requiring.wanted], inferred)
+        self.directions = {metric.name: metric.sign for metric in metrics}
+        return [
+            replace(metric, better="higher") if metric.name == rank and not metric.sign else metric
+            for metric in metrics
+        ]
 
     def _warn_of_unreported(self, targets: list[Target]) -> None:
         """A result that a target cannot report would leave all of its rows unscored."""
@@ -336,7 +388,11 @@ class _EvalCompiler:
         type_, run = code.type, code.run
         if kind == "score":
             shown, type_ = named(node), type_ if types.is_numeric(type_) else types.Type(Kind.NUMBER)
-            type_ = replace(type_, better=-1) if name in self.lower else type_
+            # Only a direction that the score's own expression has can be one that the spec states.
+            context.trace.declares_direction = name in self.listed or (
+                context.trace.declares_direction and type_.better != 0
+            )
+            type_ = replace(type_, better=self.listed.get(name) or self.directions.get(name) or type_.better)
             run = lambda scope: as_score(code.run(scope), shown)  # noqa: E731
             formula = Aggregate("mean", (column_of(name, type_),))
             self.metrics[name] = metric_of(name, node, formula, context.trace, is_score=True, scale=type_.scale)
@@ -344,6 +400,6 @@ class _EvalCompiler:
         self.check_names[name] = context.trace.check_names
         step = step_of(kind, name, node.span.folded, run, context.trace, type_.scale)
         operations = sum(isinstance(part, tree.Call | tree.Comprehension) for part in node.walk())
-        self.steps.append(replace(step, computes=operations > len(step.sites) or "expect(" in step.text))
+        self.steps.append(replace(step, computes=operations > len(step.sites) or step.has_checks))
         self.data_steps += [step] if code.source <= Source.DATA and not step.sites else []
         self.names[name] = BROKEN if code is BROKEN else step_variable(name, type_, context.trace, code.source)

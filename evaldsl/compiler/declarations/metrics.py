@@ -9,7 +9,7 @@ from evaldsl.compiler.evaluation.scope import Closure
 from evaldsl.compiler.expressions import types
 from evaldsl.compiler.expressions.arguments import bind, compile_argument, expect
 from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Source, Trace
-from evaldsl.compiler.expressions.directions import direction_of
+from evaldsl.compiler.expressions.directions import resource_of
 from evaldsl.compiler.expressions.nodes import compile_expression, compile_test, named
 from evaldsl.compiler.spec import Step, UserFunction, digest
 from evaldsl.functions import FUNCTIONS
@@ -22,6 +22,7 @@ from evaldsl.usercode import Function
 from evaldsl.values import Scale, Value
 
 MAX_AGGREGATES = 200  # in one metric, with those of the metrics that it names
+_SHARES = ("pass_any", "pass_all", "precision", "recall", "f1", "auc")
 
 
 def column_of(name: str, type_: types.Type) -> Column:
@@ -29,12 +30,25 @@ def column_of(name: str, type_: types.Type) -> Column:
 
 
 def step_of(kind: str, name: str, text: str, run: Closure, trace: Trace, scale: Scale | None = None) -> Step:
-    return Step(kind, name, text, run, tuple(trace.sites), scale, frozenset(trace.steps), frozenset(trace.columns))
+    return Step(
+        kind,
+        name,
+        text,
+        run,
+        tuple(trace.sites),
+        scale,
+        frozenset(trace.steps),
+        frozenset(trace.columns),
+        reads=frozenset(trace.reads),
+        has_checks=trace.has_checks,
+    )
 
 
 def metric_of(
     name: str, node: tree.Expression, formula: Formula, trace: Trace, is_score: bool = False, scale: Scale | None = None
 ) -> Metric:
+    ends = range_of(formula)
+    span = None if ends.low is None or ends.high is None else ends.high - ends.low
     return Metric(
         name,
         node.span.folded,
@@ -42,11 +56,31 @@ def metric_of(
         expression=digest(*trace.written),
         rubrics=dict(trace.rubrics),
         judges=tuple(sorted(trace.judges)),
-        better=direction_of(node),
         is_score=is_score,
         scale=scale,
         needs_baseline="baseline" in trace.reads,
+        has_breakdown=trace.has_breakdown,
+        reads_output="output" in trace.reads,
+        resource=resource_of(node),
+        span=span,
     )
+
+
+def range_of(formula: Formula) -> types.Type:
+    """The range that a formula's value lies in."""
+    if isinstance(formula, Arithmetic):
+        return types.calculated(formula.operator, range_of(formula.left), range_of(formula.right))
+    if not isinstance(formula, Aggregate):
+        return types.of_value(formula)
+    if formula.function in ("mean", "median", "percentile", "min", "max", "corrected"):
+        return replace(types.NUMBER, low=formula.columns[0].low, high=formula.columns[0].high)
+    if formula.function in ("kappa", "alpha", "pearson", "spearman", "kendall"):
+        return replace(types.NUMBER, low=-1, high=1)
+    if formula.function in _SHARES:
+        return types.FRACTION
+    if formula.function in ("count", "stdev") or (formula.function == "sum" and formula.columns[0].low == 0):
+        return types.AMOUNT
+    return types.NUMBER
 
 
 def _compares_names(function: str, options: dict[str, Value], scale: Scale) -> bool:
@@ -69,6 +103,7 @@ class MetricCompiler:
     functions: dict[str, Function] = field(default_factory=dict)
     written: dict[str, tree.Metric] = field(default_factory=dict)
     directions: dict[str, int] = field(default_factory=dict)  # of the steps, as `Type.better`
+    declared: set[str] = field(default_factory=set)  # the steps whose direction the spec states
     _aggregates: int = 0
 
     def compile(self, node: tree.Metric) -> Metric | None:
@@ -280,13 +315,15 @@ class MetricCompiler:
         if not tests:
             return None
         context = replace(self.rows, place="`where`", trace=Trace(), cells=Source.OTHER)
-        runs = [compile_test(test, context).run for test in tests]
+        codes = [compile_test(test, context) for test in tests]
+        runs = [code.run for code in codes]
         self.rows.trace.include(context.trace)
         text = " and ".join(test.span.folded for test in tests)
 
         def run(scope: Value) -> Value:
             return next((passed for test in runs if (passed := test(scope)) is not True), True)
 
+        self.directions[f"where {text}"] = types.agreed(code.type.better for code in codes)
         self.steps.setdefault(f"where {text}", step_of("measure", f"where {text}", text, run, context.trace))
         return f"where {text}"
 
@@ -297,5 +334,7 @@ class MetricCompiler:
         name, evaluate, shown = how.replace("{}", text), code.run, named(node)
         step = step_of("measure", name, text, lambda scope: convert(evaluate(scope), shown), trace)
         self.directions[name] = code.type.better
+        if trace.declares_direction:
+            self.declared.add(name)
         self.steps.setdefault(name, step)
         return name

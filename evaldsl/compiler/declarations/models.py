@@ -71,6 +71,7 @@ def compile_model(declared: Declared) -> Model:
         timeout=fields.timeout,
         retries=fields.retries,
         price=(fields.price.input, fields.price.output) if fields.price else None,
+        version=fields.version,
     )
 
 

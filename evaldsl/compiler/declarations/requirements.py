@@ -6,10 +6,12 @@ from functools import partial
 from itertools import product
 
 from evaldsl.compiler.clauses import Clause, NoRegression, Reference, Requirement
+from evaldsl.compiler.declarations.metrics import range_of
 from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.compiler.expressions import types
 from evaldsl.compiler.expressions.arguments import bind, compile_argument
 from evaldsl.compiler.expressions.context import BROKEN, Code, Context, variable
+from evaldsl.compiler.expressions.directions import WORDS
 from evaldsl.compiler.expressions.nodes import compile_expression, named
 from evaldsl.compiler.loading.counterparts import percentile_hint
 from evaldsl.compiler.spec import is_named
@@ -17,7 +19,7 @@ from evaldsl.errors import suggest
 from evaldsl.signatures import Kind, Parameter, Signature
 from evaldsl.stats.algebra import parts_of
 from evaldsl.stats.catalog import AGGREGATES
-from evaldsl.stats.formula import Aggregate, Arithmetic, Formula
+from evaldsl.stats.formula import Aggregate
 from evaldsl.stats.metric import Metric
 from evaldsl.syntax import tree
 from evaldsl.values import to_text
@@ -29,12 +31,12 @@ NO_REGRESSION = Signature(
     (Parameter("metrics", Kind.LIST, None), Parameter("margin", Kind.NUMBER, 0, option=True, bounds=(0.0, 1e15))),
     Kind.TRUTH,
     "Fails if a score, metric or slice is clearly worse than the baseline (or the `--against` run) by more than "
-    "`margin`. The test is corrected for the number of comparisons. `metrics` lists the scores and metrics to test.",
+    "`margin`. It passes only if a large loss is [ruled out](gates.md#no_regression). `metrics` lists the scores and "
+    "metrics to test.",
 )
-_LESS, _MORE = ("lower", "higher"), ("higher", "lower")
+_LESS, _MORE = (-1, 1), (1, -1)  # which way a comparison wants its left and its right side
 _ORDERINGS = {"<": _LESS, "<=": _LESS, ">": _MORE, ">=": _MORE}
 _WITHOUT_INTERVAL = ("min", "max", "sum", "count")
-_SHARES = ("pass_any", "pass_all", "precision", "recall", "f1", "auc")
 _FAR = 1e30  # stands for an end that a range lacks
 
 
@@ -44,26 +46,26 @@ class RequirementCompiler:
     metrics: Mapping[str, Metric | None]  # None for one with a mistake
     targets: Sequence[str] | None  # None where they are not the spec's own, or have a mistake
     check_names: Mapping[str, set[str]]  # by score, where the rows' checks are known
-    wanted: list[tuple[str, str, tree.Expression]] = field(default_factory=list)  # which way a test wants a metric
+    wanted: list[tuple[str, int, tree.Expression]] = field(default_factory=list)  # which way a test wants a metric
 
     def compile(self, node: tree.Require) -> Requirement:
         clauses = [self._no_regression(test) or self._clause(test) for test in _conjuncts(node.test)]
         text = node.test.span.folded + (f" for {node.targets.span.folded}" if node.targets else "")
         return Requirement(text, tuple(clauses), self._targets(node.targets) if node.targets else ())
 
-    def warn_of_directions(self, declared: Mapping[str, str]) -> None:
+    def check_directions(self, declared: Mapping[str, int]) -> None:
         """A figure that must stay between two bounds is wanted both ways, which is no mistake."""
-        agreeing = {name for name, word, _ in self.wanted if declared.get(name) == word}
-        for name, word, test in self.wanted:
+        agreeing = {name for name, sign, _ in self.wanted if declared.get(name) == sign}
+        for name, sign, test in self.wanted:
             if name in declared and name not in agreeing:
-                message = f"this asks for a {word} `{name}`, but {declared[name]} is declared better"
-                hint = f"reverse the comparison, or write `no_regression([{name}])`"
-                self.context.module.warning(test.span, message, hint)
+                message = f"this asks for a {WORDS[sign]} `{name}`, but {WORDS[-sign]} is declared better"
+                hint = f"reverse the comparison or, if it is right, list `{name}` in `{WORDS[sign]}_is_better`"
+                self.context.error(test.span, message, hint)
 
     def _clause(self, test: tree.Expression) -> Clause:
         context, references = self.context, dict[str, Reference]()
         inner = replace(context, special=partial(_figure, context=context, metrics=self.metrics, references=references))
-        code, sides = compile_expression(test, inner), None
+        code, sides, wanted = compile_expression(test, inner), None, []
         if code is not BROKEN and code.type.kind is not Kind.TRUTH:
             context.error(
                 test.span, f"{named(test)} is not a true-or-false condition", f"compare it: `{test.span.text} >= 0.8`"
@@ -73,21 +75,23 @@ class RequirementCompiler:
                 test.span, "this requirement does not use any score or metric", suggest("", self.metrics, "figures")
             )
         elif code is not BROKEN:
-            self._warn_if_sure(test, inner, references)
+            self._refuse_if_sure(test, inner, references)
         for it in (it for it in references.values() if it.slice is not None):
             if (known := self.check_names.get(it.metric)) and it.slice not in known:
                 hint = suggest(it.slice or "", sorted(known), "names")
                 context.error(test.span, f"no check of `{it.metric}` is named `{it.slice}`", hint)
         if isinstance(test, tree.Binary) and test.operator in (*_ORDERINGS, "=="):
             sides = compile_expression(test.left, inner).run, compile_expression(test.right, inner).run
-            self.wanted += [(name, word, test) for name, word in _wanted(test, references)]
-        return Clause(code.run, references, sides, _is_bound(test, references))
+            wanted = [(name, sign, test) for name, sign in _wanted(test, references)]
+        self.wanted += wanted
+        is_bound = _is_bound(test, references)
+        return Clause(code.run, references, sides, is_bound, wanted[0][1] if is_bound and wanted else 0)
 
-    def _warn_if_sure(self, test: tree.Expression, inner: Context, references: Mapping[str, Reference]) -> None:
+    def _refuse_if_sure(self, test: tree.Expression, inner: Context, references: Mapping[str, Reference]) -> None:
         """A comparison that holds at every end of its figures' ranges cannot fail."""
         if isinstance(test, tree.Binary) and test.operator == "or":
             for side in (test.left, test.right):
-                self._warn_if_sure(side, inner, references)
+                self._refuse_if_sure(side, inner, references)
         if not (isinstance(test, tree.Binary) and test.operator in _ORDERINGS and len(references) <= 6):
             return
         if any(isinstance(part, tree.Call) and part.callee.span.text == "abs" for part in test.walk()):
@@ -105,11 +109,11 @@ class RequirementCompiler:
                 else f"from {low:g} to {high:g}"
             )
             hint = "write a percentage as a fraction: 5% is 0.05" if high == 1 else "move the limit into that range"
-            self.context.module.warning(test.span, f"this requirement cannot fail: `{text}` is always {span}", hint)
+            self.context.error(test.span, f"this requirement cannot fail: `{text}` is always {span}", hint)
 
     def _range(self, reference: Reference) -> tuple[float, float]:
         metric = self.metrics[reference.metric]
-        type_ = _type_of(metric.formula) if metric else types.NUMBER
+        type_ = range_of(metric.formula) if metric else types.NUMBER
         if reference.part in ("p", "p_adjusted"):
             type_ = types.FRACTION
         elif reference.part in ("n", "skipped", "unscored"):
@@ -123,7 +127,7 @@ class RequirementCompiler:
         if not _is_no_regression(call.callee, self.context, self.metrics):
             return None
         if (bound := bind(call, NO_REGRESSION, self.context)) is None:
-            return NoRegression((), 0)
+            return NoRegression((), None)
         compile_node = partial(compile_expression, context=self.context)
         margin = compile_argument(
             bound.get("margin"), NO_REGRESSION.parameters[1], NO_REGRESSION.name, self.context, compile_node
@@ -133,7 +137,7 @@ class RequirementCompiler:
             if (metric := self.metrics[name]) and not metric.has_change_interval:
                 message = f"the change of `{name}` has no interval, so it is never clearly worse"
                 self.context.error(bound["metrics"].span, message, f"require `{name}.change` itself")
-        return NoRegression(tuple(names), float(margin.value or 0))
+        return NoRegression(tuple(names), float(margin.value or 0) if "margin" in bound else None)
 
     def _targets(self, node: tree.Expression) -> tuple[str, ...]:
         """`bot` names each of `bot.a` and `bot.b`."""
@@ -187,27 +191,11 @@ def _is_no_regression(node: tree.Expression, context: Context, metrics: Mapping[
     return node == tree.Name(node.span, name) and name not in metrics and name not in context.module.declared
 
 
-def _type_of(formula: Formula) -> types.Type:
-    """The range that a formula's value lies in."""
-    if isinstance(formula, Arithmetic):
-        return types.calculated(formula.operator, _type_of(formula.left), _type_of(formula.right))
-    if not isinstance(formula, Aggregate):
-        return types.of_value(formula)
-    if formula.function in ("mean", "median", "percentile", "min", "max", "corrected"):
-        return replace(types.NUMBER, low=formula.columns[0].low, high=formula.columns[0].high)
-    if formula.function in ("kappa", "alpha", "pearson", "spearman", "kendall"):
-        return replace(types.NUMBER, low=-1, high=1)
-    never_negative = formula.function in ("count", "stdev") or (
-        formula.function == "sum" and formula.columns[0].low == 0
-    )
-    return types.FRACTION if formula.function in _SHARES else types.AMOUNT if never_negative else types.NUMBER
-
-
-def _wanted(test: tree.Binary, references: Mapping[str, Reference]) -> Iterator[tuple[str, str]]:
+def _wanted(test: tree.Binary, references: Mapping[str, Reference]) -> Iterator[tuple[str, int]]:
     """Which way a comparison wants its first figure: `accuracy >= floor` says nothing of the floor."""
-    for side, word in zip((test.left, test.right), _ORDERINGS.get(test.operator, ()), strict=False):
+    for side, sign in zip((test.left, test.right), _ORDERINGS.get(test.operator, ()), strict=False):
         if (reference := references.get(side.span.folded)) and reference.part in ("value", "low", "high"):
-            yield reference.metric, word
+            yield reference.metric, sign
             return
 
 

@@ -67,6 +67,10 @@ class ModelFields(Fields):
         'The backend that makes the calls: "litellm", "direct", "local", or an installed plug-in.', "litellm"
     )
     base_url: Text | None = _field("The URL that requests are sent to. No key is sent to it unless `api_key` is set.")
+    version: Text | None = _field(
+        "Names the state of a model that you serve yourself, so that its replies can be cached. Change it whenever "
+        "the model changes."
+    )
     api_key: Expression = _field(
         'The API key, as `secret("NAME")`. By default, it is read from the provider\'s usual environment variable.'
     )
@@ -300,6 +304,10 @@ class EvalFields(Fields):
         ge=0,
         le=1,
     )
+    accept: Expression = _field(
+        "The [blockers that you accept](gates.md#accepting-a-blocker), as a record of ids and reasons."
+    )
+    higher_is_better: Expression = _field("A list of the scores and metrics for which a higher value is better.")
     lower_is_better: Expression = _field("A list of the scores and metrics for which a lower value is better.")
     rank: Expression = _field("The score or metric by which the targets are ranked.")
 

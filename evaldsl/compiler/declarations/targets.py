@@ -27,13 +27,15 @@ from evaldsl.compiler.expressions.effects import find_models
 from evaldsl.compiler.expressions.inputs import rendered
 from evaldsl.compiler.expressions.nodes import compile_expression, compile_test, record_of
 from evaldsl.compiler.loading.modules import Declared, Module
-from evaldsl.compiler.spec import MEASURED, Conversation, Secrets, SimulatedUser, Target, TargetKind
+from evaldsl.compiler.spec import MEASURED, Conversation, Secrets, SimulatedUser, Target, TargetKind, digest
 from evaldsl.signatures import REQUIRED, Kind, Parameter, Signature
 from evaldsl.syntax import tree
 from evaldsl.usercode import Function
 from evaldsl.values import Value
 
 _Built = tuple[TargetKind, dict[str, Code], str]  # what it is, its inputs, and a few words on it
+# These fields leave a row's output as it is, or enter the fingerprint by their values.
+_NOT_IN_FINGERPRINT = ("cache", "concurrency", "timeout", "retries", "headers", "where", "vary", "model")
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,8 +161,14 @@ class _TargetCompiler:
             user=user,
             reported=reported,
             has_state=fields.state is not None,
+            fingerprint=self._fingerprint(context),
         )
         return target, extract.type if extract else reply
+
+    def _fingerprint(self, context: Context) -> str:
+        written = {name: repr(field.node) for name, field in self.written.items() if name not in _NOT_IN_FINGERPRINT}
+        varied = {name: code.value for name, code in context.varied.codes.items()}
+        return digest(sorted(written.items()), varied, context.trace.written, sorted(context.trace.rubrics.values()))
 
     def _kind(self, context: Context) -> _Built:
         fields = self.fields

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import product
 
@@ -9,7 +10,7 @@ from evaldsl.compiler.declarations.fields import part_of
 from evaldsl.compiler.declarations.schemas import Written
 from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Varied, constant
 from evaldsl.compiler.expressions.nodes import compile_expression
-from evaldsl.compiler.spec import Conversation, Model, Target, Variant
+from evaldsl.compiler.spec import Conversation, Model, Target, Variant, digest
 from evaldsl.syntax import tree
 from evaldsl.values import Value, to_json, to_text
 
@@ -98,11 +99,22 @@ def as_variant(target: Target, model: Model | None, is_listed: bool, varied: Var
     if model and isinstance(target.kind, Conversation):
         target = replace(target, kind=replace(target.kind, model=model), summary=model.id)
     listed = {"model": model.name} if model and is_listed else {}
+    if model:
+        target = replace(target, fingerprint=digest(target.fingerprint, model.identity))
     if not (labels := listed | dict(varied.labels)):
         return target
-    values = ",".join(f"{name}={label}" for name, label in varied.labels.items())
-    name = ".".join(filter(None, [target.name, *listed.values(), values]))
-    return replace(target, name=name, variant=Variant(target.name, labels))
+    name = _variant_name([target.name, *listed.values()], varied.labels)
+    by_value = dict(varied.labels)
+    for varied_name, label in varied.labels.items():
+        if label.startswith("#"):
+            by_value[varied_name] = f"#{digest(varied.codes[varied_name].value)}"
+    identity = _variant_name([target.name, *listed.values()], by_value)
+    return replace(target, name=name, variant=Variant(target.name, labels, identity if identity != name else None))
+
+
+def _variant_name(prefixes: list[str], labels: Mapping[str, str]) -> str:
+    values = ",".join(f"{name}={label}" for name, label in labels.items())
+    return ".".join(filter(None, [*prefixes, values]))
 
 
 def report_unused(field: Written, varied: Varied) -> None:

@@ -8,6 +8,7 @@ from evaldsl.checks import Check, CheckReader, Outcome, Subject
 from evaldsl.checks.reading import read_amount, threshold_of_test
 from evaldsl.checks.rows import RowValues
 from evaldsl.checks.scoring import combine, run_check
+from evaldsl.compiler.evaluation.gaps import ABSENCE_TEST, is_blank
 from evaldsl.compiler.evaluation.scope import PENDING, Closure, Pending, Placeholder, Scope, Site
 from evaldsl.errors import EvaldslError
 from evaldsl.values import ROW_THRESHOLD, Missing, Unscored, Value, failure_in
@@ -51,6 +52,8 @@ class Expectation:
         if waiting or isinstance(output, Placeholder):
             return waiting[0] if waiting else output
         scope.checks.setdefault(self.step, {})[self, scope.turns] = scored.results
+        if is_blank(output) and any(result.type == "equals" and result.passed for result in scored.results):
+            scope.marks += (ABSENCE_TEST,)
         if threshold is not None:
             scored.results.append(scored.as_result(ROW_THRESHOLD, threshold))
         return scored.passed if lack is None else isinstance(lack, Unscored) and lack

@@ -3,6 +3,7 @@
 The second operand is evaluated only where the first does not settle the result, which spares its calls.
 """
 
+from evaldsl.compiler.evaluation.gaps import mark_condition
 from evaldsl.compiler.evaluation.operators import holds, is_none
 from evaldsl.compiler.evaluation.scope import Closure, Pending, Scope
 from evaldsl.values import Missing, Unscored, Value, Verdict
@@ -29,11 +30,13 @@ def disjunction(first: Closure, second: Closure, default: bool) -> Closure:
     """True comes first, then a failure, then false. A constant second operand is a `default`, and hides no failure."""
 
     def run(scope: Scope) -> Value:
-        earlier_miss = scope.miss
+        earlier_miss, marks = scope.miss, len(scope.marks)
         left = first(scope)
         if isinstance(left, Pending) or (not isinstance(left, Unscored) and holds(left)):
             return left
         miss, scope.miss = scope.miss, earlier_miss
+        if default:
+            mark_condition(scope, left, marks)
         right = second(scope)
         if default or not (isinstance(left, Missing) or holds(right)):  # else a second try has made up for the miss
             scope.miss = miss or scope.miss

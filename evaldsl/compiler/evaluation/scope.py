@@ -26,6 +26,7 @@ class Placeholder(Pending):
 
 
 PENDING = Pending("waiting for a call", "pending")
+OF_THE_TARGET = ""  # in `Scope.step_marks`, those of the target's own expressions
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,8 @@ CallKey: TypeAlias = tuple[Site, tuple[int, ...]]
 
 class Scope:
     __slots__ = (
-        "answers", "checks", "fallbacks", "meter", "miss", "missed", "misses", "names", "row", "turns", "wanted",
+        "answers", "checks", "fallbacks", "marks", "meter", "miss", "missed", "misses", "names", "row",
+        "step_marks", "turns", "wanted",
     )  # fmt: skip
 
     def __init__(self, row: dict[str, Value], names: dict[str, Value]) -> None:
@@ -57,6 +59,8 @@ class Scope:
         self.missed: tuple[str, ...] = ()  # the expressions that looked for something and did not find it
         self.miss: str | None = None  # the extraction that found nothing for the step that is under way
         self.misses: dict[str, str] = {}  # the same for each finished step that has one
+        self.marks: tuple[str, ...] = ()  # where a gap may have begun in the step that is under way; see gaps.py
+        self.step_marks: dict[str, tuple[str, ...]] = {}  # the same for each finished step that has any
         self.checks: dict[str, dict[Hashable, list[CheckResult]]] = {}  # by step, what each `expect` found
 
     def ask(self, site: Site, arguments: dict[str, Value]) -> Value:

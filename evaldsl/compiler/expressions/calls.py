@@ -4,15 +4,19 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from evaldsl.compiler.evaluation.bounds import bounded
+from evaldsl.compiler.evaluation.gaps import mark_check
+from evaldsl.compiler.evaluation.operators import holds
 from evaldsl.compiler.evaluation.scope import Closure, Scope
 from evaldsl.compiler.expressions import types
 from evaldsl.compiler.expressions.arguments import Compile, bind, check_arguments, compile_argument
 from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Source, source_of
+from evaldsl.compiler.expressions.directions import direction_of_builtin
 from evaldsl.compiler.expressions.effects import compile_function_call, compile_judgement, compile_prompt_call
 from evaldsl.compiler.expressions.intrinsics import INTRINSICS, compile_intrinsic
 from evaldsl.compiler.spec import Prompt, Rubric, UserFunction
 from evaldsl.functions import FUNCTIONS, Builtin, schema_problem
 from evaldsl.functions.records import record_in
+from evaldsl.results.gaps import Gap
 from evaldsl.signatures import Kind, Signature
 from evaldsl.stats.catalog import AGGREGATES
 from evaldsl.syntax import tree
@@ -103,9 +107,28 @@ def _builtin(call: tree.Call, builtin: Builtin, context: Context, compile_node: 
     if (signature.name == "fields_match" or signature.group == "retrieval") and codes[1].source is Source.TARGET:
         compute = _of_target(compute, call.span.folded)  # a target that expects nothing skips no row
     extracts = signature.name in _EXTRACTING and source > Source.DATA
-    run = watched(call, lambda scope: [evaluate(scope) for evaluate in runs], compute, context, source, extracts)
-    code = context.build(call, run, _result_type(signature, codes), codes)
+    run = watched(call, _arguments(signature, runs, source), compute, context, source, extracts)
+    type_ = _result_type(signature, codes)
+    type_ = replace(type_, better=type_.better or direction_of_builtin(signature, codes))
+    context.trace.has_breakdown |= signature.name == "fields_match"
+    code = context.build(call, run, type_, codes)
     return code if code is BROKEN else replace(code, source=source)
+
+
+def _arguments(signature: Signature, runs: list[Closure], source: Source) -> Callable[[Scope], list[Value]]:
+    """Evaluates a built-in function's arguments, and notes where they begin a gap."""
+    is_check = signature.returns is Kind.TRUTH and source > Source.DATA
+    is_retrieval = signature.group == "retrieval"
+
+    def evaluate(scope: Scope) -> list[Value]:
+        values = [run(scope) for run in runs]
+        if is_check:
+            mark_check(scope, values, is_equality=signature.name == "same")
+        elif is_retrieval and values[0] is None and holds(values[1]):
+            scope.marks += (Gap.EMPTY_RETRIEVAL,)
+        return values
+
+    return evaluate
 
 
 def _of_target(compute: Callable[..., Value], text: str) -> Callable[..., Value]:

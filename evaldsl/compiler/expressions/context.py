@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 from evaldsl.compiler.evaluation.bounds import MAX_BUILT, OverLimit, allow, size_of
-from evaldsl.compiler.evaluation.scope import Closure, Scope, Site
+from evaldsl.compiler.evaluation.scope import OF_THE_TARGET, Closure, Scope, Site
 from evaldsl.compiler.expressions import types
 from evaldsl.compiler.expressions.columns import Columns
 from evaldsl.compiler.expressions.types import Type
@@ -13,6 +13,7 @@ from evaldsl.compiler.loading.modules import Declared, Module, with_article
 from evaldsl.compiler.spec import WHOLE_ROW, Model, digest
 from evaldsl.data import Row
 from evaldsl.errors import suggest
+from evaldsl.results.gaps import Gap
 from evaldsl.signatures import Kind
 from evaldsl.syntax import tree
 from evaldsl.syntax.source import Span
@@ -45,6 +46,9 @@ class Trace:
     judges: set[str] = field(default_factory=set)
     check_names: set[str] = field(default_factory=set)  # of its own `expect`: each type, or else `metric`
     origins: list[Span] = field(default_factory=list)  # where the text of its constants is written
+    has_checks: bool = False  # whether it has an `expect` of its own
+    has_breakdown: bool = False  # whether it has a result for each check or field
+    declares_direction: bool = False  # whether the spec says which way is better for some part of it
 
     def include(self, other: "Trace") -> None:
         self.reads |= other.reads
@@ -52,6 +56,8 @@ class Trace:
         self.written.append(digest(*other.written))
         self.rubrics |= other.rubrics
         self.judges |= other.judges
+        self.has_breakdown |= other.has_breakdown
+        self.declares_direction |= other.declares_direction
         self.origins += {id(origin): origin for origin in other.origins}.values()
 
 
@@ -87,6 +93,8 @@ def step_variable(name: str, type_: Type, trace: Trace, source: Source) -> Code:
         value = scope.names[name]
         if scope.misses and not isinstance(value, dict):
             scope.miss = scope.miss or scope.misses.get(name)
+        if scope.step_marks:
+            scope.marks += scope.step_marks.get(name, ())
         return value
 
     return Code(run, type_, trace=trace, source=source)
@@ -98,6 +106,8 @@ def output_variable(type_: Type) -> Code:
     def run(scope: Scope) -> Value:
         if type(value := scope.names["output"]) is Missing:
             scope.miss = scope.miss or "extract"
+        if scope.step_marks:
+            scope.marks += scope.step_marks.get(OF_THE_TARGET, ())
         return value
 
     return Code(run, type_, trace=Trace(reads={"output"}), source=Source.TARGET)
@@ -241,6 +251,8 @@ class Context:
                 self.columns.type_of(header),
                 source=self.cells,
             )
+        if header == "documents" and not self.testing and self.columns.table and self.columns.find("trace_id"):
+            return Code(_retrieved_documents, self.columns.type_of(header), source=self.cells)
         absent = Missing(f"this row has no `{header}`", "null") if self.testing else None
         return Code(lambda scope: scope.row.get(header, absent), self.columns.type_of(header), source=self.cells)
 
@@ -261,6 +273,14 @@ class Context:
             or (f"declare `{declaration}`, and pass `{name}` in each call" if self.head else None)
             or f'if it is text, put it in quotes: "{name}"'
         )
+
+
+def _retrieved_documents(scope: Scope) -> Value:
+    """A trace without documents is the system's doing, so the dataset does not excuse it."""
+    documents = scope.row.get("documents")
+    if documents is None:
+        scope.marks += (Gap.EMPTY_RETRIEVAL,)
+    return documents
 
 
 def _within_limit(run: Closure, name: str) -> Closure:

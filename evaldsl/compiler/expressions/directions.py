@@ -1,45 +1,57 @@
 """Which way each metric is wanted, so that a report can call a change better or worse without guessing."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from evaldsl.compiler.expressions.context import Code
-from evaldsl.stats.formula import Aggregate, Arithmetic, Formula
+from evaldsl.signatures import Signature
+from evaldsl.stats.algebra import slopes_of
+from evaldsl.stats.formula import Aggregate
 from evaldsl.stats.metric import Metric
 from evaldsl.syntax import tree
 
-_COSTS = ("latency", "tokens", "cost")
-_RISING = ("mean", "median", "percentile", "sum", "min", "max", "count", "pass_any", "pass_all")  # with their column
+RESOURCES = ("latency", "tokens", "cost")
 SIGNS = {"higher": 1, "lower": -1}
-_WORDS = {1: "higher", -1: "lower"}
+WORDS = {1: "higher", -1: "lower"}
+_KEEP_RESOURCE = ("mean", "median", "percentile", "sum", "min", "max", "stdev", "fallback", "abs", "round")
+_OF_AGREEMENT = ("precision", "recall", "f1", "auc", "kappa", "alpha")
 
 
-def direction_of(node: tree.Expression) -> str | None:
-    """Less time and money are better. Of anything else, only the spec can say."""
-    return "lower" if _is_cost(node) else None
-
-
-def _is_cost(node: tree.Expression) -> bool:
+def resource_of(node: tree.Expression) -> str | None:
+    """The time, tokens or money that an expression is an amount of. Less of these is better."""
     match node:
-        case tree.Name(text=name):
-            return name in _COSTS
-        case tree.Call(callee=tree.Name(text=name), arguments=(first, *_)):
-            keeps_cost = name in (*_RISING, "stdev", "fallback", "abs", "round") and name != "count"
-            return keeps_cost and _is_cost(first.value)
+        case tree.Name(text=name) if name in RESOURCES:
+            return name
+        case tree.Call(callee=tree.Name(text=name), arguments=(first, *_)) if name in _KEEP_RESOURCE:
+            return resource_of(first.value)
         case tree.Binary(operator="+"):
-            return _is_cost(node.left) and _is_cost(node.right)
+            return resource_of(node.left) and resource_of(node.right)
         case tree.Binary(operator="*" | "/", right=tree.Literal()):
-            return _is_cost(node.left)
+            return resource_of(node.left)
         case tree.Binary(operator="*", left=tree.Literal()):
-            return _is_cost(node.right)
-    return False
+            return resource_of(node.right)
+    return None
+
+
+def direction_of_match(compared: Sequence[Code]) -> int:
+    """It is better to match a row's expected value. A constant may as well be what must not be said."""
+    return 0 if any(code.constant for code in compared[:2]) else 1
+
+
+def direction_of_builtin(signature: Signature, arguments: Sequence[Code]) -> int:
+    """`contains` and its like have no direction, since they look for good and for bad text alike."""
+    if signature.group == "retrieval" or signature.name in ("is_json", "fields_match"):
+        return 1
+    if signature.group == "likeness" or signature.name in ("same", "close", "called"):
+        return direction_of_match(arguments)
+    return 0
 
 
 def direction_of_comparison(operator: str, left: Code, right: Code) -> int:
-    """Whether it is better for a comparison with a constant to hold: `toxic == "yes"` is better false."""
+    """Whether it is better for a comparison to hold: `toxic == "yes"` is better false."""
     if left.constant == right.constant:
-        return 0
+        return {"==": 1, "!=": -1}.get(operator, 0) * direction_of_match([left, right])
     varying, fixed = (right.type, left.value) if left.constant else (left.type, right.value)
     if operator not in ("==", "!="):
         return varying.better * (1 if operator.startswith(">") == right.constant else -1)
@@ -50,58 +62,72 @@ def direction_of_comparison(operator: str, left: Code, right: Code) -> int:
     return varying.better * end * (1 if operator == "==" else -1)
 
 
-def declared_directions(metrics: Sequence[Metric], columns: Mapping[str, int], lower: set[str]) -> dict[str, str]:
-    """What rubrics' `better` gives the `columns`, and so the metrics; and the metrics that `lower_is_better` lists."""
-    known = {name: {sign} for name, sign in columns.items() if sign}
-    known |= _by_column((metric, {-1}) for metric in metrics if metric.name in lower)
-    signs = {metric.name: {-1} if metric.name in lower else _implied(metric, known) for metric in metrics}
-    return {name: _WORDS[min(found)] for name, found in signs.items() if len(found) == 1}
+def declared_directions(
+    metrics: Sequence[Metric], columns: Mapping[str, int], listed: Mapping[str, int]
+) -> dict[str, int]:
+    """The directions that the spec states: of the `listed` figures, and of those made of these `columns`."""
+    known = {name: {sign} for name, sign in columns.items()}
+    known |= _by_column((metric, {listed[metric.name]}) for metric in metrics if metric.name in listed)
+    directions = {}
+    for metric in metrics:
+        signs = {listed[metric.name]} if metric.name in listed else _implied(metric, known)
+        if len(signs) == 1:
+            directions[metric.name] = signs.pop()
+    return directions
 
 
 def with_directions(
-    metrics: Sequence[Metric], declared: Mapping[str, str], required: Iterable[tuple[str, str]]
-) -> tuple[Metric, ...]:
-    """What is declared comes first, then costs, then what is required of a metric or of another of the same column."""
+    metrics: Sequence[Metric],
+    declared: Mapping[str, int],
+    required: Iterable[tuple[str, int]],
+    inferred: Mapping[str, int],
+) -> list[Metric]:
+    """Settle each metric's direction. `inferred` has the direction that each column's expression suggests."""
     wanted: defaultdict[str, set[int]] = defaultdict(set)
-    for name, word in required:
-        wanted[name].add(SIGNS[word])
-    costs = _by_column((it, {SIGNS[it.better]}) for it in metrics if it.better) | {it: {-1} for it in _COSTS}
-    inherited = _by_column((it, wanted[it.name]) for it in metrics)
+    for name, sign in required:
+        wanted[name].add(sign)
+    of_resources = _by_column((metric, {-1}) for metric in metrics if metric.resource)
+    of_requirements = _by_column((metric, wanted[metric.name]) for metric in metrics)
+    of_expressions = {name: {sign} for name, sign in inferred.items() if sign}
 
-    def settled(metric: Metric) -> str | None:
-        signs = _implied(metric, costs) or wanted[metric.name] or _implied(metric, inherited)
-        return declared.get(metric.name) or metric.better or (_WORDS[min(signs)] if len(signs) == 1 else None)
+    def signs_of(metric: Metric) -> set[int]:
+        if metric.name in declared:
+            return {declared[metric.name]}
+        if metric.resource:
+            return {-1}
+        signs = _implied(metric, of_resources) or wanted[metric.name] or _implied(metric, of_requirements)
+        if not signs and isinstance(metric.formula, Aggregate) and metric.formula.function in _OF_AGREEMENT:
+            return {1}
+        return signs or _implied(metric, of_expressions)
 
-    return tuple(replace(metric, better=settled(metric)) for metric in metrics)
+    settled = []
+    for metric in metrics:
+        signs = signs_of(metric)
+        better = WORDS[min(signs)] if len(signs) == 1 else None
+        settled.append(replace(metric, better=better, resource=metric.resource or _inherited_resource(metric, metrics)))
+    return settled
+
+
+def _inherited_resource(metric: Metric, metrics: Sequence[Metric]) -> str | None:
+    """The resource of the score that a metric sums up, as `median(seconds)` does after `score seconds = latency`."""
+    columns = [column.name for column in slopes_of(metric.formula) or ()]
+    return next((other.resource for other in metrics if other.is_score and columns == [other.name]), None)
 
 
 def _by_column(known: Iterable[tuple[Metric, set[int]]]) -> dict[str, set[int]]:
+    """The directions that these metrics' own imply for their columns."""
     columns: defaultdict[str, set[int]] = defaultdict(set)
     for metric, signs in known:
-        slopes = list(_slopes(metric.formula))
-        for column, slope in slopes if all(slope for _, slope in slopes) else ():
-            columns[column] |= {sign * slope for sign in signs}
+        for column, slope in (slopes_of(metric.formula) or {}).items():
+            columns[column.name] |= {sign * slope for sign in signs}
     return columns
 
 
-def _implied(metric: Metric, columns: dict[str, set[int]]) -> set[int]:
-    slopes = list(_slopes(metric.formula))
-    if not all(slope and columns.get(column) for column, slope in slopes):
-        return set()
-    return {sign * slope for column, slope in slopes for sign in columns[column]}
-
-
-def _slopes(formula: Formula, sign: int = 1) -> Iterator[tuple[str, int]]:
-    """For each aggregate, its column and whether the formula rises (1) or falls (-1) with it; 0 if that depends."""
-    match formula:
-        case Aggregate(function=function, columns=(column,)) if function in _RISING:
-            yield column.name, sign
-        case Aggregate(function="corrected", columns=(column, _)):
-            yield column.name, sign
-        case Arithmetic(operator="+" | "-"):
-            yield from _slopes(formula.left, sign)
-            yield from _slopes(formula.right, sign if formula.operator == "+" else -sign)
-        case Arithmetic(left=inner, right=float(factor)) | Arithmetic(operator="*", left=float(factor), right=inner):
-            yield from _slopes(inner, sign if factor > 0 else -sign)
-        case Aggregate() | Arithmetic():
-            yield "", 0
+def _implied(metric: Metric, columns: Mapping[str, set[int]]) -> set[int]:
+    """The directions that a metric's columns imply for it, if all of them have one."""
+    signs: set[int] = set()
+    for column, slope in (slopes_of(metric.formula) or {}).items():
+        if not columns.get(column.name):
+            return set()
+        signs |= {sign * slope for sign in columns[column.name]}
+    return signs

@@ -2,6 +2,7 @@
 
 import math
 
+from evaldsl.compiler.evaluation.gaps import mark_answer
 from evaldsl.compiler.evaluation.operators import PRESENT, absence, is_none
 from evaldsl.compiler.evaluation.scope import Placeholder, Scope, Site
 from evaldsl.compiler.expressions import types
@@ -90,13 +91,34 @@ def compile_judgement(call: tree.Call, rubric: Rubric, context: Context, compile
     context.trace.judges.update(judge.identity for judge in judges)
     averaged = bool(rubric.swap) or (samples * len(judges) > 1 and combine in ("mean", "median"))
     effect = Judgement(rubric, judges, samples, combine, rubric.reasks if reasks is None else reasks)
-    type_ = types.of_verdict(rubric.scale, averaged, bool(weighted), SIGNS.get(rubric.better or "", 0))
+    type_ = types.of_verdict(rubric.scale, averaged, bool(weighted), _direction(rubric, bound, context))
+    context.trace.declares_direction |= rubric.better is not None
     return call_out(call, effect, arguments, type_, context)
 
 
+def _direction(rubric: Rubric, bound: dict[str, tree.Expression], context: Context) -> int:
+    """The top of a pairwise scale favours the first of the two, which may be the baseline's output."""
+    declared = SIGNS.get(rubric.better or "", 0)
+    sides = [_results_read(bound[name], context) for name in rubric.swap or () if name in bound]
+    is_baseline = ["baseline" in results for results in sides]
+    if is_baseline == [False, True]:
+        return declared or 1
+    if is_baseline == [True, False]:
+        return -(declared or 1)
+    return declared
+
+
+def _results_read(node: tree.Expression, context: Context) -> set[str]:
+    results: set[str] = set()
+    for part in node.walk():
+        code = context.names.get(part.text) if isinstance(part, tree.Name) else None
+        if code and code.trace:
+            results |= code.trace.reads
+    return results
+
+
 def _reads_an_output(node: tree.Expression, context: Context) -> bool:
-    codes = (context.names.get(part.text) for part in node.walk() if isinstance(part, tree.Name))
-    return any(code and code.trace and code.trace.reads & {"output", "reply", "replies", "baseline"} for code in codes)
+    return bool(_results_read(node, context) & {"output", "reply", "replies", "baseline"})
 
 
 def compile_prompt_call(call: tree.Call, prompt: Prompt, context: Context, compile_node: Compile) -> Code:
@@ -141,6 +163,7 @@ def call_out(call: tree.Call, effect: Effect, arguments: dict[str, Code], type_:
 
     def ask(scope: Scope, values: dict[str, Value]) -> Value:
         answer = scope.ask(site, values)
+        mark_answer(scope, answer)
         # A callee may say that a row does not apply, but a target cannot bring that about by saying nothing.
         excused = given and (is_none(answer) or answer == []) and all(_is_empty(values[name]) for name in given)
         return nothing if excused else answer

@@ -59,6 +59,7 @@ def compile_expect(call: tree.Call, bound: dict[str, tree.Expression], context: 
     for name in ("refused", "transcript"):  # they help a check where the target has them
         if (code := context.names.get(name)) and code.source is Source.TARGET:
             expectation.results.setdefault(name, code.run)
+    context.trace.has_checks = context.trace.has_breakdown = context.trace.declares_direction = True
     return Code(expectation.run, replace(types.TRUTH, better=1), source=Source.OTHER)
 
 

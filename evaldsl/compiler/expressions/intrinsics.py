@@ -2,12 +2,14 @@
 
 from dataclasses import replace
 
+from evaldsl.compiler.evaluation.gaps import mark_default
 from evaldsl.compiler.evaluation.operators import PRESENT, absence
 from evaldsl.compiler.evaluation.scope import PENDING, Pending, Scope
 from evaldsl.compiler.expressions import types
 from evaldsl.compiler.expressions.arguments import Compile, bind, check_arguments, compile_argument
 from evaldsl.compiler.expressions.attach import compile_attach
 from evaldsl.compiler.expressions.context import BROKEN, Code, Context, constant
+from evaldsl.compiler.expressions.directions import direction_of_match
 from evaldsl.compiler.expressions.effects import call_out, find_models
 from evaldsl.compiler.expressions.expect import EXPECT, compile_expect
 from evaldsl.compiler.loading.guards import check_path
@@ -28,7 +30,7 @@ INTRINSICS = {
             (Parameter("value"), Parameter("otherwise")),
             doc=(
                 "Returns `value`, or `otherwise` if `value` is none, missing or unscored. The report says how often "
-                "`otherwise` was used."
+                "`otherwise` was used. Where it replaces a failure, the row is a [gap](gates.md#gaps)."
             ),
             group="absent values",
         ),
@@ -95,7 +97,7 @@ def compile_intrinsic(call: tree.Call, signature: Signature, context: Context, c
         if not (models := find_models(bound["model"], context)):
             return BROKEN
         context.trace.judges.add(models[0].identity)
-        type_ = replace(types.NUMBER, low=-1, high=1)
+        type_ = replace(types.NUMBER, low=-1, high=1, better=direction_of_match(codes))
         return call_out(call, Similarity(models[0]), {"a": codes[0], "b": codes[1]}, type_, context)
     if signature.name == "fallback":
         return _fallback(call, codes[0], codes[1], context)
@@ -113,13 +115,14 @@ def _fallback(call: tree.Call, value: Code, otherwise: Code, context: Context) -
     first, second = value.run, otherwise.run
 
     def run(scope: Scope) -> Value:
-        wanted, earlier_miss = len(scope.wanted), scope.miss
+        wanted, earlier_miss, marks = len(scope.wanted), scope.miss, len(scope.marks)
         found = first(scope)
         if found is PENDING or len(scope.wanted) > wanted:
             return PENDING
         if isinstance(found, Pending) or absence(found) is PRESENT:
             return found
         scope.fallbacks += 1
+        mark_default(scope, found, marks)
         if not otherwise.constant:  # a second try, which has a miss of its own if it fails too
             scope.miss = earlier_miss
         return second(scope)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from evaldsl.compiler.evaluation.comprehensions import CompiledLoop, comprehension
+from evaldsl.compiler.evaluation.gaps import ABSENCE_TEST, mark_check, mark_condition
 from evaldsl.compiler.evaluation.logic import conjunction, disjunction
 from evaldsl.compiler.evaluation.operators import (
     OPERATIONS,
@@ -91,14 +92,17 @@ def compile_test(node: tree.Expression, context: Context) -> Code:
     evaluate, found_text = code.run, code.type == types.TEXT
 
     def run(scope: Scope) -> Value:
-        earlier_miss, value = scope.miss, listed(evaluate(scope), or_text=True)
+        earlier_miss, marks = scope.miss, len(scope.marks)
+        value = listed(evaluate(scope), or_text=True)
+        if len(scope.marks) > marks:
+            mark_condition(scope, value, marks)
         if isinstance(value, Missing):  # to ask whether something is there is not to miss it
             scope.miss = earlier_miss
         if isinstance(value, str) and not found_text:
             return read_truth(value) is not False and read_number(value) != 0 and bool(value)
         return value if isinstance(value, Unscored) else holds(value)
 
-    return context.build(node, run, types.TRUTH, [code])
+    return context.build(node, run, replace(types.TRUTH, better=code.type.better), [code])
 
 
 def named(node: tree.Node) -> str:
@@ -293,7 +297,25 @@ def _binary(node: tree.Binary, context: Context) -> Code:
         return BROKEN
     else:
         type_ = replace(type_, better=direction_of_comparison(operator, left, right))
-    return context.build(node, lambda scope: operate(first(scope), second(scope), names), type_, [left, right])
+    if type_.kind is not Kind.TRUTH or source_of((left, right)) <= Source.DATA:
+        return context.build(node, lambda scope: operate(first(scope), second(scope), names), type_, [left, right])
+    is_equality, measures_output = operator in ("==", "!="), _is_size_of_output(node.left)
+
+    def check(scope: Scope) -> Value:
+        operands = first(scope), second(scope)
+        mark_check(scope, operands, is_equality)
+        if is_equality and measures_output and operands == (0, 0):
+            scope.marks += (ABSENCE_TEST,)
+        return operate(*operands, names)
+
+    return context.build(node, check, type_, [left, right])
+
+
+def _is_size_of_output(node: tree.Expression) -> bool:
+    match node:
+        case tree.Call(callee=tree.Name(text="len" | "words"), arguments=[argument]):
+            return isinstance(argument.value, tree.Name) and argument.value.text == "output"
+    return False
 
 
 def _is_no_number(code: Code, node: tree.Expression) -> bool:

@@ -20,7 +20,7 @@ class Type:
     level: Literal["truth", "share", "number", "open"] = "open"
     low: float | None = None
     high: float | None = None
-    better: int = 0  # 1 where a higher value is declared better, and -1 where a lower one is
+    better: int = 0  # 1 where a higher value is better, and -1 where a lower one is
 
     def __str__(self) -> str:
         return self.kind.value
@@ -32,6 +32,7 @@ TEXT = Type(Kind.TEXT)
 CELL = Type(Kind.TEXT, cell=True)
 NUMBER = Type(Kind.NUMBER, level="number")
 AMOUNT = Type(Kind.NUMBER, level="number", low=0)
+RESOURCE = replace(AMOUNT, better=-1)
 FRACTION = Type(Kind.NUMBER, level="number", low=0, high=1)
 TRUTH = Type(Kind.TRUTH, level="truth", low=0, high=1)
 

@@ -43,15 +43,14 @@ class _Gaps:
     """Counts what the traces lack."""
 
     def __init__(self) -> None:
-        self._rows = self._no_call = self._failed_early = self._no_root = self._inputs = self._no_tokens = (
-            self._end_apart
-        ) = 0
+        self._rows = self._no_call = self._failed_early = 0
+        self._no_root = self._inputs = self._no_tokens = self._end_apart = 0
         self._no_text: Counter[tuple[str, str]] = Counter()
 
     def note(self, trace: Trace) -> None:
         if not trace.calls:
-            self._no_call += 1
-            self._failed_early += trace.root.error is not None
+            self._failed_early += trace.is_request
+            self._no_call += not trace.is_request
             return
         self._rows += 1
         self._inputs += trace.input is not None
@@ -63,17 +62,14 @@ class _Gaps:
 
     def warnings(self, used: frozenset[str]) -> Iterator[DataError]:
         """Raises if there is nothing to score in the columns that the spec uses."""
-        if not self._rows:
+        if not (self._rows or self._failed_early):
             if not self._no_call:
                 raise DataError("the files contain no spans")
             hint = "instrument the model's client with OpenTelemetry's GenAI conventions, OpenInference or OpenLLMetry"
             raise DataError(f"no model call was found in the {counted(self._no_call, 'trace')}", hint)
         if self._no_call:
-            total = counted(self._no_call + self._rows, "trace")
-            failed = f", of which {self._failed_early:,} failed: no figure counts those failures"
-            yield DataError(
-                f"left out {self._no_call:,} of {total} with no model call{failed * bool(self._failed_early)}"
-            )
+            total = counted(self._no_call + self._failed_early + self._rows, "trace")
+            yield DataError(f"left out {self._no_call:,} of {total} with no model call and no error")
         for (reason, hint), count in self._no_text.most_common():
             fault = DataError(f"{self._share(count)} no `messages`: {reason}", hint)
             if (self._no_text.total() == self._rows and "messages" in used) or (not self._inputs and "input" in used):
@@ -136,7 +132,7 @@ class _Rows:
             placed = [(pickle.loads(span), file, line) for _, file, line, span in entries]
             trace = Trace(span for span, _, _ in placed)
             self.gaps.note(trace)
-            if not trace.calls:
+            if not trace.is_request:
                 continue
             file, line = next((file, line) for span, file, line in placed if span is trace.root)
             cells = [trace_id, trace.root.span_id, *(getattr(trace, name) for name in _OF_A_TRACE)]

@@ -35,12 +35,17 @@ class Trace:
         return min(self._spans.values(), key=lambda span: (span.parent_id is not None, span.parent_id in self._spans))
 
     @property
+    def is_request(self) -> bool:
+        """Whether it called a model, or failed before it could. Other traces, such as health checks, are no rows."""
+        return bool(self.calls) or self.root.error is not None
+
+    @property
     def has_root(self) -> bool:
         return self.root.parent_id is None or self.root.is_entry
 
     @cached_property
     def conversation(self) -> Conversation | None:
-        return None if self.no_text else Conversation(self.calls, tool_runs(self._spans, self._kinds))
+        return None if self.no_text or not self.calls else Conversation(self.calls, tool_runs(self._spans, self._kinds))
 
     @property
     def messages(self) -> list[Message] | None:
@@ -52,6 +57,8 @@ class Trace:
         stated = attribute(self.root, ("input.value",)) if self._kinds[self.root.span_id] != "model" else None
         if self.has_root and isinstance(stated, str) and isinstance(structured(stated), str):
             return stated
+        if not self.calls:
+            return None
         asked = (message["content"] for message in reversed(self.calls[0].sent) if message["role"] == "user")
         return next(asked, None)
 
@@ -66,7 +73,7 @@ class Trace:
 
     @property
     def model(self) -> str | None:
-        return self.usages[-1].model
+        return self.usages[-1].model if self.calls else None
 
     @property
     def session(self) -> str | None:
@@ -83,12 +90,12 @@ class Trace:
         """A streamed reply may end after the root has."""
         if not self.has_root or self.root.end < self.root.start:
             return None
-        return round((max(self.root.end, *(call.span.end for call in self.calls)) - self.root.start) / 1e9, 6)
+        return round((max([self.root.end, *(call.span.end for call in self.calls)]) - self.root.start) / 1e9, 6)
 
     @property
     def error(self) -> str | None:
         """Failures that the application recovered from do not count."""
-        return self.root.error or self.calls[-1].span.error
+        return self.root.error or (self.calls[-1].span.error if self.calls else None)
 
     @property
     def documents(self) -> list[Value] | None:

@@ -2,13 +2,13 @@
 
 from dataclasses import asdict
 
+from evaldsl.comparison.spec_changes import spec_changes
 from evaldsl.reports.html.counts import RowSets
 from evaldsl.reports.html.figures import plotted_change
 from evaldsl.reports.html.page import Data
 from evaldsl.reports.html.survey import Side, Survey
 from evaldsl.results.run import Run
 from evaldsl.results.slices import worse_slices
-from evaldsl.results.spec_changes import spec_changes
 from evaldsl.results.summary import EvalResult
 
 _ROW_CHANGES = {

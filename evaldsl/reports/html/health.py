@@ -12,17 +12,17 @@ from evaldsl.reports.html.figures import plotted
 from evaldsl.reports.html.page import Data
 from evaldsl.reports.html.survey import Side, Survey
 from evaldsl.results import wording
-from evaldsl.results.notes import notes_on, usage_in_words
+from evaldsl.results.notes import usage_in_words
 from evaldsl.results.summary import TotalUsage
 
 _MOST_POINTS = 12  # of a confusion matrix
 _MOST_DISAGREEMENTS = 8
 
 
-def health_of(survey: Survey, sets: RowSets, calibrations: Iterable[Calibrated]) -> Data:
+def health_of(survey: Survey, sets: RowSets, notes: list[str], calibrations: Iterable[Calibrated]) -> Data:
     return {
         "unscored": [_unscored(side, survey.scores, sets) for side in survey.sides.values() if side.failures],
-        "notes": list(notes_on(survey.result)) if survey.result else [],
+        "notes": notes,
         "calibrations": [*map(_calibration, calibrations)],
     }
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from pathlib import PureWindowsPath
 
+from evaldsl.comparison.pair import RunPair
 from evaldsl.errors import EvaldslError, counted
 from evaldsl.labels import Calibrated, calibrations_of
-from evaldsl.reports.digest import sign_of, size_of
+from evaldsl.reports.digest import size_of
 from evaldsl.reports.html.comparison import row_changes_of, slices_of_note, spec_changes_of
 from evaldsl.reports.html.counts import RowSets
 from evaldsl.reports.html.distributions import bins_of, distribution
@@ -16,12 +17,12 @@ from evaldsl.reports.html.ranking import ranking_of
 from evaldsl.reports.html.records import Listing, record_blocks
 from evaldsl.reports.html.selection import kept_rows
 from evaldsl.reports.html.survey import records_of_both, surveys_of
+from evaldsl.reports.notices import accept_lines, accepted_of, blockers_of, notes_of, status_in_words, warnings_of
 from evaldsl.reports.text import one_line
-from evaldsl.results.advice import ways_forward
-from evaldsl.results.notes import calls_avoided, shows_changes, status_in_words
-from evaldsl.results.reference import as_reference
+from evaldsl.results.notes import shows_changes
+from evaldsl.results.notices import notice
 from evaldsl.results.run import Run
-from evaldsl.results.summary import Summary
+from evaldsl.results.summary import EvalResult, Summary
 
 
 def report_page(run: Run, earlier: Run | None = None) -> Iterator[str]:
@@ -30,7 +31,7 @@ def report_page(run: Run, earlier: Run | None = None) -> Iterator[str]:
 
 def report_of(run: Run, earlier: Run | None = None, is_running: bool = False) -> Page:
     """`earlier` is the run that this one's changes are measured from."""
-    earlier = earlier and as_reference(earlier, run)
+    earlier = earlier and RunPair.of(earlier, run).rescored(run)
     summary, surveys = run.summary, surveys_of(run, earlier)
     kept = kept_rows(surveys)
     listings = {
@@ -38,20 +39,21 @@ def report_of(run: Run, earlier: Run | None = None, is_running: bool = False) ->
         for place, (name, it) in enumerate(surveys.items())
     }
     try:
-        calibrations, warnings = calibrations_of(run), summary.warnings
+        calibrations = calibrations_of(run)
     except EvaldslError:
-        unread = (
-            "people's labels could not be read, so the judge is not compared with them; `evaldsl calibrate` says why"
-        )
-        calibrations, warnings = [], [*summary.warnings, unread]
+        message = "people's labels could not be read, so the judge is not compared with them"
+        calibrations, summary = [], summary.model_copy(deep=True)
+        summary.add_notices([notice("warning", "unread-labels", message, "`evaldsl calibrate` says why")])
     data = {
         "page": "report",
         "run": run_data(summary),
         "against": earlier and run_data(earlier.summary),
         "specChanges": earlier and spec_changes_of(earlier, run),
-        "advice": [] if is_running else ways_forward(summary),
-        "callsAvoided": list(calls_avoided(summary)),
-        "warnings": warnings,
+        "blockers": [line.text for line in blockers_of(summary)],
+        "acceptLines": list(accept_lines(summary)),
+        "accepted": [line.text for line in accepted_of(summary)],
+        "warnings": [line.text for line in warnings_of(summary)],
+        "notes": notes_of(summary, None),
         "usage": usage_of(summary.usage) if summary.has_ended else None,
         "sources": list(run.sources.items()),
         "evals": [_eval(name, listing, summary, earlier, calibrations) for name, listing in listings.items()],
@@ -66,7 +68,6 @@ def run_data(summary: Summary) -> Data:
         "id": summary.run,
         "name": summary.name,
         "status": summary.status,
-        "sign": sign_of(summary),
         "reason": status_in_words(summary),
         "stopped": None if summary.stopped == "interrupted" else summary.stopped,
         "tags": [f"{key}={value}" for key, value in summary.tags.items()],
@@ -99,7 +100,7 @@ def _eval(name: str, listing: Listing, summary: Summary, earlier: Run | None, ca
         if result and len(sides) > 1
         else None,
         "sides": sides,
-        "requirements": [it.model_dump() for it in result.requirements if it.applies] if result else [],
+        "requirements": _requirements(result) if result else [],
         "ranking": ranking_of(result) if result else None,
         "leadsWithChanges": result is not None and shows_changes(summary, result),
         "metrics": metrics_of(survey, sets),
@@ -107,11 +108,19 @@ def _eval(name: str, listing: Listing, summary: Summary, earlier: Run | None, ca
         "rowChanges": row_changes_of(survey, sets),
         "slicings": [slicing_name(by) for by in listing.slicings],
         "scores": [distribution(survey, score, bins, sets) for score, bins in listing.bins.items()],
-        "health": health_of(survey, sets, (it for it in calibrations if it.eval == name)),
+        "health": health_of(survey, sets, notes_of(summary, name), (it for it in calibrations if it.eval == name)),
         "latencies": latencies_of(survey),
         "rowNotes": list(_row_notes(listing, summary, earlier)),
         "sets": sets.data(),
     }
+
+
+def _requirements(result: EvalResult) -> list[Data]:
+    return [
+        {"text": checked.text, "target": checked.target, "outcome": checked.outcome, "reason": checked.reason}
+        for checked in result.requirements
+        if checked.applies
+    ]
 
 
 def _row_notes(listing: Listing, summary: Summary, earlier: Run | None) -> Iterator[str]:

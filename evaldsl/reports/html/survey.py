@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
-from evaldsl.results.reference import paired_targets
 from evaldsl.results.rows import Failure, RowRecord, restored_value
 from evaldsl.results.run import Run
 from evaldsl.results.summary import EvalResult
@@ -124,7 +123,7 @@ class Survey:
 
     def finish(self) -> None:
         for side in self.sides.values():
-            side.tally.gather_repeats()
+            side.tally.finish()
         for side in self.sides.values():
             if not (self.result and side.reference):
                 continue
@@ -147,7 +146,7 @@ def surveys_of(run: Run, earlier: Run | None) -> dict[str, Survey]:
         survey = surveys[name] = Survey(result)
         if run.summary.against:
             before = earlier.summary.evals.get(name) if earlier else None
-            survey.arrange(paired_targets(before, result), before)
+            survey.arrange({target: target for target in before.targets} if before else {}, before)
         else:
             baseline = result.baseline
             survey.arrange({it: baseline for it in result.targets if baseline and it != baseline}, None)

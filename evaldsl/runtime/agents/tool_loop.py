@@ -14,7 +14,7 @@ from evaldsl.runtime.agents.toolbox import Toolbox
 from evaldsl.runtime.calls.models import text_of
 from evaldsl.runtime.calls.thinking import split_thinking
 from evaldsl.runtime.progress import Purpose
-from evaldsl.values import Unscored, Value, preview
+from evaldsl.values import Missing, Unscored, Value, preview
 
 
 @dataclass
@@ -72,7 +72,7 @@ class ToolLoop:
         episode.steps += 1
         episode.seconds.append(answer.seconds)
         episode.tokens.append(None if None in counts else sum(filter(None, counts)))
-        episode.costs.append(answer.cost)
+        episode.costs.append(self.session.calls.caller.models[self.model].list_price(reply))
         return Unscored("the provider filtered the reply", "filtered") if reply.finish == "filtered" else reply
 
     def _numbered(self, call: Any, number: int) -> dict[str, Any]:
@@ -134,4 +134,7 @@ def _said(reply: Reply, conversation: Conversation, role: str) -> Value:
         return Unscored(f"the reply was cut off by the token limit: {remedy}", "truncated")
     if text:
         return Unscored(f"the reply is not JSON: {preview(text)}", "not JSON")
-    return Unscored("the reply is empty", "empty")
+    if role != "target":
+        return Unscored("the reply is empty", "empty")
+    # The target's other results, such as the tools that it called, are still scored.
+    return "" if conversation.schema is None else Missing("the reply is empty")

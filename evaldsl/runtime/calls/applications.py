@@ -67,7 +67,7 @@ class Application(Callee):
             return None
         return {"reply": to_json(response.value), "started": response.started, "latency": response.seconds}
 
-    def from_cache(self, call: Call, entry: dict[str, Any]) -> Response:
+    def from_cache(self, call: Call, entry: dict[str, Any]) -> Response | None:
         return Response(parse_json(entry["reply"]), entry.get("started"), entry["latency"])
 
 

@@ -25,10 +25,13 @@ class CacheLayer:
         keys = [self._cache.key(it, private=not self._callee.shares_cache) for it in self._callee.cache_keys(call)]
         if not keys:
             return await self._inner.send(call)
+        usual_key = keys[0]
+        if call.is_fresh:  # the shared entry is still written, for `--offline` and for evals that gate nothing
+            keys = [self._cache.key(self._callee.cache_keys(call)[0], private=True)]
         call.key = keys[0]
         answer: Answer | None = self._look_up(call, keys)
         if answer is None and call.key not in self._in_flight:
-            return await self._fetch(call, call.key)
+            return await self._fetch(call, call.key, usual_key)
         if answer is None:
             with self._activity.waiting():
                 answer = await asyncio.shield(self._in_flight[call.key])
@@ -46,7 +49,7 @@ class CacheLayer:
                     return response
         return None
 
-    async def _fetch(self, call: Call, key: bytes) -> Answer:
+    async def _fetch(self, call: Call, key: bytes, usual_key: bytes) -> Answer:
         shared = self._in_flight[key] = asyncio.get_running_loop().create_future()
         try:
             answer = await self._inner.send(call)
@@ -55,9 +58,12 @@ class CacheLayer:
             self._in_flight.pop(key).cancel()
         if isinstance(answer, Response) and self._writes:
             self._keep(call, key, answer)
+            if usual_key != key:
+                self._keep(call, usual_key, answer, is_copy=True)
             await self._turns.wait()  # only now, so that Ctrl-C cannot lose a reply that waits here
         return answer
 
-    def _keep(self, call: Call, key: bytes, response: Response) -> None:
+    def _keep(self, call: Call, key: bytes, response: Response, is_copy: bool = False) -> None:
+        is_private = not self._callee.shares_cache or (call.is_fresh and not is_copy)
         if self._writes and (entry := self._callee.to_cache(call, response)):
-            self._cache.put(key, self._callee.label, entry, private=not self._callee.shares_cache)
+            self._cache.put(key, self._callee.label, entry, private=is_private)

@@ -29,6 +29,7 @@ class Call:
     row: Sequence[str] = ()  # the eval, the target and the row's key
     transcript: list[Event] = field(default_factory=list)
     account: Account = field(default_factory=Account)
+    is_fresh: bool = False  # whether only this run's own answer will do
     # The layers fill in the rest.
     event: Event | None = None
     key: bytes | None = None  # in the cache

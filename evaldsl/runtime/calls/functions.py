@@ -6,7 +6,7 @@ import inspect
 import math
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -17,6 +17,7 @@ from evaldsl.data import from_python
 from evaldsl.errors import EvaldslError
 from evaldsl.runtime.calls.applications import Application, Inputs
 from evaldsl.runtime.calls.call import Call, Response
+from evaldsl.runtime.calls.file_reads import FileHashes, noting_reads
 from evaldsl.runtime.calls.sending import TOO_LARGE
 from evaldsl.runtime.exits import guarding_tasks
 from evaldsl.usercode import Function, failure_of
@@ -29,7 +30,7 @@ class FunctionClient(Application):
     def __init__(self, function: Function, settings: Target | Tool | UserFunction) -> None:
         super().__init__(function.reference, function.reference, settings)
         self.function = function
-        self.outdated = 0  # results from the cache that other code gave
+        self._files = FileHashes(function.folder)
 
     @cached_property
     def _fingerprint(self) -> str:
@@ -37,10 +38,15 @@ class FunctionClient(Application):
 
     @cached_property
     def loaded(self) -> Callable[..., Any]:
-        return self.function.load()
+        with self._noting_reads():
+            return self.function.load()
 
     async def send(self, request: Inputs) -> Value:
-        return await call_function(self.loaded, self.name, self.arguments_of(request))
+        with self._noting_reads():
+            return await call_function(self.loaded, self.name, self.arguments_of(request))
+
+    def _noting_reads(self) -> AbstractContextManager[None]:
+        return noting_reads(self.function.folder) if self.shares_cache else nullcontext()
 
     def arguments_of(self, inputs: Inputs) -> tuple[list[Value], dict[str, Value]]:
         named = to_plain(inputs["args"]) or {}  # a copy, which the function may change
@@ -53,10 +59,17 @@ class FunctionClient(Application):
         return [str(self.function.folder), self.function.reference, "", to_json(inputs)]
 
     def to_cache(self, call: Call, response: Response) -> dict[str, Any] | None:
-        return (entry := super().to_cache(call, response)) and entry | {"code": self._fingerprint}
+        entry = super().to_cache(call, response)
+        if entry is None or not self.shares_cache:
+            return entry
+        return entry | {"code": self._fingerprint, "files": self._files.of_files_read()}
 
-    def from_cache(self, call: Call, entry: dict[str, Any]) -> Response:
-        self.outdated += entry.get("code", self._fingerprint) != self._fingerprint
+    def from_cache(self, call: Call, entry: dict[str, Any]) -> Response | None:
+        """A result is of no use once the code, or a file that it read, has been edited."""
+        if self.shares_cache and entry.get("code") != self._fingerprint:
+            return None
+        if not self._files.are_unchanged(entry.get("files", {})):
+            return None
         return super().from_cache(call, entry)
 
     def arguments(self, inputs: Inputs) -> Value:

@@ -8,6 +8,7 @@ from typing import Any, cast
 from evaldsl.backend import Backend, BackendError, BatchAPI, Endpoint, Fault, Reply, Request, load_backend
 from evaldsl.compiler.spec import Model, Secrets
 from evaldsl.errors import EvaldslError, listing
+from evaldsl.model_table import model_table, row_of
 from evaldsl.redaction import Redactor
 from evaldsl.results.messages import Message
 from evaldsl.results.transcript import EmbeddingEvent, Event, ModelEvent
@@ -19,6 +20,14 @@ from evaldsl.runtime.calls.thinking import split_thinking
 from evaldsl.values import Unscored, Value
 
 _REPLY_FIELDS = [(field.name, field.default) for field in fields(Reply)]
+_PRICED = (
+    "input_tokens",
+    "output_tokens",
+    "cached_tokens",
+    "cache_write_tokens",
+    "hour_cache_write_tokens",
+    "service_tier",
+)
 _ENTRY_VERSION = 2  # entries without one were read from the provider by older rules
 
 
@@ -35,15 +44,28 @@ class ModelClient(Callee):
         self.limits = Limits(concurrency, timeout, model.retries, model.rpm, model.tpm)
         public = {name: value for name, value in model.headers.items() if name not in model.secrets.headers}
         self._identity = [model.backend, backend.address, model.id, sorted(public.items())]
+        if model.version is not None:
+            self._identity.append(model.version)
         # Older entries were kept under `extra` in the order in which it was written.
         ordered = _with_sorted_keys(model.extra)
         self._extras = [ordered] if repr(ordered) == repr(model.extra) else [ordered, model.extra]
         self._started = False
-        self.mixes_prices = False  # whether the cache gave a target a reply that was paid for in the other way
 
     @property
     def resource(self) -> str:
         return f"the backend `{self.model.backend}`"
+
+    @cached_property
+    def may_change(self) -> bool:
+        """Whether it can change without notice: the user serves it, and it is no published model."""
+        is_own = self.backend.address or "//localhost" in (getattr(self.backend, "destination", None) or "")
+        if not is_own or self.model.version is not None:
+            return False
+        return row_of(model_table(), self.model.id) is None
+
+    def list_price(self, reply: Reply) -> float | None:
+        """What the call costs today when it is made live, so that any two runs' costs can be compared."""
+        return self._live_pricing.cost(reply)
 
     @cached_property
     def pricing(self) -> Pricing:
@@ -120,6 +142,8 @@ class ModelClient(Callee):
                 given = {name: part for name, part in more.items() if part}
                 event.reply = Message({"role": "assistant", "content": value.text, **given})
             event.truncated = value.finish == "length" or None
+            if event.role == "target":
+                event.usage = {name: amount for name in _PRICED if (amount := getattr(value, name)) is not None}
 
     def cache_keys(self, call: Call) -> list[Any]:
         it = wire_request(call.request, self.backend)
@@ -145,11 +169,9 @@ class ModelClient(Callee):
         reply = Reply(**entry["reply"])
         if "version" not in entry and self._is_outdated(call.request, reply):
             return None
-        was_batched, cost = entry["latency"] is None, entry["cost"]
-        self.mixes_prices |= call.purpose.role == "target" and was_batched != self.is_batched
-        if self.model.price:
-            cost = (self._live_pricing.batched if was_batched else self._live_pricing).cost(reply)
-        return Response(reply, entry.get("started"), entry["latency"], cost) if _says_something(reply, call) else None
+        if not _says_something(reply, call):
+            return None
+        return Response(reply, entry.get("started"), entry["latency"], entry["cost"])
 
     def _is_outdated(self, request: Request, reply: Reply) -> bool:
         """A refusal used to be kept as a filtered reply."""

@@ -64,14 +64,6 @@ class Caller:
         with self.context.activity.working():
             return await self._stacks[callee].send(call)
 
-    def cache_warnings(self) -> list[str]:
-        outdated = {it.name: None for it in self._stacks if isinstance(it, FunctionClient) and it.outdated}
-        return [
-            f"the code of {name} has changed, but `cache: true` reused results of the old code, so the figures do not "
-            "show the change; to call it again, use `--no-cache` or `evaldsl cache clear`"
-            for name in outdated
-        ]
-
     async def open(self) -> None:
         await self.transport.open(list(self._stacks))
 
@@ -121,12 +113,17 @@ class RowCaller:
     _made: dict[Callee, int] = field(default_factory=dict)
     cells: Mapping[str, Value] = field(default_factory=dict)  # the row's
     files: dict[str, str] = field(default_factory=dict)  # by path, the hash of each file that was attached
+    gated_target: str | None = None  # the target's name, if its results decide a gate or a comparison
+    reply_id: str | None = None  # a hash of the target's calls that the cache may share with another row
 
     async def call(self, callee: Callee, request: Any, purpose: Purpose, step: str) -> Answer:
         """A call to an application. It may keep a state, so the same call made again is another sample."""
         number = self._made[callee] = self._made.get(callee, 0) + 1
         call = Call(request, purpose, step, Variant(self.repeat, number), self.row, self.transcript)
-        return await self.caller.send(callee, call)
+        answer = await self.caller.send(callee, call)
+        if callee.shares_cache:
+            self._note_shared(call)
+        return answer
 
     async def ask(
         self, model: Model, request: Request, purpose: Purpose, step: str, variant: Variant | None = None
@@ -139,7 +136,17 @@ class RowCaller:
         request.settings, request.extra = {} if request.kind == "embedding" else model.settings, model.extra
         account = self.caller.context.progress.accounts[model, purpose]
         call = Call(request, purpose, step, variant or Variant(self.repeat), self.row, self.transcript, account)
-        return await self.caller.send(self.caller.models[model], call), call.event
+        client = self.caller.models[model]
+        if step == self.gated_target and purpose.role in ("target", "prompt"):
+            call.is_fresh = client.may_change and not self.caller.context.options.offline
+        answer = await self.caller.send(client, call)
+        self._note_shared(call)
+        return answer, call.event
+
+    def _note_shared(self, call: Call) -> None:
+        if call.key and call.purpose.role == "target":
+            so_far = int(self.reply_id, 16) if self.reply_id else 0
+            self.reply_id = f"{so_far ^ int.from_bytes(call.key[:8]):016x}"
 
 
 async def together(calls: Sequence[Awaitable[T]]) -> list[T]:

@@ -6,19 +6,22 @@ from contextlib import suppress
 from typing import cast
 
 from evaldsl.backend import Reply
+from evaldsl.comparison.pair import RunPair
+from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.compiler.plan import EvalPlan
-from evaldsl.compiler.spec import FOR_CHECKS, MEASURED, OF_A_MODEL, OF_AN_EPISODE, WHOLE_ROW, Attach, Target
+from evaldsl.compiler.spec import FOR_CHECKS, OF_A_MODEL, OF_AN_EPISODE, RECORDABLE, WHOLE_ROW, Attach, Target
 from evaldsl.data.attachments import content_hash, read_attachment
 from evaldsl.data.lists import list_cell
 from evaldsl.errors import EvaldslError, counted
 from evaldsl.functions.conversations import NoConversation, read_conversation, text_in
-from evaldsl.results.index import RecordIndex
 from evaldsl.results.messages import Message
-from evaldsl.results.reference import paired_names
+from evaldsl.results.notices import Notice, notice
 from evaldsl.results.rows import RowRecord
-from evaldsl.results.run import Run
-from evaldsl.results.transcript import EPISODE_ROLES, Event, conversation_of, events_of, model_events
+from evaldsl.results.transcript import EPISODE_ROLES, ModelEvent, conversation_of, events_of, model_events
+from evaldsl.runtime.calls.pricing import Pricing
+from evaldsl.runtime.calls.stack import RowCaller
 from evaldsl.runtime.calls.thinking import split_thinking
+from evaldsl.summary.facts import Edits
 from evaldsl.values import (
     DecimalComma,
     ListCell,
@@ -32,53 +35,39 @@ from evaldsl.values import (
     to_text,
 )
 
-_RECORDABLE = ("reply", "replies", *MEASURED)  # for recorded targets, columns of these names are results
 _KEEPS_NUMBERS = 3  # the first rules under which a record has the true values of a workbook's cells
-RESULTS = ("output", *_RECORDABLE, *OF_AN_EPISODE, *OF_A_MODEL, *FOR_CHECKS)
+RESULTS = ("output", *RECORDABLE, *OF_AN_EPISODE, *OF_A_MODEL, *FOR_CHECKS)
 
 
 class StoredResults:
     """One eval of an earlier run, looked up by the rows and targets of today's."""
 
-    def __init__(self, run: Run, plan: EvalPlan, columns_of: Callable[[Target], frozenset[str]]) -> None:
-        self.label = f"run {run.address}"
-        self._plan, self._columns_of, self._index = plan, columns_of, RecordIndex()
-        self._keeps_numbers = run.summary.rules >= _KEEPS_NUMBERS
+    def __init__(self, pair: RunPair, plan: EvalPlan, columns_of: Callable[[Target], frozenset[str]]) -> None:
+        self.label, self.edits = pair.label, Edits(pair.label)
+        self._pair, self._plan, self._columns_of = pair, plan, columns_of
+        self._keeps_numbers = pair.before.summary.rules >= _KEEPS_NUMBERS
         self._given: dict[str, set[str]] = {}
         sites = [site for target in plan.targets for site in target.original.sites]
         sites += [site for step in plan.eval.steps for site in step.sites]
         # All of a spec's paths are relative to one folder.
         self._attach = next((site.effect for site in sites if isinstance(site.effect, Attach)), None)
         self._hashes: dict[str, str] = {}
-        self._edited: Counter[str] = Counter()  # by target, the rows whose input is not the stored one
-        headers, targets = set[str](), dict[str, None]()
-        for record in run.rows():
-            if record["eval"] == plan.eval.name:
-                self._index.add(record, record)
-                headers.update(record["row"])
-                targets[record["target"]] = None
-        self.pairs = paired_names(targets, [target.name for target in plan.targets])
         today = {plain_name(header): header for header in plan.table.columns}
-        self._headers = {header: today.get(plain_name(header), header) for header in headers}
+        self._headers = {header: today.get(plain_name(header), header) for header in pair.headers(plan.eval.name)}
 
     def find(self, target: str, key: str, repeat: int) -> RowRecord | None:
-        record: RowRecord | None = self._index.get(self._plan.eval.name, self.pairs.get(target, ""), key, repeat)
-        return record
+        return self._pair.find(self._plan.eval.name, target, key, repeat)
 
-    def take(
-        self, key: str, row: dict[str, Value], target: Target, repeat: int
-    ) -> tuple[dict[str, Value], dict[str, Value], list[Event], dict[str, str]]:
-        """The row to score the stored output against, the target's results, its calls and its files."""
-        if (record := self.find(target.name, key, repeat)) is None:
-            absent = Unscored(f"{self.label} has no output for this row", "not stored")
-            return row, dict.fromkeys(RESULTS, absent), [], {}
-        events = [event for event in events_of(record) if event.role in EPISODE_ROLES]
-        return (
-            self.row_for(record, row, target),
-            self.results_of(record, row, target),
-            events,
-            record.get("input_files", {}),
-        )
+    def take(self, scope: Scope, target: Target, calls: RowCaller) -> dict[str, Value]:
+        """The target's stored results. The scope gets the row to score them against, and `calls` what made them."""
+        record = self.find(target.name, calls.row[-1], calls.repeat)
+        if record is None:
+            return dict.fromkeys(RESULTS, Unscored(f"{self.label} has no output for this row", "not stored"))
+        results = self.results_of(record, scope.row, target)
+        scope.row = self.row_for(record, scope.row, target)
+        calls.transcript += [event for event in events_of(record) if event.role in EPISODE_ROLES]
+        calls.files, calls.reply_id = record.get("input_files", {}), record.get("reply_id")
+        return results
 
     def stored_row(self, record: RowRecord, row: dict[str, Value]) -> dict[str, Value]:
         """Under today's headers, and with its cells read as those of today's `row` are."""
@@ -97,7 +86,7 @@ class StoredResults:
             return row | {header: stored.get(header) for header in given}
         if given.isdisjoint(edited_columns(stored, row)) and not self.edited_files(record.get("input_files", {})):
             return row
-        self._edited[target.name] += record["repeat"] == 1
+        self.edits.inputs[target.name] += record["repeat"] == 1
         return stored
 
     def edited_files(self, hashes: dict[str, str]) -> set[str]:
@@ -134,6 +123,8 @@ class StoredResults:
         if asked:
             results |= _without_thinking([event.reply for event in asked if event.reply], results)
             results["refused"] = record.get("refused", False)
+            if "cost" in self._plan.eval.reads and (cost := _cost_today(asked, target, record.get("cost"))) is not None:
+                results["cost"] = cost
         if conversation is None and asked and not failure:
             conversation = [*asked[-1].messages, *filter(None, [asked[-1].reply])]
             results["steps"] = len(asked)
@@ -156,43 +147,55 @@ class StoredResults:
         results = {name: value for name, value in record.items() if name in RESULTS}
         return cast(RowRecord, record | _restored(results, record.get("numbers"), cells))
 
-    def check(self) -> Iterator[str]:
+    def check(self) -> Iterator[Notice]:
         """Raises if a target has no stored output at all, and warns of rows that have none."""
         name, repeats = self._plan.eval.name, self._plan.eval.repeats
         found: Counter[int] = Counter()
         for row, indexes in self._plan.rows():
-            olds = ((index, self.pairs.get(self._plan.targets[index].name, "")) for index in indexes)
-            found.update(index for index, old in olds if self._index.has(name, old, row.key, repeats))
+            found.update(
+                index for index in indexes if self._pair.has(name, self._plan.targets[index].name, row.key, repeats)
+            )
         for index, (target, rows) in enumerate(zip(self._plan.targets, self._plan.counts, strict=True)):
-            if target.name not in self.pairs:
+            if target.name not in self._pair.targets.get(name, ()):
                 message = f"{self.label} has no outputs of the target `{target.name}` in the eval `{name}`"
                 raise EvaldslError(message, "select the evals and targets that it has, with `--eval` and `--target`")
-            if found[index] < rows:
-                lacking = f"{rows - found[index]:,} of {counted(rows, 'row')}"
-                said = f"{self.label} has no output of `{target.name}` for {lacking}"
-                keyless = (
-                    "" if self._plan.eval.dataset.key else ". Without a `key`, an edited row counts as a different row"
-                )
-                hint = f"use that run's `--limit`, `--sample`, `--seed`, `--until-decided` and `repeats`{keyless}"
-                if not found[index]:
-                    raise EvaldslError(said, hint)
-                yield f"{said}, which will be unscored: {hint}"
-
-    def notes(self) -> Iterator[str]:
-        for target, rows in (+self._edited).items():
-            yield (
-                f"the input of `{target}` has been edited on {counted(rows, 'row')} since {self.label}, so that run's "
-                "outputs for those rows are scored against the old rows"
+            if found[index] == rows:
+                continue
+            message = (
+                f"{self.label} has no output of `{target.name}` for {rows - found[index]:,} of {counted(rows, 'row')}"
             )
+            hint = "use that run's `--limit`, `--sample`, `--seed`, `--until-decided` and `repeats`"
+            if not self._plan.eval.dataset.key:
+                hint += ". Without a `key`, a row whose input was edited counts as a different row"
+            if not found[index]:
+                raise EvaldslError(message, hint)
+            yield notice("warning", "outputs-missing", f"{message}, which will be unscored", hint, eval=name)
+
+    def edited_targets(self) -> list[str]:
+        """Those whose declarations are not the ones that made the stored outputs."""
+        stored = self._pair.renamed.summary.evals.get(self._plan.eval.name)
+        fingerprints = {name: target.fingerprint for name, target in stored.targets.items()} if stored else {}
+        targets = (target.original for target in self._plan.targets)
+        return [target.name for target in targets if fingerprints.get(target.name, "") not in ("", target.fingerprint)]
 
     def _given_to(self, target: Target) -> set[str]:
         """The earlier dataset's columns that are a target's input or, if it is recorded, its results."""
         if target.name not in self._given:
             names = {plain_name(name) for name in self._columns_of(target)}
-            names |= set(_RECORDABLE) if target.kind.is_recorded else set()
+            names |= set(RECORDABLE) if target.kind.is_recorded else set()
             headers = self._headers.values()
             self._given[target.name] = {it for it in headers if WHOLE_ROW in names or plain_name(it) in names}
         return self._given[target.name]
+
+
+def _cost_today(calls: list[ModelEvent], target: Target, stored: float | None) -> float | None:
+    """What a target's stored calls would cost at today's prices, if it still has that model."""
+    model = next((model for model in target.kind.models if model.id == calls[0].model), None)
+    if model is None or not (stored or model.price):  # a free backend has no price in the table
+        return None
+    pricing = Pricing.of(model, free=False)
+    costs = [pricing.cost(Reply(**call.usage)) if call.usage else None for call in calls]
+    return None if None in costs else sum(filter(None, costs))
 
 
 def _without_thinking(messages: list[Message], results: dict[str, Value]) -> dict[str, Value]:

@@ -4,41 +4,40 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
+from evaldsl.comparison.pair import RunPair
 from evaldsl.compiler.plan import EvalPlan, Plan
 from evaldsl.compiler.spec import Target
-from evaldsl.results.reference import with_eval_names
-from evaldsl.results.run import Run
+from evaldsl.errors import EvaldslError
+from evaldsl.results.run import Run, check_whole
+from evaldsl.results.summary import EvalResult, Summary, TargetResult
 from evaldsl.runtime.earlier.rescoring import Rescoring
 from evaldsl.runtime.earlier.results import StoredResults
 from evaldsl.runtime.options import Options
 from evaldsl.store import History
+from evaldsl.summary.outline import pair_with_plan
 
 
 @dataclass(frozen=True)
 class EarlierRuns:
-    outputs: Run | None = None
-    against: Run | None = None
+    outputs: RunPair | None = None
+    against: RunPair | None = None
 
     @classmethod
     def find(cls, history: History, options: Options, plan: Plan) -> Self:
-        def found(wanted: str | None) -> Run | None:
-            if wanted is None:
-                return None
-            run = history.find(wanted)
-            # An eval that the spec still has was not renamed, even if this run leaves it out.
-            if not plan.spec.evals.keys().isdisjoint(run.summary.evals):
-                return run
-            return with_eval_names(run, [part.eval.name for part in plan.evals])
-
-        return cls(found(options.outputs_from), found(options.against))
+        outputs = against = None
+        if options.outputs_from is not None:
+            outputs = pair_with_plan(_with_outline(history.find(options.outputs_from)), plan)
+        if options.against is not None:
+            against = pair_with_plan(_baseline(history, options.against, options.name), plan)
+        return cls(outputs, against)
 
     @property
     def ids(self) -> list[str | None]:
-        return [run.summary.run if run else None for run in (self.outputs, self.against)]
+        return [pair.before.summary.run if pair else None for pair in (self.outputs, self.against)]
 
     def pinned(self, options: Options) -> Options:
         """The options with each run by its id, since `last` or a name will mean another when this run is resumed."""
-        outputs, against = (run.address if run else None for run in (self.outputs, self.against))
+        outputs, against = (pair.before.address if pair else None for pair in (self.outputs, self.against))
         return replace(options, outputs_from=outputs, against=against)
 
     def outputs_for(self, part: EvalPlan, columns_of: Callable[[Target], frozenset[str]]) -> StoredResults | None:
@@ -47,6 +46,47 @@ class EarlierRuns:
         return StoredResults(self.outputs, part, columns_of)
 
     def rescoring_for(self, part: EvalPlan, columns_of: Callable[[Target], frozenset[str]]) -> Rescoring | None:
-        if not (self.against and part.eval.name in self.against.summary.evals):
+        if not (self.against and part.eval.name in self.against.evals):
             return None
-        return Rescoring(part.eval, self.against.summary, StoredResults(self.against, part, columns_of))
+        return Rescoring(part.eval, self.against, StoredResults(self.against, part, columns_of))
+
+
+def _with_outline(run: Run) -> Run:
+    """An unfinished run names its evals and targets only in its records, whose outputs can still be used."""
+    if run.summary.seconds is not None:
+        return run
+    summary = run.summary.model_copy(deep=True)
+    for record in run.rows():
+        result = summary.evals.setdefault(record["eval"], EvalResult(targets={}))
+        result.targets.setdefault(record["target"], TargetResult(rows=0, metrics={}))
+    return replace(run, summary=summary)
+
+
+def _baseline(history: History, wanted: str, own_name: str | None) -> Run:
+    """The run that `--against` names. Raises EvaldslError if it cannot serve as a baseline."""
+    run = history.find(wanted)
+    # A second try would otherwise be compared with the first, and pass.
+    if wanted in ("last", own_name) and not _may_be_baseline(run.summary):
+        candidates = history.summaries(None if wanted == "last" else wanted)
+        summary = next(
+            (other for other in candidates if other.spec == run.summary.spec and _may_be_baseline(other)), None
+        )
+        if summary is None:
+            message = f"run {run.address} did not finish or did not pass its comparison, and no other run can stand in"
+            raise EvaldslError(
+                message, f"to compare with a run that did not pass, name it by its id: `--against {run.address}`"
+            )
+        run = history.run_of(summary)
+    if run.summary.stopped or run.summary.seconds is None:
+        hint = f"finish it with `--resume {run.summary.run}`, or name another run"
+        raise EvaldslError(f"run {run.address} stopped before its end, so it is no baseline", hint)
+    check_whole(run)
+    return run
+
+
+def _may_be_baseline(summary: Summary) -> bool:
+    if summary.stopped or summary.seconds is None:
+        return False
+    if any(checked.compares and checked.passed is False for checked in summary.requirements):
+        return False
+    return summary.against is None or not any(notice.blocks for notice in summary.notices)

@@ -7,7 +7,7 @@ from evaldsl.backend import Message
 from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.compiler.spec import Target, digest
 from evaldsl.content import message_content
-from evaldsl.functions.conversations import NoConversation, own_replies, read_conversation, text_in, tool_calls_of
+from evaldsl.functions.conversations import NoConversation, final_answer, own_replies, read_conversation, tool_calls_of
 from evaldsl.runtime.agents.episode import Episode, play
 from evaldsl.runtime.agents.simulated_user import Customer
 from evaldsl.runtime.calls.applications import Inputs
@@ -134,5 +134,4 @@ def _with_last_answer(outcome: Outcome) -> Outcome | Unscored:
         return Unscored(f"{messages.reason}; {LEAVE_OUT}", "empty") if messages.cause == "empty" else messages
     if not outcome["steps"]:
         return Unscored(f"the conversation has no assistant message; {LEAVE_OUT}", "empty")
-    answers = [text for message in own_replies(messages) if (text := text_in(message)).strip()]
-    return outcome | {"reply": answers[-1] if answers else ""}
+    return outcome | {"reply": final_answer(messages) or ""}

@@ -14,6 +14,7 @@ from evaldsl.data import structured
 from evaldsl.errors import EvaldslError
 from evaldsl.runtime.calls.applications import Application, Inputs, read_reply
 from evaldsl.runtime.calls.call import Callee
+from evaldsl.runtime.calls.file_reads import FileHashes
 from evaldsl.runtime.calls.sending import TOO_LARGE
 from evaldsl.runtime.calls.stack import RowCaller
 from evaldsl.runtime.spawning import kill_group
@@ -40,9 +41,14 @@ class ProgramClient(Application):
     def __init__(self, target: Target, folder: Path, environment: Mapping[str, str]) -> None:
         super().__init__(target.name, target.summary, target)
         self._folder, self._environment = folder, environment
+        self._files = FileHashes(folder)
 
     def identity(self, inputs: Inputs) -> list[Value]:
-        return [str(self._folder), to_json(inputs)]
+        """It includes the files that the command names, such as its script, so that an edit misses the cache."""
+        identity: list[Value] = [str(self._folder), to_json(inputs)]
+        if self.shares_cache and (files := self._files.of(map(to_text, inputs["command"]))):
+            identity.append(files)
+        return identity
 
     async def send(self, request: Inputs) -> Value:
         command = [to_text(part) for part in request["command"]]

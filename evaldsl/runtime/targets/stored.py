@@ -11,7 +11,4 @@ from evaldsl.values import Unscored
 class Runner(TargetRunner[Stored]):
     async def run(self, inputs: Inputs, scope: Scope, calls: RowCaller) -> Outcome | Unscored:
         assert self.stored
-        taken = self.stored.take(calls.row[-1], scope.row, self.target.original, calls.repeat)
-        scope.row, results, events, calls.files = taken
-        calls.transcript += events
-        return results
+        return self.stored.take(scope, self.target.original, calls)

@@ -8,9 +8,10 @@ import { rankingCard } from "./ranking.js";
 const MOST_HEADLINES = 5;
 const TONE_ORDER = ["worse", "better", "moved", "unclear"];
 const OUTCOMES = new Map([
-  [false, ["failed", "fails"]],
-  [null, ["unchecked", "not checked"]],
-  [true, ["passed", "passes"]],
+  ["failed", ["failed", "fails"]],
+  ["not shown", ["incomplete", "is not shown"]],
+  ["not checked", ["unchecked", "not checked"]],
+  ["passed", ["passed", "passes"]],
 ]);
 
 export const statusWord = (run) => run.status[0].toUpperCase() + run.status.slice(1);
@@ -19,20 +20,32 @@ export function answer(data) {
   const { run } = data;
   const unfinished =
     !run.progress && !data.evals.some((it) => it.metrics.length) && "the run ended before its figures were made";
-  const notices = [run.stopped && `stopped: ${run.stopped}`, unfinished, ...data.advice, ...data.warnings];
+  const notices = [run.stopped && `stopped: ${run.stopped}`, unfinished, ...data.warnings];
   return h(
     "section.answer",
     { id: "answer" },
-    h("h1", icon(run.sign), statusWord(run), " ", h("span.reason", sentence(run.reason))),
+    h("h1", icon(run.status), statusWord(run), " ", h("span.reason", sentence(run.reason))),
     provenance(data),
     run.progress && progressCard(run.progress),
-    data.callsAvoided.map((said) => h("p.stopped", sentence(said))),
+    data.notes.map((note) => h("p.stopped", sentence(note))),
     data.evals.map((it) => it.ranking && rankingCard(it, data.evals.length > 1)),
     h("div.pair", changes(data.evals), requirements(data.evals)),
+    noticeCard("Blockers", data.blockers, data.acceptLines.map(acceptLine)),
+    noticeCard("Accepted", data.accepted),
     notices.filter(Boolean).map(notice),
     data.specChanges && specChangesCard(data.specChanges),
   );
 }
+
+function noticeCard(title, lines, more = []) {
+  const items = lines.map((line) => h("li", sentence(line)));
+  return items.length > 0 && h(`div.card.${title.toLowerCase()}`, h("h2", title), h("ul.notes", items), more);
+}
+
+const acceptLine = ([name, line]) => [
+  h("p.quiet", phrase(`To accept this, put this line in the eval \`${name}\`, with your reasons:`)),
+  h("p", h("code", line)),
+];
 
 export const progressBar = ({ done, total }) =>
   h("progress", { value: total ? done : null, max: total || null, "aria-label": "Progress" });
@@ -112,7 +125,7 @@ function requirements(evals) {
     [...new Set(evaluation.requirements.map((it) => it.text))].map((text) => {
       const results = evaluation.requirements.filter((it) => it.text === text);
       const title = [evals.length > 1 && `${evaluation.name}: `, h("code", text)];
-      return { failed: results.some((it) => it.passed === false), element: requirement(title, results) };
+      return { failed: results.some((it) => it.outcome === "failed"), element: requirement(title, results) };
     }),
   );
   items.sort((a, b) => b.failed - a.failed);
@@ -130,10 +143,12 @@ function requirements(evals) {
 }
 
 function requirement(title, results) {
-  const outcomes = results.map(({ passed, target }) => {
-    const [status, word] = OUTCOMES.get(passed);
+  const outcomes = results.map(({ outcome, target }) => {
+    const [status, word] = OUTCOMES.get(outcome);
     return h(`span.outcome.${status}`, icon(status), `${target} ${word}`);
   });
-  const reasons = results.filter((it) => it.reason).map((it) => h("small", `${it.target}: `, phrase(it.reason)));
+  const reasons = results
+    .filter((it) => it.reason && it.outcome !== "not shown")
+    .map((it) => h("small", `${it.target}: `, phrase(it.reason)));
   return h("li", h("div", title), h("div.outcomes", outcomes), reasons);
 }

@@ -89,7 +89,7 @@ function runCells(run) {
       (run.name || run.keepsLabels) && h("small.unbroken", run.name && `${run.id} `, labelLink(run)),
     ],
     [
-      h(`span.outcome.${run.status}`, icon(run.sign), statusWord(run)),
+      h(`span.outcome.${run.status}`, icon(run.status), statusWord(run)),
       h("small", phrase(run.reason)),
       run.progress && progressBar(run.progress),
     ],

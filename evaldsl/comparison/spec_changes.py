@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import PureWindowsPath
 
-from evaldsl.results.reference import paired_targets
 from evaldsl.results.rows import RowRecord
 from evaldsl.results.run import Run
 from evaldsl.results.transcript import model_events
@@ -30,7 +29,10 @@ class SpecChanges:
 
 
 def spec_changes(before: Run, after: Run) -> SpecChanges:
-    """Where no file shows why a prompt changed, one row's prompt stands in."""
+    """`before` has the later run's names, as a `RunPair` gives it.
+
+    Where no file shows why a prompt changed, one row's prompt stands in.
+    """
     are_stored = bool(before.sources and after.sources)
     files = list(_files(before.sources, after.sources)) if are_stored else []
     changes = [*files, *_models(before, after), *(_settings(before, after) if are_stored else ())]
@@ -75,12 +77,12 @@ def _prompts(before: Run, after: Run) -> Iterator[SpecChange]:
     earlier = {
         (it["eval"], it["target"], it["key"]): it for it in islice(before.rows(), _MOST_SEARCHED) if it["repeat"] == 1
     }
-    pairs = {name: paired_targets(before.summary.evals.get(name), it) for name, it in after.summary.evals.items()}
+    shown = set()
     for record in islice(after.rows(), _MOST_SEARCHED):
         name, target, key = record["eval"], record["target"], record["key"]
-        old = earlier.get((name, pairs.get(name, {}).get(target, ""), key))
+        old = None if (name, target) in shown else earlier.get((name, target, key))
         if old and old["row"] == record["row"] and all(prompts := (_prompt_of(old), _prompt_of(record))):
-            del pairs[name][target]
+            shown.add((name, target))
             if lines := _diff(*prompts):
                 yield SpecChange(f"the prompt of `{target}` changed, as on row {key}", lines)
 

@@ -1,0 +1,66 @@
+"""Pairing the rows of two runs that share no key column: by what the rows ask, never by a recorded output."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
+from hashlib import blake2b
+from typing import TypeAlias
+
+from evaldsl.results.summary import DatasetForm
+from evaldsl.values import Value, plain_name, to_plain
+
+# Gives each row's key and cells, as often as it is called.
+Rows: TypeAlias = Callable[[], Iterable[tuple[str, Mapping[str, Value]]]]
+
+
+@dataclass(frozen=True)
+class Side:
+    form: DatasetForm | None
+    rows: Rows
+
+    def columns(self) -> set[str]:
+        headers = {header for _, cells in self.rows() for header in cells}
+        return set(map(plain_name, headers))
+
+    def keys_by_content(self, columns: Collection[str]) -> dict[bytes, list[str]]:
+        names: dict[str, str] = {}  # of each header, which is slow to make
+        groups: dict[bytes, dict[str, None]] = defaultdict(dict)
+        for key, cells in self.rows():
+            content = []
+            for header, cell in cells.items():
+                name = names.get(header) or names.setdefault(header, plain_name(header))
+                if name in columns and (text := _text_of(cell)):
+                    content.append((name, text))
+            groups[blake2b(json.dumps(sorted(content)).encode(), digest_size=12).digest()][key] = None
+        return {digest: list(keys) for digest, keys in groups.items()}
+
+
+def pair_keys(before: Side, after: Side) -> dict[str, str]:
+    """The later key of each earlier row that has a partner."""
+    forms = [side.form for side in (before, after) if side.form]
+    outputs = {plain_name(column) for form in forms for column in form.outputs}
+    shared = (before.columns() & after.columns()) - outputs
+    pairs: dict[str, str] = {}
+    # Rows that are alike pair in their order. To pair those with equal outputs first would fake a clear change.
+    olds, news = before.keys_by_content(shared), after.keys_by_content(shared)
+    for digest, keys in olds.items():
+        pairs.update(zip(keys, news.get(digest, ()), strict=False))
+    inputs = shared.intersection(map(plain_name, after.form.inputs if after.form else ()))
+    if not inputs or inputs == shared or len(pairs) == sum(map(len, olds.values())):
+        return pairs
+    # A row with an edited expected value is still the same row, if nothing else asks the same.
+    olds, news, taken = before.keys_by_content(inputs), after.keys_by_content(inputs), set(pairs.values())
+    for digest, keys in olds.items():
+        partners = news.get(digest, [])
+        if len(keys) == len(partners) == 1 and keys[0] not in pairs and partners[0] not in taken:
+            pairs[keys[0]] = partners[0]
+    return pairs
+
+
+def _text_of(cell: Value) -> str:
+    """The same for a cell that has only moved between file formats, as from 1 to "1"."""
+    if cell is None:
+        return ""
+    text = cell if isinstance(cell, str) else json.dumps(to_plain(cell))
+    return text.lower() if text in ("TRUE", "True", "FALSE", "False") else text

@@ -1,0 +1,251 @@
+"""`RunPair`: the one place that settles how an earlier run lines up with a later one."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import NamedTuple, Self
+
+from evaldsl.comparison.keys import Side, pair_keys
+from evaldsl.comparison.names import kept_columns, pair_evals, pair_metrics, pair_targets
+from evaldsl.data.keys import is_content_key
+from evaldsl.results.index import RecordIndex
+from evaldsl.results.rows import Rescored, RowRecord
+from evaldsl.results.run import Run
+from evaldsl.results.summary import EvalResult
+from evaldsl.results.tally import Tally, empty_tally
+from evaldsl.stats.metric import Metric
+from evaldsl.values import Value
+
+_RESCORING_SINCE = 2  # the first rules under which a run scored the earlier outputs again
+
+
+class LaterRow(NamedTuple):
+    key: str
+    cells: Mapping[str, Value]
+    targets: Sequence[str]  # those that it belongs to
+
+
+@dataclass(frozen=True)
+class Partner:
+    """What a target's changes are measured from: the baseline, or the same target in an earlier run."""
+
+    tally: Tally  # with the later run's scores
+    # The rest is only of an earlier run.
+    original: Tally | None = None  # with the scores that it gave itself
+    definitions: Mapping[str, Metric] = field(default_factory=dict)  # its own, by the later names
+    removed: Sequence[str] = ()  # the keys of its rows that the later dataset lacks
+    rows: int = 0  # of the later dataset, before any sampling
+
+
+class RunPair:
+    """The earlier run's records get the later run's evals, targets and keys, so that equal ones are partners.
+
+    The later run need not have begun: `evals` and `rows` then describe all of its spec and data.
+    """
+
+    def __init__(self, before: Run, evals: Mapping[str, EvalResult], rows: Callable[[str], Iterable[LaterRow]]) -> None:
+        self.before, self.later_evals, self._later_rows = before, evals, rows
+        self.label = f"run {before.address}"
+        # The earlier names by the later ones.
+        self.evals = pair_evals(before.summary.evals, evals)
+        self.targets = {
+            name: pair_targets(before.summary.evals[old].targets, evals[name].targets)
+            for name, old in self.evals.items()
+        }
+        self._keys: dict[str, dict[str, str] | None] = {}
+
+    @classmethod
+    def of(cls, before: Run, after: Run) -> Self:
+        """Two stored runs."""
+
+        def rows(name: str) -> Iterator[LaterRow]:
+            for record in after.rows():
+                if record["eval"] == name and record["repeat"] == 1:
+                    yield LaterRow(record["key"], record["row"], [record["target"]])
+
+        pair = cls(before, after.summary.evals, rows)
+        if after.summary.against == before.summary.run:
+            # It paired by its whole spec, and so may have found no partner where one now seems to be.
+            for name, targets in pair.targets.items():
+                pair.targets[name] = {
+                    new: old for new, old in targets.items() if _was_paired(pair.later_evals[name], new)
+                }
+        return pair
+
+    def earlier_result(self, name: str) -> EvalResult | None:
+        """As the earlier run stored it."""
+        return self.before.summary.evals[self.evals[name]] if name in self.evals else None
+
+    def earlier_definitions(self, name: str) -> dict[str, Metric]:
+        """The earlier run's metrics, by their later names."""
+        olds = self.before.summary.evals[self.evals[name]].definitions
+        return {new: olds[old] for new, old in pair_metrics(olds, self.later_evals[name].definitions).items()}
+
+    @cached_property
+    def renamed(self) -> Run:
+        """The earlier run under the later names and keys, with only the targets that have a partner."""
+        summary = self.before.summary.model_copy(update={"evals": {}})
+        for name, old in self.evals.items():
+            result = summary.evals[name] = self.before.summary.evals[old].model_copy()
+            pairs = self.targets[name]
+            result.targets = {new: result.targets[old_target] for new, old_target in pairs.items()}
+            if stop := result.until_decided:
+                planned = {new: stop.planned[old_target] for new, old_target in pairs.items()}
+                result.until_decided = stop.model_copy(update={"planned": planned})
+        return replace(self.before, summary=summary, rows=self._renamed_rows)
+
+    def find(self, name: str, target: str, key: str, repeat: int) -> RowRecord | None:
+        """The partner of a later record, with the scores that the earlier run gave it."""
+        record: RowRecord | None = self._index.get(name, target, key, repeat)
+        return record
+
+    def has(self, name: str, target: str, key: str, repeat: int) -> bool:
+        return self._index.has(name, target, key, repeat)
+
+    def headers(self, name: str) -> set[str]:
+        """The columns of the earlier run's rows."""
+        return self._index.headers[name]
+
+    def rescored(self, after: Run) -> Run:
+        """`renamed`, with the metrics and scores that `after` gave its outputs if it was made against it."""
+        if not self._was_rescored_by(after):
+            return self.renamed
+        summary = self.renamed.summary.model_copy(deep=True)
+        for name, result in after.summary.evals.items():
+            if old := summary.evals.get(name):
+                old.definitions, old.rescored = result.definitions, result.rescored
+        rescore = self._rescorer(after)
+        return replace(self.before, summary=summary, rows=lambda: map(rescore, self._renamed_rows()))
+
+    def rows(self, after: Run) -> Iterator[tuple[RowRecord, RowRecord]]:
+        """The pairs of records, as (earlier, later) in the later run's order."""
+        rescore = self._rescorer(after)
+        for record in after.rows():
+            if partner := self.find(record["eval"], record["target"], record["key"], record["repeat"]):
+                yield rescore(partner), record
+
+    def partners(self, name: str, after: Run) -> dict[str, Partner]:
+        """For each target of one of `after`'s evals that has one."""
+        old, result = self.renamed.summary.evals.get(name), after.summary.evals[name]
+        if old is None:
+            return {}
+        targets = [target for target in result.targets if target in old.targets]
+        originals = {target: empty_tally(old) for target in targets}
+        tallies = originals
+        if self._was_rescored_by(after):
+            tallies = {target: empty_tally(old, result.definitions.values()) for target in targets}
+        rescore = self._rescorer(after)
+        for record in self._renamed_rows():
+            if record["eval"] == name and record["target"] in originals:
+                originals[record["target"]].add(record)
+                if tallies is not originals:
+                    tallies[record["target"]].add(rescore(record))
+        partners, definitions, later_keys = {}, self.earlier_definitions(name), self._later_keys(name)
+        for target in targets:
+            for tally in {originals[target], tallies[target]}:
+                tally.frame.stopping = old.stopping_of(target)
+                tally.finish()
+            removed = sorted(set(originals[target].frame.keys) - later_keys[target])
+            partners[target] = Partner(
+                tallies[target], originals[target], definitions, removed, len(later_keys[target])
+            )
+        return partners
+
+    def growing_partners(self, name: str) -> dict[str, Partner]:
+        """Partners with empty tallies, for a run that adds each earlier record as it comes to it."""
+        result, later_keys = self.later_evals[name], self._later_keys(name)
+        return {
+            target: Partner(
+                empty_tally(result),
+                removed=sorted(self._index.keys(name, target) - later_keys[target]),
+                rows=len(later_keys[target]),
+            )
+            for target in self.targets.get(name, ())
+        }
+
+    @cached_property
+    def _index(self) -> RecordIndex:
+        index = RecordIndex()
+        for record in self._renamed_rows():
+            index.add(record, record)
+        return index
+
+    def _later_keys(self, name: str) -> dict[str, set[str]]:
+        keys: dict[str, set[str]] = {target: set() for target in self.later_evals[name].targets}
+        for row in self._later_rows(name):
+            for target in row.targets:
+                keys[target].add(row.key)
+        return keys
+
+    def _renamed_rows(self) -> Iterator[RowRecord]:
+        later_names = {
+            (self.evals[name], old): (name, new) for name, pairs in self.targets.items() for new, old in pairs.items()
+        }
+        for record in self.before.rows():
+            if names := later_names.get((record["eval"], record["target"])):
+                record["eval"], record["target"] = names
+                record["key"] = self._later_key(names[0], record["key"])
+                yield record
+
+    def _later_key(self, name: str, key: str) -> str:
+        if name not in self._keys:
+            self._keys[name] = self._pair_keys(name)
+        keys = self._keys[name]
+        return key if keys is None else keys.get(key, key)
+
+    def _pair_keys(self, name: str) -> dict[str, str] | None:
+        """None where the runs have the same key column, so that keys pair as they are."""
+        old, new = self.before.summary.evals[self.evals[name]].dataset, self.later_evals[name].dataset
+        if old and new and new.key and old.key == new.key:
+            return None
+        before = Side(old, partial(self._earlier_rows, self.evals[name]))
+        after = Side(new, lambda: ((row.key, row.cells) for row in self._later_rows(name)))
+        old_keys, new_keys = ({key for key, _ in side.rows()} for side in (before, after))
+        is_keyed = not any(map(is_content_key, old_keys | new_keys))
+        if old_keys == new_keys or (is_keyed and old_keys & new_keys):
+            return None
+        pairs = pair_keys(before, after)
+        taken = set(pairs.values())
+        # A row that is left over keeps its key, unless another row now has it.
+        return {key: f"{key} (earlier)" for key in old_keys & taken} | pairs
+
+    def _earlier_rows(self, old_name: str) -> Iterator[tuple[str, Mapping[str, Value]]]:
+        return ((record["key"], record["row"]) for record in self.before.rows() if record["eval"] == old_name)
+
+    def _was_rescored_by(self, after: Run) -> bool:
+        return after.summary.against == self.before.summary.run and after.summary.rules >= _RESCORING_SINCE
+
+    def _rescorer(self, after: Run) -> Callable[[RowRecord], RowRecord]:
+        """A function that gives an earlier record the scores that `after` gave its output."""
+        outdated: dict[str, set[str]] = {}  # by eval, the columns that no longer mean the same
+        for name, result in after.summary.evals.items():
+            if result.rescored and (old := self.earlier_result(name)):
+                outdated[name] = set(result.rescored) - kept_columns(old, result.definitions.values())
+        if not (outdated and self._was_rescored_by(after)):
+            return lambda record: record
+        fresh = RecordIndex()
+        for record in after.rows():
+            if "against" in record:
+                fresh.add(record, record["against"])
+
+        def rescore(record: RowRecord) -> RowRecord:
+            for column in outdated.get(record["eval"], ()):
+                record["scores"].pop(column, None)
+                record.get("measures", {}).pop(column, None)
+            return with_scores(record, fresh.get(record["eval"], record["target"], record["key"], record["repeat"]))
+
+        return rescore
+
+
+def with_scores(record: RowRecord, fresh: Rescored | None) -> RowRecord:
+    """An earlier record, with the scores and measures that a later run computed for its output."""
+    if fresh:
+        record["scores"] |= fresh["scores"]
+        record["measures"] = record.get("measures", {}) | fresh["measures"]
+        kept = {name: gap for name, gap in record.get("gaps", {}).items() if name not in fresh["measures"]}
+        record["gaps"] = kept | fresh.get("gaps", {})
+    return record
+
+
+def _was_paired(result: EvalResult, target: str) -> bool:
+    return bool(result.unreadable) or len(result.targets[target].uncompared) < len(result.definitions)

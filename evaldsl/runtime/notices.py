@@ -1,0 +1,103 @@
+"""The rules that give notices about a run as a whole. Those about an eval are in `summary/rules/`."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from evaldsl.compiler.plan import Plan
+from evaldsl.compiler.spec import PromptCall
+from evaldsl.errors import listing
+from evaldsl.results.notes import run_notes
+from evaldsl.results.notices import Notice, accepted, notice
+from evaldsl.results.summary import Summary
+from evaldsl.runtime.calls.stack import Caller
+from evaldsl.runtime.earlier.runs import EarlierRuns
+from evaldsl.runtime.wiring import WiredEval
+from evaldsl.summary.rules.losses import removed_evals
+
+
+@dataclass(frozen=True)
+class RunFacts:
+    plan: Plan
+    summary: Summary
+    evals: Sequence[WiredEval]
+    caller: Caller
+    earlier: EarlierRuns
+
+
+def missing_outputs(facts: RunFacts) -> Iterator[Notice]:
+    for wired in facts.evals:
+        if wired.outputs:
+            yield from wired.outputs.check()
+
+
+def latency_in_batches(facts: RunFacts) -> Iterator[Notice]:
+    if facts.caller.context.options.batch:
+        yield from batch_latency_notices(facts.plan)
+
+
+def batch_latency_notices(plan: Plan) -> Iterator[Notice]:
+    for part in plan.evals:
+        names = [target.name for target in part.targets if target.kind.models]
+        if names and "latency" in part.eval.reads:
+            message = (
+                f"a reply from a batch has no `latency`, so anything that uses `latency` in `{part.eval.name}` will "
+                f"be unscored for {listing(names)}"
+            )
+            yield notice("warning", "batch-latency", message, subject=part.eval.name)
+
+
+def no_early_stop(facts: RunFacts) -> Iterator[Notice]:
+    for wired in facts.evals if facts.caller.context.options.until_decided else ():
+        if reason := wired.why_all_rows():
+            yield notice("warning", "no-early-stop", reason, subject=wired.plan.eval.name)
+
+
+def lost_evals(facts: RunFacts) -> Iterator[Notice]:
+    """Any eval that is left may accept the loss of another."""
+    if not facts.earlier.against:
+        return
+    reasons = {key: reason for eval_ in facts.plan.spec.evals.values() for key, reason in eval_.accepted.items()}
+    for found in removed_evals(facts.earlier.against, is_gating=True):
+        yield accepted(found, reasons[found.id]) if found.id in reasons else found
+
+
+def models_called_afresh(facts: RunFacts) -> Iterator[Notice]:
+    options = facts.caller.context.options
+    if options.offline or options.no_cache:
+        return
+    for part in facts.plan.evals:
+        if not (part.eval.requirements or options.against):
+            continue
+        prompts = [
+            site.effect for target in part.targets for site in target.sites if isinstance(site.effect, PromptCall)
+        ]
+        for called in (*(target.kind for target in part.targets), *prompts):
+            for model in called.models:
+                if facts.caller.models[model].may_change:
+                    message = (
+                        f"`{model.name}` is served at your own address and may have changed, so it was called afresh"
+                    )
+                    yield notice(
+                        "note",
+                        "called-afresh",
+                        message,
+                        "to cache its replies, give it a `version`",
+                        subject=model.name,
+                    )
+
+
+def busy_process(facts: RunFacts) -> Iterator[Notice]:
+    reads_latency = any("latency" in part.eval.reads for part in facts.plan.evals)
+    if reads_latency and (message := facts.caller.context.timed_calls.warning()):
+        yield notice("warning", "busy-process", message)
+
+
+def calls_avoided(facts: RunFacts) -> Iterator[Notice]:
+    return run_notes(facts.summary)
+
+
+Rule = Callable[[RunFacts], Iterable[Notice]]
+
+# The user is told of these at once, since they may want to stop the run.
+BEFORE_CALLS: list[Rule] = [missing_outputs, latency_in_batches, no_early_stop]
+AFTER_CALLS: list[Rule] = [lost_evals, models_called_afresh, busy_process, calls_avoided]

@@ -1,0 +1,157 @@
+"""Rules about what an earlier run showed, and a comparison with it no longer covers."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from statistics import fmean
+
+from evaldsl.comparison.names import has_same_shape
+from evaldsl.comparison.pair import Partner, RunPair
+from evaldsl.errors import counted
+from evaldsl.results import wording
+from evaldsl.results.notices import Notice, hash_of_loss, notice
+from evaldsl.stats import compare
+from evaldsl.stats.formula import Frame
+from evaldsl.stats.frames import declared
+from evaldsl.stats.metric import Metric
+from evaldsl.stats.rowwise import ends_of, is_mean, row_values
+from evaldsl.summary.facts import EvalFacts, Figures
+from evaldsl.summary.regressions import LARGE_LOSS, comparisons_of, find_regressions
+
+_RESTORE = "restore it, or accept that it is gone"
+
+
+def removed_evals(pair: RunPair, is_gating: bool) -> Iterator[Notice]:
+    for name, result in pair.before.summary.evals.items():
+        if name in pair.evals.values():
+            continue
+        if is_gating and result.requirements:
+            message = f"the eval `{name}` had requirements in {pair.label}, and is gone"
+            yield notice("blocker", "eval-removed", message, _RESTORE, subject=hash_of_loss(name))
+        else:
+            yield notice("note", "eval-gone", f"only {pair.label} has the eval `{name}`, so it is not compared")
+
+
+def removed_targets(facts: Figures) -> Iterator[Notice]:
+    if not (facts.pair and (old := facts.pair.earlier_result(facts.name))):
+        return
+    for name, target_result in old.targets.items():
+        if name in facts.pair.targets[facts.name].values():
+            continue
+        if target_result.gated and isinstance(facts, EvalFacts):
+            message = f"the target `{name}` had requirements in {facts.pair.label}, and is gone"
+            subject = hash_of_loss(facts.name, target_result.identity or name)
+            yield facts.notice("blocker", "target-removed", message, _RESTORE, subject=subject)
+        else:
+            yield facts.notice("note", "target-gone", f"only {facts.pair.label} has the target `{name}`")
+
+
+def removed_figures(facts: Figures) -> Iterator[Notice]:
+    if not (facts.pair and (old := facts.pair.earlier_result(facts.name))):
+        return
+    later = {
+        metric.name: facts.result.definitions[name]
+        for name, metric in facts.pair.earlier_definitions(facts.name).items()
+    }
+    gated = {name for target_result in old.targets.values() for name in target_result.gated}
+    for name, metric in old.definitions.items():
+        if name in later and (later[name].by or not metric.by):
+            continue
+        lost = f"the slices of `{name}`" if name in later else f"`{name}`"
+        if name in gated and isinstance(facts, EvalFacts):
+            message = f"a requirement covered {lost} in {facts.pair.label}, and this run has no such figure"
+            yield facts.notice("blocker", "figure-removed", message, _RESTORE, subject=hash_of_loss(facts.name, lost))
+        else:
+            yield facts.notice("note", "figure-gone", f"only {facts.pair.label} has {lost}")
+
+
+def removed_requirements(facts: EvalFacts) -> Iterator[Notice]:
+    """A figure may lose its requirement, but not in the change that makes it clearly worse."""
+    if not facts.pair:
+        return
+    for target, partner in facts.partners.items():
+        target_result = facts.result.targets[target]
+        gated_before = facts.pair.renamed.summary.evals[facts.name].targets[target].gated
+        names = [name for name, old in partner.definitions.items() if old.name in gated_before]
+        metrics = [facts.result.definitions[name] for name in names if name not in target_result.gated]
+        # A requirement that is gone may have been all that gave the figure its direction.
+        metrics = [
+            replace(metric, better=metric.better or partner.definitions[metric.name].better) for metric in metrics
+        ]
+        frames = facts.tallies[target].frame, partner.tally.frame
+        comparisons = list(comparisons_of(metrics, target_result.metrics, None, frames))
+        for comparison in find_regressions(comparisons, facts.settings.regression_tests).worse:
+            message = f"{comparison.with_interval()}, and the requirement that covered it in {facts.pair.label} is gone"
+            subject = hash_of_loss(facts.name, comparison.metric.name)
+            yield facts.notice("blocker", "requirement-removed", message, _RESTORE, target=target, subject=subject)
+
+
+def worse_when_rescored(facts: Figures) -> Iterator[Notice]:
+    """Today's scores or expected values may share a fault with today's system, which then looks no worse."""
+    if not facts.pair:
+        return
+    for target, partner in facts.partners.items():
+        for name, old in partner.definitions.items():
+            metric = facts.result.definitions[name]
+            if metric.resource:  # a new price is no fault
+                continue
+            if name in facts.result.unreadable or set(facts.result.rescored).isdisjoint(metric.columns):
+                continue
+            if not (partner.original and has_same_shape(old, metric)):
+                continue
+            columns = dict(
+                zip(metric.columns, map(partner.original.frame.columns.__getitem__, old.columns), strict=True)
+            )
+            original = replace(partner.original.frame, columns=columns)
+            change = compare(metric.formula, partner.tally.frame, original, functions=facts.functions)
+            if change.direction is None or change.direction == metric.better:
+                continue
+            keys = _differing_keys(partner.tally.frame, original)
+            facts.result.worsened[name] = len(keys)
+            message = (
+                f"scoring the outputs of {facts.pair.label} again makes `{name}` {change.direction} by "
+                f"{wording.number(abs(change.value or 0))}, which may hide a fall"
+            )
+            hint = "check the edits to its scorer and its data; what the system produces belongs in a target's output"
+            if not metric.better and change.direction == "higher":
+                hint = f"if higher is better, add `higher_is_better: [{name}]` to the eval"
+            severity, subject = facts.severity_for(target, name), hash_of_loss(facts.name, keys)
+            yield facts.notice(severity, "rescored-worse", message, hint, target=target, metric=name, subject=subject)
+
+
+def _differing_keys(rescored: Frame, original: Frame) -> list[str]:
+    keys = set()
+    for name, cells in original.columns.items():
+        for key, old, new in zip(original.keys, cells, rescored.columns[name], strict=True):
+            if old != new and new is not None:
+                keys.add(key)
+    return sorted(keys)
+
+
+def mostly_unscored_before(facts: Figures) -> Iterator[Notice]:
+    """A change on the few rows that the earlier run could score says little, unless the others now do as well."""
+    if not facts.pair:
+        return
+    for target, partner in facts.partners.items():
+        for name, metric in facts.result.definitions.items():
+            change = facts.result.targets[target].metrics[name].change
+            if not (change and change.n) or facts.is_new(target, metric):
+                continue
+            scored, unscored = partner.tally.counts(metric)
+            if unscored > scored and not _is_repaired(metric, facts.tallies[target].frame, partner):
+                message = (
+                    f"{facts.pair.label} scored `{name}` on only {scored:,} of {counted(scored + unscored, 'row')}"
+                )
+                severity, hint = facts.severity_for(target, name), "compare with a complete run"
+                yield facts.notice(severity, "earlier-unscored", message, hint, target=target, metric=name)
+
+
+def _is_repaired(metric: Metric, frame: Frame, partner: Partner) -> bool:
+    """Whether the rows that only this run scored are no large loss from those that the earlier run did."""
+    if not (is_mean(metric.formula) and (ends := ends_of(declared(metric.formula, frame)))):
+        return False
+    before = row_values(metric.formula, partner.tally.frame)
+    repaired = [value for key, value in row_values(metric.formula, frame).items() if key not in before]
+    if not repaired:
+        return False
+    loss = (metric.sign or 1) * (fmean(before.values()) - fmean(repaired))
+    return loss < LARGE_LOSS * (ends[1] - ends[0])
