@@ -109,7 +109,7 @@ def write_workbook(name: str, *cells: str) -> None:
 
 def try_dependencies() -> None:
     """The files, the spec and the terminal between them use every dependency that pyproject.toml names."""
-    write("rows/a.csv", "city\nМосква является столицей и самым большим городом страны\n", "windows-1251")
+    write("rows/a.csv", "city\nМосква является столицей и самым большим городом страны\n", "utf-16")
     write("rows/b.yaml", "- city: Москва стоит на большой реке")
     write_workbook("rows/c.xlsx", "city", "Москва очень старый и большой город")
     Path("page.png").write_bytes(image())

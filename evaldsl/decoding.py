@@ -1,31 +1,26 @@
-"""Bytes to text. A file that declares no encoding and is not UTF-8 is read as chardet guesses, with a warning."""
+"""Bytes to text: by the byte order mark, or else in the declared encoding or UTF-8. Nothing is guessed."""
 
 import codecs
 import io
 import re
 import stat
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
+
+import webencodings
 
 from evaldsl.errors import EvaldslError, backslash_hint, escaped, shown_path, suggest
 
 MAX_TEXT_BYTES = 16_000_000
+SAVE_AS_UTF_8 = "save the file as UTF-8"
 
-_SAMPLE = 1 << 16
-_CONTEXT = 100  # ASCII characters kept around a passage; with fewer, chardet misreads more Windows-1252 files
-_PASSAGE = re.compile(rf"[^\0-\x7f](?:[\0-\x7f]{{0,{2 * _CONTEXT}}}+[^\0-\x7f]++)*+")
-_BAD_BYTE = re.compile("[\udc80-\udcff]")  # as `surrogateescape` leaves it
-_MARKS = (
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF32_LE, "utf-32-le"),  # before UTF-16's, which it starts with
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
+_HEAD_BYTES = 4096
+_BAD_BYTES = "\udc80"  # no valid text contains half a surrogate pair
+_ZERO_IN_FIRST_LINE = re.compile(rb"\s*+[^\r\n\0]*+[\r\n]?\0")
+# The web has no UTF-32, so webencodings would take the first of these for the mark of UTF-16.
+_UTF_32_MARKS = {codecs.BOM_UTF32_LE: "utf-32-le", codecs.BOM_UTF32_BE: "utf-32-be"}
 _SIGNATURES = {
     b"PK\x03\x04": "a zip archive",
     b"PK\x05\x06": "a zip archive",
@@ -37,76 +32,66 @@ _SIGNATURES = {
     b"SQLite format 3\0": "a database",
 }
 
-codecs.register_error("evaldsl.mark", lambda error: ("\udc80", getattr(error, "end", 0)))
+codecs.register_error("evaldsl.mark", lambda error: (_BAD_BYTES, getattr(error, "end", 0)))
 
 
 class BinaryFile(EvaldslError):
-    """A file that holds no text."""
+    """A file in a known format that is not text."""
+
+
+class ZeroBytes(EvaldslError):
+    """A file whose first line has zero bytes. They are valid UTF-8, but mean binary data or UTF-16 without a mark."""
 
 
 class UnknownEncoding(EvaldslError):
-    """An encoding that does not exist, or does not fit the file."""
+    """A name that is no text encoding."""
 
 
-class GuessedEncoding(UserWarning):
-    """The warning for a file that no spec's diagnostics cover, such as a labels file."""
-
-
-@dataclass(frozen=True)
-class Guess:
-    """The encoding chosen for a file that is not Unicode, and the first line that depends on it."""
-
-    name: str
-    encoding: str
-    line: int
-    excerpt: str | None
-
-    hint = "check that the text reads correctly, and save the file as UTF-8"
-
-    @property
-    def message(self) -> str:
-        reading = f"line {self.line} reads: {self.excerpt}" if self.excerpt else f"see line {self.line}"
-        return f"`{self.name}` is not UTF-8, so it was read as {self.encoding}; {reading}"
-
-    def warn(self) -> None:
-        warnings.warn(f"{self.message}\n  help: {self.hint}", GuessedEncoding, stacklevel=1)
-
-
-OnGuess = Callable[[Guess], object]
-
-
-def read_text(path: Path, on_guess: OnGuess = Guess.warn) -> str:
-    """The text of a spec, prompt or configuration file, with `\\n` for every line end."""
+def read_text(path: Path, newline: str | None = None) -> str:
+    """The text of a spec, prompt or configuration file. Every line end reads as `\\n`, unless `newline` is empty."""
     name = shown_path(path)
     with open_bytes(path) as file:
         data = file.read(MAX_TEXT_BYTES + 1)
     if len(data) > MAX_TEXT_BYTES:
-        detect_encoding(io.BytesIO(data), name, on_guess=on_guess)  # being binary says more than being large
+        _refuse_binary(data, name)  # being binary says more than being large
         raise EvaldslError(f"`{name}` is larger than {MAX_TEXT_BYTES // 10**6} MB, the limit for a text file")
-    return decode(data, name, on_guess=on_guess)
+    return decode(data, name, newline)
 
 
-def decode(data: bytes, name: str, encoding: str | None = None, on_guess: OnGuess = Guess.warn) -> str:
-    """Bytes as text, with `\\n` for every line end. `name` is what messages call them."""
-    return "".join(decoded_lines(io.BytesIO(data), name, encoding, on_guess)).lstrip("\ufeff")
+def decode(data: bytes, name: str, newline: str | None = None) -> str:
+    """Bytes as text, without the byte order mark. `name` is what messages call them."""
+    return "".join(decoded_lines(io.BytesIO(data), name, newline)).lstrip("\ufeff")
 
 
-def decoded_lines(
-    file: BinaryIO, name: str, encoding: str | None = None, on_guess: OnGuess = Guess.warn
-) -> Iterator[str]:
+def decoded_lines(file: BinaryIO, name: str, newline: str | None = None) -> Iterator[str]:
     """A file's lines, one at a time. A byte order mark is left in the first."""
-    encoding = detect_encoding(file, name, encoding, on_guess)
+    encoding = encoding_of(file, name)
     try:
-        with _as_text(file, encoding, "strict") as text:
+        with _as_text(file, encoding, "strict", newline) as text:
             yield from iter(text.readline, "")
     except UnicodeError:
         message = f"line {first_bad_line(file, encoding)} of `{name}` is not valid {encoding.upper()}"
-        raise UnknownEncoding(message, "save the file again as UTF-8") from None
+        raise EvaldslError(message, SAVE_AS_UTF_8) from None
+
+
+def encoding_of(file: BinaryIO, name: str, declared: str | None = None) -> str:
+    """The name of the codec that reads a file: that of its byte order mark, or else the declared one or UTF-8."""
+    unmarked = _encoding_named(declared or "utf-8")
+    head = file.read(_HEAD_BYTES)
+    _refuse_binary(head, name)
+    if head[:4] in _UTF_32_MARKS:
+        return _UTF_32_MARKS[head[:4]]
+    _, encoding = webencodings.decode(head, unmarked)
+    codec: str = encoding.codec_info.name
+    if _ZERO_IN_FIRST_LINE.match(head) and not codec.startswith(("utf-16", "utf-32")):
+        message = f"line 1 of `{name}` has zero bytes, so it is binary or UTF-16 without a byte order mark"
+        raise ZeroBytes(message, SAVE_AS_UTF_8)
+    return codec
 
 
 def first_bad_line(file: BinaryIO, encoding: str) -> int | None:
     with _as_text(file, encoding, "evaldsl.mark") as text:
-        return next((number for number, line in enumerate(text, 1) if _BAD_BYTE.search(line)), None)
+        return next((number for number, line in enumerate(text, 1) if _BAD_BYTES in line), None)
 
 
 @contextmanager
@@ -143,92 +128,37 @@ def nearest_file(path: Path) -> str | None:
         return None
 
 
-def detect_encoding(file: BinaryIO, name: str, declared: str | None = None, on_guess: OnGuess = Guess.warn) -> str:
-    """The codec for a file. A byte order mark outranks what was declared."""
-    declared = declared and _codec_named(declared)
-    head = file.read(_SAMPLE)
-    if marked := next((codec for mark, codec in _MARKS if head.startswith(mark)), None):
-        return marked
-    if kind := next((kind for start, kind in _SIGNATURES.items() if head.startswith(start)), None):
-        if kind == "a zip archive" and name.lower().endswith(".eval"):
-            raise BinaryFile(
-                f"`{name}` is a binary file, not a spec: probably a log of Inspect AI, which uses the same extension"
-            )
-        raise BinaryFile(f"`{name}` is a binary file ({kind}), not text")
-    if declared in ("utf-16", "utf-32"):  # these leave the byte order open
-        return f"{declared}-be" if _ask_chardet(head) == f"{declared}-be" else f"{declared}-le"
-    if declared:
-        return declared
-    # Zero bytes are valid UTF-8, but usually mean UTF-16, UTF-32 or binary data.
-    if b"\0" in head and (wide := _text_encoding(head, name)).startswith(("utf-16", "utf-32")):
-        return wide
-    sample, number, line = _non_ascii_passages(file)
-    words = [word for word in re.findall(r"(?a)\S+", sample) if not word.isascii()]
-    # UTF-8 with a few bad bytes is still UTF-8: decoding it names the line, where a guess would garble all the rest.
-    if 2 * sum(1 for word in words if _BAD_BYTE.search(word)) <= len(words):
-        return "utf-8"
-    encoding = _text_encoding(sample.encode(errors="surrogateescape"), name)
-    on_guess(Guess(name, encoding, number, _excerpt(line.encode(errors="surrogateescape").decode(encoding, "replace"))))
-    return encoding
+def _refuse_binary(head: bytes, name: str) -> None:
+    kind = next((kind for signature, kind in _SIGNATURES.items() if head.startswith(signature)), None)
+    if kind is None:
+        return
+    if kind == "a zip archive" and name.lower().endswith(".eval"):
+        raise BinaryFile(
+            f"`{name}` is a binary file, not a spec: probably a log of Inspect AI, which uses the same extension"
+        )
+    raise BinaryFile(f"`{name}` is a binary file ({kind}), not text")
 
 
-def _ask_chardet(sample: bytes) -> str | None:
-    import chardet
-
-    # With DOS and Mac code pages among the candidates, more Windows-1252 files are misread.
-    era = chardet.EncodingEra.MODERN_WEB
-    return chardet.detect(sample, encoding_era=era, prefer_superset=True, compat_names=False)["encoding"]
-
-
-def _text_encoding(sample: bytes, name: str) -> str:
-    if encoding := _ask_chardet(sample):
-        return encoding
-    raise BinaryFile(f"`{name}` is a binary file, not text", "if it is text, save it again as UTF-8")
-
-
-def _non_ascii_passages(file: BinaryIO) -> tuple[str, int, str]:
-    """A file's first passages beyond ASCII, read as UTF-8, then the number and text of its first invalid line.
-
-    chardet looks only at the start of what it is given, and pages of ASCII would outweigh one foreign line.
-    """
-    sample, number, bad_line = "", 1, ""
-    with _as_text(file, "utf-8", "surrogateescape") as text:
-        while len(sample) < _SAMPLE and (block := text.read(_SAMPLE) + text.readline(_SAMPLE)):
-            bad = None
-            if not block.isascii():
-                for found in _PASSAGE.finditer(block):
-                    sample += block[max(found.start() - _CONTEXT, 0) : found.end() + _CONTEXT]
-                bad = _BAD_BYTE.search(block)
-            if not bad_line:
-                number += block.count("\n", 0, bad.start() if bad else None)
-                bad_line = block[block.rfind("\n", 0, bad.start()) + 1 :].partition("\n")[0] if bad else ""
-    return sample, number, bad_line
-
-
-def _excerpt(line: str) -> str:
-    """The part of a line where its text beyond ASCII starts."""
-    start = max(next((at for at, char in enumerate(line) if not char.isascii()), 0) - 30, 0)
-    shown = "".join(char if char.isprintable() else " " for char in line[start : start + 100])
-    return "…" * (start > 0) + shown.strip() + "…" * (len(line) > start + 100)
+def _encoding_named(name: str) -> webencodings.Encoding:
+    """An encoding by its name in Python. The web's labels lack `cp437`, and give `latin1` another meaning."""
+    try:
+        codec = codecs.lookup(name)
+        b"\xff".decode(name, "replace")  # refuses the codecs that are not for text
+    except (LookupError, ValueError):
+        usual = ["utf-8", "utf-16", "cp1250", "cp1251", "cp1252", "windows-1252", "shift_jis", "gbk", "mac-roman"]
+        raise UnknownEncoding(f"there is no encoding `{name}`", suggest(name, usual, "common encodings")) from None
+    if codec.name in ("utf-16", "utf-32"):  # without a mark these are little-endian, as on Windows and the web
+        codec = codecs.lookup(f"{codec.name}-le")
+    return webencodings.Encoding(codec.name, codec)
 
 
 @contextmanager
-def _as_text(file: BinaryIO, encoding: str, errors: str) -> Iterator[io.TextIOWrapper]:
+def _as_text(file: BinaryIO, encoding: str, errors: str, newline: str | None = None) -> Iterator[io.TextIOWrapper]:
     """Reads from the start, and leaves the file open."""
     file.seek(0)
-    text = io.TextIOWrapper(file, encoding, errors)
+    text = io.TextIOWrapper(file, encoding, errors, newline)
     try:
         yield text
     finally:
         if not file.closed:
             text.detach()
-
-
-def _codec_named(name: str) -> str:
-    try:
-        codec = codecs.lookup(name).name
-        b"    ".decode(codec, "replace")  # refuses the codecs that are not for text
-    except (LookupError, ValueError):
-        usual = ["utf-8", "utf-16", "windows-1250", "windows-1251", "windows-1252", "shift_jis", "gbk", "mac-roman"]
-        raise UnknownEncoding(f"there is no encoding `{name}`", suggest(name, usual, "common encodings")) from None
-    return codec

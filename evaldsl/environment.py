@@ -8,7 +8,6 @@ import threading
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
-from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -100,7 +99,7 @@ def _read_variables(path: Path) -> dict[str, str]:
     from dotenv.parser import parse_stream
 
     variables = {}
-    text = read_text(path, lambda guess: replace(guess, excerpt=None).warn())  # the line may hold a secret
+    text = read_text(path)
     text = re.sub(r"\A\s*```.*|(?<=\n)```\s*\Z", lambda fence: "\n" * fence[0].count("\n"), text)
     for binding in parse_stream(io.StringIO(text)):
         name, value, (written, line) = binding.key, binding.value, binding.original

@@ -25,8 +25,7 @@ def test_the_process_comes_first_then_the_nearest_file_then_the_working_director
     assert "T_B" not in os.environ
 
 
-@pytest.mark.filterwarnings("ignore::evaldsl.decoding.GuessedEncoding")
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_values_are_taken_as_written(tmp_path, encoding):
     text = '```dotenv\r\nT_A=a$b${HOME}é\r\n# note\r\nexport T_B = "x # y" # note\r\n```\r\n'
     (tmp_path / ".env").write_bytes(text.encode(encoding))

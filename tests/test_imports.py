@@ -10,7 +10,6 @@ from tests.support.calls import echo, write_spec
 HEAVY = {
     "PIL",
     "pypdf",
-    "chardet",
     "litellm",
     "openai",
     "anthropic",

@@ -5,14 +5,12 @@ import os
 import re
 import shutil
 import sys
-import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from typing import Any, TextIO
 
 import click
 
-from evaldsl.decoding import GuessedEncoding
 from evaldsl.errors import EvaldslError
 from evaldsl.reports.text import harmless, styled
 
@@ -50,27 +48,6 @@ def tell(text: str) -> None:
 
 def show_error(error: EvaldslError) -> None:
     tell(str(error) if hasattr(error, "diagnostics") else f"error: {error}")
-
-
-@contextmanager
-def encoding_warnings_shown() -> Iterator[None]:
-    """Print a guessed encoding as the command's own warning, once however often the file is read."""
-    show_other, seen = warnings.showwarning, set[str]()
-
-    def show_warning(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
-        if category is not GuessedEncoding:
-            show_other(message, category, *place, **more)
-        elif str(message) not in seen:
-            seen.add(str(message))
-            tell(f"warning: {message}")
-
-    # `catch_warnings` would also undo the filters that a backend sets for the process's exit.
-    warnings.simplefilter("always", GuessedEncoding)
-    warnings.showwarning = show_warning
-    try:
-        yield
-    finally:
-        warnings.showwarning = show_other
 
 
 @contextmanager

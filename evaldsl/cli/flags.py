@@ -49,7 +49,7 @@ def spec_files(paths: Iterable[Path]) -> list[Path]:
         for found in _specs_under(path) if path.is_dir() else [path]:
             try:
                 if found is not path:
-                    read_text(found, on_guess=lambda _: None)
+                    read_text(found)
             except BinaryFile:
                 continue
             except EvaldslError:

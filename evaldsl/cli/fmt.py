@@ -9,7 +9,7 @@ import click
 
 from evaldsl.cli import flags
 from evaldsl.cli.console import show, show_error, tell
-from evaldsl.decoding import decode, detect_encoding, read_text
+from evaldsl.decoding import decode, encoding_of, read_text
 from evaldsl.errors import EvaldslError, counted
 from evaldsl.reports.text import harmless, styled
 from evaldsl.saving import draft_of, put_in_place
@@ -77,7 +77,7 @@ def _diff(path: Path, before: str, after: str) -> list[str]:
 
 def _encoded_like(original: bytes, text: str) -> bytes:
     """Text in the encoding, and with the byte order mark and the first line end, that the original has."""
-    encoding = detect_encoding(io.BytesIO(original), "the spec", on_guess=lambda _: None)  # reading it warned
+    encoding = encoding_of(io.BytesIO(original), "the spec")
     written = original.decode(encoding)
     line_end = re.search(r"\r\n?|\n", written)
     mark = "\ufeff" if written.startswith("\ufeff") else ""

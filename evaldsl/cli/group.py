@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from evaldsl.cli import COMMANDS, INTERRUPTED
-from evaldsl.cli.console import encoding_warnings_shown, show_error
+from evaldsl.cli.console import show_error
 from evaldsl.errors import EvaldslError, suggest
 
 
@@ -34,8 +34,7 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with encoding_warnings_shown():
-                return super().invoke(ctx)
+            return super().invoke(ctx)
         except EvaldslError as error:
             show_error(error)
             ctx.exit(error.exit_code)

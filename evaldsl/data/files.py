@@ -2,6 +2,7 @@
 
 import glob
 import os
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from evaldsl.data.delimited import read_delimited
 from evaldsl.data.joins import joined
 from evaldsl.data.jsonfiles import read_json, read_json_lines
 from evaldsl.data.nested import unnested
-from evaldsl.data.source import DataError, Part, Source, header_key
+from evaldsl.data.source import DataError, Part, Record, Source, header_key
 from evaldsl.data.textfile import TextFile, blaming
 from evaldsl.decoding import nearest_file, open_bytes
 from evaldsl.errors import backslash_hint, escaped, suggest
@@ -74,7 +75,7 @@ def read_parts(source: Source) -> list[Part]:
     except DataError as error:
         raise _of_join(error) from None
     old_names = (old for new, old in source.rename.items() if header_key(new) == header_key(join.on))
-    return joined(parts, list(map(_warning_of_join, others)), join, set(map(header_key, (join.on, *old_names))))
+    return joined(parts, list(map(_part_of_join, others)), join, set(map(header_key, (join.on, *old_names))))
 
 
 def _of_join(error: DataError) -> DataError:
@@ -83,8 +84,16 @@ def _of_join(error: DataError) -> DataError:
     return DataError(error.message, hint, error.path, error.line, "join")
 
 
-def _warning_of_join(part: Part) -> Part:
-    return replace(part, warnings=tuple(map(_of_join, part.warnings)))
+def _part_of_join(part: Part) -> Part:
+    """A joined file whose warnings, and whose errors while it streams, point at `join`."""
+
+    def records() -> Iterator[Record]:
+        try:
+            yield from part.records()
+        except DataError as error:
+            raise _of_join(error) from None
+
+    return replace(part, records=records, warnings=tuple(map(_of_join, part.warnings)))
 
 
 def _read_file(path: Path, source: Source) -> Part:
@@ -106,12 +115,7 @@ def _read_file(path: Path, source: Source) -> Part:
 
         _refuse_header(path, source)
         return read_parquet(path, source)
-    file = TextFile(path, source.encoding)
-    part = _read_text_format(file, source)
-    if not (guess := file.guess):
-        return part
-    hint = f'if that is right, add `encoding: "{guess.encoding}"` to the dataset; if not, name the right one'
-    return replace(part, warnings=(DataError(guess.message, hint, field="from"), *part.warnings), guess=guess)
+    return _read_text_format(TextFile(path, source.encoding, source.encoding_errors), source)
 
 
 def _refuse_header(path: Path, source: Source) -> None:

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from evaldsl.decoding import Guess
 from evaldsl.errors import EvaldslError
 from evaldsl.values import Value, plain_name
 
@@ -50,6 +49,7 @@ class Source:
     rename: Mapping[str, str] = field(default_factory=dict)  # the new name, to the file's
     delimiter: str | None = None
     encoding: str | None = None
+    encoding_errors: str = "strict"  # the codec's error handler
     sheet: str | None = None
     wanted: frozenset[str] = frozenset()  # the plain names that the spec looks for; some may be misspelt
     decimal: str | None = None  # "." or ","
@@ -86,7 +86,6 @@ class Part:
     complete: bool  # whether later records have no other names
     records: Callable[[], Iterator[Record]]
     content_hash: Callable[[], bytes] | None = None  # for a part that is no file
-    guess: Guess | None = None  # for a text file whose encoding was guessed
     warnings: tuple[DataError, ...] = ()
 
 

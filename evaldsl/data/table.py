@@ -69,7 +69,6 @@ class Table:
     def __init__(self, source: Source, parts: list[Part]) -> None:
         self.source = source
         self.files = tuple(part.path for part in parts if part.path)
-        self.guesses = [part.guess for part in parts if part.guess]  # of the encodings of its files
         self.warnings = [warning for part in parts for warning in part.warnings]
         self.complete = all(part.complete for part in parts)  # whether `columns` can no longer grow
         self.origins = [

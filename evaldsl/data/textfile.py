@@ -6,18 +6,18 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO, cast
 
 from evaldsl.data.source import MAX_CELL, MAX_DOCUMENT, DataError, too_large
-from evaldsl.decoding import Guess, UnknownEncoding, detect_encoding, first_bad_line, open_bytes
-from evaldsl.errors import EvaldslError, shown_path
+from evaldsl.decoding import SAVE_AS_UTF_8, UnknownEncoding, ZeroBytes, encoding_of, first_bad_line, open_bytes
+from evaldsl.errors import EvaldslError
 
 _BLOCK = 1 << 16
 _OPENING_FENCE = re.compile(r"\A(\s*+)(`{3,}+|~{3,}+)[\w +-]*+$", re.MULTILINE)
-_ENCODING_HINT = 'save the file again as UTF-8, or name its encoding in the dataset, as in `encoding: "windows-1251"`'
+_ADD_ENCODING = f'{SAVE_AS_UTF_8}, or add the encoding of all its text to the dataset: usually `encoding: "cp1252"`'
+_ADD_UTF_16 = f'{SAVE_AS_UTF_8}, or add `encoding: "utf-16-le"` or `encoding: "utf-16-be"` to the dataset'
 
 
 @contextmanager
@@ -29,23 +29,33 @@ def blaming(path: Path) -> Iterator[None]:
         raise
     except EvaldslError as error:
         message = error.message.replace(f"`{path}`", "the file")
-        if isinstance(error, UnknownEncoding):
-            hint = error.hint if message == error.message else _ENCODING_HINT
-            raise DataError(message, hint, path, field="encoding") from None
-        raise DataError(message, error.hint, path, field="from") from None
+        if isinstance(error, ZeroBytes):
+            raise DataError(message, _ADD_UTF_16, path, field="encoding") from None
+        field = "encoding" if isinstance(error, UnknownEncoding) else "from"
+        raise DataError(message, error.hint, path, field=field) from None
+
+
+@contextmanager
+def outside_a_dataset() -> Iterator[None]:
+    """Corrects the advice for a file that no dataset declares, so that there is no `encoding` to set."""
+    try:
+        yield
+    except DataError as error:
+        if error.field == "encoding":
+            raise DataError(error.message, SAVE_AS_UTF_8, error.path, error.line) from None
+        raise
 
 
 class TextFile:
     """Every line end reads as `\\n`, and lines keep their numbers."""
 
-    def __init__(self, path: Path, encoding: str | None) -> None:
+    def __init__(self, path: Path, encoding: str | None = None, errors: str = "strict") -> None:
         self.path = path
         self.suffix = Path(path.name.lower().removesuffix(".gz")).suffix  # that of its format
-        guesses: list[Guess] = []
+        self._errors = errors
         with self._opened() as file:
             self._size = self._measured(file)
-            self.encoding = detect_encoding(file, str(path), encoding, guesses.append)
-        self.guess = replace(guesses[0], name=shown_path(path)) if guesses else None
+            self.encoding = encoding_of(file, str(path), encoding)
 
     @contextmanager
     def _opened(self) -> Iterator[BinaryIO]:
@@ -75,8 +85,8 @@ class TextFile:
         return size
 
     def head(self) -> str:
-        """The first whole lines, for finding the layout. Faults are left for the full reading to report."""
-        blocks = _unfenced(self._blocks("replace"))
+        """The first whole lines, for finding the layout."""
+        blocks = self.blocks()
         head = next(blocks, "")
         for block in islice(blocks, 32):
             if head.count("\n") >= 100 and head.count('"') % 2 == 0:  # an odd quote may open a long cell
@@ -86,12 +96,12 @@ class TextFile:
 
     def blocks(self, longest_line: int = MAX_CELL) -> Iterator[str]:
         """The text, in pieces of whole lines."""
-        return _unfenced(self._blocks("strict", longest_line))
+        return _unfenced(self._blocks(longest_line))
 
     def whole(self, limit: int) -> str:
         if self._size > limit:
             raise too_large("the file", limit, self.path)
-        return "".join(_unfenced(self._blocks("strict", longest=limit)))
+        return "".join(_unfenced(self._blocks(limit)))
 
     def start(self) -> str:
         """The first few characters that are not spaces, even of a file that is one huge line."""
@@ -99,8 +109,8 @@ class TextFile:
             text = io.TextIOWrapper(file, self.encoding, "replace").read(_BLOCK).lstrip("\ufeff")
         return "".join(_unfenced(iter([text]))).lstrip()[:100]
 
-    def _blocks(self, errors: str, longest: int = MAX_CELL) -> Iterator[str]:
-        with self._opened() as file, io.TextIOWrapper(file, self.encoding, errors) as text:
+    def _blocks(self, longest: int) -> Iterator[str]:
+        with self._opened() as file, io.TextIOWrapper(file, self.encoding, self._errors) as text:
             line = 1
             try:
                 while block := text.read(_BLOCK):
@@ -112,8 +122,18 @@ class TextFile:
                     line += block.count("\n")
                     yield block
             except UnicodeError:
-                message, bad = f"the line is not valid {self.encoding.upper()}", first_bad_line(file, self.encoding)
-                raise DataError(message, _ENCODING_HINT, self.path, bad, "encoding") from None
+                raise self._undecodable(file) from None
+
+    def _undecodable(self, file: BinaryIO) -> DataError:
+        line = first_bad_line(file, self.encoding)
+        file.seek(0)
+        if file.read(4).decode(self.encoding, "replace").startswith("\ufeff"):
+            hint = "the file's byte order mark names that encoding, so correct the line or export the file again"
+        elif self.encoding == "utf-8":
+            hint = _ADD_ENCODING
+        else:
+            hint = f"correct `encoding` in the dataset, or remove it and {SAVE_AS_UTF_8}"
+        return DataError(f"the line is not valid {self.encoding.upper()}", hint, self.path, line, "encoding")
 
 
 def lines_of(blocks: Iterable[str]) -> Iterator[str]:

@@ -1,11 +1,13 @@
 """A sample as a spreadsheet: out as CSV for colleagues, and back however they saved it."""
 
+import codecs
 import csv
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from evaldsl.data import Source, open_table
+from evaldsl.data import Row, Source, open_table
+from evaldsl.data.textfile import outside_a_dataset
 from evaldsl.errors import EvaldslError, counted
 from evaldsl.labels.file import Label
 from evaldsl.labels.keys import spelt_out
@@ -67,19 +69,34 @@ def _as_text(cell: str) -> str:
     return cell if len(cell) <= _MOST_IN_A_CELL else f"{cell[:_MOST_IN_A_CELL]} [cut off: too long for a cell]"
 
 
-def read_sheet(path: Path, outputs: Iterable[Output]) -> tuple[list[tuple[Output, Label]], int]:
-    """The labels in a sheet, and how many of its rows are still blank. With any fault, none is taken."""
-    table = open_table(Source((str(path),), wanted=frozenset(_OWN_COLUMNS)))
-    for guess in table.guesses:
-        guess.warn()
+def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
+    """Reads the bytes that are not UTF-8 as Excel's plain CSV usually means them.
+
+    Only ids and labels are used. An id is ASCII, and a label that this misreads is refused, as it is not on its scale.
+    """
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error("evaldsl.sheet", _as_windows_1252)
+
+
+def _ids_and_labels(path: Path) -> list[tuple[Row, str, str]]:
+    table = open_table(Source((str(path),), encoding_errors="evaldsl.sheet", wanted=frozenset(_OWN_COLUMNS)))
     names = {plain_name(name): name for name in table.columns}
     if lacking := next((name for name in ("id", "label") if name not in names), None):
         hint = "keep the columns `id` and `label` as `evaldsl label --out` wrote them"
         raise EvaldslError(f"{path} has no column `{lacking}`", hint)
-    rows = [
+    return [
         (row, to_text(row.values.get(names["id"])).strip().lower(), to_text(row.values.get(names["label"])).strip())
         for row in table.rows()
     ]
+
+
+def read_sheet(path: Path, outputs: Iterable[Output]) -> tuple[list[tuple[Output, Label]], int]:
+    """The labels in a sheet, and how many of its rows are still blank. With any fault, none is taken."""
+    with outside_a_dataset():
+        rows = _ids_and_labels(path)
     wanted = {id_[-16:] for _, id_, _ in rows}
     known = {hashed: output for output in outputs if (hashed := digest(*output.subject)) in wanted}
     found: dict[str, tuple[Output, Label]] = {}
@@ -92,7 +109,10 @@ def read_sheet(path: Path, outputs: Iterable[Output]) -> tuple[list[tuple[Output
         elif not (output := known.get(parts[2])):
             faults.append(f"{row.place}: this run has no such output; give the run that the sheet was made from")
         elif not (point := point_of(spelt_out(given, output.score.scale), output.score.scale)):
-            faults.append(f"{row.place}: the label {preview(given)} is not {output.score.answers}")
+            fault = f"{row.place}: the label {preview(given)} is not {output.score.answers}"
+            if not output.score.answers.isascii() and ("?" in given or not given.isascii()):
+                fault += "; if it looks garbled, save the sheet as CSV UTF-8 or XLSX"
+            faults.append(fault)
         else:
             label = label_for(output, point, int(parts[1]))
             if (first := found.setdefault(parts[2], (output, label))[1]).given != label.given:

@@ -2,7 +2,6 @@
 
 import glob
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -78,10 +77,7 @@ class Files:
 
     def source(self, path: Path) -> str:
         """With any keys, and with its own line ends, since promptfoo sends those."""
-        text = read_text(path)
-        with suppress(UnicodeError):
-            return path.read_bytes().decode("utf-8-sig")
-        return text
+        return read_text(path, newline="")
 
     def data(self, path: Path, is_provider: bool = False) -> Any:
         """A YAML, JSON or JSONL file, with its `$ref`s written out."""

@@ -7,11 +7,11 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from evaldsl.data import Source, open_table
+from evaldsl.data import DataError, Source, open_table
 from evaldsl.data.convert import JSON_NUMBER, spelled_number
 from evaldsl.data.delimited import FORMULA, TEXT_MARK
 from evaldsl.data.dialect import checked_delimiter, detect_dialect
-from evaldsl.data.textfile import TextFile
+from evaldsl.data.textfile import TextFile, outside_a_dataset
 from evaldsl.errors import EvaldslError
 from evaldsl.results.summary import DatasetForm
 from evaldsl.values import DecimalComma, SheetNumber, Value, preview, read_number, to_json, to_text
@@ -99,7 +99,8 @@ def format_of(path: Path, source: Source, form: DatasetForm, titles: list[str], 
     """A new file has a byte order mark where one is needed: Excel knows UTF-8 by it, and it outranks `encoding`."""
     is_csv = path.suffix.lower() == ".csv"
     if path.exists() and path.stat().st_size:
-        return _existing(path, source, form, is_csv)
+        with outside_a_dataset():
+            return _existing(path, source, form, is_csv)
     if not is_csv:
         return JsonLines(opening="\ufeff" if form.encoding else "")
     delimiter = checked_delimiter(form.delimiter or (";" if has_commas else ","), path)
@@ -107,12 +108,19 @@ def format_of(path: Path, source: Source, form: DatasetForm, titles: list[str], 
     return replace(made, opening="\ufeff" + made.line(dict(zip(titles, titles, strict=True))))
 
 
+def _has_utf_8_beyond_ascii(path: Path) -> bool:
+    try:
+        blocks_beyond_ascii = sum(not block.isascii() for block in TextFile(path).blocks())
+    except DataError:
+        return False
+    return blocks_beyond_ascii > 0
+
+
 def _existing(path: Path, source: Source, form: DatasetForm, is_csv: bool) -> FileFormat:
-    file = TextFile(path, None)
-    if form.encoding and (file.guess or all(map(str.isascii, file.blocks()))):
-        file = TextFile(path, form.encoding)
-    if file.guess:
-        file.guess.warn()
+    encoding = form.encoding
+    if encoding and _has_utf_8_beyond_ascii(path):
+        encoding = None  # rows in the dataset's encoding would leave the file in two
+    file = TextFile(path, encoding)
     table = open_table(replace(source, encoding=file.encoding))
     sum(1 for _ in table.rows())  # a later line of JSONL may have more columns
     first = last = ""

@@ -70,7 +70,7 @@ def test_a_file_that_does_not_parse_is_untouched_and_stops_no_other(project):
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize(
     ("mark", "encoding"),
-    [("", "utf-8"), ("\ufeff", "utf-8"), ("\ufeff", "utf-16-le"), ("", "utf-16-be"), ("", "cp1252")],
+    [("", "utf-8"), ("\ufeff", "utf-8"), ("\ufeff", "utf-16-le"), ("\ufeff", "utf-16-be"), ("\ufeff", "utf-32-le")],
 )
 def test_the_encoding_the_mark_and_the_line_ends_are_kept(project, mark, encoding, line_end):
     untidy, tidy = ((mark + text.replace("\n", line_end)).encode(encoding) for text in (UNTIDY, TIDY))

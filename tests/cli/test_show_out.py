@@ -80,7 +80,7 @@ def test_an_existing_sheet_keeps_its_bytes_and_columns(project, encoding, fields
     old = "Regressions\r\n\r\nGold;note;ID;answer;question\r\ny;déjà vu, très célèbre;1;x;q1".encode(encoding)
     path = project.write("out.csv", old)
     write_rows(project, [*simple(1), {**simple(2)[0], "answer": "été"}])
-    run(project, "data.jsonl", fields)
+    run(project, "data.jsonl", f'encoding: "cp1252", {fields}')
     assert "Added 1 row to out.csv; it already had 1 more." in out(project, "out.csv").out
     assert path.read_bytes().startswith(old)
     assert path.read_bytes().decode(encoding).endswith('q1\r\n"y";"";"2";"été";"q2"\r\n')
@@ -91,7 +91,7 @@ def test_an_existing_sheet_keeps_its_bytes_and_columns(project, encoding, fields
     [
         ("out.csv", b"id,question\n1,a\n", "no column for these rows' `answer` and `gold`"),
         ("out.csv", b'id,question,answer,gold\n1,"a\n', "never closed"),
-        ("out.csv", "id,question,answer,gold\n1,déjà vu très célèbre,x,y\n".encode("cp1252"), 'cannot represent "😀"'),
+        ("out.csv", "id,question,answer,gold\n1,déjà vu très célèbre,x,y\n".encode("cp1252"), "2: the line is not"),
         ("out.jsonl", b'{"question": "a"}\n', "no column for these rows' `id`"),
         ("out.jsonl", b'[{"id": 1, "question": "a"}]\n', "would not be read back"),
         ("out.jsonl", b"\x89PNG\r\n", "binary"),
@@ -107,6 +107,18 @@ def test_a_file_that_cannot_take_the_rows_is_left_alone(project, name, old, said
     assert (ran.code, path.read_bytes()) == (2, old)
     assert said in ran.err
     assert not list(project.folder.glob(".evaldsl-*"))
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"), [("", "help: save the file as UTF-8\n"), ('encoding: "cp1252"', 'cannot represent "😀"')]
+)
+def test_only_the_datasets_encoding_opens_a_file_that_is_not_utf_8(project, fields, message):
+    write_rows(project, [{**simple(2)[0], "answer": "😀"}])
+    run(project, "data.jsonl", fields)
+    old = "id,question,answer,gold\n1,déjà vu,x,y\n".encode("cp1252")
+    path = project.write("out.csv", old)
+    assert message in out(project, "out.csv").err
+    assert path.read_bytes() == old
 
 
 def test_numbers_keep_their_values(project):

@@ -168,7 +168,6 @@ def test_a_field_that_takes_a_column_takes_it_however_it_is_written(project, col
 SAVED = {
     "byte order mark": lambda text: codecs.BOM_UTF8 + text.encode(),
     "UTF-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
-    "Windows-1252": lambda text: text.encode("cp1252"),
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
     "CR": lambda text: text.replace("\n", "\r").encode(),
     "tabs and no last line end": lambda text: text.replace("  ", "\t").rstrip().encode(),

@@ -112,5 +112,5 @@ def test_only_the_specs_own_text_is_a_template(prompts, user, expected):
 
 
 def test_the_columns_that_a_spec_names_find_the_header_under_a_title(prompts):
-    data = "Support export;March\n\nTicket ID;Customer Question\n1;Größe?\n".encode("cp1252")
+    data = "Support export;March\n\nTicket ID;Customer Question\n1;Größe?\n".encode("utf-16")
     assert prompts('"{{ customer_question }}"', data, "data.csv") == ["Größe?"]

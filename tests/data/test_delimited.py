@@ -14,10 +14,8 @@ TABS = 'question\tGolden Answer\tprice\nCafé, or tea?\t"Two\nlines"\t1234.5\nWh
 AS_SAVED = {
     "byte order mark": CLEAN.encode("utf-8-sig"),
     "UTF-16": CLEAN.encode("utf-16"),
-    "UTF-16 LE without a mark": CLEAN.encode("utf-16-le"),
-    "UTF-16 BE without a mark": CLEAN.encode("utf-16-be"),
+    "UTF-16 BE": ("\ufeff" + CLEAN).encode("utf-16-be"),
     "UTF-32": CLEAN.encode("utf-32"),
-    "Windows-1252": CLEAN.encode("cp1252"),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.rstrip(),
@@ -165,20 +163,6 @@ def test_a_cell_past_the_limit_is_refused(files, piece):
     problem = files.problem('a,b\n1,"' + piece * (MAX_CELL // 1000 + 1) + '"\n')
     assert problem.line == 2
     assert "limit of 16,000,000 characters" in problem.message
-
-
-def test_windows_1252_is_found_long_after_the_head(files):
-    assert files.values(b"a,b\n" + b"plain,text\n" * 20_000 + b"caf\xe9,\x80\n")[-1] == {"a": "café", "b": "€"}
-
-
-@pytest.mark.parametrize(
-    ("word", "encoding"), [("Привет мир", "cp1251"), ("こんにちは", "shift_jis"), ("mały", "cp1250")]
-)
-def test_another_code_page_is_reported_unless_it_is_declared(files, word, encoding):
-    data = f"a,b\n{word},1\n".encode(encoding)
-    assert [guess.line for guess in files.table(data).guesses] == [2]
-    assert files.table(data, encoding=encoding).guesses == []
-    assert files.values(data, encoding=encoding) == [{"a": word, "b": "1"}]
 
 
 @pytest.mark.parametrize(

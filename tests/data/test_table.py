@@ -133,6 +133,6 @@ def test_reading_a_csv_imports_nothing_heavy(files):
     path = files.write("t.csv", "a\né\n")
     script = (
         "import sys; from evaldsl.data import *; survey(open_table(Source(paths=(sys.argv[1],))));"
-        "print({'yaml', 'numpy', 'chardet', 'pyarrow', 'python_calamine'} & set(sys.modules))"
+        "print({'yaml', 'numpy', 'pyarrow', 'python_calamine'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script, path], text=True) == "set()\n"

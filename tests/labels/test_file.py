@@ -70,7 +70,7 @@ def test_without_a_target_a_label_is_of_the_row(study):
     [
         lambda text: text.replace("\n", "\r\n\r\n").encode("utf-8-sig"),
         lambda text: text.encode("utf-16"),
-        lambda text: text.rstrip().encode("cp1252"),
+        lambda text: text.rstrip().encode(),
         lambda text: (text + text).replace('"wrong"', '"Wrong"', 1).encode(),
         lambda text: "".join(json.dumps(json.loads(it), indent=2) for it in text.splitlines()[::-1]).encode(),
     ],
@@ -80,11 +80,20 @@ def test_it_survives_an_editor(study, resave):
     study.run(rows, statements=HUMAN)
     study.label("rw", "--score", "s")
     study.path.write_bytes(resave(study.path.read_text("utf-8").replace('"seed"', '"by": "Zoë", "seed"')))
-    is_guessed = b'Zo\xeb"' in study.path.read_bytes()
-    assert study.label("r", "--score", "s").err.count("is not UTF-8") == is_guessed
+    assert study.label("r", "--score", "s").code == 0
     study.run(rows, statements=HUMAN)
     assert sorted(human(study).values()) == [0, 1, 1]
     assert [line.get("by") for line in study.lines()].count("Zoë") == 2
+
+
+def test_a_file_that_is_not_utf_8_is_refused_and_kept(study):
+    study.run(2)
+    study.label("r")
+    data = study.path.read_text("utf-8").replace('"seed"', '"by": "Zoë", "seed"').encode("cp1252")
+    study.path.write_bytes(data)
+    ran = study.label("r")
+    assert (ran.code, study.path.read_bytes()) == (2, data)
+    assert "line 1 of `labels.jsonl` is not valid UTF-8" in ran.err
 
 
 @pytest.mark.parametrize(

@@ -72,12 +72,34 @@ def test_a_sheet_comes_back_as_a_spreadsheet_saves_it(study, name, save):
     assert study.label("rr", "--sample", 5).keys == order[3:]
 
 
-def test_a_sheet_that_is_not_unicode_is_taken_with_a_warning(study):
-    study.run([{**row, "after": "Où est ma commande ?"} for row in study.rows(2)])
-    ran = taken(study, as_text([row | {"label": "right"} for row in exported(study)], ";", "cp1252"))
-    assert "Took 2 labels" in ran.out
-    assert "is not UTF-8, so it was read as cp1252" in ran.err
-    assert "Où est ma commande ?" in ran.err
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_labels_beyond_ascii_come_back(study, encoding):
+    study.run(2, scale='{ "réussi" = 1, "échec" = 0 }', verdict="réussi")
+    first, second = exported(study)
+    ran = taken(study, as_text([first | {"label": "Réussi"}, second | {"label": "ÉCHEC"}], ";", encoding))
+    assert (ran.code, ran.err) == (0, "")
+    assert sorted(study.labels().values()) == ["réussi", "échec"]
+
+
+@pytest.mark.parametrize(("text", "encoding"), [("「表」、ソ", "cp932"), ("Ťuk, šťáva", "cp1250"), ("Åç", "mac-roman")])
+def test_the_encoding_of_the_other_columns_does_not_matter(study, text, encoding):
+    study.run([{**row, "after": text} for row in study.rows(2)])
+    ran = taken(study, as_text([row | {"label": "right"} for row in exported(study)], ",", encoding))
+    assert (ran.err, study.labels()) == ("", {"0": "right", "1": "right"})
+
+
+@pytest.mark.parametrize(("label", "encoding"), [("да", "cp1251"), ("??", "cp1252")])
+def test_a_garbled_label_is_refused(study, label, encoding):
+    study.run(1, scale='{ "да" = 1, "нет" = 0 }', verdict="да")
+    ran = taken(study, as_text([{"id": row["id"], "label": label} for row in exported(study)], ";", encoding))
+    assert (ran.code, study.labels()) == (2, {})
+    assert "back.csv:2: the label" in ran.err
+    assert "save the sheet as CSV UTF-8 or XLSX" in ran.err
+
+
+def test_a_sheet_is_not_told_to_set_a_datasets_field(study):
+    study.run(1)
+    assert taken(study, as_text(exported(study), ",", "utf-16-le")).err.endswith("help: save the file as UTF-8\n")
 
 
 def test_decimal_commas_and_a_changed_mind(study):

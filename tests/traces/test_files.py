@@ -130,6 +130,7 @@ def test_a_failure_in_jaeger_has_its_exception(table):
         (LINES + b'{"question": "Why?"}\n', 4, "neither OTLP JSON nor Jaeger's"),
         (b'{\n "name": "chat",\n "context": {"trace_id": "0x1"}\n}', 1, "file exporter"),
         (b"question,answer\n", 1, "not JSON"),
+        (LINES + b'{"name": "caf\xe9"}\n', 4, "save it as UTF-8"),
         (b"\n\xd2\x01\n\xfe\xff\x12protobuf", 1, "format: json"),
         (LINES + jsonl([span(9, traceId="not an id")]), 4, "is not 16 bytes in hex or base64"),
         (LINES + jsonl([span(9, spanId="")]), 4, "is empty"),

@@ -131,7 +131,7 @@ class DatasetFields(Fields):
     decimal: Literal[".", ","] | None = _field(
         'The decimal mark, "." or ",". Set it if it cannot be detected from the file.'
     )
-    encoding: Text | None = _field("The file's text encoding. Set it if it is not detected correctly.")
+    encoding: Text | None = _field('The encoding of a file that is not UTF-8, such as `"cp1252"`.')
     sheet: Text | None = _field("The name of the sheet to read from a workbook.")
     header: list[Text] | None = _field('The column names for a file that has no header row: `["question", "answer"]`.')
     each: Text | None = _field(

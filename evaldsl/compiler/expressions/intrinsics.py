@@ -144,7 +144,7 @@ def _file(node: tree.Expression, name: str, context: Context) -> Code:
     try:
         if module.guarded:
             check_path(module.guarded, module.path.parent / name, name)
-        source = module.compilation.source(module.path.parent / name, node.span)
+        source = module.compilation.source(module.path.parent / name)
     except EvaldslError as error:
         return context.error(node.span, error.message, error.hint)
     return constant(source.text, (Span(source, 0, len(source.text)),))

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,7 @@ from evaldsl.compiler.loading.counterparts import counterpart
 from evaldsl.compiler.loading.guards import breaches, check_path
 from evaldsl.compiler.spec import Overrides
 from evaldsl.data import Source, Table, open_table
-from evaldsl.decoding import Guess, read_text
+from evaldsl.decoding import read_text
 from evaldsl.errors import shown_path, suggest
 from evaldsl.libraries.library import Library
 from evaldsl.syntax import tree
@@ -79,7 +79,6 @@ class Compilation:
     modules: dict[Path, "Module"] = field(default_factory=dict)
     library_modules: dict[tuple[Path, Library], "Module | None"] = field(default_factory=dict)  # None if refused
     sources: dict[Path, SourceFile] = field(default_factory=dict)
-    guesses: dict[Path, Guess] = field(default_factory=dict)  # for the sources that are not Unicode
     variables: dict[str, str] = field(default_factory=dict)  # what `env()` read
     spent: int = 0  # the size of all the constants that libraries which are not trusted have built or named
     secrets: set[str] = field(default_factory=set)
@@ -96,16 +95,11 @@ class Compilation:
         yield
         self.diagnostics.muted = before
 
-    def source(self, path: Path, used_at: Span | None = None) -> SourceFile:
-        """A guessed encoding is reported at `used_at`, or else in the file itself."""
+    def source(self, path: Path) -> SourceFile:
         if path not in self.sources:
-            on_guess = partial(self.guesses.__setitem__, path)
-            text = self.unsaved[path] if path in self.unsaved else read_text(path, on_guess)
+            text = self.unsaved[path] if path in self.unsaved else read_text(path)
             self.sources[path] = SourceFile(path, text)
-        source = self.sources[path]
-        if guess := self.guesses.get(path):  # on every use, since the first may be muted
-            self.diagnostics.warning(used_at or source.line_span(guess.line), guess.message, guess.hint)
-        return source
+        return self.sources[path]
 
     def load(self, path: Path, prefix: str = "") -> "Module":
         """Parse a file and all that it uses."""

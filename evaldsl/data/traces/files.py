@@ -19,15 +19,16 @@ _DECODER = json.JSONDecoder()
 def read_spans(path: Path) -> Iterator[tuple[int, list[Span]]]:
     """Each document's line and spans."""
     try:
-        for line, document in _documents(TextFile(path, "utf-8")):
+        for line, document in _documents(TextFile(path)):
             try:
                 yield line, spans_in(document)
             except (ValueError, RecursionError) as error:
                 fault = json_fault(error, path, line)
                 raise DataError(fault.message, _FORMATS if isinstance(error, NotSpans) else None, path, line) from None
     except DataError as error:
-        if error.field == "encoding":  # protobuf, or a compression other than gzip
-            raise DataError("the file is not JSON in UTF-8", _FORMATS, path, error.line) from None
+        if error.field == "encoding":  # also protobuf, or a compression other than gzip
+            hint = f"if it is JSON, save it as UTF-8; otherwise {_FORMATS}"
+            raise DataError("the file is not JSON in UTF-8", hint, path, error.line or 1) from None
         raise
 
 
