@@ -8,6 +8,7 @@ on:
     branches: [main]
   schedule:
     - cron: "17 4 1 * *" # monthly, to replace main's rows before the artifact expires
+  workflow_dispatch: # by hand, if main's rows are missing
 
 permissions:
   contents: read
@@ -20,8 +21,10 @@ env:
 
 jobs:
   evals:
-    # Pull requests from forks get no secrets, so they are skipped. GitHub counts a skipped job as passed.
-    if: ${{ !github.event.pull_request.head.repo.fork }}
+    # Forks and Dependabot get no secrets, so their runs are skipped. GitHub counts a skipped job as passed.
+    if: >-
+      !github.event.pull_request.head.repo.fork
+      && (github.actor != 'dependabot[bot]' || github.event_name == 'schedule')
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v5
@@ -36,14 +39,16 @@ jobs:
           EVALDSL_GIT_URL: ${{ vars.EVALDSL_GIT_URL }}
         run: pip install "git+${EVALDSL_GIT_URL:?set this repository variable}"
 
-      - name: Keep the models' replies
-        uses: actions/cache@v4
+      - name: Restore the models' replies
+        id: cache
+        uses: actions/cache/restore@v5
         with:
           path: ${{ runner.temp }}/store
           key: evaldsl-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: evaldsl-
 
       - name: Fetch main's rows
+        id: fetch
         if: github.event_name == 'pull_request'
         env:
           GH_TOKEN: ${{ github.token }}
@@ -54,8 +59,16 @@ jobs:
             | max // empty')
           if [ -n "$latest" ]; then
             gh run download "$latest" --name main-rows --dir "$RUNNER_TEMP/main"
+            exit 0
+          fi
+          # Only the pull request that adds this workflow may pass without rows. Later, they have been lost.
+          workflow=${GITHUB_WORKFLOW_REF#"$GH_REPO/"}
+          commits=$(gh api --method GET "repos/$GH_REPO/commits" -f sha=main -f "path=${workflow%@refs/*}" --jq length)
+          if [ "$commits" = 0 ]; then
+            echo "first=true" >> "$GITHUB_OUTPUT"
+            echo "::warning::main does not have this workflow yet, so nothing is compared with it"
           else
-            echo "::warning::main has no rows yet, so nothing is compared with it"
+            echo "::warning::main's rows are missing: run this workflow on main, then run this job again"
           fi
 
       - name: Run the eval
@@ -63,11 +76,15 @@ jobs:
         env:
           # Pass the API key of each provider that your spec uses.
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+          FIRST: ${{ steps.fetch.outputs.first }}
         run: |
           main="$RUNNER_TEMP/main/rows.jsonl" out="$RUNNER_TEMP/out" code=0
           flags=(--store "$RUNNER_TEMP/store" --out "$out/rows.jsonl" --out "$out/summary.md" --out "$out/junit.xml")
-          if [ -f "$main" ]; then flags+=(--against "$main"); fi
-          if [ -f "$main" ] || [ "${GITHUB_EVENT_NAME:-}" = pull_request ]; then flags+=(--strict); fi
+          if [ -f "$main" ]; then
+            flags+=(--against "$main")
+          elif [ "$GITHUB_EVENT_NAME" != pull_request ] || [ "$FIRST" = true ]; then
+            flags+=(--baseline)
+          fi
           mkdir -p "$out"
           evaldsl run "$SPEC" "${flags[@]}" --out "$out/report.html" || code=$?
           if [ -f "$out/summary.md" ]; then
@@ -77,23 +94,43 @@ jobs:
           fi
           exit "$code"
 
+      - name: Keep the models' replies
+        if: ${{ always() && steps.eval.outcome != 'skipped' }} # a job that fails has paid for them too
+        uses: actions/cache/save@v5
+        with:
+          path: ${{ runner.temp }}/store
+          key: ${{ steps.cache.outputs.cache-primary-key }}
+
       - name: Keep main's rows
         if: ${{ !cancelled() && github.event_name != 'pull_request' && steps.eval.outputs.complete }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: main-rows
           path: ${{ runner.temp }}/out/rows.jsonl
 
       - name: Keep the report
         if: ${{ !cancelled() && steps.eval.outputs.reported }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: report
           path: ${{ runner.temp }}/out
 
       - name: Comment on the pull request
+        id: comment
         if: ${{ !cancelled() && github.event_name == 'pull_request' && steps.eval.outputs.reported }}
         env:
           GH_TOKEN: ${{ github.token }}
           NUMBER: ${{ github.event.number }}
-        run: gh pr comment "$NUMBER" --body-file "$RUNNER_TEMP/out/summary.md" --edit-last --create-if-none
+        run: |
+          # Every workflow comments as the same user, so a hidden first line marks this one's comment.
+          export MARKER="<!-- evaldsl: $SPEC -->"
+          body="$RUNNER_TEMP/comment.md"
+          { printf '%s\n\n' "$MARKER"; cat "$RUNNER_TEMP/out/summary.md"; } > "$body"
+          ids=$(gh api --paginate "repos/$GH_REPO/issues/$NUMBER/comments" --jq '
+            .[] | select(.user.login == "github-actions[bot]" and (.body | startswith(env.MARKER))) | .id')
+          read -r id <<< "$ids"
+          if [ -n "$id" ]; then
+            gh api --silent --method PATCH "repos/$GH_REPO/issues/comments/$id" -F "body=@$body"
+          else
+            gh api --silent --method POST "repos/$GH_REPO/issues/$NUMBER/comments" -F "body=@$body"
+          fi
