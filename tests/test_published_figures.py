@@ -58,8 +58,8 @@ def test_tau_bench_pass_rates(project, public_data):
     assert [figures[f"all_{k}"]["value"] for k in (1, 2, 3, 4)] == to_four_places([0.42, 41 / 150, 0.22, 0.2])
     assert round(figures["all_2"]["value"], 3) == 0.273
     assert [figures[f"any_{k}"]["value"] for k in (1, 2, 3, 4)] == to_four_places([0.42, 0.5667, 0.66, 0.72])
-    t_on_49 = 2.009575
-    assert (figures["won"]["high"] - figures["won"]["value"]) / t_on_49 == to_four_places(0.0522)
+    reach = 1.96 * 0.0522  # from the standard error over tasks
+    assert figures["won"]["high"] - figures["won"]["low"] == pytest.approx(2 * reach, rel=0.03)
 
 
 def test_prometheus_means_and_agreement(project, public_data):

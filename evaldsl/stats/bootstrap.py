@@ -48,19 +48,19 @@ def resample(parts: Sequence[tuple[Measure, Selection]]) -> list[Array]:
     return draws
 
 
-def summarise(value: float, draws: Array, units: int) -> Estimate:
+def summarise(value: float, draws: Array, degrees: float) -> Estimate:
     """A percentile interval, and the p that agrees with it. Both allow for few units as t does (Hesterberg)."""
     finite = draws[np.isfinite(draws)]
     if len(finite) < 0.9 * len(draws):
         return Estimate(value, note="the value is undefined in too many bootstrap resamples, so there is no interval")
-    stretch = (units / (units - 1)) ** 0.5
+    stretch = ((degrees + 1) / degrees) ** 0.5
     if len(draws) >= ENOUGH_FOR_PERCENTILES:
-        tail = NORMAL.cdf(-stretch * t_critical(units - 1))
+        tail = NORMAL.cdf(-stretch * t_critical(degrees))
         low, high = np.quantile(finite, [tail, 1 - tail]).tolist()
         beyond = (int(min((finite <= 0).sum(), (finite >= 0).sum())) + 1) / (len(finite) + 2)
-        score, degrees = -NORMAL.inv_cdf(min(beyond, 0.5)) / stretch, units - 1
+        score = -NORMAL.inv_cdf(min(beyond, 0.5)) / stretch
     else:
-        error, degrees = stretch * float(finite.std(ddof=1)), min(units, len(finite)) - 1
+        error, degrees = stretch * float(finite.std(ddof=1)), min(degrees, len(finite) - 1)
         low, high = value - t_critical(degrees) * error, value + t_critical(degrees) * error
         score = value / error if error else NORMAL.inv_cdf(1 / (len(finite) + 2))
     p = t_p_value(score, degrees) if value else 1.0

@@ -68,8 +68,20 @@ def adjust(changes: Sequence[Change]) -> None:
         if adjusted < ALPHA and (change.low > 0 or change.high < 0):
             change.direction = "higher" if change.low > 0 else "lower"
         elif abs(change.value) > ROUNDING * (change.high - change.low):
-            variance = change.n * ((change.high - change.low) / (2 * Z)) ** 2
+            variance = change.n * (_tested_reach(change, change.value, (change.high - change.low) / 2) / Z) ** 2
             change.rows_needed = max(rows_needed(variance, change.value, ALPHA / tests), change.n + 1)
+
+
+def _tested_reach(change: Change, value: float, reach: float) -> float:
+    """Half the width of a change's interval before it was widened, since the t test decides what is clear."""
+    if change.method != plain.WIDENED_T or not change.p or change.p >= 1:
+        return reach
+    degrees = _degrees(change)
+    return min(reach, abs(value) * t_critical(degrees) / t_critical(degrees, change.p))
+
+
+def _degrees(change: Change) -> float:
+    return change.degrees_of_freedom or change.n - 1
 
 
 def disagreement(change: Change) -> str | None:
@@ -86,11 +98,34 @@ def p_beyond(change: Change, margin: float) -> float | None:
     if change.value is None or change.low is None or change.high is None or change.p is None or change.n < 2:
         return None
     reach = change.value - change.low if change.value > 0 else change.high - change.value
-    error = reach / t_critical(change.n - 1)
-    from_interval = t_p_value((abs(change.value) - margin) / error, change.n - 1) / 2 if error else 0.0
+    degrees = _degrees(change)
+    error = reach / t_critical(degrees)
+    from_interval = t_p_value((abs(change.value) - margin) / error, degrees) / 2 if error else 0.0
     if change.method == "bootstrap" and change.p < _FINEST_RESAMPLED:
         return from_interval
     return max(change.p / 2, from_interval) if margin else change.p / 2
+
+
+def p_within(change: Change, limit: float, sign: int) -> float | None:
+    """The one-sided p of the true change being at least `limit` in the direction of `sign`, which is 1 or -1.
+
+    A small p rules out such a change. None if the change has no interval.
+    """
+    if change.value is None or change.low is None or change.high is None:
+        return None
+    value = sign * change.value
+    end = change.high if sign > 0 else -change.low
+    if change.method == "betting" or end <= value:
+        return 0.0 if end < limit else 1.0
+    if change.n < 2:
+        return None
+    degrees, reaches = _degrees(change), (limit - value) / (end - value)
+    tail = t_p_value(reaches * t_critical(degrees), degrees) / 2
+    p = tail if reaches > 0 else 1 - tail
+    if change.method in ("t", "clustered t"):
+        return p
+    # With few degrees of freedom, t puts too little just inside the end of an interval that it did not shape.
+    return max(p, NORMAL.cdf(-reaches * Z))
 
 
 def rows_needed(variance: float, difference: float, alpha: float = ALPHA) -> int:
@@ -131,7 +166,7 @@ def _changes(formula: Formula, frame: Frame, baseline: Frame, functions: Functio
 
 def _filled(counts: Change, found: Estimate) -> Change:
     change = replace(counts, value=found.value, low=found.low, high=found.high, p=found.p)
-    change.method, change.note = found.method, found.note
+    change.method, change.note, change.degrees_of_freedom = found.method, found.note, found.degrees
     if change.p is not None and change.p >= ALPHA and change.low is not None and change.high is not None:
         # An approximate interval may just exclude a zero that the exact test cannot, and a gate would pass on it.
         change.low, change.high = min(change.low, 0.0), max(change.high, 0.0)

@@ -7,7 +7,7 @@ import numpy as np
 
 from evaldsl.stats.bootstrap import weights_of
 from evaldsl.stats.distributions import t_critical
-from evaldsl.stats.intervals import ROUNDING, Ends, Estimate, Undefined, cut, totals_by
+from evaldsl.stats.intervals import ROUNDING, Ends, Estimate, Undefined, cluster_degrees, cut
 from evaldsl.stats.measure import Array, Measure, Term, numbers
 from evaldsl.stats.selection import Selection
 
@@ -44,16 +44,33 @@ def estimate_corrected(selection: Selection) -> Estimate:
     units = len({unit for unit, labelled in zip(selection.units, found.labelled, strict=True) if labelled})
     if units < 3:
         return Estimate(value, note=f"an interval needs labels on 3 {'clusters' if selection.clustered else 'rows'}")
-    influence = found.influence * np.where(found.labelled, math.sqrt(units / (units - 2)), 1)
+    influence, degrees = found.influence * np.where(found.labelled, math.sqrt(units / (units - 2)), 1), units - 2.0
     if selection.clustered:
-        influence = np.fromiter(totals_by(selection.units, influence.tolist()).values(), float)
+        influence, degrees = _by_cluster(found, selection)
     # The last term allows for errors of the judge so rare that the labels hold none.
     variance = float(influence @ influence) + 2 * (_range(selection) / units) ** 2
     if variance < (ROUNDING * value) ** 2 or not variance:
         return Estimate(value, note="the values do not vary, so there is no interval")
-    reach = t_critical(units - 2) * math.sqrt(variance)
+    reach = t_critical(degrees) * math.sqrt(variance)
     note = f"only {labels} rows have a human label; aim for {ENOUGH_LABELS}" if labels < ENOUGH_LABELS else None
     return Estimate(value, cut(value - reach, ends), cut(value + reach, ends), "ppi", note)
+
+
+def _by_cluster(found: Fit, selection: Selection) -> tuple[Array, float]:
+    """Each cluster's part in the error, and the degrees of freedom, both as for the mean of clusters."""
+    places = {unit: place for place, unit in enumerate(dict.fromkeys(selection.units))}
+    clusters = np.array([places[unit] for unit in selection.units])
+    influence = found.influence.copy()
+    for rows in (found.labelled, ~found.labelled):
+        counts = np.bincount(clusters[rows])
+        if (present := np.count_nonzero(counts)) > 1:
+            influence[rows] *= math.sqrt((present - 1) / present) / (1 - counts[clusters[rows]] / rows.sum())
+    sizes = [size for size in np.bincount(clusters[found.labelled]).tolist() if size]
+    # Fitting the trust in the judge costs one more degree of freedom.
+    fitted = (len(sizes) - 1) / (len(sizes) - 2)
+    influence[found.labelled] *= math.sqrt(fitted)
+    degrees = min(cluster_degrees(sizes) / fitted, cluster_degrees(np.bincount(clusters).tolist()))
+    return np.bincount(clusters, influence), max(degrees, 1.0)
 
 
 def measure(selection: Selection) -> Measure:

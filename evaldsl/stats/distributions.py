@@ -24,14 +24,14 @@ def binomial_cdf(k: int, n: int, p: float) -> float:
     return float(betainc(n - k, k + 1, 1 - p) if 0 <= k < n else k >= n)
 
 
-def t_p_value(t: float, degrees: int) -> float:
+def t_p_value(t: float, degrees: float) -> float:
     """The chance of a t statistic at least this far from zero, on either side."""
     from scipy.special import stdtr
 
     return float(2 * stdtr(degrees, -abs(t)))
 
 
-def t_critical(degrees: int, alpha: float = ALPHA) -> float:
+def t_critical(degrees: float, alpha: float = ALPHA) -> float:
     """How many standard errors an interval reaches to each side."""
     from scipy.special import stdtrit
 

@@ -23,6 +23,8 @@ class Change:
     direction: Literal["higher", "lower"] | None = None  # set only when `p_adjusted` and the interval agree
     rows_needed: int | None = None  # with no clear change: about how many rows would show one of this size
     note: str | None = None
+    # Set with clusters. Without them, and in older runs, it is left out and taken to be n - 1.
+    degrees_of_freedom: Annotated[float | None, Field(exclude_if=lambda degrees: degrees is None)] = None
 
 
 @dataclass(slots=True)

@@ -2,15 +2,18 @@
 
 import math
 from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from evaldsl.stats.distributions import ALPHA, Z, binomial_cdf, t_critical, t_p_value, z_critical
 
 ROUNDING = 1e-12  # numbers that differ by less than this share of their size are equal
+KEPT_FROM_ZERO = 0.1  # the share of its distance from zero that a clear change's interval keeps when it is widened
+NO_SPREAD = "the values do not vary; the interval allows for rare values that were not seen"
 
 Ends = tuple[float | None, float | None]
+Bounds = tuple[float, float]
 
 
 class Undefined(Exception):
@@ -28,6 +31,7 @@ class Estimate:
     note: str | None = None
     p: float | None = None
     by: Mapping[str, "Estimate"] = field(default_factory=dict)  # where there is a value for each of several names
+    degrees: float | None = None  # of freedom, where clusters decide them
 
 
 def mean(values: Sequence[float]) -> float:
@@ -49,7 +53,7 @@ def wilson(share: float, n: float, alpha: float = ALPHA) -> tuple[float, float]:
     return 0.0 if share == 0 else (centre - reach) / shrink, 1.0 if share == 1 else (centre + reach) / shrink
 
 
-def unseen_share(units: int, alpha: float = ALPHA) -> float:
+def unseen_share(units: float, alpha: float = ALPHA) -> float:
     """How common a kind of unit may be although none of these is of that kind."""
     return wilson(0, units, alpha)[1]
 
@@ -62,22 +66,43 @@ def totals_by(names: Iterable[str], values: Iterable[float]) -> defaultdict[str,
 
 
 def standard_error(values: Sequence[float], clusters: Sequence[str] | None) -> float:
-    """Of the mean, from at least two rows or clusters."""
-    centre, units = mean(values), len(values)
-    deviations: Iterable[float] = (value - centre for value in values)
-    if clusters is not None:
-        deviations = totals_by(clusters, deviations).values()
-        units = len(deviations)
-    return math.sqrt(units / (units - 1) * math.fsum(d * d for d in deviations)) / len(values)
+    """The standard error of the mean of at least two rows or clusters. With clusters it is the jackknife's (CR3)."""
+    centre, rows = mean(values), len(values)
+    deviations = (value - centre for value in values)
+    if clusters is None:
+        return math.sqrt(rows / (rows - 1) * math.fsum(d * d for d in deviations)) / rows
+    # A large cluster pulls the mean towards itself, so measure how far the mean shifts when each is left out.
+    sizes, totals = Counter(clusters), totals_by(clusters, deviations)
+    shifts = [total / (rows - sizes[name]) for name, total in totals.items()]
+    return math.sqrt((len(sizes) - 1) / len(sizes) * math.fsum(shift * shift for shift in shifts))
 
 
-def effective_rows(values: Sequence[float], clusters: Sequence[str], units: int) -> float:
+def cluster_degrees(sizes: Collection[float]) -> float:
+    """Bell and McCaffrey's degrees of freedom for a mean: the clusters less one, or fewer if sizes differ."""
+    if min(sizes) == max(sizes):
+        return len(sizes) - 1
+    rows = math.fsum(sizes)
+    shares = [size / rows for size in sizes]
+    pulls = [share * share / (1 - share) for share in shares]
+    total_pull = math.fsum(pulls)
+    within = math.fsum(share * share for share in shares)
+    between = math.fsum(pull * (total_pull - pull) for pull in pulls)
+    return max(1 / (within + between), 1.0)
+
+
+def effective_clusters(sizes: Collection[float]) -> float:
+    """How many equal clusters these are worth to a method that already allows for the largest being unlike the rest."""
+    *others, _ = sorted(sizes)
+    return cluster_degrees([*others, others[-1]]) + 1
+
+
+def effective_rows(values: Sequence[float], clusters: Sequence[str]) -> float:
     """How many independent rows would say as much about a share as these clustered ones (Korn and Graubard)."""
-    share, error = mean(values), standard_error(values, clusters)
+    share, error, sizes = mean(values), standard_error(values, clusters), Counter(clusters).values()
     if share * (1 - share) == 0:
-        return units
+        return len(sizes)
     rows = min(share * (1 - share) / error**2, len(values)) if error else len(values)
-    return rows * (Z / t_critical(units - 1)) ** 2
+    return rows * (Z / t_critical(cluster_degrees(sizes))) ** 2
 
 
 def t_interval(
@@ -87,10 +112,27 @@ def t_interval(
     value, error = mean(values), standard_error(values, clusters)
     if error <= ROUNDING * max(abs(min(values)), abs(max(values))):
         return without_spread(value, units, ends, alpha)
-    reach = t_critical(units - 1, alpha) * error
+    degrees = units - 1 if clusters is None else cluster_degrees(Counter(clusters).values())
+    reach = t_critical(degrees, alpha) * error
     low, high = cut(value - reach, ends), cut(value + reach, ends)
     method = "t" if clusters is None else "clustered t"
-    return Estimate(value, min(low, value), max(high, value), method, p=t_p_value(value / error, units - 1))
+    return Estimate(value, min(low, value), max(high, value), method, p=t_p_value(value / error, degrees))
+
+
+def widened(change: Estimate, ends: Ends, alpha: float = ALPHA) -> Estimate:
+    """Extend a change's interval to ends that allow for rare rows, but not across zero if the change is clear.
+
+    Rows that were not seen could outweigh any small change, so allowing for them in full would leave none clear.
+    """
+    low, high = ends
+    if change.low is None or change.high is None or low is None or high is None:
+        return change
+    is_clear = change.p is not None and change.p < alpha
+    if is_clear and change.low > 0:
+        low = max(low, KEPT_FROM_ZERO * change.low)
+    if is_clear and change.high < 0:
+        high = min(high, KEPT_FROM_ZERO * change.high)
+    return replace(change, low=min(change.low, low), high=max(change.high, high))
 
 
 def without_spread(value: float, units: int, ends: Ends, alpha: float = ALPHA) -> Estimate:
@@ -100,8 +142,8 @@ def without_spread(value: float, units: int, ends: Ends, alpha: float = ALPHA) -
     if low is None or high is None or low == high:
         return Estimate(value, note="the values do not vary, so there is no interval", p=p)
     share = unseen_share(units, alpha)
-    note = "the values do not vary; the interval allows for rare values that were not seen"
-    return Estimate(value, value - share * max(value - low, 0), value + share * max(high - value, 0), "wilson", note, p)
+    below, above = share * max(value - low, 0), share * max(high - value, 0)
+    return Estimate(value, value - below, value + above, "wilson", NO_SPREAD, p)
 
 
 def cut(value: float, ends: Ends) -> float:

@@ -1,20 +1,19 @@
-"""The plain aggregates and the change in a mean, which need neither resampling nor numpy."""
+"""The plain aggregates and the change in a mean, which need no resampling."""
 
 import math
 import operator
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import compress
 
 from evaldsl.stats import intervals
 from evaldsl.stats.distributions import ALPHA
 from evaldsl.stats.formula import Aggregate, Column
-from evaldsl.stats.intervals import Ends, Estimate, Undefined
+from evaldsl.stats.intervals import Bounds, Ends, Estimate, Undefined
 from evaldsl.stats.selection import Selection
 
 PERCENTILES = ("median", "percentile")
-LOPSIDED = 0.8  # the share of alike rows beyond which a t interval is widened
-FEW_MOVED = 5
+WIDENED_T = "widened t"
 
 
 def share_below(aggregate: Aggregate) -> float:
@@ -49,35 +48,33 @@ VALUES: dict[str, Callable[[Selection], float]] = {
 }
 
 
+def bounds_of(column: Column, *sides: Sequence[float]) -> Bounds | None:
+    """The ends that a column's values lie between, if the spec declares them or the values look like a 0..1 score."""
+    lowest, highest = min(map(min, sides)), max(map(max, sides))
+    if column.low is not None and column.high is not None:
+        return (min(column.low, lowest), max(column.high, highest)) if column.low < column.high else None
+    if lowest < 0 or highest > 1:
+        return None
+    # Costs and times may lie in 0..1 too. But costs are far below 1, and a time is declared as an amount from 0.
+    is_score = highest > 0.5 if column.low is None else highest == 1
+    return (0, 1) if is_score else None
+
+
 def estimate_mean(selection: Selection, alpha: float = ALPHA) -> Estimate:
     values, column = selection.columns[0], selection.aggregate.columns[0]
     value = intervals.mean(values)
     if selection.too_few:
         return Estimate(value, note=selection.too_few)
-    is_share, ends = column.kind in ("truth", "share") and 0 <= value <= 1, (column.low, column.high)
-    if is_share and not selection.clustered:
+    bounds = bounds_of(column, values)
+    if bounds is None:
+        return intervals.t_interval(values, selection.clusters, selection.unit_count, (column.low, column.high), alpha)
+    if bounds == (0, 1) and not selection.clustered and all(each in (0, 1) for each in values):
         return Estimate(value, *intervals.wilson(value, len(values), alpha), "wilson")
-    found = intervals.t_interval(values, selection.clusters, selection.unit_count, ends, alpha)
-    # Where nearly all rows are alike the error is lopsided, and a symmetric interval falls short of the rare ones.
-    if is_share and not 1 - LOPSIDED <= value <= LOPSIDED:
-        rows = intervals.effective_rows(values, selection.units, selection.unit_count)
-        return _widened(found, intervals.wilson(value, rows, alpha))
-    if any(values.count(point) > LOPSIDED * len(values) for point in column.points):
-        return _widened(found, _unseen(values, selection, ends, alpha))
-    return found
+    from evaldsl.stats import bounded
 
-
-def _unseen(values: list[float], selection: Selection, ends: Ends, alpha: float) -> Ends:
-    """How far rows of a kind that was not seen could move the mean."""
-    found = intervals.without_spread(intervals.mean(values), selection.unit_count, ends, alpha)
-    return found.low, found.high
-
-
-def _widened(found: Estimate, ends: Ends) -> Estimate:
-    low, high = ends
-    if found.low is None or found.high is None or low is None or high is None:
-        return found
-    return replace(found, low=min(found.low, low), high=max(found.high, high))
+    method = "clustered wilson" if selection.clustered else "wilson"
+    note = intervals.NO_SPREAD if min(values) == max(values) else None
+    return Estimate(value, *bounded.interval(values, selection.clusters, bounds, alpha), method, note)
 
 
 def estimate_percentile(selection: Selection) -> Estimate:
@@ -88,7 +85,7 @@ def estimate_percentile(selection: Selection) -> Estimate:
         return Estimate(value, note=selection.too_few)
     if selection.clustered:
         beyond = [each > value if share >= 0.5 else each < value for each in values]
-        rows = max(1, int(intervals.effective_rows(beyond, selection.units, selection.unit_count)))
+        rows = max(1, int(intervals.effective_rows(beyond, selection.units)))
     low, high = (
         None if bound is None else float(ordered[int(bound * len(ordered))])
         for bound in intervals.rank_bounds(rows, share)
@@ -108,45 +105,95 @@ def compare_means(ours: Selection, theirs: Selection, alpha: float = ALPHA) -> E
     if not ours.clustered and {*after, *before} <= {0, 1}:
         return intervals.mcnemar(*rose_and_fell(ours, theirs), len(after), alpha)
     differences = list(map(operator.sub, after, before))
-    span = None if column.low is None or column.high is None else column.high - column.low
-    ends = (None, None) if span is None else (-span, span)
-    lowest, highest = min(after), max(after)
-    rounding = intervals.ROUNDING * max(-lowest, highest)
-    if max(differences) - min(differences) > rounding:
-        found = intervals.t_interval(differences, ours.clusters, ours.unit_count, ends, alpha)
-        if (column.points or column.kind in ("truth", "share")) and _hardly_moved(differences, ours):
-            return _widened(found, _unseen(differences, ours, ends, alpha))
+    bounds = bounds_of(column, after, before)
+    if bounds is None:
+        found = _paired_t(differences, ours, (None, None), (min(after) - max(after), max(after) - min(after)), alpha)
+    else:
+        found = _bounded_change(differences, ours, theirs, bounds, alpha)
+    if not ours.clustered:
         return found
-    # Every row moved alike. A rare one might move as far the other way or, if none moved, across the whole range.
-    shift = intervals.mean(differences) if abs(differences[0]) > rounding else 0.0
-    reach = 2 * abs(shift) or span or highest - lowest
-    limits = intervals.cut(shift - reach, ends), intervals.cut(shift + reach, ends)
+    return replace(found, degrees=intervals.cluster_degrees(Counter(ours.units).values()))
+
+
+def _bounded_change(
+    differences: list[float], ours: Selection, theirs: Selection, bounds: Bounds, alpha: float
+) -> Estimate:
+    """The paired t test, with its interval widened for rare units that move to an end of the range."""
+    from evaldsl.stats import bounded
+
+    span = bounds[1] - bounds[0]
+    moves = _possible_moves(_unit_means(ours), _unit_means(theirs), bounds)
+    found = _paired_t(differences, ours, (-span, span), moves, alpha)
+    found = intervals.widened(found, bounded.interval(differences, ours.clusters, moves, alpha), alpha)
+    return found if found.method == "wilson" else replace(found, method=WIDENED_T)
+
+
+def _paired_t(differences: list[float], ours: Selection, ends: Ends, moves: Bounds, alpha: float) -> Estimate:
+    """The t test and its interval within the ends. `moves` is how far a rare unit might move if none was seen to."""
+    rounding = intervals.ROUNDING * max(map(abs, ours.columns[0]))
+    if max(differences) - min(differences) > rounding:
+        return intervals.t_interval(differences, ours.clusters, ours.unit_count, ends, alpha)
+    if abs(differences[0]) <= rounding:
+        return intervals.without_spread(0.0, ours.unit_count, moves, alpha)
+    # Every row moved alike. A rare one might move as far the other way.
+    shift = intervals.mean(differences)
+    limits = intervals.cut(shift - 2 * abs(shift), ends), intervals.cut(shift + 2 * abs(shift), ends)
     return intervals.without_spread(shift, ours.unit_count, limits, alpha)
 
 
-def _hardly_moved(differences: list[float], selection: Selection) -> bool:
-    """Too few units differ to show the spread; so few could not make a change clear to a sign test either."""
-    if differences.count(0) <= LOPSIDED * len(differences):
-        return False
-    return len(set(compress(selection.units, differences))) < FEW_MOVED
+def _unit_means(selection: Selection) -> list[float]:
+    """Each row's value or, with clusters, the mean of its cluster."""
+    if not selection.clustered:
+        return selection.columns[0]
+    sizes, totals = Counter(selection.units), intervals.totals_by(selection.units, selection.columns[0])
+    return [totals[unit] / sizes[unit] for unit in selection.units]
+
+
+def _possible_moves(after: list[float], before: list[float], bounds: Bounds) -> Bounds:
+    """How far a rare unit could fall and rise, if one side were at an end of the range and the other as usual."""
+    differences = list(map(operator.sub, after, before))
+    low, high = bounds
+    fall = max(_usual_distance(before, low), _usual_distance(after, high), -min(differences))
+    rise = max(_usual_distance(after, low), _usual_distance(before, high), max(differences))
+    return -fall, rise
+
+
+def _usual_distance(values: list[float], end: float) -> float:
+    """The mean distance from an end, weighted by itself so that rows already at that end do not shorten it."""
+    distances = [abs(value - end) for value in values]
+    total = math.fsum(distances)
+    return math.fsum(map(operator.mul, distances, distances)) / total if total else 0.0
 
 
 def compare_totals(ours: Selection, theirs: Selection) -> Estimate:
     """The change in a sum or a count: the mean change of a row, or of a cluster, times their number."""
     total = VALUES[ours.aggregate.function]
-    value, units, columns = total(ours) - total(theirs), ours.units, [ours.columns[0], theirs.columns[0]]
-    if ours.clustered or ours.units != theirs.units:
-        units = list(dict.fromkeys(ours.units + theirs.units))
-        totals = (intervals.totals_by(side.units, side.columns[0]) for side in (ours, theirs))
-        columns = [[each[unit] for unit in units] for each in totals]
-    if not units:
+    value = total(ours) - total(theirs)
+    if not (ours.units or theirs.units):
         return Estimate(value, note="neither side has a row to count")
-    is_count = ours.aggregate.function == "count" and not ours.clustered
-    mean = Aggregate("mean", (Column("total", "truth", 0, 1) if is_count else Column("total", "number"),))
-    after, before = (replace(ours, aggregate=mean, columns=[cells], units=units) for cells in columns)
+    column = ours.aggregate.columns[0] if ours.aggregate.function == "sum" else Column("count", "truth", 0, 1)
+    after, before = (replace(side, aggregate=Aggregate("mean", (column,))) for side in (ours, theirs))
+    if ours.aggregate.where:
+        after, before = _unit_totals(after, before)
     found = compare_means(after, before)
-    low, high = (None if end is None else end * len(units) for end in (found.low, found.high))
+    low, high = (None if end is None else end * len(after.units) for end in (found.low, found.high))
     return replace(found, value=value, low=low, high=high)
+
+
+def _unit_totals(ours: Selection, theirs: Selection) -> tuple[Selection, Selection]:
+    """Each row's or cluster's total on both sides, where `where` may have left out different rows."""
+    units = list(dict.fromkeys(ours.units + theirs.units))
+    column = Column("total", "number")
+    if bounds := bounds_of(ours.aggregate.columns[0], ours.columns[0] + theirs.columns[0]):
+        size = max(len(ours.units), len(theirs.units), len(units)) / len(units)
+        column = replace(column, low=size * min(bounds[0], 0), high=size * max(bounds[1], 0))
+
+    def totalled(side: Selection) -> Selection:
+        totals = intervals.totals_by(side.units, side.columns[0])
+        cells = [totals[unit] for unit in units]
+        return replace(side, aggregate=Aggregate("mean", (column,)), columns=[cells], units=units)
+
+    return totalled(ours), totalled(theirs)
 
 
 def rose_and_fell(ours: Selection, theirs: Selection) -> tuple[int, int]:

@@ -10,7 +10,7 @@ from evaldsl.stats import agreement, classifiers, corrected, correlations, custo
 from evaldsl.stats.algebra import evaluate
 from evaldsl.stats.bootstrap import resample, summarise, weights_of
 from evaldsl.stats.formula import Aggregate, Formula, Functions
-from evaldsl.stats.intervals import ROUNDING, Ends, Estimate, Undefined, cut, rank_bounds, unseen_share
+from evaldsl.stats.intervals import ROUNDING, Ends, Estimate, Undefined, cut, rank_bounds, unseen_share, widened
 from evaldsl.stats.measure import Array, Measure, numbers
 from evaldsl.stats.selection import Selection, Side
 
@@ -59,8 +59,8 @@ def level(formula: Formula, side: Side, functions: Functions) -> Estimate:
     point = _value(formula, parts)
     if obstacle := _obstacle(parts):
         return Estimate(point, note=obstacle)
-    [draws] = _draws(formula, parts)
-    found = summarise(point, draws, _units(side))
+    [draws] = _draws(formula, _with_rare_units(parts) or parts)
+    found = summarise(point, draws, _degrees(side))
     measure = parts[repr(formula)].measure if isinstance(formula, Aggregate) else None
     return _within(found, measure.ends) if measure else found
 
@@ -73,17 +73,39 @@ def difference(formula: Formula, ours: Side, theirs: Side, functions: Functions)
     point = _minus(_value(formula, after), _value(formula, before))
     if obstacle := _obstacle(after) or _obstacle(before):
         return Estimate(point, note=obstacle)
+    degrees = min(_degrees(ours), _degrees(theirs))
+    found = _change(formula, point, after, before, degrees)
+    rare_after, rare_before = _with_rare_units(after), _with_rare_units(before)
+    if rare_after or rare_before:
+        wider = _change(formula, point, rare_after or after, rare_before or before, degrees)
+        found = widened(found, (wider.low, wider.high)) if found.method else replace(wider, p=found.p)
+    is_clustered = any(selection.clustered for selection in ours.values())
+    return replace(found, degrees=degrees) if is_clustered else found
+
+
+def _change(
+    formula: Formula, point: float, after: dict[str, _Part], before: dict[str, _Part], degrees: float
+) -> Estimate:
     after_draws, before_draws = _draws(formula, after, before)
-    units = min(_units(ours), _units(theirs))
-    found = summarise(point, after_draws - before_draws, units)
+    found = summarise(point, after_draws - before_draws, degrees)
     if found.method or found.p is None:
         return found
     # Each resample gave the same change. Allow for a few rows, of kinds not seen, on which the sides vary apart.
+    units = min(part.selection.unit_count for part in (*after.values(), *before.values()))
     apart = math.sqrt(unseen_share(units)) * (after_draws - np.roll(after_draws, 1))
-    widened = summarise(point, point + apart, units)
-    if not widened.method and (step := _step(formula, ours, theirs)):
-        widened = Estimate(point, point - step / 2, point + step / 2, "bootstrap")
-    return replace(widened, p=found.p)
+    varied = summarise(point, point + apart, degrees)
+    if not varied.method and (step := _step(formula, after, before)):
+        varied = Estimate(point, point - step / 2, point + step / 2, "bootstrap")
+    return replace(varied, p=found.p)
+
+
+def _with_rare_units(parts: dict[str, _Part]) -> dict[str, _Part] | None:
+    """The parts, with each bounded mean or total allowing for rare units at its ends. None if that changes nothing."""
+    changed = {}
+    for key, part in parts.items():
+        if measure := summaries.with_rare_units(part.selection):
+            changed[key] = replace(part, measure=measure)
+    return parts | changed if changed else None
 
 
 def _strengths(selection: Selection) -> dict[str, Estimate]:
@@ -105,8 +127,9 @@ def _strength_changes(ours: Selection, theirs: Selection) -> dict[str, Estimate]
 def _named(point: float, draws: Array, selection: Selection, note: str | None) -> Estimate:
     if selection.too_few:
         return Estimate(point, note=selection.too_few)
-    found = summarise(point, draws, selection.unit_count)
-    return replace(found, note=found.note or note)
+    degrees = selection.bootstrap_degrees
+    found = summarise(point, draws, degrees)
+    return replace(found, note=found.note or note, degrees=degrees if selection.clustered else None)
 
 
 def _parts(side: Side, functions: Functions) -> dict[str, _Part]:
@@ -158,8 +181,8 @@ def _draws(formula: Formula, *sides: dict[str, _Part]) -> list[Array]:
     return [evaluate(formula, {key: next(draws) for key in side}) for side in sides]
 
 
-def _units(side: Side) -> int:
-    return min(selection.unit_count for selection in side.values())
+def _degrees(side: Side) -> float:
+    return min(selection.bootstrap_degrees for selection in side.values())
 
 
 def _within(found: Estimate, ends: Ends) -> Estimate:
@@ -168,9 +191,10 @@ def _within(found: Estimate, ends: Ends) -> Estimate:
     return replace(found, low=cut(found.low, ends), high=cut(found.high, ends))
 
 
-def _step(formula: Formula, ours: Side, theirs: Side) -> float:
+def _step(formula: Formula, after: dict[str, _Part], before: dict[str, _Part]) -> float:
     """The least gap between values, for a percentile that ties hold in one place: it cannot move by less."""
     if not isinstance(formula, Aggregate) or formula.function not in plain.PERCENTILES:
         return 0.0
-    gaps = np.diff(np.unique(np.concatenate([numbers(side[repr(formula)].columns[0]) for side in (ours, theirs)])))
+    values = [numbers(side[repr(formula)].selection.columns[0]) for side in (after, before)]
+    gaps = np.diff(np.unique(np.concatenate(values)))
     return float(gaps.min()) if len(gaps) else 0.0

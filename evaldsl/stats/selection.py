@@ -10,7 +10,7 @@ from typing import TypeAlias, TypeVar
 
 from evaldsl.stats.catalog import AGGREGATES
 from evaldsl.stats.formula import Aggregate, Cell, Column, Frame, Stopping
-from evaldsl.stats.intervals import Undefined, mean
+from evaldsl.stats.intervals import Undefined, cluster_degrees, effective_clusters, mean
 from evaldsl.stats.states import EXCLUDED, FAILED, SCORED, SKIPPED, TRIES, mask, tasks_of
 
 T = TypeVar("T")
@@ -35,6 +35,15 @@ class Selection:
     @cached_property
     def unit_count(self) -> int:
         return len(set(self.units)) if self.clustered or self.weights else len(self.units)
+
+    @cached_property
+    def bootstrap_degrees(self) -> float:
+        """The degrees of freedom of a bootstrap interval, given at least two units."""
+        if not self.clustered:
+            return self.unit_count - 1
+        # Over a third of the resamples lack the largest cluster, which goes about halfway to allowing for it.
+        sizes = Counter(self.units).values()
+        return math.sqrt(cluster_degrees(sizes) * (effective_clusters(sizes) - 1))
 
     @property
     def too_few(self) -> str | None:

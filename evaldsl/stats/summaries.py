@@ -4,27 +4,47 @@ import numpy as np
 
 from evaldsl.stats.formula import Column
 from evaldsl.stats.measure import Array, Measure, numbers, ranked
-from evaldsl.stats.plain import share_below
+from evaldsl.stats.plain import bounds_of, share_below
 from evaldsl.stats.selection import Selection
+
+PHANTOM = 0.5  # the mean weight of each end of a range, in rows
 
 
 def mean(selection: Selection) -> Measure:
-    ends = _discrete_ends(selection.aggregate.columns[0])
-    values = numbers(selection.columns[0], ends)
-    return Measure(2, [(0, values), (1, 1.0)], lambda table: table[0] / table[1], [0.5] * len(ends))
+    return _mean(selection, _discrete_ends(selection.aggregate.columns[0]), PHANTOM)
 
 
 def total(selection: Selection) -> Measure:
-    """The number of real rows times the mean, so that phantoms cannot make a count exceed the rows."""
     columns = selection.aggregate.columns
-    ends = _discrete_ends(columns[0]) if columns else ()
+    return _total(selection, _discrete_ends(columns[0]) if columns else (), PHANTOM)
+
+
+def with_rare_units(selection: Selection) -> Measure | None:
+    """A bounded mean or total with half a row or cluster at each end. None if its usual measure has that already."""
+    aggregate, values = selection.aggregate, selection.columns[0]
+    if aggregate.function not in ("mean", "sum", "count") or not aggregate.columns or not values:
+        return None
+    bounds = bounds_of(aggregate.columns[0], values)
+    if bounds is None or (_discrete_ends(aggregate.columns[0]) and not selection.clustered):
+        return None
+    measure = _mean if aggregate.function == "mean" else _total
+    return measure(selection, bounds, PHANTOM * len(values) / selection.unit_count)
+
+
+def _mean(selection: Selection, ends: tuple[float, ...], weight: float) -> Measure:
+    values = numbers(selection.columns[0], ends)
+    return Measure(2, [(0, values), (1, 1.0)], lambda table: table[0] / table[1], [weight] * len(ends))
+
+
+def _total(selection: Selection, ends: tuple[float, ...], weight: float) -> Measure:
+    """The number of real rows times the mean, so that phantoms cannot make a count exceed the rows."""
     values = numbers(selection.columns[0], ends)
     real = np.arange(len(values)) < len(selection.units)
 
     def finish(table: Array) -> Array:
         return np.where(table[2] > 0, table[2] * table[0] / table[1], 0)
 
-    return Measure(3, [(0, values), (1, 1.0), (2, real)], finish, [0.5] * len(ends))
+    return Measure(3, [(0, values), (1, 1.0), (2, real)], finish, [weight] * len(ends))
 
 
 def stdev(selection: Selection) -> Measure:

@@ -94,7 +94,7 @@ def test_clusters_widen_the_interval(project):
     alone = project.run().metrics()["s"]
     write_spec(project, "score s = ok", dataset=', cluster: "doc"')
     ran = project.run()
-    assert ran.metrics()["s"]["high"] == pytest.approx(0.5 + stats.t.ppf(0.975, 9) / 6)
+    assert ran.metrics()["s"]["high"] == pytest.approx(stats.binomtest(5, 10).proportion_ci(method="wilson").high)
     assert alone["high"] < 0.6
     assert "only 10 clusters" in ran.said
 

@@ -124,7 +124,8 @@ def test_zeros_and_ones_get_one_finding_and_the_gate_agrees(project, score, repe
 
 def test_an_interval_stays_within_the_range_that_arithmetic_gives(project):
     write_spec(project, "score s = (2 * (old == 1) + (new == 1)) / 3", paired(both=9, fell=1))
-    assert project.run().metrics()["s"]["high"] == 1
+    figure = project.run().metrics()["s"]
+    assert (figure["method"], figure["value"] < figure["high"] <= 1) == ("wilson", True)
 
 
 def test_a_gate_that_differs_from_the_finding_says_why(project):

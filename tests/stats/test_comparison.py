@@ -39,7 +39,7 @@ def test_mcnemar_matches_statsmodels(rose, fell):
 def test_mcnemar_is_for_independent_zeros_and_ones():
     after, before = [True, True, False, True], [False, True, False, False]
     assert compare(MEAN, frame(x=after, repeats=2), frame(x=before, repeats=2)).method != "mcnemar"
-    assert compare(MEAN, frame(x=after, clusters="aabc"), frame(x=before)).method == "clustered t"
+    assert compare(MEAN, frame(x=after, clusters="aabc"), frame(x=before)).method == "widened t"
     assert compare(of("mean", Column("x", "share")), frame(x=after), frame(x=before)).method == "mcnemar"
 
 
@@ -54,9 +54,9 @@ def test_paired_t_matches_scipy(pairs):
     assert (*span(change), change.p) == approx((*expected.confidence_interval(), expected.pvalue), abs=1e-7)
 
 
-def test_clustered_change_matches_statsmodels():
+def test_a_change_in_equal_clusters_matches_statsmodels():
     random = np.random.default_rng(0)
-    clusters, (after, before) = random.integers(12, size=90), random.normal(size=(2, 90))
+    clusters, (after, before) = np.arange(90) % 15, random.normal(size=(2, 90))
     fit = sm.OLS(after - before, np.ones(90)).fit(cov_type="cluster", cov_kwds={"groups": clusters}, use_t=True)
     change = compare(MEAN, frame(x=after, clusters=clusters), frame(x=before, clusters=clusters))
     assert (*span(change), change.p) == approx((*fit.conf_int()[0], fit.pvalues[0]))

@@ -40,31 +40,27 @@ def test_wilson_matches_statsmodels(hits):
 
 
 def test_the_declared_kind_chooses_the_method():
-    ones = frame(x=[1, 0, 1, 1], thirds=[1, 2 / 3, 1 / 3, 1])
+    ones = frame(x=[1, 0, 1, 1])
     assert estimate(of("mean", "x"), ones).method == "wilson"
-    assert estimate(of("mean", Column("x", "number", 0, 5)), ones).method == "t"
+    assert estimate(of("mean", Column("x", "number", 0, 5)), ones).high > 1
     assert estimate(of("mean", Column("x", "truth")), ones).method == "wilson"
-    assert span(estimate(of("mean", Column("thirds", "share")), ones)) == approx(
-        proportion_confint(3, 4, 0.05, "wilson")
-    )
+    assert estimate(of("mean", Column("x", "number", 0)), frame(x=[1, 0, 1, 2])).method == "t"
 
 
-@given(NUMBERS.filter(lambda values: len(set(values)) > 1))
+@given(NUMBERS.filter(lambda values: len(set(values)) > 1 and max(map(abs, values)) > 1))
 def test_t_interval_matches_scipy(values):
     assert span(figure("mean", values)) == approx(tuple(stats.ttest_1samp(values, 0).confidence_interval()), abs=1e-8)
 
 
-def test_t_interval_is_cut_to_the_scale():
-    assert estimate(of("mean", STARS), frame(x=[5, 5, 5, 2])).high == 5
+def test_t_interval_is_cut_to_a_declared_end():
+    assert estimate(of("mean", Column("x", "number", 0)), frame(x=[0.1, 0.1, 0.1, 9])).low == 0
 
 
-@pytest.mark.parametrize("truths", [False, True])
-def test_clustered_mean_matches_statsmodels(truths):
+def test_the_mean_of_equal_clusters_matches_statsmodels():
     random = np.random.default_rng(0)
-    clusters = random.integers(15, size=120)
+    clusters = np.arange(120) % 15
     values = random.normal(size=120) + random.normal(size=15)[clusters]
-    values = values > 0 if truths else values
-    fit = sm.OLS(values * 1.0, np.ones(120)).fit(cov_type="cluster", cov_kwds={"groups": clusters}, use_t=True)
+    fit = sm.OLS(values, np.ones(120)).fit(cov_type="cluster", cov_kwds={"groups": clusters}, use_t=True)
     found = estimate(of("mean", "x"), frame(x=values, clusters=clusters))
     assert (found.method, found.n) == ("clustered t", 120)
     assert span(found) == approx(tuple(fit.conf_int()[0]))
@@ -72,8 +68,8 @@ def test_clustered_mean_matches_statsmodels(truths):
 
 def test_a_clustered_share_near_one_reaches_further_towards_the_middle():
     found = estimate(of("mean", "x"), frame(x=[False] * 2 + [True] * 38, clusters=np.arange(40) // 2))
-    assert found.low < 0.95 - t_critical(19) * 0.05 - 0.05
-    assert found.high == 1
+    assert found.method == "clustered wilson"
+    assert span(found) == approx(proportion_confint(19, 20, method="wilson"))
 
 
 @given(NUMBERS, st.sampled_from([5, 25, 50, 90, 95]))

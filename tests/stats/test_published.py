@@ -7,7 +7,6 @@ from pytest import approx
 
 from evaldsl.stats import compare, estimate
 from evaldsl.stats.distributions import t_critical
-from evaldsl.stats.formula import Column
 from tests.stats.frames import STARS, figure, frame, of, span
 
 
@@ -44,8 +43,9 @@ def test_tau_bench(public_data, tries):
     trials = frame(x=[row["reward"] for row in rows], **layout)
     for function, expected in {"pass_all": (0.42, 0.2733, 0.22, 0.2), "pass_any": (0.42, 0.5667, 0.66, 0.72)}.items():
         assert [estimate(of(function, "x", k=k), trials).value for k in (1, 2, 3, 4)] == four_places(expected)
-    found = estimate(of("mean", Column("x", "number", 0, 2)), trials)  # as a number, whose interval is t's
-    assert (found.high - found.value) / t_critical(49) == four_places(0.0522)
+    doubled = frame(x=[2 * row["reward"] for row in rows], **layout)  # unbounded, so the interval is t's
+    found = estimate(of("mean", "x"), doubled)
+    assert (found.high - found.value) / 2 / t_critical(49) == four_places(0.0522)
 
 
 def test_prometheus(public_data):
