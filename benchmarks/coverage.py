@@ -1,4 +1,4 @@
-"""How often each 95% interval holds the truth, and how often two equal targets are called different.
+"""How often each 95% interval holds the truth, how wide it is, and how often targets are called different.
 
 Run `python benchmarks/coverage.py`; it prints Markdown tables. Everything is seeded.
 """
@@ -9,18 +9,22 @@ import multiprocessing
 import os
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 from tabulate import tabulate
 
 from evaldsl.stats import adjust, compare, estimate
+from evaldsl.stats.algebra import growth
+from evaldsl.stats.comparison import p_within
 from evaldsl.stats.formula import Aggregate, Arithmetic, Column, Formula, Frame
 
-SIZES = (20, 50, 200, 1000)
+SIZES = (20, 30, 50, 100, 200, 1000)
 POPULATION = 400_000  # rows from which a truth without a formula is taken
 CLUSTER = 4  # rows in each
+LIFT = 0.3  # of a better target's quality
+LOSS = 0.2  # the share of a score's range that equal targets should rule out
 
 
 @dataclass(frozen=True)
@@ -31,8 +35,10 @@ class Case:
     formula: Formula
     columns: Callable[[np.random.Generator, np.ndarray], dict[str, np.ndarray]]
     truth: float | None = None
-    clustered: bool = False
+    clusters: Callable[[int], np.ndarray] | None = None  # each row's cluster, given the number of rows
     targets: int = 1  # beside the baseline
+    baseline: Callable[[np.random.Generator, np.ndarray], dict[str, np.ndarray]] | None = None  # if unlike `columns`
+    lift: float = LIFT
 
 
 def of(function, *columns, **options):
@@ -41,6 +47,27 @@ def of(function, *columns, **options):
 
 X, Y = Column("x"), Column("y")
 SHARE, STARS = Column("x", "share"), Column("x", "number", 1, 5, (1, 2, 3, 4, 5))
+FRACTION = Column("x", "number", 0, 1)
+
+
+def equal(rows):
+    return np.arange(rows) // CLUSTER
+
+
+def one_large(rows):
+    """Half of the rows are in one cluster, and the others in pairs."""
+    return np.maximum(np.arange(rows) - rows // 2 + 2, 0) // 2
+
+
+def few_large(rows):
+    """Five clusters hold three quarters of the rows, and the other rows are alone."""
+    size = rows * 3 // 20
+    return np.concatenate([np.arange(5 * size) // size, np.arange(5, 5 + rows - 5 * size)])
+
+
+def uneven(rows):
+    """The k-th largest cluster has about 1/k as many rows as the largest."""
+    return np.unique(np.floor((rows / 4) ** (np.arange(rows) / rows)), return_inverse=True)[1]
 
 
 def mixed(random, quality, correlation):
@@ -57,6 +84,21 @@ def sampled(rate):
 
 def stars(*shares):
     return lambda random, quality: {"x": 1 + np.searchsorted(np.cumsum(shares), ndtr(quality))}
+
+
+def overlap(random, quality):
+    """A score such as token F1, spread over much of 0..1."""
+    return {"x": ndtr(0.6 + 0.7 * quality)}
+
+
+def near_top(zeros):
+    """Scores near 0.9, of which a share are 0 whatever the row's quality."""
+    return lambda random, quality: {"x": np.where(random.random(len(quality)) < zeros, 0, ndtr(1.3 + 0.2 * quality))}
+
+
+def hardest_fail(random, quality):
+    """Scores near 0.9, but 0 on the hardest 4% of rows. In clusters, those rows come together."""
+    return {"x": np.where(quality > ndtri(0.04), ndtr(1.3 + 0.2 * quality), 0)}
 
 
 def normal(random, quality):
@@ -98,6 +140,11 @@ def labelled(rate):
     return columns
 
 
+def labelled_at_random(random, quality):
+    human = np.where(random.permutation(len(quality)) % 2, quality > 0, None)
+    return {"x": mixed(random, quality, 0.95) > -0.3, "y": human}
+
+
 def contests(random, quality):
     """Three names of strength -0.5, 0 and 0.5, of which the last is followed."""
     first = random.integers(3, size=len(quality))
@@ -106,24 +153,45 @@ def contests(random, quality):
 
 
 AVERAGE = Arithmetic("/", Arithmetic("+", of("mean", X), of("mean", Y)), 2.0)
+MEAN_SCORE = of("mean", FRACTION)
+SQUARE = Arithmetic("*", MEAN_SCORE, MEAN_SCORE)
 RATES = (0.02, 0.5, 0.95)
 LEVELS = [
     *(Case(f"share, rate {rate}", of("mean", X), passes(rate), rate) for rate in RATES),
     Case("share of 3 samples, rate 0.95", of("mean", SHARE), sampled(0.95), 0.95),
-    *(Case(f"share in clusters, rate {rate}", of("mean", X), passes(rate), rate, True) for rate in RATES),
+    *(Case(f"share in clusters, rate {rate}", of("mean", X), passes(rate), rate, equal) for rate in RATES),
     Case("mean of 1..5", of("mean", STARS), stars(0.05, 0.1, 0.2, 0.35), 3.75),
     Case("mean of 1..5, 90% fives", of("mean", STARS), stars(0.02, 0.02, 0.02, 0.04), 4.78),
-    Case("mean of 1..5 in clusters", of("mean", STARS), stars(0.05, 0.1, 0.2, 0.35), 3.75, True),
+    Case("mean of 1..5 in clusters", of("mean", STARS), stars(0.05, 0.1, 0.2, 0.35), 3.75, equal),
+    Case("0..1 score", MEAN_SCORE, overlap),
+    Case("0..1 score, 4% zeros", MEAN_SCORE, near_top(0.04)),
+    Case("0..1 score, 10% zeros", MEAN_SCORE, near_top(0.1)),
+    Case("undeclared score, 4% zeros", of("mean", X), near_top(0.04)),
+    Case("0..1 score, 4% zeros, in clusters", MEAN_SCORE, hardest_fail, None, equal),
+    Case("0..1 score, 4% zeros, in a formula", SQUARE, near_top(0.04)),
+    *(
+        Case(f"share, rate {rate}, one large cluster", of("mean", X), passes(rate), rate, one_large)
+        for rate in (0.5, 0.9)
+    ),
+    Case("share, rate 0.8, uneven clusters", of("mean", X), passes(0.8), 0.8, uneven),
+    Case("share, rate 0.8, five large clusters", of("mean", X), passes(0.8), 0.8, few_large),
+    Case("mean of 1..5, one large cluster", of("mean", STARS), stars(0.05, 0.1, 0.2, 0.35), 3.75, one_large),
+    Case("unbounded mean, one large cluster", of("mean", X), normal, 0.0, one_large),
+    Case("unbounded mean, uneven clusters", of("mean", X), normal, 0.0, uneven),
     Case("mean latency", of("mean", X), latency, math.exp(0.5)),
     Case("median latency", of("median", X), latency, 1.0),
-    Case("median latency in clusters", of("median", X), latency, 1.0, True),
+    Case("median latency in clusters", of("median", X), latency, 1.0, equal),
+    Case("median latency, one large cluster", of("median", X), latency, 1.0, one_large),
     Case("95th percentile of latency", of("percentile", X, rank=95), latency, math.exp(ndtri(0.95))),
     Case("stdev, normal", of("stdev", X), normal, 1.0),
     Case("stdev of latency", of("stdev", X), latency, math.sqrt((math.e - 1) * math.e)),
     *(Case(f"average of two shares, rate {rate}", AVERAGE, two_checks(rate), rate) for rate in (0.5, 0.95)),
-    Case("average of two shares in clusters", AVERAGE, two_checks(0.8), 0.8, True),
+    Case("average of two shares in clusters", AVERAGE, two_checks(0.8), 0.8, equal),
+    Case("average of two shares, one large cluster", AVERAGE, two_checks(0.8), 0.8, one_large),
+    Case("average of two shares, five large clusters", AVERAGE, two_checks(0.8), 0.8, few_large),
     Case("precision", of("precision", X, Y), classified(0.3, 0.9)),
     Case("f1", of("f1", X, Y), classified(0.3, 0.9)),
+    Case("f1, one large cluster", of("f1", X, Y), classified(0.3, 0.9), None, one_large),
     Case("f1 near 1", of("f1", X, Y), classified(0.5, 0.99)),
     Case("auc", of("auc", X, Y), rated),
     Case("kappa", of("kappa", X, Y), classified(0.7, 0.9)),
@@ -133,31 +201,68 @@ LEVELS = [
     Case("spearman", of("spearman", X, Y), correlated, 6 / math.pi * math.asin(0.35)),
     Case("kendall, 1..5", of("kendall", X, Y), two_raters),
     *(Case(f"corrected, rate {rate}", of("corrected", X, Y), labelled(rate), rate) for rate in (0.5, 0.9)),
+    Case("corrected, one large cluster", of("corrected", X, Y), labelled_at_random, 0.5, one_large),
     Case("strength", of("strength", X, Y, Column("z")), contests, 0.5),
 ]
 CHANGES = [
     *(Case(f"share, rate {rate}", of("mean", X), passes(rate)) for rate in (0.5, 0.95)),
     Case("share of 3 samples, rate 0.95", of("mean", SHARE), sampled(0.95)),
-    *(Case(f"share in clusters, rate {rate}", of("mean", X), passes(rate), None, True) for rate in (0.5, 0.95)),
+    *(Case(f"share in clusters, rate {rate}", of("mean", X), passes(rate), None, equal) for rate in (0.5, 0.95)),
     Case("mean of 1..5", of("mean", STARS), stars(0.05, 0.1, 0.2, 0.35)),
+    Case("0..1 score", MEAN_SCORE, overlap),
+    Case("0..1 score near 0.9", MEAN_SCORE, near_top(0)),
+    Case("0..1 score, 4% zeros", MEAN_SCORE, near_top(0.04)),
+    Case("share, rate 0.5, one large cluster", of("mean", X), passes(0.5), None, one_large),
+    Case("share, rate 0.8, uneven clusters", of("mean", X), passes(0.8), None, uneven),
+    Case("share, rate 0.8, five large clusters", of("mean", X), passes(0.8), None, few_large),
+    Case("mean of 1..5, one large cluster", of("mean", STARS), stars(0.05, 0.1, 0.2, 0.35), None, one_large),
+    Case("unbounded mean, one large cluster", of("mean", X), normal, None, one_large),
+    Case("count, one large cluster", of("count", X), passes(0.5), None, one_large),
     Case("mean latency", of("mean", X), latency),
     Case("median latency", of("median", X), latency),
+    Case("median latency, one large cluster", of("median", X), latency, None, one_large),
     Case("average of two shares", AVERAGE, two_checks(0.8)),
+    Case("average of two shares, one large cluster", AVERAGE, two_checks(0.8), None, one_large),
+    Case("average of two shares, five large clusters", AVERAGE, two_checks(0.8), None, few_large),
     Case("f1", of("f1", X, Y), classified(0.3, 0.9)),
 ]
+# Only the new target has zeros. On its other rows it is as good as the baseline, or better.
+NEW_ZEROS = [
+    Case(name, formula, near_top(0.04), baseline=near_top(0), lift=lift)
+    for name, formula, lift in [
+        ("4% new zeros", MEAN_SCORE, 0),
+        ("4% new zeros, in a sum", of("sum", FRACTION), 0),
+        ("4% new zeros, in a formula", SQUARE, 0),
+        ("4% new zeros, other rows up 0.06", MEAN_SCORE, 2.5),
+        ("4% new zeros, other rows up 0.02", MEAN_SCORE, 0.6),
+    ]
+]
 HOLM = Case("mean of 1..5, any of 3 targets", of("mean", STARS), stars(0.05, 0.1, 0.2, 0.35), targets=3)
+ORDINARY = ("share of 3 samples, rate 0.95", "share in clusters, rate 0.5", "mean of 1..5", "0..1 score")
+BOUNDED = [case for case in CHANGES if case.name in (*ORDINARY, "share, rate 0.5", "0..1 score near 0.9")]
+LARGE = [case for case in CHANGES if case.name == "share, rate 0.5, one large cluster"]
 
 
 def frames(case: Case, random: np.random.Generator, rows: int, *lifts: float) -> Iterator[Frame]:
     """A frame for each target. They share each row's difficulty, and a lift raises a target's quality."""
     difficulty = random.standard_normal(rows)
-    clusters = None
-    if case.clustered:
-        difficulty = mixed(random, random.standard_normal(rows // CLUSTER + 1).repeat(CLUSTER)[:rows], 0.9)
-        clusters = [str(row // CLUSTER) for row in range(rows)]
-    for lift in lifts:
-        columns = case.columns(random, mixed(random, difficulty, 0.8) + lift)
+    places = case.clusters(rows) if case.clusters else None
+    if places is not None:
+        difficulty = mixed(random, random.standard_normal(places.max() + 1)[places], 0.9)
+    clusters = None if places is None else [*map(str, places.tolist())]
+    for target, lift in enumerate(lifts):
+        quality = mixed(random, difficulty, 0.8)
+        if case.clusters in (one_large, few_large, uneven):  # a target is also better or worse on whole clusters
+            own = mixed(random, random.standard_normal(places.max() + 1)[places], 0.7)
+            quality = 0.8 * difficulty + 0.6 * own
+        make_columns = case.baseline if case.baseline and target else case.columns
+        columns = make_columns(random, quality + lift)
         yield Frame([*map(str, range(rows))], None, clusters, {name: cells.tolist() for name, cells in columns.items()})
+
+
+def population(case: Case, random: np.random.Generator, *lifts: float) -> Iterator[Frame]:
+    """Many independent rows, since clusters do not alter the true value."""
+    return frames(replace(case, clusters=None), random, POPULATION, *lifts)
 
 
 def holds(found, truth: float) -> bool | None:
@@ -168,7 +273,7 @@ def holds(found, truth: float) -> bool | None:
 
 
 def level_trial(case: Case, random: np.random.Generator) -> Callable[[int], bool | None]:
-    truth = case.truth if case.truth is not None else estimate(case.formula, *frames(case, random, POPULATION, 0)).value
+    truth = case.truth if case.truth is not None else estimate(case.formula, *population(case, random, 0)).value
 
     def trial(rows):
         figure = estimate(case.formula, *frames(case, random, rows, 0))
@@ -178,8 +283,38 @@ def level_trial(case: Case, random: np.random.Generator) -> Callable[[int], bool
 
 
 def change_trial(case: Case, random: np.random.Generator) -> Callable[[int], bool | None]:
-    truth = compare(case.formula, *frames(case, random, POPULATION, 0.3, 0)).value
-    return lambda rows: holds(compare(case.formula, *frames(case, random, rows, 0.3, 0)), truth)
+    truth = compare(case.formula, *population(case, random, case.lift, 0)).value
+
+    def trial(rows):
+        share = rows / POPULATION if growth(case.formula) else 1
+        return holds(compare(case.formula, *frames(case, random, rows, case.lift, 0)), truth * share)
+
+    return trial
+
+
+def power_trial(case: Case, random: np.random.Generator) -> Callable[[int], bool]:
+    return lambda rows: compare(case.formula, *frames(case, random, rows, case.lift, 0)).direction == "higher"
+
+
+def ruled_out_trial(case: Case, random: np.random.Generator) -> Callable[[int], bool]:
+    loss = LOSS * range_of(case)
+    return lambda rows: p_within(compare(case.formula, *frames(case, random, rows, 0, 0)), loss, -1) < 0.05
+
+
+def level_width(case: Case, random: np.random.Generator) -> Callable[[int], float]:
+    return lambda rows: width(case, estimate(case.formula, *frames(case, random, rows, 0)))
+
+
+def change_width(case: Case, random: np.random.Generator) -> Callable[[int], float]:
+    return lambda rows: width(case, compare(case.formula, *frames(case, random, rows, case.lift, 0)))
+
+
+def width(case: Case, found) -> float:
+    return (found.high - found.low) / range_of(case)
+
+
+def range_of(case: Case) -> float:
+    return 4 if case.formula.columns[0] == STARS else 1
 
 
 def alarm_trial(case: Case, random: np.random.Generator) -> Callable[[int], bool]:
@@ -192,8 +327,17 @@ def alarm_trial(case: Case, random: np.random.Generator) -> Callable[[int], bool
     return trial
 
 
+def misses(rate: float, aim: float | None, trials: int) -> bool:
+    """Whether coverage is under its aim, or false alarms are two standard errors over theirs."""
+    if aim is None:
+        return False
+    if aim > 0.5:
+        return rate < aim
+    return rate > aim + 2 * math.sqrt(aim * (1 - aim) / trials)
+
+
 def line(job: tuple[int, int, int]) -> list[str]:
-    """One line of a table. In bold: coverage under its aim, and false alarms two standard errors over theirs."""
+    """One line of a table, with each miss in bold."""
     table, place, trials = job
     _, make_trial, cases, aim = TABLES[table]
     case = cases[place]
@@ -205,15 +349,18 @@ def line(job: tuple[int, int, int]) -> list[str]:
     for rows in SIZES:
         outcomes = [outcome for _ in range(trials) if (outcome := trial(rows)) is not None]
         rate = sum(outcomes) / len(outcomes)
-        misses = rate < aim if aim > 0.5 else rate > aim + 2 * math.sqrt(aim * (1 - aim) / trials)
-        cells.append(f"**{100 * rate:.1f}**" if misses else f"{100 * rate:.1f}")
+        cells.append(f"**{100 * rate:.1f}**" if misses(rate, aim, trials) else f"{100 * rate:.1f}")
     return [case.name, *cells, f"{trials:,}"]
 
 
 TABLES = [
     ("Coverage of a figure, %", level_trial, LEVELS, 0.92),
-    ("Coverage of a change, %", change_trial, CHANGES, 0.92),
+    ("Coverage of a change, %", change_trial, [*CHANGES, *NEW_ZEROS], 0.92),
     ("False alarms, %", alarm_trial, [*CHANGES, HOLM], 0.05),
+    ("Width for a figure, % of the range", level_width, [case for case in LEVELS if case.name in ORDINARY], None),
+    ("Width for a change, % of the range", change_width, BOUNDED + LARGE, None),
+    ("A real gain is clear, %", power_trial, BOUNDED + LARGE, None),
+    ("Equal targets rule out a loss of 0.2, %", ruled_out_trial, BOUNDED + LARGE, None),
 ]
 
 
@@ -221,11 +368,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=500, help="for each cell; five times as many without a bootstrap")
     parser.add_argument("--only", default="", help="run the cases whose names hold this text")
+    parser.add_argument("--processes", type=int, help="one for each core by default")
     options = parser.parse_args()
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # the workers already fill the cores
-    with multiprocessing.get_context("spawn").Pool() as pool:
+    with multiprocessing.get_context("spawn").Pool(options.processes) as pool:
         for table, (title, _, cases, _) in enumerate(TABLES):
             jobs = [(table, place, options.trials) for place, case in enumerate(cases) if options.only in case.name]
+            if not jobs:
+                continue
             headers = [title, *(f"{rows:,} rows" for rows in SIZES), "Trials"]
             print(tabulate(pool.map(line, jobs, 1), headers, "github", disable_numparse=True), end="\n\n", flush=True)
 
