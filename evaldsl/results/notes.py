@@ -106,35 +106,51 @@ def _stop_in_words(result: EvalResult, stop: EarlyStop) -> str:
 
 def findings_on(summary: Summary) -> Iterator[tuple[str, str]]:
     """Is it better, and by how much? For each target that is compared: what with, and its clear changes."""
+    several = len(summary.evals) > 1
     for name, result in summary.evals.items():
-        distinct = [it.name for it in headline_metrics(result)]
         if result.advice:
-            yield f"Advice{f' for {name}' if len(summary.evals) > 1 else ''}", result.advice
-        for target, part in result.targets.items() if shows_changes(summary, result) else ():
-            changes = {it: change for it in distinct if (change := part.metrics[it].change)}
-            if not (changes := {it: change for it, change in changes.items() if change.value is not None}):
-                continue
-            said = [_clear_change(result.definitions[it], change) for it, change in changes.items() if change.direction]
-            if rest := [it for it, change in changes.items() if not change.direction]:
-                still = all(changes[it].rose == changes[it].fell == 0 for it in rest)
-                where = (
-                    ""
-                    if not (said or part.uncompared)
-                    else f" in {', '.join(rest)}"
-                    if len(rest) <= 3
-                    else " in the others"
-                )
-                said.append(f"no {'' if still else 'clear '}change{where}")
-            said += _worse_slices(result, part)
-            if left_out := [it for it in distinct if it in part.uncompared]:
-                said.append(f"{', '.join(left_out)} {'was' if len(left_out) == 1 else 'were'} not compared")
-            most = max(changes.values(), key=lambda it: it.n)
-            if not result.stopped_early and are_few(
-                most.n, max(part.metrics[it].n + part.metrics[it].unscored for it in changes)
-            ):
-                said.append(f"this is based on only {counted(most.n, 'pair')}")
-            other = f"run {summary.against}" if summary.against else result.baseline
-            yield f"{f'{name}, ' if len(summary.evals) > 1 else ''}{target} against {other}", "; ".join(said)
+            yield f"Advice for {name}" if several else "Advice", result.advice
+        if not shows_changes(summary, result):
+            continue
+        other = f"run {summary.against}" if summary.against else result.baseline
+        for target, target_result in result.targets.items():
+            findings = list(_changes_in_words(result, target_result))
+            if not summary.against:
+                findings = [*_wins_in_words(result, target_result), *findings]
+            if findings:
+                subject = f"{target} against {other}"
+                yield f"{name}, {subject}" if several else subject, "; ".join(findings)
+
+
+def _wins_in_words(result: EvalResult, target_result: TargetResult) -> Iterator[str]:
+    """A judge's choice between a target and the baseline has no change, but may be clearly off a tie."""
+    for metric in result.definitions.values():
+        figure = target_result.metrics[metric.name]
+        if metric.tie is None or figure.low is None or figure.high is None or figure.low <= metric.tie <= figure.high:
+            continue
+        yield f"{metric.name} is {number(figure.value)}, clearly {'above' if figure.low > metric.tie else 'below'} a tie"
+
+
+def _changes_in_words(result: EvalResult, target_result: TargetResult) -> Iterator[str]:
+    names = [metric.name for metric in headline_metrics(result)]
+    figures = target_result.metrics
+    changes = {name: change for name in names if (change := figures[name].change) and change.value is not None}
+    if not changes:
+        return
+    yield from (_clear_change(result.definitions[name], change) for name, change in changes.items() if change.direction)
+    if unclear := [name for name, change in changes.items() if not change.direction]:
+        is_still = all(changes[name].rose == changes[name].fell == 0 for name in unclear)
+        words = "no change" if is_still else "no clear change"
+        if len(unclear) < len(names):
+            words += f" in {', '.join(unclear)}" if len(unclear) <= 3 else " in the others"
+        yield words
+    yield from _worse_slices(result, target_result)
+    if left_out := [name for name in names if name in target_result.uncompared]:
+        yield f"{', '.join(left_out)} {'was' if len(left_out) == 1 else 'were'} not compared"
+    pairs = max(change.n for change in changes.values())
+    rows = max(figures[name].n + figures[name].unscored for name in changes)
+    if not result.stopped_early and are_few(pairs, rows):
+        yield f"this is based on only {counted(pairs, 'pair')}"
 
 
 def _worse_slices(result: EvalResult, part: TargetResult) -> list[str]:

@@ -41,6 +41,11 @@ class Metric:
         return bool(self.by) or self.has_breakdown
 
     @property
+    def tie(self) -> float | None:
+        """The middle of its scale, if it is a judge's choice between a target and the baseline."""
+        return (self.scale.low + self.scale.high) / 2 if self.scale and self.needs_baseline else None
+
+    @property
     def is_total(self) -> bool:
         """Whether a row that its `where` leaves out still counts, as a zero."""
         return all(part.function in TOTALS and part.where for part in parts_of(self.formula).values())

@@ -28,7 +28,7 @@ from evaldsl.summary.rules.scoring import incomplete_figures, too_many_unscored
 _MOST_NAMED = 3
 _FEW_LOST = 0.02  # of the rows; so many, or one, may be lost from a figure that has no worst value
 _MOST_CASES = 64  # of gaps at one end or the other, in a comparison of several figures
-_AT_WORST = "and a requirement holds only if they are not counted at the worst value"
+_AT_WORST = "and a requirement fails if such rows get the worst value"
 
 
 class _Rank(IntEnum):
@@ -326,8 +326,8 @@ class _Gate:
         frame, definitions = self.facts.tallies[self.target].frame, self.facts.result.definitions
         columns = dict(frame.columns)
         for name in metric.columns:
-            if name in definitions and (scale := definitions[name].scale) and definitions[name].needs_baseline:
-                columns[name] = [(scale.low + scale.high) / 2] * len(frame.keys)
+            if name in definitions and (tie := definitions[name].tie) is not None:
+                columns[name] = [tie] * len(frame.keys)
                 return replace(frame, columns=columns)
         return None
 

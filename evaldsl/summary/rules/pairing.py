@@ -67,7 +67,7 @@ def few_pairs(facts: Figures) -> Iterator[Notice]:
         other = facts.pair.label if facts.pair else f"`{facts.result.baseline}`"
         amount = f"only {paired:,}" if paired else "none"
         message = f"{amount} of {counted(most, 'row')} of `{facts.name}` can be paired with {other}"
-        if paired == min(len(ours), len(theirs)):
+        if not are_few(paired, min(len(ours), len(theirs))):
             cause = "one side has only some of the other's rows, as after `--limit`, `--sample` or adding rows"
             yield facts.notice("note", "few-pairs", f"{message}: {cause}", target=target)
         elif all(map(is_content_key, ours)):
@@ -79,24 +79,26 @@ def few_pairs(facts: Figures) -> Iterator[Notice]:
 
 
 def uneven_skips(facts: Figures) -> Iterator[Notice]:
-    """A target that leaves out rows which its partner scored may be leaving out the hard ones."""
+    """A condition that leaves out rows which the other side scored may be leaving out the hard ones."""
+    if facts.pair and isinstance(facts, EvalFacts):  # such rows are then gaps
+        return
+    other = facts.pair.label if facts.pair else f"`{facts.result.baseline}`"
     for target, partner in facts.partners.items():
         tally = facts.tallies[target]
         for metric in headline_metrics(facts.result):
             figure = facts.result.targets[target].metrics[metric.name]
-            if not figure.change or figure.n + figure.unscored == tally.rows:
+            if metric.is_total or not figure.change or figure.n + figure.unscored == tally.rows:
                 continue
             scored, unscored, _ = counted_rows(metric.formula, tally.frame)
-            skipped = partner.tally.scored_keys(metric).intersection(tally.frame.keys) - scored - unscored
+            gaps = {tally.frame.keys[entry] for column in metric.columns for entry in tally.gaps.get(column, ())}
+            skipped = partner.tally.scored_keys(metric).intersection(tally.frame.keys) - scored - unscored - gaps
             gained = len(scored) - figure.change.n
             if len(skipped) - gained > _UNEVEN * tally.rows:
-                other = facts.pair.label if facts.pair else f"`{facts.result.baseline}`"
                 message = (
                     f"`{metric.name}` leaves out {counted(len(skipped), 'row')} for `{target}` that {other} scored"
                 )
-                yield facts.notice(
-                    "warning", "uneven-skips", message, "check that they are not the hard ones", metric=metric.name
-                )
+                hint = "check that they are not the hard ones"
+                yield facts.notice("warning", "uneven-skips", message, hint, metric=metric.name)
 
 
 def repaired_rows(facts: Figures) -> Iterator[Notice]:
