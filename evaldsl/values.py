@@ -155,6 +155,20 @@ class Scale:
         labels = self.labels_of(value)
         return labels[0] if len(labels) == 1 else None
 
+    def tie_near(self, value: float) -> float:
+        """What a verdict counts as when its two orders disagree, so that it never equals a label that takes a side.
+
+        That is the scale's middle point if no other point is nearer, and otherwise a value that is no point.
+        """
+        if self.kind == "real":
+            return value
+        middle = (self.low + self.high) / 2
+        least = min(round(abs(point - value), 12) for point in self.values)
+        for point in self.values:
+            if math.isclose(point, middle, abs_tol=1e-12) and round(abs(point - value), 12) == least:
+                return point
+        return math.nextafter(value, middle) if value in self.values else value
+
     def point_named(self, label: str) -> Point | None:
         wanted = plain_name(label)
         exact = (point for point in self.points if point.label == label)

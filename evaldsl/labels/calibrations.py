@@ -110,7 +110,8 @@ def calibrated(rated: Rated) -> Calibrated:
     scale = _bounded(score.scale, [value for value in (*judged, *human) if isinstance(value, int | float)])
     clusters = [record.get("cluster", record["key"]) for record in records]
     labels = [verdict.get("label") for verdict in verdicts], [point.label if point else None for point in points]
-    found = calibrate(judged, human, scale, clusters, *labels)
+    flipped = [verdict.get("flipped", False) for verdict in verdicts]
+    found = calibrate(judged, human, scale, clusters, *labels, flipped)
     if odd := Counter(preview(given, 40) for (_, given), point in zip(pairs, points, strict=True) if not point):
         examples = ", ".join(text for text, _ in odd.most_common(3))
         notes = [*notes, f"left out {counted(odd.total(), 'label')} not on the scale, such as {examples}"]

@@ -113,9 +113,11 @@ def _rating(output: Output, given: Value) -> _Rating | None:
 
 
 def _ratings(ratings: list[_Rating], score: Score) -> tuple[Ratings, Ratings]:
-    verdicts = [it.record["scores"][score.name].get("label") for it in ratings]
+    verdicts = [rating.record["scores"][score.name] for rating in ratings]
+    labels = [verdict.get("label") for verdict in verdicts]
+    flipped = [verdict.get("flipped", False) for verdict in verdicts]
     return (
-        Ratings.of([it.value for it in ratings], verdicts, score.scale),
+        Ratings.of([it.value for it in ratings], labels, score.scale, flipped),
         Ratings.of([float(it.human.value or 0) for it in ratings], [it.human.label for it in ratings], score.scale),
     )
 

@@ -52,7 +52,7 @@ def calibration_lines(run: Run, found: Sequence[Calibrated], worst: int, width: 
         left = [
             f"{count:,} {word}" for count, word in ((result.unscored, "unscored"), (result.skipped, "skipped")) if count
         ]
-        counts = ", ".join([f"{counted(result.n, 'output')} rated by both", *left])
+        counts = ", ".join([size_in_words(result), *left])
         yield from [""] * bool(place)
         yield f"{styled(harmless(f'{it.eval}: {it.score}, {it.target}'), 'bold')}: {counts}"
         if result.n:
@@ -71,6 +71,11 @@ def calibration_lines(run: Run, found: Sequence[Calibrated], worst: int, width: 
         yield from ["", *wrapped(conclusion(it), width, "")]
         for note in it.notes:
             yield from wrapped(note, width, styled("warning: ", "yellow"), "  ")
+
+
+def size_in_words(result: Calibration) -> str:
+    size = f"{counted(result.n, 'output')} rated by both"
+    return f"{size} ({counted(result.ties, 'tie')})" if result.ties else size
 
 
 def labelled_row_lines(record: RowRecord, result: EvalResult, human: Point, width: int) -> Iterator[str]:
@@ -107,6 +112,9 @@ def figures_of(result: Calibration) -> list[tuple[str, Figure | Change]]:
 def _confusion_lines(confusion: Confusion) -> list[str]:
     names = [one_line(label, 20) for label in confusion.labels]
     rows = [[name, *(f"{count:,}" for count in counts)] for name, counts in zip(names, confusion.counts, strict=True)]
+    if confusion.ties:
+        names.append("(tie)")
+        rows = [[*row, f"{ties:,}"] for row, ties in zip(rows, confusion.ties, strict=True)]
     return table(["people \\ judge", *names], rows, names)
 
 
@@ -116,6 +124,11 @@ def conclusion(found: Calibrated) -> str:
     if not result.n:
         return "No output has both a verdict and a human label, so the judge cannot be measured."
     said = [_better_cut(found) or _agreement(result), _lean(found)]
+    if result.ties:
+        said.append(
+            f"It gave {counted(result.ties, 'tie')}, where its two orders or its samples disagreed. A tie never "
+            "counts as agreement with a side."
+        )
     if result.n < _FEW_LABELS:
         said.append(f"With only {counted(result.n, 'label')}, this is only a rough estimate. Label more outputs.")
     return " ".join(filter(None, said))

@@ -19,26 +19,37 @@ def kappa(selection: Selection) -> Measure:
         require_order(labels, "weights")
     size = max(len(labels), 2)
     a, b, phantoms = with_phantoms(a, b, size)
-    distance = abs(a - b) ** (2 if weights == "quadratic" else 1) if weights else a != b
+    steps = _steps(labels, _points(selection)) if weights and len(labels) > 1 else np.arange(size)
+    distance = abs(steps[a] - steps[b]) ** (2 if weights == "quadratic" else 1) if weights else a != b
 
     def finish(table: Array) -> Array:
         shares = table / table[:size].sum(0)
-        beyond_chance: Array = 1 - shares[-1] / _chance_distance(shares[:size], shares[size:-1], weights)
+        beyond_chance: Array = 1 - shares[-1] / _chance_distance(
+            shares[:size], shares[size:-1], steps[:, None], weights
+        )
         return beyond_chance
 
     terms: list[Term] = [(a, 1.0), (size + b, 1.0), (2 * size, distance)]
     return Measure(2 * size + 1, terms, finish, phantoms, ends=(-1, 1), undefined=_ONE_LABEL)
 
 
-def _chance_distance(a: Array, b: Array, weights: str | None) -> Array:
+def _steps(labels: list[float | str], points: list[float]) -> Array:
+    """Each label's place on the scale. A value between two points, such as a tie, does not push them apart."""
+    values, on_offer = np.array(labels, dtype=float), sorted(set(points))
+    if not on_offer or values[0] < on_offer[0] or values[-1] > on_offer[-1]:
+        return np.arange(len(labels))
+    return np.asarray(np.interp(values, on_offer, np.arange(len(on_offer))))
+
+
+def _chance_distance(a: Array, b: Array, steps: Array, weights: str | None) -> Array:
     """The mean distance between labels drawn apart from each rater's shares."""
     if weights == "quadratic":
-        steps = np.arange(len(a))[:, None]
         distance = spread(steps, a) + spread(steps, b) + (steps * (a - b)).sum(0) ** 2
+    elif weights == "linear":
+        a, b = a.cumsum(0)[:-1], b.cumsum(0)[:-1]
+        distance = (np.diff(steps, axis=0) * (a * (1 - b) + b * (1 - a))).sum(0)
     else:
-        if weights == "linear":
-            a, b = a.cumsum(0), b.cumsum(0)
-        distance = (a * (1 - b) + b * (1 - a)).sum(0) / (1 if weights else 2)
+        distance = (a * (1 - b) + b * (1 - a)).sum(0) / 2
     return np.asarray(distance)
 
 

@@ -20,6 +20,7 @@ FOLDS = 5
 class Confusion:
     labels: tuple[str, ...]  # the scale's points, lowest first
     counts: tuple[tuple[int, ...], ...]  # a row for each label of people's, a column for each of the judge's
+    ties: tuple[int, ...] = ()  # a further column, if the judge has ties that are no point of the scale
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ class Calibration:
     human_mean: Figure
     bias: Change  # the judge's mean less people's
     disagreements: tuple[int, ...]  # places in the input, the widest gap first
-    # On a scale of points. A value between two points counts as the nearer, or as the lower from halfway.
+    ties: int = 0  # of the `n` verdicts, those whose two orders disagree, or that lie halfway between two points
+    # On a scale of points. A value between two points counts as the nearer, unless it is a tie.
     confusion: Confusion | None = None
     agreement: Figure | None = None
     kappa: Figure | None = None
@@ -63,19 +65,23 @@ def calibrate(
     clusters: Sequence[str] | None = None,
     judge_labels: Sequence[str | None] = (),
     human_labels: Sequence[str | None] = (),
+    flipped: Sequence[bool] = (),
 ) -> Calibration:
     """Values may be numbers, truth values, the scale's labels, None or Unscored.
 
     Equal `clusters` mark pairs that are not independent, such as several targets' outputs for one row.
-    The labels say which was given where several share a value.
+    The labels say which was given where several share a value. `flipped` marks verdicts whose two orders disagree.
     """
     pairs = [(on_scale(a, scale), on_scale(b, scale)) for a, b in zip(judged, human, strict=True)]
     unscored = sum(Unscored in map(type, pair) for pair in pairs)
     places = [place for place, pair in enumerate(pairs) if all(isinstance(value, float) for value in pair)]
-    by_judge, by_people = (
-        Ratings.of([pairs[place][side] for place in places], [labels[it] if labels else None for it in places], scale)
-        for side, labels in enumerate((judge_labels, human_labels))
-    )
+    flips = [bool(flipped) and flipped[place] for place in places]
+
+    def ratings(side: int, labels: Sequence[str | None], flips: Sequence[bool] = ()) -> Ratings:
+        own_labels = [labels[place] if labels else None for place in places]
+        return Ratings.of([pairs[place][side] for place in places], own_labels, scale, flips)
+
+    by_judge, by_people = ratings(0, judge_labels, flips), ratings(1, human_labels)
     judge, said, named = by_judge.values, by_judge.points, by_judge.answers
     people, meant, given = by_people.values, by_people.points, by_people.answers
     points, answers = () if scale.kind == "real" else scale.values, answers_of(scale)
@@ -91,13 +97,14 @@ def calibrate(
         human_mean=table.figure("mean", people),
         bias=table.change(judge, people),
         disagreements=tuple(places[i] for i in sorted(differing, key=lambda i: -abs(judge[i] - people[i]))),
+        ties=by_judge.ties,
     )
     if points:
         agreement = table.share([a == b for a, b in zip(named, given, strict=True)])
         kappa = replace(table, points=tuple(range(len(answers)))).figure("kappa", named, given)
         found = replace(found, confusion=_confusion(named, given, answers), agreement=agreement, kappa=kappa)
     if len(points) == 2:
-        return _as_classifier(found, table, judge, [value == scale.high for value in meant])
+        return _as_classifier(found, table, by_judge, [value == scale.high for value in meant], flips)
     return replace(
         found,
         weighted_kappa=table.figure("kappa", said, meant, weights="quadratic") if points else None,
@@ -134,20 +141,27 @@ class _Table:
         return Frame(self.keys, None, self.clusters, {str(place): cells for place, cells in enumerate(columns)})
 
 
-def _as_classifier(found: Calibration, table: _Table, judge: list[float], truth: list[bool]) -> Calibration:
-    pairs = list(zip(judge, truth, strict=True))
-    middle = sum(table.points) / 2
+def _as_classifier(
+    found: Calibration, table: _Table, judge: Ratings, truth: list[bool], flipped: list[bool]
+) -> Calibration:
+    """A tie is neither a true positive nor a true negative."""
+    (low, high), pairs = table.points, list(zip(judge.points, truth, strict=True))
     found = replace(
         found,
-        true_positive_rate=table.share([value > middle if true else None for value, true in pairs]),
-        true_negative_rate=table.share([None if true else value <= middle for value, true in pairs]),
+        true_positive_rate=table.share([point == high if true else None for point, true in pairs]),
+        true_negative_rate=table.share([None if true else point == low for point, true in pairs]),
     )
-    if set(judge) <= set(table.points):
+    if set(judge.values) <= {low, high}:
         return found
-    return replace(found, auc=table.figure("auc", judge, truth), cut=_cross_validated(table, pairs))
+    found = replace(found, auc=table.figure("auc", judge.values, truth))
+    decided = [None if is_flipped else value for value, is_flipped in zip(judge.values, flipped, strict=True)]
+    if set(decided) <= {low, high, None}:
+        return found
+    return replace(found, cut=_cross_validated(table, list(zip(decided, truth, strict=True))))
 
 
-def _cross_validated(table: _Table, pairs: list[tuple[float, bool]]) -> Cut | None:
+def _cross_validated(table: _Table, pairs: list[tuple[float | None, bool]]) -> Cut | None:
+    """No cut reads a value of None rightly."""
     units = table.clusters or table.keys
     order = sorted(set(units))
     if len(order) < 2 * FOLDS or len({true for _, true in pairs}) < 2:
@@ -156,16 +170,19 @@ def _cross_validated(table: _Table, pairs: list[tuple[float, bool]]) -> Cut | No
     fold_of = {unit: place % FOLDS for place, unit in enumerate(order)}
     folded = [(fold_of[unit], pair) for unit, pair in zip(units, pairs, strict=True)]
     cuts = [_best_cut([pair for own, pair in folded if own != fold], table.scale) for fold in range(FOLDS)]
-    hits = [(value > cuts[fold]) == true for fold, (value, true) in folded]
+    hits = [value is not None and (value > cuts[fold]) == true for fold, (value, true) in folded]
     return Cut(_best_cut(pairs, table.scale), table.share(hits))
 
 
-def _best_cut(pairs: list[tuple[float, bool]], scale: Scale) -> float:
+def _best_cut(pairs: list[tuple[float | None, bool]], scale: Scale) -> float:
     """The cut that reads most rows right; of equally good ones, the nearest to the scale's middle."""
     gains: Counter[float] = Counter()
     for value, true in pairs:
-        gains[value] += -1 if true else 1
+        if value is not None:
+            gains[value] += -1 if true else 1
     values, middle = sorted(gains), (scale.low + scale.high) / 2
+    if not values:
+        return middle
     gain, candidates = 0, [(0, (scale.low + values[0]) / 2)] if values[0] > scale.low else []
     for value, following in pairwise([*values, scale.high]):
         gain += gains[value]
@@ -176,4 +193,6 @@ def _best_cut(pairs: list[tuple[float, bool]], scale: Scale) -> float:
 def _confusion(said: list[float], meant: list[float], answers: list[Point]) -> Confusion:
     counts, places = Counter(zip(meant, said, strict=True)), range(len(answers))
     labels = tuple(point.label for point in answers)
-    return Confusion(labels, tuple(tuple(counts[row, column] for column in places) for row in places))
+    ties = tuple(counts[row, len(answers)] for row in places)
+    cells = tuple(tuple(counts[row, column] for column in places) for row in places)
+    return Confusion(labels, cells, ties if any(ties) else ())

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 from evaldsl.stats.comparison import compare
 from evaldsl.stats.estimation import estimate
@@ -14,21 +14,35 @@ from evaldsl.values import Point, Scale, Unscored, as_number, preview
 
 @dataclass(frozen=True)
 class Ratings:
-    """One side's values for a list of outputs. On a real scale, the three lists are the same."""
+    """One side's values for a list of outputs. On a real scale, `values`, `points` and `answers` are the same.
+
+    A verdict is a tie if its two orders disagree, or if it lies halfway between two points.
+    """
 
     scale: Scale
     values: list[float]
-    points: list[float]  # the nearest point of the scale to each value, or the lower from halfway
-    answers: list[float]  # places among `answers_of(scale)`: labels that share a value are still different answers
+    points: list[float]  # the nearest point of the scale to each value. A tie may lie between points.
+    # Places among `answers_of(scale)`: labels that share a value are still different answers.
+    # A tie that is no point has the place after the last.
+    answers: list[float]
+    ties: int = 0
 
     @classmethod
-    def of(cls, values: list[float], labels: Sequence[str | None], scale: Scale) -> "Ratings":
+    def of(
+        cls, values: list[float], labels: Sequence[str | None], scale: Scale, flipped: Sequence[bool] = ()
+    ) -> "Ratings":
         if scale.kind == "real":
-            return cls(scale, values, values, values)
+            return cls(scale, values, values, values, sum(flipped))
         on_offer, answers = scale.values, answers_of(scale)
-        borders = [(below + above) / 2 for below, above in pairwise(on_offer)]
-        points = [on_offer[bisect_left(borders, value)] for value in values]
-        return cls(scale, values, points, [_answer(*pair, answers) for pair in zip(labels, points, strict=True)])
+        borders = [round((below + above) / 2, 12) for below, above in pairwise(on_offer)]
+        points, ties = [], 0
+        for value, is_flipped in zip_longest(values, flipped):
+            if is_flipped or round(value, 12) in borders:
+                points.append(scale.tie_near(value) if is_flipped else value)
+                ties += 1
+            else:
+                points.append(on_offer[bisect_left(borders, value)])
+        return cls(scale, values, points, [_answer(*pair, answers) for pair in zip(labels, points, strict=True)], ties)
 
 
 def on_scale(cell: Cell, scale: Scale) -> Cell:
@@ -50,6 +64,8 @@ def answers_of(scale: Scale) -> list[Point]:
 def _answer(label: str | None, value: float, answers: list[Point]) -> float:
     """The place among the answers of the one with this value and, of several, with this label."""
     places = [place for place, point in enumerate(answers) if point.value == value]
+    if not places:
+        return len(answers)
     return next((place for place in places if answers[place].label == label), places[0])
 
 
@@ -100,7 +116,7 @@ def _measures(judge: Ratings, people: Ratings) -> Iterator[tuple[str, Aggregate,
         return
     yield "agreement", Aggregate("mean", (Column("agrees", "truth", 0, 1),)), [1 - error for error in errors]
     places = tuple(range(len(answers_of(scale))))
-    yield "kappa", Aggregate("kappa", both(0, places[-1], places)), judge.answers, people.answers
+    yield "kappa", Aggregate("kappa", both(0, len(places), places)), judge.answers, people.answers
     if len(scale.values) > 2:
         weighted = Aggregate("kappa", both(scale.low, scale.high, scale.values), {"weights": "quadratic"})
         yield "weighted_kappa", weighted, judge.points, people.points

@@ -25,7 +25,7 @@ def test_a_judge_against_a_column(study):
     planted(study, [*LENIENT, ("right", ""), ("what", "right"), ("right", "so-so")])
     found = study.calibrated("--column", "human_label")["s"]
     assert (found["n"], found["unscored"], found["disagreements"], len(found["worst"])) == (60, 2, 13, 5)
-    assert found["confusion"] == {"labels": ["wrong", "right"], "counts": [[17, 12], [1, 30]]}
+    assert found["confusion"] == {"labels": ["wrong", "right"], "counts": [[17, 12], [1, 30]], "ties": []}
     assert found["kappa"]["value"] == pytest.approx(cohen_kappa_score([1] * 42 + [0] * 18, [1] * 30 + [0] * 29 + [1]))
     assert (found["true_positive_rate"]["value"], found["true_negative_rate"]["value"]) == (30 / 31, 17 / 29)
     said = study.project.cli("calibrate", "--column", "Human Label", "--worst", 1).said

@@ -47,7 +47,7 @@ def test_a_cut_is_scored_on_rows_that_did_not_choose_it():
 
 
 def test_numeric_scales_get_correlations():
-    judged, human = [1, 2, 2.5, 4, 5, 5, 4.6, 1], [1, 2, 2, 5, 5, 4, 5, 4]
+    judged, human = [1, 2, 2.4, 4, 5, 5, 4.6, 1], [1, 2, 2, 5, 5, 4, 5, 4]
     found = calibrate(judged, human, FLUENCY)
     nearest = [1, 2, 2, 4, 5, 5, 5, 1]
     assert np.array_equal(found.confusion.counts, metrics.confusion_matrix(human, nearest, labels=range(1, 6)))
@@ -63,3 +63,8 @@ def test_clusters_widen_the_intervals():
     judged, human = [1] * 40, [1] * 24 + [0] * 16
     clustered = calibrate(judged, human, YES_NO, [str(place // 4) for place in range(40)])
     assert clustered.agreement.low < calibrate(judged, human, YES_NO).agreement.low
+
+
+def test_a_value_halfway_between_two_points_agrees_with_neither():
+    found = calibrate([2.5, 2.5, 2.4, 2.6], [2, 3, 2, 3], FLUENCY)
+    assert (found.ties, found.agreement.value, found.confusion.ties) == (2, 0.5, (0, 1, 1, 0, 0))

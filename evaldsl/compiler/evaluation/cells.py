@@ -1,5 +1,7 @@
 """A row's value as a score, or as a cell of a metric's column. What is missing becomes a failure here."""
 
+from dataclasses import replace
+
 from evaldsl.compiler.evaluation.operators import no_single_label
 from evaldsl.errors import listing
 from evaldsl.values import Missing, Point, Scale, Unscored, Value, Verdict, as_number, listed, to_plain, to_text
@@ -22,6 +24,8 @@ def as_measure(value: Value, name: str, scale: Scale | None = None) -> Value:
 
 def as_label(value: Value, name: str, scale: Scale | None, numeric: bool) -> Value:
     """A category: a number where it can be read as one, else text. A verdict weighted by likelihood is its label."""
+    if isinstance(value, Verdict) and value.flipped and value.value is not None:
+        return value.scale.tie_near(value.value)
     if isinstance(value, Verdict) and value.label is not None:
         value, scale = value.label, value.scale
     measure = as_measure(value, name, scale)
@@ -32,6 +36,10 @@ def as_label(value: Value, name: str, scale: Scale | None, numeric: bool) -> Val
 
 def as_named_label(value: Value, name: str, scale: Scale) -> Value:
     """A category on a scale whose labels share values, where a number cannot stand for the label."""
+    if isinstance(value, Verdict) and value.flipped and value.value is not None:
+        if (tie := scale.tie_near(value.value)) not in scale.values:
+            return tie
+        value = replace(value, value=tie, label=scale.only_label_of(tie))
     if isinstance(value, Verdict) and value.value is not None and value.label is None:
         return no_single_label(name) if value.value in scale.values else as_label(value, name, scale, True)
     text = value.label if isinstance(value, Verdict) else value

@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 from evaldsl.errors import counted
 from evaldsl.labels import Calibrated
-from evaldsl.reports.calibration import conclusion, figures_of
+from evaldsl.reports.calibration import conclusion, figures_of, size_in_words
 from evaldsl.reports.html.counts import RowSets
 from evaldsl.reports.html.figures import plotted
 from evaldsl.reports.html.page import Data
@@ -61,7 +61,7 @@ def _calibration(found: Calibrated) -> Data:
     return {
         "score": found.score,
         "target": found.target,
-        "size": f"{counted(result.n, 'output')} rated by both",
+        "size": size_in_words(result),
         "conclusion": conclusion(found),
         "notes": found.notes,
         "figures": [{"name": name, **plotted(part)} for name, part in figures_of(result)] if result.n else [],

@@ -63,7 +63,12 @@ function notesCard(evaluation) {
 }
 
 function calibrationCard(evaluation, { score, target, size, conclusion, notes, figures, confusion, disagreements }) {
-  const counts = () => confusion.counts.map((cells, place) => [confusion.labels[place], ...cells.map(grouped)]);
+  const titles = () => ["People ↓ Judge →", ...confusion.labels, ...(confusion.ties.length > 0 ? ["(tie)"] : [])];
+  const counts = () =>
+    confusion.counts.map((cells, place) => [
+      confusion.labels[place],
+      ...[...cells, ...confusion.ties.slice(place, place + 1)].map(grouped),
+    ]);
   const links = disagreements.map((key, place) => [place > 0 && ", ", rowLink(evaluation, key)]);
   return h(
     "article.card.calibration",
@@ -80,7 +85,7 @@ function calibrationCard(evaluation, { score, target, size, conclusion, notes, f
         ),
       h(
         "div",
-        confusion && table(["People ↓ Judge →", ...confusion.labels], counts(), 1),
+        confusion && table(titles(), counts(), 1),
         links.length > 0 && h("p.quiet", "Widest disagreements: ", links),
       ),
     ),
