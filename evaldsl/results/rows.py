@@ -162,6 +162,13 @@ def restored_value(value: Value) -> Value:
     return Unscored(value["unscored"]) if isinstance(value, dict) and value.keys() == {"unscored"} else value
 
 
+def lets_and_failures(record: RowRecord) -> tuple[dict[str, Value], dict[str, str]]:
+    """The lets' values, with None for each one that failed, and the reason of each failure."""
+    restored = {name: restored_value(value) for name, value in record.get("lets", {}).items()}
+    failures = {name: value.reason for name, value in restored.items() if isinstance(value, Unscored)}
+    return {name: None if name in failures else value for name, value in restored.items()}, failures
+
+
 def true_numbers(value: Value) -> Value:
     """What JSON would lose of a workbook's cells, such as `{"row": {"rating": 0.46}}`. None if there is nothing."""
     if isinstance(value, SheetNumber):
@@ -176,8 +183,14 @@ def flat_record(record: RowRecord) -> dict[str, Value]:
     head = {name: fields[name] for name in ("eval", "target", "key", "repeat")}
     tail = {name: fields.get(name) for name in ("output", "latency", "tokens", "cost")}
     tail |= {name: fields[name] for name in ("steps", "ended") if name in fields}
-    own = {**record.get("lets", {}), **{name: score["value"] for name, score in record["scores"].items()}}
+    lets, failures = lets_and_failures(record)
+    own = {**lets, **{name: score["value"] for name, score in record["scores"].items()}}
     tail |= {f"eval.{name}" if name in head | tail else name: value for name, value in own.items()}
+    for name, value in lets.items():
+        if name in failures:
+            tail |= {f"{name}.status": "unscored", f"{name}.reason": failures[name]}
+        else:
+            tail[f"{name}.status"] = "skipped" if value is None else "ok"
     for name, score in record["scores"].items():
         parts: dict[str, Value] = dict(score)
         tail |= {f"{name}.{part}": parts[part] for part in ("status", "label", "reasoning", "reason") if part in parts}

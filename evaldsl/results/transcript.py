@@ -10,8 +10,8 @@ from dataclasses import dataclass, fields
 from typing import Any, ClassVar, cast
 
 from evaldsl.results.messages import Message
-from evaldsl.results.rows import RowRecord, SampleRecord, TranscriptRecord
-from evaldsl.values import Value
+from evaldsl.results.rows import RowRecord, SampleRecord, TranscriptRecord, lets_and_failures, stored_value
+from evaldsl.values import Unscored, Value
 
 
 @dataclass(kw_only=True)
@@ -117,6 +117,9 @@ def model_events(record: RowRecord) -> list[ModelEvent]:
 def exported(record: RowRecord) -> dict[str, Any]:
     """A record in its public form."""
     public: dict[str, Any] = {name: value for name, value in record.items() if name != "transcript"}
+    lets, failures = lets_and_failures(record)
+    if failures:  # a row file may be read as a dataset, where a failure must not pass for a value
+        public |= {"lets": lets, "unscored_lets": failures}
     for event in events_of(record):
         written = _given_fields(event)
         if isinstance(event, ModelEvent):
@@ -132,6 +135,8 @@ def exported(record: RowRecord) -> dict[str, Any]:
 
 def imported(public: dict[str, Any]) -> RowRecord:
     """The record of a row file's line, or of a row that version 1 of the store holds."""
+    for name, reason in dict(public.pop("unscored_lets", {})).items():
+        public["lets"][name] = stored_value(Unscored(reason))
     events = [_event(call | _exchange(call)) for call in public.pop("calls", ())]
     events += [_event(event) for event in public.pop("events", ()) if event["type"] in _EVENTS]
     listed = isinstance(public.get("transcript"), list)

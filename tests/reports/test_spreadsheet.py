@@ -2,6 +2,7 @@ import csv
 
 import pytest
 
+import evaldsl
 from tests.support.reports import HOSTILE, interrupt, jsonl, write_hostile, write_pair
 
 
@@ -67,3 +68,41 @@ def test_an_interrupted_run_gives_the_rows_that_it_finished(project):
     interrupt(project)
     project.cli("report", "--out", "out.csv")
     assert len(read(project)) == 80
+
+
+WRITER = """
+def write(doc):
+    if doc == "b":
+        raise RuntimeError("model down")
+    return {"question": "How long is the warranty?"}
+"""
+WRITING = """
+dataset docs { key: doc, rows: [{ doc: "a" }, { doc: "b" }] }
+target writer { python: "writer.py:write" }
+eval writing { dataset: docs, targets: [writer], let question = output.question, score usable = len(question) > 0 }
+"""
+
+
+def test_a_let_that_failed_is_no_value_in_any_file(project):
+    project.write("writer.py", WRITER)
+    project.run(WRITING, "--out", "out.csv")
+    assert [(row["question"], row["question.status"]) for row in read(project)] == [
+        ("How long is the warranty?", "ok"),
+        ("", "unscored"),
+    ]
+    assert "model down" in read(project)[1]["question.reason"]
+    failed = project.rows()[1]
+    assert failed["lets"] == {"question": None}
+    assert "model down" in failed["unscored_lets"]["question"]
+    assert (
+        project.cli("show", "rows.jsonl", "--all", "--json").json["rows"][1]["unscored_lets"] == failed["unscored_lets"]
+    )
+    flat = evaldsl.run(project.folder / "spec.eval").rows()[1]
+    assert (flat["question"], flat["question.status"]) == (None, "unscored")
+
+    for file, question in (("out.csv", "question"), ("rows.jsonl", "lets.question")):
+        project.write(
+            "use.eval", f'dataset d {{ from: "{file}" }}\neval e {{ dataset: d, score s = len({question}) > 2 }}'
+        )
+        figure = project.cli("run", "use.eval", "--json").metrics()["s"]
+        assert (figure["n"], figure["skipped"]) == (1, 1)
