@@ -75,7 +75,7 @@ class Redactor:
             return self.text(value)
         if isinstance(value, Unscored):
             detail = value.detail and self.message(value.detail, LONGEST_DETAIL, keep_end=True)
-            return Unscored(self.message(value.reason), value.cause, detail)
+            return Unscored(self.message(value.reason), value.cause, detail, value.is_assertion)
         if isinstance(value, dict):
             return {self.value(key): self.value(item) for key, item in value.items()}
         return [self.value(item) for item in value] if isinstance(value, list | tuple) else value

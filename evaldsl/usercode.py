@@ -10,7 +10,7 @@ import threading
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib import machinery
 from pathlib import Path
@@ -113,7 +113,18 @@ def failure_of(error: BaseException, doing: str) -> Unscored:
     ours = (str(Path(__file__).parent), "<frozen importlib")
     report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(ours)]
     said = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
-    return Unscored(f"{doing} raised {said}", "raised", "".join(report.format()).rstrip())
+    detail = "".join(report.format()).rstrip()
+    return Unscored(f"{doing} raised {said}", "raised", detail, isinstance(error, AssertionError))
+
+
+def with_scoring_advice(failure: Unscored) -> Unscored:
+    """The failure of a function that scores. A failed `assert` there is often meant as a wrong answer."""
+    if not failure.is_assertion:
+        return failure
+    advice = "if this means a wrong answer, return false, or use `fallback(…, false)`"
+    # Before the message of the `assert`, which may be long enough to be cut off.
+    raised, _, message = failure.reason.partition(": ")
+    return replace(failure, reason=f"{raised} ({advice}): {message}" if message else f"{raised} ({advice})")
 
 
 def ignore_bytecode(folder: Path) -> None:

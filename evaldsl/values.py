@@ -33,6 +33,24 @@ class Unscored:
     reason: str
     cause: str = "error"  # a word or two to count by: "unreadable", "truncated", "call failed"
     detail: str | None = None  # a traceback, or a program's standard error
+    is_assertion: bool = False  # the user's code raised AssertionError
+
+
+class Grade(dict[str, Value]):
+    """A function's record with `pass`, and perhaps `score` and `reason`. As a truth value, it is its `pass`."""
+
+    __slots__ = ()
+
+    @classmethod
+    def marked(cls, value: Value) -> Value:
+        """Such a record as a Grade, and any other value as it is."""
+        if isinstance(value, dict) and isinstance(value.get("pass", value.get("pass_")), bool):
+            return cls(value)
+        return value
+
+    @property
+    def passed(self) -> bool:
+        return bool(self.get("pass", self.get("pass_")))
 
 
 class TargetList(list[Value]):
@@ -296,6 +314,8 @@ def as_number(value: Value, name: str) -> Value:
         return value
     if isinstance(value, Verdict):
         return value.value
+    if isinstance(value, Grade):
+        return value.passed
     if isinstance(value, str):
         if (number := read_number(value)) is not None:
             return number

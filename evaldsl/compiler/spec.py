@@ -386,6 +386,18 @@ class Eval:
         names = [score.name] if score.has_checks else lets
         return [result for name in names for found in scope.checks.get(name, {}).values() for result in found]
 
+    def reasoning_behind(self, score: Step, scope: Scope) -> str:
+        """The reasons that functions gave for a score on a row, in its own expression and in the lets that it needs."""
+        if not scope.reasons:
+            return ""
+        names, needed = [score.name], set(score.needs)
+        for step in reversed(self.steps):
+            if step.kind == "let" and step.name in needed:
+                names.insert(0, step.name)
+                needed |= step.needs
+        reasons = (reason for name in names for reason in scope.reasons.get(name, {}).values() if reason)
+        return "\n".join(dict.fromkeys(reasons))
+
 
 ONLY_DATASET = ""  # in `Overrides.datasets`, the one dataset that the evals use, whatever its name
 

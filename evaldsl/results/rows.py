@@ -126,7 +126,10 @@ def _check_record(result: CheckResult) -> CheckRecord:
     return record
 
 
-def score_record(value: Value, checks: Sequence[CheckResult] = ()) -> ScoreRecord:
+def score_record(value: Value, checks: Sequence[CheckResult] = (), reasoning: str = "") -> ScoreRecord:
+    """`reasoning` is what functions gave as their `reason`. A judge's own comes first."""
+    if reasoning and not isinstance(value, Verdict | Unscored):
+        return score_record(value, checks) | {"reasoning": reasoning}
     if checks:
         return score_record(value) | {"checks": list(map(_check_record, checks))}
     if isinstance(value, Unscored):

@@ -16,6 +16,7 @@ from evaldsl.runtime.judges import judge
 from evaldsl.runtime.progress import Purpose
 from evaldsl.runtime.targets.base import missing_input
 from evaldsl.runtime.targets.chat import converse
+from evaldsl.usercode import with_scoring_advice
 from evaldsl.values import Missing, Unscored, Value, failure_in, preview, to_text
 
 
@@ -73,4 +74,4 @@ async def _function(calls: RowCaller, declared: UserFunction, arguments: dict[st
     answer = await calls.call(
         calls.caller.function(declared), inputs, Purpose("function", declared.signature.name), step
     )
-    return answer if isinstance(answer, Unscored) else answer.value
+    return with_scoring_advice(answer) if isinstance(answer, Unscored) else answer.value

@@ -79,7 +79,8 @@ def finish_record(record: RowRecord, eval_: Eval, work: RowWork, results: Result
         value, fallbacks = results[step]
         gap = gap_of(value, work.scope.step_marks[step.name]) if step.name in work.scope.step_marks else None
         if step.kind == "score":
-            score = record["scores"][step.name] = score_record(value, eval_.checks_behind(step, work.scope))
+            checks, reasoning = eval_.checks_behind(step, work.scope), eval_.reasoning_behind(step, work.scope)
+            score = record["scores"][step.name] = score_record(value, checks, reasoning)
             if fallbacks:
                 score["fallbacks"] = fallbacks
             if gap:

@@ -11,6 +11,7 @@ from typing import TypeAlias
 from evaldsl.content import attachments_in, text_if_parts
 from evaldsl.data import structured
 from evaldsl.values import (
+    Grade,
     ListCell,
     Missing,
     SheetNumber,
@@ -56,6 +57,8 @@ def is_none(value: Value) -> bool:
 
 def holds(value: Value) -> bool:
     """Whether `or` keeps a value: it is there, and neither empty nor zero."""
+    if isinstance(value, Grade):
+        return value.passed
     return not isinstance(value, Missing) and bool(value.value if isinstance(value, Verdict) else listed(value))
 
 
@@ -161,6 +164,8 @@ def _comparison(compare: Callable[[Value, Value], bool], of_missing: bool = Fals
             for same in (_same_label(*side) for side in sides if not abstained):
                 if same is not None:
                     return same if isinstance(same, Unscored) else compare(same, True)
+        if isinstance(left, dict) != isinstance(right, dict):
+            left, right = (side.passed if isinstance(side, Grade) else side for side in (left, right))
         if (absent := absence(left, right)) is PRESENT:
             if not ordering and (isinstance(left, list | dict) or isinstance(right, list | dict)):
                 left, right = (structured(it) if isinstance(it, str) else it for it in (left, right))

@@ -45,7 +45,7 @@ CallKey: TypeAlias = tuple[Site, tuple[int, ...]]
 
 class Scope:
     __slots__ = (
-        "answers", "checks", "fallbacks", "marks", "meter", "miss", "missed", "misses", "names", "row",
+        "answers", "checks", "fallbacks", "marks", "meter", "miss", "missed", "misses", "names", "reasons", "row",
         "step_marks", "turns", "wanted",
     )  # fmt: skip
 
@@ -62,6 +62,7 @@ class Scope:
         self.marks: tuple[str, ...] = ()  # where a gap may have begun in the step that is under way; see gaps.py
         self.step_marks: dict[str, tuple[str, ...]] = {}  # the same for each finished step that has any
         self.checks: dict[str, dict[Hashable, list[CheckResult]]] = {}  # by step, what each `expect` found
+        self.reasons: dict[str, dict[CallKey, str]] = {}  # by step, the `reason` of each Grade that a function gave
 
     def ask(self, site: Site, arguments: dict[str, Value]) -> Value:
         key = (site, self.turns)

@@ -14,7 +14,7 @@ from evaldsl.errors import suggest
 from evaldsl.judging import COMBINERS
 from evaldsl.signatures import Kind, Parameter, Signature
 from evaldsl.syntax import tree
-from evaldsl.values import Missing, Unscored, Value, listed, missing_in
+from evaldsl.values import Grade, Missing, Unscored, Value, listed, missing_in, to_text
 
 JUDGE_OPTIONS = Signature(
     "a rubric",
@@ -164,6 +164,8 @@ def call_out(call: tree.Call, effect: Effect, arguments: dict[str, Code], type_:
     def ask(scope: Scope, values: dict[str, Value]) -> Value:
         answer = scope.ask(site, values)
         mark_answer(scope, answer)
+        if isinstance(effect, UserFunction) and isinstance(answer := Grade.marked(answer), Grade):
+            scope.reasons.setdefault(site.step, {})[site, scope.turns] = to_text(answer.get("reason"))
         # A callee may say that a row does not apply, but a target cannot bring that about by saying nothing.
         excused = given and (is_none(answer) or answer == []) and all(_is_empty(values[name]) for name in given)
         return nothing if excused else answer

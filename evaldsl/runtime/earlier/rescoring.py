@@ -114,7 +114,8 @@ class Rescoring:
                 continue
             gap = gap_of(values[step], work.scope.step_marks.get(step.name, ()))
             if step.kind == "score":
-                score = score_record(values[step], self._eval.checks_behind(step, work.scope))
+                reasoning = self._eval.reasoning_behind(step, work.scope)
+                score = score_record(values[step], self._eval.checks_behind(step, work.scope), reasoning)
                 if gap:
                     score["gap"] = gap.value
                 if step in self._redefined or _differs(score, stored["scores"].get(step.name)):
