@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from evaldsl.comparison.rows import ChangedRow, changed_rows
 from evaldsl.comparison.spec_changes import spec_changes
 from evaldsl.reports.history import changed_row_lines, comparison_lines, conclusion_lines, spec_change_lines
 from evaldsl.reports.terminal import section
-from evaldsl.results.browsing import Focus, first_of
+from evaldsl.results.browsing import Focus, RowRanking, first_of
 from evaldsl.results.run import Run
 from evaldsl.results.transcript import exported
 from evaldsl.store import Database, History, store_folder
@@ -40,9 +41,8 @@ def command(earlier: str, later: str, limit: int | None, store: Path | None, as_
     focus = Focus(**names)
     focus.check(after)
     compared = focus.narrowed(compare_runs(pair, after))
-    rows, count = first_of(
-        _changed(pair, after, focus), limit if as_json else limit or LISTED, lambda it: _loss(it, after)
-    )
+    loss = partial(_loss, ranking=RowRanking(after, earlier=before))
+    rows, count = first_of(_changed(pair, after, focus), limit if as_json else limit or LISTED, loss)
     if as_json:
         more = {
             "before": with_fresh_figures(before).model_dump(mode="json"),
@@ -68,8 +68,8 @@ def _changed(pair: RunPair, after: Run, focus: Focus) -> Iterator[ChangedRow]:
             yield replace(row, moves=moves)
 
 
-def _loss(row: ChangedRow, after: Run) -> float:
+def _loss(row: ChangedRow, ranking: RowRanking) -> float:
     """How much worse a row got, on the scores that moved. To become unscored is a loss too."""
     moved = Focus(scores=list(row.moves))
-    now, then = (moved.shortfall(it, after.summary) + 2 * moved.is_unscored(it) for it in (row.after, row.before))
+    now, then = (ranking.shortfall(side, row.moves) + 2 * moved.is_unscored(side) for side in (row.after, row.before))
     return now - then

@@ -12,7 +12,7 @@ from evaldsl.reports.history import heading_lines
 from evaldsl.reports.rows import row_lines
 from evaldsl.reports.terminal import summary_lines
 from evaldsl.reports.text import block, harmless, one_line, styled, wrapped
-from evaldsl.results.browsing import Focus, first_of, rows_with_key
+from evaldsl.results.browsing import Focus, RowRanking, first_of, rows_with_key
 from evaldsl.results.rows import RowRecord
 from evaldsl.results.run import Run
 from evaldsl.results.transcript import exported
@@ -70,8 +70,9 @@ def command(
     focus, is_list = Focus(**names), failed or unscored or every
     focus.check(run)
     if out:
-        records = _matching(run, focus, failed, unscored) if row is None else rows_with_key(run, focus, row)
-        _write_dataset(run, _keys_of(records, _ranking(run, focus, failed), limit), out, as_json)
+        ranking = RowRanking(run, focus.scores) if failed else None
+        records = _matching(run, focus, ranking, unscored) if row is None else rows_with_key(run, focus, row)
+        _write_dataset(run, _keys_of(records, ranking.shortfall if ranking else lambda _: 0, limit), out, as_json)
         return
     if spec and not as_json:
         show(_spec_lines(run))
@@ -96,21 +97,15 @@ def command(
 
 
 def _listed(run: Run, focus: Focus, failed: bool, unscored: bool, most: int | None) -> tuple[list[RowRecord], int]:
-    return first_of(_matching(run, focus, failed, unscored), most, _ranking(run, focus, failed))
+    ranking = RowRanking(run, focus.scores) if failed else None
+    return first_of(_matching(run, focus, ranking, unscored), most, ranking.shortfall if ranking else None)
 
 
-def _matching(run: Run, focus: Focus, failed: bool, unscored: bool) -> Iterable[RowRecord]:
-    return (
-        it
-        for it in filter(focus.has, run.rows())
-        if not (failed or unscored)
-        or (failed and focus.is_bad(it, run.summary))
-        or (unscored and focus.is_unscored(it))
-    )
-
-
-def _ranking(run: Run, focus: Focus, failed: bool) -> Callable[[RowRecord], float]:
-    return lambda record: focus.shortfall(record, run.summary) if failed else 0
+def _matching(run: Run, focus: Focus, failed: RowRanking | None, unscored: bool) -> Iterator[RowRecord]:
+    """The rows that have failed by this ranking, and those that are unscored. If neither is asked for, all."""
+    for record in filter(focus.has, run.rows()):
+        if not (failed or unscored) or (failed and failed.is_bad(record)) or (unscored and focus.is_unscored(record)):
+            yield record
 
 
 def _keys_of(
@@ -150,9 +145,8 @@ def _worst(run: Run, focus: Focus, most: int) -> tuple[list[RowRecord], int]:
         return _listed(run, focus, False, False, most)
     shown = focus.narrowed(run.summary)
     records = (it for it in run.rows() if focus.has(it) and not is_only_baseline(shown, it["eval"], it["target"]))
-    ranked = ((focus.shortfall(it, run.summary), it) for it in records if focus.is_bad(it, run.summary))
-    worst, count = first_of(ranked, most, lambda pair: pair[0])
-    return [record for _, record in worst], count
+    ranking = RowRanking(run, focus.scores)
+    return first_of(filter(ranking.is_bad, records), most, ranking.shortfall)
 
 
 def _overview(run: Run, focus: Focus, rows: list[RowRecord]) -> Iterator[str]:

@@ -1,9 +1,9 @@
 """Choosing among a run's figures and rows, as `show` and `compare` do."""
 
 import heapq
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import TypeVar
 
 from evaldsl.data.keys import is_content_key
@@ -12,7 +12,7 @@ from evaldsl.results.notices import Notice
 from evaldsl.results.rows import RowRecord, ScoreRecord
 from evaldsl.results.run import Run
 from evaldsl.results.summary import Summary
-from evaldsl.results.worst import is_bad, score_shortfall
+from evaldsl.results.worst import Definitions, Shortfalls, is_open_ended
 
 T = TypeVar("T")
 
@@ -81,22 +81,33 @@ class Focus:
             return False
         return not self.scores or notice.metric in (None, *result.definitions)
 
-    def shortfall(self, record: RowRecord, summary: Summary) -> float:
-        """How far the scores in focus fall short. Without the figures, only a false one is known to."""
-        result, total = summary.evals.get(record["eval"]), 0.0
-        for name, score in self.scores_of(record).items():
-            if score["value"] is not None:
-                metric = result.definitions.get(name) if result else None
-                total += score_shortfall(score["value"], metric) if metric else score["value"] is False
-        return total
-
-    def is_bad(self, record: RowRecord, summary: Summary) -> bool:
-        result = summary.evals.get(record["eval"])
-        return is_bad(self.scores_of(record), result.definitions if result else {})
-
     def is_unscored(self, record: RowRecord) -> bool:
         failed = "failure" in record and not self.scores
         return failed or any(score["status"] == "unscored" for score in self.scores_of(record).values())
+
+
+class RowRanking:
+    """Which of a run's rows fall short, and how far, on the named scores or else on all."""
+
+    def __init__(self, run: Run, scores: Sequence[str] = (), earlier: Run | None = None) -> None:
+        """The rows of an `earlier` run are measured by this run's definitions."""
+        self._summary, self._shortfalls = run.summary, Shortfalls(scores)
+        metrics = (metric for result in run.summary.evals.values() for metric in result.definitions.values())
+        if any(map(is_open_ended, metrics)):
+            for record in chain(run.rows(), earlier.rows() if earlier else ()):
+                self._shortfalls.see(record, self._definitions_of(record))
+
+    def shortfall(self, record: RowRecord, scores: Collection[str] = ()) -> float:
+        """If `scores` are given, on those alone."""
+        shortfalls = self._shortfalls.on(scores) if scores else self._shortfalls
+        return shortfalls.total(record, self._definitions_of(record))
+
+    def is_bad(self, record: RowRecord) -> bool:
+        return self._shortfalls.is_bad(record, self._definitions_of(record))
+
+    def _definitions_of(self, record: RowRecord) -> Definitions:
+        result = self._summary.evals.get(record["eval"])
+        return result.definitions if result else {}
 
 
 def first_of(items: Iterable[T], most: int | None, rank: Callable[[T], float] | None = None) -> tuple[list[T], int]:

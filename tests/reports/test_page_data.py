@@ -25,12 +25,12 @@ def test_past_its_limit_a_page_keeps_the_rows_that_most_need_reading_and_says_so
     write_pair(project)
     project.run()
     evaluation, entries, _ = written(project)
-    # Row 20 is unscored, 12 rose, and 0 to 9 fell.
-    assert [entry["key"] for entry in entries] == [f"r{it}" for it in (0, 1, 2, 12, 20) for _ in range(2)]
+    # Row 20 is unscored, 12 rose, 0 to 9 fell, and both targets get 10 wrong.
+    assert [entry["key"] for entry in entries] == [f"r{it}" for it in (0, 1, 10, 12, 20) for _ in range(2)]
     assert "only 5 of the 40 rows" in evaluation["rowNotes"][0]
     assert bar_counts(evaluation["scores"][0]) == [[3, 37, 0, 0], [12, 27, 0, 1]]
     fell = evaluation["sets"]["named"]["new:share:fell"]
-    assert (fell["size"], evaluation["sets"]["lists"][fell["rows"]]) == (10, [0, 1, 1])
+    assert (fell["size"], evaluation["sets"]["lists"][fell["rows"]]) == (10, [0, 1])
 
 
 def test_long_rows_reach_a_limit_sooner(project, monkeypatch):

@@ -11,7 +11,7 @@ from evaldsl.results.rows import Failure, RowRecord, restored_value
 from evaldsl.results.run import Run
 from evaldsl.results.summary import EvalResult
 from evaldsl.results.tally import Tally
-from evaldsl.results.worst import shortfall
+from evaldsl.results.worst import Shortfalls
 from evaldsl.stats.rowwise import row_changes
 from evaldsl.values import Unscored, size_of, to_text
 
@@ -89,6 +89,7 @@ class Survey:
         self.rows: dict[str, Facts] = {}
         self.scores = dict.fromkeys(name for name, metric in self.definitions.items() if metric.is_score)
         self.truths: set[str] = set()  # the scores that are true or false
+        self._shortfalls = Shortfalls()
 
     def arrange(self, references: dict[str, str], earlier: EvalResult | None) -> None:
         """Give each target its side, after the one that it is measured from."""
@@ -115,7 +116,8 @@ class Survey:
                 self.truths.add(name)
             _put(side.values[name], record["repeat"], facts.place, value)
         if not earlier:
-            facts.shortfall += shortfall(record, self.definitions)
+            self._shortfalls.see(record, self.definitions)
+            facts.shortfall += self._shortfalls.total(record, self.definitions)
             for name, failure in failures_in(record).items():
                 facts.unscored += 1
                 causes = side.failures.setdefault(key, {})
