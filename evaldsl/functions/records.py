@@ -16,8 +16,8 @@ group = Group("likeness")
 def fields_match(output: Value, expected: Value) -> float | Missing | None:
     """The share of the expected fields that match. `fields_match({"a": "X", "b": 2}, {"a": "x", "b": 3})` is `0.5`.
 
-    Either argument may be JSON text. Case, spacing and extra fields are ignored, and an output with no record scores 0.
-    When it is used as a score, the report also has a figure for each field.
+    Either argument may be JSON text. Case, spacing and extra fields are ignored, and an output with none of the
+    expected fields scores 0. When it is used as a score, the report also has a figure for each field.
     """
     from evaldsl.data import structured
 
@@ -27,7 +27,8 @@ def fields_match(output: Value, expected: Value) -> float | Missing | None:
     if missing := missing_in(wanted):
         return missing
     found = record_in(output)
-    fields = {name: matched and isinstance(found, dict) for name, matched in _compared(found, wanted)}
+    is_attempt = isinstance(found, dict) and (found or not _expects_something(wanted))
+    fields = {name: matched and bool(is_attempt) for name, matched in _compared(found, wanted)}
     return FieldShare(fields) if fields else None
 
 
@@ -39,14 +40,21 @@ def record_in(output: Value) -> dict[str, Value] | Missing:
 
 def _compared(found: Value, wanted: dict[str, Value]) -> Iterator[tuple[str, bool]]:
     """The fields of a nested record count one by one, as `address.city`."""
-    found = found if isinstance(found, dict) else {}
-    alike = {plain_name(name): value for name, value in found.items()}
+    record = found if isinstance(found, dict) else {}
+    alike = {plain_name(name): value for name, value in record.items()}
+    # Something else, such as an error, earns nothing for lacking the fields that are expected to be blank.
+    is_unrelated = not (_is_blank(found) or found == {}) and alike.keys().isdisjoint(map(plain_name, wanted))
     for name, value in wanted.items():
-        given = found.get(name, alike.get(plain_name(name)))
+        given = record.get(name, alike.get(plain_name(name)))
         if isinstance(value, dict) and value:
-            yield from ((f"{name}.{inner}", matched) for inner, matched in _compared(given, value))
+            for inner, matched in _compared(given, value):
+                yield f"{name}.{inner}", matched and not is_unrelated
         else:
-            yield name, _matches(plain(given), plain(value))
+            yield name, not is_unrelated and _matches(plain(given), plain(value))
+
+
+def _expects_something(wanted: Value) -> bool:
+    return any(map(_expects_something, wanted.values())) if isinstance(wanted, dict) else not _is_blank(wanted)
 
 
 def _matches(given: Value, wanted: Value) -> bool:

@@ -148,7 +148,9 @@ def test_choice_gives_the_option_as_listed(text, options, expected):
     assert call("choice", text, options) == expected
 
 
-@pytest.mark.parametrize("unit", ["answer: ", "answer: (", "\\boxed{", "$a ", "[1] ", '{"', "A\n", " ", "[(", "*"])
+@pytest.mark.parametrize(
+    "unit", ["answer: ", "answer: (", "\\boxed{", "$a ", "[1] ", '{"', "A\n", " ", "[(", "*", "but ", "no, "]
+)
 def test_long_repetitive_text_finishes(unit):
     text = unit * (60_000 // len(unit)) + "x"
     assert isinstance(call("choice", text, ["Y", "Z"]), Missing)
@@ -167,3 +169,56 @@ def test_fields_match():
     assert call("fields_match", "I cannot say.", {"fax": None}) == 0
     assert call("fields_match", output, {}) is None
     assert call("fields_match", output, "n/a").cause == "bad data"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("I first thought the answer is A, but actually it's C.", None),
+        ("Many people think the answer is A. However, C is correct.", None),
+        ("The answer is A, or possibly B.", None),
+        ("The answer is A (or B).", None),
+        ("The answer is A. Or maybe B.", None),
+        ("The answer is A. However, C is correct.", None),
+        ("The answer is A, but it could also be B.", None),
+        ("A. Wait, no, C.", None),
+        ("The answer is A. No, that's wrong.", None),
+        ("You might think the correct answer is A.", None),
+        ("None of the options. Rome is too small.", None),
+        ("We can rule out Rome.", None),
+        ("Answer: C\nWhy the others fail:\nAnswer A: Rome is in Italy.", "C"),
+        ("Answer: C\nAnswer A is wrong, and so is B.", "C"),
+        ("Answer: A\nLet me check again.\nAnswer C", "C"),
+        ("It is the capital of France.\nAnswer C: Paris is on the Seine.", "C"),
+        ("Answer: C. Many people think the answer is A.", "C"),
+        ("I first thought the answer is A. The final answer is C.", "C"),
+        ("I thought the answer is C, and indeed C is correct.", "C"),
+        ("I thought about it and the answer is C.", "C"),
+        ("I think the answer is C.", "C"),
+        ("The answer is C, but A is close.", "C"),
+        ("The answer is C. However, A is correct for Italy.", "C"),
+        ("The answer is C. If it asked about Italy, it would be A.", "C"),
+        ("The false statement? Answer: C. A is correct. B is correct.", "C"),
+        ("The answer is C, not A or B.", "C"),
+    ],
+)
+def test_choice_never_picks_an_option_that_the_reply_rejects(text, expected):
+    found = call("choice", text, {"A": "Rome", "B": "Oslo", "C": "Paris"})
+    assert isinstance(found, Missing) if expected is None else found == expected
+
+
+@pytest.mark.parametrize(
+    ("output", "expected", "share"),
+    [
+        ({"error": "timeout"}, {"total": 5, "vat": None, "iban": None, "po": None}, 0),
+        ({"error": "timeout"}, {"vat": None, "to": {"city": None}}, 0),
+        ({}, {"total": 5, "vat": None}, 0),
+        ({}, {"vat": None, "to": {"city": None}}, 1),
+        ({"Total": 5}, {"total": 5, "vat": None, "to": {"city": None}}, 1),
+        ({"total": 6}, {"total": 5, "vat": None}, 0.5),
+        ({"total": 5, "to": {"error": "timeout"}}, {"total": 5, "to": {"city": None}}, 0.5),
+        ({"total": 5, "to": "unknown"}, {"total": 5, "to": {"city": None}}, 0.5),
+    ],
+)
+def test_a_record_with_none_of_the_expected_fields_matches_none(output, expected, share):
+    assert call("fields_match", output, expected) == share
