@@ -31,6 +31,12 @@ _OTHER_TYPES = ("thinking", "redacted_thinking", "tool_use", "tool_result", "ref
 _PLACEHOLDER = re.compile(r"(\[attachment [0-9a-f]{32}\])")
 
 
+class Parts(list[Value]):
+    """A list that the spec wrote as the parts of a message, though this row may leave it with nothing but text."""
+
+    __slots__ = ()
+
+
 @dataclass(frozen=True)
 class Attachment:
     """An image or a PDF."""
@@ -139,8 +145,29 @@ def is_parts(value: Value, others: tuple[str, ...] = _OTHER_TYPES) -> bool:
     )
 
 
+def without_gaps(value: Value) -> Value:
+    """Content parts as one flat list without `none`, or as a text if they are all plain texts.
+
+    Any other value stays as it is.
+    """
+    if not isinstance(value, list):
+        return value
+    if not (isinstance(value, Parts) or is_parts([item for item in value if item is not None])):
+        return value
+    parts = []
+    for item in map(without_gaps, value):
+        if is_parts(item):
+            parts += item
+        elif is_parts([item]) or any(attachments_in(item)):
+            parts.append(item)
+        elif text := to_text(item):
+            parts.append(text)
+    return "\n".join(parts) if all(isinstance(part, str) for part in parts) else parts
+
+
 def text_if_parts(value: Value, others: tuple[str, ...] = _OTHER_TYPES) -> Value:
     """The text of content parts, a line for each. Any other value stays as it is."""
+    value = without_gaps(value)
     if is_parts(value, others):
         return "\n".join(filter(None, map(_text_in, value)))
     return "" if attachment_of(value) else value
@@ -156,7 +183,8 @@ def parsed_parts(cell: Value) -> Value:
 
 def message_content(value: Value) -> str | list[Value]:
     """What a turn sends: parts if it holds any, and otherwise text."""
-    value = parsed if is_parts(parsed := parsed_parts(value)) else value
+    parsed = without_gaps(parsed_parts(value))
+    value = parsed if is_parts(parsed) else without_gaps(value)
     if isinstance(value, str):
         return value
     if not (is_parts(value) or any(attachments_in(value))):

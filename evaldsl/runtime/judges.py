@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from evaldsl.backend import Message, Request
 from evaldsl.compiler.spec import Judgement, Model, Rubric
-from evaldsl.content import Placeholders, text_if_parts
+from evaldsl.content import Placeholders, text_if_parts, without_gaps
 from evaldsl.functions.conversations import readable
 from evaldsl.judging import (
     PromptFrame,
@@ -34,6 +34,7 @@ def judge_prompt(rubric: Rubric, arguments: Mapping[str, Value], reply: ReplyFor
     """The messages that a judge is sent. Parameters that are not given take their defaults."""
     defaults, placeholders = rubric.signature.defaults, Placeholders()
     values = {it.name: arguments.get(it.name, defaults.get(it.name)) for it in rubric.signature.parameters}
+    values = {name: without_gaps(value) for name, value in values.items()}
     placeholders.insert([example.arguments for example in rubric.examples])
     messages = _written_prompt(rubric, placeholders.insert_each(values), reply)
     if isinstance(messages, Unscored):

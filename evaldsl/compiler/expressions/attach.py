@@ -8,7 +8,7 @@ from evaldsl.compiler.loading.guards import refusal
 from evaldsl.compiler.spec import Attach
 from evaldsl.data.attachments import content_hash, read_attachment
 from evaldsl.errors import EvaldslError
-from evaldsl.signatures import Kind, Signature
+from evaldsl.signatures import Signature
 from evaldsl.syntax import tree
 from evaldsl.values import Unscored, Value
 
@@ -58,7 +58,7 @@ def compile_attach(
         written = path.run(scope)
         return written if isinstance(written, Unscored) else scope.ask(site, {"path": written})
 
-    return Code(run, types.of_kind(Kind.RECORD), source=min(path.source, Source.DATA))
+    return Code(run, types.ATTACHMENT, source=min(path.source, Source.DATA))
 
 
 def _is_a_result(name: Code, context: Context) -> bool:

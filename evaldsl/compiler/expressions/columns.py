@@ -2,10 +2,12 @@
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 
 from evaldsl.compiler.expressions import types
+from evaldsl.content import attachment_of, is_parts
 from evaldsl.data import DataError, Row, Table
 from evaldsl.data.nested import path_to
 from evaldsl.errors import suggest
@@ -46,6 +48,8 @@ class Columns:
         if self.table and header in self.table.list_columns:
             return types.ANY  # it stands for a list or for its text
         cells = [cell for row in self._first_rows if (cell := row.values.get(header)) is not None]
+        if any(attachment_of(cell) or is_parts(cell) for cell in cells):
+            return replace(types.ANY, attaches=True)
         return types.CELL if cells and all(isinstance(cell, str) for cell in cells) else types.ANY
 
     def bare_names(self) -> list[str]:

@@ -8,7 +8,7 @@ from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.compiler.evaluation.templates import Template, TemplateProblem, parse_template
 from evaldsl.compiler.expressions import types
 from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Trace, constant
-from evaldsl.compiler.expressions.nodes import build_list, compile_expression, record_of
+from evaldsl.compiler.expressions.nodes import as_parts, build_list, compile_expression, record_of
 from evaldsl.syntax import tree
 from evaldsl.syntax.source import Span
 from evaldsl.values import Unscored, Value, failure_in
@@ -25,7 +25,13 @@ def compile_input(node: tree.Expression, context: Context) -> Code:
     def special(part: tree.Expression) -> Code | None:
         return compile_input(part, context) if id(part) in parts else None
 
-    return compile_expression(node, replace(context, special=special, plain_text=True))
+    code = compile_expression(node, replace(context, special=special, plain_text=True))
+    return as_parts(code, _is_text_with_gaps) if isinstance(node, tree.ListOf) else code
+
+
+def _is_text_with_gaps(items: list[Value]) -> bool:
+    """Such a gap may stand for an attachment that no type shows, as that of a prompt's parameter."""
+    return None in items and all(item is None or isinstance(item, str) for item in items)
 
 
 def _parts_passed_on(node: tree.Expression) -> tuple[tree.Expression, ...]:
@@ -45,7 +51,8 @@ def _parts_passed_on(node: tree.Expression) -> tuple[tree.Expression, ...]:
 def templated(code: Code, node: tree.Expression, context: Context) -> Code:
     """A constant in which each text is a template."""
     if isinstance(code.value, list):
-        return build_list(node, [templated(constant(v, code.origins), node, context) for v in code.value], context)
+        items = [templated(constant(item, code.origins), node, context) for item in code.value]
+        return as_parts(build_list(node, items, context), _is_text_with_gaps)
     if isinstance(code.value, dict):
         fields = {name: templated(constant(v, code.origins), node, context) for name, v in code.value.items()}
         return context.build(node, record_of(fields), code.type, fields.values())

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -24,6 +25,7 @@ from evaldsl.compiler.expressions.calls import compile_call, watched
 from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Source, constant, source_of, variable
 from evaldsl.compiler.expressions.directions import direction_of_comparison
 from evaldsl.compiler.loading.counterparts import percentile_hint
+from evaldsl.content import Parts
 from evaldsl.errors import suggest
 from evaldsl.signatures import Kind
 from evaldsl.syntax import tree
@@ -38,6 +40,8 @@ def compile_expression(node: tree.Expression, context: Context, numeric: bool = 
     if context.special and (code := context.special(node)):
         return code
     code = _compile(node, context, numeric)
+    if code.type.attaches and isinstance(node, tree.ListOf | tree.Comprehension | tree.Binary):
+        code = as_parts(code)
     if context.plain_text and isinstance(code.value, str) and "{{" in code.value:
         _warn_of_braces(code, context)
     return code
@@ -79,6 +83,19 @@ def _warn_of_braces(code: Code, context: Context) -> None:
         if match := _VARIABLE.search(origin.text):
             message = f"this text is not a template, so `{match[0]}` is not filled in"
             context.module.warning(origin.part(*match.span()), message, f'to use the value, write `"…" + {match[1]}`')
+
+
+def as_parts(code: Code, applies: Callable[[list[Value]], bool] = lambda items: True) -> Code:
+    """Marks a list as the parts of a message, so that it is sent as parts even on a row without an attachment."""
+    if code is BROKEN:
+        return code
+    evaluate = code.run
+
+    def run(scope: Scope) -> Value:
+        value = evaluate(scope)
+        return Parts(value) if type(value) is list and applies(value) else value
+
+    return replace(code, run=run)
 
 
 def compile_number(node: tree.Expression, context: Context, what: str) -> Code:
@@ -360,7 +377,10 @@ def _conditional(node: tree.Conditional, context: Context, numeric: bool) -> Cod
         for branch, passed in ((node.then, True), (node.otherwise, False))
     ]
     if test.constant:
-        return branches[0 if test.value else 1]
+        taken, other = branches if test.value else reversed(branches)
+        if other.type.attaches and taken is not BROKEN:
+            return replace(taken, type=replace(taken.type, attaches=True))
+        return taken
     passes, then, otherwise = test.run, branches[0].run, branches[1].run
 
     def run(scope: Scope) -> Value:

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from evaldsl.content import attachment_of
 from evaldsl.signatures import Kind
 from evaldsl.values import Scale, Value, read_number, read_truth
 
@@ -21,6 +22,7 @@ class Type:
     low: float | None = None
     high: float | None = None
     better: int = 0  # 1 where a higher value is better, and -1 where a lower one is
+    attaches: bool = field(default=False, compare=False)  # it may be an attachment, or a list with one
 
     def __str__(self) -> str:
         return self.kind.value
@@ -35,12 +37,13 @@ AMOUNT = Type(Kind.NUMBER, level="number", low=0)
 RESOURCE = replace(AMOUNT, better=-1)
 FRACTION = Type(Kind.NUMBER, level="number", low=0, high=1)
 TRUTH = Type(Kind.TRUTH, level="truth", low=0, high=1)
+ATTACHMENT = Type(Kind.RECORD, attaches=True)
 
 _NUMERIC = (Kind.NUMBER, Kind.TRUTH, Kind.VERDICT)
 
 
 def list_of(item: Type) -> Type:
-    return Type(Kind.LIST, item=item)
+    return Type(Kind.LIST, item=item, attaches=item.attaches)
 
 
 def of_kind(kind: Kind) -> Type:
@@ -55,7 +58,8 @@ def of_value(value: Value) -> Type:
     if isinstance(value, list):
         return list_of(either(*map(of_value, value[:100])))
     if isinstance(value, dict):
-        return Type(Kind.RECORD, fields={name: of_value(item) for name, item in value.items()})
+        fields = {name: of_value(item) for name, item in value.items()}
+        return Type(Kind.RECORD, fields=fields, attaches=attachment_of(value) is not None)
     return TEXT if isinstance(value, str) else NONE if value is None else ANY
 
 
@@ -68,6 +72,10 @@ def of_verdict(scale: Scale, averaged: bool, weighted: bool, better: int = 0) ->
 
 def either(*types: Type) -> Type:
     """The type of a value that is any one of these, or none."""
+    return replace(_common(types), attaches=any(type_.attaches for type_ in types))
+
+
+def _common(types: tuple[Type, ...]) -> Type:
     present = [type_ for type_ in types if type_.kind is not Kind.NONE]
     if not present or all(type_ == present[0] for type_ in present):
         return present[0] if present else NONE if types else ANY

@@ -63,7 +63,7 @@ async def _talk(runner: TargetRunner[Any], inputs: Inputs, scope: Scope, calls: 
 
     if isinstance(customer := Customer.of(target, inputs, calls), Unscored):
         return customer
-    if "user" in inputs and not to_text(inputs["user"]).strip():
+    if "user" in inputs and not to_text(message_content(inputs["user"])).strip():
         return Unscored(f"the user's message is blank; {LEAVE_OUT}", "missing")
     opening = [{"role": "user", "content": message_content(inputs["user"])}] if "user" in inputs else []
     if failure := await play(episode, opening, customer, answer):

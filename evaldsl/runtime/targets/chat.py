@@ -8,7 +8,7 @@ from evaldsl.backend import Message
 from evaldsl.compiler.declarations.tools import offered_tool, offered_tool_problem
 from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.compiler.spec import Conversation, Model
-from evaldsl.content import message_content
+from evaldsl.content import message_content, without_gaps
 from evaldsl.data import parse_json, structured
 from evaldsl.functions.conversations import NoConversation, read_conversation, tool_calls_of
 from evaldsl.runtime.agents.episode import Episode, play
@@ -104,7 +104,9 @@ def _opening(inputs: Inputs) -> list[Message] | Unscored:
             return Unscored(f"`{field}` contains {preview(odd[0])}, which is not a message with a `role`", "wrong type")
         if field == "messages" and field in inputs and not listed:
             return Unscored(f"`messages` is empty; {LEAVE_OUT}", "missing")
-        messages += map(to_plain, listed)
+        for message in listed:
+            content = {"content": without_gaps(message["content"])} if "content" in message else {}
+            messages.append(to_plain(message | content))
     return messages
 
 
@@ -120,7 +122,7 @@ def _turns(inputs: Inputs, opening: list[Message], is_simulated: bool) -> list[M
     turns = _list_of(inputs["turns"], "turns") if "turns" in inputs else [inputs["user"]]
     if isinstance(turns, Unscored) or not turns:
         return turns if isinstance(turns, Unscored) else Unscored("`turns` is empty", "wrong type")
-    if not all(to_text(turn).strip() for turn in turns):
+    if not all(to_text(without_gaps(turn)).strip() for turn in turns):
         return Unscored(f"the user's message is blank; {LEAVE_OUT}", "missing")
     return [{"role": "user", "content": message_content(turn)} for turn in turns]
 
