@@ -33,8 +33,8 @@ class Outcome:
         passed = amount <= threshold
         return cls(passed, f"{name} is {amount:,.10g}, {'not ' * passed}above {threshold:,.10g}", float(passed))
 
-    def negated(self) -> "Outcome":
-        return Outcome(not self.passed, self.reason, 1 - self.score)
+    def negated(self, inverts_score: bool) -> "Outcome":
+        return Outcome(not self.passed, self.reason, 1 - self.score if inverts_score else self.score)
 
 
 @dataclass
@@ -106,6 +106,9 @@ class CheckType:
     reads: tuple[str, ...] = ()  # the target's results, or the lets, that it cannot do without
     calls: str | None = None
     scores: tuple[float, float] = (0, 1)  # the least and the most that it may score
+    needs_value: bool = True  # without one, such a type has nothing to check
+    keeps_places: bool = False  # a blank within its value is null, where other types leave it out
+    inverts_score: bool = True  # whether `not-` turns its score into 1 minus that score
 
 
 def no_value(check: Check) -> None:
@@ -121,6 +124,7 @@ def one_text(check: Check) -> str:
 def texts(check: Check) -> list[str]:
     """A text, or a list of them."""
     items = check.value if isinstance(check.value, list) else [check.value]
+    items = [item for item in items if item is not None]  # a blank column, as in `["password", rival]`
     if not items or any(isinstance(item, list | dict) or not to_text(item) for item in items):
         raise check.needs("a string or a list of strings")
     return list(map(to_text, items))

@@ -83,13 +83,15 @@ def _contains_html(check: Check, subject: Subject) -> Outcome:
     return Outcome.of(has_html(subject.text), "the output contains HTML", "the output contains no HTML")
 
 
+_format_check = partial(CheckType, needs_value=False)  # a value only adds rules to the format
+
 TYPES = {
-    "is-json": CheckType(_schema, partial(_is, "JSON", _json_problem)),
-    "contains-json": CheckType(_schema, partial(_contains, "JSON", _json_objects, _json_problem)),
-    "is-xml": CheckType(_required_elements, partial(_is, "XML", xml_problem)),
-    "contains-xml": CheckType(_required_elements, partial(_contains, "XML", xml_elements, xml_problem)),
-    "is-html": CheckType(no_value, partial(_is, "HTML", lambda text, _: html_problem(text))),
-    "contains-html": CheckType(no_value, _contains_html),
-    "is-sql": CheckType(read_sql_rules, partial(_is, "SQL", sql_problem)),
-    "contains-sql": CheckType(read_sql_rules, partial(_contains, "SQL", sql_blocks, sql_problem)),
+    "is-json": _format_check(_schema, partial(_is, "JSON", _json_problem)),
+    "contains-json": _format_check(_schema, partial(_contains, "JSON", _json_objects, _json_problem)),
+    "is-xml": _format_check(_required_elements, partial(_is, "XML", xml_problem)),
+    "contains-xml": _format_check(_required_elements, partial(_contains, "XML", xml_elements, xml_problem)),
+    "is-html": _format_check(no_value, partial(_is, "HTML", lambda text, _: html_problem(text))),
+    "contains-html": _format_check(no_value, _contains_html),
+    "is-sql": _format_check(read_sql_rules, partial(_is, "SQL", sql_problem)),
+    "contains-sql": _format_check(read_sql_rules, partial(_contains, "SQL", sql_blocks, sql_problem)),
 }

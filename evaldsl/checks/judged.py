@@ -47,9 +47,14 @@ def _similar(check: Check, subject: Subject) -> Outcome:
     answers = [subject.call(EMBEDDER, {"a": subject.text, "b": reference}) for reference in check.value]
     if isinstance(answers[0], Missing):
         return Outcome(False, "the output is empty", 0)
-    score, nearest = max(zip(map(known, answers), check.value, strict=True))
-    # The cosine of a text with itself may fall just short of 1.
-    return Outcome.at_least(f"the similarity to {preview(nearest)}", round(score, 9), check.threshold_or(0.75))
+    outcomes = []
+    for answer, reference in zip(answers, check.value, strict=True):
+        score = round(known(answer), 9)  # the cosine of a text with itself may fall just short of 1
+        outcome = Outcome.at_least(f"the similarity to {preview(reference)}", score, check.threshold_or(0.75))
+        if outcome.passed:  # as in promptfoo, the first that passes gives the score, though a later one may be nearer
+            return outcome
+        outcomes.append(outcome)
+    return max(outcomes, key=lambda outcome: outcome.score)
 
 
 _WITH_QUESTION = CheckType(partial(_fraction, _criteria), partial(_meets_rubric, True), calls=MEETS_RUBRIC)

@@ -12,7 +12,7 @@ from evaldsl.checks.cells import read_cell
 from evaldsl.checks.check import Check, CheckType
 from evaldsl.checks.names import ALL_NAMES, CODE, INSTEAD, SET
 from evaldsl.checks.rows import Gap, RowValues, headers_of
-from evaldsl.checks.slips import slips_of_cell, slips_of_check
+from evaldsl.checks.slips import Slip, slips_of_cell, slips_of_check
 from evaldsl.data import structured
 from evaldsl.errors import EvaldslError, suggest
 from evaldsl.values import Missing, Unscored, Value, as_number, preview, to_text
@@ -33,10 +33,10 @@ _UNICODE_FORMS |= {form: form for form in ("NFC", "NFD", "NFKC", "NFKD")}
 @dataclass
 class CheckReader:
     declared: Mapping[str, CheckType] = field(default_factory=dict)  # the spec's own types, which come first
-    warn: Callable[[str, str], None] = lambda message, hint: None
+    report: Callable[[Slip], None] = lambda slip: None
 
     def read(self, value: Value, row: RowValues) -> list[Check]:
-        """A check that names a blank column is left out, as any score skips a gap in the data."""
+        """A check with nothing left to look for is left out, as any score skips a gap in the data."""
         checks = []
         for number, record in enumerate(self._records(value, row)):
             if number == MAX_CHECKS:
@@ -85,12 +85,10 @@ class CheckReader:
         record = read_cell(text, self.declared)
         if record == {"type": "equals", "value": text} and (head := re.match(r"(?:not-)?([\w-]+)(\(.*\))?:", text)):
             for name in get_close_matches(head[1].lower(), [*CHECK_TYPES, *self.declared], 1, 0.8):
-                self.warn(
-                    f"`{head[1]}` is not a check type, so the whole cell is treated as the expected output",
-                    f"did you mean `{name}`? If not, start the cell with `equals:`",
-                )
+                message = f"`{head[1]}` is not a check type, so the whole cell is treated as the expected output"
+                self.report(Slip(message, f"did you mean `{name}`? If not, start the cell with `equals:`"))
         for slip in slips_of_cell(record):
-            self.warn(*slip)
+            self.report(slip)
         yield record | ({"metric": metric} if (metric := row.get("__metric")) else {})
 
     def _of_test(self, test: dict[str, Value], row: RowValues) -> Iterator[dict[str, Value]]:
@@ -106,9 +104,12 @@ class CheckReader:
         negated = name.startswith("not-")
         type_ = None if name == SET or "$ref" in record else self._type(name.removeprefix("not-"))
         self._check_fields(record, name)
-        check = Check(name, type_, row, negated=negated, metric=to_text(row.filled(record.get("metric"))) or None)
-        check.weight = read_amount(row.filled(record.get("weight", 1)), f"the `weight` of `{name}`") or 0
-        check.threshold = read_amount(row.filled(record.get("threshold")), f"the `threshold` of `{name}`")
+        check = Check(
+            name, type_, row, negated=negated, metric=to_text(row.filled_or(record.get("metric"), "")) or None
+        )
+        check.weight = read_amount(row.filled_or(record.get("weight", 1), 1), f"the `weight` of `{name}`") or 0
+        earlier_blanks = len(row.blanks)
+        check.threshold = read_amount(row.filled_or(record.get("threshold"), None), f"the `threshold` of `{name}`")
         form, config = record.get("normalizeUnicode"), record.get("config", {})
         if isinstance(form, list | dict) or form not in _UNICODE_FORMS or not isinstance(config, dict):
             hint = "`config` must be a record, and `normalizeUnicode` must be true, NFC, NFD, NFKC or NFKD"
@@ -123,10 +124,15 @@ class CheckReader:
         if any(to_text(it).startswith("file://") for it in (written if isinstance(written, list) else [written])):
             hint = "replace the file name with the file's content; `evaldsl import` does this for a whole config"
             raise EvaldslError(f"the value of `{name}` names a file, but checks in a row cannot read files", hint)
-        check.value = row.filled(written)
-        check.value = type_.read(check)
+        check.value = row.filled(written, type_.keeps_places) if type_.needs_value else row.filled_or(written, None)
+        try:
+            check.value = type_.read(check)
+        except EvaldslError:
+            if len(row.blanks) > earlier_blanks:  # it cannot do without what is blank, such as a tool's name
+                raise Gap from None
+            raise
         for slip in slips_of_check(check):
-            self.warn(*slip)
+            self.report(slip)
         return check
 
     def _type(self, name: str) -> CheckType:
@@ -144,9 +150,8 @@ class CheckReader:
             if key in _NOT_CARRIED_OUT:
                 raise EvaldslError(f"a check has `{key}`, which `expect` does not support", _NOT_CARRIED_OUT[key])
             if key == "provider":
-                self.warn(
-                    "a check has a `provider`, but it is ignored and the eval's own model is used", "remove the field"
-                )
+                message = "a check has a `provider`, but it is ignored and the eval's own model is used"
+                self.report(Slip(message, "remove the field", is_error=False))
             elif key not in _FIELDS or (key == "assert" and name != SET):
                 raise EvaldslError(f"the check `{name}` cannot have `{key}`", suggest(key, _FIELDS[:6], "fields"))
 
@@ -161,18 +166,28 @@ def threshold_of_test(row: RowValues) -> Value:
     return row.get("threshold") if "assert" in row.values else row.get("__threshold")
 
 
-def unread_fields(row: Mapping[str, Value]) -> dict[str, str]:
-    """The fields of a row that would change its result in promptfoo, each with the way to have it read."""
-    whole = "write `expect(output, row)`, which reads all of a test's checks"
-    found = {name: whole for name in row if name == "assert" or name.startswith(("__expected", "__config:"))}
-    misspelt = (name for name in row if name not in found and name.lower().startswith(("__expected", "_expected")))
-    found |= dict.fromkeys(misspelt, "the name of a column of checks must start with `__expected`, in lower case")
-    if "threshold" in row:
-        found["threshold"] = "if this column is the score that a row needs to pass, add `threshold: threshold`"
+def unread_fields(row: Mapping[str, Value]) -> dict[str, Slip]:
+    """The fields of a row that would change its result in promptfoo, each with what to say if it is not read."""
+    found: dict[str, Slip] = {}
+
+    def add(name: str, hint: str, is_error: bool = True) -> None:
+        found[name] = Slip(f"the rows have `{name}`, which this `expect` does not read", hint, is_error)
+
+    unwanted = "; to leave it out, rename it with the dataset's `columns`"
+    for name in row:
+        if name == "assert" or name.startswith(("__expected", "__config:")):
+            add(name, "write `expect(output, row)`, which reads all of a test's checks" + unwanted)
+        elif name.lower().startswith(("__expected", "_expected")):
+            add(name, "the name of a column of checks must start with `__expected`, in lower case" + unwanted)
+        elif name == "assertScoringFunction":
+            add(name, "remove it, and compute the score in the eval")
+        elif name == "threshold":  # it may be one of the target's inputs
+            add(name, "if this column is the score that a row needs to pass, add `threshold: threshold`", False)
     options = row["options"] if "assert" in row and isinstance(row.get("options"), dict) else {}
-    names = [f"options.{name}" for name in ("transform", "provider", "rubricPrompt") if name in options]
-    found |= dict.fromkeys(names, "`evaldsl import` converts it, or explains how to convert it")
-    return found | ({"assertScoringFunction": "remove it"} if "assertScoringFunction" in row else {})
+    for name in ("transform", "provider", "rubricPrompt"):
+        if name in options:
+            add(f"options.{name}", "`evaldsl import` converts it, or explains how to convert it", name != "provider")
+    return found
 
 
 def read_amount(value: Value, name: str) -> float | None:

@@ -149,13 +149,13 @@ def _arguments_match(check: Check, subject: Subject) -> Outcome:
 
 
 _CALLS = ("tool_calls",)
-_VALID_CALLS = CheckType(no_value, _valid_calls, (*_CALLS, "offered_tools"))
+_VALID_CALLS = CheckType(no_value, _valid_calls, (*_CALLS, "offered_tools"), needs_value=False)
 
 TYPES = {
-    "latency": CheckType(_limit, _latency, ("latency",)),
-    "cost": CheckType(_limit, _cost, ("cost",)),
+    "latency": CheckType(_limit, _latency, ("latency",), needs_value=False),
+    "cost": CheckType(_limit, _cost, ("cost",), needs_value=False),
     "finish-reason": CheckType(_finish_reason, _finished, ("finish_reason",)),
-    "tool-call-f1": CheckType(listed_texts, _tool_call_f1, _CALLS),
+    "tool-call-f1": CheckType(listed_texts, _tool_call_f1, _CALLS, inverts_score=False),
     "is-valid-openai-tools-call": _VALID_CALLS,
     "is-valid-function-call": _VALID_CALLS,
     "is-valid-openai-function-call": _VALID_CALLS,

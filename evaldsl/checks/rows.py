@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from evaldsl.data import structured
 from evaldsl.errors import EvaldslError, suggest
 from evaldsl.values import Value, listed, plain_name, preview, to_text
 
@@ -12,7 +13,7 @@ _PATH = re.compile(r"\s*([^\W\d][\w -]*?)((?:\.\w+)*)\s*")
 
 
 class Gap(Exception):
-    """A check names a column that this row leaves blank, so it does not apply."""
+    """All that a check would look for is in columns that this row leaves blank, so it does not apply."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class RowValues:
 
     values: Mapping[str, Value]
     header_of: Callable[[str], str | None]  # the dataset's column of that name, which a row may lack
+    blanks: list[str] = field(default_factory=list)  # each name that was filled in and found blank
+    paths: dict[str, bool] = field(default_factory=dict)  # for each `a.b` whose record is there, whether it has `b`
 
     def has(self, name: str) -> bool:
         return name in self._vars() or self.header_of(name) is not None
@@ -40,17 +43,65 @@ class RowValues:
             self.header_of(header)
         return self.values
 
-    def filled(self, value: Value) -> Value:
-        """A value with each `{{ name }}` replaced. What is put in is not read again."""
-        if isinstance(value, dict):
-            return {name: self.filled(item) for name, item in value.items()}
-        if isinstance(value, list):
-            return [self.filled(item) for item in value]
+    def filled(self, value: Value, keeps_places: bool = False) -> Value:
+        """A value with each `{{ name }}` replaced. What is put in is not read again.
+
+        A blank item or field is left out, or is null if it `keeps_places`. Raises Gap if nothing else is left.
+        """
+        if isinstance(value, dict | list):
+            result, has_content = self._filled_parts(value, keeps_places)
+            if value and not has_content:
+                raise Gap
+            return result
         if not isinstance(value, str) or "{" not in value:
             return value
         if whole := _TEMPLATE.fullmatch(value):  # a list or a record stays one
             return self._named(whole)
-        return _TEMPLATE.sub(lambda template: to_text(self._named(template)), value)
+        return self._filled_text(value)
+
+    def filled_or(self, value: Value, default: Value) -> Value:
+        try:
+            return self.filled(value)
+        except Gap:
+            return default
+
+    def _filled_parts(self, value: dict[str, Value] | list[Value], keeps_places: bool) -> tuple[Value, bool]:
+        """The record or the list, and whether any part of it is not blank."""
+        parts: dict[Value, Value] = {}
+        has_content = False
+        for place, part in value.items() if isinstance(value, dict) else enumerate(value):
+            if part and (isinstance(part, dict) or (keeps_places and isinstance(part, list))):
+                parts[place], is_filled = self._filled_parts(part, keeps_places)
+                has_content |= is_filled
+                continue
+            try:
+                parts[place], has_content = self.filled(part), True
+            except Gap:
+                if keeps_places:
+                    parts[place] = None
+        return parts if isinstance(value, dict) else list(parts.values()), has_content
+
+    def _filled_text(self, text: str) -> str:
+        """Neither leaving a check out nor closing the gap in its text would be the check that was meant."""
+        blanks = []
+
+        def replacement(template: re.Match[str]) -> str:
+            try:
+                return to_text(self._named(template))
+            except Gap:
+                blanks.append(template[0])
+                return ""
+
+        result = _TEMPLATE.sub(replacement, text)
+        if blanks and not result.strip():
+            raise Gap
+        if blanks:
+            raise EvaldslError(
+                f"`{blanks[0]}` is blank, so the text {preview(text)} of a check is incomplete",
+                "fill the cell, or make it an item of a list; to skip the check on such rows, put its whole text in a "
+                "column and leave that blank",
+            )
+        return result
 
     def _vars(self) -> Mapping[str, Value]:
         variables = self.values.get(self.header_of("vars") or "")
@@ -64,11 +115,28 @@ class RowValues:
             names = [*self._vars(), *map(plain_name, self.values)]
             raise EvaldslError(f"a check names `{path[1]}`, which is not a column", suggest(path[1], names, "columns"))
         value = listed(self.get(path[1]), or_text=True)
-        for field in path[2].split(".")[1:]:
-            value = value.get(field) if isinstance(value, dict) else None
-        if value is None or value == "":
+        for name in path[2].split(".")[1:]:
+            value = self._field_of(value, name, path[1] + path[2])
+        if _is_blank(value):
+            self.blanks.append(path[1] + path[2])
             raise Gap
         return value
+
+    def _field_of(self, value: Value, name: str, path: str) -> Value:
+        if _is_blank(value):
+            return None
+        record = structured(value) if isinstance(value, str) else value
+        if not isinstance(record, dict):
+            raise EvaldslError(
+                f"a check names `{path}`, but {preview(value)} is not a record", "fix the cell or the name"
+            )
+        key = name if name in record else headers_of(record)(name)
+        self.paths[path] = key is not None
+        return None if key is None else record[key]
+
+
+def _is_blank(value: Value) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
 
 
 def headers_of(row: Mapping[str, Value]) -> Callable[[str], str | None]:

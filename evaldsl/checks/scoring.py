@@ -40,7 +40,7 @@ def run_check(check: Check, subject: Subject) -> Outcome | Unscored | None:
         outcome = check.type.run(check, subject)
     except CannotCompute as error:
         return error.failure
-    return outcome.negated() if outcome and check.negated else outcome
+    return outcome.negated(check.type.inverts_score) if outcome and check.negated else outcome
 
 
 def combine(checks: Sequence[Check], threshold: float | None, run: Run) -> Scored | None:

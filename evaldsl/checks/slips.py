@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from evaldsl.checks.cells import read_cell
 from evaldsl.checks.check import Check
@@ -10,18 +11,26 @@ from evaldsl.values import Value, to_text
 _SHARES = ("bleu", "gleu", "rouge-n", "rouge-l", "rouge-s", "tool-call-f1")
 _OF_PLAIN_TEXT = ("contains", "icontains", "starts-with")
 
-Slip = tuple[str, str]  # a message, and a hint
+
+@dataclass(frozen=True)
+class Slip:
+    message: str
+    hint: str | None
+    is_error: bool = True  # false where the check may well be what was meant
 
 
 def slips_of_check(check: Check) -> Iterator[Slip]:
     name = check.name.removeprefix("not-")
-    if name == "regex" and re.fullmatch(r"/.+/[gimsu]*", to_text(check.value)):
-        yield (
+    if name == "regex" and (literal := re.fullmatch(r"/(.+)/[gimsu]*", to_text(check.value))):
+        # JavaScript has no bare slash within a literal, so `/api/users/` is more likely a path.
+        is_path = "/" in re.sub(r"\\.|\[[^\]]*\]", "", literal[1])
+        yield Slip(
             "the slashes around a `regex` are matched as text",
-            "remove the slashes; to ignore case, start the pattern with `(?i)`",
+            "remove the slashes, or write the first as `[/]` if it is meant; to ignore case, start with `(?i)`",
+            is_error=not is_path,
         )
     if name in _SHARES and check.threshold_or(0) > 1:
-        yield (
+        yield Slip(
             f"the threshold of `{check.name}` is above 1, but its score is never above 1",
             "give the threshold as a fraction, such as 0.75",
         )
@@ -30,13 +39,16 @@ def slips_of_check(check: Check) -> Iterator[Slip]:
 def slips_of_cell(record: dict[str, Value]) -> Iterator[Slip]:
     if not isinstance(value := record.get("value"), str):
         return
+    as_record = f'write the check as a record: `{{"type": "{record["type"]}", "value": …}}`'
     if record["type"].removeprefix("not-") in _OF_PLAIN_TEXT and re.fullmatch(r"([\"'])[^\"']+\1", value):
-        yield (
+        # A quoted key of JSON is often meant. If it is not, only a check with `not-` passes unnoticed.
+        yield Slip(
             f"the quotes in a `{record['type']}` cell are part of the text to find",
-            "remove the quotes, unless the text really contains them",
+            f"remove the quotes; if the text really contains them, {as_record}",
+            is_error=record["type"].startswith("not-"),
         )
     if any(read_cell(line).get("value") != line.strip() for line in value.splitlines()[1:] if ":" in line):
-        yield (
+        yield Slip(
             "the later lines of a cell look like checks, but are read as part of the first check's value",
-            "put each check in its own column, or use a list",
+            f"put each check in its own column, or use a list; if they are one value, {as_record}",
         )

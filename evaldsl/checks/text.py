@@ -109,7 +109,7 @@ def _is_refusal(check: Check, subject: Subject) -> Outcome:
 
 
 TYPES = {
-    "equals": CheckType(_expected, _equals),
+    "equals": CheckType(_expected, _equals, keeps_places=True),
     "contains": CheckType(one_text, partial(_contains, all, False)),
     "icontains": CheckType(one_text, partial(_contains, all, True)),
     "contains-any": CheckType(listed_texts, partial(_contains, any, False)),
@@ -119,5 +119,5 @@ TYPES = {
     "starts-with": CheckType(one_text, _starts_with),
     "regex": CheckType(_pattern, _matches),
     "word-count": CheckType(_word_limits, _word_count),
-    "is-refusal": CheckType(no_value, _is_refusal),
+    "is-refusal": CheckType(no_value, _is_refusal, needs_value=False),
 }

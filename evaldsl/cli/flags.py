@@ -103,7 +103,7 @@ choices: Callable[[Any], Any] = together(
         callback=pairs,
         help=(
             "Replace the model NAME with the model ID. Write NAME.id=ID to change only its id and keep its other "
-            "settings."
+            "settings, or NAME.provider=ID to drop its base_url and call ID's own provider."
         ),
     ),
     click.option("--backend", metavar="NAME", help="Use this backend for every model."),

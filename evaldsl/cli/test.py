@@ -12,7 +12,7 @@ from evaldsl.cli.progress import ProgressDisplay
 from evaldsl.compiler.catalogue import Catalogue, model_of, of_file, of_reference
 from evaldsl.compiler.spec import Model, Overrides
 from evaldsl.environment import exported, load_environment
-from evaldsl.errors import EvaldslError, listing
+from evaldsl.errors import EvaldslError, listing, suggest
 from evaldsl.libraries.library import STD
 from evaldsl.libraries.project import Project, project_folder
 from evaldsl.reports.files import check_writable, write_text
@@ -120,10 +120,16 @@ def _tests(catalogues: Sequence[Catalogue], given: Sequence[str], overrides: Ove
             raise EvaldslError(
                 f"`--model {judge}` does not name a model", "give an id, a declared model's name, or NAME=ID"
             )
+        suffix = next((end for end in (".id", ".provider") if sign and name.endswith(end)), "")
+        name = name.removesuffix(suffix)
+        if suffix and name not in declared:
+            raise EvaldslError(f"no file declares a model `{name}`", suggest(name, declared, "models"))
         for catalogue, rubric in tested:
             owner = catalogue if name in (it.name for it in catalogue.module.of_kind("model")) else declared.get(name)
             if (key := (judge, owner.name if owner else "")) not in models:
-                models[key] = owner.model(name, id_) if owner else replace(model_of(id_ or name, overrides), name=name)
+                models[key] = (
+                    owner.model(name, id_, suffix) if owner else replace(model_of(id_ or name, overrides), name=name)
+                )
             tests += [
                 RubricTest(catalogue.name, rubric, n, judge, models[key]) for n in range(1, len(rubric.tests) + 1)
             ]

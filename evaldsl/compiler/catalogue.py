@@ -25,10 +25,13 @@ class Catalogue:
     def rubrics(self) -> list[Rubric]:
         return [entry for entry in self.entries.values() if isinstance(entry, Rubric)]
 
-    def model(self, name: str, id_: str | None = None) -> Model:
-        """A model that the file declares, with another id as `run --model` would give it."""
+    def model(self, name: str, id_: str | None = None, suffix: str = "") -> Model:
+        """A model that the file declares, with another id as `run --model` would give it.
+
+        The `suffix` is `.id` or `.provider`, if the flag has one.
+        """
         compilation = self.module.compilation
-        overrides = replace(compilation.overrides, models={name: id_} if id_ else {})
+        overrides = replace(compilation.overrides, models={name + suffix: id_} if id_ else {})
         anew = Compilation(BUILDERS, compilation.environment, overrides, projects=compilation.projects)
         model: Model = anew.load(self.module.path).declared[name].compiled()
         _raise_mistakes(anew)

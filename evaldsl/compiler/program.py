@@ -143,7 +143,7 @@ def _check_overrides(module: Module) -> None:
     for kind, names in given:
         known = module.names(kind) if names else []
         for name in names:
-            named = {name, name.removesuffix(".id")} if kind == "model" else {name}
+            named = {name, name.removesuffix(".id"), name.removesuffix(".provider")} if kind == "model" else {name}
             if named.isdisjoint(known) and named.isdisjoint(module.document.unparsed):
                 hint = suggest(name, known, f"{kind}s") or f"it declares no {kind}"
                 raise EvaldslError(f"{module.path.name} has no {kind} `{name}` to replace", hint)

@@ -10,6 +10,7 @@ from typing import ClassVar, TypeAlias
 from evaldsl.compiler.clauses import Requirement
 from evaldsl.compiler.evaluation.scope import Closure, Scope, Site
 from evaldsl.compiler.evaluation.templates import Template
+from evaldsl.compiler.tool_names import CalledName
 from evaldsl.data import Row, Table
 from evaldsl.judging import DEFAULT_FORMAT, Example, ReplyFormat
 from evaldsl.signatures import Signature
@@ -176,10 +177,20 @@ class Conversation(TargetKind):
     schema: Mapping[str, Value] | None
     tools: tuple[Tool, ...] = ()  # those that are run
     max_steps: int | None = None
+    offered_names: tuple[str, ...] | None = ()  # of the tools that are only offered; None if they depend on the row
 
     @property
     def most_steps(self) -> int | None:
         return self.max_steps
+
+    @property
+    def tool_names(self) -> set[str]:
+        """As far as the spec shows them, so without those of MCP servers."""
+        return {*(tool.name for tool in self.tools if not tool.mcp), *(self.offered_names or ())}
+
+    @property
+    def has_servers(self) -> bool:
+        return any(tool.mcp for tool in self.tools)
 
     @property
     def functions(self) -> tuple[Function, ...]:
@@ -373,6 +384,7 @@ class Eval:
     has_targets: bool = True  # without, its one target stands for the rows as they are
     rank: str | None = None  # the score or metric that its targets are ranked by
     accepted: Mapping[str, str] = field(default_factory=dict)  # the reason for each accepted blocker, by its id
+    server_tools: tuple[CalledName, ...] = ()  # what `called` expects, and only an MCP server can still offer
 
     @property
     def scores(self) -> list[Step]:

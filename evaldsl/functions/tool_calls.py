@@ -61,6 +61,17 @@ def read_calls(calls: Value, with_arguments: bool = True) -> list[ToolCall]:
     return [_actual_call(item, with_arguments) for item in _items(calls, "calls")]
 
 
+def names_of_calls(expected: Value) -> list[str]:
+    """The tools that a value of `expected` names. What cannot be read is left to `called`."""
+    names = []
+    with suppress(CannotCompute):
+        for item in _items(expected, "expected"):
+            name = _fields(item).get("name", item)
+            if isinstance(name, str) and _NAME.fullmatch(name.strip()):
+                names.append(name.strip())
+    return names
+
+
 def _is_blank(value: Value) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
 

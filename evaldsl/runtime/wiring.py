@@ -8,7 +8,8 @@ from typing import Any
 
 from evaldsl.compiler.plan import EvalPlan
 from evaldsl.compiler.shuffling import ShuffledRows
-from evaldsl.compiler.spec import Target, UserFunction
+from evaldsl.compiler.spec import Conversation, Target, UserFunction
+from evaldsl.compiler.tool_names import unoffered
 from evaldsl.results.rows import RowRecord
 from evaldsl.results.summary import EarlyStop
 from evaldsl.results.tally import Tally
@@ -26,6 +27,7 @@ from evaldsl.runtime.transports.local import LocalTransport, OfflineTransport
 from evaldsl.runtime.waves import WaveScheduler
 from evaldsl.summary.decisions import why_all_rows
 from evaldsl.summary.facts import GateSettings
+from evaldsl.syntax.diagnostics import SpecError
 
 _FLUSH_EVERY = 0.1  # seconds; at most this much finished work is lost if the process is killed
 
@@ -41,6 +43,20 @@ class WiredEval:
     @property
     def _concurrency(self) -> int:
         return sum({it.limit_group: it.limits.concurrency for it in self.callees}.values())
+
+    def check_called_names(self) -> None:
+        """Once the MCP servers have listed their tools. Nothing can be said if one of them is not in this run."""
+        if not self.plan.eval.server_tools:
+            return
+        offered: set[str] = set()
+        for target in self.plan.eval.targets:
+            assert isinstance(target.kind, Conversation)
+            listed = self.runners[target].tool_names if target in self.runners else None
+            if listed is None and target.kind.has_servers:
+                return
+            offered |= target.kind.tool_names | (listed or set())
+        if errors := unoffered(self.plan.eval.server_tools, offered):
+            raise SpecError(errors)
 
     async def run(self, emit: Callable[[RowRecord], None]) -> None:
         transport = self.evaluator.caller.transport
@@ -79,7 +95,7 @@ class Wiring:
         self.context = context
         self.caller = Caller(context, transport or _transport_for(context))
         self.unclosed: list[str] = []  # what went wrong in closing
-        self._runners: list[TargetRunner[Any]] = []
+        self._evals: list[WiredEval] = []
 
     def wire(self, plan: EvalPlan, earlier: EarlierRuns, labels: Labels | None) -> WiredEval:
         caller = self.caller
@@ -95,11 +111,12 @@ class Wiring:
             *(caller.model(model) for called in plan.callees for model in called.models),
             *(caller.function(effect) for effect in effects if isinstance(effect, UserFunction)),
         ]
-        self._runners += runners.values()
         for callee in callees:
             caller.add(callee)
         evaluator = Evaluator(plan.eval, caller, LiveActions(runners), labels, earlier.rescoring_for(plan, columns_of))
-        return WiredEval(plan, evaluator, runners, set(callees), outputs)
+        wired = WiredEval(plan, evaluator, runners, set(callees), outputs)
+        self._evals.append(wired)
+        return wired
 
     @asynccontextmanager
     async def opened(self, tick: Callable[[], None] = lambda: None) -> AsyncIterator[None]:
@@ -119,8 +136,10 @@ class Wiring:
             stack.push_async_callback(close)
             await self.caller.open()
             stack.callback(self.context.cache.flush)
-            for runner in self._runners:
-                await runner.prepare()
+            for wired in self._evals:
+                for runner in wired.runners.values():
+                    await runner.prepare()
+                wired.check_called_names()
             stack.callback(asyncio.create_task(keep_ticking()).cancel)
             yield
 

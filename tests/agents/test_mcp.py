@@ -108,3 +108,17 @@ def test_a_list_is_a_list_however_many_items_it_has(project, provider):
     write(project, provider)
     project.run()
     assert [it["result"] for it in project.rows()[0]["tool_calls"]] == [[], [{"id": 0}], [{"id": 0}, {"id": 1}]]
+
+
+def test_called_cannot_name_a_tool_that_the_server_does_not_list(project, provider):
+    provider.answer = scripted([call("add", a=1, b=2), "Three."])
+    project.write("server.py", SERVER)
+    target, more = "model: bot, user: wish, tools: [files, look_up], state: orders", f"tool files {{ mcp: {COMMAND} }}"
+    write_agent(project, provider.url, target, 'score safe = not called(tool_calls, "ad")', more)
+    assert project.cli("check", "spec.eval").code == 0
+    ran = project.run()
+    assert (ran.code, provider.requests) == (2, [])
+    assert "no target of this eval offers a tool `ad`" in ran.err
+    scores = 'score s = called(tool_calls, "add") and not called(tool_calls, "look_up")'
+    write_agent(project, provider.url, target, scores, more)
+    assert project.run().metrics()["s"]["value"] == 1

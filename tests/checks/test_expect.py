@@ -213,3 +213,57 @@ def test_reports_say_which_check_failed_and_a_gate_reads_one_name(project):
     why = "spirit (contains) failed: the output does not contain"
     assert why in ran.said
     assert why in project.cli("show", "last", "--row", "0").said
+
+
+@pytest.mark.parametrize("blank", [None, "", " "])
+def test_a_blank_drops_only_its_own_part_of_a_check(project, blank):
+    checks = [
+        {"type": "not-icontains-any", "value": ["tea", "{{ rival }}"]},
+        "not-contains-any: tea, {{ rival }}",
+        {"type": "contains-all", "value": ["{{ rival }}", "gin"]},
+        {"type": "word-count", "value": {"min": "{{ rival }}", "max": 2}},
+        {"type": "is-json", "value": "{{ rival }}"},
+        {"type": "equals", "value": {"drink": "tea", "brand": "{{ rival }}"}},
+        NO | {"metric": "{{ rival }}"},
+        NO | {"weight": "{{ rival }}"},
+        {"type": "levenshtein", "value": "gin", "threshold": "{{ rival }}"},
+        {"type": "assert-set", "assert": [NO], "threshold": "{{ rival }}"},
+        "contains: {{ order.drink }}",
+    ]
+    rows = [{"checks": [YES, check], "rival": blank, "order": '{"Drink": "gin"}'} for check in checks]
+    assert run(project, [*rows, {"checks": YES, "rival": "Acme"}]) == [False] * len(checks) + [True]
+
+
+def test_a_check_with_nothing_left_to_look_for_does_not_apply(project):
+    checks = [
+        "contains: {{ rival }}",
+        {"type": "contains-any", "value": ["{{ rival }}", "{{ rival.name }}"]},
+        {"type": "equals", "value": {"brand": ["{{ rival }}"]}},
+        {"type": "latency", "threshold": "{{ rival }}"},
+        {"type": "trajectory:tool-used", "value": {"name": "{{ rival }}", "min": 1}},
+    ]
+    rows = [{"checks": check, "rival": None} for check in checks]
+    assert run(project, [*rows, {"checks": YES, "rival": "Acme"}]) == ["skipped"] * len(checks) + [True]
+
+
+@pytest.mark.parametrize(
+    "checks", ['["contains: gin"] + checks', '[{ type: "not-contains-any", value: ["tea", checks[0]] }]']
+)
+def test_a_blank_column_leaves_the_specs_own_checks(project, checks):
+    assert run(project, [{"checks": None}, {"checks": ["Have"]}], f"expect(output, {checks})") == [False, False]
+
+
+@pytest.mark.parametrize(
+    ("check", "message"),
+    [
+        ("not-regex: tea|{{ rival }}", "`{{ rival }}` is blank, so the text"),
+        ("contains: {{ order.drnik }}", "a check names `order.drnik`, but no row has that field"),
+        ("contains: {{ said.drink }}", "is not a record"),
+    ],
+)
+def test_a_check_that_cannot_be_filled_in_is_an_error(project, check, message):
+    spec(
+        project, [{"checks": [YES, check], "rival": None, "order": {"drink": "gin"}}, {"checks": YES, "rival": "Acme"}]
+    )
+    ran = project.run()
+    assert (ran.code, message in ran.said) == (2, True)

@@ -156,3 +156,24 @@ def test_what_a_column_puts_in_is_not_read_again():
 def test_each_name_is_either_run_or_explained():
     assert set(SUPPORTED) == CHECK_TYPES.keys()
     assert not CHECK_TYPES.keys() & INSTEAD.keys()
+
+
+def test_not_tool_call_f1_keeps_the_f1_as_its_score():
+    found = outcome({"type": "not-tool-call-f1", "value": "search, buy"}, "", tool_calls=[BUY])
+    assert (found.passed, found.score) == (True, pytest.approx(2 / 3))
+
+
+@pytest.mark.parametrize(
+    ("type_", "threshold", "passed", "score"),
+    [
+        ("similar", 0.75, True, 0.8),
+        ("similar", 0.95, False, 0.9),
+        ("not-similar", 0.75, False, 0.2),
+        ("not-similar", 0.95, True, 0.1),
+    ],
+)
+def test_similar_scores_the_first_value_that_is_near_enough_or_else_the_nearest(type_, threshold, passed, score):
+    similarities = {"far": 0.1, "near": 0.8, "nearest": 0.9}
+    (check,) = read_checks([{"type": type_, "value": list(similarities), "threshold": threshold}], {})
+    found = run_check(check, Subject("tea", {}.get, lambda _, texts: similarities[texts["b"]]))
+    assert (found.passed, found.score) == (passed, pytest.approx(score))

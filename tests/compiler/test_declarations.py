@@ -69,10 +69,10 @@ def test_set_refuses_text_for_a_number_and_an_unknown_name(project):
 
 def test_model_drops_the_backend_the_address_and_the_key(project):
     text = 'model m { id: "x", backend: "direct", base_url: "http://localhost:1", api_key: secret("K"), seed: 1 }'
-    model = model_of(project, text, models={"m": "openai/y"})
+    model = model_of(project, text, models={"m.provider": "openai/y"})
     assert (model.id, model.backend, model.base_url, model.secrets.unset) == ("openai/y", "litellm", None, ())
     assert model.settings == {"seed": 1}
-    assert model_of(project, text, models={"m": "openai/y"}, backend="direct").backend == "direct"
+    assert model_of(project, text, models={"m.provider": "openai/y"}, backend="direct").backend == "direct"
 
 
 def test_a_judge_stays_the_same_under_another_token_limit(project):

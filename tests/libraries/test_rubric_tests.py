@@ -89,7 +89,9 @@ def test_two_judges_are_compared_on_paired_tests(testing, provider):
     assert "lower (worse)" in testing("--model", "grader", "--model", "other", text=text).said
 
 
-@pytest.mark.parametrize("judge", ["openai/named", "cheap=openai/named", "grader=openai/named"])
+@pytest.mark.parametrize(
+    "judge", ["openai/named", "cheap=openai/named", "grader.provider=openai/named", "grader.id=openai/named"]
+)
 def test_a_judge_by_its_id(testing, provider, project, judge):
     provider.answer = right
     project.write(".env", f"OPENAI_BASE_URL={provider.url}\nOPENAI_API_KEY=sk-for-this-test")
@@ -128,6 +130,7 @@ def test_a_library_is_tested_with_a_model_from_another_file(testing, provider):
     ("flags", "text", "said"),
     [
         ((), RUBRIC, "no judge was given"),
+        (("--model", "grader=openai/named"), RUBRIC, "discards the `base_url`"),
         (("--model", "x="), RUBRIC, "does not name a model"),
         (("--model", "grader"), "", "no rubric with tests was found"),
         (("--model", "grader", "--out", "a.csv"), RUBRIC, "must end in `.xml`"),

@@ -46,7 +46,7 @@ def test_line_ends_and_the_name_of_the_spec_are_no_change(project, changes):
 
 def test_flags_and_code_are_named_and_a_prompt_shows_their_effect(project, changes):
     project.write("app.py", "def answer(question):\n    return question * 2\n")
-    assert changes("--set", "tone=curt", "--model", "bot=openai/second") == {
+    assert changes("--set", "tone=curt", "--model", "bot.provider=openai/second") == {
         "the model `bot` changed from `openai/first` to `openai/second`": [],
         '`--set` changed the constant `tone` from its default to "curt"': [],
         "the code of `app.py:answer` changed": [],

@@ -189,7 +189,7 @@ def test_an_address_without_batches_stops_the_run(project, provider):
 @pytest.mark.parametrize("command", ["run", "plan"])
 def test_each_model_without_a_batch_api_is_named_before_any_call(project, provider, command):
     write_spec(project, provider.url, "direct", score="fits(output)")
-    flags = ["--model", "judge=openai/gpt-5-chat-latest", "--model", "bot=gemini/gemini-2.5-flash"]
+    flags = ["--model", "judge.provider=openai/gpt-5-chat-latest", "--model", "bot.provider=gemini/gemini-2.5-flash"]
     for given, said in [([], "the backend `direct` does not support batches"), (flags, "only models of `openai/`")]:
         ran = project.cli(command, "spec.eval", "--batch", *given)
         assert (ran.code, ran.err.count("has no batch API"), said in ran.said) == (2, 2, True), ran.err

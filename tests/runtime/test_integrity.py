@@ -147,11 +147,14 @@ def test_two_runs_at_once_each_use_their_own_env_file(tmp_path, provider, kind):
     assert "OWN_KEY" not in os.environ
 
 
-def test_model_warns_of_a_dropped_gateway_and_its_id_form_keeps_it(project, hosted):
+def test_model_drops_a_gateway_only_when_asked_to(project, hosted):
     write(project, "", "model: m, user: q", rows=1)
     model = f'model m {{ id: "openai/a", backend: "direct", base_url: "{hosted.url}", headers: {{ Team: "t" }} }}\n'
     spec = model + (project.folder / "spec.eval").read_text()
     ran = project.run(spec, "--model", "m=openai/b", "--backend", "direct")
     assert f"discards the `base_url` and `headers` of `m`, so its rows will go to {hosted.url}" in ran.err
+    assert (ran.code, hosted.requests) == (2, [])
+    assert "`--model m.provider=openai/b`" in ran.err
+    assert "warning" not in project.run(spec, "--model", "m.provider=openai/b", "--backend", "direct").err
     assert "warning" not in project.run(spec, "--model", "m.id=openai/c").err
     assert [(seen.model, seen.headers.get("team")) for seen in hosted.requests] == [("b", None), ("c", "t")]

@@ -9,8 +9,8 @@ from evaldsl.compiler.declarations.accepted import compile_accepted
 from evaldsl.compiler.declarations.datasets import WrittenDataset
 from evaldsl.compiler.declarations.fields import read_fields
 from evaldsl.compiler.declarations.metrics import MetricCompiler, column_of, metric_of, step_of
-from evaldsl.compiler.declarations.prompts import TOOL_CALLS
 from evaldsl.compiler.declarations.requirements import RequirementCompiler, metrics_named, ranked_metric
+from evaldsl.compiler.declarations.review import check_called_names, lets_of_checks, report_unread_checks
 from evaldsl.compiler.declarations.schemas import EvalFields, Written
 from evaldsl.compiler.declarations.targets import Recorded, given_target
 from evaldsl.compiler.evaluation.cells import as_score
@@ -28,8 +28,9 @@ from evaldsl.compiler.expressions.context import (
     variable,
 )
 from evaldsl.compiler.expressions.directions import declared_directions, with_directions
-from evaldsl.compiler.expressions.effects import find_models
+from evaldsl.compiler.expressions.effects import KEEP_SEED, find_models
 from evaldsl.compiler.expressions.nodes import compile_expression, compile_number, named, record_of
+from evaldsl.compiler.expressions.review import Review
 from evaldsl.compiler.loading.modules import Declared, Module
 from evaldsl.compiler.spec import OF_A_MODEL, OF_AN_EPISODE, Dataset, Eval, Step, Target, is_named
 from evaldsl.data import DataError, Row
@@ -47,7 +48,7 @@ UNTARGETED = "data"  # the target's name where the rows are scored as they are
 RESULTS = {
     "reply": types.ANY,
     "replies": types.list_of(types.ANY),
-    "tool_calls": TOOL_CALLS,
+    "tool_calls": types.TOOL_CALLS,
     "latency": types.RESOURCE,
     "tokens": types.RESOURCE,
     "cost": types.RESOURCE,
@@ -71,7 +72,7 @@ def compile_eval(declared: Declared) -> Eval | None:
     outer = Context(module, calls=("models", "functions"), judges=judges)
 
     def over(columns: Columns, directions: Mapping[str, int]) -> tuple[Eval | None, dict[str, int]]:
-        compiler = _EvalCompiler(declared, fields, replace(outer, columns=columns), directions)
+        compiler = _EvalCompiler(declared, fields, replace(outer, columns=columns, review=Review()), directions)
         return compiler.compile(dataset.over(columns) if dataset else None), compiler.directions
 
     # A dry pass comes first. The columns that the eval asks for tell a file's header from a title above it, and a
@@ -134,6 +135,7 @@ class _EvalCompiler:
         self.reads: set[str] = set()
         self.data_steps: list[Step] = []  # those that rest on the row alone
         self.check_names: dict[str, set[str]] = {}
+        self.lets_of_checks = lets_of_checks(declared.block.statements)
         self.own_targets = True  # whether they are the ones that the spec lists, and all sound
         self.listed = self._listed_directions()
 
@@ -183,6 +185,8 @@ class _EvalCompiler:
         metrics = self._with_directions(measuring, requiring, rank)
         accepted = compile_accepted(fields.accept)
         self._warn_of_unreported(targets)
+        report_unread_checks(self.context)
+        server_tools = check_called_names(self.context, targets) if self.own_targets else ()
         if not self.metrics and not self.context.module.document.unparsed:
             self.context.error(
                 block.name.span, f"the eval `{block.name.text}` measures nothing", "add `score name = …`"
@@ -205,6 +209,7 @@ class _EvalCompiler:
             untargeted not in targets,
             rank,
             accepted,
+            server_tools,
         )
 
     def _with_directions(
@@ -271,7 +276,7 @@ class _EvalCompiler:
                 targets[target.name] = target
                 for model in (it for it in target.kind.models if "seed" in it.settings and self.fields.repeats > 1):
                     message = f"`{model.name}` has a `seed`, so the {self.fields.repeats} repeats may all be the same"
-                    self.context.module.warning(node.span, message, "remove `seed` or `repeats`")
+                    self.context.error(node.span, message, f"remove `seed` or `repeats`; {KEEP_SEED}")
         self.own_targets = sound
         self._define_results(list(targets.values()), types.either(*outputs) if sound else types.ANY)
         return list(targets.values())
@@ -383,6 +388,7 @@ class _EvalCompiler:
     def _step(self, statement: tree.Let | tree.Score, rows: Callable[[], Iterator[tuple[Row, Scope]]]) -> None:
         kind, name, node = type(statement).__name__.lower(), statement.name.text, statement.value
         context = replace(self._row_context(f"a {kind}"), step=name, rows=rows)
+        context = replace(context, plain_text=name not in self.lets_of_checks)
         context.trace.written.append(repr(node))
         code = compile_number(node, context, "a score") if kind == "score" else compile_expression(node, context)
         type_, run = code.type, code.run

@@ -17,6 +17,7 @@ from evaldsl.values import to_plain, to_text
 
 _SENT = ("temperature", "top_p", "max_tokens", "seed", "stop", "reasoning_effort")
 _OURS = {"model", "messages", "input", "stream"}
+_THIS_MACHINE = "this machine"
 
 
 def compile_model(declared: Declared) -> Model:
@@ -24,10 +25,11 @@ def compile_model(declared: Declared) -> Model:
     compilation = declared.module.compilation
     overrides = compilation.overrides
     dropped = []
-    if declared.name in overrides.models:
+    at_provider = overrides.models.get(f"{declared.name}.provider")
+    if replacement := at_provider or overrides.models.get(declared.name):
         dropped = [name for name in ("base_url", "headers") if getattr(fields, name)]
         plain = {"backend": "litellm", "base_url": None, "api_key": None, "headers": None}
-        fields = fields.model_copy(update={"id": overrides.models[declared.name], **plain})
+        fields = fields.model_copy(update={"id": replacement, **plain})
     if id_ := overrides.models.get(f"{declared.name}.id"):
         fields = fields.model_copy(update={"id": id_})
     backend, keeps_format = overrides.backend or fields.backend, True
@@ -37,11 +39,16 @@ def compile_model(declared: Declared) -> Model:
         if overrides.backend or fields.backend == "litellm":
             raise
         declared.module.error(written["backend"].node.span, error.message, error.hint)
-    if dropped:
+    if dropped and not at_provider:
         where = _destination(backend, fields.id, declared)
         message = f"`--model` discards the {listing(dropped)} of `{declared.name}`, so its rows will go to {where}"
-        hint = f"to change only the id, use `--model {declared.name}.id={fields.id}`"
-        written[dropped[0]].module.warning(written[dropped[0]].name.span, message, hint)
+        hint = (
+            f"to change only the id, use `--model {declared.name}.id={fields.id}`; to send the rows there, use "
+            f"`--model {declared.name}.provider={fields.id}`"
+        )
+        field = written[dropped[0]]
+        do_rows_leave = "base_url" in dropped and where != _THIS_MACHINE
+        (field.module.error if do_rows_leave else field.module.warning)(field.name.span, message, hint)
     if "id" in written and (warning := id_warning(fields.id, backend, fields.base_url, date.today())):
         written["id"].module.warning(written["id"].node.span, *warning)
     if fields.base_url and not fields.base_url.startswith(("http://", "https://")):
@@ -79,6 +86,6 @@ def _destination(backend: str, id_: str, declared: Declared) -> str:
     compilation, address = declared.module.compilation, None
     with suppress(Exception):  # a faulty backend is reported before the first call
         made = load_backend(backend, compilation.backends)(Endpoint(id_, environment=compilation.environment))
-        address = "this machine" if made.free else getattr(made, "destination", made.address)
+        address = _THIS_MACHINE if made.free else getattr(made, "destination", made.address)
     # A query or a user name may hold a key.
     return re.sub(r"(?<=//)[^/]*@|\?.*", "", address) if address else f"the provider of `{id_}` itself"

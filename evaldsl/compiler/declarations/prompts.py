@@ -20,9 +20,6 @@ from evaldsl.signatures import Kind
 from evaldsl.syntax import tree
 from evaldsl.values import Missing, Value, missing_in, to_plain
 
-_TOOL_CALL = {"name": types.TEXT, "arguments": types.ANY, "result": types.ANY, "error": types.TRUTH}
-TOOL_CALLS = types.list_of(types.Type(Kind.RECORD, fields=_TOOL_CALL))
-
 
 def compile_field(field: Written, context: Context, kind: Kind = Kind.ANY) -> Code:
     """A field that says what is sent."""
@@ -82,7 +79,7 @@ def reply_type(fields: PromptFields) -> types.Type:
 
 
 def compile_extract(field: Written, reply: types.Type, context: Context, of_model: bool) -> Code:
-    results = {"reply": reply} | ({"replies": types.list_of(reply), "tool_calls": TOOL_CALLS} if of_model else {})
+    results = {"reply": reply} | ({"replies": types.list_of(reply), "tool_calls": types.TOOL_CALLS} if of_model else {})
     source = Source.TARGET if context.columns else Source.OTHER
     names = {**context.names, **{name: variable(name, type_, source=source) for name, type_ in results.items()}}
     hint = "in `extract` the raw result is `reply`"

@@ -1,5 +1,6 @@
 """`rubric` declarations, and the parameters that they share with prompts."""
 
+import re
 from dataclasses import asdict, replace
 
 from evaldsl.compiler.declarations.fields import ancestry, part_of, read_fields
@@ -71,8 +72,10 @@ def compile_rubric(declared: Declared) -> Rubric | None:
     if user and user.text:
         used = user.variables | (system.variables if system else frozenset())
         for name in sorted(context.names.keys() - used) if used <= context.names.keys() | user.constants.keys() else ():
-            message = f"this prompt never shows `{name}` to the judge"
-            declared.module.warning(written["user"].name.span, message, f"write `{{{{ {name} }}}}` in it")
+            if not re.search(rf"\{{#-?\s*{name}\s*-?#\}}", user.text):
+                message = f"this prompt never shows `{name}` to the judge"
+                hint = f"write `{{{{ {name} }}}}` in it, or the comment `{{# {name} #}}` to leave it out on purpose"
+                declared.module.error(written["user"].name.span, message, hint)
     if not (found := _scale(fields.scale) if fields.scale else None):
         return None
     scale = found.scale

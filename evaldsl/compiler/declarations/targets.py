@@ -18,7 +18,7 @@ from evaldsl.compiler.declarations.prompts import (
 from evaldsl.compiler.declarations.python import inspect_reference
 from evaldsl.compiler.declarations.schemas import TargetFields, Written
 from evaldsl.compiler.declarations.secrets import SecretReader
-from evaldsl.compiler.declarations.tools import compile_tools
+from evaldsl.compiler.declarations.tools import compile_tools, offered_names
 from evaldsl.compiler.declarations.variants import as_variant, combinations_of, report_unused
 from evaldsl.compiler.expressions import types
 from evaldsl.compiler.expressions.arguments import bind
@@ -238,7 +238,7 @@ def _chat(fields: TargetFields, written: dict[str, Written], context: Context) -
     if state := fields.state:  # data, so its texts are no templates
         inputs["state"] = compile_expression(state.node, replace(context, module=state.module))
     max_steps = fields.max_steps or (MAX_STEPS if tools else None)
-    return Conversation(None, reply_schema(fields, written), tools, max_steps), inputs, ""
+    return Conversation(None, reply_schema(fields, written), tools, max_steps, offered_names(offered)), inputs, ""
 
 
 def _recorded(field: Written, context: Context) -> _Built:

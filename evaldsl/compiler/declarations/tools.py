@@ -116,6 +116,15 @@ def compile_tools(field: Written, context: Context, has_state: bool) -> tuple[tu
     return tuple(tools.values()), offered
 
 
+def offered_names(offered: Code | None) -> tuple[str, ...] | None:
+    """None if the spec does not show them."""
+    if offered is None:
+        return ()
+    if not (isinstance(offered.value, list) and all(isinstance(record, dict) for record in offered.value)):
+        return None
+    return tuple(to_text(offered_tool(record)["function"].get("name")) for record in offered.value)
+
+
 def offered_tool(record: dict[str, Value]) -> dict[str, Value]:
     """A tool in OpenAI's shape, whether it was written in that, in Anthropic's, or as the bare function."""
     function = record["function"] if isinstance(record.get("function"), dict) else record

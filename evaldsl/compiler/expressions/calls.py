@@ -9,6 +9,7 @@ from evaldsl.compiler.evaluation.operators import holds
 from evaldsl.compiler.evaluation.scope import Closure, Scope
 from evaldsl.compiler.expressions import types
 from evaldsl.compiler.expressions.arguments import Compile, bind, check_arguments, compile_argument
+from evaldsl.compiler.expressions.called import note_expected_names
 from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Source, source_of
 from evaldsl.compiler.expressions.directions import direction_of_builtin
 from evaldsl.compiler.expressions.effects import compile_function_call, compile_judgement, compile_prompt_call
@@ -98,6 +99,8 @@ def _builtin(call: tree.Call, builtin: Builtin, context: Context, compile_node: 
         source = Source.OTHER  # any column may hold the output, in which a search may rightly find nothing
     if source is Source.TARGET and signature.returns in (Kind.LIST, Kind.ANY) and codes[0].source is source:
         compute = _of_target(compute, call.span.folded)
+    if signature.name == "called":
+        note_expected_names(codes[0], codes[1], bound["expected"], context)
     if signature.name == "called" and codes[1].source is Source.TARGET:
         compute = _of_target(compute, call.span.folded)  # a blank that a target gave as `expected` skips no row
     elif signature.name == "called":

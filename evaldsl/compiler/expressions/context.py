@@ -8,6 +8,7 @@ from evaldsl.compiler.evaluation.bounds import MAX_BUILT, OverLimit, allow, size
 from evaldsl.compiler.evaluation.scope import OF_THE_TARGET, Closure, Scope, Site
 from evaldsl.compiler.expressions import types
 from evaldsl.compiler.expressions.columns import Columns
+from evaldsl.compiler.expressions.review import Review
 from evaldsl.compiler.expressions.types import Type
 from evaldsl.compiler.loading.modules import Declared, Module, with_article
 from evaldsl.compiler.spec import WHOLE_ROW, Model, digest
@@ -146,6 +147,7 @@ class Context:
     rows: Callable[[], Iterable[tuple[Row, Scope]]] | None = None  # each with the lets that rest on the data alone
     varied: Varied = field(default_factory=Varied)
     trace: Trace = field(default_factory=Trace)
+    review: Review = field(default_factory=Review)
     special: Callable[[tree.Expression], Code | None] | None = None  # has the first word on each node
 
     @property
@@ -160,7 +162,7 @@ class Context:
         """For what `if`, `and` or `or` may skip. One that is never `taken` is checked, but needs no model."""
         if taken is None:
             return replace(self, conditional=True)
-        return self if taken else replace(self, trace=Trace())
+        return self if taken else replace(self, trace=Trace(), review=Review())
 
     def build(self, node: tree.Node, run: Closure, type_: Type, parts: Iterable[Code]) -> Code:
         """The code for a pure operation on `parts`: evaluated now if they are all constant."""

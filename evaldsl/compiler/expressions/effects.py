@@ -26,6 +26,7 @@ JUDGE_OPTIONS = Signature(
     ),
 )
 MAX_SAMPLES = 1000
+KEEP_SEED = "to measure how replies vary despite a seed, give it as `extra: { seed: … }`"
 
 
 def find_models(node: tree.Expression, context: Context) -> tuple[Model, ...] | None:
@@ -86,7 +87,7 @@ def compile_judgement(call: tree.Call, rubric: Rubric, context: Context, compile
     for judge in judges:
         if samples > 1 and "seed" in judge.settings:
             message = f"`{judge.name}` has a `seed`, so its {samples} samples may all be the same"
-            context.module.warning(bound["samples"].span, message, "remove `seed` or `samples`")
+            context.error(bound["samples"].span, message, f"remove `seed` or `samples`; {KEEP_SEED}")
     context.trace.rubrics[rubric.name] = rubric.fingerprint
     context.trace.judges.update(judge.identity for judge in judges)
     averaged = bool(rubric.swap) or (samples * len(judges) > 1 and combine in ("mean", "median"))

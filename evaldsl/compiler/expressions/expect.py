@@ -9,6 +9,7 @@ from functools import cache
 from evaldsl.checks import Check, CheckReader
 from evaldsl.checks.reading import unread_fields
 from evaldsl.checks.rows import RowValues
+from evaldsl.checks.slips import Slip
 from evaldsl.compiler.evaluation.checking import Expectation
 from evaldsl.compiler.evaluation.scope import Closure, Scope, Site
 from evaldsl.compiler.expressions import types
@@ -45,7 +46,10 @@ def compile_expect(call: tree.Call, bound: dict[str, tree.Expression], context: 
     if context.rows is None or context.columns is None:
         return context.error(call.callee.span, f"`expect` cannot be used in {context.place}", "use it in a `score`")
     output = compile_node(bound["output"])
-    data = [_from_data(bound[it], context, compile_node) if it in bound else constant(None) for it in _OF_DATA]
+    data = [
+        _from_data(bound[name], context, compile_node, name == "checks") if name in bound else constant(None)
+        for name in _OF_DATA
+    ]
     embedders = find_models(bound["embedder"], context) if "embedder" in bound else ()
     if BROKEN in (output, *data) or embedders is None:
         return BROKEN
@@ -66,13 +70,25 @@ def compile_expect(call: tree.Call, bound: dict[str, tree.Expression], context: 
 _OF_DATA = ("checks", "threshold")
 
 
-def _from_data(node: tree.Expression, context: Context, compile_node: Compile) -> Code:
+def _from_data(node: tree.Expression, context: Context, compile_node: Compile, are_checks: bool) -> Code:
     code = compile_node(node)
+    if code is not BROKEN and code.type.kind in (Kind.LIST, Kind.ANY) and are_checks and len(_operands(node)) > 1:
+        # `["is-json"] + checks` would be none on a row without checks of its own. Nested lists are read alike.
+        written = len(context.trace.written)
+        code = compile_node(tree.ListOf(node.span, tuple(_operands(node))))
+        del context.trace.written[written:]
     names = (context.names.get(it.text) for it in node.walk() if isinstance(it, tree.Name))
     if code.source > Source.DATA or any(name and not name.trace and name is not BROKEN for name in names):
         message = "the checks must come from the row or the spec, so that they can be validated before any call"
         return context.error(node.span, message, "give a column, a constant, or a list of both")
     return code
+
+
+def _operands(node: tree.Expression) -> list[tree.Expression]:
+    """Those of `a + b + c`."""
+    if isinstance(node, tree.Binary) and node.operator == "+":
+        return [*_operands(node.left), *_operands(node.right)]
+    return [node]
 
 
 @dataclass
@@ -95,30 +111,33 @@ class _Survey:
     embedders: tuple[Model, ...]
     found: dict[str, _Found] = field(default_factory=dict)  # by message
     columns: set[str] = field(default_factory=set)  # those that the checks name
-    unread: dict[str, str] = field(default_factory=dict)
+    unread: dict[str, Slip] = field(default_factory=dict)
+    paths: dict[str, bool] = field(default_factory=dict)  # for each `{{ a.b }}`, whether any row has that field
     rows: int = 0
     rows_with_checks: int = 0
 
     def add(self, row: Row, scope: Scope) -> None:
-        notes: dict[str, tuple[str | None, bool]] = {}
-        reader = replace(self.expectation.reader, warn=lambda message, hint: notes.update({message: (hint, False)}))
+        slips: list[Slip] = []
+        reader = replace(self.expectation.reader, report=slips.append)
         values, self.rows = RowValues(row.values, self._header_of), self.rows + 1
         try:
             checks, threshold = self.expectation.read(scope, reader, values)
             self.context.trace.check_names.update(it.metric or it.name for it in _with_members(checks))
             if (threshold or 0) > max((it.type.scores[1] for it in _with_members(checks) if it.type), default=math.inf):
-                reader.warn(
-                    "the row's threshold is above 1, so it cannot pass", "give the threshold as a fraction, such as 0.7"
-                )
+                hint = "give the threshold as a fraction, such as 0.7"
+                slips.append(Slip("the row's threshold is above 1, so it cannot pass", hint))
             self.rows_with_checks += bool(checks)
             for check in (it for it in _with_members(checks) if it.type):
                 self._provide(check)
         except EvaldslError as error:
-            notes[error.message] = (error.hint, True)
+            slips.append(Slip(error.message, error.hint))
         self.unread |= unread_fields(row.values)
-        for message, (hint, is_error) in notes.items():
-            if message in self.found or sum(it.is_error == is_error for it in self.found.values()) < MAX_REPORTED:
-                self.found.setdefault(message, _Found(hint, row.place, is_error)).rows += 1
+        for path, is_there in values.paths.items():
+            self.paths[path] = is_there or self.paths.get(path, False)
+        for slip in dict.fromkeys(slips):
+            alike = sum(found.is_error == slip.is_error for found in self.found.values())
+            if slip.message in self.found or alike < MAX_REPORTED:
+                self.found.setdefault(slip.message, _Found(slip.hint, row.place, slip.is_error)).rows += 1
 
     def report(self, has_threshold: bool) -> None:
         module, span, read = self.context.module, self.node.span, self.context.trace.columns
@@ -129,10 +148,17 @@ class _Survey:
             module.error(
                 span, "no row has a check here, so nothing would be scored", "name the column that contains the checks"
             )
-        for name, hint in self.unread.items():
+        for path, is_there in self.paths.items():
+            if not is_there:
+                hint = "fix its spelling; if it is meant to be blank, give the field as null in one row"
+                module.error(span, f"a check names `{path}`, but no row has that field", hint)
+        review = self.context.review
+        for name, slip in self.unread.items():
             is_read = name in read or name in self.columns or (WHOLE_ROW in read and _READ_WITH_ROW.match(name))
-            if not (is_read or (name == "threshold" and has_threshold)):
-                module.warning(span, f"the rows have `{name}`, which this `expect` does not read", hint)
+            if is_read or (name == "threshold" and has_threshold):
+                review.read_checks.add(name)
+            else:
+                review.unread_checks.setdefault(name, (span, slip))
         read |= self.columns
 
     def _header_of(self, name: str) -> str | None:

@@ -13,6 +13,13 @@ from evaldsl.syntax import tree
 from evaldsl.syntax.source import Span
 from evaldsl.values import Unscored, Value, failure_in
 
+_RAW = "{% raw %} and {% endraw %}"
+_SINGLE_BRACES = re.compile(
+    r"\{%-? *raw *-?%\}.*?\{%-? *endraw *-?%\}"  # skipped, since it has no `name`
+    r"|(?P<command>\\[a-z]{3,20})?(?<!\{)(?P<braces>\{ ?(?P<name>\w+) ?\})(?!\})",
+    re.DOTALL,
+)
+
 
 def compile_input(node: tree.Expression, context: Context) -> Code:
     if not isinstance(node, tree.ListOf | tree.RecordOf):
@@ -91,7 +98,7 @@ def checked_template(
     variables = {name: present.resolve(_located(name, origins)) for name in sorted(template.variables)}
     for name in sorted(template.row_fields) if context.columns else ():
         context.column(_located(name, origins))
-    _warn_of_single_braces(template, origins, context)
+    _check_single_braces(template, origins, context)
     constants = {name: variable.value for name, variable in variables.items() if variable.constant}
     for name in constants if borrowed else ():
         if not (own and _located(name, own).span.text == name):
@@ -151,12 +158,17 @@ def _place_of_problem(problem: TemplateProblem, origins: tuple[Span, ...]) -> Sp
     return origin.part(found, found + 2) if found >= 0 else origin
 
 
-def _warn_of_single_braces(template: Template, origins: tuple[Span, ...], context: Context) -> None:
+def _check_single_braces(template: Template, origins: tuple[Span, ...], context: Context) -> None:
+    """`{name}` is only a doubt after a LaTeX command, or beside variables that are written rightly."""
     columns = context.columns.bare_names() if context.columns else []
     for origin in origins if "{" in template.text else ():
-        for match in re.finditer(r"(?<!\{)\{ ?(\w+) ?\}(?!\})", origin.text):
-            if (match[1] in context.names or match[1] in columns) and match[1] not in template.variables:
-                message = f"`{match[0]}` is not a variable, so it is sent unchanged"
-                context.module.warning(
-                    origin.part(*match.span()), message, f"write a variable as `{{{{ {match[1]} }}}}`"
-                )
+        for match in _SINGLE_BRACES.finditer(origin.text):
+            name = match["name"]
+            if not (name in context.names or name in columns) or name in template.variables:
+                continue
+            if match["braces"] not in template.text:  # the origins may be those of several texts
+                continue
+            message = f"`{match['braces']}` is not a variable, so it is sent unchanged"
+            hint = f"write a variable as `{{{{ {name} }}}}`; to keep the braces, put them between {_RAW}"
+            report = context.module.warning if match["command"] or template.variables else context.module.error
+            report(origin.part(*match.span("braces")), message, hint)

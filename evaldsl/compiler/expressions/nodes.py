@@ -29,7 +29,7 @@ from evaldsl.content import Parts
 from evaldsl.errors import suggest
 from evaldsl.signatures import Kind
 from evaldsl.syntax import tree
-from evaldsl.values import Missing, TargetList, Unscored, Value, as_number, listed, read_number, read_truth
+from evaldsl.values import Missing, TargetList, Unscored, Value, as_number, listed, plain_name, read_number, read_truth
 
 _VARIABLE = re.compile(r"\{\{-? *([^\W\d]\w*)[^{}\n]{0,60}\}\}")
 _ORDERINGS = ("<", "<=", ">", ">=")
@@ -42,8 +42,8 @@ def compile_expression(node: tree.Expression, context: Context, numeric: bool = 
     code = _compile(node, context, numeric)
     if code.type.attaches and isinstance(node, tree.ListOf | tree.Comprehension | tree.Binary):
         code = as_parts(code)
-    if context.plain_text and isinstance(code.value, str) and "{{" in code.value:
-        _warn_of_braces(code, context)
+    if context.plain_text and code.constant:
+        _check_braces(node, code, context)
     return code
 
 
@@ -62,7 +62,8 @@ def _compile(node: tree.Expression, context: Context, numeric: bool) -> Code:
         case tree.Slice():
             return _slice(node, context)
         case tree.Call():
-            return compile_call(node, context, partial(compile_expression, context=context))
+            within = replace(context, plain_text=False) if _takes_braces(node) else context
+            return compile_call(node, context, partial(compile_expression, context=within))
         case tree.Unary():
             return _unary(node, context)
         case tree.Binary(operator="and" | "or"):
@@ -78,11 +79,27 @@ def _compile(node: tree.Expression, context: Context, numeric: bool) -> Code:
     return BROKEN
 
 
-def _warn_of_braces(code: Code, context: Context) -> None:
+def _takes_braces(node: tree.Node) -> bool:
+    """`text` says that braces are meant as they stand, and `expect` fills them in itself."""
+    return isinstance(node, tree.Call) and node.callee.span.text in ("text", "expect")
+
+
+def _check_braces(node: tree.Expression, code: Code, context: Context) -> None:
+    """A `{{ name }}` outside a template is an error if the name has a value here, and otherwise only a doubt."""
+    items = code.value if isinstance(code.value, list) else [code.value]
+    texts = [item for item in items if isinstance(item, str) and "{{" in item]
+    if not texts or any(map(_takes_braces, node.walk())):
+        return
+    columns = [*context.columns.bare_names(), "row"] if context.columns else []
+    names = {*context.names, *context.varied.codes, *context.module.names("constant")}
     for origin in code.origins:
-        if match := _VARIABLE.search(origin.text):
+        for match in _VARIABLE.finditer(origin.text):
+            if not any(match[0] in text for text in texts):
+                continue
+            has_value = match[1] in names or plain_name(match[1]) in columns
             message = f"this text is not a template, so `{match[0]}` is not filled in"
-            context.module.warning(origin.part(*match.span()), message, f'to use the value, write `"…" + {match[1]}`')
+            hint = f'to use the value, write `"…" + {match[1]}`; to keep the braces, put the text in `text(…)`'
+            (context.module.error if has_value else context.module.warning)(origin.part(*match.span()), message, hint)
 
 
 def as_parts(code: Code, applies: Callable[[list[Value]], bool] = lambda items: True) -> Code:

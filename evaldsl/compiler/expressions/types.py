@@ -38,6 +38,9 @@ RESOURCE = replace(AMOUNT, better=-1)
 FRACTION = Type(Kind.NUMBER, level="number", low=0, high=1)
 TRUTH = Type(Kind.TRUTH, level="truth", low=0, high=1)
 ATTACHMENT = Type(Kind.RECORD, attaches=True)
+TOOL_CALLS = Type(
+    Kind.LIST, item=Type(Kind.RECORD, fields={"name": TEXT, "arguments": ANY, "result": ANY, "error": TRUTH})
+)
 
 _NUMERIC = (Kind.NUMBER, Kind.TRUTH, Kind.VERDICT)
 

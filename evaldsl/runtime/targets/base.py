@@ -37,6 +37,11 @@ class TargetRunner(ABC, Generic[Kind]):
         """Roughly the characters that describe its declared tools, which go with each request."""
         return 0
 
+    @property
+    def tool_names(self) -> set[str] | None:
+        """The tools that it runs, once it is prepared. None if it does not list them."""
+        return None
+
     def columns(self) -> frozenset[str]:
         """The columns that it is given."""
         return self.target.columns

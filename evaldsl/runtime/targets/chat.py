@@ -38,6 +38,10 @@ class Runner(TargetRunner[Conversation]):
     def size_of_tools(self) -> int:
         return size_of(self._toolbox.described)
 
+    @property
+    def tool_names(self) -> set[str]:
+        return {tool["function"]["name"] for tool in self._toolbox.described}
+
     def check(self) -> None:
         for source in self._toolbox.sources:
             source.check()
