@@ -69,7 +69,8 @@ class RowValues:
         """The record or the list, and whether any part of it is not blank."""
         parts: dict[Value, Value] = {}
         has_content = False
-        for place, part in value.items() if isinstance(value, dict) else enumerate(value):
+        placed = value.items() if isinstance(value, dict) else enumerate(value)
+        for place, part in placed:
             if part and (isinstance(part, dict) or (keeps_places and isinstance(part, list))):
                 parts[place], is_filled = self._filled_parts(part, keeps_places)
                 has_content |= is_filled

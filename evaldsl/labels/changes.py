@@ -117,7 +117,7 @@ def _ratings(ratings: list[_Rating], score: Score) -> tuple[Ratings, Ratings]:
     labels = [verdict.get("label") for verdict in verdicts]
     flipped = [verdict.get("flipped", False) for verdict in verdicts]
     return (
-        Ratings.of([it.value for it in ratings], labels, score.scale, flipped),
+        Ratings.of([rating.value for rating in ratings], labels, score.scale, flipped),
         Ratings.of([float(it.human.value or 0) for it in ratings], [it.human.label for it in ratings], score.scale),
     )
 

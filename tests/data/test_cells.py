@@ -89,8 +89,10 @@ def test_a_list_cell_is_a_list_wherever_one_can_stand(project):
 def test_a_cell_without_a_list_among_lists_is_unscored(project):
     project.write("t.csv", "ids\n['d1']\n['d2']\n['d1' 'd\n")
     results = lets(project, "t.csv", '"d1" in ids', "len(ids)", "[id for id in ids]")[2]
+    reasons = project.rows()[2]["unscored_lets"].values()
+    assert results == [None] * 3
+    assert ["is not a list, though" in reason for reason in reasons] == [True] * 3
     assert lets(project, "t.csv", "1 if ids else 0")[2] == [1]
-    assert ["is not a list, though" in result["unscored"] for result in results] == [True] * 3
 
 
 def test_list_cells_in_a_prompt(project, provider):
