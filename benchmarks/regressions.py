@@ -10,10 +10,10 @@ import zlib
 from dataclasses import dataclass
 
 import numpy as np
+from evaldsl.results.regressions import find_regressions
 from scipy.special import ndtri
 from tabulate import tabulate
 
-from evaldsl.results.regressions import find_regressions
 from evaldsl.stats import attach_change, estimate
 from evaldsl.stats.formula import Aggregate, Column, Frame
 from evaldsl.stats.metric import Metric

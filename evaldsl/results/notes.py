@@ -128,7 +128,8 @@ def _wins_in_words(result: EvalResult, target_result: TargetResult) -> Iterator[
         figure = target_result.metrics[metric.name]
         if metric.tie is None or figure.low is None or figure.high is None or figure.low <= metric.tie <= figure.high:
             continue
-        yield f"{metric.name} is {number(figure.value)}, clearly {'above' if figure.low > metric.tie else 'below'} a tie"
+        side = "above" if figure.low > metric.tie else "below"
+        yield f"{metric.name} is {number(figure.value)}, clearly {side} a tie"
 
 
 def _changes_in_words(result: EvalResult, target_result: TargetResult) -> Iterator[str]:
