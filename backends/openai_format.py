@@ -73,7 +73,7 @@ def read_reply(body: Mapping[str, Any], request: Request) -> Reply:
     elif _typed(body["choices"], list):
         reply = _read_choice(body["choices"][0], request)
     else:
-        reply = Reply()
+        raise lost_reply("the provider's reply has no choices")
     usage = body.get("usage") or {}
     # litellm and some servers write zeros where they do not know.
     reply.input_tokens = _count(usage.get("prompt_tokens")) or None

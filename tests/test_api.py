@@ -54,9 +54,10 @@ def test_a_result_is_what_the_command_prints(project, spec):
 
 def test_flags_are_keywords(project, spec):
     out = project.folder / "out.jsonl"
-    result = evaldsl.run(spec, eval="shouting", target=["same"], limit=2, set={"least": 0}, out=out, sample=None)
-    assert (result.passed, list(result.evals), values(result)) == (True, ["shouting"], {"same": 0})
-    assert len(project.rows("out.jsonl")) == 2
+    result = evaldsl.run(spec, eval="shouting", target=["same"], set={"least": 0.3}, out=out, sample=None)
+    assert (result.passed, list(result.evals), values(result)) == (True, ["shouting"], {"same": 1 / 3})
+    assert evaldsl.run(spec, limit=2).evals["shouting"].targets["same"].rows == 2
+    assert len(project.rows("out.jsonl")) == 3
     for earlier in (result, result.run, out):
         assert evaldsl.run(spec, against=earlier).against == result.run
 

@@ -1,4 +1,4 @@
-"""Pairing the rows of two runs that share no key column: by what the rows ask, never by a recorded output."""
+"""Pairing the rows of two runs that share no key column: by what the rows ask, whatever their recorded outputs."""
 
 import json
 from collections import defaultdict
@@ -40,22 +40,32 @@ def pair_keys(before: Side, after: Side) -> dict[str, str]:
     """The later key of each earlier row that has a partner."""
     forms = [side.form for side in (before, after) if side.form]
     outputs = {plain_name(column) for form in forms for column in form.outputs}
-    shared = (before.columns() & after.columns()) - outputs
-    pairs: dict[str, str] = {}
-    # Rows that are alike pair in their order. To pair those with equal outputs first would fake a clear change.
+    columns = before.columns() & after.columns()
+    shared = columns - outputs
     olds, news = before.keys_by_content(shared), after.keys_by_content(shared)
+    are_distinct = all(len(keys) == 1 for keys in (*olds.values(), *news.values()))
+    # Among rows that ask the same, an output tells which is which only if no other row has it. To pair common
+    # outputs, such as "yes", with their equals would fake a clear change.
+    pairs = {} if are_distinct else _unique_pairs(before, after, columns)
+    taken = set(pairs.values())
     for digest, keys in olds.items():
-        pairs.update(zip(keys, news.get(digest, ()), strict=False))
+        partners = [key for key in news.get(digest, ()) if key not in taken]
+        pairs.update(zip([key for key in keys if key not in pairs], partners, strict=False))
     inputs = shared.intersection(map(plain_name, after.form.inputs if after.form else ()))
     if not inputs or inputs == shared or len(pairs) == sum(map(len, olds.values())):
         return pairs
     # A row with an edited expected value is still the same row, if nothing else asks the same.
-    olds, news, taken = before.keys_by_content(inputs), after.keys_by_content(inputs), set(pairs.values())
-    for digest, keys in olds.items():
-        partners = news.get(digest, [])
-        if len(keys) == len(partners) == 1 and keys[0] not in pairs and partners[0] not in taken:
-            pairs[keys[0]] = partners[0]
+    taken = set(pairs.values())
+    for key, partner in _unique_pairs(before, after, inputs).items():
+        if key not in pairs and partner not in taken:
+            pairs[key] = partner
     return pairs
+
+
+def _unique_pairs(before: Side, after: Side, columns: Collection[str]) -> dict[str, str]:
+    """The rows that agree in these columns with each other, and with no other row."""
+    olds, news = before.keys_by_content(columns), after.keys_by_content(columns)
+    return {keys[0]: news[digest][0] for digest, keys in olds.items() if len(keys) == len(news.get(digest, ())) == 1}
 
 
 def _text_of(cell: Value) -> str:

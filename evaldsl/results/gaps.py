@@ -15,5 +15,6 @@ class Gap(StrEnum):
     NO_ANSWER = "no-answer"
     CUT_OFF = "cut-off"
     UNLABELLED = "unlabelled"
+    NOT_RESCORED = "not-rescored"
     ROWS_REMOVED = "rows-removed"
     ROWS_SKIPPED = "rows-skipped"

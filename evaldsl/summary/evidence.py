@@ -30,7 +30,7 @@ class Gaps:
     kind: Gap
     subject: str  # of their id: a score, or the hash of a loss
     keys: Collection[str]
-    entries: Collection[int] = ()  # of the frame. Removed rows have none.
+    entries: Collection[int] = ()  # of the frame. Gaps of the earlier run's rows have none.
 
     @property
     def id(self) -> str:
@@ -56,6 +56,8 @@ class Evidence:
         if skipped := self._newly_skipped(explained):
             entries = [entry for entry, key in enumerate(self.tally.frame.keys) if key in skipped]
             found.append(Gaps(Gap.ROWS_SKIPPED, hash_of_loss(self.eval_name, sorted(skipped)), skipped, entries))
+        if self.partner and (failed := self._not_rescored(self.partner)):
+            found.append(Gaps(Gap.NOT_RESCORED, self._subject, failed))
         if self.partner and (removed := self._removed(self.partner)):
             found.append(Gaps(Gap.ROWS_REMOVED, hash_of_loss(self.eval_name, self.partner.removed), removed))
         return found
@@ -83,7 +85,7 @@ class Evidence:
         worst, columns = self.worst_values(sign) or {}, self.tally.frame.columns
 
         def is_at_worst(gaps: Gaps) -> bool:
-            if gaps.kind in (*LOSSES, Gap.UNLABELLED) or not worst:
+            if gaps.kind in (*LOSSES, Gap.UNLABELLED, Gap.NOT_RESCORED) or not worst:
                 return False
             names = self.metric.columns
             return all(columns[name][entry] == worst.get(name, True) for name in names for entry in gaps.entries)
@@ -166,6 +168,15 @@ class Evidence:
             return None
         old = self.partner.definitions.get(self.metric.name)
         return self.partner.original.scored_keys(old) if old else set()
+
+    def _not_rescored(self, partner: Partner) -> set[str]:
+        """The rows that both runs scored, but on whose earlier output today's score gives nothing."""
+        if partner.tally is partner.original or not self._scored_before:
+            return set()
+        lacking = {key for gaps in self._own_gaps(partner.tally) for key in gaps.keys} & self._scored_before
+        if not lacking:
+            return lacking
+        return (lacking - partner.tally.scored_keys(self.metric)) & self.tally.scored_keys(self.metric)
 
     def _removed(self, partner: Partner) -> list[str]:
         """A run of a part of the dataset answers for as large a part of the removed rows."""

@@ -33,9 +33,7 @@ def hostile(tmp_path_factory):
 
 def test_the_answer_comes_first(visit, pair):
     page = visit(pair)
-    assert page.text_content("h1") == (
-        "Failed 1 of 1 requirement not met; right is skipped or unscored on 1 row for new but not old."
-    )
+    assert page.text_content("h1") == "Failed 1 of 1 requirement not met."
     assert re.search(r"nightly.*spec\.eval.*40 rows.*team=post", page.text_content(".facts"))
     assert "right of new is 0.692▼ -0.231lower (worse), 39 of 40 scored" in page.text_content(".changes")
     assert "new fails" in page.text_content(".requirements")

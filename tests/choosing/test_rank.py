@@ -83,7 +83,7 @@ def test_lower_may_be_better(project):
 def test_a_target_that_fails_a_requirement_is_not_advised(project):
     statements = "rank: right\nrequire right >= 0.8"
     write(project, {"dear": ones(80), "cheap": ones(79)}, {"dear": 0.1, "cheap": 0.01}, statements)
-    assert result(project)["advice"].startswith("`dear` leads in `right`")
+    assert result(project)["advice"] == "`dear` is the best target that meets the requirements"
 
 
 def test_a_target_that_is_scored_only_on_easy_rows_rules_out_nobody(project):

@@ -32,7 +32,8 @@ def decide(project, *flags):
         ("right.low > 0.5", 1),
         ("right.change.low > 0.9", 1),
         ("right.change.high < 0 and right.n >= 500 for new", 1),
-        ("no_regression", 0),
+        ("no_regression\nhigher_is_better: [right]", 0),
+        ("no_regression", 3),
         ("no_regression\nlower_is_better: [right]", 1),
         ("percent.change.low > 10\nmetric percent = 100 * mean(right)", 0),
     ],
@@ -169,5 +170,13 @@ def test_against_an_earlier_run_and_as_one(project):
     compared = project.cli("compare", "full", "short", "--json")
     assert compared.metrics()["right"]["change"] == ran.metrics()["right"]["change"]
     later = project.run(None, "--against", "short")
-    assert any("stopped early, so it is not a complete baseline" in warning for warning in later.json["warnings"])
-    assert "is based on only" in later.json["evals"]["e"]["caveats"][0]
+    assert "earlier-stopped" in later.notices("warning")
+
+
+def test_a_scores_text_does_not_decide_whether_it_can_stop(project):
+    statements = (
+        'score quiet = not contains(text(output), "expect(")\nrequire no_regression([right, quiet], margin: 0.2)'
+    )
+    write(project, {"old": 0.8, "new": 0.8}, statements)
+    ran, rows = decide(project)
+    assert (ran.code, rows["new"] < ROWS / 2) == (0, True)

@@ -93,6 +93,6 @@ def test_runs_with_nothing_in_common_are_refused(project):
     spec = (project.folder / "spec.eval").read_text().replace("eval main", "eval other")
     project.run(spec)
     assert "`other` is paired with `main` of run" in project.cli("compare", "a").said
-    project.run(spec + "eval third { dataset: data, score s = old }")
+    project.run(spec.replace("score ok", "score fine") + "eval third { dataset: data, score s = old }")
     ran = project.cli("compare", "a")
     assert (ran.code, "no eval and target in common" in ran.err) == (2, True)

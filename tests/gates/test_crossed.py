@@ -1,4 +1,4 @@
-"""Every way of getting worse, with every way of hiding it, in every shape of spec. Then the same for harmless changes."""
+"""Ways of getting worse, crossed with ways of hiding it and shapes of spec. Then the same for harmless changes."""
 
 import json
 import shutil

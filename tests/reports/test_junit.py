@@ -35,7 +35,7 @@ def test_the_schema_refuses_what_readers_would():
         ("require right > 0.1", 0, 0, 0),
         ("require right.change.high >= 0", 1, 1, 0),
         ("require right > 1", 1, 2, 0),
-        ('require share["absent"] > 0', 3, 0, 1),
+        ('require share["absent"] > 0', 3, 0, 3),
         ("score broken = 1 / (right - right)", 3, 0, 1),
     ],
 )
@@ -62,9 +62,9 @@ def test_the_times_of_the_cases_add_up_to_the_runs(project):
     assert sum(map(float, root.xpath("//testcase/@time"))) == float(root.get("time")) == round(seconds, 3)
 
 
-def test_a_requirement_with_nothing_to_compare_with_is_skipped(project):
+def test_a_requirement_with_nothing_to_compare_with_is_skipped_in_a_baseline(project):
     write_pair(project)
-    assert project.run(None, "--target", "old", "--out", "out.xml").code == 0
+    assert project.run(None, "--target", "old", "--baseline", "--out", "out.xml").code == 0
     assert len(written(project).findall(".//skipped")) == 1
 
 

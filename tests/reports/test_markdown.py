@@ -32,8 +32,7 @@ def table_rows(text):
 def test_the_answer_comes_first_and_the_figures_are_the_summarys(project):
     write_pair(project)
     ran, text = written(project)
-    heading = "## ❌ Failed: 1 of 1 requirement not met; "
-    heading += "`right` is skipped or unscored on 1 row for `new` but not `old`\n"
+    heading = "## ❌ Failed: 1 of 1 requirement not met\n"
     assert text.startswith(heading)
     figure = ran.metrics()["share"]
     value, low, high = (f"{figure['change'][part]:+.3f}" for part in ("value", "low", "high"))

@@ -38,10 +38,10 @@ def test_inserted_and_reordered_rows_mispair_nothing(project, earlier, repeats):
     project.run(KEYLESS.format(below=10, repeats=repeats), "--out", "base.jsonl")
     lines = (project.folder / "base.jsonl").read_text().splitlines()
     project.write("base.jsonl", "\r\n".join(random.Random(1).sample(lines, len(lines))))
-    project.write("data.csv", "n\n" + "\n".join(map(str, [-1, *range(19, 0, -1), 50])))
+    project.write("data.csv", "n\n" + "\n".join(map(str, [-1, *range(19, -1, -1), 50])))
     change = project.run(KEYLESS.format(below=12, repeats=repeats), "--against", earlier).metrics()["ok"]["change"]
-    assert (change["n"], change["rose"], change["fell"], change["unmatched"]) == (19, 2, 0, 3)
-    assert "3 rows could not be paired" in project.cli("show").said
+    assert (change["n"], change["rose"], change["fell"], change["unmatched"]) == (20, 2, 0, 2)
+    assert "2 rows could not be paired" in project.cli("show").said
 
 
 def test_a_gate_with_no_rows_in_common_does_not_pass(project):

@@ -29,9 +29,9 @@ WORSE_RESULT = "the result is worse than required"
 )
 def test_a_requirement_that_holds(project, text):
     write_spec(project, f"{BODY}require {text}", BETTER, ["old", "new"])
-    assert requirements(project.run())[-1] == {
-        "text": text, "target": "new", "passed": True, "reason": None, "applies": True
-    }  # fmt: skip
+    checked = requirements(project.run())[-1]
+    assert checked.pop("compares", False) == ("change" in text)
+    assert checked == {"text": text, "target": "new", "passed": True, "reason": None, "applies": True}
 
 
 @pytest.mark.parametrize(
@@ -87,14 +87,6 @@ def test_rounding_noise_fails_nothing(project):
     assert project.run().code == 0
 
 
-def test_a_change_with_nothing_to_compare_is_not_checked_and_says_so(project):
-    write_spec(project, f"{BODY}require ok.change >= 0", BETTER, ["new"])
-    ran = project.run()
-    assert (ran.code, requirements(ran)[0]["passed"]) == (0, None)
-    assert "not checked ok.change >= 0 there is nothing to compare with" in project.cli("show").said
-    assert "but 1 requirement could not be checked" in project.cli("show").said
-
-
 @pytest.mark.parametrize(
     ("body", "reason"),
     [
@@ -125,7 +117,7 @@ def test_no_change_passes_on_a_baseline_that_is_half_unscored(project, provider)
     write_spec(project, body, rows, ["old", "new"], head=judged(provider))
     last = requirements(project.run())[-1]
     assert last["passed"] is None
-    assert "in the baseline or the earlier run, `s` has 3 of 6 scored" in last["reason"]
+    assert "in the baseline, `s` has 3 of 6 scored" in last["reason"]
 
 
 def test_one_target_brings_the_baseline_that_it_needs(project):

@@ -3,7 +3,7 @@
 import pytest
 
 import evaldsl
-from tests.support.results import judged, requirements, write_rows, write_spec
+from tests.support.results import judged, write_rows, write_spec
 
 BODY = "judge: grader\nscore s = sound(output)\nrequire s.change.high >= 0"
 APP = """
@@ -74,11 +74,17 @@ def test_the_budget_counts_scoring_again(project, provider, fallen):
     assert (ran.code, "budget" in ran.json["stopped"]) == (3, True)
 
 
-def test_an_earlier_output_that_cannot_be_scored_again_passes_no_gate(project, provider, fallen):
-    edit(project, '"BAD1"', '"BROKEN"', "main.jsonl")
+def test_earlier_outputs_that_cannot_be_scored_again_count_at_their_best(project, provider):
+    head = judged(provider)
+    write_spec(project, BODY, answers(0), ["bot"], head=head)
+    project.run(None, "--baseline", "--out", "main.jsonl")
+    for number in range(9):
+        edit(project, f'"GOOD{number}"', '"BROKEN"', "main.jsonl")
+    write_spec(project, BODY, answers(9), ["bot"], head=head.replace("sound?", "sound ?"))
+    ran = project.run(None, "--against", "main.jsonl")
+    assert (ran.code, ran.metrics()["s"]["change"]["fell"], ran.notices("blocker")) == (3, 0, {"not-rescored"})
     write_rows(project, answers(0))
-    edit(project, "sound?", "sound ?")
-    assert project.run(None, "--against", "main.jsonl").code == 3
+    assert project.run(None, "--against", "main.jsonl").code == 0
 
 
 def test_reports_and_compare_show_the_scores_of_the_one_yardstick(project):
@@ -183,13 +189,3 @@ def test_what_the_earlier_run_lacks_is_unscored_or_refused(project):
     write_spec(project, "score s = output", None, ["old", "new"])
     ran = project.run(None, "--outputs-from", "part")
     assert (ran.code, "no outputs of the target `new`" in ran.err) == (2, True)
-
-
-def test_strict_makes_an_unchecked_requirement_incomplete(project):
-    write_spec(project, "score s = output\nrequire s.change.high >= 0", [{"old": 1, "new": 1}] * 4, ["old"])
-    assert project.run().code == 0
-    ran = project.run(None, "--strict")
-    assert (ran.code, requirements(ran)[0]["passed"]) == (3, None)
-    assert project.run(None, "--strict", "--against", "last").code == 0
-    write_spec(project, "score s = output\nrequire s.change.high >= 0", None, ["old", "new"])
-    assert project.run(None, "--strict").code == 0

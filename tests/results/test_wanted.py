@@ -1,4 +1,4 @@
-"""Declared directions, `require … for`, `no_regression`, and the cautions of a closing line."""
+"""Declared directions, `require … for`, `no_regression`, and the warnings of a closing line."""
 
 import random
 
@@ -32,7 +32,7 @@ def test_a_rubrics_direction_reaches_what_is_made_of_it(project, provider):
         **dict.fromkeys(["good", "clean"], "higher"),
         "mixed": None,
     }
-    assert [row["output"] for row in project.cli("show", "--json", "--failed").json["rows"]] == ["GOOD"]
+    assert [row["output"] for row in project.cli("show", "--json", "--failed", "--score=bad").json["rows"]] == ["GOOD"]
 
 
 def test_a_rubric_with_another_scale_does_not_inherit_the_direction(project, provider):
@@ -62,17 +62,18 @@ def test_a_change_required_of_the_baseline_alone_is_not_checked(project):
     [
         ("require no_regression()", False),
         ("require no_regression(margin: 0.02)", False),
-        ("require no_regression(margin: 0.3)", True),
+        ("require no_regression(margin: 0.3)", None),
+        ("require no_regression(margin: 0.6)", True),
         ("lower_is_better: [s]\nrequire no_regression()", True),
         ("score t = 1\nrequire no_regression([t])", True),
-        ("score t = 1\nrequire no_regression([t, s]) and t > 0.5 for new", False),
+        ("score t = old\nrequire no_regression([t, s]) and t > 0.5 for new", False),
         ("metric m = f1(s, old)\nrequire no_regression([m])", False),
     ],
 )
 def test_no_regression(project, body, passed):
     write_spec(project, f"score s = output\n{body}", FELL, BOTH)
     ran = project.run()
-    assert (ran.code, requirements(ran)[-1]["passed"]) == (int(not passed), passed)
+    assert (ran.code, requirements(ran)[-1]["passed"]) == ({True: 0, False: 1, None: 3}[passed], passed)
 
 
 def test_no_regression_sees_a_slice_that_the_whole_hides(project):
@@ -82,8 +83,9 @@ def test_no_regression_sees_a_slice_that_the_whole_hides(project):
 
 
 def test_no_regression_says_why_it_passes_beside_a_finding(project):
-    others = "\n".join(f"score t{i} = {i}" for i in range(10))
-    write_spec(project, f"score s = output\n{others}\nrequire no_regression()", paired(both=30, fell=7), BOTH)
+    others = "\n".join(f"score t{i} = output + {i + 1}" for i in range(10))
+    body = f"score s = output\n{others}\nhigher_is_better: [s]\nrequire no_regression()"
+    write_spec(project, body, paired(both=200, fell=12, rose=3), BOTH)
     ran = project.run()
     assert (ran.code, ran.metrics()["s"]["change"]["direction"]) == (0, "lower")
     assert "not clearly worse, allowing for 11 comparisons" in requirements(ran)[-1]["reason"]
@@ -107,7 +109,7 @@ def test_equal_systems_with_many_figures_seldom_fail(project):
     for _ in range(10):
         marks = ([[int(rng.random() < 0.7) for _ in range(20)] for _ in BOTH] for _ in range(200))
         write_spec(project, body, [{"topic": i % 4, "old": a, "new": b} for i, (a, b) in enumerate(marks)], BOTH)
-        failures += project.run().code
+        failures += project.run().code == 1
     assert failures <= 1
 
 
@@ -151,18 +153,18 @@ def headlines(project, *flags):
 def test_every_headline_says_that_the_targets_skip_different_rows(project):
     write_spec(project, "score s = 1 if output else none", paired(both=2, fell=4), BOTH)
     for said in headlines(project):
-        assert "is skipped or unscored on 4 rows for" in said
-        assert "is based on only 2 pairs of 6 rows" in said
+        assert "leaves out 4 rows for" in said
 
 
-def test_every_headline_says_what_was_not_compared(project):
+def test_a_new_target_is_a_note_that_stays_out_of_the_headlines(project):
     write_spec(project, "score s = output", FELL, ["old"])
-    project.run()
+    project.run(None, "--name", "main")
     write_spec(project, "score s = output", None, BOTH)
-    assert all("was not compared" in said for said in headlines(project, "--against", "last"))
+    assert "no-partner" in project.run(None, "--against", "main").notices("note")
+    assert not any("not compared" in said for said in headlines(project, "--against", "main"))
 
 
-def test_every_headline_says_that_many_rows_are_duplicates(project):
+def test_many_duplicate_rows_are_noted(project):
     project.write("data.csv", "x\n" + "1\n0\n" * 50)
-    project.write("spec.eval", 'dataset d { from: "data.csv" }\neval e { dataset: d, score s = x }')
-    assert all("98 of 100 rows are duplicates" in said for said in headlines(project))
+    ran = project.run('dataset d { from: "data.csv" }\neval e { dataset: d, score s = x }')
+    assert "duplicate-rows" in ran.notices("note")

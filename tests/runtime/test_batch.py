@@ -223,7 +223,7 @@ def test_a_reply_from_a_batch_never_has_a_latency(project, provider):
 @pytest.mark.parametrize(
     ("id", "fields", "cost"), [(GPT, "", 0.075 + 0.3), (CLAUDE, "", 0.5 + 2.5), ("openai/own", PRICED, 500 + 1500)]
 )
-def test_costs_are_at_batch_prices_and_stay_so_in_the_cache(project, provider, id, fields, cost):
+def test_usage_is_at_batch_prices_and_a_targets_cost_at_live_ones(project, provider, id, fields, cost):
     provider.answer = Answer("ok", usage=(1000, 1000))
     write_batch_spec(project, provider, id, rows=2, fields=fields, more="metric spent = mean(cost)")
     planned = [
@@ -232,9 +232,8 @@ def test_costs_are_at_batch_prices_and_stay_so_in_the_cache(project, provider, i
     assert planned[1] == pytest.approx({end: dollars / 2 for end, dollars in planned[0].items()})
     ran = project.run(None, "--batch", "--limit", 1)
     assert (ran.json["usage"]["cost"], "batch prices" in ran.out) == (pytest.approx(cost / 1000), False)
-    live = project.run()
-    assert [row["cost"] for row in project.rows()] == pytest.approx([cost / 1000, cost / 500])
-    assert "`cost` uses batch prices for replies" in live.out
+    project.run()
+    assert [row["cost"] for row in project.rows()] == pytest.approx([cost / 500, cost / 500])
 
 
 def test_a_wave_holds_only_the_calls_whose_worst_case_fits_the_budget(project, provider):
@@ -243,5 +242,7 @@ def test_a_wave_holds_only_the_calls_whose_worst_case_fits_the_budget(project, p
     ran = project.run(None, "--batch", "--budget", 0.5)
     assert (ran.code, provider.batches.sizes, "is spent" in ran.json["stopped"]) == (3, [5, 1, 1], True)
     assert ran.json["usage"]["cost"] == pytest.approx(7 * 0.065)
-    assert project.run(None, "--resume").code == 0
+    refused = project.run(None, "--resume")
+    assert (refused.code, "had a budget" in refused.err) == (2, True)
+    assert project.run(None, "--resume", "--budget", 5).code == 0
     assert Counter(Counter(it for batch in provider.batches.created for it in batch.prompts).values()) == {1: 20}

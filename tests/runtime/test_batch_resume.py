@@ -88,7 +88,7 @@ def test_a_stored_batch_that_was_never_created_is_sent_only_within_the_budget(pr
     write_batch_spec(project, provider, fields="price: { input: 1, output: 1 }, max_tokens: 9")
     assert project.run(None, "--batch").code == 3
     assert (project.run(None, "--resume", "--budget", 0).code, provider.batches.sizes) == (3, [])
-    assert (project.run(None, "--resume").code, provider.batches.sizes) == (0, [3])
+    assert (project.run(None, "--resume", "--budget", 1).code, provider.batches.sizes) == (0, [3])
 
 
 @batch_providers

@@ -140,7 +140,6 @@ def test_our_own_deadline_ends_an_attempt(project, provider, backend):
         Answer(body={"error": {"message": "overloaded"}}),
         Answer(status=500),
         Answer("maximum context length is 8 tokens", status=400),
-        Answer(None),
         Answer(body={"choices": []}),
     ],
 )
@@ -152,6 +151,16 @@ def test_a_failure_costs_one_row_and_is_never_cached(project, provider, backend,
     assert [row["scores"]["good"]["status"] for row in project.rows()] == ["ok", "unscored", "ok"]
     provider.answer = echo
     assert (project.run().code, len(provider.requests)) == (0, 4)
+
+
+@network_backends
+def test_an_empty_reply_is_a_wrong_answer_and_is_never_cached(project, provider, backend):
+    provider.answer = lambda seen: Answer(None) if seen.prompt == "question 2" else seen.prompt
+    write_spec(project, provider.url, backend, 3, "retries: 0")
+    project.run()
+    assert project.rows()[1]["scores"]["good"] == {"status": "ok", "value": False, "gap": "no-answer"}
+    provider.answer = echo
+    assert (project.run().metrics()["good"]["value"], len(provider.requests)) == (1, 4)
 
 
 @network_backends

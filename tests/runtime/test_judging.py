@@ -216,7 +216,7 @@ def test_an_abstention_skips_the_row(run, provider, project):
         "n": 2,
         "skipped": 1,
     }
-    assert "the judge abstained on 1 row" in report(project)
+    assert "the judge of `s` abstained on 1 row" in report(project)
 
 
 def test_an_absent_argument_costs_no_call(run, provider):
@@ -385,4 +385,4 @@ def test_a_cheap_check_spares_the_call(run, provider, expression, values):
 def test_a_model_that_judges_itself_is_noted(run, provider, model, noted):
     provider.answer = verdict("yes")
     ran = run(f'{GOOD}\ntarget t {{ model: {model}, user: "{{{{ text }}}}" }}', "targets: [t]\nscore s = good(output)")
-    assert any("judges its own outputs" in warning for warning in ran.json["warnings"]) == noted
+    assert ("judges-itself" in ran.notices("note")) == noted

@@ -67,7 +67,7 @@ def test_thinking_and_refusals_are_results_that_later_runs_keep(project, provide
         (project.folder / "rows.jsonl").replace(project.folder / "first.jsonl")
     found = run(project, provider, "score n = len(thinking) + refused", rows=rows, flags=("--against", "first.jsonl"))
     assert [row["against"]["scores"]["n"]["value"] for row in found] == [7, 1, 3, 0]
-    assert len(provider.requests) == 4
+    assert len(provider.requests) == 8  # `--against` calls a model at one's own address afresh
 
 
 def test_an_older_runs_output_loses_its_thinking(project, provider):

@@ -86,7 +86,7 @@ class TestPrompts:
         provider.answer = Answer("It is", finish="length")
         ran, rows = run(project, "model: m, user: q", head=model)
         assert (ran.code, rows[0]["output"], rows[0]["calls"][0]["truncated"]) == (0, "It is", True)
-        assert "a reply was cut off on 1 row of `t`: raise `max_tokens`" in ran.json["warnings"]
+        assert ran.notices("warning") == {"cut-off"}
 
     def test_a_target_that_always_fails_is_noticed_though_no_score_reads_it(self, project, provider, model):
         provider.answer = Answer("No", status=400)
@@ -96,7 +96,7 @@ class TestPrompts:
         answers = {"a": Answer(None), "b": Answer("", finish="length"), "c": Answer("x", finish="content_filter")}
         provider.answer = lambda seen: answers[seen.prompt]
         _, rows = run(project, "model: m, user: q", [{"q": q} for q in answers], head=model)
-        assert [row["failure"]["cause"] for row in rows] == ["empty", "truncated", "filtered"]
+        assert [row["scores"]["s"]["cause"] for row in rows] == ["no answer", "truncated", "filtered"]
 
 
 class TestFunctions:

@@ -27,13 +27,22 @@ def without_summary(rows):
     return [{name: value for name, value in row.items() if name != "about"} for row in rows]
 
 
+def includes(new, old):
+    """Whether a JSON value has all that an older one has. A record may have gained keys."""
+    if isinstance(old, dict):
+        return all(key in new and includes(new[key], part) for key, part in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(includes, new, old))
+    return new == old
+
+
 def test_its_cache_answers_every_call_with_the_same_results(project):
     ran = project.run(None, "--offline")
     assert (ran.code, ran.json["usage"]["cached"]) == (0, 14)
     expected = without_summary(project.rows("released.jsonl"))
     for row in expected:
         row["calls"].sort(key=lambda call: ["plain", *"abcd"].index(call["step"]))
-    assert without_summary(project.rows()) == expected
+    assert includes(project.rows(), expected)
 
 
 @pytest.mark.parametrize("version", [1, 2])
@@ -50,7 +59,7 @@ def test_a_store_from_before_batches_takes_them_and_keeps_its_cache(project, pro
 def test_its_run_opens_whole(project):
     assert project.cli("report", "released", "--out", "rows.jsonl").code == 0
     assert without_summary(project.rows()) == without_summary(project.rows("released.jsonl"))
-    assert project.rows()[0]["about"].items() >= project.rows("released.jsonl")[0]["about"].items()
+    assert includes(project.rows()[0]["about"], project.rows("released.jsonl")[0]["about"])
 
 
 @pytest.mark.parametrize("earlier", ["released", "released.jsonl"])

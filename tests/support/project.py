@@ -30,6 +30,10 @@ class Ran:
         """All that it printed, with line breaks and indentation folded into single spaces."""
         return " ".join((self.out + self.err).split())
 
+    def notices(self, severity):
+        """The codes of the notices of this severity in `--json`."""
+        return {notice["code"] for notice in self.json["notices"] if notice["severity"] == severity}
+
     def metrics(self, target=None, eval=None):
         """A target's figures in `--json`. Unless named, the last target of the first eval."""
         evals = self.json["evals"]

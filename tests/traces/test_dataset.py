@@ -21,13 +21,19 @@ def run(project, spans, spec, *flags):
 def test_a_logged_target_has_the_figures_of_its_traces(project):
     plain = span(1, None, 1, 3, chat([ASKED], ANSWER), trace=2)
     spec = HEALTH % "metric slow = mean(latency), metric used = mean(tokens)"
-    ran = run(project, [*weather(), plain, span(1, trace=3), span(1, trace=4, error="down")], spec)
+    ran = run(project, [*weather(), plain, span(1, trace=3)], spec)
     assert ran.code == 0, ran.err
     assert {name: it["value"] for name, it in ran.metrics().items()} == {"looked": 0.5, "slow": 6, "used": 12}
-    assert "left out 2 of 4 traces with no model call, of which 1 failed" in ran.said
+    assert "left out 1 of 3 traces with no model call" in ran.said
     first = project.rows()[0]
     assert (first["key"], first["output"]) == (first["row"]["trace_id"], "Cold.")
     assert (first["latency"], first["tokens"], first["steps"]) == (10, 16, 2)
+
+
+def test_a_request_that_failed_before_any_model_call_counts_against_the_target(project):
+    spec = 'eval e { dataset: prod, targets: [logged], tolerate: 0.5, score ok = not contains(output, "sorry")'
+    ran = run(project, [*weather(), span(1, trace=4, error="down")], spec + ", require ok >= 0.9 }")
+    assert (ran.code, ran.metrics()["ok"]["unscored"], ran.notices("blocker")) == (3, 1, {"failures"})
 
 
 def test_unknown_tokens_leave_the_row_unscored(project):

@@ -30,6 +30,10 @@ _WORDS = {
         "the random sample has no current label of `{score}` for {rows}",
         "`evaldsl label` asks for those first",
     ),
+    Gap.NOT_RESCORED: (
+        "`{score}` could not be computed again on {rows} that {earlier} scored",
+        "run again or, if the score cannot read the earlier outputs, change it so that it can",
+    ),
     Gap.ROWS_REMOVED: ("the dataset no longer has {rows} that {earlier} scored", "restore them, or accept their loss"),
     Gap.ROWS_SKIPPED: ("this run skips {rows} that {earlier} scored", "restore them, or accept their loss"),
 }

@@ -68,7 +68,7 @@ def few_pairs(facts: Figures) -> Iterator[Notice]:
         amount = f"only {paired:,}" if paired else "none"
         message = f"{amount} of {counted(most, 'row')} of `{facts.name}` can be paired with {other}"
         if not are_few(paired, min(len(ours), len(theirs))):
-            cause = "one side has only some of the other's rows, as after `--limit`, `--sample` or adding rows"
+            cause = "one side has only some of the other's rows, as after `--sample` or an edit of the data"
             yield facts.notice("note", "few-pairs", f"{message}: {cause}", target=target)
         elif all(map(is_content_key, ours)):
             hint = "without a `key`, a row whose input was edited counts as a different row"

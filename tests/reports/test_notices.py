@@ -1,4 +1,4 @@
-"""What must not be missed in any report: few pairs, an unchecked requirement, and what to do about unscored rows."""
+"""What must not be missed in any report: few pairs, blockers, what was accepted, and what to do about unscored rows."""
 
 import re
 
@@ -27,33 +27,38 @@ def write_numbers(project, edited):
 @pytest.fixture
 def main(project):
     write_numbers(project, 0)
-    project.run(KEYLESS, "--out", "main.jsonl")
+    project.run(KEYLESS, "--baseline", "--out", "main.jsonl")
 
 
 def test_few_pairs_are_warned_of_and_counted_beside_the_change(project, main):
     write_numbers(project, 57)
     terminal, markdown, page, junit = reports(project, "--against", "main.jsonl")
     assert all("only 3 of 60 rows of `main` can be paired with run" in it for it in (terminal, markdown, page, junit))
-    assert "the dataset has no `key`" in terminal
+    assert "without a `key`, a row whose input was edited" in terminal
     assert re.search(r" pairs .* 3 0/0 no change .*no change; this is based on only 3 pairs", terminal)
-    assert "with run `main.jsonl`: the dataset has no" in markdown.partition("<details>")[0]
+    assert "without a `key`" in markdown.partition("<details>")[0]
     assert "), 3 pairs |" in markdown
     assert re.search(r'"pairs": ?\{[^{}]*"text": ?"3 pairs"', page)
 
 
-def test_a_few_edited_rows_are_no_cause_for_a_warning_but_a_limit_is(project, main):
+def test_a_limit_and_a_few_edited_rows_are_no_cause_for_a_warning(project, main):
     assert "only some of the other's rows" in reports(project, "--against", "main.jsonl", "--limit", "10")[0]
     write_numbers(project, 3)
     assert project.run(None, "--against", "main.jsonl").json["warnings"] == []
 
 
-@pytest.mark.parametrize(
-    ("against", "sign", "icon"), [(["--against", "main.jsonl"], "✅", "passed"), ([], "⚠️", "incomplete")]
-)
-def test_an_unchecked_requirement_takes_the_tick_away(project, main, against, sign, icon):
-    _, markdown, page, _ = reports(project, *against)
-    assert markdown.startswith(f"## {sign} Passed")
-    assert re.search(f'"sign": ?"{icon}"', page)
+def test_every_report_has_the_blocker_and_the_line_that_accepts_it_and_then_the_reason(project, main):
+    project.write("data.csv", "n,note\n" + "".join(f"{n},old\n" for n in range(30)))
+    found = reports(project, "--against", "main.jsonl")
+    [line] = re.findall(r"accept: \{.*?\}", found[0])
+    assert all("the dataset no longer has 30 rows" in report and "rows-removed:" in report for report in found)
+    assert found[1].startswith("## ⚠️ Incomplete")
+
+    line = line.replace("Why this is acceptable.", "They were retired.")
+    project.write("spec.eval", KEYLESS.replace("score ok", f"{line}, score ok"))
+    found = reports(project, "--against", "main.jsonl")
+    assert all("They were retired." in report and "1 accepted blocker" in report for report in found)
+    assert found[1].startswith("## ✅ Passed")
 
 
 @pytest.mark.parametrize(
@@ -66,7 +71,7 @@ def test_an_incomplete_run_says_why_once_and_how_to_go_on(project, provider, tro
     body = "judge: grader\nscore ok = sound(output)\nmetric m = sum(ok)\nrequire ok > 0 and m.change > -9\n"
     write_spec(project, body, rows, ["old", "new"], head=head)
     found = reports(project)
-    assert "Incomplete: `ok` has 37 of 40 scored (new). help:" in found[0]
+    assert "blocker: `ok` has 37 of 40 scored (new) help:" in found[0]
     assert found[0].endswith("--unscored")
     assert all(hint in it and other not in it and "`tolerate: 0.1`" in it for it in found)
     write_spec(project, body + "tolerate: 0.1", rows, ["old", "new"], head=head)

@@ -1,0 +1,150 @@
+"""A comparison covers what the earlier run showed, that run is a sound baseline, and a loss can be accepted."""
+
+import pytest
+
+from evaldsl.results.run import read_row_file
+from evaldsl.store import Database, History
+from tests.support.reports import jsonl
+from tests.support.results import requirements, write_spec
+
+GATE = "score right = output == gold\nscore brief = words(output) < 5\nrequire no_regression()"
+
+
+def rows(wrong=0, count=100):
+    return [{"bot": "no" if number < wrong else "yes", "other": "yes", "gold": "yes"} for number in range(count)]
+
+
+@pytest.fixture
+def main(project):
+    write_spec(project, GATE, rows(), ["bot"])
+    assert project.run(None, "--baseline", "--name", "main", "--out", "main.jsonl").code == 0
+
+
+def against(project, *flags):
+    return project.run(None, "--against", "main.jsonl", *flags)
+
+
+def blocker_ids(ran):
+    return {notice["id"] for notice in ran.json["notices"] if notice["severity"] == "blocker"}
+
+
+def accepting(ran):
+    return "\naccept: { " + ", ".join(f'"{each}": "It is intended."' for each in blocker_ids(ran)) + " }"
+
+
+def test_a_change_with_nothing_to_compare_with_passes_only_as_a_baseline(project):
+    write_spec(project, GATE, rows(), ["bot"])
+    ran = project.run()
+    assert (ran.code, requirements(ran)[0]["passed"], requirements(ran)[0]["blockers"]) == (3, None, ["no-baseline"])
+    assert ran.json["notices"][-1].keys() == {"id", "code", "severity", "eval", "target", "metric", "message", "hint"}
+    assert ran.json["evals"]["main"]["targets"]["bot"]["lacks"] == [ran.json["notices"][-1]["message"]]
+    ran = project.run(None, "--baseline")
+    assert (ran.code, requirements(ran)[0]["passed"], ran.json["warnings"]) == (0, None, [])
+    write_spec(project, GATE + "\nrequire right >= 0.9", rows(wrong=50), ["bot"])
+    assert project.run(None, "--baseline").code == 1
+
+
+def test_an_accepted_loss_covers_no_further_row(project, main):
+    write_spec(project, GATE, rows(count=70), ["bot"])
+    body = GATE + accepting(against(project))
+    write_spec(project, body, None, ["bot"])
+    ran = against(project)
+    assert (ran.code, [notice["accepted"] for notice in ran.json["notices"] if "accepted" in notice]) == (
+        0,
+        ["It is intended."],
+    )
+    write_spec(project, body, rows(count=69), ["bot"])
+    assert against(project).notices("blocker") == {"rows-removed"}
+    write_spec(project, body, rows(wrong=30, count=70), ["bot"])
+    assert against(project).code == 1
+
+
+@pytest.mark.parametrize(
+    "entry", ['"*": "All."', '"rows-removed": "All."', '"no-baseline:x": "No."', '"fallback:right": ""']
+)
+def test_there_is_no_blanket_switch_and_a_reason_is_needed(project, entry):
+    write_spec(project, f"{GATE}\naccept: {{ {entry} }}", rows(), ["bot"])
+    assert project.cli("check", "spec.eval").code == 2
+
+
+def test_a_gated_figure_that_is_gone_blocks_until_it_is_accepted(project, main):
+    body = GATE.replace("score right = output == gold\n", "")
+    write_spec(project, body, None, ["bot"])
+    ran = against(project)
+    assert (ran.code, ran.notices("blocker")) == (3, {"figure-removed"})
+    write_spec(project, body + accepting(ran), None, ["bot"])
+    assert against(project).code == 0
+
+
+def test_a_gated_target_or_eval_that_is_gone_blocks_but_one_that_a_flag_leaves_out_does_not(project):
+    second = "eval second { dataset: data, targets: [other], score s = output == gold, require s >= 0.9 }"
+    write_spec(project, GATE, rows(), ["bot", "other"], head=second)
+    project.run(None, "--out", "main.jsonl")
+    assert against(project, "--eval", "main", "--target", "bot").code == 0
+    write_spec(project, GATE, None, ["bot"])
+    ran = against(project)
+    assert (ran.code, ran.notices("blocker")) == (3, {"target-removed", "eval-removed"})
+    write_spec(project, GATE + accepting(ran), None, ["bot"])
+    assert against(project).code == 0
+
+
+def test_a_new_target_is_a_note_except_with_strict(project, main):
+    write_spec(project, GATE, None, ["bot", "other"])
+    assert against(project).code == 0
+    assert against(project, "--strict").notices("blocker") == {"new-figure"}
+
+
+def test_without_a_key_rows_pair_by_their_inputs(project):
+    spec = 'dataset d { from: "d.jsonl" }\ntarget t { output: said }\neval e { dataset: d, targets: [t], score s = output }'
+    project.write("d.jsonl", jsonl({"question": f"Q{number}", "said": 1} for number in range(20)))
+    project.run(spec, "--out", "main.jsonl")
+    project.write("d.jsonl", jsonl({"question": f"Q{number}", "said": int(number > 7)} for number in range(19, -1, -1)))
+    change = against(project).metrics()["s"]["change"]
+    assert (change["n"], change["fell"], change["unmatched"]) == (20, 8, 0)
+    compared = project.cli("compare", "main.jsonl", "--json").json["rows"]
+    assert [row["before"]["row"]["question"] == row["after"]["row"]["question"] for row in compared] == [True] * 8
+
+
+def test_variants_pair_by_their_values(project):
+    spec = """
+        dataset d {{ rows: [{{ id: 1 }}, {{ id: 2 }}] }}
+        target t {{ output: len(ask), vary: {{ ask: [{}] }} }}
+        eval e {{ dataset: d, targets: [t], score size = output }}
+    """
+    asks = ['"Answer, in brief!"', '"Answer at great length, please!"']
+    project.run(spec.format(", ".join(asks)), "--out", "main.jsonl")
+    project.write("spec.eval", spec.format(", ".join(reversed(asks))))
+    ran = against(project)
+    assert [ran.metrics(target)["size"]["change"]["value"] for target in ("t.ask=#1", "t.ask=#2")] == [0, 0]
+
+
+def test_a_run_that_failed_its_comparison_does_not_become_the_baseline(project, main):
+    write_spec(project, GATE, rows(wrong=40), ["bot"])
+    first, second = (project.run(None, "--against", "last") for _ in range(2))
+    assert (first.code, second.code, second.json["against"]) == (1, 1, first.json["against"])
+    assert project.run(None, "--against", first.json["run"]).code == 0
+
+
+def test_a_row_file_that_was_cut_is_no_baseline(project, main):
+    file = project.folder / "main.jsonl"
+    file.write_text("".join(file.read_text().splitlines(keepends=True)[:50]))
+    ran = against(project)
+    assert (ran.code, "50" in ran.err) == (2, True)
+
+
+def test_out_never_overwrites_the_baseline(project, main):
+    before = (project.folder / "main.jsonl").read_bytes()
+    assert against(project, "--out", "./main.jsonl").code == 2
+    assert (project.folder / "main.jsonl").read_bytes() == before
+
+
+def test_only_the_very_run_that_it_was_made_against_is_a_runs_earlier_one(project, main):
+    before = against(project).json["against"]
+    summary = read_row_file(project.folder / "rows.jsonl").summary
+    with Database(project.folder / ".evaldsl") as database:
+        assert History(database).earlier_of(summary).summary.run == before
+    with Database(project.folder / "empty") as database:
+        history = History(database)
+        assert history.earlier_of(summary, str(project.folder / "main.jsonl")).summary.run == before
+        assert history.earlier_of(summary, str(project.folder / "rows.jsonl")) is None
+        assert history.earlier_of(summary, str(project.folder / "gone.jsonl")) is None
