@@ -95,7 +95,11 @@ def test_a_new_target_is_a_note_except_with_strict(project, main):
 
 
 def test_without_a_key_rows_pair_by_their_inputs(project):
-    spec = 'dataset d { from: "d.jsonl" }\ntarget t { output: said }\neval e { dataset: d, targets: [t], score s = output }'
+    spec = """
+        dataset d { from: "d.jsonl" }
+        target t { output: said }
+        eval e { dataset: d, targets: [t], score s = output }
+    """
     project.write("d.jsonl", jsonl({"question": f"Q{number}", "said": 1} for number in range(20)))
     project.run(spec, "--out", "main.jsonl")
     project.write("d.jsonl", jsonl({"question": f"Q{number}", "said": int(number > 7)} for number in range(19, -1, -1)))

@@ -49,9 +49,8 @@ def test_abstentions_are_gaps_and_without_a_requirement_a_warning(project, provi
 
 
 def test_an_empty_retrieval_is_a_gap(project):
-    rows = outputs(40, {"ids": []}, {"ids": ["a"]})
-    body = 'score s = all([id == "a" for id in output.ids]), require s >= 0.9'
-    write_spec(project, body, rows, ["bot"])
+    rows = [{"found": row["bot"], "relevant": ["a"]} for row in outputs(40, None, ["a"])]
+    write_spec(project, "score s = recall_at(found, relevant, 3), require s >= 0.9", rows)
     assert project.run().notices("blocker") == {"empty-retrieval"}
 
 

@@ -57,7 +57,8 @@ def test_every_report_has_the_blocker_and_the_line_that_accepts_it_and_then_the_
     line = line.replace("Why this is acceptable.", "They were retired.")
     project.write("spec.eval", KEYLESS.replace("score ok", f"{line}, score ok"))
     found = reports(project, "--against", "main.jsonl")
-    assert all("They were retired." in report and "1 accepted blocker" in report for report in found)
+    assert all("They were retired." in report for report in found)
+    assert "Passed: 1 of 1 requirement met, with 1 accepted blocker." in found[0]
     assert found[1].startswith("## ✅ Passed")
 
 

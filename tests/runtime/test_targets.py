@@ -92,11 +92,11 @@ class TestPrompts:
         provider.answer = Answer("No", status=400)
         assert run(project, "model: m, user: q", statements="score s = len(q)", head=model)[0].code == 3
 
-    def test_an_empty_or_filtered_reply_is_no_output(self, project, provider, model):
+    def test_a_reply_with_no_text_is_a_failure_if_it_was_cut_off_or_filtered(self, project, provider, model):
         answers = {"a": Answer(None), "b": Answer("", finish="length"), "c": Answer("x", finish="content_filter")}
         provider.answer = lambda seen: answers[seen.prompt]
         _, rows = run(project, "model: m, user: q", [{"q": q} for q in answers], head=model)
-        assert [row["scores"]["s"]["cause"] for row in rows] == ["no answer", "truncated", "filtered"]
+        assert (rows[0]["output"], [row["failure"]["cause"] for row in rows[1:]]) == ("", ["truncated", "filtered"])
 
 
 class TestFunctions:
