@@ -1,6 +1,6 @@
-"""How often `no_regression` fails two equal systems, and how often it catches a real fall.
+"""How often `no_regression` blocks two equal systems, and how often it lets a real fall pass.
 
-Run `python benchmarks/regressions.py`; it prints a Markdown table. Everything is seeded.
+Run `python benchmarks/regressions.py`; it prints Markdown tables. Everything is seeded.
 """
 
 import argparse
@@ -10,78 +10,80 @@ import zlib
 from dataclasses import dataclass
 
 import numpy as np
-from evaldsl.results.regressions import find_regressions
 from scipy.special import ndtri
 from tabulate import tabulate
 
 from evaldsl.stats import attach_change, estimate
 from evaldsl.stats.formula import Aggregate, Column, Frame
 from evaldsl.stats.metric import Metric
+from evaldsl.summary.regressions import comparisons_of, find_regressions
 
-METRICS, SLICES = 20, 4
+SIZES = (30, 100, 200, 1000)
+RATE, FALL, SLICES = 0.8, 0.2, 4
 
 
 @dataclass(frozen=True)
 class Case:
-    rows: int
-    rate: float  # the baseline's pass rate on every check
-    fall: float = 0  # of the first metric
-    correlation: float = 0  # between the two systems' results on a row
-    samples: int = 1  # a row's value is the share of these that pass
+    metrics: int
+    correlation: float  # between the two systems' results on a row
 
 
-CASES = [
-    *(Case(rows, 0.6) for rows in (40, 200, 1000)),
-    Case(200, 0.9),
-    Case(200, 0.6, correlation=0.7),
-    Case(200, 0.6, samples=3),
-    Case(200, 0.6, fall=0.2),
-    Case(200, 0.8, fall=0.2),
-    Case(200, 0.9, fall=0.2),
-    Case(200, 0.6, fall=0.2, correlation=0.7),
-]
+CASES = [Case(metrics, correlation) for correlation in (1, 0.95, 0.7, 0) for metrics in (1, 5, 20)]
 
 
-def frame(case: Case, random: np.random.Generator, difficulty: np.ndarray, fall: float) -> Frame:
-    noise = random.standard_normal((METRICS, case.rows, case.samples))
+def results(case: Case, random: np.random.Generator, difficulty: np.ndarray, fall: float) -> np.ndarray:
+    """Whether each row passes each check. Only the first check's rate falls."""
+    noise = random.standard_normal(difficulty.shape)
     quality = math.sqrt(case.correlation) * difficulty + math.sqrt(1 - case.correlation) * noise
-    rates = np.array([case.rate - fall, *[case.rate] * (METRICS - 1)])
-    shares = (quality < ndtri(rates)[:, None, None]).mean(axis=2)
-    columns = {f"m{index}": values.tolist() for index, values in enumerate(shares)}
-    topics = [str(row % SLICES) for row in range(case.rows)]
-    return Frame([*map(str, range(case.rows))], None, None, columns | {"topic": topics})
+    rates = np.array([RATE - fall, *[RATE] * (case.metrics - 1)])
+    return quality < ndtri(rates)[:, None]
 
 
-def trial(case: Case, random: np.random.Generator) -> tuple[bool, bool]:
-    """Whether `no_regression` fails, and whether any of the same changes' own intervals lies below 0."""
-    difficulty = random.standard_normal((METRICS, case.rows, 1))
-    before, after = frame(case, random, difficulty, 0), frame(case, random, difficulty, case.fall)
+def frame_of(passes: np.ndarray) -> Frame:
+    rows = range(passes.shape[1])
+    columns = {f"m{index}": values.tolist() for index, values in enumerate(passes)}
+    return Frame([*map(str, rows)], None, None, columns | {"topic": [str(row % SLICES) for row in rows]})
+
+
+def trial(case: Case, rows: int, fall: float, random: np.random.Generator) -> tuple[bool, bool, float]:
+    """Whether `no_regression` fails, whether it does not pass, and the share of results that differ."""
+    difficulty = random.standard_normal((case.metrics, rows))
+    old, new = results(case, random, difficulty, 0), results(case, random, difficulty, fall)
+    before, after = frame_of(old), frame_of(new)
     metrics, figures = [], {}
-    for name in (f"m{index}" for index in range(METRICS)):
-        metric = Metric(name, name, Aggregate("mean", (Column(name, "share"),), {}), by=("topic",))
+    for name in (f"m{index}" for index in range(case.metrics)):
+        metric = Metric(name, name, Aggregate("mean", (Column(name, "truth", 0, 1),)), by=("topic",), better="higher")
         figures[name] = estimate(metric.formula, after, metric.by)
         attach_change(figures[name], metric.formula, after, before, metric.by)
         metrics.append(metric)
-    changes = [part.change for figure in figures.values() for part in (figure, *figure.by.values())]
-    return bool(find_regressions(metrics, figures, margin=0).clear), any(change.high < 0 for change in changes)
+    found = find_regressions(list(comparisons_of(metrics, figures, None, (after, before))))
+    return bool(found.worse), bool(found.worse or found.inconclusive), float(np.mean(old != new))
 
 
-def line(job: tuple[Case, int]) -> list[str]:
+def lines(job: tuple[Case, int]) -> tuple[list[str], list[str]]:
+    """The case's line in each of the two tables."""
     case, trials = job
     random = np.random.default_rng(zlib.crc32(repr(case).encode()))
-    failed = np.mean([trial(case, random) for _ in range(trials)], axis=0)
-    settings = case.fall, case.rows, case.rate, case.correlation, case.samples
-    return [*(f"{value:,g}" for value in settings), *(f"{100 * share:.1f}" for share in failed)]
+    equal, fallen = [], []
+    for rows in SIZES:
+        fails, blocked, flips = np.mean([trial(case, rows, 0, random) for _ in range(trials)], axis=0)
+        equal.append(f"{100 * blocked:.1f} ({100 * fails:.1f})")
+        _, blocked, _ = np.mean([trial(case, rows, FALL, random) for _ in range(trials)], axis=0)
+        fallen.append(f"{100 * (1 - blocked):.1f}")
+    settings = [f"{100 * flips:.0f}%", str(case.metrics)]
+    return settings + equal, settings + fallen
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=1000, help="for each line")
+    parser.add_argument("--trials", type=int, default=1000, help="for each cell")
     trials = parser.parse_args().trials
     with multiprocessing.get_context("spawn").Pool() as pool:
-        lines = pool.map(line, [(case, trials) for case in CASES], 1)
-    headers = ["Fall", "Rows", "Rate", "Correlation", "Samples", "`no_regression` fails, %", "Any interval below 0, %"]
-    print(tabulate(lines, headers, "github", disable_numparse=True))
+        tables = zip(*pool.map(lines, [(case, trials) for case in CASES], 1), strict=True)
+    headers = ["Flips", "Metrics", *(f"{rows:,} rows" for rows in SIZES)]
+    titles = ["Equal systems that are blocked (that fail), %", f"Falls of {FALL} that pass, %"]
+    for title, table in zip(titles, tables, strict=True):
+        print(title, tabulate(table, headers, "github", disable_numparse=True), sep="\n\n", end="\n\n")
 
 
 if __name__ == "__main__":
