@@ -78,7 +78,8 @@ def status_in_words(summary: Summary) -> str:
     if summary.seconds is None:
         return "it was killed, or is still running"
     parts = [_blocked_in_words(summary) if summary.status == "incomplete" else _requirements_in_words(summary)]
-    if accepted := {notice.id for notice in summary.notices if notice.accepted}:
+    accepted = {notice.id for notice in summary.notices if notice.accepted}
+    if accepted and summary.status != "incomplete":
         parts[0] += f", with {counted(len(accepted), 'accepted blocker')}"
     warnings = [line.message for line in warnings_of(summary)]
     parts += warnings[:_MOST_WARNINGS]

@@ -59,6 +59,11 @@ def test_an_accepted_loss_covers_no_further_row(project, main):
     assert against(project).code == 1
 
 
+def test_a_flaky_row_is_not_blamed_along_with_many_deleted_ones(project, main):
+    write_spec(project, f"tolerate: 0.1\n{GATE}", [{"bot": None, "gold": "yes"}, *rows(count=59)], ["bot"])
+    assert against(project).notices("blocker") == {"rows-removed"}
+
+
 @pytest.mark.parametrize(
     "entry", ['"*": "All."', '"rows-removed": "All."', '"no-baseline:x": "No."', '"fallback:right": ""']
 )

@@ -1,5 +1,6 @@
 """`released/` holds a spec, with its store and its row file in version 1 of their formats. Never remake them."""
 
+import json
 import shutil
 import sqlite3
 from contextlib import closing
@@ -81,3 +82,13 @@ def test_a_read_only_copy_opens_whole_and_is_left_as_it_is(project):
 def test_its_row_file_opens_whole(project):
     assert project.cli("report", "released.jsonl", "--out", "rows.jsonl").code == 0
     assert without_summary(project.rows()) == without_summary(project.rows("released.jsonl"))
+
+
+def test_a_figure_that_it_gated_cannot_be_removed(project):
+    rows = project.rows("released.jsonl")
+    checked = {"text": "d >= 0.5", "target": "plain", "passed": True, "reason": None, "applies": True}
+    rows[0]["about"]["evals"]["support"]["requirements"] = [checked]
+    project.write("gated.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
+    lines = (project.folder / "spec.eval").read_text(encoding="utf-8").splitlines()
+    spec = "\n".join(line for line in lines if "score d " not in line)
+    assert project.run(spec, "--offline", "--against", "gated.jsonl").notices("blocker") == {"figure-removed"}

@@ -28,7 +28,8 @@ class ComparisonGate(Gate):
         if not isinstance(passed, bool):
             return self.blocker("undefined", getattr(passed, "reason", f"`{self.requirement.text}` is undefined"))
         if passed:
-            return combined([Checked(Rank.HOLDS, unlike_finding(clause, parts)), self._at_worst(clause, values)])
+            at_worst = self.blocked_by_gaps(lambda gate: gate._at_worst(clause, values))
+            return combined([Checked(Rank.HOLDS, unlike_finding(clause, parts)), at_worst])
         reason = shortfall(clause, values, self.facts.result.definitions) + cause_of(clause, parts, values)
         return Checked(Rank.FAILS, "; ".join(filter(None, [reason, unlike_finding(clause, parts)])))
 
@@ -59,13 +60,13 @@ class ComparisonGate(Gate):
             return self.blocker("undefined", message, None, metric.name)
         return part
 
-    def _at_worst(self, clause: Clause, values: dict[str, float]) -> Checked:
+    def _at_worst(self, clause: Clause, values: dict[str, float]) -> list[Notice]:
         blockers: list[Notice] = []
         cases: dict[str, list[float | None]] = {}  # by reference, what it may be
         blamed: list[Gaps] = []
         for text, reference in clause.references.items():
             metric = self.facts.result.definitions[reference.metric]
-            evidence = self.facts.evidence(self.target, metric)
+            evidence = self.evidence(metric)
             if reference.part in COUNTS or not evidence.open_gaps:
                 continue
             # Where the test does not show which end it fears, both are tried.
@@ -81,7 +82,7 @@ class ComparisonGate(Gate):
             if len(moved) < len(case) or clause.test(Scope({}, rounded(clause, values | moved))) is not True:
                 blockers += [gap_notice(self.facts, self.target, gaps, "blocker", AT_WORST) for gaps in blamed]
                 break
-        return self.blocked_by(blockers)
+        return blockers
 
 
 def _value_of(reference: Reference, whole: Figure) -> float | None:

@@ -1,8 +1,9 @@
 """What checking any clause of a requirement needs: its possible results, and the blockers that all clauses share."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from typing import Self
 
 from evaldsl.compiler.clauses import Requirement
 from evaldsl.results.gaps import Gap
@@ -55,6 +56,7 @@ class Gate:
     requirement: Requirement
     incomplete: Mapping[str, str]  # by metric, why too few of its rows are scored
     known: Sequence[Notice]
+    excused: frozenset[str] = frozenset()  # the ids of gaps to treat as accepted
 
     @property
     def figures(self) -> Mapping[str, Figure]:
@@ -68,6 +70,22 @@ class Gate:
 
     def blocker(self, code: str, message: str, hint: str | None = None, metric: str | None = None) -> Checked:
         return self.blocked_by([self.facts.notice("blocker", code, message, hint, target=self.target, metric=metric)])
+
+    def evidence(self, metric: Metric) -> Evidence:
+        evidence = self.facts.evidence(self.target, metric)
+        if self.excused.isdisjoint(gaps.id for gaps in evidence.gaps):
+            return evidence
+        return replace(evidence, accepted={*evidence.accepted, *self.excused})
+
+    def blocked_by_gaps(self, blockers_of: Callable[[Self], Iterable[Notice]]) -> Checked:
+        """Blames only the gaps that matter, so that nobody accepts a flaky row along with forty deleted ones."""
+        blockers = list(blockers_of(self))
+        blamed = dict.fromkeys(blocker.id for blocker in blockers)
+        for gap_id in list(blamed):
+            others = frozenset(blamed) - {gap_id}
+            if others and not list(blockers_of(replace(self, excused=others))):
+                del blamed[gap_id]
+        return self.blocked_by(blocker for blocker in blockers if blocker.id in blamed)
 
     def beyond_tolerance(self, evidence: Evidence) -> list[Notice]:
         """Where a figure has no worst value, its gaps must be within `tolerate`."""

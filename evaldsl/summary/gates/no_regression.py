@@ -45,7 +45,7 @@ class NoRegressionGate(Gate):
         outcomes.append(Checked(Rank.HOLDS, _excused_in_words(found)))
         outcomes += map(self._without_direction, found.risen)
         outcomes += map(self._inconclusive, found.inconclusive)
-        outcomes.append(self.blocked_by(self._regressions_at_worst(figures, clause, found)))
+        outcomes.append(self.blocked_by_gaps(lambda gate: gate._regressions_at_worst(figures, clause, found)))
         return combined(outcomes)
 
     def _figure_to_test(self, metric: Metric) -> Figure | Checked:
@@ -93,7 +93,7 @@ class NoRegressionGate(Gate):
         for assumed in (1, -1):
             worst, blamed = dict(figures), {}
             for metric in (each for each in metrics if assumed == 1 or not each.sign):
-                evidence, sign = self.facts.evidence(self.target, metric), metric.sign or assumed
+                evidence, sign = self.evidence(metric), metric.sign or assumed
                 if not evidence.open_gaps:
                     continue
                 if evidence.worst_values(sign) is None:

@@ -9,7 +9,7 @@ const MOST_HEADLINES = 5;
 const TONE_ORDER = ["worse", "better", "moved", "unclear"];
 const OUTCOMES = new Map([
   ["failed", ["failed", "fails"]],
-  ["not shown", ["incomplete", "is not shown"]],
+  ["not shown", ["incomplete", "not shown"]],
   ["not checked", ["unchecked", "not checked"]],
   ["passed", ["passed", "passes"]],
 ]);
