@@ -47,7 +47,9 @@ def batch_latency_notices(plan: Plan) -> Iterator[Notice]:
 
 
 def no_early_stop(facts: RunFacts) -> Iterator[Notice]:
-    for wired in facts.evals if facts.caller.context.options.until_decided else ():
+    if not facts.caller.context.options.until_decided:
+        return
+    for wired in facts.evals:
         if reason := wired.why_all_rows():
             yield notice("warning", "no-early-stop", reason, subject=wired.plan.eval.name)
 

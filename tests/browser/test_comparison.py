@@ -54,6 +54,21 @@ def test_rows_that_recovered_became_unscored_or_only_changed_their_text_are_list
         expect_rows(page, [row])
 
 
+def test_it_shows_a_blocker_with_its_line_and_an_accepted_reason_as_text(visit, project):
+    gated = SPEC.replace("COLUMN", "said").replace("tolerate: 1", "tolerate: 1, require right >= 0.9")
+    project.write("d.jsonl", jsonl({"id": number, "topic": "a", "said": "1"} for number in range(40)))
+    project.write("spec.eval", gated)
+    report_of(project, "--name", "main")
+    project.write("d.jsonl", jsonl({"id": number, "topic": "a", "said": str(number % 2)} for number in range(20)))
+    project.write(
+        "spec.eval", gated.replace("tolerate: 1", 'tolerate: 1, accept: { "failures:right": "<b>Known</b>" }')
+    )
+    page = visit(report_of(project, "--against", "main"))
+    expect(page.locator(".blockers li")).to_contain_text("no longer has 20 rows")
+    expect(page.locator(".blockers p > code").last).to_contain_text('"failures:right": "<b>Known</b>", "rows-removed:')
+    expect(page.locator(".accepted li")).to_contain_text("<b>Known</b>")
+
+
 def test_it_shows_what_changed_in_the_spec(visit, compared):
     edits = visit(compared).locator(".edits")
     assert edits.locator("summary").all_text_contents() == ["spec.eval changed"]

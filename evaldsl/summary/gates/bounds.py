@@ -59,7 +59,7 @@ def cause_of(clause: Clause, parts: Mapping[str, Figure | Change], values: dict[
     if read & set(COUNTS):
         return ": too few rows" if read == {"n"} and holds_with(dict.fromkeys(values, 10**12)) else ""
     if read & set(_P_VALUES):
-        if not holds_with({text: 0 for text, it in clause.references.items() if it.part in _P_VALUES}):
+        if not holds_with({text: 0 for text, reference in clause.references.items() if reference.part in _P_VALUES}):
             return ": the difference is clear"
         changed = any(part.value for part in parts.values())
         return (

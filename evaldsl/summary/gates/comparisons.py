@@ -71,13 +71,16 @@ class ComparisonGate(Gate):
                 continue
             # Where the test does not show which end it fears, both are tried.
             wanted = clause.sign or (metric.sign if reference.change else 0)
-            for sign in [wanted] if wanted else [1, -1]:
+            signs = [wanted] if wanted else [1, -1]
+            for sign in signs:
                 if evidence.worst_values(sign) is None:
                     blockers += self.beyond_tolerance(evidence)
                 elif harmful := evidence.harmful_gaps(sign):
                     cases.setdefault(text, []).append(_value_of(reference, evidence.worst_case(sign)))
                     blamed += harmful
-        for case in islice(product(*cases.values()), _MOST_CASES) if cases else ():
+        if not cases:
+            return blockers
+        for case in islice(product(*cases.values()), _MOST_CASES):
             moved = {text: value for text, value in zip(cases, case, strict=True) if value is not None}
             if len(moved) < len(case) or clause.test(Scope({}, rounded(clause, values | moved))) is not True:
                 blockers += [gap_notice(self.facts, self.target, gaps, "blocker", AT_WORST) for gaps in blamed]

@@ -106,7 +106,8 @@ class NoRegressionGate(Gate):
             if not blamed:
                 continue
             found = self._regressions(metrics, worst, clause)
-            for comparison in [*found.worse, *found.inconclusive] if assumed == 1 else found.risen:
+            suspects = [*found.worse, *found.inconclusive] if assumed == 1 else found.risen
+            for comparison in suspects:
                 if comparison.subject not in unsettled:
                     for gaps in blamed.get(comparison.metric.name, ()):
                         yield gap_notice(self.facts, self.target, gaps, "blocker", AT_WORST)

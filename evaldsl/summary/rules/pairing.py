@@ -106,7 +106,9 @@ def repaired_rows(facts: Figures) -> Iterator[Notice]:
         return
     for target, partner in facts.partners.items():
         repaired: set[str] = set()
-        for metric in facts.result.definitions.values() if partner.tally.health else ():
+        if not partner.tally.health:
+            continue
+        for metric in facts.result.definitions.values():
             if facts.result.targets[target].metrics[metric.name].change:
                 unscored = counted_rows(metric.formula, partner.tally.frame)[1]
                 repaired |= unscored & facts.tallies[target].scored_keys(metric)
