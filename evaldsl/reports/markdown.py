@@ -76,10 +76,8 @@ def _blocks(summary: Summary, worst: Sequence[RowRecord]) -> Iterator[_Block]:
     yield _Block("", (f"- **{prose(pair)}:** {prose(said)}" for pair, said in findings_on(summary)))
     yield _Block("", (f"- {prose(note[0].upper() + note[1:])}" for note in notes_of(summary, None)))
     yield _Block("**Blockers**\n\n", (f"- {prose(line.text)}" for line in blockers_of(summary)))
-    for name, line in accept_lines(summary):
-        yield _Block(
-            f"To accept this, put this line in the eval {code(name)}, with your reasons:\n\n", [code(line, len(line))]
-        )
+    for advice, line in accept_lines(summary):
+        yield _Block(f"{prose(advice)}\n\n", [code(line, len(line))])
     yield _Block("**Accepted**\n\n", (f"- {prose(line.text)}" for line in accepted_of(summary)))
     yield from (_ranking(name, result) for name, result in evals if result.rank)
     yield _requirements(summary)

@@ -51,7 +51,7 @@ def notes_of(summary: Summary, eval_name: str | None) -> list[str]:
 
 
 def accept_lines(summary: Summary) -> Iterator[tuple[str, str]]:
-    """For each eval with blockers that can be accepted, its name and the `accept` field that would do so."""
+    """For each eval with blockers that can be accepted, what to do, and the line to paste."""
     for name in summary.evals:
         # What is not about one of today's evals, such as a removed one, may be accepted in any of them.
         owners = (name, None) if name == next(iter(summary.evals)) else (name,)
@@ -60,13 +60,16 @@ def accept_lines(summary: Summary) -> Iterator[tuple[str, str]]:
         if new:
             reasons = {notice.id: notice.accepted for notice in notices if notice.accepted} | new
             entries = [f"{_quoted(notice_id)}: {_quoted(reason)}" for notice_id, reason in reasons.items()]
-            yield name, f"accept: {{ {', '.join(entries)} }}"
+            advice = (
+                f"To accept this, put this line in the eval `{name}`, replacing any `accept`, and give your reasons:"
+            )
+            yield advice, f"accept: {{ {', '.join(entries)} }}"
 
 
 def labelled_lines(summary: Summary) -> Iterator[str]:
     """All but the notes, for a report that has only plain lines."""
     yield from (f"blocker: {line.text}" for line in blockers_of(summary))
-    yield from (f"to accept this, put this line in the eval `{name}`: {line}" for name, line in accept_lines(summary))
+    yield from (f"{advice} {line}" for advice, line in accept_lines(summary))
     yield from (f"accepted: {line.text}" for line in accepted_of(summary))
     yield from (f"warning: {line.text}" for line in warnings_of(summary))
 

@@ -11,7 +11,7 @@ from evaldsl.reports.state import state_changes
 from evaldsl.reports.text import block, one_line, styled, wrapped
 from evaldsl.reports.turns import conversation_lines, state_lines
 from evaldsl.results import wording
-from evaldsl.results.rows import CheckRecord, RowRecord, SampleRecord, ScoreRecord
+from evaldsl.results.rows import CheckRecord, RowRecord, SampleRecord, ScoreRecord, failed_measures
 from evaldsl.results.summary import EvalResult
 from evaldsl.results.transcript import Event, ModelEvent
 from evaldsl.results.worst import falls_short
@@ -37,6 +37,9 @@ def row_lines(
     for name in shown:
         if record["scores"][name].get("reason") != record.get("failure", {"reason": ""})["reason"]:
             yield from labelled(name, score_in_words(record["scores"][name]), width, 3 * width, "cyan")
+    if "failure" not in record:
+        for name, reason in failed_measures(record).items():
+            yield from labelled(name, f"unscored: {reason}", width, 3 * width, "cyan")
 
 
 def row_title(record: RowRecord, result: EvalResult | None) -> str:

@@ -106,8 +106,8 @@ def run_note_lines(summary: Summary, width: int) -> Iterator[str]:
 
 def _blocker_lines(summary: Summary, width: int) -> Iterator[str]:
     yield from _notice_lines(blockers_of(summary), styled("blocker: ", "red"), width)
-    for name, line in accept_lines(summary):
-        yield from wrapped(f"To accept this, put this line in the eval `{name}`, with your reasons:", width, "", "  ")
+    for advice, line in accept_lines(summary):
+        yield from wrapped(advice, width, "", "  ")
         yield f"  {harmless(line)}"  # unwrapped, so that it can be pasted
 
 

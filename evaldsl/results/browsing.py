@@ -9,7 +9,7 @@ from typing import TypeVar
 from evaldsl.data.keys import is_content_key
 from evaldsl.errors import EvaldslError, listing, suggest
 from evaldsl.results.notices import Notice
-from evaldsl.results.rows import RowRecord, ScoreRecord
+from evaldsl.results.rows import RowRecord, ScoreRecord, failed_measures
 from evaldsl.results.run import Run
 from evaldsl.results.summary import Summary
 from evaldsl.results.worst import Definitions, Shortfalls, is_open_ended
@@ -82,7 +82,7 @@ class Focus:
         return not self.scores or notice.metric in (None, *result.definitions)
 
     def is_unscored(self, record: RowRecord) -> bool:
-        failed = "failure" in record and not self.scores
+        failed = not self.scores and bool("failure" in record or failed_measures(record))
         return failed or any(score["status"] == "unscored" for score in self.scores_of(record).values())
 
 

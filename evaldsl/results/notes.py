@@ -138,7 +138,12 @@ def _changes_in_words(result: EvalResult, target_result: TargetResult) -> Iterat
     changes = {name: change for name in names if (change := figures[name].change) and change.value is not None}
     if not changes:
         return
-    yield from (_clear_change(result.definitions[name], change) for name, change in changes.items() if change.direction)
+    for name, change in changes.items():
+        looks_better = change.direction == (result.definitions[name].better or "higher")
+        if looks_better and name in result.worsened:
+            yield f"{name} is {change.direction} than for the earlier outputs, whose score has changed"
+        elif change.direction:
+            yield _clear_change(result.definitions[name], change)
     if unclear := [name for name, change in changes.items() if not change.direction]:
         is_still = all(changes[name].rose == changes[name].fell == 0 for name in unclear)
         words = "no change" if is_still else "no clear change"

@@ -165,6 +165,12 @@ def restored_value(value: Value) -> Value:
     return Unscored(value["unscored"]) if isinstance(value, dict) and value.keys() == {"unscored"} else value
 
 
+def failed_measures(record: RowRecord) -> dict[str, str]:
+    """The reason of each measure that failed."""
+    restored = {name: restored_value(value) for name, value in record.get("measures", {}).items()}
+    return {name: value.reason for name, value in restored.items() if isinstance(value, Unscored)}
+
+
 def lets_and_failures(record: RowRecord) -> tuple[dict[str, Value], dict[str, str]]:
     """The lets' values, with None for each one that failed, and the reason of each failure."""
     restored = {name: restored_value(value) for name, value in record.get("lets", {}).items()}

@@ -79,6 +79,7 @@ class TargetResult(Part):
     lacks: list[str] = []  # the messages of its blockers
     gated: Sparse[list[str]] = []  # the scores and metrics that its requirements read
     fingerprint: Sparse[str] = ""  # of its declaration
+    code: Sparse[str] = ""  # a fingerprint of the Python code that it calls
     identity: Sparse[str | None] = None  # of a variant that is named by its place: its name by its values
 
 

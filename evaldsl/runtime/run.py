@@ -190,8 +190,7 @@ class _Runner:
             tally.finish()
         edits = []
         if wired.outputs:
-            wired.outputs.edits.targets = wired.outputs.edited_targets()
-            edits.append(wired.outputs.edits)
+            edits.append(wired.outputs.describe(result))
         if wired.evaluator.rescoring:
             edits.append(wired.evaluator.rescoring.describe(result, tallies))
         self._context.cache.flush()

@@ -2,39 +2,27 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from evaldsl.comparison.pair import Partner
-from evaldsl.results.gaps import Gap
+from evaldsl.results.gaps import Gap, Gaps
 from evaldsl.results.notices import hash_of_loss
 from evaldsl.results.tally import Tally
 from evaldsl.stats import attach_change, estimate
 from evaldsl.stats.algebra import parts_of, slopes_of
 from evaldsl.stats.distributions import ALPHA
 from evaldsl.stats.figures import Figure
-from evaldsl.stats.formula import Cell, Frame, field_column
+from evaldsl.stats.formula import Aggregate, Frame
 from evaldsl.stats.frames import declared
 from evaldsl.stats.intervals import sign_test
 from evaldsl.stats.metric import Metric
+from evaldsl.summary.filling import Filler, Prediction, Worst
 from evaldsl.values import Unscored
 
 LOSSES = (Gap.ROWS_REMOVED, Gap.ROWS_SKIPPED)
-
-
-@dataclass(frozen=True)
-class Gaps:
-    """A figure's gaps of one kind."""
-
-    kind: Gap
-    subject: str  # of their id: a score, or the hash of a loss
-    keys: Collection[str]
-    entries: Collection[int] = ()  # of the frame. Gaps of the earlier run's rows have none.
-
-    @property
-    def id(self) -> str:
-        return f"{self.kind}:{self.subject}"
+_OF_TWO_COLUMNS = ("precision", "recall", "f1", "auc", "kappa", "pearson", "spearman", "kendall")
 
 
 @dataclass(frozen=True)
@@ -67,10 +55,13 @@ class Evidence:
         """Those that the spec does not accept."""
         return [gaps for gaps in self.gaps if gaps.id not in self.accepted]
 
-    def worst_values(self, sign: int) -> dict[str, float] | None:
+    def worst_values(self, sign: int) -> Worst | None:
         """By column, the value that moves the figure furthest against `sign`. None if there is no such value."""
         frames = [self.tally.frame, *([self.partner.tally.frame] if self.partner else [])]
-        slopes = slopes_of(declared(self.metric.formula, *frames))
+        formula = declared(self.metric.formula, *frames)
+        if isinstance(formula, Aggregate) and formula.function in _OF_TWO_COLUMNS:
+            return self._worst_predictions(formula, frames, sign)
+        slopes = slopes_of(formula)
         if slopes is None:
             return None
         values = {}
@@ -79,6 +70,24 @@ class Evidence:
                 return None
             values[column.name] = value
         return values
+
+    def _worst_predictions(self, aggregate: Aggregate, frames: Sequence[Frame], sign: int) -> Worst | None:
+        """There are none if a gap's row lacks its true value too."""
+        from evaldsl.stats.predictions import extreme_prediction
+
+        predicted, truth = aggregate.columns
+        if predicted.name == truth.name:
+            return None
+        if self._has_gaps(truth.name) and not self._has_gaps(predicted.name):
+            predicted, truth = truth, predicted
+        truths = self.tally.frame.columns[truth.name]
+        if any(isinstance(truths[entry], Unscored) for gaps in self.open_gaps for entry in gaps.entries):
+            return None
+        extreme = extreme_prediction(aggregate, predicted, truth, frames, is_wrong=sign > 0)
+        return extreme and {predicted.name: Prediction(truth.name, extreme)}
+
+    def _has_gaps(self, column: str) -> bool:
+        return bool(self.tally.gaps.get(column) or (column in self.tally.health and self.tally.health[column].unscored))
 
     def harmful_gaps(self, sign: int) -> list[Gaps]:
         """The open gaps that do not have the worst value already."""
@@ -101,7 +110,7 @@ class Evidence:
         assert worst is not None
         removed = [key for gaps in self.open_gaps if gaps.kind is Gap.ROWS_REMOVED for key in gaps.keys]
         source = self.partner.tally.frame if self.partner else None
-        ours = self._with_rows(self._filled(self.tally, self.open_gaps, worst), removed, worst, source)
+        ours = self._filler.with_rows(self._filler.filled(self.tally, self.open_gaps, worst), removed, worst, source)
         if reference is None and self.partner:
             reference = self._worst_of_partner(self.partner, worst, sign, removed)
         figure = estimate(self.metric.formula, ours, self.metric.by)
@@ -109,33 +118,27 @@ class Evidence:
             attach_change(figure, self.metric.formula, ours, reference, self.metric.by)
         return figure
 
-    def _worst_of_partner(self, partner: Partner, worst: Mapping[str, float], sign: int, removed: list[str]) -> Frame:
+    def _worst_of_partner(self, partner: Partner, worst: Worst, sign: int, removed: list[str]) -> Frame:
         """A row that it once scored, and now cannot, is taken to have been at its best."""
         own_gaps = [gaps for gaps in self._own_gaps(partner.tally) if gaps.id not in self.accepted]
-        frame = self._filled(partner.tally, own_gaps, worst)
+        frame = self._filler.filled(partner.tally, own_gaps, worst)
         best = self.worst_values(-sign) or worst
         lost = {key for gaps in self.open_gaps for key in gaps.keys} & (self._scored_before or set())
         lost -= partner.tally.scored_keys(self.metric) if lost else set()
         for entry, key in enumerate(frame.keys):
             if key in lost:
-                self._fill(frame, entry, best, includes_row=True)
+                self._filler.fill(frame, entry, best, includes_row=True)
         present = set(frame.keys)
-        return self._with_rows(frame, [key for key in removed if key not in present], best, None)
+        return self._filler.with_rows(frame, [key for key in removed if key not in present], best, None)
+
+    @cached_property
+    def _filler(self) -> Filler:
+        return Filler(self.metric)
 
     @cached_property
     def _subject(self) -> str:
         """A metric's gaps are those of the score that it sums up."""
         return next((column for column in self.metric.columns if column in self.scores), self.metric.name)
-
-    @cached_property
-    def _wheres(self) -> set[str]:
-        return {part.where for part in parts_of(self.metric.formula).values() if part.where}
-
-    @cached_property
-    def _label_columns(self) -> dict[str, str]:
-        """For each corrected mean, its column of people's labels and that of the judge's values."""
-        parts = parts_of(self.metric.formula).values()
-        return {part.columns[1].name: part.columns[0].name for part in parts if part.function == "corrected"}
 
     def _own_gaps(self, tally: Tally, unlabelled: Collection[str] = ()) -> Iterator[Gaps]:
         frame, entries = tally.frame, defaultdict[Gap, set[int]](set)
@@ -148,7 +151,7 @@ class Evidence:
         if self.metric.reads_output:
             first = frame.columns[self.metric.columns[0]]
             entries[Gap.CUT_OFF] = {entry for entry in tally.cut_off if first[entry] is not None}
-        if unlabelled and self._label_columns:
+        if unlabelled and self._filler.label_columns:
             entries[Gap.UNLABELLED] = {entry for entry, key in enumerate(frame.keys) if key in unlabelled}
         for kind, own in entries.items():
             if counted := [entry for entry in sorted(own) if not self._is_left_out(tally, entry)]:
@@ -200,61 +203,3 @@ class Evidence:
         if len(by_output) > len(gained) and sign_test(len(gained), len(by_output)) < ALPHA:
             return skipped
         return skipped - by_output
-
-    def _filled(self, tally: Tally, all_gaps: Iterable[Gaps], values: Mapping[str, float]) -> Frame:
-        """A copy of the metric's part of the frame, in which these gaps have these values."""
-        prefixes = tuple(field_column(name, "") for name in self.metric.columns)
-        needed = {*self.metric.columns, *self.metric.by}
-        names = [name for name in tally.frame.columns if name in needed or name.startswith(prefixes)]
-        frame = replace(tally.frame, columns={name: list(tally.frame.columns[name]) for name in names})
-        for gaps in all_gaps:
-            for entry in gaps.entries:
-                if gaps.kind is not Gap.UNLABELLED:
-                    is_doubted = any(entry in tally.gaps.get(where, ()) for where in self._wheres)
-                    self._fill(frame, entry, values, includes_row=is_doubted or gaps.kind is Gap.ROWS_SKIPPED)
-                    continue
-                for labels, judged in self._label_columns.items():
-                    frame.columns[labels][entry] = values[judged]
-        return frame
-
-    def _fill(self, frame: Frame, entry: int, values: Mapping[str, float], includes_row: bool) -> None:
-        """With `includes_row`, the entry counts even if a `where` left it out."""
-        for name, cells in frame.columns.items():
-            has_failed = isinstance(cells[entry], Unscored)
-            if name in values:
-                cells[entry] = values[name]
-            elif name in self._wheres:
-                cells[entry] = includes_row or has_failed or cells[entry]
-            elif name in self._label_columns:
-                cells[entry] = None if has_failed else cells[entry]
-            elif name not in self.metric.by and cells[entry] is not None:  # one field or check of the score
-                cells[entry] = values[self.metric.columns[0]]
-
-    def _with_rows(self, frame: Frame, keys: Sequence[str], values: Mapping[str, float], source: Frame | None) -> Frame:
-        """The frame after further rows that have these values. `source` may know their slices and clusters.
-
-        They come first, since an interval that allows for an early stop never widens again.
-        """
-        if not keys:
-            return frame
-        repeats = range(1, max(frame.repeats or [1]) + 1)
-        added = [key for key in keys for _ in repeats]
-        places = {key: entry for entry, key in enumerate(source.keys)} if source else {}
-
-        def cell_of(name: str, key: str) -> Cell:
-            if name in values:
-                return values[name]
-            if name in self.metric.by and source and key in places:
-                return source.columns[name][places[key]]
-            return True if name in self._wheres else None
-
-        def cluster_of(key: str) -> str:
-            return source.clusters[places[key]] if source and source.clusters and key in places else key
-
-        return Frame(
-            added + frame.keys,
-            frame.repeats and [*repeats] * len(keys) + frame.repeats,
-            frame.clusters and [*map(cluster_of, added), *frame.clusters],
-            {name: [cell_of(name, key) for key in added] + cells for name, cells in frame.columns.items()},
-            frame.stopping,
-        )

@@ -47,6 +47,7 @@ def _target_outline(eval_: Eval, target: Target) -> TargetResult:
         description=target.summary,
         gated=list(dict.fromkeys(gated)),
         fingerprint=target.fingerprint,
+        code="".join(function.fingerprint() for function in target.kind.functions),
         identity=target.variant.identity if target.variant else None,
     )
 

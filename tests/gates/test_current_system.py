@@ -116,3 +116,14 @@ def test_stored_outputs_of_an_edited_target_pass_no_gate(project, provider):
     assert project.run(None, "--outputs-from", "main").code == 0
     write(project, provider, 'id: "openai/other"')
     assert project.run(None, "--outputs-from", "main").notices("blocker") == {"stale-outputs"}
+    assert project.run(None, "--outputs-from", "last").notices("blocker") == {"stale-outputs"}
+
+
+def test_stored_outputs_of_edited_code_pass_no_gate(project):
+    project.write("app.py", "def answer(q):\n    return q\n")
+    spec = f"dataset d {{ rows: [{ROWS}] }}\ntarget t {{ {FUNCTION} }}\n"
+    project.run(spec + f"eval e {{ dataset: d, targets: [t], score s = output == q, {GATE} }}", "--out", "main.jsonl")
+    project.write("app.py", "def answer(q):\n    return q  # as it is\n")
+    assert project.run(None, "--outputs-from", "main.jsonl").code == 0
+    project.write("app.py", "def answer(q):\n    return 'no'\n")
+    assert project.run(None, "--outputs-from", "main.jsonl").notices("blocker") == {"stale-outputs"}

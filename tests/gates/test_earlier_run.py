@@ -157,3 +157,51 @@ def test_only_the_very_run_that_it_was_made_against_is_a_runs_earlier_one(projec
         assert history.earlier_of(summary, str(project.folder / "main.jsonl")).summary.run == before
         assert history.earlier_of(summary, str(project.folder / "rows.jsonl")) is None
         assert history.earlier_of(summary, str(project.folder / "gone.jsonl")) is None
+
+
+@pytest.mark.parametrize(("kept", "code"), [(194, 0), (120, 3)])
+def test_removed_rows_count_as_wrong_predictions(project, kept, code):
+    labelled = [{"bot": label, "gold": label} for label in ["spam", "ham"] * 100]
+    body = 'metric f = f1(output, gold, positive: "spam")\nrequire f >= 0.9 and f.change >= -0.1'
+    write_spec(project, body, labelled, ["bot"])
+    project.run(None, "--baseline", "--out", "main.jsonl")
+    write_spec(project, body, labelled[:kept], ["bot"])
+    assert against(project).code == code
+
+
+def test_a_kind_of_check_that_is_gone_blocks(project):
+    polite, greets = {"type": "not-contains", "value": "no", "metric": "tone"}, {"type": "contains", "value": "Hi"}
+    body = "score ok = expect(output, checks)\nrequire no_regression()"
+    write_spec(project, body, [{"bot": "Hi", "checks": [greets, polite]}] * 40, ["bot"])
+    project.run(None, "--baseline", "--out", "main.jsonl")
+    assert against(project).code == 0
+    write_spec(project, body, [{"bot": "Hi, no", "checks": [greets]}] * 40, ["bot"])
+    assert against(project).notices("blocker") == {"figure-removed"}
+
+
+def test_accepting_a_relabelling_covers_no_fall(project, main):
+    def relabelled(wrong):
+        return [{"bot": "no" if number < wrong else "ok", "gold": "ok"} for number in range(100)]
+
+    write_spec(project, GATE, relabelled(0), ["bot"])
+    body = GATE + accepting(against(project))
+    write_spec(project, body, None, ["bot"])
+    assert against(project).code == 0
+    write_spec(project, body, relabelled(30), ["bot"])
+    ran = against(project)
+    assert (ran.code, "now lower by 0.300 than that run reported" in ran.out) == (3, True)
+
+
+def test_accepting_one_lost_comparison_covers_no_other(project):
+    def write(field, more=""):
+        body = f"score s = output.{field} == gold\nrequire no_regression(){more}"
+        write_spec(project, body, [{"bot": {field: "yes"}, "gold": "yes"}] * 40, ["bot"])
+
+    write("first")
+    project.run(None, "--baseline", "--out", "main.jsonl")
+    write("second")
+    accepted = accepting(against(project))
+    write("second", accepted)
+    assert against(project).code == 0
+    write("third", accepted)
+    assert against(project).notices("blocker") == {"not-compared"}

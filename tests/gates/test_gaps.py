@@ -151,3 +151,30 @@ def test_a_tool_that_fails_on_every_call_blocks_a_requirement(project, provider)
         eval e {{ dataset: d, targets: [t], score looked = called(tool_calls, ["look_up"]), require looked >= 0.9 }}
     """)
     assert (ran.code, ran.notices("blocker")) == (3, {"tool-failed"})
+
+
+@pytest.mark.parametrize(("count", "code"), [(1, 0), (30, 3)])
+@pytest.mark.parametrize(
+    "figure",
+    [
+        'f1(output, gold, positive: "spam")',
+        'precision(output, gold, positive: "spam")',
+        'recall(output, gold, average: "macro")',
+        'f1(output == "spam", gold == "spam")',
+        "kappa(gold, output)",
+        'auc(len(output), gold == "spam")',
+        "spearman(len(output), len(gold))",
+    ],
+)
+def test_a_missing_prediction_counts_as_a_wrong_one(project, figure, count, code):
+    labels = ["spam", "ham"] * 50
+    rows = [{"bot": None if number < count else label, "gold": label} for number, label in enumerate(labels)]
+    write_spec(project, f"tolerate: 0.5, metric m = {figure}, require m >= 0.9", rows, ["bot"])
+    ran = project.run()
+    assert (ran.code, ran.metrics()["m"]["value"]) == (code, pytest.approx(1))
+
+
+def test_the_rows_on_which_only_a_metric_failed_can_be_listed(project):
+    write_spec(project, "metric m = mean(number(output))", [{"bot": "1"}, {"bot": "many"}], ["bot"])
+    assert project.run().code == 3
+    assert "row 2 output: many number(output): unscored:" in project.cli("show", "--unscored").said

@@ -17,6 +17,7 @@ from evaldsl.functions.conversations import NoConversation, read_conversation, t
 from evaldsl.results.messages import Message
 from evaldsl.results.notices import Notice, notice
 from evaldsl.results.rows import RowRecord
+from evaldsl.results.summary import EvalResult
 from evaldsl.results.transcript import EPISODE_ROLES, ModelEvent, conversation_of, events_of, model_events
 from evaldsl.runtime.calls.pricing import Pricing
 from evaldsl.runtime.calls.stack import RowCaller
@@ -171,12 +172,15 @@ class StoredResults:
                 raise EvaldslError(message, hint)
             yield notice("warning", "outputs-missing", f"{message}, which will be unscored", hint, eval=name)
 
-    def edited_targets(self) -> list[str]:
-        """Those whose declarations are not the ones that made the stored outputs."""
-        stored = self._pair.renamed.summary.evals.get(self._plan.eval.name)
-        fingerprints = {name: target.fingerprint for name, target in stored.targets.items()} if stored else {}
-        targets = (target.original for target in self._plan.targets)
-        return [target.name for target in targets if fingerprints.get(target.name, "") not in ("", target.fingerprint)]
+    def describe(self, result: EvalResult) -> Edits:
+        """Give each target the fingerprints of what made its outputs, and say what has been edited since."""
+        stored = self._pair.renamed.summary.evals[self._plan.eval.name]
+        for name, today in result.targets.items():
+            then = stored.targets[name]
+            if then.fingerprint not in ("", today.fingerprint) or then.code not in ("", today.code):
+                self.edits.targets.append(name)
+                today.fingerprint, today.code = then.fingerprint, then.code
+        return self.edits
 
     def _given_to(self, target: Target) -> set[str]:
         """The earlier dataset's columns that are a target's input or, if it is recorded, its results."""

@@ -5,10 +5,10 @@ from itertools import islice, product
 from evaldsl.compiler.clauses import Clause, Reference
 from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.errors import suggest
+from evaldsl.results.gaps import Gaps
 from evaldsl.results.notices import Notice
 from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.frames import slice_named
-from evaldsl.summary.evidence import Gaps
 from evaldsl.summary.gates.bounds import COUNTS, cause_of, rounded, shortfall, unlike_finding
 from evaldsl.summary.gates.gate import AT_WORST, Checked, Gate, Rank, combined
 from evaldsl.summary.rules.gaps import gap_notice

@@ -13,6 +13,7 @@ from evaldsl.stats.metric import Metric
 from evaldsl.summary.evidence import LOSSES, Evidence
 from evaldsl.summary.facts import EvalFacts
 from evaldsl.summary.rules.gaps import gap_notice
+from evaldsl.summary.rules.pairing import not_compared_notice
 from evaldsl.summary.rules.scoring import incomplete_figures
 
 _FEW_LOST = 0.02  # of the rows; so many, or one, may be lost from a figure that has no worst value
@@ -121,13 +122,13 @@ class Gate:
         if change:
             return None
         if reason and self.facts.pair and self.target in self.facts.partners:
-            message = f"`{metric.name}` is not compared with {self.facts.pair.label}: {reason}"
-            return self.blocker("not-compared", message, None, metric.name)
+            blocker = not_compared_notice(self.facts, self.facts.pair, "blocker", self.target, metric.name, reason)
+            return self.blocked_by([blocker])
         return self.without_comparison(reason or "there is nothing to compare with")
 
     def _new_figure(self, metric: Metric, reason: str) -> Checked:
         if self.facts.settings.is_strict and not self.facts.settings.is_baseline:
-            message = f"`{metric.name}` is new, so it has no change to test"
+            message = f"the earlier run has no `{metric.name}` for `{self.target}`, so there is no change to test"
             outcome = self.blocker("new-figure", message, "without `--strict`, this is only a note", metric.name)
             return outcome if outcome.rank == Rank.NOT_SHOWN else replace(outcome, rank=Rank.NOT_CHECKED, reason=reason)
         return Checked(Rank.NOT_CHECKED, reason)

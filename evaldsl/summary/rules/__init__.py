@@ -33,6 +33,7 @@ EVAL_RULES: list[Callable[[EvalFacts], Iterable[Notice]]] = [
     scoring.judges_of_themselves,
     scoring.cached_targets,
     scoring.other_baseline,
+    losses.removed_checks,
     losses.removed_requirements,
     pairing.edits,
     *COMPARISON_RULES,

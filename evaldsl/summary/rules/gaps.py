@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterator
 
 from evaldsl.errors import counted
-from evaldsl.results.gaps import Gap
+from evaldsl.results.gaps import Gap, Gaps
 from evaldsl.results.notices import Notice, Severity
-from evaldsl.summary.evidence import LOSSES, Gaps
+from evaldsl.summary.evidence import LOSSES
 from evaldsl.summary.facts import EvalFacts
 
 _MANY = 0.05  # of the rows

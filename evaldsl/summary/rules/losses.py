@@ -10,7 +10,7 @@ from evaldsl.errors import counted
 from evaldsl.results import wording
 from evaldsl.results.notices import Notice, hash_of_loss, notice
 from evaldsl.stats import compare
-from evaldsl.stats.formula import Frame
+from evaldsl.stats.formula import Frame, field_column, field_formulas
 from evaldsl.stats.frames import declared
 from evaldsl.stats.metric import Metric
 from evaldsl.stats.rowwise import ends_of, is_mean, row_values
@@ -58,10 +58,33 @@ def removed_figures(facts: Figures) -> Iterator[Notice]:
             continue
         lost = f"the slices of `{name}`" if name in later else f"`{name}`"
         if name in gated and isinstance(facts, EvalFacts):
-            message = f"a requirement covered {lost} in {facts.pair.label}, and this run has no such figure"
-            yield facts.notice("blocker", "figure-removed", message, _RESTORE, subject=hash_of_loss(facts.name, lost))
+            yield _figure_removed(facts, facts.pair, lost)
         else:
             yield facts.notice("note", "figure-gone", f"only {facts.pair.label} has {lost}")
+
+
+def removed_checks(facts: EvalFacts) -> Iterator[Notice]:
+    """Each kind of check in `expect`, and each field of `fields_match`, is a figure of its own."""
+    for target, partner in facts.partners.items():
+        if not (facts.pair and partner.original):
+            continue
+        frame, earlier = facts.tallies[target].frame, partner.original.frame
+        gated_before = facts.pair.renamed.summary.evals[facts.name].targets[target].gated
+        for name, old in partner.definitions.items():
+            figure = facts.result.targets[target].metrics[name]
+            if not (old.is_score and old.name in gated_before) or figure.unscored > figure.n:
+                continue
+            kept = field_formulas(facts.result.definitions[name].formula, frame)
+            for check in sorted(field_formulas(old.formula, earlier).keys() - kept.keys()):
+                cells = zip(earlier.keys, earlier.columns[field_column(old.name, check)], strict=True)
+                # A sample may simply lack the rows that have this check.
+                if not {key for key, cell in cells if cell is not None}.isdisjoint(frame.keys):
+                    yield _figure_removed(facts, facts.pair, f'`{old.name}["{check}"]`')
+
+
+def _figure_removed(facts: Figures, pair: RunPair, lost: str) -> Notice:
+    message = f"a requirement covered {lost} in {pair.label}, and this run has no such figure"
+    return facts.notice("blocker", "figure-removed", message, _RESTORE, subject=hash_of_loss(facts.name, lost))
 
 
 def removed_requirements(facts: EvalFacts) -> Iterator[Notice]:
@@ -111,10 +134,16 @@ def worse_when_rescored(facts: Figures) -> Iterator[Notice]:
                 f"scoring the outputs of {facts.pair.label} again makes `{name}` {change.direction} by "
                 f"{wording.number(abs(change.value or 0))}, which may hide a fall"
             )
+            # Accepting a harmless relabelling must not cover a fall that comes with it.
+            today = compare(metric.formula, facts.tallies[target].frame, original, functions=facts.functions)
+            has_fallen = today.direction == change.direction
+            if has_fallen:
+                size = wording.number(abs(today.value or 0))
+                message += f"; it is now {today.direction} by {size} than that run reported"
             hint = "check the edits to its scorer and its data; what the system produces belongs in a target's output"
             if not metric.better and change.direction == "higher":
                 hint = f"if higher is better, add `higher_is_better: [{name}]` to the eval"
-            severity, subject = facts.severity_for(target, name), hash_of_loss(facts.name, keys)
+            severity, subject = facts.severity_for(target, name), hash_of_loss(facts.name, keys, has_fallen)
             yield facts.notice(severity, "rescored-worse", message, hint, target=target, metric=name, subject=subject)
 
 

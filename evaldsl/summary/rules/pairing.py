@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from evaldsl.comparison.pair import RunPair
 from evaldsl.data.keys import is_content_key
 from evaldsl.errors import counted, listing
 from evaldsl.results.notes import headline_metrics
-from evaldsl.results.notices import Notice, Severity
+from evaldsl.results.notices import Notice, Severity, hash_of_loss
 from evaldsl.results.wording import are_few
 from evaldsl.stats.rowwise import counted_rows
 from evaldsl.summary.facts import EvalFacts, Figures
@@ -37,8 +38,16 @@ def not_compared(facts: Figures) -> Iterator[Notice]:
             continue
         for name, reason in target_result.uncompared.items():
             severity = "note" if facts.is_new(target, facts.result.definitions[name]) else "warning"
-            message = f"`{name}` is not compared with {facts.pair.label}: {reason}"
-            yield facts.notice(severity, "not-compared", message, target=target, metric=name)
+            yield not_compared_notice(facts, facts.pair, severity, target, name, reason)
+
+
+def not_compared_notice(
+    facts: Figures, pair: RunPair, severity: Severity, target: str, metric: str, reason: str
+) -> Notice:
+    """A comparison is lost, so its id covers only this cause."""
+    message = f"`{metric}` is not compared with {pair.label}: {reason}"
+    subject = hash_of_loss(facts.name, metric, reason)
+    return facts.notice(severity, "not-compared", message, target=target, metric=metric, subject=subject)
 
 
 def rewritten_scores(facts: Figures) -> Iterator[Notice]:

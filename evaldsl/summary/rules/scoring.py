@@ -18,6 +18,7 @@ from evaldsl.summary.misses import miss_warnings
 _FAILED_CALLS = {"rate limited", "server error", "timed out", "unreachable", "bad status"}
 _TOLERANCES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5)  # past a half, the cause needs fixing
 _MANY_DUPLICATES, _MOST_SKIPPED = 0.1, 0.8  # as shares of the rows
+_BROKEN_TOOL = 0.9  # the share of its calls that fail
 _FEWEST_TOOL_CALLS = 3  # with fewer, the agent's arguments may be to blame
 
 
@@ -98,8 +99,9 @@ def _tolerance(result: EvalResult) -> float | None:
 def failing_tools(facts: EvalFacts) -> Iterator[Notice]:
     for target, tally in facts.tallies.items():
         for tool, calls in tally.tool_calls.items():
-            if tally.tool_errors[tool] == calls >= min(_FEWEST_TOOL_CALLS, tally.rows):
-                message = f"the tool `{tool}` failed on every one of its {counted(calls, 'call')}"
+            errors = tally.tool_errors[tool]
+            if errors >= _BROKEN_TOOL * calls and calls >= min(_FEWEST_TOOL_CALLS, tally.rows):
+                message = f"the tool `{tool}` failed on {errors:,} of {counted(calls, 'call')}"
                 hint = "the agent was not tested with a working tool; `evaldsl show --row KEY` has the error"
                 yield facts.notice(
                     facts.severity_for(target), "tool-failed", message, hint, target=target, subject=tool

@@ -42,10 +42,7 @@ function noticeCard(title, lines, more = []) {
   return items.length > 0 && h(`div.card.${title.toLowerCase()}`, h("h2", title), h("ul.notes", items), more);
 }
 
-const acceptLine = ([name, line]) => [
-  h("p.quiet", phrase(`To accept this, put this line in the eval \`${name}\`, with your reasons:`)),
-  h("p", h("code", line)),
-];
+const acceptLine = ([advice, line]) => [h("p.quiet", phrase(advice)), h("p", h("code", line))];
 
 export const progressBar = ({ done, total }) =>
   h("progress", { value: total ? done : null, max: total || null, "aria-label": "Progress" });
