@@ -60,9 +60,7 @@ def accept_lines(summary: Summary) -> Iterator[tuple[str, str]]:
         if new:
             reasons = {notice.id: notice.accepted for notice in notices if notice.accepted} | new
             entries = [f"{_quoted(notice_id)}: {_quoted(reason)}" for notice_id, reason in reasons.items()]
-            advice = (
-                f"To accept this, put this line in the eval `{name}`, replacing any `accept`, and give your reasons:"
-            )
+            advice = f"To accept this, put this line in the eval `{name}` with your reasons, replacing any `accept`:"
             yield advice, f"accept: {{ {', '.join(entries)} }}"
 
 

@@ -205,3 +205,18 @@ def test_accepting_one_lost_comparison_covers_no_other(project):
     assert against(project).code == 0
     write("third", accepted)
     assert against(project).notices("blocker") == {"not-compared"}
+
+
+def test_a_new_positive_label_hides_no_fall(project):
+    def write(label, missed):
+        golds = [label, "ham"] * 50
+        labelled = [{"bot": "ham" if number < missed else gold, "gold": gold} for number, gold in enumerate(golds)]
+        write_spec(
+            project, f'metric f = f1(output, gold, positive: "{label}"), require no_regression()', labelled, ["bot"]
+        )
+
+    write("spam", 0)
+    project.run(None, "--baseline", "--out", "main.jsonl")
+    write("junk", 50)
+    ran = against(project)
+    assert (ran.notices("blocker"), "now lower by 0.333 than" in ran.out) == ({"rescored-worse"}, True)

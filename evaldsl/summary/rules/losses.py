@@ -9,7 +9,9 @@ from evaldsl.comparison.pair import Partner, RunPair
 from evaldsl.errors import counted
 from evaldsl.results import wording
 from evaldsl.results.notices import Notice, hash_of_loss, notice
-from evaldsl.stats import compare
+from evaldsl.stats import compare, estimate
+from evaldsl.stats.algebra import parts_of
+from evaldsl.stats.figures import Change
 from evaldsl.stats.formula import Frame, field_column, field_formulas
 from evaldsl.stats.frames import declared
 from evaldsl.stats.metric import Metric
@@ -121,11 +123,9 @@ def worse_when_rescored(facts: Figures) -> Iterator[Notice]:
                 continue
             if not (partner.original and has_same_shape(old, metric)):
                 continue
-            columns = dict(
-                zip(metric.columns, map(partner.original.frame.columns.__getitem__, old.columns), strict=True)
-            )
-            original = replace(partner.original.frame, columns=columns)
-            change = compare(metric.formula, partner.tally.frame, original, functions=facts.functions)
+            cells = [partner.original.frame.columns[column] for column in old.columns]
+            original = replace(partner.original.frame, columns=dict(zip(metric.columns, cells, strict=True)))
+            change = _change_from_original(facts, metric, old, partner.tally.frame, original)
             if change.direction is None or change.direction == metric.better:
                 continue
             keys = _differing_keys(partner.tally.frame, original)
@@ -135,7 +135,7 @@ def worse_when_rescored(facts: Figures) -> Iterator[Notice]:
                 f"{wording.number(abs(change.value or 0))}, which may hide a fall"
             )
             # Accepting a harmless relabelling must not cover a fall that comes with it.
-            today = compare(metric.formula, facts.tallies[target].frame, original, functions=facts.functions)
+            today = _change_from_original(facts, metric, old, facts.tallies[target].frame, original)
             has_fallen = today.direction == change.direction
             if has_fallen:
                 size = wording.number(abs(today.value or 0))
@@ -145,6 +145,23 @@ def worse_when_rescored(facts: Figures) -> Iterator[Notice]:
                 hint = f"if higher is better, add `higher_is_better: [{name}]` to the eval"
             severity, subject = facts.severity_for(target, name), hash_of_loss(facts.name, keys, has_fallen)
             yield facts.notice(severity, "rescored-worse", message, hint, target=target, metric=name, subject=subject)
+
+
+def _change_from_original(facts: Figures, metric: Metric, old: Metric, frame: Frame, original: Frame) -> Change:
+    """`original` has the earlier run's own scores, under today's names."""
+    options = [[part.options for part in parts_of(each.formula).values()] for each in (metric, old)]
+    if options[0] == options[1]:
+        return compare(metric.formula, frame, original, functions=facts.functions)
+    # With another `positive` label, for one, no single formula reads both sides, so they cannot be paired.
+    own_columns = dict(zip(old.columns, original.columns.values(), strict=True))
+    before = estimate(old.formula, replace(original, columns=own_columns), functions=facts.functions).value
+    after = estimate(metric.formula, frame, functions=facts.functions)
+    if before is None or after.value is None or after.low is None or after.high is None:
+        return Change()
+    change = Change(value=after.value - before)
+    if not after.low <= before <= after.high:
+        change.direction = "higher" if after.value > before else "lower"
+    return change
 
 
 def _differing_keys(rescored: Frame, original: Frame) -> list[str]:
