@@ -134,11 +134,12 @@ def test_usage_that_is_not_given_is_unknown(backend, provider):
 
 
 @only(*OPENAI_SHAPED)
-def test_empty_replies_and_refusals_are_replies(backend, provider):
+def test_empty_replies_and_refusals_are_replies_but_no_choices_is_a_fault(backend, provider):
     refusal = {"index": 0, "message": {"role": "assistant", "content": None, "refusal": "No."}, "finish_reason": "stop"}
     answers = [Answer(None), Answer(body={"choices": []}), Answer(body={"choices": [refusal]})]
     null, no_choices, refused = outcomes(backend, provider, answers)
-    assert (null.text, no_choices.text, refused.text, refused.refused) == (None, None, "No.", True)
+    assert (null.text, refused.text, refused.refused) == (None, "No.", True)
+    assert isinstance(no_choices, BackendError)
 
 
 FAULTS = [
