@@ -308,6 +308,14 @@ def read_truth(text: str) -> bool | None:
     return _TRUTHS.get(text.strip().lower())
 
 
+def is_blank(value: Value) -> bool:
+    return value is None or is_blank_text(value)
+
+
+def is_blank_text(value: Value) -> bool:
+    return isinstance(value, str) and not value.strip()
+
+
 def as_number(value: Value, name: str) -> Value:
     """A value where a number is needed; truth values count as 1 and 0. `name` is what a reason calls the value."""
     if isinstance(value, int | float | Missing | Unscored) or value is None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from evaldsl.data import structured
 from evaldsl.errors import EvaldslError, suggest
-from evaldsl.values import Value, listed, plain_name, preview, to_text
+from evaldsl.values import Value, is_blank, listed, plain_name, preview, to_text
 
 _TEMPLATE = re.compile(r"\{\{((?:(?!\{\{|\}\}).)*+)\}\}|\{%(?:(?!\{%|%\}).)*+%\}", re.DOTALL)
 _PATH = re.compile(r"\s*([^\W\d][\w -]*?)((?:\.\w+)*)\s*")
@@ -118,13 +118,13 @@ class RowValues:
         value = listed(self.get(path[1]), or_text=True)
         for name in path[2].split(".")[1:]:
             value = self._field_of(value, name, path[1] + path[2])
-        if _is_blank(value):
+        if is_blank(value):
             self.blanks.append(path[1] + path[2])
             raise Gap
         return value
 
     def _field_of(self, value: Value, name: str, path: str) -> Value:
-        if _is_blank(value):
+        if is_blank(value):
             return None
         record = structured(value) if isinstance(value, str) else value
         if not isinstance(record, dict):
@@ -134,10 +134,6 @@ class RowValues:
         key = name if name in record else headers_of(record)(name)
         self.paths[path] = key is not None
         return None if key is None else record[key]
-
-
-def _is_blank(value: Value) -> bool:
-    return value is None or (isinstance(value, str) and not value.strip())
 
 
 def headers_of(row: Mapping[str, Value]) -> Callable[[str], str | None]:

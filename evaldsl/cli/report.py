@@ -37,7 +37,11 @@ def command(wanted: str, out: tuple[Path, ...], export: str | None, against: str
     with Database(folder) as database:
         history = History(database)
         run = history.find(wanted)
-        earlier = history.find(against) if against else history.earlier_of(run.summary) if out else None
+        earlier = None
+        if against:
+            earlier = history.find(against)
+        elif out:
+            earlier = history.earlier_of(run.summary)
     write_files(out, compared(RunPair.of(earlier, run), run) if earlier else run, earlier)
     show(harmless(f"Wrote {path}") for path in out)
     if export:

@@ -41,10 +41,12 @@ def pair_metrics(before: Mapping[str, Metric], after: Mapping[str, Metric]) -> d
     """A figure keeps its name, or its expression, or else its formula over scores that were renamed."""
     pairs = _paired(before, after, [_name_of, lambda _, metric: metric.expression])
     for name, metric in after.items():
+        if name in pairs:
+            continue
         unpaired = (old for old in before.values() if old.name not in pairs.values())
         columns = [pairs.get(column, column) for column in metric.columns]
         alike = [old.name for old in unpaired if has_same_shape(old, metric) and old.columns == columns]
-        if alike and name not in pairs:
+        if alike:
             pairs[name] = alike[0]
     return pairs
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple, Self
 
 from evaldsl.comparison.keys import Side, pair_keys
@@ -114,8 +114,8 @@ class RunPair:
         for name, result in after.summary.evals.items():
             if old := summary.evals.get(name):
                 old.definitions, old.rescored = result.definitions, result.rescored
-        rescore = self._rescorer(after)
-        return replace(self.before, summary=summary, rows=lambda: map(rescore, self._renamed_rows()))
+        rescorer = cache(partial(self._rescorer, after))  # it reads all of `after`, and most callers want no rows
+        return replace(self.before, summary=summary, rows=lambda: map(rescorer(), self._renamed_rows()))
 
     def rows(self, after: Run) -> Iterator[tuple[RowRecord, RowRecord]]:
         """The pairs of records, as (earlier, later) in the later run's order."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import ClassVar, TypeAlias
 
 from evaldsl.compiler.clauses import Requirement
-from evaldsl.compiler.evaluation.scope import Closure, Scope, Site
+from evaldsl.compiler.evaluation.scope import Closure, Site
 from evaldsl.compiler.evaluation.templates import Template
 from evaldsl.compiler.tool_names import CalledName
 from evaldsl.data import Row, Table
@@ -18,7 +18,7 @@ from evaldsl.stats.metric import Metric
 from evaldsl.syntax.diagnostics import Diagnostic
 from evaldsl.syntax.source import SourceFile, Span
 from evaldsl.usercode import Function
-from evaldsl.values import CheckResult, Scale, Value, to_json, to_text
+from evaldsl.values import Scale, Value, to_json, to_text
 
 WHOLE_ROW = ""  # among the columns that an expression reads, all of them
 # The results that not every target has.
@@ -389,26 +389,6 @@ class Eval:
     @property
     def scores(self) -> list[Step]:
         return [step for step in self.steps if step.kind == "score"]
-
-    def checks_behind(self, score: Step, scope: Scope) -> list[CheckResult]:
-        """What a score's own `expect` found on a row or, if it has none, those of the lets that it names."""
-        if not scope.checks:
-            return []
-        lets = [step.name for step in self.steps if step.kind == "let" and step.name in score.needs]
-        names = [score.name] if score.has_checks else lets
-        return [result for name in names for found in scope.checks.get(name, {}).values() for result in found]
-
-    def reasoning_behind(self, score: Step, scope: Scope) -> str:
-        """The reasons that functions gave for a score on a row, in its own expression and in the lets that it needs."""
-        if not scope.reasons:
-            return ""
-        names, needed = [score.name], set(score.needs)
-        for step in reversed(self.steps):
-            if step.kind == "let" and step.name in needed:
-                names.insert(0, step.name)
-                needed |= step.needs
-        reasons = (reason for name in names for reason in scope.reasons.get(name, {}).values() if reason)
-        return "\n".join(dict.fromkeys(reasons))
 
 
 ONLY_DATASET = ""  # in `Overrides.datasets`, the one dataset that the evals use, whatever its name

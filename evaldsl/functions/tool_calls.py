@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from evaldsl.functions.declaring import CannotCompute, Group, plain
-from evaldsl.values import Missing, TargetRecord, Value, items_of, listed, missing_in, plain_name, preview
+from evaldsl.values import Missing, TargetRecord, Value, is_blank, items_of, listed, missing_in, plain_name, preview
 
 group = Group("tool calls")
 
@@ -40,12 +40,10 @@ def called(
     requires the calls to be in the order given, and `only` allows no other calls. `arguments` is `"exact"`, `"partial"`
     (records may have extra fields, at any depth) or `"ignore"`.
     """
-    if _is_blank(expected):
+    if is_blank(expected):
         return None
     items = _items(expected, "expected")
-    filled = [
-        item for item in items if isinstance(item, TargetRecord) or not _is_blank(_fields(item).get("name", item))
-    ]
+    filled = [item for item in items if isinstance(item, TargetRecord) or not is_blank(_fields(item).get("name", item))]
     if items and not filled:
         return None
     compared = arguments != "ignore"
@@ -70,10 +68,6 @@ def names_of_calls(expected: Value) -> list[str]:
             if isinstance(name, str) and _NAME.fullmatch(name.strip()):
                 names.append(name.strip())
     return names
-
-
-def _is_blank(value: Value) -> bool:
-    return value is None or (isinstance(value, str) and not value.strip())
 
 
 def _unreadable(parameter: str, problem: str) -> CannotCompute:
@@ -119,7 +113,7 @@ def _read_call(item: Value, parameter: str, compared: bool) -> ToolCall:
     if isinstance(arguments, str):
         with suppress(ValueError):
             arguments = _parsed(arguments)
-    return ToolCall(fields["name"], {} if _is_blank(arguments) else arguments)
+    return ToolCall(fields["name"], {} if is_blank(arguments) else arguments)
 
 
 def _expected_call(item: Value, compared: bool) -> ToolCall:

@@ -35,10 +35,9 @@ def _parts(summary: Summary) -> Iterator[str]:
         yield _table(ranking_title(result), ranking_grid(result)) if result.rank else ""
         yield _table(unstyled(eval_title(name, result)), figure_grid(result))
         yield _table(change_title(summary, result), change_grid(result)) if shows_changes(summary, result) else ""
-        checked = [
-            [it.text, it.target, _MARKS[it.outcome], it.reason or ""] for it in result.requirements if it.applies
-        ]
-        yield _table("Requirements", Grid(["requirement", "target", "result", "reason"], checked))
+        applying = [checked for checked in result.requirements if checked.applies]
+        rows = [[checked.text, checked.target, _MARKS[checked.outcome], checked.reason or ""] for checked in applying]
+        yield _table("Requirements", Grid(["requirement", "target", "result", "reason"], rows))
         notes += [*notes_of(summary, name), *hidden_slices(result)]
     if notes:
         yield f"<ul>{''.join(f'<li>{_text(note)}</li>' for note in notes)}</ul>"

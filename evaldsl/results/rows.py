@@ -167,15 +167,19 @@ def restored_value(value: Value) -> Value:
 
 def failed_measures(record: RowRecord) -> dict[str, str]:
     """The reason of each measure that failed."""
-    restored = {name: restored_value(value) for name, value in record.get("measures", {}).items()}
-    return {name: value.reason for name, value in restored.items() if isinstance(value, Unscored)}
+    return _reasons_of_failures(record.get("measures", {}))
 
 
 def lets_and_failures(record: RowRecord) -> tuple[dict[str, Value], dict[str, str]]:
     """The lets' values, with None for each one that failed, and the reason of each failure."""
-    restored = {name: restored_value(value) for name, value in record.get("lets", {}).items()}
-    failures = {name: value.reason for name, value in restored.items() if isinstance(value, Unscored)}
-    return {name: None if name in failures else value for name, value in restored.items()}, failures
+    lets = record.get("lets", {})
+    failures = _reasons_of_failures(lets)
+    return lets | dict.fromkeys(failures), failures
+
+
+def _reasons_of_failures(stored: dict[str, Value]) -> dict[str, str]:
+    restored = {name: restored_value(value) for name, value in stored.items()}
+    return {name: value.reason for name, value in restored.items() if isinstance(value, Unscored)}
 
 
 def true_numbers(value: Value) -> Value:

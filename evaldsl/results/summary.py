@@ -202,9 +202,14 @@ class Summary(Part):
         return self.seconds is not None or self.stopped is not None
 
     @property
+    def is_finished(self) -> bool:
+        """Whether it ran to its end."""
+        return self.seconds is not None and not self.stopped
+
+    @property
     def has_all_results(self) -> bool:
         """Whether it ran to its end with no more unscored rows than it tolerates, whatever its requirements say."""
-        return self.seconds is not None and not (self.stopped or self.has_unscored_rows)
+        return self.is_finished and not self.has_unscored_rows
 
     @property
     def has_unscored_rows(self) -> bool:

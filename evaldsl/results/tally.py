@@ -150,7 +150,9 @@ class Tally:
             if "truncated" in event and event["role"] in ("target", "prompt"):
                 self.cut_off.add(entry)
         tools_run = {event["tool"] for event in transcript["events"] if "tool" in event}
-        for position in transcript.get("conversation", ()) if tools_run else ():
+        if not tools_run:
+            return
+        for position in transcript.get("conversation", ()):
             message = transcript["messages"][position]
             if message.get("role") == "tool" and message.get("name") in tools_run:
                 self.tool_calls[message["name"]] += 1

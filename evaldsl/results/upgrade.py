@@ -39,7 +39,7 @@ def _notices_of(summary: Summary) -> Iterator[Notice]:
             yield notice("warning", "caution", message, eval=name)
         yield from figure_notes(name, result, summary.against is not None)
     has_reason = any(target.lacks for result in summary.evals.values() for target in result.targets.values())
-    if summary.status == "incomplete" and summary.seconds is not None and not (summary.stopped or has_reason):
+    if summary.status == "incomplete" and summary.is_finished and not has_reason:
         yield notice("blocker", UNSCORED, "some rows are unscored")
     for message in summary.warnings:
         yield notice("warning", "caution", message)

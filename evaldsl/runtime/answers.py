@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping
 
-from evaldsl.compiler.evaluation.gaps import is_blank
 from evaldsl.compiler.spec import Target
 from evaldsl.functions.conversations import final_answer
-from evaldsl.values import Missing, Value, preview
+from evaldsl.values import Missing, Value, is_blank_text, preview
 
 
 def why_unanswered(target: Target, results: Mapping[str, Value], row: Mapping[str, Value]) -> str | None:
@@ -18,7 +17,7 @@ def why_unanswered(target: Target, results: Mapping[str, Value], row: Mapping[st
     if target.kind.is_recorded and row.get("trace_id") and row.get("error"):
         return f"there is no answer: the request failed with {preview(row['error'])}"
     # A call of a tool that is only offered is the answer that was asked for.
-    if not is_blank(output) or ended == "tool_call":
+    if not is_blank_text(output) or ended == "tool_call":
         return None
     transcript = results.get("transcript")
     if target.kind.is_recorded and isinstance(transcript, list) and final_answer(transcript) is None:

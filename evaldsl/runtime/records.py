@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
-from evaldsl.compiler.evaluation.gaps import gap_of
 from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.compiler.spec import FOR_CHECKS, MEASURED, Eval, Target
 from evaldsl.data import Row
 from evaldsl.results.messages import Message
-from evaldsl.results.rows import RowRecord, failure_record, score_record, stored_value, true_numbers
+from evaldsl.results.rows import RowRecord, failure_record, stored_value, true_numbers
 from evaldsl.results.transcript import EPISODE_ROLES, transcript_record
 from evaldsl.runtime.calls.stack import RowCaller
 from evaldsl.runtime.earlier.rescoring import Results
+from evaldsl.runtime.scores import gap_of_step, record_of_score
 from evaldsl.values import DecimalComma, SheetNumber, Spelled, Unscored, to_plain, to_text
 
 
@@ -77,20 +77,16 @@ def start_record(eval_: Eval, work: RowWork) -> RowRecord:
 def finish_record(record: RowRecord, eval_: Eval, work: RowWork, results: Results) -> None:
     for step in eval_.steps:
         value, fallbacks = results[step]
-        gap = gap_of(value, work.scope.step_marks[step.name]) if step.name in work.scope.step_marks else None
         if step.kind == "score":
-            checks, reasoning = eval_.checks_behind(step, work.scope), eval_.reasoning_behind(step, work.scope)
-            score = record["scores"][step.name] = score_record(value, checks, reasoning)
+            score = record["scores"][step.name] = record_of_score(eval_, step, value, work.scope)
             if fallbacks:
                 score["fallbacks"] = fallbacks
-            if gap:
-                score["gap"] = gap.value
             continue
         kept = record.setdefault("lets", {}) if step.kind == "let" else record.setdefault("measures", {})
         kept[step.name] = stored_value(value)
         if fallbacks:
             record.setdefault("fallbacks", {})[step.name] = fallbacks
-        if gap and step.kind == "measure":
+        if step.kind == "measure" and (gap := gap_of_step(step, value, work.scope)):
             record.setdefault("gaps", {})[step.name] = gap.value
     if files := {path: it for path, it in work.calls.files.items() if path not in record.get("input_files", ())}:
         record["score_files"] = files

@@ -14,13 +14,14 @@ from evaldsl.stats import attach_change, estimate
 from evaldsl.stats.algebra import parts_of
 from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.formula import Aggregate, Column, Frame
-from evaldsl.stats.frames import narrowed, slice_named
+from evaldsl.stats.frames import narrowed
 from evaldsl.stats.metric import Metric
 from evaldsl.stats.rowwise import is_mean
 from evaldsl.stats.sequential import can_stop_early
 from evaldsl.stats.states import FAILED, SCORED, states_of
 from evaldsl.summary.evidence import Evidence
 from evaldsl.summary.facts import GateSettings
+from evaldsl.summary.gates.bounds import part_of
 from evaldsl.summary.regressions import comparisons_of, find_regressions
 
 _MANY = 10**12
@@ -104,7 +105,7 @@ class Standing:
         metric = next(it for it in self.eval.metrics if it.name == reference.metric)
         if not self._applies(metric, reference.change):
             return None
-        return _part_of(self._figure(metric, reference.change, reference.slice is not None), reference)
+        return part_of(self._figure(metric, reference.change, reference.slice is not None), reference)
 
     def _is_defined(self, clause: Clause | NoRegression) -> bool:
         references = clause.references.values() if isinstance(clause, Clause) else ()
@@ -118,7 +119,7 @@ class Standing:
         result = self._result_of(clause, text, part)
         metric = next(metric for metric in self.eval.metrics if metric.name == reference.metric)
         if result and reference.part != "n" and (worst := self._worst_case(metric, clause.sign or metric.sign or 1)):
-            return self._result_of(clause, text, _part_of(worst, reference)) or None
+            return self._result_of(clause, text, part_of(worst, reference)) or None
         return result
 
     def _result_of(self, clause: Clause, text: str, part: Figure | Change) -> bool | None:
@@ -170,11 +171,6 @@ class Standing:
             if self.eval.tolerate and (share.low or 0) <= self.eval.tolerate < (share.high or 1):
                 return False
         return True
-
-
-def _part_of(whole: Figure, reference: Reference) -> Figure | Change:
-    figure = whole if reference.slice is None else slice_named(whole.by, reference.slice) or Figure()
-    return (figure.change or Change()) if reference.change else figure
 
 
 def _is_no_worse(figure: Figure, sign: int, margin: float) -> bool:

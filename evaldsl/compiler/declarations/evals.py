@@ -7,9 +7,10 @@ from functools import partial
 
 from evaldsl.compiler.declarations.accepted import compile_accepted
 from evaldsl.compiler.declarations.datasets import WrittenDataset
+from evaldsl.compiler.declarations.directions import listed_directions, with_worst_values
 from evaldsl.compiler.declarations.fields import read_fields
 from evaldsl.compiler.declarations.metrics import MetricCompiler, column_of, metric_of, step_of
-from evaldsl.compiler.declarations.requirements import RequirementCompiler, metrics_named, ranked_metric
+from evaldsl.compiler.declarations.requirements import RequirementCompiler, ranked_metric
 from evaldsl.compiler.declarations.review import check_called_names, lets_of_checks, report_unread_checks
 from evaldsl.compiler.declarations.schemas import EvalFields, Written
 from evaldsl.compiler.declarations.targets import Recorded, given_target
@@ -36,7 +37,6 @@ from evaldsl.compiler.spec import OF_A_MODEL, OF_AN_EPISODE, Dataset, Eval, Step
 from evaldsl.data import DataError, Row
 from evaldsl.errors import suggest
 from evaldsl.signatures import Kind
-from evaldsl.stats.algebra import parts_of, slopes_of
 from evaldsl.stats.formula import Aggregate
 from evaldsl.stats.metric import Metric
 from evaldsl.syntax import tree
@@ -106,24 +106,6 @@ def _holds(test: Closure | None, scope: Scope) -> bool:
     return test is None or test(scope) is True
 
 
-def _with_worst_values(steps: Sequence[Step], metrics: Sequence[Metric]) -> tuple[Step, ...]:
-    """Tell each step that reads the output, and that a figure rises or falls with, which of its values is the worst."""
-    worst: dict[str, float | None] = {}
-    for metric in metrics:  # the scores come first, so their own directions decide
-        for column, slope in (slopes_of(metric.formula) or {}).items():
-            if column.name in (part.where for part in parts_of(metric.formula).values()):
-                continue
-            # A function's result may turn out to be a truth value.
-            bounded = replace(column, low=0, high=1) if column.kind == "open" else column
-            worst.setdefault(column.name, bounded.end(-slope * (metric.sign or 1)))
-    marked = []
-    for step in steps:
-        if step.kind != "let" and step.name in worst and "output" in step.reads:
-            step = replace(step, needs_answer=True, worst=worst[step.name])
-        marked.append(step)
-    return tuple(marked)
-
-
 class _EvalCompiler:
     def __init__(self, declared: Declared, fields: EvalFields, context: Context, directions: Mapping[str, int]) -> None:
         self.declared, self.fields, self.context = declared, fields, context
@@ -137,19 +119,7 @@ class _EvalCompiler:
         self.check_names: dict[str, set[str]] = {}
         self.lets_of_checks = lets_of_checks(declared.block.statements)
         self.own_targets = True  # whether they are the ones that the spec lists, and all sound
-        self.listed = self._listed_directions()
-
-    def _listed_directions(self) -> dict[str, int]:
-        statements = self.declared.block.statements
-        figures = {node.name.text: node for node in statements if isinstance(node, tree.Score | tree.Metric)}
-        listed: dict[str, int] = {}
-        for field, sign in ((self.fields.higher_is_better, 1), (self.fields.lower_is_better, -1)):
-            if field is None:
-                continue
-            for name in metrics_named(field.node, figures, self.context):
-                if listed.setdefault(name, sign) != sign:
-                    self.context.error(field.node.span, f"`{name}` is also in `higher_is_better`", "keep one of them")
-        return listed
+        self.listed = listed_directions(declared.block.statements, fields, context)
 
     def compile(self, dataset: Dataset | None) -> Eval | None:
         fields, block = self.fields, self.declared.block
@@ -198,7 +168,7 @@ class _EvalCompiler:
             block.span.comment_above(),
             dataset,
             tuple(targets),
-            _with_worst_values([*self.steps, *measuring.steps.values()], metrics),
+            with_worst_values([*self.steps, *measuring.steps.values()], metrics),
             tuple(metrics),
             tuple(requirements),
             measuring.functions,

@@ -8,10 +8,10 @@ from evaldsl.checks import Check, CheckReader, Outcome, Subject
 from evaldsl.checks.reading import read_amount, threshold_of_test
 from evaldsl.checks.rows import RowValues
 from evaldsl.checks.scoring import combine, run_check
-from evaldsl.compiler.evaluation.gaps import ABSENCE_TEST, is_blank
+from evaldsl.compiler.evaluation.gaps import ABSENCE_TEST
 from evaldsl.compiler.evaluation.scope import PENDING, Closure, Pending, Placeholder, Scope, Site
 from evaldsl.errors import EvaldslError
-from evaldsl.values import ROW_THRESHOLD, Missing, Unscored, Value, failure_in
+from evaldsl.values import ROW_THRESHOLD, Missing, Unscored, Value, failure_in, is_blank_text
 
 _NOT_REPORTED = Unscored(
     "the checks in the earlier run's row need a result that the current checks do not use", "not reported"
@@ -52,7 +52,7 @@ class Expectation:
         if waiting or isinstance(output, Placeholder):
             return waiting[0] if waiting else output
         scope.checks.setdefault(self.step, {})[self, scope.turns] = scored.results
-        if is_blank(output) and any(result.type == "equals" and result.passed for result in scored.results):
+        if is_blank_text(output) and any(result.type == "equals" and result.passed for result in scored.results):
             scope.marks += (ABSENCE_TEST,)
         if threshold is not None:
             scored.results.append(scored.as_result(ROW_THRESHOLD, threshold))

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from evaldsl.compiler.evaluation.operators import is_none
 from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.results.gaps import Gap
-from evaldsl.values import Missing, Unscored, Value, Verdict
+from evaldsl.values import Missing, Unscored, Value, Verdict, is_blank_text
 
 ABSENCE_TEST = "absence test"  # the mark of a test for an empty output, such as `output == ""`
 
@@ -62,12 +62,8 @@ def mark_check(scope: Scope, operands: Sequence[Value], is_equality: bool) -> No
     for operand in operands:
         if type(operand) is Missing:
             scope.marks += (Gap.MISSING_VALUE,)
-    if is_equality and is_blank(operands[0]) and is_blank(operands[1]):
+    if is_equality and is_blank_text(operands[0]) and is_blank_text(operands[1]):
         scope.marks += (ABSENCE_TEST,)
-
-
-def is_blank(value: Value) -> bool:
-    return isinstance(value, str) and not value.strip()
 
 
 def without_answer(value: Value, worst: float | None, reason: str, scope: Scope) -> Value:

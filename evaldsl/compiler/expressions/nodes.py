@@ -1,6 +1,5 @@
 """Checks an expression and turns it into a closure, in one walk."""
 
-import re
 import sys
 from collections.abc import Callable
 from dataclasses import replace
@@ -21,6 +20,7 @@ from evaldsl.compiler.evaluation.operators import (
 from evaldsl.compiler.evaluation.scope import Closure, Scope
 from evaldsl.compiler.expressions import types
 from evaldsl.compiler.expressions.arguments import expect
+from evaldsl.compiler.expressions.braces import check_braces, takes_braces
 from evaldsl.compiler.expressions.calls import compile_call, watched
 from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Source, constant, source_of, variable
 from evaldsl.compiler.expressions.directions import direction_of_comparison
@@ -29,9 +29,8 @@ from evaldsl.content import Parts
 from evaldsl.errors import suggest
 from evaldsl.signatures import Kind
 from evaldsl.syntax import tree
-from evaldsl.values import Missing, TargetList, Unscored, Value, as_number, listed, plain_name, read_number, read_truth
+from evaldsl.values import Missing, TargetList, Unscored, Value, as_number, listed, read_number, read_truth
 
-_VARIABLE = re.compile(r"\{\{-? *([^\W\d]\w*)[^{}\n]{0,60}\}\}")
 _ORDERINGS = ("<", "<=", ">", ">=")
 
 
@@ -43,7 +42,7 @@ def compile_expression(node: tree.Expression, context: Context, numeric: bool = 
     if code.type.attaches and isinstance(node, tree.ListOf | tree.Comprehension | tree.Binary):
         code = as_parts(code)
     if context.plain_text and code.constant:
-        _check_braces(node, code, context)
+        check_braces(node, code, context)
     return code
 
 
@@ -62,7 +61,7 @@ def _compile(node: tree.Expression, context: Context, numeric: bool) -> Code:
         case tree.Slice():
             return _slice(node, context)
         case tree.Call():
-            within = replace(context, plain_text=False) if _takes_braces(node) else context
+            within = replace(context, plain_text=False) if takes_braces(node) else context
             return compile_call(node, context, partial(compile_expression, context=within))
         case tree.Unary():
             return _unary(node, context)
@@ -77,29 +76,6 @@ def _compile(node: tree.Expression, context: Context, numeric: bool) -> Code:
         case tree.Range():
             return context.error(node.span, "only a rubric's `scale` can be a range", "write one value, or a list")
     return BROKEN
-
-
-def _takes_braces(node: tree.Node) -> bool:
-    """`text` says that braces are meant as they stand, and `expect` fills them in itself."""
-    return isinstance(node, tree.Call) and node.callee.span.text in ("text", "expect")
-
-
-def _check_braces(node: tree.Expression, code: Code, context: Context) -> None:
-    """A `{{ name }}` outside a template is an error if the name has a value here, and otherwise only a doubt."""
-    items = code.value if isinstance(code.value, list) else [code.value]
-    texts = [item for item in items if isinstance(item, str) and "{{" in item]
-    if not texts or any(map(_takes_braces, node.walk())):
-        return
-    columns = [*context.columns.bare_names(), "row"] if context.columns else []
-    names = {*context.names, *context.varied.codes, *context.module.names("constant")}
-    for origin in code.origins:
-        for match in _VARIABLE.finditer(origin.text):
-            if not any(match[0] in text for text in texts):
-                continue
-            has_value = match[1] in names or plain_name(match[1]) in columns
-            message = f"this text is not a template, so `{match[0]}` is not filled in"
-            hint = f'to use the value, write `"…" + {match[1]}`; to keep the braces, put the text in `text(…)`'
-            (context.module.error if has_value else context.module.warning)(origin.part(*match.span()), message, hint)
 
 
 def as_parts(code: Code, applies: Callable[[list[Value]], bool] = lambda items: True) -> Code:

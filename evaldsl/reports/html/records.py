@@ -40,7 +40,9 @@ class Listing:
     def slice_spellings(self) -> dict[tuple[tuple[str, ...], str], str]:
         """Each slice's name in the figures, by its slicing and its key."""
         result, spellings = self.survey.result, dict[tuple[tuple[str, ...], str], str]()
-        for target_result in result.targets.values() if result else ():
+        if result is None:
+            return spellings
+        for target_result in result.targets.values():
             for metric_name, figure in target_result.metrics.items():
                 by = self.survey.definitions[metric_name].by
                 spellings |= {(by, slice_key(name)): name for name in figure.by}

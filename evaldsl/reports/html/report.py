@@ -108,7 +108,7 @@ def _eval(name: str, listing: Listing, summary: Summary, earlier: Run | None, ca
         "rowChanges": row_changes_of(survey, sets),
         "slicings": [slicing_name(by) for by in listing.slicings],
         "scores": [distribution(survey, score, bins, sets) for score, bins in listing.bins.items()],
-        "health": health_of(survey, sets, notes_of(summary, name), (it for it in calibrations if it.eval == name)),
+        "health": health_of(survey, sets, notes_of(summary, name), (own for own in calibrations if own.eval == name)),
         "latencies": latencies_of(survey),
         "rowNotes": list(_row_notes(listing, summary, earlier)),
         "sets": sets.data(),

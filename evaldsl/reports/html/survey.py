@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
-from evaldsl.results.rows import Failure, RowRecord, restored_value
+from evaldsl.results.rows import Failure, RowRecord, failed_measures
 from evaldsl.results.run import Run
 from evaldsl.results.summary import EvalResult
 from evaldsl.results.tally import Tally
 from evaldsl.results.worst import Shortfalls
 from evaldsl.stats.rowwise import row_changes
-from evaldsl.values import Unscored, size_of, to_text
+from evaldsl.values import size_of, to_text
 
 SKIPPED, UNSCORED = -math.inf, math.inf
 
@@ -174,9 +174,8 @@ def failures_in(record: RowRecord) -> dict[str, Failure]:
         for name, score in record["scores"].items()
         if score["status"] == "unscored"
     }
-    for name, cell in record.get("measures", {}).items():
-        if isinstance(cell := restored_value(cell), Unscored):
-            failures[name] = Failure(cause=record.get("failure", {"cause": "error"})["cause"], reason=cell.reason)
+    for name, reason in failed_measures(record).items():
+        failures[name] = Failure(cause=record.get("failure", {"cause": "error"})["cause"], reason=reason)
     return failures
 
 

@@ -22,12 +22,13 @@ class CacheLayer:
         self._in_flight, self._turns, self._activity = in_flight, turns, context.activity
 
     async def send(self, call: Call) -> Answer:
-        keys = [self._cache.key(it, private=not self._callee.shares_cache) for it in self._callee.cache_keys(call)]
+        identities = self._callee.cache_keys(call)
+        keys = [self._cache.key(identity, private=not self._callee.shares_cache) for identity in identities]
         if not keys:
             return await self._inner.send(call)
         usual_key = keys[0]
         if call.is_fresh:  # the shared entry is still written, for `--offline` and for evals that gate nothing
-            keys = [self._cache.key(self._callee.cache_keys(call)[0], private=True)]
+            keys = [self._cache.key(identities[0], private=True)]
         call.key = keys[0]
         answer: Answer | None = self._look_up(call, keys)
         if answer is None and call.key not in self._in_flight:

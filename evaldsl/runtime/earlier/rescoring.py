@@ -7,14 +7,14 @@ from typing import TypeAlias
 
 from evaldsl.comparison.names import kept_columns
 from evaldsl.comparison.pair import RunPair, with_scores
-from evaldsl.compiler.evaluation.gaps import gap_of
 from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.compiler.spec import WHOLE_ROW, Attach, Eval, Step, Target, UserFunction
 from evaldsl.data import Row
-from evaldsl.results.rows import Rescored, RowRecord, ScoreRecord, restored_score, score_record, stored_value
+from evaldsl.results.rows import Rescored, RowRecord, ScoreRecord, restored_score, stored_value
 from evaldsl.results.summary import RULES, EvalResult
 from evaldsl.results.tally import Tally
 from evaldsl.runtime.earlier.results import StoredResults, edited_columns
+from evaldsl.runtime.scores import gap_of_step, record_of_score
 from evaldsl.summary.facts import Edits
 from evaldsl.values import Value
 
@@ -112,16 +112,12 @@ class Rescoring:
         for step in work.steps:
             if step.kind == "let" or step in work.kept:
                 continue
-            gap = gap_of(values[step], work.scope.step_marks.get(step.name, ()))
             if step.kind == "score":
-                reasoning = self._eval.reasoning_behind(step, work.scope)
-                score = score_record(values[step], self._eval.checks_behind(step, work.scope), reasoning)
-                if gap:
-                    score["gap"] = gap.value
+                score = record_of_score(self._eval, step, values[step], work.scope)
                 if step in self._redefined or _differs(score, stored["scores"].get(step.name)):
                     fresh["scores"][step.name], self.rescored[step.name] = score, None
                 continue
-            cell = stored_value(values[step])
+            cell, gap = stored_value(values[step]), gap_of_step(step, values[step], work.scope)
             old = stored.get("measures", {}).get(step.name), stored.get("gaps", {}).get(step.name)
             if step in self._redefined or (cell, gap) != old:
                 fresh["measures"][step.name], self.rescored[step.name] = cell, None

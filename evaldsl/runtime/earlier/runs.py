@@ -77,7 +77,7 @@ def _baseline(history: History, wanted: str, own_name: str | None) -> Run:
                 message, f"to compare with a run that did not pass, name it by its id: `--against {run.address}`"
             )
         run = history.run_of(summary)
-    if run.summary.stopped or run.summary.seconds is None:
+    if not run.summary.is_finished:
         hint = f"finish it with `--resume {run.summary.run}`, or name another run"
         raise EvaldslError(f"run {run.address} stopped before its end, so it is no baseline", hint)
     check_whole(run)
@@ -85,7 +85,7 @@ def _baseline(history: History, wanted: str, own_name: str | None) -> Run:
 
 
 def _may_be_baseline(summary: Summary) -> bool:
-    if summary.stopped or summary.seconds is None:
+    if not summary.is_finished:
         return False
     if any(checked.compares and checked.passed is False for checked in summary.requirements):
         return False

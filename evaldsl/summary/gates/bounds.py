@@ -2,16 +2,23 @@
 
 from collections.abc import Mapping
 
-from evaldsl.compiler.clauses import Clause
+from evaldsl.compiler.clauses import Clause, Reference
 from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.errors import counted
 from evaldsl.results import wording
 from evaldsl.stats.comparison import disagreement
 from evaldsl.stats.figures import Change, Figure
+from evaldsl.stats.frames import slice_named
 from evaldsl.stats.metric import Metric
 
 COUNTS = ("n", "skipped", "unscored")
 _P_VALUES = ("p", "p_adjusted")
+
+
+def part_of(whole: Figure, reference: Reference) -> Figure | Change:
+    """The slice or the change that a reference reads. It is empty if there is none."""
+    figure = whole if reference.slice is None else slice_named(whole.by, reference.slice) or Figure()
+    return (figure.change or Change()) if reference.change else figure
 
 
 def shortfall(clause: Clause, values: dict[str, float], definitions: Mapping[str, Metric]) -> str:

@@ -9,7 +9,7 @@ from evaldsl.results.gaps import Gaps
 from evaldsl.results.notices import Notice
 from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.frames import slice_named
-from evaldsl.summary.gates.bounds import COUNTS, cause_of, rounded, shortfall, unlike_finding
+from evaldsl.summary.gates.bounds import COUNTS, cause_of, part_of, rounded, shortfall, unlike_finding
 from evaldsl.summary.gates.gate import AT_WORST, Checked, Gate, Rank, combined
 from evaldsl.summary.rules.gaps import gap_notice
 from evaldsl.summary.rules.scoring import too_many_unscored
@@ -76,7 +76,8 @@ class ComparisonGate(Gate):
                 if evidence.worst_values(sign) is None:
                     blockers += self.beyond_tolerance(evidence)
                 elif harmful := evidence.harmful_gaps(sign):
-                    cases.setdefault(text, []).append(_value_of(reference, evidence.worst_case(sign)))
+                    worst = part_of(evidence.worst_case(sign), reference)
+                    cases.setdefault(text, []).append(getattr(worst, reference.part))
                     blamed += harmful
         if not cases:
             return blockers
@@ -86,10 +87,3 @@ class ComparisonGate(Gate):
                 blockers += [gap_notice(self.facts, self.target, gaps, "blocker", AT_WORST) for gaps in blamed]
                 break
         return blockers
-
-
-def _value_of(reference: Reference, whole: Figure) -> float | None:
-    figure = whole if reference.slice is None else slice_named(whole.by, reference.slice)
-    part = figure and (figure.change if reference.change else figure)
-    value: float | None = getattr(part, reference.part, None)
-    return value

@@ -1,0 +1,42 @@
+"""A finished score as it is stored, for a new output and for an earlier one that is scored again."""
+
+from evaldsl.compiler.evaluation.gaps import gap_of
+from evaldsl.compiler.evaluation.scope import Scope
+from evaldsl.compiler.spec import Eval, Step
+from evaldsl.results.gaps import Gap
+from evaldsl.results.rows import ScoreRecord, score_record
+from evaldsl.values import CheckResult, Value
+
+
+def record_of_score(eval_: Eval, score: Step, value: Value, scope: Scope) -> ScoreRecord:
+    record = score_record(value, _checks_behind(eval_, score, scope), _reasoning_behind(eval_, score, scope))
+    if gap := gap_of_step(score, value, scope):
+        record["gap"] = gap.value
+    return record
+
+
+def gap_of_step(step: Step, value: Value, scope: Scope) -> Gap | None:
+    marks = scope.step_marks.get(step.name)
+    return gap_of(value, marks) if marks else None
+
+
+def _checks_behind(eval_: Eval, score: Step, scope: Scope) -> list[CheckResult]:
+    """What a score's own `expect` found on a row or, if it has none, those of the lets that it names."""
+    if not scope.checks:
+        return []
+    lets = [step.name for step in eval_.steps if step.kind == "let" and step.name in score.needs]
+    names = [score.name] if score.has_checks else lets
+    return [result for name in names for found in scope.checks.get(name, {}).values() for result in found]
+
+
+def _reasoning_behind(eval_: Eval, score: Step, scope: Scope) -> str:
+    """The reasons that functions gave for a score on a row, in its own expression and in the lets that it needs."""
+    if not scope.reasons:
+        return ""
+    names, needed = [score.name], set(score.needs)
+    for step in reversed(eval_.steps):
+        if step.kind == "let" and step.name in needed:
+            names.insert(0, step.name)
+            needed |= step.needs
+    reasons = (reason for name in names for reason in scope.reasons.get(name, {}).values() if reason)
+    return "\n".join(dict.fromkeys(reasons))
