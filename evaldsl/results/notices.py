@@ -24,6 +24,7 @@ _ACCEPTABLE = {
     "rescored-worse",
     "earlier-unscored",
     "not-compared",
+    "uneven-skips",
     "new-figure",
     "untested",
     "inconclusive",

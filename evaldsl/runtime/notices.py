@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from evaldsl.compiler.plan import Plan
-from evaldsl.compiler.spec import PromptCall
+from evaldsl.compiler.spec import PromptCall, Target
 from evaldsl.errors import listing
 from evaldsl.results.notes import run_notes
 from evaldsl.results.notices import Notice, accepted, notice
@@ -63,29 +63,27 @@ def lost_evals(facts: RunFacts) -> Iterator[Notice]:
         yield accepted(found, reasons[found.id]) if found.id in reasons else found
 
 
-def models_called_afresh(facts: RunFacts) -> Iterator[Notice]:
+def called_afresh(facts: RunFacts) -> Iterator[Notice]:
     options = facts.caller.context.options
     if options.offline or options.no_cache:
         return
     for part in facts.plan.evals:
-        if not (part.eval.requirements or options.against):
-            continue
-        prompts = [
-            site.effect for target in part.targets for site in target.sites if isinstance(site.effect, PromptCall)
-        ]
-        for called in (*(target.kind for target in part.targets), *prompts):
-            for model in called.models:
-                if facts.caller.models[model].may_change:
-                    message = (
-                        f"`{model.name}` is served at your own address and may have changed, so it was called afresh"
-                    )
-                    yield notice(
-                        "note",
-                        "called-afresh",
-                        message,
-                        "to cache its replies, give it a `version`",
-                        subject=model.name,
-                    )
+        if part.eval.requirements or options.against:
+            for target in part.targets:
+                yield from _called_afresh(target, facts.caller)
+
+
+def _called_afresh(target: Target, caller: Caller) -> Iterator[Notice]:
+    if target.cache and target.kind.name == "http":
+        message = f"`{target.name}` is a service that may have changed, so it was called afresh despite `cache: true`"
+        yield notice("note", "called-afresh", message, "to reuse its replies, add `--offline`", subject=target.name)
+    prompts = [site.effect for site in target.sites if isinstance(site.effect, PromptCall)]
+    for called in (target.kind, *prompts):
+        for model in called.models:
+            if caller.models[model].may_change:
+                message = f"`{model.name}` is served at your own address and may have changed, so it was called afresh"
+                hint = "to cache its replies, give it a `version`"
+                yield notice("note", "called-afresh", message, hint, subject=model.name)
 
 
 def busy_process(facts: RunFacts) -> Iterator[Notice]:
@@ -102,4 +100,4 @@ Rule = Callable[[RunFacts], Iterable[Notice]]
 
 # The user is told of these at once, since they may want to stop the run.
 BEFORE_CALLS: list[Rule] = [missing_outputs, latency_in_batches, no_early_stop]
-AFTER_CALLS: list[Rule] = [lost_evals, models_called_afresh, busy_process, calls_avoided]
+AFTER_CALLS: list[Rule] = [lost_evals, called_afresh, busy_process, calls_avoided]

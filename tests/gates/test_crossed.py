@@ -190,12 +190,12 @@ HIDING_IN_A_RUN = {
     "fallback": scoring("fallback(OLD, true)", "tolerate: 0.5"),
     "a scorer's None": scoring("lenient(output, expected)", "tolerate: 0.5"),
     "a default for None": scoring("fallback(lenient(output, expected), true)", "tolerate: 0.5"),
+    "a condition on the output": scoring("OLD if contains(output, 'answer') else none", "tolerate: 0.5"),
 }
 HIDING_FROM_MAIN = {
     "deleted rows": delete_the_rows,
     "blank expected values": blank_their_expected_values,
     "edited expected values": expect_what_is_said,
-    "a condition on the output": scoring("OLD if contains(output, 'answer') else none", "tolerate: 0.5"),
     "a renamed eval": renaming("EVAL"),
     "a renamed target": renaming("TARGET"),
     "a renamed score": renaming("SCORE"),

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from tests.support.provider import Answer
-from tests.support.results import judged
+from tests.support.results import judged, write_spec
 
 ROWS = ", ".join(f'{{ q: "GOOD{number}" }}' for number in range(4))
 GATE = "require s >= 0.9"
@@ -127,3 +127,31 @@ def test_stored_outputs_of_edited_code_pass_no_gate(project):
     assert project.run(None, "--outputs-from", "main.jsonl").code == 0
     project.write("app.py", "def answer(q):\n    return 'no'\n")
     assert project.run(None, "--outputs-from", "main.jsonl").notices("blocker") == {"stale-outputs"}
+
+
+def test_a_gated_service_is_called_afresh_despite_its_cache(project, provider):
+    provider.answer = "GOOD"
+    body = '{ model: "m", messages: [{ role: "user", content: q }] }'
+    request = f'http: "{provider.url}/chat/completions", body: {body}'
+    project.run(f"""
+        dataset d {{ rows: [{ROWS}] }}
+        target t {{ {request}, extract: reply.choices[0].message.content, cache: true }}
+        eval e {{ dataset: d, targets: [t], score s = output == "GOOD", {GATE} }}
+    """)
+    provider.answer = "broken"
+    assert project.run(None, "--offline").code == 0
+    ran = project.run()
+    assert (ran.code, "called-afresh" in ran.notices("note")) == (1, True)
+
+
+def test_a_function_beside_a_judge_reads_todays_file_on_both_sides(project, provider):
+    project.write("f.py", "def known(text):\n    return text[-1] in open(__file__ + '.txt').read()\n")
+    head = judged(provider) + 'function known { python: "f.py:known" }'
+    body = 'judge: grader, score s = known(output) and sound(output) == "yes", require no_regression()'
+    project.write("f.py.txt", "a")
+    write_spec(project, body, [{"bot": "GOOD" + "ab"[number % 2]} for number in range(100)], ["bot"], head=head)
+    project.run(None, "--baseline", "--out", "main.jsonl")
+    project.write("f.py.txt", "ab")
+    write_spec(project, body, [{"bot": "GOOD" + "ac"[number % 2]} for number in range(100)], ["bot"], head=head)
+    ran = project.run(None, "--against", "main.jsonl")
+    assert (ran.code, ran.metrics()["s"]["change"]["value"]) == (1, -0.5)

@@ -72,6 +72,11 @@ class Callee(ABC):
     shares_cache = True  # if False, its entries are kept only so that their own run can be resumed
 
     @property
+    def may_change(self) -> bool:
+        """Whether it can change in a way that its cache key does not show."""
+        return False
+
+    @property
     def limit_group(self) -> object:
         """Callees in one group share their concurrency."""
         return self

@@ -120,6 +120,7 @@ class RowCaller:
         """A call to an application. It may keep a state, so the same call made again is another sample."""
         number = self._made[callee] = self._made.get(callee, 0) + 1
         call = Call(request, purpose, step, Variant(self.repeat, number), self.row, self.transcript)
+        call.is_fresh = self._must_be_fresh(callee, call)
         answer = await self.caller.send(callee, call)
         if callee.shares_cache:
             self._note_shared(call)
@@ -137,11 +138,14 @@ class RowCaller:
         account = self.caller.context.progress.accounts[model, purpose]
         call = Call(request, purpose, step, variant or Variant(self.repeat), self.row, self.transcript, account)
         client = self.caller.models[model]
-        if step == self.gated_target and purpose.role in ("target", "prompt"):
-            call.is_fresh = client.may_change and not self.caller.context.options.offline
+        call.is_fresh = self._must_be_fresh(client, call)
         answer = await self.caller.send(client, call)
         self._note_shared(call)
         return answer, call.event
+
+    def _must_be_fresh(self, callee: Callee, call: Call) -> bool:
+        is_gated = call.step == self.gated_target and call.purpose.role in ("target", "prompt")
+        return is_gated and callee.may_change and not self.caller.context.options.offline
 
     def _note_shared(self, call: Call) -> None:
         if call.key and call.purpose.role == "target":

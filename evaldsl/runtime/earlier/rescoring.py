@@ -42,16 +42,14 @@ class Rescoring:
         kept = kept_columns(earlier, eval_.metrics)
         self._redefined = {step for step in self._figured if step.name not in kept}
         self._earlier_scores = {metric.name for metric in earlier.definitions.values() if metric.is_score}
-        # What calls no model is computed again if it may have changed without the spec's showing it: a function may
-        # read a file, and labels, prices and the rules of scoring change too.
+        # A score may have changed without the spec's showing it. A function may read a file, so what calls one is
+        # always computed again. Labels, prices and the rules of scoring change too, which counts where that is free.
         free = self._steps_without(lambda step: bool(step.sites))
-        unpaid = self._steps_without(lambda step: not all(isinstance(site.effect, UserFunction) for site in step.sites))
+        storable = self._steps_without(lambda step: False)
+        built_in = self._steps_without(lambda step: any(isinstance(site.effect, UserFunction) for site in step.sites))
         has_older_rules = pair.before.summary.rules < RULES
-        self._unsure = {
-            step
-            for step in unpaid.intersection(self._figured)
-            if step not in free or has_older_rules or step.reads & {"labelled", "cost"}
-        }
+        outdated = {step for step in free if has_older_rules or step.reads & {"labelled", "cost"}}
+        self._unsure = (outdated | (storable - built_in)).intersection(self._figured)
         self._attaching: set[Step] = set()
         for step in eval_.steps:
             if self._needs[step] & self._attaching or any(isinstance(site.effect, Attach) for site in step.sites):

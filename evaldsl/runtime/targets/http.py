@@ -43,6 +43,10 @@ class ServiceClient(Application):
         super().__init__(target.name, target.summary, target)
         self._service, self.limits = service, replace(self.limits, retries=service.retries)
 
+    @property
+    def may_change(self) -> bool:
+        return True
+
     def identity(self, inputs: Inputs) -> list[Value]:
         headers = {
             name: it for name, it in (inputs.get("headers") or {}).items() if name not in self._service.secrets.headers

@@ -31,7 +31,6 @@ EVAL_RULES: list[Callable[[EvalFacts], Iterable[Notice]]] = [
     scoring.few_rows,
     scoring.duplicate_rows,
     scoring.judges_of_themselves,
-    scoring.cached_targets,
     scoring.other_baseline,
     losses.removed_checks,
     losses.removed_requirements,

@@ -8,6 +8,8 @@ from evaldsl.errors import counted, listing
 from evaldsl.results.notes import headline_metrics
 from evaldsl.results.notices import Notice, Severity, hash_of_loss
 from evaldsl.results.wording import are_few
+from evaldsl.stats.distributions import ALPHA
+from evaldsl.stats.intervals import sign_test
 from evaldsl.stats.rowwise import counted_rows
 from evaldsl.summary.facts import EvalFacts, Figures
 
@@ -106,8 +108,12 @@ def uneven_skips(facts: Figures) -> Iterator[Notice]:
                 message = (
                     f"`{metric.name}` leaves out {counted(len(skipped), 'row')} for `{target}` that {other} scored"
                 )
-                hint = "check that they are not the hard ones"
-                yield facts.notice("warning", "uneven-skips", message, hint, metric=metric.name)
+                is_clear = sign_test(gained, len(skipped)) < ALPHA
+                severity = facts.severity_for(target, metric.name) if is_clear else "warning"
+                hint, subject = "check that they are not the hard ones", hash_of_loss(facts.name, sorted(skipped))
+                yield facts.notice(
+                    severity, "uneven-skips", message, hint, target=target, metric=metric.name, subject=subject
+                )
 
 
 def repaired_rows(facts: Figures) -> Iterator[Notice]:

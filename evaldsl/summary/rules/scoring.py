@@ -196,13 +196,6 @@ def judges_of_themselves(facts: EvalFacts) -> Iterator[Notice]:
             yield facts.notice("note", "judges-itself", message)
 
 
-def cached_targets(facts: EvalFacts) -> Iterator[Notice]:
-    for target in facts.plan.targets:
-        if target.cache and target.kind.name == "http" and facts.result.targets[target.name].gated:
-            message = f"`{target.name}` has `cache: true`, so a change in its service shows only with `--no-cache`"
-            yield facts.notice("note", "cached-service", message)
-
-
 def other_baseline(facts: EvalFacts) -> Iterator[Notice]:
     first, baseline = facts.plan.eval.targets[0].name, facts.result.baseline
     if facts.pair is None and baseline and baseline != first:
