@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import unquote, urlsplit
 
 from evaldsl.backend import MAX_REPLY, BackendError, Endpoint, Fault, Reply, Request
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
 
 from .failures import failure, lost_reply, shown, too_large, unreachable
 from .ollama import cut_prompt

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from evaldsl.backend import MAX_REPLY, BackendError, Fault, retry_after_in
-from evaldsl.errors import listing
-from evaldsl.redaction import Redactor
+from evaldsl.core.errors import listing
+from evaldsl.core.redaction import Redactor
 
 MESSAGE_LENGTH = 500
 _BLOT = "[key]"

@@ -12,8 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from evaldsl.backend import MAX_REPLY, BackendError, BatchAPI, Endpoint, Fault, Reply, Request
-from evaldsl.errors import EvaldslError, listing
-from evaldsl.model_table import lacks_batches
+from evaldsl.core.errors import EvaldslError, listing
+from evaldsl.core.model_table import lacks_batches
 
 from .anthropic_batches import AnthropicBatches
 from .failures import causes_of, failure, fault_of, lost_reply, named_in, refused_fields, shown, too_large, unreachable

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from evaldsl.backend import BackendError, Fault, Request
-from evaldsl.errors import listing
+from evaldsl.core.errors import listing
 
 # Fields of the chat API that litellm translates for the Responses API, but only if they are its own arguments.
 _TRANSLATED = ("max_tokens", "max_completion_tokens", "verbosity", "response_format", "web_search_options")

@@ -11,10 +11,10 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from evaldsl.backend import BackendError, Endpoint, Fault, Reply, Request
-from evaldsl.errors import EvaldslError, MissingExtra, listing
+from evaldsl.core.errors import EvaldslError, MissingExtra, listing
 
 if TYPE_CHECKING:
-    from .local_models import Model, Task
+    from .local_models import LocalModel, Task
 
 SETTINGS = ("temperature", "top_p", "max_tokens", "seed", "stop")
 BATCH_TOKENS = 4096  # input tokens in one batch, padding included
@@ -64,7 +64,7 @@ class LocalBackend:
 
 @dataclass(eq=False, slots=True)
 class _Job:
-    model: "Model"
+    model: "LocalModel"
     task: "Task"
     future: Future[Any]
 
@@ -78,7 +78,7 @@ class _Worker:
 
     def __init__(self) -> None:
         self._inbox: queue.SimpleQueue[tuple[str, Request | None, Future[Any]]] = queue.SimpleQueue()
-        self._models: dict[str, Model] = {}
+        self._models: dict[str, LocalModel] = {}
         self._waiting: list[_Job] = []
         self._batch: list[_Job] = []
         # Not a daemon thread: Python would stop it at exit, which aborts the process if it is inside torch.

@@ -30,13 +30,13 @@ class Task:
     work: Generation | tuple[str, ...] | None  # how to write, the choices to weigh, or nothing for an embedding
 
 
-class Model(Protocol):
+class LocalModel(Protocol):
     def prepare(self, request: Request) -> Task: ...
 
     def run(self, tasks: Sequence[Task]) -> list[Reply]: ...
 
 
-def load(model_id: str, checkpoint: Callable[[], None]) -> Model:
+def load(model_id: str, checkpoint: Callable[[], None]) -> LocalModel:
     """The model of a hub name or a folder. `checkpoint` is called before each layer, and may raise to end a batch."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
@@ -56,7 +56,7 @@ def load(model_id: str, checkpoint: Callable[[], None]) -> Model:
         ) from error
 
 
-def _load(model_id: str, checkpoint: Callable[[], None], offline: bool) -> Model:
+def _load(model_id: str, checkpoint: Callable[[], None], offline: bool) -> LocalModel:
     options = {"local_files_only": offline, "trust_remote_code": False}
     config = transformers.AutoConfig.from_pretrained(model_id, **options)
     causal = MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.get(config.model_type) in (config.architectures or ())

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from evaldsl.backend import BackendError, Fault
-from evaldsl.errors import listing
+from evaldsl.core.errors import listing
 
 TOP_LOGPROBS = 20  # the most that OpenAI gives
 DOUBT_ALLOWED = 0.01  # the share of the probability that may belong to any of several choices

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from evaldsl.backend import BackendError, Fault, Reply, Request
-from evaldsl.errors import listing
+from evaldsl.core.errors import listing
 
 from .failures import lost_reply
 from .logprobs import TOP_LOGPROBS, likelihoods

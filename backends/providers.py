@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
 from evaldsl.backend import Endpoint
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
 
 
 @dataclass(frozen=True, slots=True)

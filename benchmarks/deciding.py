@@ -14,7 +14,7 @@ from pathlib import Path
 from statistics import fmean, median
 
 import evaldsl
-from evaldsl.results.summary import EvalResult
+from evaldsl.records.summary import EvalResult
 
 GSM8K = Path(__file__).parents[2] / "shared" / "data" / "gsm8k_four_systems.jsonl"
 BETTER = "require right.change.low > 0"

@@ -11,9 +11,9 @@ from evaldsl.cli.console import show
 from evaldsl.labels.calibrations import calibrated, rated_in_column
 from evaldsl.labels.outputs import draw
 from evaldsl.labels.scores import scores_of
-from evaldsl.reports.calibration import calibration_lines
-from evaldsl.results.run import Run
-from evaldsl.results.tally import tallies_of
+from evaldsl.records.run import Run
+from evaldsl.records.tally import tallies_of
+from evaldsl.reports.terminal.calibration import calibration_lines
 from evaldsl.runtime.options import Options
 from evaldsl.runtime.run import run_spec
 from evaldsl.stats import estimate

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from aiohttp import web
 
-from evaldsl.results.run import Run
-from evaldsl.results.transcript import model_events
+from evaldsl.records.run import Run
+from evaldsl.records.transcript import model_events
 from evaldsl.runtime.options import Options
 from evaldsl.runtime.run import run_spec
 

@@ -13,10 +13,10 @@ import numpy as np
 from scipy.special import ndtri
 from tabulate import tabulate
 
+from evaldsl.analysis.regressions import comparisons_of, find_regressions
 from evaldsl.stats import attach_change, estimate
 from evaldsl.stats.formula import Aggregate, Column, Frame
 from evaldsl.stats.metric import Metric
-from evaldsl.summary.regressions import comparisons_of, find_regressions
 
 SIZES = (30, 100, 200, 1000)
 RATE, FALL, SLICES = 0.8, 0.2, 4

@@ -7,7 +7,7 @@ __all__ = ["EvaldslError", "Result", "Spec", "SpecError", "arun", "load", "run"]
 if TYPE_CHECKING:
     from evaldsl.api import Result, arun, load, run
     from evaldsl.compiler.spec import Spec
-    from evaldsl.errors import EvaldslError
+    from evaldsl.core.errors import EvaldslError
     from evaldsl.syntax.diagnostics import SpecError
 else:
 

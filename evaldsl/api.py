@@ -14,23 +14,23 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypedDict, 
 from evaldsl.compiler.plan import Plan, make_plan
 from evaldsl.compiler.program import compile_spec
 from evaldsl.compiler.spec import ONLY_DATASET, Spec
+from evaldsl.core.errors import EvaldslError, suggest
 from evaldsl.data import from_python
-from evaldsl.errors import EvaldslError, suggest
+from evaldsl.records.rows import RowRecord, flat_record
+from evaldsl.records.run import Run
+from evaldsl.records.summary import Summary
 from evaldsl.reports.files import check_writable, write_files
 from evaldsl.reports.notebook import summary_html
-from evaldsl.reports.terminal import summary_lines
+from evaldsl.reports.terminal.summary import summary_lines
 from evaldsl.reports.text import unstyled
-from evaldsl.results.rows import RowRecord, flat_record
-from evaldsl.results.run import Run
-from evaldsl.results.summary import Summary
-from evaldsl.runtime.exits import exit_as_error, new_loop
 from evaldsl.runtime.options import Options
+from evaldsl.runtime.process.exits import exit_as_error, new_loop
 from evaldsl.runtime.progress import Progress
 from evaldsl.runtime.run import Watcher, run_spec
 from evaldsl.store import Database, History, store_folder
 
 if TYPE_CHECKING:
-    from evaldsl.reports.export import Exporter
+    from evaldsl.export.otlp.exporting import Exporter
 
 _TEXT_WIDTH = 100
 
@@ -163,7 +163,7 @@ def exporter_for(path: Path, export: str | None) -> "Exporter | None":
         return None
     if export != "otlp":
         raise EvaldslError(f"there is no export `{export}`", 'give `export="otlp"`')
-    from evaldsl.reports.export import Exporter
+    from evaldsl.export.otlp.exporting import Exporter
 
     return Exporter(path.absolute().parent)
 

@@ -7,15 +7,13 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import lru_cache
-from typing import Any, ClassVar, Literal, Protocol, TypeAlias
+from typing import Any, ClassVar, Literal, Protocol
 
-from evaldsl.errors import EvaldslError, suggest
+from evaldsl.core.errors import EvaldslError, suggest
+from evaldsl.core.messages import Message as Message
 
 ENTRY_POINT_GROUP = "evaldsl.backends"
 MAX_REPLY = 32_000_000  # bytes
-
-# A chat message in OpenAI's shape: {"role": "user", "content": "…"}.
-Message: TypeAlias = dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)

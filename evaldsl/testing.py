@@ -21,7 +21,7 @@ from typing import Any, ClassVar, TypeVar
 import pytest
 
 from evaldsl.backend import Backend, BackendError, Endpoint, Fault, Reply, Request
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
 
 T = TypeVar("T")
 

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evaldsl.decoding import MAX_TEXT_BYTES, BinaryFile, decode, read_text
-from evaldsl.errors import EvaldslError
+from evaldsl.core.decoding import MAX_TEXT_BYTES, BinaryFile, decode, read_text
+from evaldsl.core.errors import EvaldslError
 
 MARKED = ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
 ENGLISH = "Where is my order? It ships today.\n"

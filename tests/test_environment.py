@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from evaldsl.environment import load_environment
-from evaldsl.errors import EvaldslError
+from evaldsl.core.environment import load_environment
+from evaldsl.core.errors import EvaldslError
 
 
 @pytest.fixture(autouse=True)

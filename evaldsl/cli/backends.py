@@ -5,9 +5,9 @@ import click
 from evaldsl.backend import Endpoint, installed_backends, load_backend
 from evaldsl.cli import flags
 from evaldsl.cli.console import reserved_stdout, show, show_json, width
-from evaldsl.errors import EvaldslError, MissingExtra
+from evaldsl.core.errors import EvaldslError, MissingExtra
+from evaldsl.records.summary import FORMAT
 from evaldsl.reports.text import one_line, table, wrapped
-from evaldsl.results.summary import FORMAT
 
 
 @click.command()

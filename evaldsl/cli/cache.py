@@ -4,9 +4,9 @@ import click
 
 from evaldsl.cli import flags
 from evaldsl.cli.console import show, show_json
-from evaldsl.errors import EvaldslError, counted, shown_path, suggest
+from evaldsl.core.errors import EvaldslError, counted, shown_path, suggest
+from evaldsl.records.summary import FORMAT
 from evaldsl.reports.text import one_line, table
-from evaldsl.results.summary import FORMAT
 from evaldsl.store import Cache, Database, store_folder
 
 

@@ -7,15 +7,15 @@ import click
 
 from evaldsl.cli import flags
 from evaldsl.cli.console import show, show_json, width
-from evaldsl.errors import EvaldslError, counted, shown_path
+from evaldsl.core.errors import EvaldslError, counted, shown_path
 from evaldsl.labels.calibrations import Rated, calibrated, rated_in_column, rated_in_file
 from evaldsl.labels.changes import judge_changes
 from evaldsl.labels.outputs import labels_of
 from evaldsl.labels.scores import Score, by_judges, scores_of, with_labels_file
-from evaldsl.reports.calibration import calibration_json, calibration_lines
-from evaldsl.reports.judge_changes import add_changes, change_lines
+from evaldsl.records.run import Run
+from evaldsl.reports.terminal.calibration import calibration_json, calibration_lines
+from evaldsl.reports.terminal.judge_changes import add_changes, change_lines
 from evaldsl.reports.text import harmless, wrapped
-from evaldsl.results.run import Run
 from evaldsl.store import Database, History, store_folder
 
 # Which scores of which run. `label` takes the same.

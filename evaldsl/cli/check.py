@@ -6,7 +6,7 @@ from evaldsl.cli import flags
 from evaldsl.cli.console import show, tell
 from evaldsl.compiler.plan import check_spec
 from evaldsl.compiler.spec import Overrides
-from evaldsl.errors import EvaldslError, counted
+from evaldsl.core.errors import EvaldslError, counted
 
 
 @click.command()

@@ -6,19 +6,19 @@ from typing import Any
 
 import click
 
+from evaldsl.analysis.browsing import Focus, RowRanking, first_of
+from evaldsl.analysis.comparing import comparable_pair, compare_runs, with_fresh_figures
 from evaldsl.cli import flags
 from evaldsl.cli.console import show, show_json, width
 from evaldsl.cli.show import LISTED, focusing
 from evaldsl.comparison.pair import RunPair
 from evaldsl.comparison.rows import ChangedRow, changed_rows
 from evaldsl.comparison.spec_changes import spec_changes
-from evaldsl.reports.history import changed_row_lines, comparison_lines, conclusion_lines, spec_change_lines
-from evaldsl.reports.terminal import section
-from evaldsl.results.browsing import Focus, RowRanking, first_of
-from evaldsl.results.run import Run
-from evaldsl.results.transcript import exported
+from evaldsl.records.run import Run
+from evaldsl.records.transcript import exported
+from evaldsl.reports.terminal.history import changed_row_lines, comparison_lines, conclusion_lines, spec_change_lines
+from evaldsl.reports.terminal.summary import section
 from evaldsl.store import Database, History, store_folder
-from evaldsl.summary.comparing import comparable_pair, compare_runs, with_fresh_figures
 
 
 @click.command()

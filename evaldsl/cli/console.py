@@ -11,7 +11,7 @@ from typing import Any, TextIO
 
 import click
 
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
 from evaldsl.reports.text import harmless, styled
 
 _DIAGNOSTIC_STYLES = (

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
-from evaldsl.errors import EvaldslError, listing
+from evaldsl.core.errors import EvaldslError, listing
 
 C = TypeVar("C", bound=Callable[..., Any])
 
@@ -42,7 +42,7 @@ def spec_in(path: Path) -> Path:
 
 def spec_files(paths: Iterable[Path]) -> list[Path]:
     """The files named, and the specs in the folders named. A binary `.eval` file in a folder is another tool's."""
-    from evaldsl.decoding import BinaryFile, read_text
+    from evaldsl.core.decoding import BinaryFile, read_text
 
     files: list[Path] = []
     for path in paths:

@@ -9,10 +9,10 @@ import click
 
 from evaldsl.cli import flags
 from evaldsl.cli.console import show, show_error, tell
-from evaldsl.decoding import decode, encoding_of, read_text
-from evaldsl.errors import EvaldslError, counted
+from evaldsl.core.decoding import decode, encoding_of, read_text
+from evaldsl.core.errors import EvaldslError, counted
+from evaldsl.core.saving import draft_of, put_in_place
 from evaldsl.reports.text import harmless, styled
-from evaldsl.saving import draft_of, put_in_place
 from evaldsl.syntax.formatter import format_source
 from evaldsl.syntax.source import SourceFile
 

@@ -7,7 +7,7 @@ import click
 
 from evaldsl.cli import COMMANDS, INTERRUPTED
 from evaldsl.cli.console import show_error
-from evaldsl.errors import EvaldslError, suggest
+from evaldsl.core.errors import EvaldslError, suggest
 
 
 class Commands(click.Group):

@@ -5,7 +5,7 @@ import click
 
 from evaldsl.cli import flags
 from evaldsl.cli.console import show
-from evaldsl.errors import counted
+from evaldsl.core.errors import counted
 from evaldsl.promptfoo import import_config
 from evaldsl.reports.text import harmless
 

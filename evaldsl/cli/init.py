@@ -7,14 +7,14 @@ import click
 
 from evaldsl.cli import flags
 from evaldsl.cli.console import show
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
 from evaldsl.reports.text import harmless
 
 STARTER = Path(__file__).with_name("starter")
 
 
 @dataclass(frozen=True)
-class Template:
+class Starter:
     """The files of one folder of `starter/`. They are listed, because installers add `__pycache__` to the folder."""
 
     spec: str
@@ -23,10 +23,10 @@ class Template:
 
 
 TEMPLATES = {
-    "basic": Template("answers.eval", ("questions.csv",)),
-    "rag": Template("rag.eval", ("app.py", "documents.csv", "questions.csv")),
-    "agent": Template("agent.eval", ("shop.py", "policy.md", "cases.jsonl"), key="OPENAI_API_KEY"),
-    "judge": Template("judge.eval", ("answers.csv",), key="OPENAI_API_KEY"),
+    "basic": Starter("answers.eval", ("questions.csv",)),
+    "rag": Starter("rag.eval", ("app.py", "documents.csv", "questions.csv")),
+    "agent": Starter("agent.eval", ("shop.py", "policy.md", "cases.jsonl"), key="OPENAI_API_KEY"),
+    "judge": Starter("judge.eval", ("answers.csv",), key="OPENAI_API_KEY"),
 }
 
 

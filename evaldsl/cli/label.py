@@ -8,16 +8,16 @@ import click
 from evaldsl.cli import flags
 from evaldsl.cli.calibrate import chosen_scores, correction_lines, score_choices
 from evaldsl.cli.console import show, tell, width
-from evaldsl.errors import EvaldslError, counted, shown_path
+from evaldsl.core.errors import EvaldslError, counted, shown_path
+from evaldsl.core.values import Point, preview
 from evaldsl.labels.file import Label, Subject, change_labels
 from evaldsl.labels.keys import COMMANDS, Keyboard, keys_of, takes_one_key
 from evaldsl.labels.outputs import SAMPLE_SIZE, Output, draw, labels_of, outputs_of, usual_seed
 from evaldsl.labels.questions import label_for, question_of
 from evaldsl.labels.scores import Score, by_judges, check_is_here, with_labels_file
 from evaldsl.labels.sheet import read_sheet, write_sheet
+from evaldsl.records.run import Run
 from evaldsl.reports.text import harmless, one_line, styled, wrapped
-from evaldsl.results.run import Run
-from evaldsl.values import Point, preview
 
 
 @click.command()

@@ -6,13 +6,13 @@ import click
 
 from evaldsl.cli.console import show, width
 from evaldsl.compiler.catalogue import Catalogue, of_library_file, of_reference
-from evaldsl.errors import EvaldslError, shown_path, suggest
+from evaldsl.core.errors import EvaldslError, shown_path, suggest
 from evaldsl.libraries.formats import LOCK, MANIFEST, Pin
 from evaldsl.libraries.library import STD, Library
 from evaldsl.libraries.locking import relock
 from evaldsl.libraries.project import Project, project_folder
 from evaldsl.libraries.sources import Need, check_name, source_given
-from evaldsl.reports.libraries import brief_lines, change_lines, full_lines
+from evaldsl.reports.terminal.libraries import brief_lines, change_lines, full_lines
 from evaldsl.reports.text import harmless, one_line, styled
 
 

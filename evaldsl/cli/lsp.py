@@ -2,7 +2,7 @@ from importlib.util import find_spec
 
 import click
 
-from evaldsl.errors import MissingExtra
+from evaldsl.core.errors import MissingExtra
 
 
 @click.command()

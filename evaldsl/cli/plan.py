@@ -8,10 +8,10 @@ from evaldsl.cli import flags
 from evaldsl.cli.console import reserved_stdout, show, show_json, tell, width
 from evaldsl.compiler.plan import make_plan
 from evaldsl.compiler.program import compile_spec
-from evaldsl.reports.plan import plan_as_json, plan_lines
-from evaldsl.reports.rows import event_lines
+from evaldsl.records.transcript import events_of, exported
+from evaldsl.reports.terminal.plan import plan_as_json, plan_lines
+from evaldsl.reports.terminal.rows import event_lines
 from evaldsl.reports.text import one_line, styled
-from evaldsl.results.transcript import events_of, exported
 from evaldsl.runtime.estimates import DryRun
 from evaldsl.runtime.options import Options
 from evaldsl.store import Database, store_folder

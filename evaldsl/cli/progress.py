@@ -8,13 +8,13 @@ from importlib import import_module
 from time import monotonic
 from typing import TYPE_CHECKING, Self
 
+from evaldsl.analysis.wording import money
+from evaldsl.analysis.worst import WorstRows
 from evaldsl.cli.console import tell
 from evaldsl.compiler.plan import Plan
-from evaldsl.errors import counted
+from evaldsl.core.errors import counted
+from evaldsl.records.rows import RowRecord
 from evaldsl.reports.text import one_line
-from evaldsl.results.rows import RowRecord
-from evaldsl.results.wording import money
-from evaldsl.results.worst import WorstRows
 from evaldsl.runtime.progress import Progress
 from evaldsl.runtime.run import Watcher
 from evaldsl.stats.metric import Metric

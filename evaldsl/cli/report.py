@@ -2,15 +2,15 @@ from pathlib import Path
 
 import click
 
+from evaldsl.analysis.comparing import compared
 from evaldsl.cli import flags
 from evaldsl.cli.console import show
 from evaldsl.comparison.pair import RunPair
-from evaldsl.errors import RunAborted
+from evaldsl.core.errors import RunAborted
+from evaldsl.records.run import Run
 from evaldsl.reports.files import check_writable, write_files
 from evaldsl.reports.text import harmless
-from evaldsl.results.run import Run
 from evaldsl.store import Database, History, store_folder
-from evaldsl.summary.comparing import compared
 
 
 @click.command()
@@ -50,7 +50,7 @@ def command(wanted: str, out: tuple[Path, ...], export: str | None, against: str
 
 def _export(run: Run, store: Path | None) -> None:
     """With the spec's `.env`, so that the rows go where `run` would have sent them."""
-    from evaldsl.reports.export import Exporter
+    from evaldsl.export.otlp.exporting import Exporter
 
     delivery = Exporter(Path(run.summary.spec).parent).send(run, ["--store", str(store)] if store else [])
     if delivery.reason:

@@ -11,18 +11,18 @@ from evaldsl.api import exporter_for, perform, write_out
 from evaldsl.cli import flags
 from evaldsl.cli.console import reserved_stdout, show, show_json, tell, width
 from evaldsl.cli.progress import ProgressDisplay
-from evaldsl.errors import RunAborted, shown_path
-from evaldsl.reports.terminal import summary_lines
+from evaldsl.core.errors import RunAborted, shown_path
+from evaldsl.records.run import Run
+from evaldsl.reports.terminal.summary import summary_lines
 from evaldsl.reports.text import harmless
-from evaldsl.results.run import Run
-from evaldsl.runtime.exits import no_silent_exit
-from evaldsl.runtime.interrupts import run_interruptibly
 from evaldsl.runtime.options import Options
+from evaldsl.runtime.process.exits import no_silent_exit
+from evaldsl.runtime.process.interrupts import run_interruptibly
 from evaldsl.runtime.progress import Progress
 from evaldsl.store import StoreError, store_folder
 
 if TYPE_CHECKING:
-    from evaldsl.reports.export import Exporter
+    from evaldsl.export.otlp.exporting import Exporter
 
 
 @click.command()

@@ -7,10 +7,10 @@ import click
 
 from evaldsl.cli import flags
 from evaldsl.cli.console import show, show_json, tell, width
-from evaldsl.errors import EvaldslError, counted, shown_path
-from evaldsl.reports.history import run_list_lines
+from evaldsl.core.errors import EvaldslError, counted, shown_path
+from evaldsl.records.summary import Summary
+from evaldsl.reports.terminal.history import run_list_lines
 from evaldsl.reports.text import harmless
-from evaldsl.results.summary import Summary
 from evaldsl.store import Database, History, store_folder
 
 _LISTED = 20

@@ -5,18 +5,18 @@ from typing import Any
 
 import click
 
+from evaldsl.analysis.browsing import Focus, RowRanking, first_of, rows_with_key
+from evaldsl.analysis.worst import is_only_baseline
 from evaldsl.cli import flags
 from evaldsl.cli.console import show, show_json, tell, width
-from evaldsl.errors import EvaldslError, counted, shown_path
-from evaldsl.reports.history import heading_lines
-from evaldsl.reports.rows import row_lines
-from evaldsl.reports.terminal import summary_lines
+from evaldsl.core.errors import EvaldslError, counted, shown_path
+from evaldsl.records.rows import RowRecord
+from evaldsl.records.run import Run
+from evaldsl.records.transcript import exported
+from evaldsl.reports.terminal.history import heading_lines
+from evaldsl.reports.terminal.rows import row_lines
+from evaldsl.reports.terminal.summary import summary_lines
 from evaldsl.reports.text import block, harmless, one_line, styled, wrapped
-from evaldsl.results.browsing import Focus, RowRanking, first_of, rows_with_key
-from evaldsl.results.rows import RowRecord
-from evaldsl.results.run import Run
-from evaldsl.results.transcript import exported
-from evaldsl.results.worst import is_only_baseline
 from evaldsl.store import Database, History, store_folder
 
 LISTED = 10
@@ -120,9 +120,9 @@ def _keys_of(
 
 
 def _write_dataset(run: Run, keys: list[tuple[str, str]], path: Path, as_json: bool) -> None:
-    from evaldsl.reports.dataset_file import Added, DatasetFile
-    from evaldsl.reports.dataset_formats import check_name
-    from evaldsl.reports.dataset_rows import ChosenRows, how_to_read
+    from evaldsl.export.dataset.file import Added, DatasetFile
+    from evaldsl.export.dataset.formats import check_name
+    from evaldsl.export.dataset.rows import ChosenRows, how_to_read
 
     check_name(path)
     chosen = ChosenRows(run, keys)

@@ -11,12 +11,12 @@ from evaldsl.cli.console import reserved_stdout, show, show_json, tell, width
 from evaldsl.cli.progress import ProgressDisplay
 from evaldsl.compiler.catalogue import Catalogue, model_of, of_file, of_reference
 from evaldsl.compiler.spec import Model, Overrides
-from evaldsl.environment import exported, load_environment
-from evaldsl.errors import EvaldslError, listing, suggest
+from evaldsl.core.environment import exported, load_environment
+from evaldsl.core.errors import EvaldslError, listing, suggest
 from evaldsl.libraries.library import STD
 from evaldsl.libraries.project import Project, project_folder
 from evaldsl.reports.files import check_writable, write_text
-from evaldsl.reports.rubric_tests import RubricTestReport
+from evaldsl.reports.terminal.rubric_tests import RubricTestReport
 from evaldsl.runtime.progress import Progress
 from evaldsl.runtime.rubric_tests import RubricTest, TestedRubrics, run_rubric_tests
 from evaldsl.store import Database, store_folder

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 
 from evaldsl.comparison.pair import Partner
-from evaldsl.errors import listing
-from evaldsl.results.summary import EvalResult
-from evaldsl.results.tally import Tally
+from evaldsl.core.errors import listing
+from evaldsl.records.summary import EvalResult
+from evaldsl.records.tally import Tally
 from evaldsl.stats import adjust, attach_change
 from evaldsl.stats.algebra import parts_of
 from evaldsl.stats.catalog import AGGREGATES

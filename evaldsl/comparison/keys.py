@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from hashlib import blake2b
 from typing import TypeAlias
 
-from evaldsl.results.summary import DatasetForm
-from evaldsl.values import Value, plain_name, to_plain
+from evaldsl.core.values import Value, plain_name, to_plain
+from evaldsl.records.summary import DatasetForm
 
 # Gives each row's key and cells, as often as it is called.
 Rows: TypeAlias = Callable[[], Iterable[tuple[str, Mapping[str, Value]]]]
 
 
 @dataclass(frozen=True)
-class Side:
+class RunDataset:
     form: DatasetForm | None
     rows: Rows
 
@@ -36,7 +36,7 @@ class Side:
         return {digest: list(keys) for digest, keys in groups.items()}
 
 
-def pair_keys(before: Side, after: Side) -> dict[str, str]:
+def pair_keys(before: RunDataset, after: RunDataset) -> dict[str, str]:
     """The later key of each earlier row that has a partner."""
     forms = [side.form for side in (before, after) if side.form]
     outputs = {plain_name(column) for form in forms for column in form.outputs}
@@ -62,7 +62,7 @@ def pair_keys(before: Side, after: Side) -> dict[str, str]:
     return pairs
 
 
-def _unique_pairs(before: Side, after: Side, columns: Collection[str]) -> dict[str, str]:
+def _unique_pairs(before: RunDataset, after: RunDataset, columns: Collection[str]) -> dict[str, str]:
     """The rows that agree in these columns with each other, and with no other row."""
     olds, news = before.keys_by_content(columns), after.keys_by_content(columns)
     return {keys[0]: news[digest][0] for digest, keys in olds.items() if len(keys) == len(news.get(digest, ())) == 1}

@@ -6,7 +6,7 @@ Each function gives the earlier names by the later ones.
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
-from evaldsl.results.summary import EvalResult, TargetResult
+from evaldsl.records.summary import EvalResult, TargetResult
 from evaldsl.stats.algebra import parts_of
 from evaldsl.stats.metric import Metric
 

@@ -5,16 +5,16 @@ from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from typing import NamedTuple, Self
 
-from evaldsl.comparison.keys import Side, pair_keys
+from evaldsl.comparison.index import RecordIndex
+from evaldsl.comparison.keys import RunDataset, pair_keys
 from evaldsl.comparison.names import kept_columns, pair_evals, pair_metrics, pair_targets
+from evaldsl.core.values import Value
 from evaldsl.data.keys import is_content_key
-from evaldsl.results.index import RecordIndex
-from evaldsl.results.rows import Rescored, RowRecord
-from evaldsl.results.run import Run
-from evaldsl.results.summary import EvalResult
-from evaldsl.results.tally import Tally, empty_tally
+from evaldsl.records.rows import Rescored, RowRecord
+from evaldsl.records.run import Run
+from evaldsl.records.summary import EvalResult
+from evaldsl.records.tally import Tally, empty_tally
 from evaldsl.stats.metric import Metric
-from evaldsl.values import Value
 
 _RESCORING_SINCE = 2  # the first rules under which a run scored the earlier outputs again
 
@@ -198,8 +198,8 @@ class RunPair:
         old, new = self.before.summary.evals[self.evals[name]].dataset, self.later_evals[name].dataset
         if old and new and new.key and old.key == new.key:
             return None
-        before = Side(old, partial(self._earlier_rows, self.evals[name]))
-        after = Side(new, lambda: ((row.key, row.cells) for row in self._later_rows(name)))
+        before = RunDataset(old, partial(self._earlier_rows, self.evals[name]))
+        after = RunDataset(new, lambda: ((row.key, row.cells) for row in self._later_rows(name)))
         old_keys, new_keys = ({key for key, _ in side.rows()} for side in (before, after))
         is_keyed = not any(map(is_content_key, old_keys | new_keys))
         if old_keys == new_keys or (is_keyed and old_keys & new_keys):

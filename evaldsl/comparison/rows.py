@@ -6,8 +6,8 @@ from typing import Literal, TypeAlias
 
 from evaldsl.comparison.changes import obstacle
 from evaldsl.comparison.pair import RunPair
-from evaldsl.results.rows import RowRecord, ScoreRecord
-from evaldsl.results.run import Run
+from evaldsl.records.rows import RowRecord, ScoreRecord
+from evaldsl.records.run import Run
 
 # "status": it has a value on one side at most, and is skipped or unscored on the other.
 Move: TypeAlias = Literal["rose", "fell", "status"]

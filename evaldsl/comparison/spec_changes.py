@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import PureWindowsPath
 
-from evaldsl.results.rows import RowRecord
-from evaldsl.results.run import Run
-from evaldsl.results.transcript import model_events
-from evaldsl.values import preview
+from evaldsl.core.messages import role_of, text_of
+from evaldsl.core.values import preview
+from evaldsl.records.rows import RowRecord
+from evaldsl.records.run import Run
+from evaldsl.records.transcript import model_events
 
 _MOST_LINES = 5_000  # of a file that is compared line by line, which can take quadratic time
 _MOST_SEARCHED = 500  # records of each run, for a row that both have
@@ -89,7 +90,7 @@ def _prompts(before: Run, after: Run) -> Iterator[SpecChange]:
 
 def _prompt_of(record: RowRecord) -> str:
     first = next((event.messages for event in model_events(record) if event.role == "target"), [])
-    return "\n".join(f"{message.role}:\n{message.text}" for message in first)
+    return "\n".join(f"{role_of(message)}:\n{text_of(message)}" for message in first)
 
 
 def _diff(before: str, after: str) -> list[str] | None:

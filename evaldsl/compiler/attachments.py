@@ -9,13 +9,13 @@ from functools import partial
 from evaldsl.backend import load_backend
 from evaldsl.compiler.evaluation.scope import PENDING, Closure, Placeholder, Scope, Site
 from evaldsl.compiler.spec import Attach, Called, Eval, Model, Spec, Target
-from evaldsl.content import Attachment, attachments_in, parsed_parts
+from evaldsl.core.content import Attachment, attachments_in, parsed_parts
+from evaldsl.core.errors import EvaldslError
+from evaldsl.core.values import Unscored, Value, from_target
 from evaldsl.data import Row
 from evaldsl.data.attachments import check_attachment
-from evaldsl.errors import EvaldslError
 from evaldsl.syntax.diagnostics import Diagnostics
-from evaldsl.syntax.source import Span
-from evaldsl.values import Unscored, Value, from_target
+from evaldsl.syntax.source import SourceSpan
 
 MAX_REPORTED = 10
 ATTACHMENT_KINDS = ("image", "pdf")
@@ -133,7 +133,7 @@ class _Checker:
                     message = f"{error.message}, but one is sent to it for {_name_of(row, self._eval)}"
                     self._report(self._eval.dataset.span, message, error.hint)
 
-    def _report(self, span: Span, message: str, hint: str | None, certain: bool = True) -> None:
+    def _report(self, span: SourceSpan, message: str, hint: str | None, certain: bool = True) -> None:
         if message in self._reported or (not certain and self._warnings >= MAX_REPORTED):
             return
         self._reported.add(message)

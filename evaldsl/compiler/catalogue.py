@@ -7,12 +7,12 @@ from pathlib import Path
 from evaldsl.compiler.loading.modules import Compilation, Module
 from evaldsl.compiler.program import BUILDERS, check_libraries
 from evaldsl.compiler.spec import Model, Overrides, Prompt, Rubric
-from evaldsl.environment import load_environment
-from evaldsl.errors import EvaldslError, shown_path, suggest
+from evaldsl.core.environment import load_environment
+from evaldsl.core.errors import EvaldslError, shown_path, suggest
+from evaldsl.core.values import to_json
 from evaldsl.libraries.library import STD, Library
 from evaldsl.libraries.project import Project
 from evaldsl.syntax.diagnostics import SpecError
-from evaldsl.values import to_json
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,12 @@ from evaldsl.compiler.declarations.datasets import row_diagnostic
 from evaldsl.compiler.evaluation.scope import Closure, Scope, Site
 from evaldsl.compiler.program import compile_spec
 from evaldsl.compiler.spec import Called, Eval, Model, Overrides, Spec, Stored, Target, digest, is_named
+from evaldsl.core.errors import EvaldslError, suggest
+from evaldsl.core.usercode import Function
+from evaldsl.core.values import Unscored
 from evaldsl.data import Row, Table, survey
 from evaldsl.data.keys import seeded_hash
-from evaldsl.errors import EvaldslError, suggest
 from evaldsl.syntax.diagnostics import Diagnostic, Diagnostics, SpecError
-from evaldsl.usercode import Function
-from evaldsl.values import Unscored
 
 
 @dataclass(frozen=True)

@@ -15,14 +15,14 @@ from evaldsl.compiler.declarations.rubrics import compile_rubric
 from evaldsl.compiler.declarations.scales import compile_scale
 from evaldsl.compiler.declarations.targets import compile_target
 from evaldsl.compiler.declarations.tools import compile_tool
-from evaldsl.compiler.expressions.columns import Columns
+from evaldsl.compiler.expressions.columns import KnownColumns
 from evaldsl.compiler.expressions.context import Context
 from evaldsl.compiler.loading.modules import Compilation, Declared, Module
 from evaldsl.compiler.loading.uses import compile_use
 from evaldsl.compiler.spec import ONLY_DATASET, Overrides, Spec, digest
+from evaldsl.core.environment import load_environment
+from evaldsl.core.errors import EvaldslError, listing, suggest
 from evaldsl.data import survey
-from evaldsl.environment import load_environment
-from evaldsl.errors import EvaldslError, listing, suggest
 from evaldsl.libraries.library import STD
 from evaldsl.syntax import tree
 from evaldsl.syntax.diagnostics import SpecError
@@ -109,11 +109,11 @@ def _check(declared: Declared) -> None:
     compiled = declared.compiled()
     # An eval checks its dataset and targets against each other. Those that no eval names are checked alone.
     if declared.kind == "dataset" and not _is_named_in_an_eval(declared):
-        compiled.over(Columns())
+        compiled.over(KnownColumns())
     if declared.kind == "tool":
-        compiled.over(Context(declared.module, columns=Columns()))
+        compiled.over(Context(declared.module, columns=KnownColumns()))
     if declared.kind == "target" and not _is_named_in_an_eval(declared):
-        compiled.over(Context(declared.module, columns=Columns(), calls=("models", "functions"), judges=None))
+        compiled.over(Context(declared.module, columns=KnownColumns(), calls=("models", "functions"), judges=None))
 
 
 def _check_rows(module: Module) -> None:

@@ -6,11 +6,11 @@ from evaldsl.compiler.declarations.fields import field_infos
 from evaldsl.compiler.declarations.requirements import NO_REGRESSION
 from evaldsl.compiler.declarations.schemas import FIELDS
 from evaldsl.compiler.expressions.intrinsics import INTRINSICS
+from evaldsl.core.signatures import Signature
+from evaldsl.core.values import to_json
 from evaldsl.functions import FUNCTIONS
 from evaldsl.judging import FORMATS
-from evaldsl.signatures import Signature
 from evaldsl.stats.catalog import AGGREGATES
-from evaldsl.values import to_json
 
 
 def reference_page() -> str:

@@ -11,14 +11,14 @@ from evaldsl.compiler.clauses import Requirement
 from evaldsl.compiler.evaluation.scope import Closure, Site
 from evaldsl.compiler.evaluation.templates import Template
 from evaldsl.compiler.tool_names import CalledName
+from evaldsl.core.signatures import Signature
+from evaldsl.core.usercode import Function
+from evaldsl.core.values import Scale, Value, to_json, to_text
 from evaldsl.data import Row, Table
 from evaldsl.judging import DEFAULT_FORMAT, Example, ReplyFormat
-from evaldsl.signatures import Signature
 from evaldsl.stats.metric import Metric
 from evaldsl.syntax.diagnostics import Diagnostic
-from evaldsl.syntax.source import SourceFile, Span
-from evaldsl.usercode import Function
-from evaldsl.values import Scale, Value, to_json, to_text
+from evaldsl.syntax.source import SourceFile, SourceSpan
 
 WHOLE_ROW = ""  # among the columns that an expression reads, all of them
 # The results that not every target has.
@@ -166,7 +166,7 @@ class SimulatedUser(Called):
 
 
 @dataclass(frozen=True, eq=False)
-class Conversation(TargetKind):
+class Chat(TargetKind):
     """A prompt target, or the body of a `prompt`. Its inputs are its messages, the `tools` to offer and `state`."""
 
     name = "chat"
@@ -210,7 +210,7 @@ class Stored(TargetKind):
 @dataclass(frozen=True, eq=False)
 class Prompt:
     signature: Signature
-    conversation: Conversation
+    conversation: Chat
     inputs: Closure
     extract: Closure | None
     fingerprint: str
@@ -267,7 +267,7 @@ class Attach(Called):
 
     folder: Path  # what the path is relative to
     project: Path  # what it may not leave
-    span: Span
+    span: SourceSpan
     reads_row: bool
     path: Closure | None  # None if it reads the variable of a comprehension
 
@@ -337,9 +337,9 @@ class Target:
 @dataclass(frozen=True, eq=False)
 class Dataset:
     name: str
-    span: Span
+    span: SourceSpan
     table: Table | None  # None for a Python dataset, until the run starts
-    key: Span | None  # where the spec names its key column, if it does
+    key: SourceSpan | None  # where the spec names its key column, if it does
     where: Closure | None
     cluster: str | None
 

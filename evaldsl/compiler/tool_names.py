@@ -6,9 +6,9 @@ A name that no target offers makes `called` false on every row, and so `not call
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from evaldsl.errors import listing, suggest
+from evaldsl.core.errors import listing, suggest
 from evaldsl.syntax.diagnostics import Diagnostic
-from evaldsl.syntax.source import Span
+from evaldsl.syntax.source import SourceSpan
 
 MAX_REPORTED = 10
 
@@ -16,7 +16,7 @@ MAX_REPORTED = 10
 @dataclass(frozen=True)
 class CalledName:
     name: str
-    span: Span  # of the argument of `called`
+    span: SourceSpan  # of the argument of `called`
     place: str | None = None  # the first row that has it, if it depends on the row
 
 

@@ -11,9 +11,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from evaldsl.content import Attachment
-from evaldsl.errors import EvaldslError, shown_path
-from evaldsl.values import Missing, Value, preview, to_json
+from evaldsl.core.content import Attachment
+from evaldsl.core.errors import EvaldslError, shown_path
+from evaldsl.core.values import Missing, Value, preview, to_json
 
 if TYPE_CHECKING:
     from PIL.ImageFile import ImageFile

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from evaldsl.core.errors import suggest
 from evaldsl.data.source import MAX_COLUMNS, DataError, clean_header, header_key
-from evaldsl.errors import suggest
 
 _MAX_LAYOUTS = 4096
 

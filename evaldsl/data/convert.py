@@ -12,9 +12,9 @@ from numbers import Number
 from pathlib import PurePath
 from typing import Any, NoReturn
 
+from evaldsl.core.errors import EvaldslError
+from evaldsl.core.values import DecimalComma, ListCell, Missing, Spelled, Unscored, Value, Verdict, to_text
 from evaldsl.data.source import MAX_DEPTH
-from evaldsl.errors import EvaldslError
-from evaldsl.values import DecimalComma, ListCell, Missing, Spelled, Unscored, Value, Verdict, to_text
 
 TOO_DEEP = f"lists and records are nested more than {MAX_DEPTH} deep"
 JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?")

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
+from evaldsl.core.values import DecimalComma, preview
 from evaldsl.data.source import DataError, Record, Source, header_key
-from evaldsl.values import DecimalComma, preview
 
 _GROUPS = r"[1-9]\d{0,2}(?:MARK\d{3})+"
 _SPACED = _GROUPS.replace("MARK", "[ \u00a0\u202f'’]")

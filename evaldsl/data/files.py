@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from evaldsl.data.delimited import read_delimited
+from evaldsl.core.decoding import nearest_file, open_bytes
+from evaldsl.core.errors import backslash_hint, escaped, suggest
+from evaldsl.data.formats.delimited import read_delimited
+from evaldsl.data.formats.jsonfiles import read_json, read_json_lines
 from evaldsl.data.joins import joined
-from evaldsl.data.jsonfiles import read_json, read_json_lines
 from evaldsl.data.nested import unnested
-from evaldsl.data.source import DataError, Part, Record, Source, header_key
+from evaldsl.data.source import DataError, DatasetPart, Record, Source, header_key
 from evaldsl.data.textfile import TextFile, blaming
-from evaldsl.decoding import nearest_file, open_bytes
-from evaldsl.errors import backslash_hint, escaped, suggest
 
 _DELIMITED = (".csv", ".tsv", ".tab")
 
@@ -64,7 +64,7 @@ def _matches(pattern: str, folder: Path, extension: str) -> list[Path]:
     raise DataError(f"no file matches `{escaped(pattern)}`", fix, field="from")
 
 
-def read_parts(source: Source) -> list[Part]:
+def read_parts(source: Source) -> list[DatasetPart]:
     """A dataset's files, with `each` and `join` applied."""
     parts = [_read_file(path, source) for path in find_files(source)]
     parts = [unnested(part, source.each) for part in parts] if source.each else parts
@@ -84,7 +84,7 @@ def _of_join(error: DataError) -> DataError:
     return DataError(error.message, hint, error.path, error.line, "join")
 
 
-def _part_of_join(part: Part) -> Part:
+def _part_of_join(part: DatasetPart) -> DatasetPart:
     """A joined file whose warnings, and whose errors while it streams, point at `join`."""
 
     def records() -> Iterator[Record]:
@@ -96,13 +96,13 @@ def _part_of_join(part: Part) -> Part:
     return replace(part, records=records, warnings=tuple(map(_of_join, part.warnings)))
 
 
-def _read_file(path: Path, source: Source) -> Part:
+def _read_file(path: Path, source: Source) -> DatasetPart:
     """Binary formats are known by their first bytes, and text formats by their extension if it is a usual one."""
     with blaming(path), open_bytes(path) as binary:
         signature = binary.read(8)
     suffix = path.suffix.lower()
     if signature.startswith(b"PK\x03\x04"):
-        from evaldsl.data.workbook import read_workbook
+        from evaldsl.data.formats.workbook import read_workbook
 
         return read_workbook(path, source)
     if signature.startswith(b"\xd0\xcf\x11\xe0"):
@@ -111,7 +111,7 @@ def _read_file(path: Path, source: Source) -> Part:
     if source.sheet is not None and len(source.paths) == 1:
         raise DataError("the file is not a workbook, so it has no sheets", "remove `sheet`", path, field="sheet")
     if signature.startswith(b"PAR1") and suffix not in _DELIMITED:
-        from evaldsl.data.parquet import read_parquet
+        from evaldsl.data.formats.parquet import read_parquet
 
         _refuse_header(path, source)
         return read_parquet(path, source)
@@ -126,7 +126,7 @@ def _refuse_header(path: Path, source: Source) -> None:
         )
 
 
-def _read_text_format(file: TextFile, source: Source) -> Part:
+def _read_text_format(file: TextFile, source: Source) -> DatasetPart:
     path, suffix, start = file.path, file.suffix, file.start()
     if start.startswith("version https://git-lfs"):
         raise DataError("the file is only a Git LFS pointer", "run `git lfs pull`", path, field="from")
@@ -140,7 +140,7 @@ def _read_text_format(file: TextFile, source: Source) -> Part:
         return read_delimited(file, source)
     _refuse_header(path, source)
     if suffix in (".yaml", ".yml"):
-        from evaldsl.data.yamlfiles import read_yaml
+        from evaldsl.data.formats.yamlfiles import read_yaml
 
         return read_yaml(file, source)
     return read_json(file, source) if suffix == ".json" else read_json_lines(file, source)

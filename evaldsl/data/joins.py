@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
+from evaldsl.core.errors import listing, suggest
+from evaldsl.core.values import Value, preview, size_of, to_text
 from evaldsl.data.columns import Columns
-from evaldsl.data.source import MAX_DOCUMENT, DataError, Join, Part, Record, header_key
-from evaldsl.errors import listing, suggest
-from evaldsl.values import Value, preview, size_of, to_text
+from evaldsl.data.source import MAX_DOCUMENT, DataError, DatasetPart, Join, Record, header_key
 
 
-def joined(parts: list[Part], others: list[Part], join: Join, on: set[str]) -> list[Part]:
+def joined(parts: list[DatasetPart], others: list[DatasetPart], join: Join, on: set[str]) -> list[DatasetPart]:
     """`on` holds the plain names that the key may have.
 
     The joined files stay parts of the dataset, so they are fingerprinted and watched. They give only their faults.
@@ -32,7 +32,7 @@ class _Entry:
 
 
 class _Joining:
-    def __init__(self, parts: list[Part], others: list[Part], join: Join, on: set[str]) -> None:
+    def __init__(self, parts: list[DatasetPart], others: list[DatasetPart], join: Join, on: set[str]) -> None:
         self._parts, self._others, self._join, self._on = parts, others, join, on
         self._other_name = listing(join.source.paths, "or")
         self.columns = Columns(join.source.rename)
@@ -48,7 +48,7 @@ class _Joining:
             self._check_key([name for _, names in part.headers for name in names], part)
         self._check_key(list(self.columns.names), others[0])
 
-    def _check_key(self, names: list[str], part: Part) -> None:
+    def _check_key(self, names: list[str], part: DatasetPart) -> None:
         if self._on.isdisjoint(map(header_key, names)):
             hint = suggest(self._join.on, dict.fromkeys(names), "columns")
             raise DataError(f"there is no column `{self._join.on}` to join on", hint, part.path, field="join")
@@ -56,7 +56,7 @@ class _Joining:
     def faults(self, path: Path | None) -> Iterator[Record]:
         return (fault for fault in self._index[1] if fault.path == path)
 
-    def records(self, part: Part) -> Iterator[Record]:
+    def records(self, part: DatasetPart) -> Iterator[Record]:
         for record in part.records():
             try:
                 yield record if isinstance(record, DataError) else (record[0], *self._merged(record[1], record[2]))

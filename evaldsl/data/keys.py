@@ -9,8 +9,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from hashlib import blake2b
 
+from evaldsl.core.values import DecimalComma, Value, to_text
 from evaldsl.data.columns import Layout
-from evaldsl.values import DecimalComma, Value, to_text
 
 _WITH_POINT = str.maketrans({",": ".", ".": None})
 _TRUTHS = {"TRUE": "true", "True": "true", "FALSE": "false", "False": "false"}

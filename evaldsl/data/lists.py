@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
 
+from evaldsl.core.errors import EvaldslError
+from evaldsl.core.values import ListCell, Unscored, Value, preview
 from evaldsl.data.convert import from_python, parse_json
-from evaldsl.errors import EvaldslError
-from evaldsl.values import ListCell, Unscored, Value, preview
 
 _SAMPLE_ROWS = 1000
 _MAX_PYTHON_TOKENS = 200_000  # Python's parser takes about 1 kB for each

@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
+from evaldsl.core.errors import suggest
+from evaldsl.core.values import Value, preview
 from evaldsl.data.lists import read_list
-from evaldsl.data.source import DataError, Part, Record, header_key
-from evaldsl.errors import suggest
-from evaldsl.values import Value, preview
+from evaldsl.data.source import DataError, DatasetPart, Record, header_key
 
 Lineage: TypeAlias = tuple[dict[str, Value], ...]  # the fields of a row's parents, outermost first, and then its own
 
 
-def unnested(part: Part, each: str) -> Part:
+def unnested(part: DatasetPart, each: str) -> DatasetPart:
     """A parent's `id` is `parent_id` if any item below it has an `id`, so that a column has one meaning in all rows."""
     steps = each.split(".")
 

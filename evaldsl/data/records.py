@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
+from evaldsl.core.errors import EvaldslError
+from evaldsl.core.values import preview, to_json
 from evaldsl.data.convert import from_python
-from evaldsl.data.documents import first_headers
-from evaldsl.data.source import DataError, Part, Record
-from evaldsl.errors import EvaldslError
-from evaldsl.values import preview, to_json
+from evaldsl.data.formats.documents import first_headers
+from evaldsl.data.source import DataError, DatasetPart, Record
 
 
-def read_records(make: Callable[[], Iterable[Any]], name: str) -> Part:
+def read_records(make: Callable[[], Iterable[Any]], name: str) -> DatasetPart:
     spool = _Spool(_records(make, name))
     headers = first_headers(iter(spool))
     if not headers:
@@ -28,7 +28,7 @@ def read_records(make: Callable[[], Iterable[Any]], name: str) -> Part:
             digest.update((record.message if isinstance(record, DataError) else to_json(record[1:])).encode())
         return digest.digest()
 
-    return Part(None, headers, True, spool.__iter__, content_hash)
+    return DatasetPart(None, headers, True, spool.__iter__, content_hash)
 
 
 def _records(make: Callable[[], Iterable[Any]], name: str) -> Iterator[Record]:

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from evaldsl.errors import EvaldslError
-from evaldsl.values import Value, plain_name
+from evaldsl.core.errors import EvaldslError
+from evaldsl.core.values import Value, plain_name
 
 MAX_CELL = 16_000_000  # characters in a cell, or in a line of a streamed file
 MAX_COLUMNS = 20_000
@@ -78,7 +78,7 @@ Record: TypeAlias = tuple[int, tuple[str, ...], Sequence[Value]] | DataError
 
 
 @dataclass(frozen=True)
-class Part:
+class DatasetPart:
     """One file of a dataset, or its records."""
 
     path: Path | None

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
+from evaldsl.core.values import preview
 from evaldsl.data.keys import Sightings
 from evaldsl.data.source import DataError
 from evaldsl.data.table import Row, Table
-from evaldsl.values import preview
 
 MAX_PROBLEMS = 20
 

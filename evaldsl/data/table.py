@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from evaldsl.core.decoding import open_bytes
+from evaldsl.core.values import Value, to_text
 from evaldsl.data.columns import Columns
 from evaldsl.data.files import file_stamp, read_parts
 from evaldsl.data.keys import ContentKeys
 from evaldsl.data.lists import list_cell, list_columns
 from evaldsl.data.records import read_records
-from evaldsl.data.source import DataError, Part, Source, short_name
+from evaldsl.data.source import DataError, DatasetPart, Source, short_name
 from evaldsl.data.textfile import blaming
-from evaldsl.decoding import open_bytes
-from evaldsl.values import Value, to_text
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def open_table(source: Source) -> "Table":
     return Table(source, parts_of(source))
 
 
-def parts_of(source: Source) -> list[Part]:
+def parts_of(source: Source) -> list[DatasetPart]:
     if source.records is not None:
         return [read_records(source.records, source.name)]
     if source.is_traces:
@@ -66,7 +66,7 @@ def parts_of(source: Source) -> list[Part]:
 
 
 class Table:
-    def __init__(self, source: Source, parts: list[Part]) -> None:
+    def __init__(self, source: Source, parts: list[DatasetPart]) -> None:
         self.source = source
         self.files = tuple(part.path for part in parts if part.path)
         self.warnings = [warning for part in parts for warning in part.warnings]

@@ -10,9 +10,9 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO, cast
 
+from evaldsl.core.decoding import SAVE_AS_UTF_8, UnknownEncoding, ZeroBytes, encoding_of, first_bad_line, open_bytes
+from evaldsl.core.errors import EvaldslError
 from evaldsl.data.source import MAX_CELL, MAX_DOCUMENT, DataError, too_large
-from evaldsl.decoding import SAVE_AS_UTF_8, UnknownEncoding, ZeroBytes, encoding_of, first_bad_line, open_bytes
-from evaldsl.errors import EvaldslError
 
 _BLOCK = 1 << 16
 _OPENING_FENCE = re.compile(r"\A(\s*+)(`{3,}+|~{3,}+)[\w +-]*+$", re.MULTILINE)

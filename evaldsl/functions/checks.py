@@ -4,13 +4,13 @@ import math
 import re
 import unicodedata
 
-from evaldsl.content import text_if_parts
+from evaldsl.core.content import text_if_parts
+from evaldsl.core.values import Missing, Unscored, Value, as_number, to_plain, to_text
 from evaldsl.functions.declaring import CannotCompute, Group, Pattern, needed_list, plain
 from evaldsl.functions.lists import decided
 from evaldsl.functions.patterns import first_match
 from evaldsl.functions.schemas import follows, validator_of
 from evaldsl.functions.spelling import folded, without_latex, without_thousands_marks
-from evaldsl.values import Missing, Unscored, Value, as_number, to_plain, to_text
 
 group = Group("checks")
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from string import ascii_uppercase
 
+from evaldsl.core.values import Missing, Value, first_missing, preview, to_text
 from evaldsl.functions.checks import same
 from evaldsl.functions.declaring import CannotCompute, Group
 from evaldsl.functions.spelling import folded, without_latex, without_thousands_marks
-from evaldsl.values import Missing, Value, first_missing, preview, to_text
 
 group = Group("extraction")
 

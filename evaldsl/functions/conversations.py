@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias
 
+from evaldsl.core.values import Value, preview, to_json, to_plain, to_text
 from evaldsl.data import parse_json, structured
-from evaldsl.values import Value, preview, to_json, to_plain, to_text
 
 ChatMessage: TypeAlias = dict[str, Any]
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NewType, TypeVar, get_args, get_origin
 
-from evaldsl.content import text_if_parts
-from evaldsl.signatures import REQUIRED, Kind, Parameter, Signature
-from evaldsl.values import (
+from evaldsl.core.content import text_if_parts
+from evaldsl.core.signatures import REQUIRED, Kind, Parameter, Signature
+from evaldsl.core.values import (
     TargetList,
     Unscored,
     Value,
@@ -23,7 +23,7 @@ from evaldsl.values import (
 )
 
 Pattern = NewType("Pattern", str)
-Function = TypeVar("Function", bound=Callable[..., Value])
+Implementation = TypeVar("Implementation", bound=Callable[..., Value])
 
 _KINDS: dict[Any, Kind] = {
     Any: Kind.ANY,
@@ -70,7 +70,7 @@ class Group:
     name: str
     functions: list[Builtin] = field(default_factory=list)
 
-    def declare(self, function: Function) -> Function:
+    def declare(self, function: Implementation) -> Implementation:
         """Add a function to the language, less any trailing `_` in its name. One that returns `bool` is a check."""
         declared = inspect.signature(function)
         signature = Signature(

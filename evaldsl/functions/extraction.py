@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
+from evaldsl.core.values import Missing, Value, listed, preview, to_text
 from evaldsl.functions.checks import items_equal
 from evaldsl.functions.declaring import CannotCompute, Group, Pattern, needed_list, plain
 from evaldsl.functions.patterns import all_matches, captured, first_match, quoted
-from evaldsl.values import Missing, Value, listed, preview, to_text
 
 group = Group("extraction")
 

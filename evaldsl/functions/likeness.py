@@ -9,10 +9,10 @@ from collections.abc import Sequence, Sized
 from functools import cache
 from typing import Any
 
+from evaldsl.core.values import Unscored
 from evaldsl.functions.declaring import CannotCompute, Group
 from evaldsl.functions.spelling import canonical, folded
 from evaldsl.functions.text import split_words
-from evaldsl.values import Unscored
 
 group = Group("likeness")
 

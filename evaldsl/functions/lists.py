@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable
 
+from evaldsl.core.values import Missing, TargetList, Unscored, Value, failure_in, first_missing
 from evaldsl.functions.declaring import Group, needed_number
-from evaldsl.values import Missing, TargetList, Unscored, Value, failure_in, first_missing
 
 group = Group("lists")
 

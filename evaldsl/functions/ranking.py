@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable, Iterable
 
+from evaldsl.core.values import Missing, Value, first_missing, preview, to_text
 from evaldsl.functions.declaring import CannotCompute, Group, needed_number
-from evaldsl.values import Missing, Value, first_missing, preview, to_text
 
 group = Group("retrieval")
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from evaldsl.content import text_if_parts
+from evaldsl.core.content import text_if_parts
+from evaldsl.core.values import FieldShare, Missing, Value, missing_in, plain_name, preview, read_truth
 from evaldsl.functions.declaring import CannotCompute, Group, plain
 from evaldsl.functions.extraction import json
 from evaldsl.functions.spelling import folded
 from evaldsl.functions.text import number
-from evaldsl.values import FieldShare, Missing, Value, missing_in, plain_name, preview, read_truth
 
 group = Group("likeness")
 

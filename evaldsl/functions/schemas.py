@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
+from evaldsl.core.values import Value, to_text
 from evaldsl.functions.declaring import CannotCompute
 from evaldsl.functions.patterns import first_match
-from evaldsl.values import Value, to_text
 
 
 def schema_problem(schema: Value) -> str | None:

@@ -2,10 +2,10 @@
 
 import re
 
-from evaldsl.content import text_if_parts
+from evaldsl.core.content import text_if_parts
+from evaldsl.core.values import DecimalComma, ListCell, Missing, SheetNumber, Value, preview, read_number, to_text
 from evaldsl.functions.declaring import CannotCompute, Group, needed_list
 from evaldsl.functions.spelling import folded, without_latex
-from evaldsl.values import DecimalComma, ListCell, Missing, SheetNumber, Value, preview, read_number, to_text
 
 group = Group("text")
 

@@ -7,8 +7,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
+from evaldsl.core.values import (
+    Missing,
+    TargetRecord,
+    Value,
+    is_blank,
+    items_of,
+    listed,
+    missing_in,
+    plain_name,
+    preview,
+)
 from evaldsl.functions.declaring import CannotCompute, Group, plain
-from evaldsl.values import Missing, TargetRecord, Value, is_blank, items_of, listed, missing_in, plain_name, preview
 
 group = Group("tool calls")
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from evaldsl.values import Sample, Scale, Unscored, Verdict
+from evaldsl.core.values import Sample, Scale, Unscored, Verdict
 
 COMBINERS = ("mean", "median", "majority", "min", "max")
 

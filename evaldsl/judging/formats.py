@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from evaldsl.signatures import Kind, Parameter, Signature
-from evaldsl.values import Scale
+from evaldsl.core.signatures import Kind, Parameter, Signature
+from evaldsl.core.values import Scale
 
 _MOST_LISTED = 101  # providers limit the length of an enum
 

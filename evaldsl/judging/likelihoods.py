@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from evaldsl.errors import listing
-from evaldsl.values import Sample, Scale, Unscored
+from evaldsl.core.errors import listing
+from evaldsl.core.values import Sample, Scale, Unscored
 
 
 def choices(scale: Scale) -> tuple[str, ...]:

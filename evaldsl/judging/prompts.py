@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from evaldsl.backend import Message
+from evaldsl.core.messages import Message
+from evaldsl.core.values import Scale, Unscored, Value, to_json
 from evaldsl.functions.conversations import readable
 from evaldsl.judging.formats import ReplyFormat, allowed
-from evaldsl.values import Scale, Unscored, Value, to_json
 
 _TAG_NAME = re.compile(r"<\s*+/?\s*+(\w+)")
 _QUOTES = re.compile(r'"+')

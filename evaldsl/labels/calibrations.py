@@ -5,15 +5,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from evaldsl.errors import EvaldslError, counted, listing, suggest
+from evaldsl.core.errors import EvaldslError, counted, listing, suggest
+from evaldsl.core.values import Point, Scale, Unscored, Value, plain_name, preview, to_text
 from evaldsl.labels.keys import spelt_out
 from evaldsl.labels.lookup import gap_warning
 from evaldsl.labels.outputs import Output, digest, gaps_in, labelled_outputs, labels_of, outputs_of
 from evaldsl.labels.scores import Score, point_of, scores_of
-from evaldsl.results.rows import RowRecord, ScoreRecord
-from evaldsl.results.run import Run
-from evaldsl.stats.calibration import Calibration, calibrate
-from evaldsl.values import Point, Scale, Unscored, Value, plain_name, preview, to_text
+from evaldsl.records.rows import RowRecord, ScoreRecord
+from evaldsl.records.run import Run
+from evaldsl.stats.calibration.judges import Calibration, calibrate
 
 _OFF_SCALE, _FAILED = Unscored("not on the scale"), Unscored("unscored")
 

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from evaldsl.comparison.pair import RunPair
-from evaldsl.errors import EvaldslError, counted
+from evaldsl.core.errors import EvaldslError, counted
+from evaldsl.core.values import Point, Value
 from evaldsl.labels.calibrations import Rated, judged_value
 from evaldsl.labels.outputs import Output, outputs_of
 from evaldsl.labels.scores import Score, point_of, scores_of
-from evaldsl.results.rows import RowRecord
-from evaldsl.results.run import Run
+from evaldsl.records.rows import RowRecord
+from evaldsl.records.run import Run
+from evaldsl.stats.calibration.ratings import PairedFigure, Ratings, errors_of, on_scale, paired_figures
 from evaldsl.stats.comparison import adjust
-from evaldsl.stats.ratings import PairedFigure, Ratings, errors_of, on_scale, paired_figures
-from evaldsl.values import Point, Value
 
 TUNING_WARNING = (
     "a rubric looks better than it is on the labels that were used to tune it. If you changed the judge after reading "

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from evaldsl.decoding import read_text
-from evaldsl.errors import EvaldslError
-from evaldsl.saving import draft_of, put_in_place
-from evaldsl.values import preview
+from evaldsl.core.decoding import read_text
+from evaldsl.core.errors import EvaldslError
+from evaldsl.core.saving import draft_of, put_in_place
+from evaldsl.core.values import preview
 
 FORMAT = 1
 

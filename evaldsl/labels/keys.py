@@ -6,9 +6,9 @@ from typing import Literal, TypeAlias
 
 import click
 
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
+from evaldsl.core.values import Point, Scale, preview
 from evaldsl.labels.scores import Score, point_of
-from evaldsl.values import Point, Scale, preview
 
 Command: TypeAlias = Literal["undo", "skip", "quit"]
 COMMANDS: dict[str, Command] = {"u": "undo", "s": "skip", "q": "quit"}

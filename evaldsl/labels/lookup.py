@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from evaldsl.errors import EvaldslError, counted, suggest
+from evaldsl.core.errors import EvaldslError, counted, suggest
+from evaldsl.core.values import Value, Verdict, preview
 from evaldsl.labels.file import Label, Subject, read_labels
 from evaldsl.labels.outputs import gaps_in, is_current, labelled_outputs, labels_of, subject_of
 from evaldsl.labels.scores import point_of, scale_of, scores_of
-from evaldsl.results.rows import RowRecord
-from evaldsl.results.run import Run
+from evaldsl.records.rows import RowRecord
+from evaldsl.records.run import Run
 from evaldsl.stats.metric import Metric
-from evaldsl.values import Value, Verdict, preview
 
 
 def label_lookup(path: Path, eval_: str, metrics: Sequence[Metric]) -> Callable[[RowRecord, Value], dict[str, Value]]:

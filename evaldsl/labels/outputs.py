@@ -10,13 +10,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from evaldsl.content import display_text
-from evaldsl.errors import EvaldslError
+from evaldsl.core.content import display_text
+from evaldsl.core.errors import EvaldslError
+from evaldsl.core.values import Point, Value, to_plain
 from evaldsl.labels.file import Label, Subject, read_labels
 from evaldsl.labels.scores import Score
-from evaldsl.results.rows import RowRecord
-from evaldsl.results.run import Run
-from evaldsl.values import Point, Value, to_plain
+from evaldsl.records.rows import RowRecord
+from evaldsl.records.run import Run
 
 SAMPLE_SIZE = 50  # rows for each score and target, by default
 

@@ -3,16 +3,16 @@
 import re
 from dataclasses import dataclass
 
-from evaldsl.content import Attachment, display_text, distinct_attachments, without_base64
+from evaldsl.core.content import Attachment, display_text, distinct_attachments, without_base64
+from evaldsl.core.messages import Message, Text, parts_of, role_of
+from evaldsl.core.values import Point, Value
 from evaldsl.data import structured
 from evaldsl.functions.conversations import readable
 from evaldsl.judging import take_apart
 from evaldsl.labels.file import Label
 from evaldsl.labels.outputs import Output
-from evaldsl.results.messages import Message, Text
-from evaldsl.results.rows import RowRecord
-from evaldsl.results.transcript import ModelEvent, conversation_of, model_events
-from evaldsl.values import Point, Value
+from evaldsl.records.rows import RowRecord
+from evaldsl.records.transcript import ModelEvent, conversation_of, model_events
 
 _LONG_CELL = 16  # characters
 
@@ -60,14 +60,14 @@ def label_for(output: Output, point: Point, seed: int) -> Label:
 
 
 def _row_attachments(record: RowRecord) -> list[Attachment]:
-    sent = (message.fields for call in model_events(record) if call.role == "target" for message in call.messages)
+    sent = (message for call in model_events(record) if call.role == "target" for message in call.messages)
     return distinct_attachments(record["row"], *sent)
 
 
 def _row_texts(record: RowRecord) -> dict[str, str]:
     if (conversation := conversation_of(record)) is None:
         return {name: display_text(value) for name, value in record["row"].items()}
-    turns = readable([message.fields for message in conversation])
+    turns = readable(list(conversation))
     texts = {name: readable(structured(it) if isinstance(it, str) else it) for name, it in record["row"].items()}
     others = {name: without_base64(text) for name, text in texts.items() if text != turns}
     return others | {"the conversation" if "conversation" in others else "conversation": turns}
@@ -89,15 +89,15 @@ def _prompts(output: Output) -> list[tuple[str, tuple[Attachment, ...]]]:
 
 
 def _attachments_of(messages: list[Message]) -> tuple[Attachment, ...]:
-    return tuple(part for message in messages for part in message.parts if isinstance(part, Attachment))
+    return tuple(part for message in messages for part in parts_of(message) if isinstance(part, Attachment))
 
 
 def _text_of(message: Message) -> str:
     """With the name of each attachment where it stood."""
-    parts = (part for part in message.parts if isinstance(part, Text | Attachment))
+    parts = (part for part in parts_of(message) if isinstance(part, Text | Attachment))
     return "".join(part.text if isinstance(part, Text) else f"[{part.description}]" for part in parts)
 
 
 def _is_first_asking(call: ModelEvent) -> bool:
-    answered = any(message.role == "assistant" for message in call.messages)
+    answered = any(role_of(message) == "assistant" for message in call.messages)
     return call.verdict is not None and not call.verdict.get("swapped") and not answered

@@ -5,12 +5,12 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from evaldsl.errors import EvaldslError, suggest
+from evaldsl.core.errors import EvaldslError, suggest
+from evaldsl.core.values import YES_NO, DecimalComma, Point, Scale, Value, as_number, read_truth, to_text
 from evaldsl.judging.formats import allowed
-from evaldsl.results.summary import Summary
+from evaldsl.records.summary import Summary
 from evaldsl.stats.formula import Aggregate
 from evaldsl.stats.metric import Metric
-from evaldsl.values import YES_NO, DecimalComma, Point, Scale, Value, as_number, read_truth, to_text
 
 
 @dataclass(frozen=True, eq=False)

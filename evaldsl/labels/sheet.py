@@ -6,15 +6,15 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from evaldsl.core.errors import EvaldslError, counted
+from evaldsl.core.values import plain_name, preview, to_text
 from evaldsl.data import Row, Source, open_table
 from evaldsl.data.textfile import outside_a_dataset
-from evaldsl.errors import EvaldslError, counted
 from evaldsl.labels.file import Label
 from evaldsl.labels.keys import spelt_out
 from evaldsl.labels.outputs import Output, digest
 from evaldsl.labels.questions import label_for, question_of
 from evaldsl.labels.scores import point_of
-from evaldsl.values import plain_name, preview, to_text
 
 _OWN_COLUMNS = ("id", "score", "criteria", "choices", "label")
 _MOST_IN_A_CELL = 32_000  # Excel holds 32,767 characters

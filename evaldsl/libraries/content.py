@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from evaldsl.errors import EvaldslError, shown_path
+from evaldsl.core.errors import EvaldslError, shown_path
 
 MAX_FILES = 10_000
 MAX_BYTES = 100_000_000

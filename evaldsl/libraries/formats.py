@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from evaldsl.errors import EvaldslError, listing, suggest
-from evaldsl.libraries.sources import KINDS, Need, Source, check_name
+from evaldsl.core.errors import EvaldslError, listing, suggest
+from evaldsl.libraries.sources import KINDS, LibrarySource, Need, check_name
 
 MANIFEST, LOCK = "evaldsl.toml", "evaldsl.lock"
 FORMAT = 1
@@ -21,7 +21,7 @@ _RESTORE = "restore it from version control, or delete it and run `evaldsl lib l
 
 @dataclass(frozen=True)
 class Pin:
-    source: Source
+    source: LibrarySource
     hash: str
     commit: str = ""  # of a git library
 
@@ -85,7 +85,7 @@ def _entries(text: str, file: str, hint: str | None) -> Iterator[tuple[str, dict
         yield name, entry, f"{file}:{line}"
 
 
-def _source(name: str, entry: Mapping[str, Any], other_keys: tuple[str, ...]) -> Source:
+def _source(name: str, entry: Mapping[str, Any], other_keys: tuple[str, ...]) -> LibrarySource:
     check_name(name)
     for key, value in entry.items():
         if key not in (known := (*_SOURCE_KEYS, *other_keys)):
@@ -95,7 +95,7 @@ def _source(name: str, entry: Mapping[str, Any], other_keys: tuple[str, ...]) ->
     kinds = [kind for kind in KINDS if kind in entry]
     if len(kinds) != 1:
         raise EvaldslError(f"the library `{name}` needs exactly one source", f"give {listing(KINDS, 'or')}")
-    return Source(kinds[0], entry[kinds[0]], entry.get("tag", ""), entry.get("subfolder", ""))
+    return LibrarySource(kinds[0], entry[kinds[0]], entry.get("tag", ""), entry.get("subfolder", ""))
 
 
 def manifest_with(text: str, name: str, need: Need) -> str:

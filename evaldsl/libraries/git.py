@@ -10,9 +10,9 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from evaldsl.errors import EvaldslError, suggest
+from evaldsl.core.errors import EvaldslError, suggest
 from evaldsl.libraries.content import Content, check_size, is_content
-from evaldsl.libraries.sources import Source
+from evaldsl.libraries.sources import LibrarySource
 
 TIMEOUT = 600  # seconds for one command
 
@@ -25,7 +25,7 @@ class _Failed(Exception):
     """A git command's own words."""
 
 
-def fetch(source: Source, project: Path, commit: str = "") -> tuple[Content, str]:
+def fetch(source: LibrarySource, project: Path, commit: str = "") -> tuple[Content, str]:
     """The content at a commit or, without one, at the source's tag; and that commit."""
     with TemporaryDirectory(prefix="evaldsl-", ignore_cleanup_errors=True) as folder:
         try:
@@ -44,7 +44,7 @@ def _algorithm_of(folder: str, url: str, commit: str) -> str:
     return "sha256" if len(identity) == 64 else "sha1"
 
 
-def _fetch_commit(folder: str, source: Source, url: str, commit: str) -> str:
+def _fetch_commit(folder: str, source: LibrarySource, url: str, commit: str) -> str:
     wanted = commit or source.tag or "HEAD"
     try:
         _git(folder, "fetch", "--quiet", "--no-tags", "--depth=1", "--", url, wanted)
@@ -71,7 +71,7 @@ def _commit_of(folder: str, name: str) -> str:
     return _git(folder, "rev-parse", "--verify", f"{name}^{{commit}}").decode().strip()
 
 
-def _read(folder: str, source: Source, commit: str) -> Content:
+def _read(folder: str, source: LibrarySource, commit: str) -> Content:
     try:
         listed = _git(folder, "ls-tree", "-r", "-z", "--long", f"{commit}:{source.subfolder}")
     except _Failed:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
-from evaldsl.errors import EvaldslError, suggest
+from evaldsl.core.errors import EvaldslError, suggest
 from evaldsl.libraries.content import is_content, names_in
 from evaldsl.libraries.sources import Need
 

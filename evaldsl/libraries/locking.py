@@ -6,13 +6,13 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
+from evaldsl.core.saving import draft_of, put_in_place
 from evaldsl.libraries import git
 from evaldsl.libraries.content import Content
 from evaldsl.libraries.formats import LOCK, MANIFEST, Pin, lock_text, manifest_with, placed
 from evaldsl.libraries.project import Project, text_of
-from evaldsl.libraries.sources import Need, Source
-from evaldsl.saving import draft_of, put_in_place
+from evaldsl.libraries.sources import LibrarySource, Need
 
 MAX_LIBRARIES = 100
 
@@ -65,7 +65,7 @@ class _Locker:
         for inner, inner_need in self.project.needs_of(name, first.source, self.contents[name]).items():
             self.visit(inner, inner_need, (*users, name))
 
-    def _pinned(self, name: str, source: Source, users: tuple[str, ...]) -> tuple[Pin, Content]:
+    def _pinned(self, name: str, source: LibrarySource, users: tuple[str, ...]) -> tuple[Pin, Content]:
         project, old, commit = self.project, self.project.pins.get(name), self._commit_of_user(source, users)
         if (
             old
@@ -81,7 +81,7 @@ class _Locker:
             raise EvaldslError(f"{source} contains no .eval file", "check the source, the tag and the subfolder")
         return Pin(source, content.hash(), commit), content
 
-    def _commit_of_user(self, source: Source, users: tuple[str, ...]) -> str:
+    def _commit_of_user(self, source: LibrarySource, users: tuple[str, ...]) -> str:
         """Two folders of one repository are taken from one commit."""
         user = self.pins[users[-1]] if users else None
         return user.commit if user and (user.source.location, user.source.tag) == (source.location, source.tag) else ""
@@ -94,7 +94,7 @@ class _Locker:
             return content
         return self.project.fetch(name, pin)
 
-    def _local(self, source: Source) -> Content:
+    def _local(self, source: LibrarySource) -> Content:
         if self.project.folder.is_relative_to(folder := source.folder(self.project.folder)):
             message = f"{source} contains this project, so each edit would change the library"
             raise EvaldslError(

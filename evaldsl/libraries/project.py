@@ -6,13 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from evaldsl.decoding import decode, read_text
-from evaldsl.errors import EvaldslError, shown_path, suggest
+from evaldsl.core.decoding import decode, read_text
+from evaldsl.core.errors import EvaldslError, shown_path, suggest
 from evaldsl.libraries import git
 from evaldsl.libraries.content import Content
 from evaldsl.libraries.formats import LOCK, MANIFEST, Pin, parse_lock, parse_manifest, placed
 from evaldsl.libraries.library import Library
-from evaldsl.libraries.sources import Need, Source
+from evaldsl.libraries.sources import LibrarySource, Need
 
 COPIES = Path(".evaldsl", "libraries")
 
@@ -75,7 +75,7 @@ class Project:
     def trusts(self, name: str) -> bool:
         return name in self.needs and self.needs[name].trusted
 
-    def needs_of(self, name: str, source: Source, content: Content) -> dict[str, Need]:
+    def needs_of(self, name: str, source: LibrarySource, content: Content) -> dict[str, Need]:
         """The libraries that a library's own `evaldsl.toml` names. Whom it trusts counts for nothing here."""
         file, needs = f"{name}/{MANIFEST}", {}
         for inner, need in parse_manifest(decode(content.files.get(MANIFEST, b""), file), file).items():
@@ -86,7 +86,7 @@ class Project:
                     raise EvaldslError(f"the library `{name}` cannot use `{inner}`, a folder outside itself", hint)
         return needs
 
-    def _may_name(self, user: Source, name: str, source: Source) -> bool:
+    def _may_name(self, user: LibrarySource, name: str, source: LibrarySource) -> bool:
         """A library reaches a place on this machine only if it is its own, or the project names it too."""
         if not source.is_local or (name in self.needs and self.needs[name].source.is_same(source, self.folder)):
             return True

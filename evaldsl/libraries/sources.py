@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
 
 KINDS = ("git", "path", "package")
 
@@ -26,7 +26,7 @@ def check_name(name: str) -> None:
 
 
 @dataclass(frozen=True)
-class Source:
+class LibrarySource:
     kind: str  # one of KINDS
     location: str  # a relative path starts from the project's folder
     tag: str = ""
@@ -69,7 +69,7 @@ class Source:
         given = {self.kind: self.location, "tag": self.tag, "subfolder": self.subfolder}
         return {name: value for name, value in given.items() if value}
 
-    def is_same(self, other: "Source", project: Path) -> bool:
+    def is_same(self, other: "LibrarySource", project: Path) -> bool:
         """Whether both name one thing, however each spells its path or URL."""
         return self._plain(project) == other._plain(project)
 
@@ -92,7 +92,7 @@ class Source:
             raise EvaldslError(f"there is no folder {self}", "paths are relative to the folder of `evaldsl.toml`")
         return (found / self.subfolder).resolve()
 
-    def seen_from(self, user: "Source") -> "Source":
+    def seen_from(self, user: "LibrarySource") -> "LibrarySource":
         """What this source, written in the `evaldsl.toml` of the library `user`, is to the project."""
         if not self.is_path or Path(self.location).is_absolute():
             return self
@@ -109,12 +109,12 @@ class Source:
 class Need:
     """A library that an `evaldsl.toml` names."""
 
-    source: Source
+    source: LibrarySource
     trusted: bool = False
     place: str = "evaldsl.toml"  # the file and the line
 
 
-def source_given(text: str, tag: str, subfolder: str, project: Path) -> Source:
+def source_given(text: str, tag: str, subfolder: str, project: Path) -> LibrarySource:
     """The source that `lib add` is given. A path starts from the working directory."""
     text = text.removeprefix("git+")
     if "#" in text and not os.path.isdir(text):  # noqa: PTH112 (it answers False where pathlib would raise)
@@ -125,11 +125,11 @@ def source_given(text: str, tag: str, subfolder: str, project: Path) -> Source:
         is_bare = (path / "HEAD").is_file() and (path / "objects").is_dir()
         location = path if path.is_absolute() else Path(os.path.relpath(path.resolve(), project))
         written = f"./{location}" if str(location).startswith("-") else location.as_posix()
-        return Source("git" if tag or is_bare else "path", written, tag, subfolder)
+        return LibrarySource("git" if tag or is_bare else "path", written, tag, subfolder)
     if _REMOTE.match(text):
-        return Source("git", text, tag, subfolder)
+        return LibrarySource("git", text, tag, subfolder)
     if _PACKAGE.fullmatch(package := text.replace("-", "_")) and _package_folder(package):
-        return Source("package", package, tag, subfolder)
+        return LibrarySource("package", package, tag, subfolder)
     hint = "give a URL as for `git clone`, a folder, or a package's name as for Python's `import`"
     raise EvaldslError(f"`{text}` is not a git URL, a folder or an installed package", hint)
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from evaldsl.compiler.loading.modules import Compilation, Module
 from evaldsl.compiler.program import BUILDERS, check_file
+from evaldsl.core.environment import load_environment
+from evaldsl.core.errors import EvaldslError
 from evaldsl.data import Source, Table
-from evaldsl.environment import load_environment
-from evaldsl.errors import EvaldslError
 from evaldsl.syntax.diagnostics import Diagnostic
-from evaldsl.syntax.source import Span
+from evaldsl.syntax.source import SourceSpan
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def _checked(path: Path, compilation: Compilation) -> Analysis:
 
 def _report(error: EvaldslError, path: Path, compilation: Compilation) -> None:
     compilation.diagnostics.muted = False
-    compilation.diagnostics.error(Span(compilation.source(path), 0, 0), error.message, error.hint)
+    compilation.diagnostics.error(SourceSpan(compilation.source(path), 0, 0), error.message, error.hint)
 
 
 def _without_values(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from evaldsl.syntax.recovery import Mistake, declaration_ranges
-from evaldsl.syntax.source import SourceFile, Span
+from evaldsl.syntax.source import SourceFile, SourceSpan
 from evaldsl.syntax.tokens import Token, scan
 
 _IN_BRACES = re.compile(r"\{[{%](?:(?![{}%][{}%]).)*\Z", re.DOTALL)
@@ -14,7 +14,7 @@ _LOOK_BACK = 500  # characters
 
 @dataclass(frozen=True)
 class Cursor:
-    word: Span  # the whole word that it touches, which may be empty
+    word: SourceSpan  # the whole word that it touches, which may be empty
     owners: tuple[str, ...]  # `a` and `b` in `a.b.word`
     following: str  # the first character after the word that is not a space
     string: Token | None  # the string that it is in
@@ -47,7 +47,7 @@ def cursor_at(file: SourceFile, offset: int) -> Cursor | None:
     string = token if in_string else None
     before = text[max(0, offset - _LOOK_BACK) : offset]
     *owners, typed = _match(r"[\w.]*", before[::-1])[::-1].split(".")
-    word = Span(file, offset - len(typed), offset + len(_match(r"\w*", text, offset)))
+    word = SourceSpan(file, offset - len(typed), offset + len(_match(r"\w*", text, offset)))
     # The parser's view of a mistake is the same as ours of an unfinished line. `_` stands for what comes next.
     written = _joined(text, tokens)[: string.start if string else word.start - len(".".join([*owners, ""]))] + "_"
     start, _ = list(declaration_ranges(written))[-1]

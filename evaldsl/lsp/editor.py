@@ -9,7 +9,7 @@ from pathlib import Path
 from lsprotocol import types
 from pygls.uris import to_fs_path
 
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
 from evaldsl.lsp.analysis import Analysis, analyse
 from evaldsl.lsp.cursor import Cursor, cursor_at
 from evaldsl.lsp.positions import Positions
@@ -19,7 +19,7 @@ from evaldsl.lsp.tables import Tables
 from evaldsl.syntax.builder import string_value
 from evaldsl.syntax.diagnostics import Diagnostic
 from evaldsl.syntax.formatter import format_source
-from evaldsl.syntax.source import SourceFile, Span
+from evaldsl.syntax.source import SourceFile, SourceSpan
 
 _KINDS: dict[Role, types.CompletionItemKind] = {
     "keyword": types.CompletionItemKind.Keyword,
@@ -90,7 +90,7 @@ class Editor:
     def formatting(self, uri: str) -> list[types.TextEdit]:
         with suppress(EvaldslError):  # the diagnostics say why a file does not parse
             if (file := self._files.get(uri)) and (text := format_source(file)) != file.text:
-                return [types.TextEdit(self.positions.range(Span(file, 0, len(file.text))), text)]
+                return [types.TextEdit(self.positions.range(SourceSpan(file, 0, len(file.text))), text)]
         return []
 
     def _analysis(self, uri: str) -> Analysis:
@@ -128,7 +128,7 @@ class Editor:
         )
 
 
-def _definition(scope: CursorScope) -> Span | None:
+def _definition(scope: CursorScope) -> SourceSpan | None:
     """Where a name is declared, or the start of the file that a string names."""
     cursor = scope.cursor
     if not cursor.string or cursor.in_template:
@@ -136,10 +136,10 @@ def _definition(scope: CursorScope) -> Span | None:
         return symbol.defined_at if symbol else None
     for use in scope.module.of_kind("library"):
         if use.node.span.start < cursor.word.start < use.node.span.end and (library := use.compiled()):
-            return Span(library.document.file, 0, 0)
+            return SourceSpan(library.document.file, 0, 0)
     with suppress(ValueError, OSError):
         path = scope.module.path.parent / re.sub(r"(?<=\.py):.*", "", string_value(cursor.string.text))
-        return Span(SourceFile(path, ""), 0, 0) if path.is_file() else None
+        return SourceSpan(SourceFile(path, ""), 0, 0) if path.is_file() else None
     return None
 
 

@@ -6,14 +6,14 @@ from dataclasses import replace
 from itertools import islice
 from typing import TypeAlias
 
-from evaldsl.data.documents import first_headers
-from evaldsl.data.source import Part, Source
+from evaldsl.core.errors import EvaldslError
+from evaldsl.data.formats.documents import first_headers
+from evaldsl.data.source import DatasetPart, Source
 from evaldsl.data.table import parts_of
-from evaldsl.errors import EvaldslError
 
 _ROWS = 1000
 
-Heads: TypeAlias = list[Part] | EvaldslError
+Heads: TypeAlias = list[DatasetPart] | EvaldslError
 
 
 def read_heads(source: Source) -> Heads:
@@ -23,7 +23,7 @@ def read_heads(source: Source) -> Heads:
         return error
 
 
-def _head(part: Part) -> Part:
+def _head(part: DatasetPart) -> DatasetPart:
     records = list(islice(part.records(), _ROWS))
     if part.complete or len(records) == _ROWS or not part.headers:  # a joined file has neither rows nor headers
         return replace(part, records=records.__iter__)

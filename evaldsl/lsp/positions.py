@@ -2,7 +2,7 @@
 
 from lsprotocol import types
 
-from evaldsl.syntax.source import SourceFile, Span
+from evaldsl.syntax.source import SourceFile, SourceSpan
 
 _UNITS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
 
@@ -20,7 +20,7 @@ class Positions:
         before = self._encoded(lines[position.line])[: position.character * self._size]
         return sum(len(line) + 1 for line in lines[: position.line]) + len(before.decode(self._codec, "ignore"))
 
-    def range(self, span: Span) -> types.Range:
+    def range(self, span: SourceSpan) -> types.Range:
         return types.Range(self._position(span.file, span.start), self._position(span.file, span.end))
 
     def _position(self, file: SourceFile, offset: int) -> types.Position:

@@ -9,21 +9,21 @@ from evaldsl.compiler.declarations.requirements import CHANGE_PARTS, FIGURE_PART
 from evaldsl.compiler.declarations.scales import BUILT_IN
 from evaldsl.compiler.declarations.schemas import FIELDS
 from evaldsl.compiler.evaluation.operators import VERDICT_FIELDS
-from evaldsl.compiler.expressions.columns import Columns
+from evaldsl.compiler.expressions.columns import KnownColumns
 from evaldsl.compiler.expressions.effects import JUDGE_OPTIONS
 from evaldsl.compiler.expressions.intrinsics import INTRINSICS
 from evaldsl.compiler.loading.modules import Declared, Module
 from evaldsl.compiler.program import BUILDERS
+from evaldsl.core.signatures import Signature
+from evaldsl.core.values import plain_name
 from evaldsl.functions import FUNCTIONS
 from evaldsl.judging import FORMATS
 from evaldsl.lsp import symbols
 from evaldsl.lsp.cursor import Cursor
 from evaldsl.lsp.symbols import Symbol, words
-from evaldsl.signatures import Signature
 from evaldsl.stats.catalog import AGGREGATES
 from evaldsl.syntax import tree
-from evaldsl.syntax.source import Span
-from evaldsl.values import plain_name
+from evaldsl.syntax.source import SourceSpan
 
 # The fields and arguments that name a declaration, with its kind.
 _REFERENCES = {
@@ -226,11 +226,11 @@ class CursorScope:
         ]
         return [*found, Symbol("row", "value", "the row, as a record")] if found else []
 
-    def _place_of(self, columns: Columns) -> Span | None:
+    def _place_of(self, columns: KnownColumns) -> SourceSpan | None:
         declared = self._declared(tuple(columns.dataset.split(".")))
         return declared.node.name.span if declared else None
 
-    def _datasets(self) -> list[Columns]:
+    def _datasets(self) -> list[KnownColumns]:
         """Those whose rows reach this place. For a target that no eval names yet, any may."""
         owner, evals = self.owner, self.module.of_kind("eval")
         if not owner or self.cursor.subject == "require" or owner.kind not in ("dataset", "target", "eval"):

@@ -9,13 +9,13 @@ from evaldsl.compiler.declarations.fields import field_infos
 from evaldsl.compiler.declarations.schemas import FIELDS
 from evaldsl.compiler.loading.modules import Declared, Module
 from evaldsl.compiler.spec import Rubric
-from evaldsl.content import display_text
+from evaldsl.core.content import display_text
+from evaldsl.core.signatures import REQUIRED, Signature
+from evaldsl.core.values import Unscored
 from evaldsl.judging import DEFAULT_FORMAT
 from evaldsl.runtime.judges import judge_prompt
-from evaldsl.signatures import REQUIRED, Signature
 from evaldsl.syntax import tree
-from evaldsl.syntax.source import Span
-from evaldsl.values import Unscored
+from evaldsl.syntax.source import SourceSpan
 
 Role = Literal["keyword", "field", "function", "declaration", "value", "column"]
 
@@ -28,7 +28,7 @@ class Symbol:
     role: Role
     detail: str = ""  # one line of plain text
     doc: str = ""  # Markdown. What users wrote stands in it only inside a fence
-    defined_at: Span | None = None
+    defined_at: SourceSpan | None = None
     declared: Declared | None = None
 
 

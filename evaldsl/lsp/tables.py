@@ -8,10 +8,10 @@ from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from evaldsl.core.errors import EvaldslError
 from evaldsl.data import DataError, Source, Table, open_table
 from evaldsl.data.files import find_files
 from evaldsl.data.source import header_key
-from evaldsl.errors import EvaldslError
 from evaldsl.lsp import heads
 from evaldsl.lsp.heads import Heads, read_heads
 

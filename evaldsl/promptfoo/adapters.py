@@ -7,9 +7,9 @@ import textwrap
 import warnings
 from pathlib import Path
 
-from evaldsl.errors import EvaldslError, shown_path
+from evaldsl.core.errors import EvaldslError, shown_path
 from evaldsl.promptfoo import helpers
-from evaldsl.promptfoo.draft import Code, Draft, words_of
+from evaldsl.promptfoo.draft import Draft, RawExpression, words_of
 from evaldsl.promptfoo.files import is_reference
 from evaldsl.promptfoo.findings import excerpt
 
@@ -33,7 +33,7 @@ RESERVED = (*_HELPERS, "asyncio", "importlib", "inspect", "math", "subprocess", 
 _NOT_GIVEN = re.compile(r"""\bcontext(?:\[|\.get\()['"](prompt|test|provider\w*|logProbs|trace|metadata)['"]""")
 
 
-def python_check(code: str, wish: str, negated: bool, draft: Draft) -> Code:
+def python_check(code: str, wish: str, negated: bool, draft: Draft) -> RawExpression:
     """Declares a function for a check's code or file, once."""
     if (key := (code, negated)) in draft.functions:
         return draft.functions[key]
@@ -48,8 +48,8 @@ def python_check(code: str, wish: str, negated: bool, draft: Draft) -> Code:
         callee, inline = f"_{name}", _inline(f"_{name}", code)
     arguments = f"{callee}, output, context_of(row, config=config)" + ", negated=True" * negated
     draft.adapters.append(f"{inline}def {name}(output, row, config):\n    return grade({arguments})\n")
-    draft.functions[key] = draft.declare("function", Code(name), {"python": f"{FILE}:{name}"})
-    return Code(name)
+    draft.functions[key] = draft.declare("function", RawExpression(name), {"python": f"{FILE}:{name}"})
+    return RawExpression(name)
 
 
 def _inline(name: str, code: str) -> str:

@@ -5,12 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from evaldsl.checks import CHECK_TYPES, read_checks
-from evaldsl.checks.judged import EMBEDDER
-from evaldsl.checks.names import SET
-from evaldsl.checks.reading import read_amount
-from evaldsl.checks.rows import Gap, RowValues, headers_of
-from evaldsl.errors import EvaldslError
+from evaldsl.assertions import CHECK_TYPES, read_checks
+from evaldsl.assertions.judged import EMBEDDER
+from evaldsl.assertions.names import SET
+from evaldsl.assertions.reading import read_amount
+from evaldsl.assertions.rows import NotApplicable, RowValues, headers_of
+from evaldsl.core.errors import EvaldslError
+from evaldsl.core.values import to_text
 from evaldsl.promptfoo import adapters, javascript
 from evaldsl.promptfoo.document import Record, plain, texts_in
 from evaldsl.promptfoo.draft import Case, Draft, words_of
@@ -19,7 +20,6 @@ from evaldsl.promptfoo.findings import Place, excerpt
 from evaldsl.promptfoo.javascript.terms import Term
 from evaldsl.promptfoo.judges import Judges
 from evaldsl.promptfoo.nunjucks import js_text, render
-from evaldsl.values import to_text
 
 _OF_ANY_CHECK = ("type", "value", "threshold", "weight", "metric", "description", "config", "transform", "provider")
 _GRADED = re.compile(r"similar|bleu|gleu|rouge|f1|python")  # whose score may lie between 0 and 1
@@ -169,7 +169,7 @@ class AssertionConverter:
 
 def _gives(candidate: Any, expected: Any, case: Case) -> bool:
     row = case.variables | case.columns
-    with suppress(Gap, EvaldslError):
+    with suppress(NotApplicable, EvaldslError):
         found = RowValues(row, headers_of(row)).filled(candidate)
         is_same = found == expected or (not isinstance(found, list | dict) and to_text(found) == expected)
         return is_same and not any(map(is_reference, texts_in(candidate)))

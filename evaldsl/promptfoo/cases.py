@@ -7,11 +7,11 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
 from evaldsl.promptfoo.document import Date, Record, place_of, texts_in
 from evaldsl.promptfoo.draft import Case, Draft
 from evaldsl.promptfoo.files import DATA_SUFFIXES, SCHEME, is_code, is_reference
-from evaldsl.promptfoo.findings import OverLimit, Place, excerpt
+from evaldsl.promptfoo.findings import ConfigTooLarge, Place, excerpt
 from evaldsl.promptfoo.tables import read_table, test_of_row
 from evaldsl.promptfoo.variables import resolved
 
@@ -133,4 +133,4 @@ def _combinations(test: Record, before: int, draft: Draft) -> Iterator[dict[str,
 
 def _check_count(count: int, place: Place) -> None:
     if count > MAX_ROWS:
-        raise OverLimit(place, f"the tests expand to more than the limit of {MAX_ROWS:,} rows", "split the config")
+        raise ConfigTooLarge(place, f"the tests expand to more than the limit of {MAX_ROWS:,} rows", "split the config")

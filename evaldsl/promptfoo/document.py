@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import yaml
 
-from evaldsl.errors import suggest
-from evaldsl.promptfoo.findings import ConfigError, Findings, OverLimit, Place, excerpt
+from evaldsl.core.errors import suggest
+from evaldsl.promptfoo.findings import ConfigError, ConfigTooLarge, Findings, Place, excerpt
 
 MAX_DEPTH = 60
 MAX_SIZE = 50_000_000  # of a file with its aliases or `$ref`s written out, and of all the rows
@@ -22,7 +22,7 @@ _OTHER_BASE = re.compile(r"0x[0-9a-fA-F]{1,13}|0o[0-7]{1,17}")
 _KINDS = {str: "text", list: "a list", dict: "a mapping", bool: "true or false", int: "a number", float: "a number"}
 
 
-class Text(str):
+class PlacedText(str):
     place: Place
 
     @classmethod
@@ -32,7 +32,7 @@ class Text(str):
         return made
 
 
-class Date(Text):
+class Date(PlacedText):
     """A date without quotes, which promptfoo does not keep as text."""
 
 
@@ -90,7 +90,7 @@ class Record(dict[str, Any]):
 
 
 def place_of(value: Any, otherwise: Place) -> Place:
-    return value.place if isinstance(value, Text | Record) else otherwise
+    return value.place if isinstance(value, PlacedText | Record) else otherwise
 
 
 def placed(value: Any, place: Place) -> Any:
@@ -99,7 +99,7 @@ def placed(value: Any, place: Place) -> Any:
         return Record(place, ((name, placed(item, place)) for name, item in value.items()))
     if isinstance(value, list):
         return [placed(item, place) for item in value]
-    return Text.at(place, value) if isinstance(value, str) else value
+    return PlacedText.at(place, value) if isinstance(value, str) else value
 
 
 def plain(value: Any) -> Any:
@@ -170,10 +170,10 @@ class _Builder:
             value, size = self._anchors[event.anchor or ""]
             self._size += size
             if self._size > MAX_SIZE:
-                raise OverLimit(place, f"the aliases expand to more than the limit of {MAX_SIZE // 10**6} MB")
+                raise ConfigTooLarge(place, f"the aliases expand to more than the limit of {MAX_SIZE // 10**6} MB")
             return value
         if depth > MAX_DEPTH:
-            raise OverLimit(place, f"lists and mappings are nested more than {MAX_DEPTH} deep")
+            raise ConfigTooLarge(place, f"lists and mappings are nested more than {MAX_DEPTH} deep")
         if event.tag not in (None, "!") and not re.fullmatch(r"tag:yaml.org,2002:\w+", event.tag):
             raise ConfigError(
                 place, f"`{event.tag}` is read as a YAML tag", "put quotes around text that starts with `!`"
@@ -225,7 +225,7 @@ def _scalar(event: Any, place: Place) -> Any:
             return int(text, 0)
         if _NUMBER.fullmatch(text) and abs(number := float(text)) < 1e308:
             return int(number) if number.is_integer() and abs(number) < 1e21 else number  # JavaScript prints 1.0 as 1
-    return Text.at(place, _whole(text))
+    return PlacedText.at(place, _whole(text))
 
 
 def _whole(text: str) -> str:

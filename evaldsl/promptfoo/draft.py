@@ -11,16 +11,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from evaldsl.checks.names import ALL_NAMES
+from evaldsl.assertions.names import ALL_NAMES
 from evaldsl.compiler.declarations.evals import RESULTS
 from evaldsl.compiler.expressions.intrinsics import INTRINSICS
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
+from evaldsl.core.values import plain_name
 from evaldsl.functions import FUNCTIONS
 from evaldsl.promptfoo.document import MAX_SIZE, VALUE_SIZE, Record, place_of, texts_in
 from evaldsl.promptfoo.files import Files
-from evaldsl.promptfoo.findings import Findings, OverLimit, Place
+from evaldsl.promptfoo.findings import ConfigTooLarge, Findings, Place
 from evaldsl.syntax.builder import string_value
-from evaldsl.values import plain_name
 
 MAX_LETS = 500
 
@@ -30,20 +30,20 @@ _TAKEN = {*_BUILT_IN, *FUNCTIONS, *INTRINSICS, *ALL_NAMES, "expect"}
 _FILLER = r"\b(an?|the|of|to|is|are|your?|this|that|it|as|be|and|or|in|for|with|from|please|following)\b"
 
 
-class Code(str):
+class RawExpression(str):
     """An expression, which `spelt` writes as it stands."""
 
     __slots__ = ()
 
     @classmethod
-    def joined(cls, parts: Iterable[str]) -> "Code":
+    def joined(cls, parts: Iterable[str]) -> "RawExpression":
         """Texts and expressions, one after another."""
         return cls(" + ".join(spelt(part, on_one_line=True) for part in parts if part))
 
 
 def spelt(value: Any, on_one_line: bool = False) -> str:
     """A value as an expression. The formatter breaks the lines."""
-    if isinstance(value, Code):
+    if isinstance(value, RawExpression):
         return value
     if isinstance(value, str):
         return _string(str(value), on_one_line)
@@ -84,9 +84,9 @@ def is_free_name(text: str) -> bool:
     return is_name(text) and text not in _TAKEN
 
 
-def column(name: str) -> Code:
+def column(name: str) -> RawExpression:
     """The expression that reaches a column."""
-    return Code(name if is_name(name) and name not in _BUILT_IN else f"row[{_quoted(name)}]")
+    return RawExpression(name if is_name(name) and name not in _BUILT_IN else f"row[{_quoted(name)}]")
 
 
 def words_of(text: str, most: int = 4) -> str:
@@ -124,12 +124,14 @@ class Draft:
     environment: dict[str, str] = field(default_factory=dict)  # the config's `env`, without its keys
     cases: list[Case] = field(default_factory=list)
     attached: set[str] = field(default_factory=set)  # the variables whose images are sent with `attach`
-    filled_in: list[Code] = field(default_factory=list)  # the columns that stand for templates
+    filled_in: list[RawExpression] = field(default_factory=list)  # the columns that stand for templates
     constants: dict[str, Any] = field(default_factory=dict)
     variables: dict[str, str] = field(default_factory=dict)  # by its `env(…)`: the name of a constant
     declarations: list[Declaration] = field(default_factory=list)
     lets: dict[str, str] = field(default_factory=dict)  # by expression: the name of a step of the eval
-    functions: dict[tuple[str, bool], Code] = field(default_factory=dict)  # by a Python check's code, and its `not-`
+    functions: dict[tuple[str, bool], RawExpression] = field(
+        default_factory=dict
+    )  # by a Python check's code, and its `not-`
     adapters: list[str] = field(default_factory=list)  # the source of each
     _taken: set[str] = field(default_factory=_TAKEN.copy)
     _counts: dict[str, int] = field(default_factory=dict)
@@ -156,28 +158,28 @@ class Draft:
         self._counts.setdefault(base, 1)
         return name
 
-    def declare(self, kind: str, wish: str, fields: dict[str, Any]) -> Code:
+    def declare(self, kind: str, wish: str, fields: dict[str, Any]) -> RawExpression:
         """A wish that is Code is a name that has been taken for it already."""
-        name = wish if isinstance(wish, Code) else self.name(wish, kind)
+        name = wish if isinstance(wish, RawExpression) else self.name(wish, kind)
         self.declarations.append(Declaration(kind, name, fields))
-        return Code(name)
+        return RawExpression(name)
 
-    def constant(self, wish: str, value: Any) -> Code:
+    def constant(self, wish: str, value: Any) -> RawExpression:
         self.constants[name := self.name(wish, "the")] = value
-        return Code(name)
+        return RawExpression(name)
 
-    def let(self, wish: str, expression: str) -> Code:
+    def let(self, wish: str, expression: str) -> RawExpression:
         """A step of the eval. Equal expressions share one."""
         if expression not in self.lets:
             if len(self.lets) == MAX_LETS:
                 remedy = "put what differs between the tests into variables, and read `context.vars`"
                 raise EvaldslError(f"the checks need more than the limit of {MAX_LETS} expressions", remedy)
             self.lets[expression] = self.name(wish, "check")
-        return Code(self.lets[expression])
+        return RawExpression(self.lets[expression])
 
     def variable(self, name: str, default: str) -> str:
         """The constant for `{{ env.NAME }}`."""
-        value = Code(f"env({spelt(name)}, {spelt(self.environment.get(name, default), on_one_line=True)})")
+        value = RawExpression(f"env({spelt(name)}, {spelt(self.environment.get(name, default), on_one_line=True)})")
         if value not in self.variables:
             self.variables[value] = self.constant(name, value)
         return self.variables[value]
@@ -190,18 +192,18 @@ class Draft:
             self._secrets[place, wish] = f"{wish}_{count + 1}" if count else wish
         return self._secrets[place, wish]
 
-    def add_column(self, wish: str, values: Iterable[tuple[Case, Any]]) -> Code:
+    def add_column(self, wish: str, values: Iterable[tuple[Case, Any]]) -> RawExpression:
         name = self.name(wish, "test")
         for case, value in values:
             if value is not None:
                 case.columns[name] = value
-        return Code(name)
+        return RawExpression(name)
 
     def count(self, *values: Any, place: Place) -> None:
         """Holds the rows to their limit, since each may repeat a large value."""
         self._size += sum(VALUE_SIZE + len(text) for text in texts_in(list(values)))
         if self._size > 4 * MAX_SIZE:
-            raise OverLimit(
+            raise ConfigTooLarge(
                 place,
                 f"the rows and prompts together exceed the limit of {4 * MAX_SIZE // 10**6} MB",
                 "split the config",

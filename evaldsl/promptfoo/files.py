@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from evaldsl.decoding import read_text
-from evaldsl.errors import EvaldslError
-from evaldsl.promptfoo.document import MAX_DEPTH, MAX_SIZE, VALUE_SIZE, Record, Text, parse
-from evaldsl.promptfoo.findings import ConfigError, OverLimit, Place, excerpt
+from evaldsl.core.decoding import read_text
+from evaldsl.core.errors import EvaldslError
+from evaldsl.promptfoo.document import MAX_DEPTH, MAX_SIZE, VALUE_SIZE, PlacedText, Record, parse
+from evaldsl.promptfoo.findings import ConfigError, ConfigTooLarge, Place, excerpt
 from evaldsl.promptfoo.keys import Keys
 
 SCHEME = "file://"
@@ -30,7 +30,7 @@ class Files:
     def __init__(self, folder: Path) -> None:
         self.folder = folder  # what paths are relative to
         self.keys = Keys()
-        self._texts: dict[Path, Text] = {}
+        self._texts: dict[Path, PlacedText] = {}
         self._parsed: dict[Path, Any] = {}
         self._size = 0
 
@@ -70,9 +70,9 @@ class Files:
             )
         return self.text(self.folder / code.removeprefix(SCHEME))
 
-    def text(self, path: Path) -> Text:
+    def text(self, path: Path) -> PlacedText:
         if path not in self._texts:
-            self._texts[path] = self.keys.hidden(Text.at(Place(path), self.source(path)))
+            self._texts[path] = self.keys.hidden(PlacedText.at(Place(path), self.source(path)))
         return self._texts[path]
 
     def source(self, path: Path) -> str:
@@ -121,14 +121,14 @@ class Files:
     def _count(self, value: Any, path: Path) -> None:
         self._size += VALUE_SIZE + (len(value) if isinstance(value, str) else 0)
         if self._size > 2 * MAX_SIZE:
-            raise OverLimit(
+            raise ConfigTooLarge(
                 Place(path), f"the files and `$ref`s expand to more than the limit of {2 * MAX_SIZE // 10**6} MB"
             )
 
     def _dereferenced(self, value: Any, path: Path, depth: int) -> Any:
         self._count(value, path)
         if depth > MAX_DEPTH:
-            raise OverLimit(
+            raise ConfigTooLarge(
                 Place(path), f"values are nested more than {MAX_DEPTH} deep", "does a `$ref` lead back to itself?"
             )
         if isinstance(value, list):
@@ -147,7 +147,7 @@ class Files:
         target = self._dereferenced(*self._follow(value["$ref"], path), depth + 1)
         return copy.over(target) if copy and isinstance(target, Record) else target
 
-    def _follow(self, reference: Text, path: Path) -> tuple[Any, Path]:
+    def _follow(self, reference: PlacedText, path: Path) -> tuple[Any, Path]:
         name, _, pointer = reference.partition("#")
         try:
             path = self.matching(name, path.parent)[0] if name else path

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from evaldsl.errors import EvaldslError, shown_path
+from evaldsl.core.errors import EvaldslError, shown_path
 
 
 @dataclass(frozen=True, order=True)
@@ -26,7 +26,7 @@ class ConfigError(EvaldslError):
         return f"{self.place}: {super().__str__()}"
 
 
-class OverLimit(ConfigError):
+class ConfigTooLarge(ConfigError):
     """The config is too large. Unlike other errors in a part of it, this ends the import."""
 
 
@@ -55,7 +55,7 @@ class Findings:
         """An error in the block becomes an omission, at this place unless it has its own."""
         try:
             yield
-        except OverLimit:
+        except ConfigTooLarge:
             raise
         except EvaldslError as error:
             self.omit(error.place if isinstance(error, ConfigError) else place, error.message, error.hint)

@@ -3,16 +3,16 @@
 from collections import Counter
 
 from evaldsl.promptfoo.document import plain
-from evaldsl.promptfoo.draft import Code, Draft, spelt
-from evaldsl.promptfoo.prompts import Prompt
-from evaldsl.promptfoo.targets import Target
+from evaldsl.promptfoo.draft import Draft, RawExpression, spelt
+from evaldsl.promptfoo.prompts import ImportedPrompt
+from evaldsl.promptfoo.targets import ImportedTarget
 
 _LONG = 60  # characters of a prompt that is worth a constant
 
 
-def declare_targets(targets: list[Target], prompts: list[Prompt], draft: Draft) -> list[Code]:
+def declare_targets(targets: list[ImportedTarget], prompts: list[ImportedPrompt], draft: Draft) -> list[RawExpression]:
     """The names for the eval's `targets`."""
-    groups: dict[object, list[Target]] = {}
+    groups: dict[object, list[ImportedTarget]] = {}
     for target in targets:
         rest = spelt({name: value for name, value in target.fields.items() if name != "model"})
         groups.setdefault((target.prompt, rest, *map(id, target.cases)) if target.model else id(target), []).append(
@@ -26,7 +26,7 @@ def declare_targets(targets: list[Target], prompts: list[Prompt], draft: Draft) 
     return [_declare(group, len(prompts) > 1, counts[group[0].prompt] > 1, draft) for group in groups.values()]
 
 
-def _share_prompts(targets: list[Target], draft: Draft) -> None:
+def _share_prompts(targets: list[ImportedTarget], draft: Draft) -> None:
     places = [
         (target, fields, name)
         for target in targets
@@ -42,13 +42,13 @@ def _share_prompts(targets: list[Target], draft: Draft) -> None:
             fields[name] = constants[text]
 
 
-def _declare(group: list[Target], prompts_differ: bool, providers_differ: bool, draft: Draft) -> Code:
+def _declare(group: list[ImportedTarget], prompts_differ: bool, providers_differ: bool, draft: Draft) -> RawExpression:
     """It is named after its prompt, its provider or both. A lone provider's name is its model's already."""
     first = group[0]
     by_prompt = prompts_differ or first.model is not None
     by_provider = len(group) == 1 and (providers_differ or not by_prompt)
     wish = [first.prompt.name or "prompt"] * by_prompt + [first.provider.name] * by_provider
-    name = Code(draft.name(" ".join(wish), "target"))
+    name = RawExpression(draft.name(" ".join(wish), "target"))
     fields = first.fields | ({"model": [target.fields["model"] for target in group]} if len(group) > 1 else {})
     if len(first.cases) < len(draft.cases):
         chosen = set(map(id, first.cases))
@@ -58,7 +58,7 @@ def _declare(group: list[Target], prompts_differ: bool, providers_differ: bool, 
     return draft.declare("target", name, fields)
 
 
-def recorded_target(draft: Draft) -> Code | None:
+def recorded_target(draft: Draft) -> RawExpression | None:
     """One target for tests that all give their `providerOutput`, so that no provider is asked."""
     given = [case for case in draft.cases if case.test.get("providerOutput")]
     if len(given) == len(draft.cases):

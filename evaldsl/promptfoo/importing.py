@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evaldsl.compiler.plan import check_spec
-from evaldsl.errors import EvaldslError, shown_path
+from evaldsl.core.errors import EvaldslError, shown_path
 from evaldsl.promptfoo import adapters
 from evaldsl.promptfoo.cases import read_cases
 from evaldsl.promptfoo.document import Record, plain, texts_in
-from evaldsl.promptfoo.draft import Case, Code, Declaration, Draft, words_of
+from evaldsl.promptfoo.draft import Case, Declaration, Draft, RawExpression, words_of
 from evaldsl.promptfoo.files import Files
 from evaldsl.promptfoo.findings import Omission, Place
 from evaldsl.promptfoo.grouping import declare_targets, recorded_target
@@ -23,7 +23,7 @@ from evaldsl.promptfoo.options import read_options, repeats_of
 from evaldsl.promptfoo.prompts import read_prompts
 from evaldsl.promptfoo.providers import read_providers
 from evaldsl.promptfoo.scores import convert_score
-from evaldsl.promptfoo.targets import Target, TargetBuilder
+from evaldsl.promptfoo.targets import ImportedTarget, TargetBuilder
 from evaldsl.promptfoo.writing import SPEC, data_files, rows_name, spec_text, write_new
 
 
@@ -31,7 +31,7 @@ from evaldsl.promptfoo.writing import SPEC, data_files, rows_name, spec_text, wr
 class Imported:
     paths: list[Path]  # the spec is the first
     rows: int
-    targets: list[Target]  # none if the tests hold their outputs
+    targets: list[ImportedTarget]  # none if the tests hold their outputs
     omissions: list[Omission]
     notes: list[str]
 
@@ -72,7 +72,7 @@ def _read_config(path: Path, draft: Draft) -> Record:
     return config
 
 
-def _declare_targets(config: Record, options: Record, draft: Draft) -> tuple[list[Code], list[Target]]:
+def _declare_targets(config: Record, options: Record, draft: Draft) -> tuple[list[RawExpression], list[ImportedTarget]]:
     prompts, field = read_prompts(config, draft), "targets" if config.get("targets") else "providers"
     in_templates = (word for it in prompts for tag in TAG.findall(it.template) for word in re.findall(r"\w+", tag))
     draft.reserve([*{name for case in draft.cases for name in case.variables}, *in_templates, *adapters.RESERVED])

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from evaldsl.promptfoo.document import Record, compact_json
-from evaldsl.promptfoo.draft import Case, Code, Draft
+from evaldsl.promptfoo.draft import Case, Draft, RawExpression
 from evaldsl.promptfoo.models import convert_model
 from evaldsl.promptfoo.providers import read_providers
 from evaldsl.promptfoo.vendors import is_embedder
@@ -15,7 +15,7 @@ _DEFAULTS = {"judge": "openai/gpt-6-sol", "embedder": "openai/text-embedding-3-l
 @dataclass
 class Judges:
     draft: Draft
-    names: dict[str, Code] = field(default_factory=dict)  # by role
+    names: dict[str, RawExpression] = field(default_factory=dict)  # by role
     _graders: dict[str, str] = field(default_factory=dict)
 
     def add(self, assertion: Record, case: Case, embeds: bool) -> None:
@@ -47,7 +47,7 @@ class Judges:
                 fields = convert_model(provider, provider.config, self.draft, embeds).fields
         self.names[role] = self.draft.declare("model", "embedder" if embeds else "grader", fields)
 
-    def embedder_name(self) -> Code:
+    def embedder_name(self) -> RawExpression:
         return self.names["embedder"]
 
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from evaldsl.promptfoo.document import Record, Text
+from evaldsl.core.redaction import Redactor
+from evaldsl.promptfoo.document import PlacedText, Record
 from evaldsl.promptfoo.findings import Place
-from evaldsl.redaction import Redactor
 
 HIDDEN = "[removed-key]"
 
@@ -56,11 +56,13 @@ class Keys:
         if isinstance(value, Record):
             copy = Record(value.place)
             for name, item in value.items():
-                copy.put(self._replaced(Text.at(value.at(name), name), own), self._replaced(item, own), value.at(name))
+                copy.put(
+                    self._replaced(PlacedText.at(value.at(name), name), own), self._replaced(item, own), value.at(name)
+                )
             return copy
         if isinstance(value, list):
             return [self._replaced(item, own) for item in value]
-        if not isinstance(value, Text):
+        if not isinstance(value, PlacedText):
             return value
         text = self._redactor.text(value)
         for key in own.get(id(value), ()):  # the redactor passes over short ones, which other texts may hold by chance

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
 from evaldsl.promptfoo.document import texts_in
-from evaldsl.promptfoo.draft import Case, Code, Draft, column
+from evaldsl.promptfoo.draft import Case, Draft, RawExpression, column
 from evaldsl.promptfoo.findings import ConfigError
 from evaldsl.promptfoo.nunjucks import TAG, is_template, render
-from evaldsl.promptfoo.prompts import Prompt
+from evaldsl.promptfoo.prompts import ImportedPrompt
 from evaldsl.promptfoo.templates import converted, faithful, map_texts, scope, with_constants
 from evaldsl.promptfoo.variables import Image
 
@@ -19,7 +19,7 @@ _IMAGE_URL = re.compile(r'"url":\s*"\{\{\s*\w+\s*\}\}"')
 
 
 @contextmanager
-def _at(prompt: Prompt) -> Iterator[None]:
+def _at(prompt: ImportedPrompt) -> Iterator[None]:
     try:
         yield
     except ConfigError:
@@ -28,7 +28,7 @@ def _at(prompt: Prompt) -> Iterator[None]:
         raise ConfigError(prompt.place, error.message, error.hint) from None
 
 
-def prompt_text(prompt: Prompt, cases: Sequence[Case], draft: Draft, may_be_blank: bool) -> Any:
+def prompt_text(prompt: ImportedPrompt, cases: Sequence[Case], draft: Draft, may_be_blank: bool) -> Any:
     """For a target that is no model, and gets the prompt as one text."""
     with _at(prompt):
         texts = [prompt.text(case, draft) for case in cases]
@@ -39,7 +39,7 @@ def prompt_text(prompt: Prompt, cases: Sequence[Case], draft: Draft, may_be_blan
         return faithful(prompt.text_templates(draft), cases, texts, f"{prompt.name} text", draft)
 
 
-def message_fields(prompt: Prompt, system: str | None, cases: Sequence[Case], draft: Draft) -> dict[str, Any]:
+def message_fields(prompt: ImportedPrompt, system: str | None, cases: Sequence[Case], draft: Draft) -> dict[str, Any]:
     with _at(prompt):
         conversations = [prompt.messages(case, draft) for case in cases]
         candidates = list(prompt.message_templates(draft))
@@ -54,7 +54,7 @@ def message_fields(prompt: Prompt, system: str | None, cases: Sequence[Case], dr
                 "user": faithful(texts, cases, [it[0]["content"] for it in conversations], f"{prompt.name} text", draft)
             }
         messages = faithful(candidates, cases, conversations, f"{prompt.name} messages", draft)
-    if isinstance(messages, Code):
+    if isinstance(messages, RawExpression):
         return {"messages": messages}
     is_short = all(_roles(it) in (["user"], ["system", "user"]) for it in conversations)
     messages = _with_attachments(messages, draft)
@@ -78,11 +78,11 @@ def tools_field(tools: list[Any], cases: Sequence[Case], draft: Draft) -> Any:
     return faithful([], cases, expected, "tools", draft)
 
 
-def roles_in(prompt: Prompt, cases: Sequence[Case], draft: Draft) -> set[str]:
+def roles_in(prompt: ImportedPrompt, cases: Sequence[Case], draft: Draft) -> set[str]:
     return {str(message["role"]) for case in cases for message in prompt.messages(case, draft)}
 
 
-def attachable(prompts: list[Prompt], draft: Draft) -> set[str]:
+def attachable(prompts: list[ImportedPrompt], draft: Draft) -> set[str]:
     """The variables that hold images, and that are used only as the whole `url` of an image."""
     others = [_IMAGE_URL.sub("", prompt.template) for prompt in prompts]
     used = " ".join(tag for text in others for tag in TAG.findall(text))
@@ -103,12 +103,12 @@ def _with_attachments(value: Any, draft: Draft) -> Any:
     if not isinstance(value, dict):
         return value
     if (named := re.fullmatch(r"\{\{\s*(\w+)\s*\}\}", str(value.get("url")))) and named[1] in draft.attached:
-        return value | {"url": Code(f"attach({column(named[1])}).image_url.url")}
+        return value | {"url": RawExpression(f"attach({column(named[1])}).image_url.url")}
     record = {name: _with_attachments(item, draft) for name, item in value.items()}
     image = record.get("image_url")
     is_whole = record.keys() == {"type", "image_url"} and isinstance(image, dict) and list(image) == ["url"]
     return (
-        Code(image["url"].removesuffix(".image_url.url"))
-        if is_whole and image and isinstance(image["url"], Code)
+        RawExpression(image["url"].removesuffix(".image_url.url"))
+        if is_whole and image and isinstance(image["url"], RawExpression)
         else record
     )

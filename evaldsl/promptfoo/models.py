@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
 from evaldsl.promptfoo.document import Record, plain
 from evaldsl.promptfoo.draft import Draft
-from evaldsl.promptfoo.providers import Provider
+from evaldsl.promptfoo.providers import ImportedProvider
 from evaldsl.promptfoo.secrets import header_values, secret, variable_name
 from evaldsl.promptfoo.templates import setting
 from evaldsl.promptfoo.vendors import Api, Vendor, find_model
@@ -66,7 +66,7 @@ _TAKES_NO_TEMPERATURE = re.compile(r"claude-(?!3|[a-z]+-4($|[-.][0-6]\b|-\d{8}))
 
 
 @dataclass
-class Model:
+class ImportedModel:
     api: Api
     fields: dict[str, Any]
     system: str | None = None
@@ -75,7 +75,7 @@ class Model:
     difference: str | None = None  # how the output that promptfoo checks differs from the reply
 
 
-def convert_model(provider: Provider, config: Record, draft: Draft, embeds: bool = False) -> Model:
+def convert_model(provider: ImportedProvider, config: Record, draft: Draft, embeds: bool = False) -> ImportedModel:
     vendor, route, name = find_model(provider.id, config.get("model"), embeds)
     is_recent = provider.id.startswith("openai:") and not route and re.match(r"gpt-(5\.[6-9]|[6-9])", name)
     api: Api = "responses" if route == "responses" or is_recent else vendor.api
@@ -88,7 +88,7 @@ def convert_model(provider: Provider, config: Record, draft: Draft, embeds: bool
     fields = {"id": setting(f"{prefix}/{name}", draft), **_access(provider, vendor, config, draft)}
     fields |= setting(own | ({"extra": extra} if extra else {}), draft) | _limits(provider, config)
     form = extra.get("response_format")
-    model = Model(api, fields, _system(config.get(_SYSTEM.get(api, ""))), tools)
+    model = ImportedModel(api, fields, _system(config.get(_SYSTEM.get(api, ""))), tools)
     model.gives_json = isinstance(form, dict) and form.get("type") == "json_schema"
     if own_tools:
         model.difference = "what the provider's own tools did"
@@ -147,7 +147,7 @@ def _as_sent(given: dict[str, Any], api: Api, name: str, config: Record, draft: 
     return sent
 
 
-def _access(provider: Provider, vendor: Vendor, config: Record, draft: Draft) -> dict[str, Any]:
+def _access(provider: ImportedProvider, vendor: Vendor, config: Record, draft: Draft) -> dict[str, Any]:
     host, key, variable = (config.of(name, str) for name in ("apiHost", "apiKey", "apiKeyEnvar"))
     address = config.of("apiBaseUrl", str) or vendor.address
     if host:
@@ -162,7 +162,7 @@ def _access(provider: Provider, vendor: Vendor, config: Record, draft: Draft) ->
     return fields
 
 
-def _limits(provider: Provider, config: Record) -> dict[str, Any]:
+def _limits(provider: ImportedProvider, config: Record) -> dict[str, Any]:
     prices = [config.of(name, int, float) or config.of("cost", int, float) for name in ("inputCost", "outputCost")]
     delay = provider.fields.of("delay", int, float)
     fields = {
@@ -197,7 +197,7 @@ def _tools(config: Record, takes_own: bool, draft: Draft) -> tuple[list[Any], li
     return functions, []
 
 
-def keep_roles(model: Model, roles: set[str]) -> None:
+def keep_roles(model: ImportedModel, roles: set[str]) -> None:
     """litellm sends `developer` as `system`, except to OpenAI's o-series, where it sends `system` as `user`."""
     is_o_series = re.match(r"(openai|azure)/(responses/)?o\d", model.fields["id"])
     if (changed := "system" if is_o_series else "developer") not in roles or (is_o_series and is_o_series[2]):

@@ -15,7 +15,7 @@ from urllib.parse import quote
 import jinja2
 from jinja2 import nodes
 
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
 from evaldsl.promptfoo.document import compact_json
 
 MAX_STEPS = 200_000

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
 from evaldsl.promptfoo.document import Record, compact_json, parse, place_of, plain, texts_in
 from evaldsl.promptfoo.draft import Case, Draft, words_of
 from evaldsl.promptfoo.files import DATA_SUFFIXES, SCHEME, is_code
@@ -23,7 +23,7 @@ _DUMPED = re.compile(r"\{\{\s*([\w.]+)\s*\|\s*dump\s*(?:\|\s*safe\s*)?\}\}")
 
 
 @dataclass(frozen=True, eq=False)
-class Prompt:
+class ImportedPrompt:
     template: str
     name: str  # a wish
     references: tuple[str, ...]  # its label and its id, by which tests and providers choose it
@@ -104,11 +104,11 @@ def _is_message(value: Any) -> bool:
     return isinstance(value, dict) and "role" in value and bool(value.keys() & {"content", "tool_calls"})
 
 
-def read_prompts(config: Record, draft: Draft) -> list[Prompt]:
+def read_prompts(config: Record, draft: Draft) -> list[ImportedPrompt]:
     written, place = config.get("prompts") or "{{ prompt }}", config.at("prompts")
     if isinstance(written, Record):
         written = [Record(written.at(raw), [("raw", raw), ("label", label)]) for raw, label in written.items()]
-    prompts: list[Prompt] = []
+    prompts: list[ImportedPrompt] = []
     for item in written if isinstance(written, list) else [written]:
         entry = item if isinstance(item, Record) else Record(place_of(item, place), [("raw", item)])
         with draft.findings.attempt(entry.place):
@@ -117,7 +117,7 @@ def read_prompts(config: Record, draft: Draft) -> list[Prompt]:
     return prompts
 
 
-def _prompts_of(entry: Record, draft: Draft) -> Iterator[Prompt]:
+def _prompts_of(entry: Record, draft: Draft) -> Iterator[ImportedPrompt]:
     raw, label, id_ = (
         entry.get("raw") or entry.get("id"),
         entry.of("label", str) or entry.of("display", str),
@@ -129,7 +129,7 @@ def _prompts_of(entry: Record, draft: Draft) -> Iterator[Prompt]:
         )
     references = tuple(filter(None, (label or raw.removeprefix(SCHEME), entry.of("id", str))))
     wish = label or (id_ if id_ != raw else None)
-    prompt = Prompt(
+    prompt = ImportedPrompt(
         str(raw),
         wish or words_of(re.sub(r'"(role|content|user|system|type|text)"', "", raw[:500]), 3),
         references,

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
 from evaldsl.promptfoo.document import Record, place_of
 from evaldsl.promptfoo.draft import Draft
 from evaldsl.promptfoo.files import DATA_SUFFIXES, is_reference
@@ -15,7 +15,7 @@ _REMEDIES = {"env": "set the model's `api_key` and `base_url`, or put the variab
 
 
 @dataclass(frozen=True, eq=False)
-class Provider:
+class ImportedProvider:
     id: str
     label: str
     config: Record
@@ -48,7 +48,7 @@ class Provider:
         return words[-1] if words else "model"
 
 
-def read_providers(value: Any, place: Place, draft: Draft, depth: int = 0) -> Iterator[Provider]:
+def read_providers(value: Any, place: Place, draft: Draft, depth: int = 0) -> Iterator[ImportedProvider]:
     for item in value if isinstance(value, list) else [value]:
         with draft.findings.attempt(at := place_of(item, place)):
             if is_reference(item) and item.endswith(DATA_SUFFIXES) and depth < 3:
@@ -58,7 +58,7 @@ def read_providers(value: Any, place: Place, draft: Draft, depth: int = 0) -> It
                 yield _provider(item if isinstance(item, Record) else Record(at, [("id", item)]), draft)
 
 
-def _provider(fields: Record, draft: Draft) -> Provider:
+def _provider(fields: Record, draft: Draft) -> ImportedProvider:
     id_, label = fields.get("id"), fields.of("label", str)
     if id_ is None and len(fields) == 1 and isinstance(inner := next(iter(fields.values())), Record):
         id_, fields = next(iter(fields)), inner  # `- openai:name: { id: a label, config: … }`
@@ -67,7 +67,9 @@ def _provider(fields: Record, draft: Draft) -> Provider:
         raise EvaldslError(f"the provider {excerpt(id_ or '')} has no id", "give it one, such as `openai:gpt-4.1`")
     fields.report_others(draft.findings, "a provider", _FIELDS, remedies=_REMEDIES)
     loaded = draft.files.loaded(fields.of("config", dict, str), is_provider=True)
-    return Provider(str(id_), label or "", Record(fields.at("config"), [("config", loaded)]).record("config"), fields)
+    return ImportedProvider(
+        str(id_), label or "", Record(fields.at("config"), [("config", loaded)]).record("config"), fields
+    )
 
 
 def is_chosen(references: Iterable[str], choices: Any) -> bool:

@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from evaldsl.checks import CHECK_TYPES
-from evaldsl.model_table import model_table, row_of
+from evaldsl.assertions import CHECK_TYPES
+from evaldsl.core.model_table import model_table, row_of
 from evaldsl.promptfoo import javascript
 from evaldsl.promptfoo.assertions import AssertionConverter, name_for
 from evaldsl.promptfoo.draft import Draft, spelt
 from evaldsl.promptfoo.javascript.terms import Level, Term
 from evaldsl.promptfoo.judges import Judges
-from evaldsl.promptfoo.targets import Target
+from evaldsl.promptfoo.targets import ImportedTarget
 
 
-def convert_score(targets: list[Target], judges: Judges, draft: Draft) -> str:
+def convert_score(targets: list[ImportedTarget], judges: Judges, draft: Draft) -> str:
     """The expression for whether a row passes."""
     converter = AssertionConverter(draft, judges, _transformed(_output(targets, draft), draft))
     thresholds, lists = [], []
@@ -52,7 +52,7 @@ def _place_checks(lists: list[list[dict[str, Any] | None]], draft: Draft) -> str
     return names[0] if len(names) == 1 else f"[{', '.join(names)}]"
 
 
-def _output(targets: list[Target], draft: Draft) -> Term:
+def _output(targets: list[ImportedTarget], draft: Draft) -> Term:
     """The output as promptfoo's checks get it. For a reply that calls tools, that is the calls."""
     is_text = all(target.output.kind == "text" for target in targets) and bool(targets)
     output = Term("output", "text" if is_text else "any", may_be_record=any(it.output.may_be_record for it in targets))
@@ -95,7 +95,7 @@ def _transformed(output: Term, draft: Draft) -> Term:
     return Term(draft.let("answer", branches + output.code), "text" if is_text else "any")
 
 
-def _report_unreadable(converter: AssertionConverter, targets: list[Target], draft: Draft) -> None:
+def _report_unreadable(converter: AssertionConverter, targets: list[ImportedTarget], draft: Draft) -> None:
     """Checks that would get something else here than in promptfoo, or nothing."""
     omit, places = draft.findings.omit, converter.places
     types = {str(it.get("type")).removeprefix("not-") for case in draft.cases for it in case.test["assert"]}

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from evaldsl.promptfoo.document import Record, Text
-from evaldsl.promptfoo.draft import Code, Draft, spelt
+from evaldsl.promptfoo.document import PlacedText, Record
+from evaldsl.promptfoo.draft import Draft, RawExpression, spelt
 from evaldsl.promptfoo.keys import HIDDEN, is_key_name
 from evaldsl.promptfoo.nunjucks import js_text
 from evaldsl.promptfoo.templates import ENV
@@ -19,19 +19,19 @@ def variable_name(*words: str) -> str:
     return re.sub(r"^(?=\d|$)", "_", "_".join(re.findall(r"[A-Z0-9]+", " ".join(words).upper())))
 
 
-def secret(text: str, variable: str, draft: Draft) -> Code:
+def secret(text: str, variable: str, draft: Draft) -> RawExpression:
     """The text with a secret for each `env.NAME`, and with `variable` for a key that was written out."""
     parts, at = [], 0
     for match in _KEY.finditer(text):
         name = match["name"] or match["quoted"] or draft.secret_for(text, variable)
-        parts += [text[at : match.start()], Code(f"secret({spelt(name)})")]
+        parts += [text[at : match.start()], RawExpression(f"secret({spelt(name)})")]
         at = match.end()
-        if match[0] == HIDDEN and isinstance(text, Text):
+        if match[0] == HIDDEN and isinstance(text, PlacedText):
             draft.files.keys.places.discard(text.place)
             draft.findings.note(
                 f"The key at {text.place} is not copied. Set {name} to it, in the environment or in `.env`."
             )
-    return Code.joined([*parts, text[at:]])
+    return RawExpression.joined([*parts, text[at:]])
 
 
 def header_values(headers: Record, owner: str, draft: Draft, convert: Callable[[str, Draft], Any]) -> dict[str, Any]:

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import quote
 
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
 from evaldsl.promptfoo import javascript
-from evaldsl.promptfoo.document import Record, Text, compact_json, plain
-from evaldsl.promptfoo.draft import Case, Code, Draft, is_name
+from evaldsl.promptfoo.document import PlacedText, Record, compact_json, plain
+from evaldsl.promptfoo.draft import Case, Draft, RawExpression, is_name
 from evaldsl.promptfoo.javascript.terms import Term
 from evaldsl.promptfoo.nunjucks import TAG, js_text, render
-from evaldsl.promptfoo.prompts import Prompt, json_in
-from evaldsl.promptfoo.providers import Provider
+from evaldsl.promptfoo.prompts import ImportedPrompt, json_in
+from evaldsl.promptfoo.providers import ImportedProvider
 from evaldsl.promptfoo.secrets import header_values
 from evaldsl.promptfoo.templates import ENV, converted, faithful, map_texts, scope, with_constants
 
@@ -32,7 +32,7 @@ _AS_A_FUNCTION = "write a Python function that calls the service, and give the t
 
 
 def service_fields(
-    provider: Provider, prompt: Prompt, cases: Sequence[Case], draft: Draft
+    provider: ImportedProvider, prompt: ImportedPrompt, cases: Sequence[Case], draft: Draft
 ) -> tuple[dict[str, Any], Term]:
     """The target's fields, and its output."""
     config = provider.config
@@ -45,7 +45,7 @@ def service_fields(
         raise EvaldslError("only a GET without a body, or a POST of JSON, is carried over", _AS_A_FUNCTION)
     if auth := config.record("auth"):
         if auth.get("type") == "bearer" and auth.of("token", str):
-            headers["Authorization"] = Text.at(auth.at("token"), f"Bearer {auth['token']}")
+            headers["Authorization"] = PlacedText.at(auth.at("token"), f"Bearer {auth['token']}")
         else:
             draft.findings.omit(auth.place, "only `auth` of the type `bearer` is carried over", "add it to `headers`")
     fields = {
@@ -83,7 +83,7 @@ def _response(code: str) -> Term:
 class _Request:
     """The parts of a request, whose templates see the test's variables and its filled-in `prompt`."""
 
-    def __init__(self, prompt: Prompt, cases: Sequence[Case], draft: Draft) -> None:
+    def __init__(self, prompt: ImportedPrompt, cases: Sequence[Case], draft: Draft) -> None:
         self._prompt, self._cases, self._draft = prompt, cases, draft
         self._scopes = [case.variables | {"prompt": prompt.text(case, draft)} for case in cases]
 
@@ -97,7 +97,7 @@ class _Request:
         template = with_constants(written, self._draft)
         return faithful([self._with_prompt(template)], self._cases, self._rendered(template), "header", self._draft)
 
-    def url(self, address: str, query: Record) -> Code:
+    def url(self, address: str, query: Record) -> RawExpression:
         """A row's values are percent-encoded in a target's URL, so each must come whole from a column."""
         if "{%" in address:
             raise EvaldslError("a URL with `{% %}` is not carried over", "write the target's `http` without it")
@@ -105,7 +105,7 @@ class _Request:
         pairs = (
             f"{quote(name, safe='')}={self._in_url(js_text(value), is_encoded=True)}" for name, value in query.items()
         )
-        return Code.joined([url + ("&" if "?" in url else "?") * bool(query) + "&".join(pairs)])
+        return RawExpression.joined([url + ("&" if "?" in url else "?") * bool(query) + "&".join(pairs)])
 
     def _in_url(self, written: str, is_encoded: bool) -> str:
         template = with_constants(written, self._draft)
@@ -118,7 +118,7 @@ class _Request:
             )
         columns = [f"{{{{ {name} }}}}" for name in self._cases[0].variables if is_name(name)]
         found = faithful(columns, self._cases, values, "query", self._draft)
-        return f"{{{{ {found} }}}}" if isinstance(found, Code) else str(found)
+        return f"{{{{ {found} }}}}" if isinstance(found, RawExpression) else str(found)
 
     def body(self, written: Any) -> Any:
         template = with_constants(plain(written), self._draft)

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from evaldsl.checks.cells import read_cell
-from evaldsl.decoding import MAX_TEXT_BYTES, open_bytes
-from evaldsl.errors import EvaldslError
-from evaldsl.promptfoo.document import Record, Text, placed
+from evaldsl.assertions.cells import read_cell
+from evaldsl.core.decoding import MAX_TEXT_BYTES, open_bytes
+from evaldsl.core.errors import EvaldslError
+from evaldsl.promptfoo.document import PlacedText, Record, placed
 from evaldsl.promptfoo.files import Files
 from evaldsl.promptfoo.findings import ConfigError, Place
 from evaldsl.promptfoo.nunjucks import js_text
@@ -29,7 +29,7 @@ def read_table(path: Path, files: Files, sheet: str = "") -> list[Record]:
             raise ConfigError(
                 place, f"this row has {len(cells)} cells, but the header has {len(header)}", "fix the file"
             )
-        rows.append(Record(place, zip(header, (Text.at(place, cell) for cell in cells), strict=True)))
+        rows.append(Record(place, zip(header, (PlacedText.at(place, cell) for cell in cells), strict=True)))
     hidden: list[Record] = files.keys.hidden(rows)
     return hidden
 

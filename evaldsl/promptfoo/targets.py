@@ -6,28 +6,28 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
 from evaldsl.promptfoo import adapters, javascript
 from evaldsl.promptfoo.document import Record, compact_json, plain
-from evaldsl.promptfoo.draft import Case, Code, Draft
+from evaldsl.promptfoo.draft import Case, Draft, RawExpression
 from evaldsl.promptfoo.javascript.terms import Term
 from evaldsl.promptfoo.messages import message_fields, prompt_text, roles_in, tools_field
-from evaldsl.promptfoo.models import Model, convert_model, keep_roles
+from evaldsl.promptfoo.models import ImportedModel, convert_model, keep_roles
 from evaldsl.promptfoo.options import shared_settings
-from evaldsl.promptfoo.prompts import Prompt
-from evaldsl.promptfoo.providers import Provider, is_chosen
+from evaldsl.promptfoo.prompts import ImportedPrompt
+from evaldsl.promptfoo.providers import ImportedProvider, is_chosen
 from evaldsl.promptfoo.services import service_fields
 from evaldsl.promptfoo.templates import setting
 
 
 @dataclass
-class Target:
-    prompt: Prompt
-    provider: Provider
+class ImportedTarget:
+    prompt: ImportedPrompt
+    provider: ImportedProvider
     cases: Sequence[Case]
     fields: dict[str, Any]
     output: Term
-    model: Model | None = None
+    model: ImportedModel | None = None
     name: str = ""  # as a run reports it
 
 
@@ -36,10 +36,10 @@ class TargetBuilder:
     draft: Draft
     types: set[str]  # of the checks
     concurrency: int | None
-    _models: dict[tuple[Provider, str], tuple[Code, dict[str, Any]]] = field(default_factory=dict)
-    _functions: dict[Provider, str] = field(default_factory=dict)
+    _models: dict[tuple[ImportedProvider, str], tuple[RawExpression, dict[str, Any]]] = field(default_factory=dict)
+    _functions: dict[ImportedProvider, str] = field(default_factory=dict)
 
-    def build(self, prompts: list[Prompt], providers: list[Provider]) -> list[Target]:
+    def build(self, prompts: list[ImportedPrompt], providers: list[ImportedProvider]) -> list[ImportedTarget]:
         targets, settings = [], shared_settings(self.draft)
         for prompt, provider in product(prompts, providers):
             with self.draft.findings.attempt(provider.place):
@@ -47,7 +47,7 @@ class TargetBuilder:
                     targets.append(self._target(prompt, provider, settings.over(prompt.config), cases))
         return targets
 
-    def _cases_of(self, prompt: Prompt, provider: Provider) -> list[Case]:
+    def _cases_of(self, prompt: ImportedPrompt, provider: ImportedProvider) -> list[Case]:
         return [
             case
             for case in self.draft.cases
@@ -56,9 +56,11 @@ class TargetBuilder:
             and is_chosen((provider.label, provider.id), case.test.get("providers"))
         ]
 
-    def _target(self, prompt: Prompt, provider: Provider, settings: Record, cases: list[Case]) -> Target:
+    def _target(
+        self, prompt: ImportedPrompt, provider: ImportedProvider, settings: Record, cases: list[Case]
+    ) -> ImportedTarget:
         draft = self.draft
-        target = Target(prompt, provider, cases, {}, Term("reply", "text"))
+        target = ImportedTarget(prompt, provider, cases, {}, Term("reply", "text"))
         if provider.kind == "model":
             self._fill_for_model(target, settings)
         elif provider.kind == "http":
@@ -87,10 +89,10 @@ class TargetBuilder:
                     name: it for name, it in cases[0].variables.items() if all(name in case.variables for case in cases)
                 }
                 target.output = javascript.transform(draft.files.javascript(code), {"output": target.output}, shared)
-        target.fields |= {} if target.output.code == "reply" else {"extract": Code(target.output.code)}
+        target.fields |= {} if target.output.code == "reply" else {"extract": RawExpression(target.output.code)}
         return target
 
-    def _fill_for_model(self, target: Target, settings: Record) -> None:
+    def _fill_for_model(self, target: ImportedTarget, settings: Record) -> None:
         provider, draft = target.provider, self.draft
         target.model = convert_model(provider, settings.over(provider.config), draft)
         messages = message_fields(target.prompt, target.model.system, target.cases, draft)
@@ -106,7 +108,7 @@ class TargetBuilder:
         if target.model.gives_json:
             target.output = Term("(json(reply) if is_json(reply) else reply)", "any", may_be_record=True)
 
-    def _fill_for_function(self, target: Target) -> None:
+    def _fill_for_function(self, target: ImportedTarget) -> None:
         provider, draft = target.provider, self.draft
         reference = re.sub(r"^(exec:|python:)", "", provider.id)
         if provider.config.get("pythonExecutable"):
@@ -120,9 +122,9 @@ class TargetBuilder:
         prompt = prompt_text(target.prompt, target.cases, draft, may_be_blank=True)
         target.fields = {
             "python": self._functions[provider],
-            "args": {"prompt": prompt, "config": config, "row": Code("row")},
+            "args": {"prompt": prompt, "config": config, "row": RawExpression("row")},
         }
         if provider.kind == "python":
             target.output = Term("reply.output", "any")
-            target.fields |= {"cost": Code("reply.cost")} if "cost" in self.types else {}
+            target.fields |= {"cost": RawExpression("reply.cost")} if "cost" in self.types else {}
             target.fields["concurrency"] = provider.config.of("workers", int) or 1  # as in promptfoo

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from evaldsl.compiler.evaluation.templates import TemplateProblem, parse_template
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
+from evaldsl.core.values import plain_name
 from evaldsl.promptfoo.document import compact_json, texts_in
-from evaldsl.promptfoo.draft import Case, Code, Draft
+from evaldsl.promptfoo.draft import Case, Draft, RawExpression
 from evaldsl.promptfoo.keys import is_key_name
 from evaldsl.promptfoo.nunjucks import TAG, in_jinja, is_template, names_in
-from evaldsl.values import plain_name
 
 ENV = re.compile(
     r"""\{\{\s*env(?:\.(?P<name>\w+)|\[['"](?P<quoted>\w+)['"]\])\s*"""
@@ -51,7 +51,7 @@ def setting(value: Any, draft: Draft) -> Any:
                 "a setting that depends on a test's variables is not carried over", "declare a model for each value"
             )
         parts = re.split(r"\{\{ (\w+) \}\}", with_constants(text, draft))
-        return Code.joined(Code(part) if at % 2 else part for at, part in enumerate(parts))
+        return RawExpression.joined(RawExpression(part) if at % 2 else part for at, part in enumerate(parts))
 
     return map_texts(value, joined)
 

@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from typing import Any, Self
 
-from evaldsl.decoding import open_bytes
-from evaldsl.errors import EvaldslError, shown_path
+from evaldsl.core.decoding import open_bytes
+from evaldsl.core.errors import EvaldslError, shown_path
 from evaldsl.promptfoo.document import compact_json, place_of, plain
 from evaldsl.promptfoo.draft import Draft
 from evaldsl.promptfoo.files import SCHEME, is_code, is_reference

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
 from evaldsl.promptfoo.findings import excerpt
 
 Api = Literal["chat", "responses", "anthropic", "gemini", "mistral", "ollama", "other"]

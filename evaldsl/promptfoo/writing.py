@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
 from evaldsl.promptfoo import adapters
 from evaldsl.promptfoo.document import plain
 from evaldsl.promptfoo.draft import Declaration, Draft, spelt

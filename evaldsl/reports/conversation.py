@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from evaldsl.content import Attachment
-from evaldsl.errors import counted
+from evaldsl.core.content import Attachment
+from evaldsl.core.errors import counted
+from evaldsl.core.messages import Message, OtherPart, Part, Text, Thinking, ToolCall, parts_of, role_of
 from evaldsl.functions.conversations import call_message, tool_calls_of
+from evaldsl.records.rows import RowRecord
+from evaldsl.records.transcript import ApplicationEvent, Event, ModelEvent, conversation_of, events_of
 from evaldsl.reports.indenting import indented
-from evaldsl.results.messages import Message, OtherPart, Part, Text, Thinking, ToolCall
-from evaldsl.results.rows import RowRecord
-from evaldsl.results.transcript import ApplicationEvent, Event, ModelEvent, conversation_of, events_of
 
 _ENDINGS = {
     "answer": "ended with an answer",
@@ -80,7 +80,7 @@ def turns_of(record: RowRecord) -> list[Turn]:
     if "steps" in record:
         given = max(0, len(replies) - record["steps"])
     else:
-        given = sum(message.role == "assistant" for message in steps[0][0].messages) if steps else 0
+        given = sum(role_of(message) == "assistant" for message in steps[0][0].messages) if steps else 0
     for number, turn in enumerate(replies[given:], 1):
         turn.step = number
     for turn, (request, tools) in zip(replies[given:], steps, strict=False):
@@ -104,12 +104,12 @@ def episode_in_words(record: RowRecord, turns: Sequence[Turn]) -> str:
 
 
 def _turn(message: Message) -> Turn:
-    fields = {name: value for name, value in message.fields.items() if name not in _FOR_PAIRING}
+    fields = {name: value for name, value in message.items() if name not in _FOR_PAIRING}
     name = fields.pop("name", None)
-    parts = Message(fields).parts
+    parts = parts_of(fields)
     uses = [ToolUse(part) for part in parts if isinstance(part, ToolCall)]
     others: list[Part] = [part for part in parts if not isinstance(part, ToolCall)]
-    return Turn(message.role, others, name and str(name), bool(message.fields.get("error")), uses)
+    return Turn(role_of(message), others, name and str(name), bool(message.get("error")), uses)
 
 
 def _pair(messages: Sequence[Message], turns: Sequence[Turn]) -> set[int]:
@@ -118,7 +118,7 @@ def _pair(messages: Sequence[Message], turns: Sequence[Turn]) -> set[int]:
         {
             "role": turn.role,
             "content": str(at),  # so that a call's `result` is the position of its message
-            "tool_call_id": message.fields.get("tool_call_id"),
+            "tool_call_id": message.get("tool_call_id"),
             "tool_calls": [call_message(use.call.id, use.call.name, None) for use in turn.uses],
         }
         for at, (message, turn) in enumerate(zip(messages, turns, strict=True))
@@ -144,7 +144,7 @@ def _steps(events: Sequence[Event]) -> list[tuple[ModelEvent, list[ApplicationEv
 
 def _add_events(turn: Turn, request: ModelEvent, tools: Sequence[ApplicationEvent]) -> None:
     turn.seconds = request.seconds
-    turn.parts[:0] = [part for part in request.reply.parts if isinstance(part, Thinking)] if request.reply else []
+    turn.parts[:0] = [part for part in parts_of(request.reply) if isinstance(part, Thinking)] if request.reply else []
     # A mocked or unknown tool has no event, and an event does not name its call. So they pair only if none is missing.
     for use, event in zip(turn.uses, tools, strict=True) if len(tools) == len(turn.uses) else ():
         use.seconds = event.seconds

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from evaldsl.errors import counted
-from evaldsl.results.summary import EvalResult, Trouble
+from evaldsl.core.errors import counted
+from evaldsl.records.summary import EvalResult, Trouble
 from evaldsl.stats.metric import Metric
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from evaldsl.content import Attachment, display_text
-from evaldsl.results.messages import Message, OtherPart, Text, Thinking, ToolCall
-from evaldsl.results.transcript import ApplicationEvent, EmbeddingEvent, Event, ModelEvent
+from evaldsl.core.content import Attachment, display_text
+from evaldsl.core.messages import Message, OtherPart, Text, Thinking, ToolCall, parts_of, role_of
+from evaldsl.records.transcript import ApplicationEvent, EmbeddingEvent, Event, ModelEvent
 
 
 def callee_of(event: Event) -> str:
@@ -16,7 +16,7 @@ def callee_of(event: Event) -> str:
 def sent_in(event: Event) -> Iterator[tuple[str, str]]:
     match event:
         case ModelEvent():
-            yield from (section for message in event.messages for section in _sections(message, message.role))
+            yield from (section for message in event.messages for section in _sections(message, role_of(message)))
         case EmbeddingEvent():
             yield "text", event.text
         case ApplicationEvent():
@@ -31,7 +31,7 @@ def received_in(event: Event) -> Iterator[tuple[str, str]]:
 
 
 def _sections(message: Message, title: str) -> Iterator[tuple[str, str]]:
-    for part in message.parts:
+    for part in parts_of(message):
         match part:
             case Text():
                 yield title, part.text

@@ -7,9 +7,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from evaldsl.errors import EvaldslError, listing
-from evaldsl.results.run import Run, row_file_lines
-from evaldsl.saving import draft_of, put_in_place
+from evaldsl.core.errors import EvaldslError, listing
+from evaldsl.core.saving import draft_of, put_in_place
+from evaldsl.records.run import Run
+from evaldsl.store.row_files import row_file_lines
 
 # A run, and the one that it is measured against, if that is at hand.
 Writer: TypeAlias = Callable[[Run, Run | None], Iterable[str]]

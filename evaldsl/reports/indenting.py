@@ -1,8 +1,8 @@
 """JSON laid out for reading, with each number spelt as it was."""
 
-from evaldsl.content import without_base64
+from evaldsl.core.content import without_base64
+from evaldsl.core.values import Value, to_json, to_text
 from evaldsl.data import structured
-from evaldsl.values import Value, to_json, to_text
 
 _LINE = 56  # characters; a list or a record that is shorter stays on one line
 

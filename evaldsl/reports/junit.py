@@ -6,23 +6,28 @@ from dataclasses import dataclass
 from typing import Literal
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from evaldsl.records.summary import EvalResult, Summary
 from evaldsl.reports.digest import losses_of
 from evaldsl.reports.notices import labelled_lines, notes_of, status_in_words
 from evaldsl.reports.text import harmless
-from evaldsl.results.summary import EvalResult, Summary
 
-Outcome = Literal["passed", "failed", "error", "skipped"]
+CaseStatus = Literal["passed", "failed", "error", "skipped"]
 
 _ELEMENTS = {"failed": "failure", "error": "error", "skipped": "skipped"}
-_OUTCOMES: dict[str, Outcome] = {"passed": "passed", "failed": "failed", "not shown": "error", "not checked": "skipped"}
+_OUTCOMES: dict[str, CaseStatus] = {
+    "passed": "passed",
+    "failed": "failed",
+    "not shown": "error",
+    "not checked": "skipped",
+}
 _NOT_CHARACTERS = re.compile("[\ufffe\uffff]")  # XML has no way to write these
 
 
 @dataclass(frozen=True)
-class Case:
+class JUnitCase:
     name: str
     classname: str
-    outcome: Outcome
+    outcome: CaseStatus
     message: str = ""
     detail: str = ""
     seconds: float = 0  # some readers refuse a case without a time
@@ -31,7 +36,7 @@ class Case:
 @dataclass(frozen=True)
 class Suite:
     name: str
-    cases: Sequence[Case]
+    cases: Sequence[JUnitCase]
 
 
 def junit_of(summary: Summary) -> str:
@@ -40,13 +45,13 @@ def junit_of(summary: Summary) -> str:
     return junit_xml([*suites, Suite("evaldsl", [_completeness(summary)])])
 
 
-def _requirements(name: str, result: EvalResult) -> Iterator[Case]:
+def _requirements(name: str, result: EvalResult) -> Iterator[JUnitCase]:
     for it in result.requirements:
         if it.applies:
-            yield Case(it.text, f"{name}.{it.target}", _OUTCOMES[it.outcome], it.reason or "")
+            yield JUnitCase(it.text, f"{name}.{it.target}", _OUTCOMES[it.outcome], it.reason or "")
 
 
-def _completeness(summary: Summary) -> Case:
+def _completeness(summary: Summary) -> JUnitCase:
     losses = (
         f"{name}, {it.target}, {', '.join(it.scores)}: {it.amount} unscored, first row {it.trouble.key}: "
         + it.trouble.reason
@@ -55,8 +60,8 @@ def _completeness(summary: Summary) -> Case:
     )
     notes = [f"note: {note}" for name in (*summary.evals, None) for note in notes_of(summary, name)]
     detail = "\n".join(filter(None, [summary.stopped, *losses, *labelled_lines(summary), *notes]))
-    outcome: Outcome = "error" if summary.status == "incomplete" else "passed"
-    return Case("the run is complete", "evaldsl", outcome, status_in_words(summary), detail, summary.seconds or 0)
+    outcome: CaseStatus = "error" if summary.status == "incomplete" else "passed"
+    return JUnitCase("the run is complete", "evaldsl", outcome, status_in_words(summary), detail, summary.seconds or 0)
 
 
 def junit_xml(suites: Sequence[Suite]) -> str:
@@ -69,7 +74,7 @@ def junit_xml(suites: Sequence[Suite]) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, "unicode")}\n'
 
 
-def _element(case: Case) -> Element:
+def _element(case: JUnitCase) -> Element:
     element = Element("testcase", name=_legal(case.name), classname=_legal(case.classname), time=_time([case]))
     if case.outcome in _ELEMENTS:
         # Some readers show only the attribute, and others only the text.
@@ -80,13 +85,13 @@ def _element(case: Case) -> Element:
     return element
 
 
-def _counts(cases: Sequence[Case]) -> dict[str, str]:
+def _counts(cases: Sequence[JUnitCase]) -> dict[str, str]:
     outcomes = [case.outcome for case in cases]
     counts = {"tests": len(outcomes), "failures": outcomes.count("failed"), "errors": outcomes.count("error")}
     return {name: str(count) for name, count in counts.items()} | {"time": _time(cases)}
 
 
-def _time(cases: Sequence[Case]) -> str:
+def _time(cases: Sequence[JUnitCase]) -> str:
     return f"{sum(case.seconds for case in cases):.3f}"
 
 

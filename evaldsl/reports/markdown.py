@@ -7,19 +7,19 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from evaldsl.analysis import wording
+from evaldsl.analysis.notes import findings_on, shares_in_words, shows_changes, usage_in_words
+from evaldsl.analysis.worst import WorstRows, falls_short
+from evaldsl.core.values import Value
+from evaldsl.records.rows import RowRecord
+from evaldsl.records.run import Run
+from evaldsl.records.summary import EvalResult, Summary
 from evaldsl.reports.digest import losses_of, size_of
 from evaldsl.reports.notices import accept_lines, accepted_of, blockers_of, notes_of, status_in_words, warnings_of
 from evaldsl.reports.repetition import without_copies
-from evaldsl.reports.rows import score_in_words
 from evaldsl.reports.tables import NUMERIC, Entry, entries_of, hidden_slices, ranking_grid, ranking_title
+from evaldsl.reports.terminal.rows import score_in_words
 from evaldsl.reports.text import one_line
-from evaldsl.results import wording
-from evaldsl.results.notes import findings_on, shares_in_words, shows_changes, usage_in_words
-from evaldsl.results.rows import RowRecord
-from evaldsl.results.run import Run
-from evaldsl.results.summary import EvalResult, Summary
-from evaldsl.results.worst import WorstRows, falls_short
-from evaldsl.values import Value
 
 MOST_BYTES = 60_000  # GitHub refuses a comment of more than 65,536 characters
 

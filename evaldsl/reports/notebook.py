@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from html import escape
 
+from evaldsl.analysis.notes import findings_on, shows_changes
+from evaldsl.records.summary import Summary
 from evaldsl.reports.notices import labelled_lines, notes_of, status_in_words
 from evaldsl.reports.tables import (
     NUMERIC,
@@ -14,10 +16,8 @@ from evaldsl.reports.tables import (
     ranking_grid,
     ranking_title,
 )
-from evaldsl.reports.terminal import eval_title
+from evaldsl.reports.terminal.summary import eval_title
 from evaldsl.reports.text import harmless, unstyled
-from evaldsl.results.notes import findings_on, shows_changes
-from evaldsl.results.summary import Summary
 
 _MARKS = {"passed": "pass", "failed": "FAIL", "not shown": "not shown", "not checked": "not checked"}
 

@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from evaldsl.errors import counted
-from evaldsl.results.notices import UNSCORED, Notice, Severity, is_acceptable
-from evaldsl.results.summary import Summary
+from evaldsl.core.errors import counted
+from evaldsl.records.notices import UNSCORED, Notice, Severity, is_acceptable
+from evaldsl.records.summary import Summary
 
 _MOST_WARNINGS = 2  # in a closing line
 _REASON = "Why this is acceptable."

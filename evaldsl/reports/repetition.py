@@ -4,15 +4,14 @@ import re
 from contextlib import suppress
 from dataclasses import replace
 
+from evaldsl.core.errors import counted
+from evaldsl.core.values import Value, plain_name
 from evaldsl.data import structured
-from evaldsl.errors import counted
 from evaldsl.functions.conversations import NoConversation, read_conversation
+from evaldsl.records.rows import RowRecord
+from evaldsl.records.summary import EvalResult
+from evaldsl.records.transcript import EPISODE_ROLES, ApplicationEvent, Event, ModelEvent, conversation_of, events_of
 from evaldsl.reports.conversation import is_agents
-from evaldsl.results.messages import Message
-from evaldsl.results.rows import RowRecord
-from evaldsl.results.summary import EvalResult
-from evaldsl.results.transcript import EPISODE_ROLES, ApplicationEvent, Event, ModelEvent, conversation_of, events_of
-from evaldsl.values import Value, plain_name
 
 _RECORDED = "recorded in "
 
@@ -31,7 +30,7 @@ def without_copies(record: RowRecord, result: EvalResult | None) -> RowRecord:
     """Where a column, the output or a `let` holds a conversation that is drawn as turns, a note takes its place."""
     if (conversation := conversation_of(record)) is None:
         return record
-    own, recorded = [message.fields for message in conversation], recorded_columns(result)
+    own, recorded = list(conversation), recorded_columns(result)
 
     def shortened(value: Value, is_recorded: bool = False) -> Value:
         parsed = structured(value) if isinstance(value, str) else value
@@ -67,7 +66,7 @@ def events_without_history(record: RowRecord) -> list[Event]:
 def _addition(event: Event, earlier: Event | None) -> Event:
     if isinstance(event, ModelEvent) and isinstance(earlier, ModelEvent):
         if event.messages[: (known := len(earlier.messages))] == earlier.messages:
-            note = Message({"role": "history", "content": f"(the {counted(known, 'message')} of the previous request)"})
+            note = {"role": "history", "content": f"(the {counted(known, 'message')} of the previous request)"}
             return replace(event, messages=[note, *event.messages[known:]])
     elif isinstance(event, ApplicationEvent) and isinstance(earlier, ApplicationEvent):
         arguments, result = _new_in(event.arguments, earlier.arguments), _new_in(event.result, earlier.result)

@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
-from evaldsl.content import display_text
+from evaldsl.core.content import display_text
+from evaldsl.core.values import Value
+from evaldsl.records.rows import RowRecord, flat_record
+from evaldsl.records.run import Run
 from evaldsl.reports.text import harmless
-from evaldsl.results.rows import RowRecord, flat_record
-from evaldsl.results.run import Run
-from evaldsl.values import Value
 
 LONGEST_CELL = 32_767  # in UTF-16 units; Excel spills a longer one into the rows below
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from typing import NamedTuple
 
-from evaldsl.results.rows import RowRecord
-from evaldsl.values import Value, to_json
+from evaldsl.core.values import Value, to_json
+from evaldsl.records.rows import RowRecord
 
 _ABSENT = object()
 

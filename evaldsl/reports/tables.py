@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from evaldsl.analysis import wording
+from evaldsl.records.summary import EvalResult, Summary, TargetResult
 from evaldsl.reports.text import one_line
-from evaldsl.results import wording
-from evaldsl.results.summary import EvalResult, Summary, TargetResult
 from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.metric import Metric
 

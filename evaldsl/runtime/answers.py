@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from evaldsl.compiler.spec import Target
+from evaldsl.core.values import Missing, Value, is_blank_text, preview
 from evaldsl.functions.conversations import final_answer
-from evaldsl.values import Missing, Value, is_blank_text, preview
 
 
 def why_unanswered(target: Target, results: Mapping[str, Value], row: Mapping[str, Value]) -> str | None:

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TypeVar
 
-from evaldsl.redaction import Redactor
+from evaldsl.core.redaction import Redactor
+from evaldsl.core.values import Unscored
 from evaldsl.runtime.options import Options
 from evaldsl.runtime.progress import Progress
 from evaldsl.runtime.timing import TimedCalls
 from evaldsl.store import Batches, Cache, Database, StoreError
-from evaldsl.values import Unscored
 
 T = TypeVar("T")
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from evaldsl.core.errors import EvaldslError, shown_path
 from evaldsl.data import Table
-from evaldsl.errors import EvaldslError, shown_path
 from evaldsl.runtime.context import StopSignal
 
 

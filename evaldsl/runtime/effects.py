@@ -5,19 +5,19 @@ import asyncio
 from evaldsl.backend import Request
 from evaldsl.compiler.evaluation.scope import Scope, Site
 from evaldsl.compiler.spec import Attach, Judgement, PromptCall, Similarity, UserFunction
-from evaldsl.content import text_if_parts
+from evaldsl.core.content import text_if_parts
+from evaldsl.core.errors import EvaldslError
+from evaldsl.core.usercode import with_scoring_advice
+from evaldsl.core.values import Missing, Unscored, Value, failure_in, preview, to_text
 from evaldsl.data.attachments import content_hash, read_attachment
-from evaldsl.errors import EvaldslError
 from evaldsl.functions import cosine
 from evaldsl.runtime.agents.tool_calls import ToolSession
-from evaldsl.runtime.calls.call import Variant
-from evaldsl.runtime.calls.stack import RowCaller, together
+from evaldsl.runtime.calls.call import CallVariant
 from evaldsl.runtime.judges import judge
 from evaldsl.runtime.progress import Purpose
+from evaldsl.runtime.stack import RowCaller, together
 from evaldsl.runtime.targets.base import missing_input
 from evaldsl.runtime.targets.chat import converse
-from evaldsl.usercode import with_scoring_advice
-from evaldsl.values import Missing, Unscored, Value, failure_in, preview, to_text
 
 
 async def perform(site: Site, arguments: dict[str, Value], calls: RowCaller) -> Value:
@@ -63,7 +63,7 @@ async def _attach(calls: RowCaller, effect: Attach, path: Value) -> Value:
 async def _similarity(calls: RowCaller, call: Similarity, texts: list[str], step: str) -> Value:
     if not all(text.strip() for text in texts):
         return Missing("an empty text has no embedding")
-    purpose, once = Purpose("embedding", "similarity"), Variant()  # a text has one embedding, whatever the repeat
+    purpose, once = Purpose("embedding", "similarity"), CallVariant()  # a text has one embedding, whatever the repeat
     asked = await together([calls.ask(call.model, Request("embedding", text=it), purpose, step, once) for it in texts])
     vectors = [answer if isinstance(answer, Unscored) else answer.value.embedding for answer, _ in asked]
     return failure_in(vectors) or cosine(*vectors)  # type: ignore[arg-type]

@@ -7,10 +7,12 @@ from typing import Any, TypeVar
 from evaldsl.compiler.evaluation.scope import Placeholder, Site
 from evaldsl.compiler.plan import EvalPlan, Plan
 from evaldsl.compiler.spec import Attach, Judgement, PromptCall, Step, Target, UserFunction
-from evaldsl.errors import EvaldslError, suggest
-from evaldsl.results.rows import RowRecord
-from evaldsl.results.transcript import model_events, transcript_record
-from evaldsl.runtime.calls.applications import Inputs
+from evaldsl.core.errors import EvaldslError, suggest
+from evaldsl.core.messages import text_of
+from evaldsl.core.values import Unscored, Value, size_of
+from evaldsl.records.rows import RowRecord
+from evaldsl.records.transcript import model_events, transcript_record
+from evaldsl.runtime.callees.applications import Inputs
 from evaldsl.runtime.context import RunContext
 from evaldsl.runtime.earlier.runs import EarlierRuns
 from evaldsl.runtime.evaluator import Actions
@@ -25,13 +27,12 @@ from evaldsl.runtime.transports.dry_run import (
     MISSES,
     PLACEHOLDER,
     DryRunTransport,
-    Estimate,
+    EstimateRange,
     Misses,
-    Range,
+    RunEstimate,
 )
 from evaldsl.runtime.wiring import WiredEval, Wiring
 from evaldsl.store import Database, History
-from evaldsl.values import Unscored, Value, size_of
 
 T = TypeVar("T")
 
@@ -131,7 +132,7 @@ class DryRun:
             self._estimate.unknowns["costs are at batch prices"] = None
             self._estimate.unknowns |= dict.fromkeys(notice.text for notice in batch_latency_notices(plan))
 
-    async def estimate(self) -> Estimate:
+    async def estimate(self) -> RunEstimate:
         estimate = self._estimate
         async with self._wiring.opened():
             for wired in self._evals:
@@ -177,14 +178,14 @@ class DryRun:
             if low is None or high is None:
                 self._estimate.unknowns[f"the price of {model.id} is unknown: give `{model.name}` a `price`"] = None
             else:
-                found.cost = Range(low, high)
+                found.cost = EstimateRange(low, high)
 
 
 def _with_prompts_only(record: RowRecord) -> RowRecord:
     """A placeholder is no reply."""
     events = model_events(record)
     for event in events:
-        if event.reply and (placeholder := PLACEHOLDER.fullmatch(event.reply.text.strip('"'))):
+        if event.reply and (placeholder := PLACEHOLDER.fullmatch(text_of(event.reply).strip('"'))):
             event.reason, event.reply = placeholder[0], None
     record["transcript"] = transcript_record(events)
     return record

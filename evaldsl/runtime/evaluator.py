@@ -8,20 +8,19 @@ from evaldsl.compiler.evaluation.gaps import NeverReported, without_answer
 from evaldsl.compiler.evaluation.operators import is_none
 from evaldsl.compiler.evaluation.scope import OF_THE_TARGET, PENDING, Closure, Scope, Site
 from evaldsl.compiler.spec import MEASURED, OF_A_MODEL, OF_AN_EPISODE, Eval, Step, Target
+from evaldsl.core.values import Missing, Unscored, Value, from_target, to_json, to_plain
 from evaldsl.data import Row
-from evaldsl.results.gaps import Gap
-from evaldsl.results.messages import Message
-from evaldsl.results.rows import RowRecord
+from evaldsl.records.gaps import Gap
+from evaldsl.records.rows import RowRecord
 from evaldsl.runtime.answers import why_unanswered
-from evaldsl.runtime.calls.applications import Inputs
-from evaldsl.runtime.calls.stack import Caller, RowCaller, together
+from evaldsl.runtime.callees.applications import Inputs
 from evaldsl.runtime.earlier.rescoring import Rescoring, Results
 from evaldsl.runtime.earlier.results import RESULTS
 from evaldsl.runtime.effects import perform
 from evaldsl.runtime.records import RowWork, finish_record, start_record
+from evaldsl.runtime.stack import Caller, RowCaller, together
 from evaldsl.runtime.targets.answering import answer_row
 from evaldsl.runtime.targets.base import LEAVE_OUT, Outcome, TargetRunner, missing_input
-from evaldsl.values import Missing, Unscored, Value, from_target, to_json, to_plain
 
 # People's labels of one output, by score, given its record so far and the baseline's output.
 Labels: TypeAlias = Callable[[RowRecord, Value], Mapping[str, Value]]
@@ -74,12 +73,12 @@ class Evaluator:
         work = RowWork(row, target, calls, scope := Scope(row.values, {}))
         outcome = await self._outcome(work)
         if calls.conversation and target.original.is_agent:  # as far as it got, if it failed
-            work.conversation = list(map(Message, calls.conversation))
+            work.conversation = list(calls.conversation)
         if isinstance(outcome, Unscored):
             scope.names = dict.fromkeys(RESULTS, outcome)
             return work
         if target.original.is_agent and isinstance(messages := outcome.get("transcript"), list):
-            work.conversation = list(map(Message, messages))
+            work.conversation = list(messages)
         names = scope.names = {name: from_target(it) for name, it in {"replies": [outcome["reply"]], **outcome}.items()}
         if names["reply"] is None:
             names["reply"] = Missing("the reply is null", "null")

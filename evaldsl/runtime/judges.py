@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
 
-from evaldsl.backend import Message, Request
+from evaldsl.backend import Request
 from evaldsl.compiler.spec import Judgement, Model, Rubric
-from evaldsl.content import Placeholders, text_if_parts, without_gaps
+from evaldsl.core.content import Placeholders, text_if_parts, without_gaps
+from evaldsl.core.messages import Message
+from evaldsl.core.values import Sample, Unscored, Value, Verdict, failure_in, preview
 from evaldsl.functions.conversations import readable
 from evaldsl.judging import (
     PromptFrame,
@@ -20,12 +22,11 @@ from evaldsl.judging import (
     reply_schema,
     weigh,
 )
-from evaldsl.results.rows import sample_record
-from evaldsl.results.transcript import ModelEvent
-from evaldsl.runtime.calls.call import Variant
-from evaldsl.runtime.calls.stack import RowCaller, together
+from evaldsl.records.rows import sample_record
+from evaldsl.records.transcript import ModelEvent
+from evaldsl.runtime.calls.call import CallVariant
 from evaldsl.runtime.progress import Purpose
-from evaldsl.values import Sample, Unscored, Value, Verdict, failure_in, preview
+from evaldsl.runtime.stack import RowCaller, together
 
 _LEAST_LIKELY = 0.1
 
@@ -106,7 +107,7 @@ async def _sample(
             request = Request("likelihood", messages, choices=choices(scale))
         else:
             request = Request("chat", messages, schema=reply_schema(scale, form) if form.kind == "structured" else None)
-        variant = Variant(calls.repeat, number, attempt)
+        variant = CallVariant(calls.repeat, number, attempt)
         answer, event = await calls.ask(model, request, Purpose("judge", rubric.name), step, variant)
         if isinstance(answer, Unscored):
             return Sample(None, failure=answer, judge=model.name, swapped=swapped)

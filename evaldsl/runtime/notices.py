@@ -3,16 +3,16 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from evaldsl.analysis.notes import run_notes
+from evaldsl.analysis.rules.losses import removed_evals
 from evaldsl.compiler.plan import Plan
 from evaldsl.compiler.spec import PromptCall, Target
-from evaldsl.errors import listing
-from evaldsl.results.notes import run_notes
-from evaldsl.results.notices import Notice, accepted, notice
-from evaldsl.results.summary import Summary
-from evaldsl.runtime.calls.stack import Caller
+from evaldsl.core.errors import listing
+from evaldsl.records.notices import Notice, accepted, notice
+from evaldsl.records.summary import Summary
 from evaldsl.runtime.earlier.runs import EarlierRuns
+from evaldsl.runtime.stack import Caller
 from evaldsl.runtime.wiring import WiredEval
-from evaldsl.summary.rules.losses import removed_evals
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 from evaldsl.compiler.plan import Selection
 from evaldsl.compiler.spec import Overrides
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
 
 # What `--resume` takes over from the run that it resumes, unless it is given again.
 _RESUMED = (

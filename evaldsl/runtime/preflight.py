@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from evaldsl.compiler.spec import Similarity, UserFunction
-from evaldsl.errors import EvaldslError, counted
-from evaldsl.results.summary import Summary
-from evaldsl.runtime.calls.pricing import check_priced
-from evaldsl.runtime.calls.stack import Caller
+from evaldsl.core.errors import EvaldslError, counted
+from evaldsl.records.summary import Summary
+from evaldsl.runtime.callees.pricing import check_priced
+from evaldsl.runtime.stack import Caller
 from evaldsl.runtime.wiring import WiredEval
 from evaldsl.store import Batches, Database, History
 

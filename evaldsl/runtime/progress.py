@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
 from evaldsl.compiler.spec import Model
-from evaldsl.results.summary import TotalUsage, UsageShare
+from evaldsl.records.summary import TotalUsage, UsageShare
 from evaldsl.store import Batch
 
 N = TypeVar("N", int, float)

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from evaldsl.compiler.plan import Plan
-from evaldsl.errors import EvaldslError, listing
-from evaldsl.redaction import Redactor
-from evaldsl.results.summary import RULES, Summary, TotalUsage
+from evaldsl.core.errors import EvaldslError, listing
+from evaldsl.core.redaction import Redactor
+from evaldsl.records.summary import RULES, Summary, TotalUsage
 from evaldsl.runtime.options import Options
 from evaldsl.store import History, Setup
 

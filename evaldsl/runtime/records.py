@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.compiler.spec import FOR_CHECKS, MEASURED, Eval, Target
+from evaldsl.core.messages import Message
+from evaldsl.core.values import DecimalComma, SheetNumber, Spelled, Unscored, to_plain, to_text
 from evaldsl.data import Row
-from evaldsl.results.messages import Message
-from evaldsl.results.rows import RowRecord, failure_record, stored_value, true_numbers
-from evaldsl.results.transcript import EPISODE_ROLES, transcript_record
-from evaldsl.runtime.calls.stack import RowCaller
+from evaldsl.records.rows import RowRecord, failure_record, stored_value, true_numbers
+from evaldsl.records.transcript import EPISODE_ROLES, transcript_record
 from evaldsl.runtime.earlier.rescoring import Results
 from evaldsl.runtime.scores import gap_of_step, record_of_score
-from evaldsl.values import DecimalComma, SheetNumber, Spelled, Unscored, to_plain, to_text
+from evaldsl.runtime.stack import RowCaller
 
 
 @dataclass(slots=True)

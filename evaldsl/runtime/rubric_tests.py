@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from typing import Literal
 
 from evaldsl.compiler.spec import Judgement, Model, Rubric
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
+from evaldsl.core.values import Unscored, Verdict
 from evaldsl.judging import Example
-from evaldsl.results.summary import TotalUsage
-from evaldsl.runtime.calls.stack import RowCaller
+from evaldsl.records.summary import TotalUsage
 from evaldsl.runtime.context import RunContext
 from evaldsl.runtime.judges import judge
 from evaldsl.runtime.options import Options
 from evaldsl.runtime.progress import Progress
+from evaldsl.runtime.stack import RowCaller
 from evaldsl.runtime.wiring import Wiring
 from evaldsl.store import Database
-from evaldsl.values import Unscored, Verdict
 
 NEAR = 0.1  # on a scale of real numbers, a verdict within this share of its range passes
 
@@ -37,7 +37,7 @@ class RubricTest:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RubricTestResult:
     test: RubricTest
     verdict: Verdict | Unscored
 
@@ -50,7 +50,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class TestedRubrics:
-    outcomes: list[Outcome]
+    outcomes: list[RubricTestResult]
     usage: TotalUsage
     stopped: str | None
 
@@ -73,11 +73,11 @@ async def run_rubric_tests(
         client.check(context.redactor)
     _check_formats(tests)
 
-    async def run(test: RubricTest) -> Outcome:
+    async def run(test: RubricTest) -> RubricTestResult:
         judgement = Judgement(test.rubric, (test.model,), reasks=test.rubric.reasks)
         verdict = await judge(RowCaller(wiring.caller), judgement, dict(test.example.arguments), test.rubric.name)
         progress.done += 1
-        return Outcome(test, context.redactor.value(verdict))
+        return RubricTestResult(test, context.redactor.value(verdict))
 
     async with wiring.opened():
         outcomes = await asyncio.gather(*map(run, tests))

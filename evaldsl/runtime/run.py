@@ -5,18 +5,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from evaldsl.analysis.evals import summarise
+from evaldsl.analysis.facts import GateSettings
+from evaldsl.analysis.gates import status_of
+from evaldsl.analysis.outline import outline_of
 from evaldsl.compiler.clauses import NoRegression
 from evaldsl.compiler.plan import Plan, make_plan
 from evaldsl.compiler.program import compile_spec
 from evaldsl.compiler.spec import Eval
-from evaldsl.environment import exported, load_environment
-from evaldsl.errors import EvaldslError
-from evaldsl.redaction import Redactor
-from evaldsl.results.notices import notice
-from evaldsl.results.rows import RowRecord
-from evaldsl.results.run import Run
-from evaldsl.results.summary import EarlyStop, Summary
-from evaldsl.results.tally import Tally
+from evaldsl.core.environment import exported, load_environment
+from evaldsl.core.errors import EvaldslError
+from evaldsl.core.redaction import Redactor
+from evaldsl.records.notices import notice
+from evaldsl.records.rows import RowRecord
+from evaldsl.records.run import Run
+from evaldsl.records.summary import EarlyStop, Summary
+from evaldsl.records.tally import Tally
 from evaldsl.runtime.context import RunContext
 from evaldsl.runtime.datawatch import DataWatch
 from evaldsl.runtime.earlier.runs import EarlierRuns
@@ -28,10 +32,6 @@ from evaldsl.runtime.progress import Progress
 from evaldsl.runtime.provenance import begin_summary, check_unchanged, run_to_resume, setup_of
 from evaldsl.runtime.wiring import WiredEval, Wiring
 from evaldsl.store import Database, History, Setup, StoreError, store_folder
-from evaldsl.summary.evals import summarise
-from evaldsl.summary.facts import GateSettings
-from evaldsl.summary.gates import status_of
-from evaldsl.summary.outline import outline_of
 from evaldsl.syntax.diagnostics import SpecError
 
 

@@ -3,9 +3,9 @@
 from evaldsl.compiler.evaluation.gaps import gap_of
 from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.compiler.spec import Eval, Step
-from evaldsl.results.gaps import Gap
-from evaldsl.results.rows import ScoreRecord, score_record
-from evaldsl.values import CheckResult, Value
+from evaldsl.core.values import CheckResult, Value
+from evaldsl.records.gaps import Gap
+from evaldsl.records.rows import ScoreRecord, score_record
 
 
 def record_of_score(eval_: Eval, score: Step, value: Value, scope: Scope) -> ScoreRecord:

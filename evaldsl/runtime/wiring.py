@@ -6,27 +6,27 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from evaldsl.analysis.decisions import why_all_rows
+from evaldsl.analysis.facts import GateSettings
 from evaldsl.compiler.plan import EvalPlan
 from evaldsl.compiler.shuffling import ShuffledRows
-from evaldsl.compiler.spec import Conversation, Target, UserFunction
+from evaldsl.compiler.spec import Chat, Target, UserFunction
 from evaldsl.compiler.tool_names import unoffered
-from evaldsl.results.rows import RowRecord
-from evaldsl.results.summary import EarlyStop
-from evaldsl.results.tally import Tally
+from evaldsl.records.rows import RowRecord
+from evaldsl.records.summary import EarlyStop
+from evaldsl.records.tally import Tally
 from evaldsl.runtime.calls.call import Callee, Transport
-from evaldsl.runtime.calls.stack import Caller
 from evaldsl.runtime.context import RunContext
 from evaldsl.runtime.earlier.results import StoredResults
 from evaldsl.runtime.earlier.runs import EarlierRuns
 from evaldsl.runtime.evaluator import Evaluator, Labels, LiveActions
-from evaldsl.runtime.scheduler import Scheduler
+from evaldsl.runtime.scheduling.scheduler import Scheduler
+from evaldsl.runtime.scheduling.waves import WaveScheduler
+from evaldsl.runtime.stack import Caller
 from evaldsl.runtime.targets import runner_for
 from evaldsl.runtime.targets.base import TargetRunner
 from evaldsl.runtime.transports.batch import BatchTransport
 from evaldsl.runtime.transports.local import LocalTransport, OfflineTransport
-from evaldsl.runtime.waves import WaveScheduler
-from evaldsl.summary.decisions import why_all_rows
-from evaldsl.summary.facts import GateSettings
 from evaldsl.syntax.diagnostics import SpecError
 
 _FLUSH_EVERY = 0.1  # seconds; at most this much finished work is lost if the process is killed
@@ -50,7 +50,7 @@ class WiredEval:
             return
         offered: set[str] = set()
         for target in self.plan.eval.targets:
-            assert isinstance(target.kind, Conversation)
+            assert isinstance(target.kind, Chat)
             listed = self.runners[target].tool_names if target in self.runners else None
             if listed is None and target.kind.has_servers:
                 return
@@ -68,8 +68,8 @@ class WiredEval:
     async def run_until_decided(
         self, emit: Callable[[RowRecord], None], tallies: Mapping[str, Tally], settings: GateSettings
     ) -> EarlyStop:
-        from evaldsl.runtime.deciding import DecidingScheduler
-        from evaldsl.summary.stopping import EarlierRecords, StoppingRule
+        from evaldsl.analysis.stopping import EarlierRecords, StoppingRule
+        from evaldsl.runtime.scheduling.deciding import DecidingScheduler
 
         seed, rescoring = self.evaluator.caller.context.options.seed, self.evaluator.rescoring
         rows = ShuffledRows(self.plan, seed)

@@ -6,12 +6,12 @@ import numpy as np
 
 from evaldsl.stats.labels import GAP, coded, require_order, with_phantoms
 from evaldsl.stats.measure import Array, Measure, Term, midranks, ranked, spread
-from evaldsl.stats.selection import Selection
+from evaldsl.stats.selection import Observations
 
 _ONE_LABEL = "only one label was given, so agreement beyond chance is undefined"
 
 
-def kappa(selection: Selection) -> Measure:
+def kappa(selection: Observations) -> Measure:
     """Distances are counted in steps of the scale, so a point that nobody used still lies between its neighbours."""
     weights = selection.aggregate.options.get("weights")
     labels, (a, b) = coded(selection.columns, _points(selection))
@@ -53,7 +53,7 @@ def _chance_distance(a: Array, b: Array, steps: Array, weights: str | None) -> A
     return np.asarray(distance)
 
 
-def alpha(selection: Selection) -> Measure:
+def alpha(selection: Observations) -> Measure:
     """The table holds each label's count, and then the coincidences of each pair of labels that occurs."""
     level = selection.aggregate.options.get("level", "nominal")
     labels, raters = coded(selection.columns, _points(selection))
@@ -86,5 +86,5 @@ def alpha(selection: Selection) -> Measure:
     return Measure(size + len(pairs), terms, finish, phantoms, ends=(-1, 1), undefined=_ONE_LABEL)
 
 
-def _points(selection: Selection) -> list[float]:
+def _points(selection: Observations) -> list[float]:
     return [float(point) for column in selection.aggregate.columns for point in column.points]

@@ -18,7 +18,7 @@ from evaldsl.stats import intervals
 from evaldsl.stats.distributions import ALPHA, EARLY_ALPHA
 from evaldsl.stats.intervals import Estimate
 from evaldsl.stats.measure import Array
-from evaldsl.stats.selection import Selection
+from evaldsl.stats.selection import Observations
 
 METHOD = "betting"
 
@@ -43,7 +43,7 @@ class _Bets:
     counts: Array
 
     @classmethod
-    def of(cls, values: Sequence[float], selection: Selection, low: float, high: float) -> "_Bets":
+    def of(cls, values: Sequence[float], selection: Observations, low: float, high: float) -> "_Bets":
         assert selection.stopping
         if selection.clustered:
             totals, rows = intervals.totals_by(selection.units, values), Counter(selection.units)
@@ -73,12 +73,12 @@ class _Bets:
         return low + (high - low) * self.lowest(), high - (high - low) * self.mirrored().lowest()
 
 
-def estimate_mean(selection: Selection, low: float, high: float) -> Estimate:
+def estimate_mean(selection: Observations, low: float, high: float) -> Estimate:
     values = selection.columns[0]
     return Estimate(intervals.mean(values), *_Bets.of(values, selection, low, high).ends(low, high), METHOD)
 
 
-def compare_means(ours: Selection, theirs: Selection, span: float) -> Estimate:
+def compare_means(ours: Observations, theirs: Observations, span: float) -> Estimate:
     """The p is below ALPHA just when the interval excludes zero."""
     differences = [after - before for after, before in zip(ours.columns[0], theirs.columns[0], strict=True)]
     bets = _Bets.of(differences, ours, -span, span)

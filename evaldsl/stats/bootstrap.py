@@ -11,7 +11,7 @@ import numpy as np
 from evaldsl.stats.distributions import NORMAL, t_critical, t_p_value
 from evaldsl.stats.intervals import ROUNDING, Estimate
 from evaldsl.stats.measure import Array, Measure
-from evaldsl.stats.selection import Selection
+from evaldsl.stats.selection import Observations
 
 SEED = 1
 RESAMPLES = 2000
@@ -23,11 +23,11 @@ CHUNK = 200_000  # numbers in one array while resampling
 DENSE_SLOTS = 64  # a larger table is filled through a sparse matrix
 
 
-def weights_of(selection: Selection) -> Array:
+def weights_of(selection: Observations) -> Array:
     return np.array(selection.weights) if selection.weights else np.ones(len(selection.units))
 
 
-def resample(parts: Sequence[tuple[Measure, Selection]]) -> list[Array]:
+def resample(parts: Sequence[tuple[Measure, Observations]]) -> list[Array]:
     """Each measure's value in each of the same resamples."""
     group_count, groups = _groups([selection for _, selection in parts])
     costs = [measure.size + measure.effort for measure, _ in parts]
@@ -69,7 +69,7 @@ def summarise(value: float, draws: Array, degrees: float) -> Estimate:
     return Estimate(value, min(low, value), max(high, value), "bootstrap", p=p)
 
 
-def _groups(selections: Sequence[Selection]) -> tuple[int, list[Array]]:
+def _groups(selections: Sequence[Observations]) -> tuple[int, list[Array]]:
     """Each observation's group. It follows from the unit's name, so the order of the rows does not matter."""
     lists = {id(selection.units): selection.units for selection in selections}
     if max(selection.unit_count for selection in selections) > MOST_GROUPS:

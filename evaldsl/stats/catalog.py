@@ -2,7 +2,7 @@
 
 import math
 
-from evaldsl.signatures import Kind, Parameter, Signature
+from evaldsl.core.signatures import Kind, Parameter, Signature
 
 _X = Parameter("x", Kind.NUMBER)
 _NUMBERS = (Parameter("a", Kind.NUMBER), Parameter("b", Kind.NUMBER))

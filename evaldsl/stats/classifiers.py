@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from evaldsl.core.values import preview
 from evaldsl.stats.intervals import Undefined
 from evaldsl.stats.labels import coded, read_label, with_phantoms
 from evaldsl.stats.measure import Array, Measure, midranks, numbers, ranked
-from evaldsl.stats.selection import Selection
-from evaldsl.values import preview
+from evaldsl.stats.selection import Observations
 
 _WITHOUT_POSITIVES = {
     "precision": "no row is predicted to be {}",
@@ -15,7 +15,7 @@ _WITHOUT_POSITIVES = {
 }
 
 
-def classifier(selection: Selection) -> Measure:
+def classifier(selection: Observations) -> Measure:
     function, options = selection.aggregate.function, selection.aggregate.options
     labels, (predicted, truth) = coded(selection.columns)
     macro, positive = options.get("average") == "macro", options.get("positive")
@@ -44,7 +44,7 @@ def classifier(selection: Selection) -> Measure:
     return Measure(3 * classes, terms, finish, phantoms, ends=(0, 1), undefined=undefined)
 
 
-def auc(selection: Selection) -> Measure:
+def auc(selection: Observations) -> Measure:
     """A truth between 0 and 1, as a judge's samples give, counts as that much of a true row."""
     rated = numbers(selection.columns[0])
     # Phantoms of both kinds stand at even steps through the ratings, and just beyond both ends.

@@ -12,7 +12,7 @@ from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.formula import Formula, Frame, Functions, field_formulas
 from evaldsl.stats.frames import aligned, declared, narrowed, slice_key, slices_of, take
 from evaldsl.stats.intervals import ROUNDING, Estimate, Undefined
-from evaldsl.stats.selection import Selection, Side, select
+from evaldsl.stats.selection import Observations, ObservationsByPart, select
 from evaldsl.stats.sequential import valid_part
 from evaldsl.stats.states import count_rows, paired_states
 
@@ -134,7 +134,9 @@ def rows_needed(variance: float, difference: float, alpha: float = ALPHA) -> int
     return math.ceil(z * z * variance / difference / difference)
 
 
-def own_values(formula: Formula, ours: Side, theirs: Side) -> tuple[Selection, Selection] | None:
+def own_values(
+    formula: Formula, ours: ObservationsByPart, theirs: ObservationsByPart
+) -> tuple[Observations, Observations] | None:
     """Where each row has a value of its own, two selections of which the first is the greater on a row that rose."""
     if not is_rescaling(formula):
         return None

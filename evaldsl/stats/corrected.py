@@ -9,7 +9,7 @@ from evaldsl.stats.bootstrap import weights_of
 from evaldsl.stats.distributions import t_critical
 from evaldsl.stats.intervals import ROUNDING, Ends, Estimate, Undefined, cluster_degrees, cut
 from evaldsl.stats.measure import Array, Measure, Term, numbers
-from evaldsl.stats.selection import Selection
+from evaldsl.stats.selection import Observations
 
 ENOUGH_LABELS = 50
 
@@ -23,7 +23,7 @@ class Fit:
     influence: Array  # each row's part in the error; their squares add up to its variance
 
 
-def fit(selection: Selection) -> Fit:
+def fit(selection: Observations) -> Fit:
     judged, human, labelled = _columns(selection)
     table = measure(selection).table(weights_of(selection))
     with np.errstate(all="ignore"):
@@ -38,7 +38,7 @@ def fit(selection: Selection) -> Fit:
     return Fit(value, labelled, influence)
 
 
-def estimate_corrected(selection: Selection) -> Estimate:
+def estimate_corrected(selection: Observations) -> Estimate:
     found, ends = fit(selection), _ends(selection)
     value, labels = cut(found.value, ends), int(found.labelled.sum())
     units = len({unit for unit, labelled in zip(selection.units, found.labelled, strict=True) if labelled})
@@ -56,7 +56,7 @@ def estimate_corrected(selection: Selection) -> Estimate:
     return Estimate(value, cut(value - reach, ends), cut(value + reach, ends), "ppi", note)
 
 
-def _by_cluster(found: Fit, selection: Selection) -> tuple[Array, float]:
+def _by_cluster(found: Fit, selection: Observations) -> tuple[Array, float]:
     """Each cluster's part in the error, and the degrees of freedom, both as for the mean of clusters."""
     places = {unit: place for place, unit in enumerate(dict.fromkeys(selection.units))}
     clusters = np.array([places[unit] for unit in selection.units])
@@ -73,7 +73,7 @@ def _by_cluster(found: Fit, selection: Selection) -> tuple[Array, float]:
     return np.bincount(clusters, influence), max(degrees, 1.0)
 
 
-def measure(selection: Selection) -> Measure:
+def measure(selection: Observations) -> Measure:
     """Two phantoms, a label too high and one too low by the whole range, stand for the judge's unseen errors."""
     judged, human, labelled = _columns(selection)
     centre, miss = float(human[labelled].mean()), _range(selection)
@@ -103,7 +103,7 @@ def _trust(table: Array) -> Array:
     return np.where(usable, np.clip(covariance / ((1 + labels / others) * variance), 0, 1), 0)
 
 
-def _columns(selection: Selection) -> tuple[Array, Array, Array]:
+def _columns(selection: Observations) -> tuple[Array, Array, Array]:
     judged, human = map(numbers, selection.columns)
     labelled = ~np.isnan(human)
     if not labelled.any():
@@ -111,7 +111,7 @@ def _columns(selection: Selection) -> tuple[Array, Array, Array]:
     return judged, human, labelled
 
 
-def _ends(selection: Selection) -> Ends:
+def _ends(selection: Observations) -> Ends:
     """The ends of the people's scale or, where only the judge's is declared and the labels lie on it, of that."""
     judged, human = selection.aggregate.columns
     labels = [label for label in selection.columns[1] if label is not None]
@@ -121,7 +121,7 @@ def _ends(selection: Selection) -> Ends:
     return None, None
 
 
-def _range(selection: Selection) -> float:
+def _range(selection: Observations) -> float:
     low, high = _ends(selection)
     if low is not None and high is not None:
         return high - low

@@ -6,12 +6,12 @@ import numpy as np
 
 from evaldsl.stats.intervals import Undefined
 from evaldsl.stats.measure import Array, Measure, Term, midranks, numbers, ranked, spread, sums
-from evaldsl.stats.selection import Selection
+from evaldsl.stats.selection import Observations
 
 _CORNER_WEIGHT = 0.15
 
 
-def pearson(selection: Selection) -> Measure:
+def pearson(selection: Observations) -> Measure:
     a, b = (values - values.mean() for values in _with_corners(selection))
 
     def finish(table: Array) -> Array:
@@ -22,7 +22,7 @@ def pearson(selection: Selection) -> Measure:
     return _measure(6, list(enumerate([1.0, a, b, a * a, b * b, a * b])), finish)
 
 
-def spearman(selection: Selection) -> Measure:
+def spearman(selection: Observations) -> Measure:
     a, b, cells = _cells(selection)
 
     def finish(counts: Array) -> Array:
@@ -35,7 +35,7 @@ def spearman(selection: Selection) -> Measure:
     return _measure(len(a), [(cells, 1.0)], finish, effort=10 * len(a))
 
 
-def kendall(selection: Selection) -> Measure:
+def kendall(selection: Observations) -> Measure:
     a, b, cells = _cells(selection)
 
     def finish(counts: Array) -> Array:
@@ -68,7 +68,7 @@ def _measure(size: int, terms: Sequence[Term], finish: Callable[[Array], Array],
     return Measure(size, terms, finish, [_CORNER_WEIGHT] * 4, effort, ends=(-1, 1))
 
 
-def _with_corners(selection: Selection) -> tuple[Array, Array]:
+def _with_corners(selection: Observations) -> tuple[Array, Array]:
     """Both columns, with a phantom at each pairing of a high or low value of one with one of the other."""
     a, b = map(numbers, selection.columns)
     if a.min() == a.max() or b.min() == b.max():
@@ -82,7 +82,7 @@ def _low_and_high(values: Array) -> Array:
     return ordinary if ordinary[0] < ordinary[1] else np.array([values.min(), values.max()])
 
 
-def _cells(selection: Selection) -> tuple[Array, Array, Array]:
+def _cells(selection: Observations) -> tuple[Array, Array, Array]:
     """The distinct pairs in order, as places among each side's values, and the pair of each observation."""
     (_, a), (b_values, b) = map(ranked, _with_corners(selection))
     pairs, cells = ranked(a * len(b_values) + b)

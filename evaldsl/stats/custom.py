@@ -9,14 +9,14 @@ import numpy as np
 
 from evaldsl.stats.intervals import Undefined
 from evaldsl.stats.measure import Array, Measure
-from evaldsl.stats.selection import Selection
+from evaldsl.stats.selection import Observations
 
 # A call is taken to cost this much for each row and once more, which allows 1,000 calls on 1,000 rows or fewer.
 _EFFORT_A_ROW = 40
 _LEAST_EFFORT = 40_000
 
 
-def custom(selection: Selection, function: Callable[..., Any]) -> Measure:
+def custom(selection: Observations, function: Callable[..., Any]) -> Measure:
     """The table holds how often each entry is drawn. A resample lists them by unit, whatever the order of the rows."""
     order = np.array(sorted(range(len(selection.units)), key=selection.units.__getitem__))
     weights = np.array(selection.weights) if selection.weights else 1.0
@@ -36,7 +36,7 @@ def custom(selection: Selection, function: Callable[..., Any]) -> Measure:
     )
 
 
-def call(selection: Selection, function: Callable[..., Any], columns: list[list[Any]]) -> float:
+def call(selection: Observations, function: Callable[..., Any], columns: list[list[Any]]) -> float:
     aggregate = selection.aggregate
     try:
         result = function(*map(list, columns[: len(aggregate.columns)]), **aggregate.options)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from types import MappingProxyType
 
+from evaldsl.core.values import Unscored
 from evaldsl.stats import methods
 from evaldsl.stats.algebra import parts_of
 from evaldsl.stats.figures import Figure
@@ -12,7 +13,6 @@ from evaldsl.stats.intervals import Estimate
 from evaldsl.stats.selection import select
 from evaldsl.stats.sequential import valid_part
 from evaldsl.stats.states import count_rows, states_of
-from evaldsl.values import Unscored
 
 NO_FUNCTIONS: Functions = MappingProxyType({})
 

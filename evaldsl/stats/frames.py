@@ -9,9 +9,9 @@ from dataclasses import replace
 from itertools import product, repeat
 from typing import TypeVar
 
+from evaldsl.core.values import Unscored, to_text
 from evaldsl.stats.algebra import parts_of
 from evaldsl.stats.formula import Aggregate, Arithmetic, Cell, Column, Formula, Frame
-from evaldsl.values import Unscored, to_text
 
 T = TypeVar("T")
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from evaldsl.core.values import Unscored, as_number, preview, to_text
 from evaldsl.stats.formula import Cell
 from evaldsl.stats.intervals import Undefined
 from evaldsl.stats.measure import Array
-from evaldsl.values import Unscored, as_number, preview, to_text
 
 GAP = -1
 

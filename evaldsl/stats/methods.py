@@ -8,10 +8,10 @@ from evaldsl.stats import plain, sequential
 from evaldsl.stats.algebra import TOTALS, evaluate, growth, is_rescaling
 from evaldsl.stats.formula import Formula, Functions
 from evaldsl.stats.intervals import Estimate, Undefined
-from evaldsl.stats.selection import Selection, Side
+from evaldsl.stats.selection import Observations, ObservationsByPart
 
 
-def level(formula: Formula, side: Side, functions: Functions) -> Estimate:
+def level(formula: Formula, side: ObservationsByPart, functions: Functions) -> Estimate:
     """A formula's value for one target."""
     if not side or growth(formula) or _has_extreme(side):
         return Estimate(_value(formula, side, functions))
@@ -23,7 +23,9 @@ def level(formula: Formula, side: Side, functions: Functions) -> Estimate:
     return resampled.level(formula, side, functions)
 
 
-def difference(formula: Formula, ours: Side, theirs: Side, functions: Functions) -> Estimate:
+def difference(
+    formula: Formula, ours: ObservationsByPart, theirs: ObservationsByPart, functions: Functions
+) -> Estimate:
     """A formula's value for one target less its value for another, on the same rows."""
     if not ours or _has_extreme(ours):
         return Estimate(_value(formula, ours, functions) - _value(formula, theirs, functions))
@@ -36,7 +38,7 @@ def difference(formula: Formula, ours: Side, theirs: Side, functions: Functions)
     return resampled.difference(formula, ours, theirs, functions)
 
 
-def _single(selection: Selection, functions: Functions) -> Estimate:
+def _single(selection: Observations, functions: Functions) -> Estimate:
     aggregate = selection.aggregate
     if aggregate.function == "mean":
         return sequential.estimate_mean(selection)
@@ -47,7 +49,7 @@ def _single(selection: Selection, functions: Functions) -> Estimate:
     return resampled.level(aggregate, {repr(aggregate): selection}, functions)
 
 
-def _single_change(ours: Selection, theirs: Selection, functions: Functions) -> Estimate:
+def _single_change(ours: Observations, theirs: Observations, functions: Functions) -> Estimate:
     aggregate = ours.aggregate
     if aggregate.function == "mean":
         return sequential.compare_means(ours, theirs)
@@ -78,11 +80,11 @@ def guarded(compute: Callable[[], Estimate]) -> Estimate:
     return Estimate(note="the values are too large to compute with")
 
 
-def _has_extreme(side: Side) -> bool:
+def _has_extreme(side: ObservationsByPart) -> bool:
     return any(selection.aggregate.function in ("min", "max") for selection in side.values())
 
 
-def _value(formula: Formula, side: Side, functions: Functions) -> float:
+def _value(formula: Formula, side: ObservationsByPart, functions: Functions) -> float:
     if all(selection.aggregate.function in plain.VALUES for selection in side.values()):
         values = {key: plain.VALUES[selection.aggregate.function](selection) for key, selection in side.items()}
         value: float = evaluate(formula, values)

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from evaldsl.core.values import Scale
 from evaldsl.stats.algebra import TOTALS, parts_of
 from evaldsl.stats.formula import Aggregate, Arithmetic, Formula
-from evaldsl.values import Scale
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from evaldsl.stats import intervals
 from evaldsl.stats.distributions import ALPHA
 from evaldsl.stats.formula import Aggregate, Column
 from evaldsl.stats.intervals import Bounds, Ends, Estimate, Undefined
-from evaldsl.stats.selection import Selection
+from evaldsl.stats.selection import Observations
 
 PERCENTILES = ("median", "percentile")
 WIDENED_T = "widened t"
@@ -20,23 +20,23 @@ def share_below(aggregate: Aggregate) -> float:
     return float(aggregate.options["rank"] / 100) if aggregate.function == "percentile" else 0.5
 
 
-def _stdev(selection: Selection) -> float:
+def _stdev(selection: Observations) -> float:
     values = selection.columns[0]
     if len(values) < 2:
         raise Undefined("a standard deviation needs more than one row")
     return intervals.standard_error(values, None) * math.sqrt(len(values))
 
 
-def _count(selection: Selection) -> float:
+def _count(selection: Observations) -> float:
     total = math.fsum(selection.columns[0])
     return int(total) if total.is_integer() else total
 
 
-def _percentile(selection: Selection) -> float:
+def _percentile(selection: Observations) -> float:
     return intervals.percentile(sorted(selection.columns[0]), share_below(selection.aggregate))
 
 
-VALUES: dict[str, Callable[[Selection], float]] = {
+VALUES: dict[str, Callable[[Observations], float]] = {
     "mean": lambda selection: intervals.mean(selection.columns[0]),
     "median": _percentile,
     "percentile": _percentile,
@@ -60,7 +60,7 @@ def bounds_of(column: Column, *sides: Sequence[float]) -> Bounds | None:
     return (0, 1) if is_score else None
 
 
-def estimate_mean(selection: Selection, alpha: float = ALPHA) -> Estimate:
+def estimate_mean(selection: Observations, alpha: float = ALPHA) -> Estimate:
     values, column = selection.columns[0], selection.aggregate.columns[0]
     value = intervals.mean(values)
     if selection.too_few:
@@ -77,7 +77,7 @@ def estimate_mean(selection: Selection, alpha: float = ALPHA) -> Estimate:
     return Estimate(value, *bounded.interval(values, selection.clusters, bounds, alpha), method, note)
 
 
-def estimate_percentile(selection: Selection) -> Estimate:
+def estimate_percentile(selection: Observations) -> Estimate:
     values, share = selection.columns[0], share_below(selection.aggregate)
     ordered = sorted(values)
     value, rows = intervals.percentile(ordered, share), len(values)
@@ -98,7 +98,7 @@ def estimate_percentile(selection: Selection) -> Estimate:
     return Estimate(value, low, high, "order statistics", note)
 
 
-def compare_means(ours: Selection, theirs: Selection, alpha: float = ALPHA) -> Estimate:
+def compare_means(ours: Observations, theirs: Observations, alpha: float = ALPHA) -> Estimate:
     after, before, column = ours.columns[0], theirs.columns[0], ours.aggregate.columns[0]
     if ours.too_few:
         return Estimate(intervals.mean(after) - intervals.mean(before), note=ours.too_few)
@@ -116,7 +116,7 @@ def compare_means(ours: Selection, theirs: Selection, alpha: float = ALPHA) -> E
 
 
 def _bounded_change(
-    differences: list[float], ours: Selection, theirs: Selection, bounds: Bounds, alpha: float
+    differences: list[float], ours: Observations, theirs: Observations, bounds: Bounds, alpha: float
 ) -> Estimate:
     """The paired t test, with its interval widened for rare units that move to an end of the range."""
     from evaldsl.stats import bounded
@@ -128,7 +128,7 @@ def _bounded_change(
     return found if found.method == "wilson" else replace(found, method=WIDENED_T)
 
 
-def _paired_t(differences: list[float], ours: Selection, ends: Ends, moves: Bounds, alpha: float) -> Estimate:
+def _paired_t(differences: list[float], ours: Observations, ends: Ends, moves: Bounds, alpha: float) -> Estimate:
     """The t test and its interval within the ends. `moves` is how far a rare unit might move if none was seen to."""
     rounding = intervals.ROUNDING * max(map(abs, ours.columns[0]))
     if max(differences) - min(differences) > rounding:
@@ -141,7 +141,7 @@ def _paired_t(differences: list[float], ours: Selection, ends: Ends, moves: Boun
     return intervals.without_spread(shift, ours.unit_count, limits, alpha)
 
 
-def _unit_means(selection: Selection) -> list[float]:
+def _unit_means(selection: Observations) -> list[float]:
     """Each row's value or, with clusters, the mean of its cluster."""
     if not selection.clustered:
         return selection.columns[0]
@@ -165,7 +165,7 @@ def _usual_distance(values: list[float], end: float) -> float:
     return math.fsum(map(operator.mul, distances, distances)) / total if total else 0.0
 
 
-def compare_totals(ours: Selection, theirs: Selection) -> Estimate:
+def compare_totals(ours: Observations, theirs: Observations) -> Estimate:
     """The change in a sum or a count: the mean change of a row, or of a cluster, times their number."""
     total = VALUES[ours.aggregate.function]
     value = total(ours) - total(theirs)
@@ -180,7 +180,7 @@ def compare_totals(ours: Selection, theirs: Selection) -> Estimate:
     return replace(found, value=value, low=low, high=high)
 
 
-def _unit_totals(ours: Selection, theirs: Selection) -> tuple[Selection, Selection]:
+def _unit_totals(ours: Observations, theirs: Observations) -> tuple[Observations, Observations]:
     """Each row's or cluster's total on both sides, where `where` may have left out different rows."""
     units = list(dict.fromkeys(ours.units + theirs.units))
     column = Column("total", "number")
@@ -188,7 +188,7 @@ def _unit_totals(ours: Selection, theirs: Selection) -> tuple[Selection, Selecti
         size = max(len(ours.units), len(theirs.units), len(units)) / len(units)
         column = replace(column, low=size * min(bounds[0], 0), high=size * max(bounds[1], 0))
 
-    def totalled(side: Selection) -> Selection:
+    def totalled(side: Observations) -> Observations:
         totals = intervals.totals_by(side.units, side.columns[0])
         cells = [totals[unit] for unit in units]
         return replace(side, aggregate=Aggregate("mean", (column,)), columns=[cells], units=units)
@@ -196,6 +196,6 @@ def _unit_totals(ours: Selection, theirs: Selection) -> tuple[Selection, Selecti
     return totalled(ours), totalled(theirs)
 
 
-def rose_and_fell(ours: Selection, theirs: Selection) -> tuple[int, int]:
+def rose_and_fell(ours: Observations, theirs: Observations) -> tuple[int, int]:
     after, before = ours.columns[0], theirs.columns[0]
     return sum(map(operator.gt, after, before)), sum(map(operator.lt, after, before))

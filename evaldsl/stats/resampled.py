@@ -12,9 +12,9 @@ from evaldsl.stats.bootstrap import resample, summarise, weights_of
 from evaldsl.stats.formula import Aggregate, Formula, Functions
 from evaldsl.stats.intervals import ROUNDING, Ends, Estimate, Undefined, cut, rank_bounds, unseen_share, widened
 from evaldsl.stats.measure import Array, Measure, numbers
-from evaldsl.stats.selection import Selection, Side
+from evaldsl.stats.selection import Observations, ObservationsByPart
 
-_MEASURES: dict[str, Callable[[Selection], Measure]] = {
+_MEASURES: dict[str, Callable[[Observations], Measure]] = {
     "mean": summaries.mean,
     "median": summaries.percentile,
     "percentile": summaries.percentile,
@@ -39,18 +39,18 @@ _MEASURES: dict[str, Callable[[Selection], Measure]] = {
 class _Part:
     """One aggregate of one target."""
 
-    selection: Selection
+    selection: Observations
     value: float
     measure: Measure | None  # None for `min` and `max`, which resampling cannot bound
 
 
 @np.errstate(all="ignore")
-def value(formula: Formula, side: Side, functions: Functions) -> float:
+def value(formula: Formula, side: ObservationsByPart, functions: Functions) -> float:
     return _value(formula, _parts(side, functions))
 
 
 @np.errstate(all="ignore")
-def level(formula: Formula, side: Side, functions: Functions) -> Estimate:
+def level(formula: Formula, side: ObservationsByPart, functions: Functions) -> Estimate:
     if isinstance(formula, Aggregate) and formula.function == "corrected":
         return corrected.estimate_corrected(*side.values())
     if isinstance(formula, Aggregate) and formula.function == "strength":
@@ -66,7 +66,9 @@ def level(formula: Formula, side: Side, functions: Functions) -> Estimate:
 
 
 @np.errstate(all="ignore")
-def difference(formula: Formula, ours: Side, theirs: Side, functions: Functions) -> Estimate:
+def difference(
+    formula: Formula, ours: ObservationsByPart, theirs: ObservationsByPart, functions: Functions
+) -> Estimate:
     if isinstance(formula, Aggregate) and formula.function == "strength":
         return Estimate(by=_strength_changes(*ours.values(), *theirs.values()))
     after, before = _parts(ours, functions), _parts(theirs, functions)
@@ -108,14 +110,14 @@ def _with_rare_units(parts: dict[str, _Part]) -> dict[str, _Part] | None:
     return parts | changed if changed else None
 
 
-def _strengths(selection: Selection) -> dict[str, Estimate]:
+def _strengths(selection: Observations) -> dict[str, Estimate]:
     measure = strength.strength(selection)
     [draws] = resample([(measure, selection)])
     values = _values(measure, selection)
     return {name: _named(values[i], draws[i], selection, measure.note) for i, name in enumerate(measure.names)}
 
 
-def _strength_changes(ours: Selection, theirs: Selection) -> dict[str, Estimate]:
+def _strength_changes(ours: Observations, theirs: Observations) -> dict[str, Estimate]:
     after, before = strength.strength(ours), strength.strength(theirs)
     if after.names != before.names:
         raise Undefined("the two sides rank different names")
@@ -124,7 +126,7 @@ def _strength_changes(ours: Selection, theirs: Selection) -> dict[str, Estimate]
     return {name: _named(values[i], draws[i], ours, after.note or before.note) for i, name in enumerate(after.names)}
 
 
-def _named(point: float, draws: Array, selection: Selection, note: str | None) -> Estimate:
+def _named(point: float, draws: Array, selection: Observations, note: str | None) -> Estimate:
     if selection.too_few:
         return Estimate(point, note=selection.too_few)
     degrees = selection.bootstrap_degrees
@@ -132,11 +134,11 @@ def _named(point: float, draws: Array, selection: Selection, note: str | None) -
     return replace(found, note=found.note or note, degrees=degrees if selection.clustered else None)
 
 
-def _parts(side: Side, functions: Functions) -> dict[str, _Part]:
+def _parts(side: ObservationsByPart, functions: Functions) -> dict[str, _Part]:
     return {key: _part(selection, functions) for key, selection in side.items()}
 
 
-def _part(selection: Selection, functions: Functions) -> _Part:
+def _part(selection: Observations, functions: Functions) -> _Part:
     name = selection.aggregate.function
     if name in plain.VALUES:
         point = plain.VALUES[name](selection)
@@ -153,7 +155,7 @@ def _part(selection: Selection, functions: Functions) -> _Part:
     return _Part(selection, cut(point, measure.ends), measure)
 
 
-def _values(measure: Measure, selection: Selection) -> list[float]:
+def _values(measure: Measure, selection: Observations) -> list[float]:
     return [float(each) for each in measure.finish(measure.table(weights_of(selection))).ravel()]
 
 
@@ -181,7 +183,7 @@ def _draws(formula: Formula, *sides: dict[str, _Part]) -> list[Array]:
     return [evaluate(formula, {key: next(draws) for key in side}) for side in sides]
 
 
-def _degrees(side: Side) -> float:
+def _degrees(side: ObservationsByPart) -> float:
     return min(selection.bootstrap_degrees for selection in side.values())
 
 

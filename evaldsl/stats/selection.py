@@ -20,7 +20,7 @@ _OF_LABELS = ("precision", "recall", "f1", "auc", "kappa", "alpha", "strength")
 
 
 @dataclass(frozen=True)
-class Selection:
+class Observations:
     aggregate: Aggregate
     columns: list[list[Cell]]
     units: list[str]  # each observation's cluster or, without clusters, its row
@@ -52,10 +52,10 @@ class Selection:
         return f"an interval needs more than one {unit}" if self.unit_count < 2 else None
 
 
-Side: TypeAlias = Mapping[str, Selection]  # one target's observations for each part of a formula
+ObservationsByPart: TypeAlias = Mapping[str, Observations]  # one target's observations for each part of a formula
 
 
-def select(aggregate: Aggregate, frame: Frame, states: bytes) -> Selection:
+def select(aggregate: Aggregate, frame: Frame, states: bytes) -> Observations:
     """The scored entries as observations. pass@k becomes the mean of each task's chance."""
     selection, stopping = _observations(aggregate, frame, states), frame.stopping
     if stopping and aggregate.function in TRIES and not frame.repeats:  # a cluster is then one task
@@ -63,7 +63,7 @@ def select(aggregate: Aggregate, frame: Frame, states: bytes) -> Selection:
     return replace(selection, stopping=stopping)
 
 
-def _observations(aggregate: Aggregate, frame: Frame, states: bytes) -> Selection:
+def _observations(aggregate: Aggregate, frame: Frame, states: bytes) -> Observations:
     _refuse_if_empty(aggregate, states)
     scored = mask(states, SCORED)
 
@@ -77,10 +77,10 @@ def _observations(aggregate: Aggregate, frame: Frame, states: bytes) -> Selectio
     if aggregate.function in TRIES:
         return _chances(aggregate, kept(tasks_of(frame)), units, columns[0], clustered)
     if not frame.repeats:
-        return Selection(aggregate, columns, units, clustered)
+        return Observations(aggregate, columns, units, clustered)
     if aggregate.function in _OF_LABELS or aggregate.function not in AGGREGATES:
         repeats = Counter(keys)
-        return Selection(aggregate, columns, units, clustered, weights=[1 / repeats[key] for key in keys])
+        return Observations(aggregate, columns, units, clustered, weights=[1 / repeats[key] for key in keys])
     if aggregate.function == "corrected":
         rows = [_labelled_row(columns[0][row], columns[1][row]) for row in _rows(keys)]
         columns = [[judged for judged, _ in rows], [human for _, human in rows]]
@@ -90,7 +90,7 @@ def _observations(aggregate: Aggregate, frame: Frame, states: bytes) -> Selectio
         columns = [[sum(columns[0][row]) / tries[keys[row.start]] for row in _rows(keys)]]
     else:
         columns = [[mean(cells[row]) for row in _rows(keys)] for cells in columns]
-    return Selection(aggregate, columns, [units[row.start] for row in _rows(keys)], clustered)
+    return Observations(aggregate, columns, [units[row.start] for row in _rows(keys)], clustered)
 
 
 def _refuse_if_empty(aggregate: Aggregate, states: bytes) -> None:
@@ -120,7 +120,7 @@ def _labelled_row(judged: list[float], human: list[float | None]) -> tuple[float
 
 def _chances(
     aggregate: Aggregate, tasks: list[str], units: list[str], passes: list[float], clustered: bool
-) -> Selection:
+) -> Observations:
     if min(passes) < 0 or max(passes) > 1:
         raise Undefined(f"`{aggregate.function}` needs true or false values, but found numbers outside 0 to 1")
     k, needs_all = int(aggregate.options["k"]), aggregate.function == "pass_all"
@@ -128,7 +128,7 @@ def _chances(
     for task, passed in zip(tasks, passes, strict=True):
         tries[task].append(passed if needs_all else 1 - passed)
     chances = [_chance_of_all(tuple(sorted(each)), k) for each in tries.values()]
-    return Selection(
+    return Observations(
         Aggregate("mean", (Column(aggregate.columns[0].name, "share", 0, 1),)),
         [chances if needs_all else [1 - chance for chance in chances]],
         list(dict(zip(tasks, units, strict=True)).values()),

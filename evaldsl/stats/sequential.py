@@ -7,7 +7,7 @@ from evaldsl.stats.algebra import is_rescaling, parts_of
 from evaldsl.stats.distributions import ALPHA, LAST_ALPHA
 from evaldsl.stats.formula import Aggregate, Formula, Frame
 from evaldsl.stats.intervals import Estimate
-from evaldsl.stats.selection import Selection
+from evaldsl.stats.selection import Observations
 from evaldsl.stats.states import TRIES
 
 _NO_INTERVAL = "there is no interval: after an early stop, only the mean of a bounded score has one"
@@ -29,7 +29,7 @@ def can_stop_early(formula: Formula) -> bool:
     return is_rescaling(formula) and all(map(range_of, parts_of(formula).values()))
 
 
-def estimate_mean(selection: Selection) -> Estimate:
+def estimate_mean(selection: Observations) -> Estimate:
     if not (selection.stopping and (ends := range_of(selection.aggregate))):
         return plain.estimate_mean(selection)
     if not selection.stopping.early:
@@ -39,7 +39,7 @@ def estimate_mean(selection: Selection) -> Estimate:
     return betting.estimate_mean(selection, *ends)
 
 
-def compare_means(ours: Selection, theirs: Selection) -> Estimate:
+def compare_means(ours: Observations, theirs: Observations) -> Estimate:
     if not (ours.stopping and (ends := range_of(ours.aggregate))):
         return plain.compare_means(ours, theirs)
     if not ours.stopping.early:

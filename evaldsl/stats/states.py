@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import compress, repeat
 
+from evaldsl.core.values import Missing, Unscored
 from evaldsl.stats.algebra import TOTALS
 from evaldsl.stats.formula import Aggregate, Cell, Frame
-from evaldsl.values import Missing, Unscored
 
 SCORED, SKIPPED, FAILED, EXCLUDED = 1, 2, 4, 8
 TRIES = ("pass_any", "pass_all")

@@ -2,17 +2,17 @@
 
 import numpy as np
 
+from evaldsl.core.values import to_text
 from evaldsl.stats.frames import natural_order
 from evaldsl.stats.intervals import Undefined
 from evaldsl.stats.measure import Array, Measure, numbers
-from evaldsl.stats.selection import Selection
-from evaldsl.values import to_text
+from evaldsl.stats.selection import Observations
 
 MOST_NAMES = 200
 PRIOR = 0.25  # the precision of a normal prior on each strength, where the games alone give no finite fit
 
 
-def strength(selection: Selection) -> Measure:
+def strength(selection: Observations) -> Measure:
     """The table holds how often each name beat each other one."""
     firsts, seconds = (list(map(to_text, cells)) for cells in selection.columns[1:])
     names = sorted({*firsts, *seconds}, key=natural_order)
@@ -45,7 +45,7 @@ def strength(selection: Selection) -> Measure:
     )
 
 
-def _wins(selection: Selection) -> Array:
+def _wins(selection: Observations) -> Array:
     won, column = numbers(selection.columns[0]), selection.aggregate.columns[0]
     if column.low is not None and column.high is not None and column.low < column.high:
         won = (won - column.low) / (column.high - column.low)

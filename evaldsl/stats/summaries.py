@@ -5,21 +5,21 @@ import numpy as np
 from evaldsl.stats.formula import Column
 from evaldsl.stats.measure import Array, Measure, numbers, ranked
 from evaldsl.stats.plain import bounds_of, share_below
-from evaldsl.stats.selection import Selection
+from evaldsl.stats.selection import Observations
 
 PHANTOM = 0.5  # the mean weight of each end of a range, in rows
 
 
-def mean(selection: Selection) -> Measure:
+def mean(selection: Observations) -> Measure:
     return _mean(selection, _discrete_ends(selection.aggregate.columns[0]), PHANTOM)
 
 
-def total(selection: Selection) -> Measure:
+def total(selection: Observations) -> Measure:
     columns = selection.aggregate.columns
     return _total(selection, _discrete_ends(columns[0]) if columns else (), PHANTOM)
 
 
-def with_rare_units(selection: Selection) -> Measure | None:
+def with_rare_units(selection: Observations) -> Measure | None:
     """A bounded mean or total with half a row or cluster at each end. None if its usual measure has that already."""
     aggregate, values = selection.aggregate, selection.columns[0]
     if aggregate.function not in ("mean", "sum", "count") or not aggregate.columns or not values:
@@ -31,12 +31,12 @@ def with_rare_units(selection: Selection) -> Measure | None:
     return measure(selection, bounds, PHANTOM * len(values) / selection.unit_count)
 
 
-def _mean(selection: Selection, ends: tuple[float, ...], weight: float) -> Measure:
+def _mean(selection: Observations, ends: tuple[float, ...], weight: float) -> Measure:
     values = numbers(selection.columns[0], ends)
     return Measure(2, [(0, values), (1, 1.0)], lambda table: table[0] / table[1], [weight] * len(ends))
 
 
-def _total(selection: Selection, ends: tuple[float, ...], weight: float) -> Measure:
+def _total(selection: Observations, ends: tuple[float, ...], weight: float) -> Measure:
     """The number of real rows times the mean, so that phantoms cannot make a count exceed the rows."""
     values = numbers(selection.columns[0], ends)
     real = np.arange(len(values)) < len(selection.units)
@@ -47,7 +47,7 @@ def _total(selection: Selection, ends: tuple[float, ...], weight: float) -> Meas
     return Measure(3, [(0, values), (1, 1.0), (2, real)], finish, [weight] * len(ends))
 
 
-def stdev(selection: Selection) -> Measure:
+def stdev(selection: Observations) -> Measure:
     values = numbers(selection.columns[0])
     centre = float(values.mean())
     # A sample seldom holds the far values that a spread depends on, so the phantoms lie twice as far out as any seen.
@@ -62,7 +62,7 @@ def stdev(selection: Selection) -> Measure:
     return Measure(3, [(0, 1.0), (1, values), (2, values * values)], finish, [0.15, 0.15], ends=(0, None))
 
 
-def percentile(selection: Selection) -> Measure:
+def percentile(selection: Observations) -> Measure:
     distinct, places = ranked(numbers(selection.columns[0]))
     share = share_below(selection.aggregate)
 

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
 
 FOLDER = ".evaldsl"
 FILE = "store.sqlite"

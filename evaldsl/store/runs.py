@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 
 from pydantic import Field
 
-from evaldsl.errors import EvaldslError, suggest
-from evaldsl.results.rows import RowRecord
-from evaldsl.results.run import Run, read_record, read_row_file
-from evaldsl.results.summary import FORMAT, Part, Summary
-from evaldsl.results.upgrade import read_summary
+from evaldsl.core.errors import EvaldslError, suggest
+from evaldsl.records.rows import RowRecord
+from evaldsl.records.run import Run
+from evaldsl.records.summary import FORMAT, Summary, SummaryPart
 from evaldsl.store.database import Database, StoreError
+from evaldsl.store.row_files import read_record, read_row_file
 from evaldsl.store.texts import Texts
+from evaldsl.store.upgrade import read_summary
 
 _ADD_ROW = "INSERT INTO rows VALUES (?, ?)"
 _MATCHING = (
@@ -24,7 +25,7 @@ _MATCHING = (
 )
 
 
-class Setup(Part):
+class Setup(SummaryPart):
     """What a run was started with."""
 
     sources: dict[str, str]
@@ -163,7 +164,7 @@ class History:
         self._texts.delete_unused()
         self._database.shrink()
 
-    def _parsed(self, model: type[Part], text: str) -> Any:
+    def _parsed(self, model: type[SummaryPart], text: str) -> Any:
         try:
             fields = json.loads(self._texts.unpack(text))
             if fields.get("format", FORMAT) > FORMAT:
@@ -186,5 +187,5 @@ def _damaged(database: Database, how: str) -> StoreError:
     return StoreError(f"the store {database.path} is damaged: {how}", hint)
 
 
-def _dumped(part: Part) -> str:
+def _dumped(part: SummaryPart) -> str:
     return json.dumps(part.model_dump())

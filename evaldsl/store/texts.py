@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from evaldsl.results.texts import LONG, pieces_of
+from evaldsl.records.texts import LONG, pieces_of
 from evaldsl.store.database import Database
 
 _ADD = "INSERT OR IGNORE INTO texts VALUES (?, ?)"

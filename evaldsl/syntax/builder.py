@@ -11,7 +11,7 @@ from lark.tree import Meta
 
 from evaldsl.syntax import tree
 from evaldsl.syntax.diagnostics import Diagnostics
-from evaldsl.syntax.source import SourceFile, Span
+from evaldsl.syntax.source import SourceFile, SourceSpan
 
 
 def string_value(written: str) -> str:
@@ -36,8 +36,8 @@ class Builder(Transformer[Token, Any]):
         super().__init__(visit_tokens=False)
         self._file, self._offset, self._diagnostics = file, offset, diagnostics
 
-    def _span(self, place: Meta | Token) -> Span:
-        return Span(self._file, self._offset + (place.start_pos or 0), self._offset + (place.end_pos or 0))
+    def _span(self, place: Meta | Token) -> SourceSpan:
+        return SourceSpan(self._file, self._offset + (place.start_pos or 0), self._offset + (place.end_pos or 0))
 
     def _word(self, token: Token) -> tree.Name:
         """The name of a field or a label, which may be any word, or a string."""
@@ -185,7 +185,7 @@ class Builder(Transformer[Token, Any]):
 
     def loop(self, _: Meta, variable: Token, source: Any, test: Any, further: Any) -> tuple[tree.Loop, ...]:
         name = self._name(variable)
-        span = Span(self._file, name.span.start, (test or source).span.end)
+        span = SourceSpan(self._file, name.span.start, (test or source).span.end)
         return (tree.Loop(span, name, source, test), *(further or ()))
 
     def record(self, meta: Meta, *fields: tree.Field) -> tree.RecordOf:

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from evaldsl.errors import EvaldslError, shown_path
-from evaldsl.syntax.source import Span
+from evaldsl.core.errors import EvaldslError, shown_path
+from evaldsl.syntax.source import SourceSpan
 
 _EXCERPT_WIDTH = 110
 
 
 @dataclass(frozen=True)
 class Diagnostic:
-    span: Span
+    span: SourceSpan
     message: str
     hint: str | None = None
     severity: Literal["error", "warning"] = "error"
@@ -59,10 +59,10 @@ class Diagnostics:
         if not self.muted:
             self._found.setdefault((diagnostic.path, diagnostic.span.start, diagnostic.message), diagnostic)
 
-    def error(self, span: Span, message: str, hint: str | None = None) -> None:
+    def error(self, span: SourceSpan, message: str, hint: str | None = None) -> None:
         self.add(Diagnostic(span, message, hint))
 
-    def warning(self, span: Span, message: str, hint: str | None = None) -> None:
+    def warning(self, span: SourceSpan, message: str, hint: str | None = None) -> None:
         self.add(Diagnostic(span, message, hint, "warning"))
 
     @property

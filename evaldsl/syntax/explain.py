@@ -5,7 +5,7 @@ from collections.abc import Callable
 from itertools import takewhile
 from typing import TypeAlias
 
-from evaldsl.errors import listing, suggest
+from evaldsl.core.errors import listing, suggest
 from evaldsl.syntax.recovery import Mistake
 from evaldsl.syntax.tokens import CLOSERS, Token
 from evaldsl.syntax.tree import DECLARATIONS, RESERVED, STATEMENTS

@@ -1,6 +1,6 @@
 """The one style. Only spaces, line breaks and commas ever change, and the result is checked to say the same."""
 
-from evaldsl.errors import EvaldslError, shown_path
+from evaldsl.core.errors import EvaldslError, shown_path
 from evaldsl.syntax import tree
 from evaldsl.syntax.builder import string_value
 from evaldsl.syntax.diagnostics import Diagnostics, SpecError, display_width

@@ -10,7 +10,7 @@ from evaldsl.syntax.diagnostics import Diagnostics
 from evaldsl.syntax.explain import explain
 from evaldsl.syntax.grammar import lark_parser
 from evaldsl.syntax.recovery import Mistake, declaration_ranges
-from evaldsl.syntax.source import SourceFile, Span
+from evaldsl.syntax.source import SourceFile, SourceSpan
 from evaldsl.syntax.tree import Declaration, Document, Expression, Let
 
 MAX_CHARACTERS = 2_000_000
@@ -23,11 +23,15 @@ _MAY_DECLARE = re.compile(r"\b(\w++)(?=[ \t]*[:=({])|^[ \t]*+(\w++)(?=[ \t]*(\w*
 def parse(file: SourceFile, diagnostics: Diagnostics) -> Document:
     if len(file.text) > MAX_CHARACTERS:
         message = f"this file is longer than the limit of {MAX_CHARACTERS:,} characters"
-        diagnostics.error(Span(file, 0, 1), message, "keep rows in a data file, and load long prompts with `file()`")
+        diagnostics.error(
+            SourceSpan(file, 0, 1), message, "keep rows in a data file, and load long prompts with `file()`"
+        )
         return Document(file, ())
     parser = _Parser(file, diagnostics)
     if "\0" in file.text:
-        diagnostics.error(Span(file, file.text.index("\0"), file.text.index("\0")), "a NUL character", "delete it")
+        diagnostics.error(
+            SourceSpan(file, file.text.index("\0"), file.text.index("\0")), "a NUL character", "delete it"
+        )
     try:
         declarations = parser.build(lark_parser().parse(file.text), 0)
     except UnexpectedInput:
@@ -57,7 +61,7 @@ class _Parser:
         if deep := _too_deep(parsed):
             start = offset + deep.meta.start_pos
             message = f"this expression is nested more than {MAX_DEPTH} deep"
-            self.diagnostics.error(Span(self.file, start, start + 1), message, "name its parts with `let`")
+            self.diagnostics.error(SourceSpan(self.file, start, start + 1), message, "name its parts with `let`")
             return ()
         declarations: tuple[Declaration, ...] = Builder(self.file, offset, self.diagnostics).transform(parsed)
         return declarations
@@ -75,7 +79,7 @@ class _Parser:
             # An earlier mistake, such as an open string, may have swallowed the closing brace.
             if not (attempt and mistake.lacks_only_brace):
                 token, message, hint = explain(mistake)
-                self.diagnostics.error(Span(self.file, start + token.start, start + token.end), message, hint)
+                self.diagnostics.error(SourceSpan(self.file, start + token.start, start + token.end), message, hint)
             if not (repair := mistake.repair()):
                 break
             text, dropped = repair

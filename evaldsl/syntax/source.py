@@ -26,13 +26,13 @@ class SourceFile:
         end = self.text.find("\n", start)
         return self.text[start : end if end >= 0 else None]
 
-    def line_span(self, number: int) -> "Span":
+    def line_span(self, number: int) -> "SourceSpan":
         start = self._line_starts[number - 1]
-        return Span(self, start, start + len(self.line(number)))
+        return SourceSpan(self, start, start + len(self.line(number)))
 
 
 @dataclass(frozen=True)
-class Span:
+class SourceSpan:
     file: SourceFile
     start: int
     end: int
@@ -50,8 +50,8 @@ class Span:
     def line(self) -> int:
         return self.file.position(self.start)[0]
 
-    def part(self, start: int, end: int) -> "Span":
-        return Span(self.file, self.start + start, self.start + end)
+    def part(self, start: int, end: int) -> "SourceSpan":
+        return SourceSpan(self.file, self.start + start, self.start + end)
 
     def comment_above(self) -> str:
         """The comment on the lines just before this span, which documents a declaration."""

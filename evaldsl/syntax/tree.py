@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from typing import TypeAlias
 
-from evaldsl.syntax.source import SourceFile, Span
+from evaldsl.syntax.source import SourceFile, SourceSpan
 
 RESERVED = frozenset({"and", "or", "not", "in", "if", "else", "for", "by", "where", "true", "false", "none"})
 DECLARATIONS = ("model", "dataset", "target", "scale", "rubric", "prompt", "function", "tool", "eval", "let", "use")
@@ -13,7 +13,7 @@ STATEMENTS = ("let", "score", "metric", "require")
 
 @dataclass(frozen=True)
 class Node:
-    span: Span = field(compare=False, repr=False)
+    span: SourceSpan = field(compare=False, repr=False)
 
     def walk(self) -> Iterator["Node"]:
         """This node and every node under it."""

@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import TypeAlias
 from urllib.parse import urlencode
 
-from evaldsl.errors import EvaldslError, shown_path
+from evaldsl.core.errors import EvaldslError, shown_path
+from evaldsl.core.values import preview
 from evaldsl.labels.file import change_labels
 from evaldsl.labels.keys import keys_of, point_for, takes_one_key
 from evaldsl.labels.outputs import SAMPLE_SIZE, Output, digest, draw, labels_of, usual_seed
 from evaldsl.labels.questions import label_for
 from evaldsl.labels.scores import Score, by_judges, check_is_here, scores_of
+from evaldsl.records.summary import Summary
 from evaldsl.reports.html.page import Data, Page
-from evaldsl.results.summary import Summary
 from evaldsl.store import Database, History
-from evaldsl.values import preview
 from evaldsl.viewer.questions import question_data
 
 Query: TypeAlias = Mapping[str, Sequence[str]]

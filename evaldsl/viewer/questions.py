@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from evaldsl.content import Attachment
+from evaldsl.core.content import Attachment
 from evaldsl.functions.conversations import from_readable
 from evaldsl.labels.outputs import Output
 from evaldsl.labels.questions import question_of
@@ -13,7 +13,6 @@ from evaldsl.reports.conversation import turns_in
 from evaldsl.reports.html.episodes import turn_data
 from evaldsl.reports.html.page import Data
 from evaldsl.reports.html.records import attachment_data, shown_text
-from evaldsl.results.messages import Message
 
 
 def question_data(output: Output) -> Data:
@@ -54,7 +53,7 @@ def _material(text: str, attachments: _Attachments) -> Data:
     """The turns are read from the very text that the judge was given, so they show no more than it saw."""
     if (messages := from_readable(text)) is None:
         return {"parts": list(attachments.parts_of(text))}
-    turns = [turn_data(turn) for turn in turns_in(list(map(Message, messages)))]
+    turns = [turn_data(turn) for turn in turns_in(list(messages))]
     for turn in turns:
         turn["parts"] = [part for _, own in turn["parts"] for part in attachments.parts_of(own)]
     return {"turns": turns}

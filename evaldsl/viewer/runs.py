@@ -5,15 +5,15 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path, PureWindowsPath
 
-from evaldsl.errors import counted
+from evaldsl.analysis import wording
+from evaldsl.analysis.comparing import comparable_pair, compared
+from evaldsl.analysis.notes import headline_metrics
+from evaldsl.core.errors import counted
+from evaldsl.records.summary import Summary
 from evaldsl.reports.html.figures import plotted
 from evaldsl.reports.html.page import Data, Page
 from evaldsl.reports.html.report import report_of, run_data
-from evaldsl.results import wording
-from evaldsl.results.notes import headline_metrics
-from evaldsl.results.summary import Summary
 from evaldsl.store import History, RunProgress
-from evaldsl.summary.comparing import comparable_pair, compared
 
 MOST_RUNS = 500
 

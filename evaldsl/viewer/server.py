@@ -12,7 +12,7 @@ from socketserver import ThreadingTCPServer
 from typing import Any
 from urllib.parse import parse_qs, unquote
 
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
 from evaldsl.reports.html.page import Page, html_of, json_of
 from evaldsl.store import Database, History, StoreError
 from evaldsl.viewer.labelling import Labelling, Query

@@ -7,7 +7,7 @@ import pytest
 from evaldsl_backends.direct import DirectBackend
 
 from evaldsl.backend import Endpoint, Fault
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
 from tests.support.backends import ask, send
 from tests.support.calls import write_spec
 from tests.support.provider import Answer, Provider, closed_port_url

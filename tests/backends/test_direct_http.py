@@ -10,7 +10,7 @@ import pytest
 from evaldsl_backends.direct import DirectBackend
 
 from evaldsl.backend import BackendError, Endpoint, Fault
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
 from tests.support.backends import ask
 
 

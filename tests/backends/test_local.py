@@ -9,7 +9,7 @@ import pytest
 from evaldsl_backends.local import LocalBackend
 
 from evaldsl.backend import BackendError, Endpoint, Fault, Request
-from evaldsl.errors import EvaldslError, MissingExtra
+from evaldsl.core.errors import EvaldslError, MissingExtra
 from tests.support.backends import ask, send, send_all
 
 T5, CHAT, GPT2 = "google/flan-t5-small", "HuggingFaceTB/SmolLM2-135M-Instruct", "distilbert/distilgpt2"

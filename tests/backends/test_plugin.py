@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from evaldsl.backend import installed_backends, load_backend
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
 from tests.support.attachments import image
 
 SPEC = """

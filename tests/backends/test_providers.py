@@ -2,7 +2,7 @@ import pytest
 from evaldsl_backends.providers import Route
 
 from evaldsl.backend import Endpoint
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
 
 
 @pytest.mark.parametrize(

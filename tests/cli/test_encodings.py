@@ -3,7 +3,7 @@
 import pytest
 
 import evaldsl
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
 
 PAID = "Déjà payé"
 FILES = {

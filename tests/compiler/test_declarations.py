@@ -4,7 +4,7 @@ import pytest
 
 from evaldsl.compiler.program import compile_spec
 from evaldsl.compiler.spec import Overrides
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
 
 EVAL = """
 dataset d { rows: [{ q: "Why?" }] }

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from evaldsl.compiler.declarations.model_ids import id_warning
-from evaldsl.model_table import retirement_date
+from evaldsl.core.model_table import retirement_date
 
 ROOT = Path(__file__).parents[2]
 RETIRED = "openai/gpt-4.1-nano"

@@ -13,9 +13,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from evaldsl.core.errors import EvaldslError
+from evaldsl.core.values import Spelled, to_json
 from evaldsl.data import from_python, parse_json
-from evaldsl.errors import EvaldslError
-from evaldsl.values import Spelled, to_json
 
 
 class Tone(enum.StrEnum):

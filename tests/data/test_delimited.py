@@ -5,8 +5,8 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from evaldsl.core.values import plain_name, read_number
 from evaldsl.data.source import MAX_CELL
-from evaldsl.values import plain_name, read_number
 
 CLEAN = 'question,Golden Answer,price\n"Café, or tea?","Two\nlines",1234.5\nWhy?,It’s so,-0.25\n'
 SEMICOLONS = 'question;Golden Answer;price\nCafé, or tea?;"Two\nlines";1.234,5\nWhy?;It’s so;-0,25\n'

@@ -1,6 +1,6 @@
 import pytest
 
-from evaldsl.values import to_json, to_text
+from evaldsl.core.values import to_json, to_text
 
 ROWS = [{"q": "a", "n": 1}, {"q": "b", "n": 2}]
 A, B = '{"q": "a", "n": 1}', '{"q": "b", "n": 2}'

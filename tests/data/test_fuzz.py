@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from evaldsl.core.values import to_json
 from evaldsl.data import DataError, survey
-from evaldsl.values import to_json
 
 WORDS = r"""a b 1 1,5 1.234 é " ' , ; | { } [ ] : - # ``` sep= &x *x <<: ! ? --- \ud800"""
 PIECES = [

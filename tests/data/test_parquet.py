@@ -5,8 +5,8 @@ from decimal import Decimal
 
 import pytest
 
-from evaldsl.errors import MissingExtra
-from evaldsl.values import to_json
+from evaldsl.core.errors import MissingExtra
+from evaldsl.core.values import to_json
 
 pa = pytest.importorskip("pyarrow")
 pq = pytest.importorskip("pyarrow.parquet")

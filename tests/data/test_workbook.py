@@ -5,7 +5,7 @@ import zipfile
 import openpyxl
 import pytest
 
-from evaldsl.values import SheetNumber, read_number
+from evaldsl.core.values import SheetNumber, read_number
 
 
 def workbook(edit=None, **sheets):

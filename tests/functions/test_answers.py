@@ -2,7 +2,7 @@
 
 import pytest
 
-from evaldsl.values import Missing
+from evaldsl.core.values import Missing
 from tests.support.functions import call
 
 NUMBERS = {

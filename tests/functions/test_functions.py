@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from evaldsl.core.signatures import REQUIRED, Kind
+from evaldsl.core.values import YES_NO, DecimalComma, Missing, Spelled, Unscored, Verdict, to_text
 from evaldsl.functions import FUNCTIONS
-from evaldsl.signatures import REQUIRED, Kind
-from evaldsl.values import YES_NO, DecimalComma, Missing, Spelled, Unscored, Verdict, to_text
 from tests.support.functions import call
 
 GONE = Missing("not there")

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rouge_score.rouge_scorer import RougeScorer
 
+from evaldsl.core.values import Unscored
 from evaldsl.functions import cosine
-from evaldsl.values import Unscored
 from tests.support.functions import call
 
 WORDS = ["The", "a", "cat", "Cat's", "sat,", "on", "mat.", "3.5", "well-known", "an", "—", "“dog”", "x_y", "\n"]

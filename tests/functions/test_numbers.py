@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evaldsl.values import Unscored, to_text
+from evaldsl.core.values import Unscored, to_text
 from tests.support.functions import call
 
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evaldsl.values import Missing, Unscored
+from evaldsl.core.values import Missing, Unscored
 from tests.support.functions import call
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from evaldsl.results.run import read_row_file
 from evaldsl.store import Database, History
+from evaldsl.store.row_files import read_row_file
 from tests.support.reports import jsonl
 from tests.support.results import requirements, write_spec
 

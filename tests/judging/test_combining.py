@@ -2,8 +2,8 @@ from itertools import permutations
 
 import pytest
 
+from evaldsl.core.values import YES_NO, Sample, Unscored
 from evaldsl.judging import COMBINERS, choices, combine, mirror, weigh
-from evaldsl.values import YES_NO, Sample, Unscored
 from tests.support.scales import labelled, real, whole
 
 FIVE, UNIT = whole(1, 5), real(0, 1)

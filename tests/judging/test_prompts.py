@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from evaldsl.core.values import YES_NO, Point, Sample, Scale
 from evaldsl.judging import (
     DEFAULT_FORMAT,
     FORMATS,
@@ -15,7 +16,6 @@ from evaldsl.judging import (
     reask,
     reply_schema,
 )
-from evaldsl.values import YES_NO, Point, Sample, Scale
 from tests.support.scales import real, whole
 
 GROUNDED = Scale("grounded", "labels", 0, 1, (Point("yes", 1, "All of it is supported"), Point("no", 0)))

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from evaldsl.core.values import YES_NO, Point, Sample, Scale
 from evaldsl.judging import DEFAULT_FORMAT, ReplyFormat, read_verdict
-from evaldsl.values import YES_NO, Point, Sample, Scale
 from tests.support.scales import labelled, real, whole
 
 TAGS = DEFAULT_FORMAT

@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import cohen_kappa_score
 
 from evaldsl.labels import calibrations_of
-from evaldsl.results.run import read_row_file
+from evaldsl.store.row_files import read_row_file
 from tests.support.provider import Answer
 
 

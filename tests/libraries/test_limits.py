@@ -4,7 +4,7 @@ import pytest
 
 from evaldsl.compiler.evaluation import bounds
 from evaldsl.compiler.evaluation.templates import parse_template
-from evaldsl.values import Unscored
+from evaldsl.core.values import Unscored
 from tests.support.libraries import folder, spec
 
 HUGE = 10**15

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
 from evaldsl.reports.files import WRITERS, write_text
 from tests.support.reports import write_hostile, write_pair
 

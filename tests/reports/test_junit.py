@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lxml import etree
 
-from evaldsl.reports.junit import Case, Suite, junit_xml
+from evaldsl.reports.junit import JUnitCase, Suite, junit_xml
 from tests.support.reports import HOSTILE, interrupt, write_hostile, write_pair
 
 SCHEMA = etree.XMLSchema(file=str(Path(__file__).with_name("junit.xsd")))
@@ -84,11 +84,11 @@ def test_data_stays_text(project, provider):
 
 @pytest.mark.parametrize("text", HOSTILE)
 def test_a_message_reads_as_it_was_written(text):
-    failure = valid(junit_xml([Suite(text, [Case(text, text, "failed", text)])])).find(".//failure")
+    failure = valid(junit_xml([Suite(text, [JUnitCase(text, text, "failed", text)])])).find(".//failure")
     spelt = r"\x1b[31mred\x1b[0m \x00\x07 \u202eback \uffff" if "\x1b" in text else text
     assert failure.text == failure.get("message") == failure.getparent().get("name") == spelt
 
 
 @given(st.text(st.characters()), st.sampled_from(["passed", "failed", "error", "skipped"]))
 def test_any_text_gives_a_valid_file(text, outcome):
-    assert valid(junit_xml([Suite(text, [Case(text, text, outcome, text, text)])])).get("tests") == "1"
+    assert valid(junit_xml([Suite(text, [JUnitCase(text, text, outcome, text, text)])])).get("tests") == "1"

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from evaldsl.results.wording import number
+from evaldsl.analysis.wording import number
 from tests.support.results import judged, paired, write_spec
 
 HOSTILE = "\x1b[31m[red]x[/red]\x07\x08\r\u202e\x9b<script>"

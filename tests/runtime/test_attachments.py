@@ -6,7 +6,7 @@ import sqlite3
 
 import pytest
 
-from evaldsl.runtime.calls.attachment_tokens import image_tokens
+from evaldsl.runtime.callees.attachment_tokens import image_tokens
 from tests.support.attachments import answer, encoded, image, image_part, pdf, spec
 from tests.support.libraries import folder
 from tests.support.provider import Answer, Provider

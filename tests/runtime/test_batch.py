@@ -7,7 +7,7 @@ from evaldsl_backends.anthropic_batches import AnthropicBatches
 from evaldsl_backends.openai_batches import OpenAIBatches
 
 import evaldsl
-from evaldsl.runtime import waves
+from evaldsl.runtime.scheduling import waves
 from tests.support.calls import CLAUDE, GPT, YES, batch_providers, echo, results, write_batch_spec, write_spec
 from tests.support.provider import Answer
 

@@ -8,7 +8,7 @@ import threading
 import pytest
 
 import evaldsl
-from evaldsl.runtime import scheduler
+from evaldsl.runtime.scheduling import scheduler
 from evaldsl.runtime.timing import TimedCalls
 from tests.support.calls import echo, network_backends, write_spec
 from tests.support.provider import Answer

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from evaldsl.model_table import TABLE_FILE
-from evaldsl.runtime.calls.pricing import ListedPrice, listed, listed_in
+from evaldsl.core.model_table import TABLE_FILE
+from evaldsl.runtime.callees.pricing import ListedPrice, listed, listed_in
 
 TABLE = {
     "sample_spec": {"input_cost_per_token": 0.0, "max_output_tokens": "what the provider says"},

@@ -6,7 +6,7 @@ import sqlite3
 import pytest
 
 from evaldsl.backend import Reply
-from evaldsl.runtime.calls.thinking import split_thinking
+from evaldsl.runtime.callees.thinking import split_thinking
 from tests.support.agents import write_agent
 from tests.support.provider import Answer
 

@@ -1,10 +1,10 @@
 """Short ways to write formulas and frames."""
 
-from evaldsl.signatures import REQUIRED
+from evaldsl.core.signatures import REQUIRED
+from evaldsl.core.values import Unscored
 from evaldsl.stats import estimate
 from evaldsl.stats.catalog import AGGREGATES
 from evaldsl.stats.formula import Aggregate, Column, Frame
-from evaldsl.values import Unscored
 
 FAILED = Unscored("the judge's reply was unreadable", "unreadable")
 STARS = Column("x", "number", 1, 5, (1, 2, 3, 4, 5))

@@ -4,8 +4,8 @@ from scipy import stats
 from sklearn import metrics
 from statsmodels.stats.proportion import proportion_confint
 
-from evaldsl.stats.calibration import Confusion, calibrate
-from evaldsl.values import YES_NO, Point, Scale
+from evaldsl.core.values import YES_NO, Point, Scale
+from evaldsl.stats.calibration.judges import Confusion, calibrate
 from tests.stats.frames import FAILED, span
 
 FLUENCY = Scale("fluency", "whole", 1, 5, tuple(Point(str(value), value) for value in range(1, 6)))

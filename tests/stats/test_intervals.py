@@ -9,13 +9,13 @@ from pytest import approx
 from scipy import optimize, stats
 from statsmodels.stats.proportion import proportion_confint
 
+from evaldsl.core.values import Point, Scale
 from evaldsl.stats import compare, estimate
-from evaldsl.stats.calibration import calibrate
+from evaldsl.stats.calibration.judges import calibrate
 from evaldsl.stats.comparison import p_beyond, p_within
 from evaldsl.stats.distributions import Z
 from evaldsl.stats.figures import Change
 from evaldsl.stats.formula import Arithmetic, Column, Stopping
-from evaldsl.values import Point, Scale
 from tests.stats.frames import STARS, frame, of, span
 
 FRACTION = Column("x", "number", 0, 1)

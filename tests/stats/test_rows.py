@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from evaldsl.signatures import Kind
+from evaldsl.core.signatures import Kind
 from evaldsl.stats import attach_change, estimate
 from evaldsl.stats.catalog import AGGREGATES
 from evaldsl.stats.formula import Arithmetic

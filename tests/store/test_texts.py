@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evaldsl.results.texts import pieces_of
+from evaldsl.records.texts import pieces_of
 from evaldsl.store import Database
 from evaldsl.store.texts import Texts
 from tests.support.calls import YES

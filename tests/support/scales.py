@@ -1,4 +1,4 @@
-from evaldsl.values import Point, Scale
+from evaldsl.core.values import Point, Scale
 
 
 def labelled(**values):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
 from evaldsl.syntax.diagnostics import Diagnostics, SpecError
 from evaldsl.syntax.formatter import WIDTH, format_source
 from evaldsl.syntax.parser import MAX_CHARACTERS, parse

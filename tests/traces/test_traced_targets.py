@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from evaldsl.model_table import model_table
+from evaldsl.core.model_table import model_table
 
 CITIES = ["Oslo", "Lima", "Rome", "Bern"]
 ROWS = f"dataset cities {{ rows: [{{ city: it }} for it in {json.dumps(CITIES)}], key: city }}\n"

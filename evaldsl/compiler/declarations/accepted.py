@@ -4,7 +4,7 @@ from evaldsl.compiler.declarations.fields import part_of
 from evaldsl.compiler.declarations.schemas import Written
 from evaldsl.compiler.expressions.context import BROKEN, Context
 from evaldsl.compiler.expressions.nodes import compile_expression
-from evaldsl.results.notices import is_acceptable
+from evaldsl.records.notices import is_acceptable
 
 _EXAMPLE = 'write it like `accept: { "rows-removed:9f3c": "The product line was retired." }`'
 

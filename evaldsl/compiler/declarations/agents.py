@@ -7,14 +7,14 @@ from evaldsl.compiler.declarations.schemas import TargetFields, Written
 from evaldsl.compiler.evaluation.scope import Closure, Scope
 from evaldsl.compiler.expressions import types
 from evaldsl.compiler.expressions.arguments import expect
-from evaldsl.compiler.expressions.context import Code, Context, Source, Trace, variable
+from evaldsl.compiler.expressions.context import Code, Context, Dependencies, Origin, variable
 from evaldsl.compiler.expressions.nodes import compile_expression
 from evaldsl.compiler.spec import SimulatedUser
+from evaldsl.core.errors import suggest
+from evaldsl.core.signatures import Kind
+from evaldsl.core.values import Unscored, Value, preview
 from evaldsl.data import Table
-from evaldsl.errors import suggest
-from evaldsl.signatures import Kind
 from evaldsl.syntax import tree
-from evaldsl.values import Unscored, Value, preview
 
 MAX_STEPS, MAX_TURNS = 30, 10  # unless set
 _USER_FIELDS = ("model", "goal", "max_turns")
@@ -24,7 +24,7 @@ _USER_EXAMPLE = 'write it like `{ model: customer, goal: "{{ instruction }}", ma
 def with_turn_names(context: Context) -> Context:
     """For the fields of an application that a simulated user talks to. They are evaluated for each turn."""
     kinds = {"messages": types.list_of(types.ANY), "session": types.TEXT}
-    names = {name: variable(name, type_, Trace()) for name, type_ in kinds.items()}
+    names = {name: variable(name, type_, Dependencies()) for name, type_ in kinds.items()}
     return replace(context, names={**context.names, **names}, calls=(), place="a target with a simulated user")
 
 
@@ -58,12 +58,12 @@ def compile_reported(
     fields: TargetFields, reply: types.Type, context: Context, is_recorded: bool
 ) -> dict[str, Closure]:
     """`conversation`, `cost` and `tokens`, as far as they are given."""
-    names = {} if is_recorded and not fields.output else {"reply": variable("reply", reply, source=Source.TARGET)}
+    names = {} if is_recorded and not fields.output else {"reply": variable("reply", reply, source=Origin.TARGET)}
     reported = {}
     for field in filter(None, (fields.conversation, fields.cost, fields.tokens)):
         name = field.name.text
         own = replace(context, module=field.module, place=f"`{name}`", names=names, calls=(), plain_text=True)
-        own = replace(own, cells=Source.TARGET) if is_recorded else replace(own, trace=Trace())
+        own = replace(own, cells=Origin.TARGET) if is_recorded else replace(own, trace=Dependencies())
         code = own.or_column(compile_expression(field.node, own))
         if not code.type.cell:
             expect(code, Kind.LIST if name == "conversation" else Kind.NUMBER, field.node, own, f"`{name}`")

@@ -7,7 +7,7 @@ from evaldsl.compiler.expressions.nodes import compile_expression
 from evaldsl.compiler.loading.modules import Declared
 from evaldsl.syntax import tree
 from evaldsl.syntax.parser import parse_expression
-from evaldsl.syntax.source import SourceFile, Span
+from evaldsl.syntax.source import SourceFile, SourceSpan
 
 
 def compile_constant(declared: Declared) -> Code:
@@ -21,7 +21,7 @@ def compile_constant(declared: Declared) -> Code:
     # What `--set` gives is text where the spec has text, and elsewhere read as the spec would write it.
     file = SourceFile(Path(f"--set {declared.name}"), value)
     replacement = parse_expression(file)
-    as_text = constant(value, (Span(file, 0, len(value)),))
+    as_text = constant(value, (SourceSpan(file, 0, len(value)),))
     if isinstance(replacement, tree.Call) and replacement.callee == tree.Name(node.span, "file"):
         return compile_expression(replacement, context)
     if isinstance(replacement, tree.Literal) and isinstance(replacement.value, str):

@@ -8,21 +8,21 @@ from functools import cache
 from evaldsl.compiler.declarations.fields import read_fields, validated
 from evaldsl.compiler.declarations.python import inspect_reference
 from evaldsl.compiler.declarations.schemas import READING_OPTIONS, DatasetFields, Written
-from evaldsl.compiler.expressions.columns import Columns
+from evaldsl.compiler.expressions.columns import KnownColumns
 from evaldsl.compiler.expressions.context import BROKEN, Context
 from evaldsl.compiler.expressions.nodes import compile_expression, compile_test
 from evaldsl.compiler.loading.guards import check_path
 from evaldsl.compiler.loading.modules import Declared
 from evaldsl.compiler.spec import ONLY_DATASET, Dataset
+from evaldsl.core.errors import EvaldslError, shown_path, suggest
+from evaldsl.core.usercode import Function, failure_of
+from evaldsl.core.values import Value
 from evaldsl.data import DataError, Join, Source
 from evaldsl.data.files import find_files
 from evaldsl.data.source import clean_header
-from evaldsl.errors import EvaldslError, shown_path, suggest
 from evaldsl.syntax import tree
 from evaldsl.syntax.diagnostics import Diagnostic
-from evaldsl.syntax.source import Span
-from evaldsl.usercode import Function, failure_of
-from evaldsl.values import Value
+from evaldsl.syntax.source import SourceSpan
 
 
 @dataclass(frozen=True)
@@ -34,13 +34,13 @@ class WrittenDataset:
     written: dict[str, Written]
     source: Source | None
 
-    def span_of(self, field: str | None) -> Span:
+    def span_of(self, field: str | None) -> SourceSpan:
         names = (field, "from", "rows", "python", "traces")
         return next(
             (self.written[name].node.span for name in names if name in self.written), self.declared.node.name.span
         )
 
-    def open(self, wanted: set[str]) -> Columns:
+    def open(self, wanted: set[str]) -> KnownColumns:
         compilation = self.declared.module.compilation
         table = None
         try:
@@ -50,9 +50,9 @@ class WrittenDataset:
         for warning in table.warnings if table else ():
             self.declared.module.warning(self.span_of(warning.field), _placed(warning), warning.hint)
         is_traces = bool(self.source and self.source.is_traces)
-        return Columns(table, self.declared.name, compilation.reads_all_rows, is_traces)
+        return KnownColumns(table, self.declared.name, compilation.reads_all_rows, is_traces)
 
-    def over(self, columns: Columns) -> Dataset:
+    def over(self, columns: KnownColumns) -> Dataset:
         fields, cluster = self.fields, None
         where = fields.where and compile_test(
             fields.where.node, Context(fields.where.module, "`where`", columns=columns, plain_text=True)
@@ -76,7 +76,7 @@ def _column_named(field: Written | None) -> str | None:
         node = node.index
     if isinstance(node, tree.Name) and node.text not in field.module.names("constant"):
         return node.text
-    code = compile_expression(node, Context(field.module, columns=Columns()))
+    code = compile_expression(node, Context(field.module, columns=KnownColumns()))
     if code is not BROKEN and not (isinstance(code.value, str) and code.value):
         field.module.error(
             node.span, f"`{field.name.text}` must name one column", f"write it like `{field.name.text}: id`"
@@ -85,7 +85,7 @@ def _column_named(field: Written | None) -> str | None:
     return str(code.value) if code.constant else None
 
 
-def data_diagnostic(error: EvaldslError, span: Span) -> Diagnostic:
+def data_diagnostic(error: EvaldslError, span: SourceSpan) -> Diagnostic:
     """A fault in the data, shown at the field of the spec that names the data."""
     return Diagnostic(span, _placed(error), error.hint)
 

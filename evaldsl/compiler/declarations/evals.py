@@ -17,13 +17,13 @@ from evaldsl.compiler.declarations.targets import Recorded, given_target
 from evaldsl.compiler.evaluation.cells import as_score
 from evaldsl.compiler.evaluation.scope import Closure, Scope
 from evaldsl.compiler.expressions import types
-from evaldsl.compiler.expressions.columns import Columns
+from evaldsl.compiler.expressions.columns import KnownColumns
 from evaldsl.compiler.expressions.context import (
     BROKEN,
     Code,
     Context,
-    Source,
-    Trace,
+    Dependencies,
+    Origin,
     output_variable,
     step_variable,
     variable,
@@ -34,13 +34,13 @@ from evaldsl.compiler.expressions.nodes import compile_expression, compile_numbe
 from evaldsl.compiler.expressions.review import Review
 from evaldsl.compiler.loading.modules import Declared, Module
 from evaldsl.compiler.spec import OF_A_MODEL, OF_AN_EPISODE, Dataset, Eval, Step, Target, is_named
+from evaldsl.core.errors import suggest
+from evaldsl.core.signatures import Kind
 from evaldsl.data import DataError, Row
-from evaldsl.errors import suggest
-from evaldsl.signatures import Kind
 from evaldsl.stats.formula import Aggregate
 from evaldsl.stats.metric import Metric
 from evaldsl.syntax import tree
-from evaldsl.syntax.source import Span
+from evaldsl.syntax.source import SourceSpan
 
 UNTARGETED = "data"  # the target's name where the rows are scored as they are
 
@@ -71,14 +71,14 @@ def compile_eval(declared: Declared) -> Eval | None:
         judges = None
     outer = Context(module, calls=("models", "functions"), judges=judges)
 
-    def over(columns: Columns, directions: Mapping[str, int]) -> tuple[Eval | None, dict[str, int]]:
+    def over(columns: KnownColumns, directions: Mapping[str, int]) -> tuple[Eval | None, dict[str, int]]:
         compiler = _EvalCompiler(declared, fields, replace(outer, columns=columns, review=Review()), directions)
         return compiler.compile(dataset.over(columns) if dataset else None), compiler.directions
 
     # A dry pass comes first. The columns that the eval asks for tell a file's header from a title above it, and a
     # requirement gives its direction to a score that stands before it.
     with compilation.muted():
-        _, directions = over(asked := Columns(), {})
+        _, directions = over(asked := KnownColumns(), {})
     return over(dataset.open(asked.wanted) if dataset else asked, directions)[0]
 
 
@@ -273,10 +273,10 @@ class _EvalCompiler:
     def _define_results(self, targets: list[Target], output: types.Type) -> None:
         for name, type_ in RESULTS.items():
             if not self._gives_way(name, targets):
-                self.names[name] = variable(name, type_, Trace(reads={name}), Source.TARGET)
+                self.names[name] = variable(name, type_, Dependencies(reads={name}), Origin.TARGET)
         self.names["output"] = output_variable(output)
         baseline = types.Type(Kind.RECORD, fields={"output": output, **RESULTS})
-        self.names["baseline"] = variable("baseline", baseline, Trace(reads={"baseline"}), Source.TARGET)
+        self.names["baseline"] = variable("baseline", baseline, Dependencies(reads={"baseline"}), Origin.TARGET)
 
     def _gives_way(self, result: str, targets: list[Target]) -> bool:
         """Whether a result's name means a column or a declaration here."""
@@ -299,7 +299,7 @@ class _EvalCompiler:
             module.warning(place, f"`{result}` refers to the {other} here, not to the target's result", hint)
         return taken
 
-    def _places_of_names(self) -> dict[str, Span]:
+    def _places_of_names(self) -> dict[str, SourceSpan]:
         """Where the statements first write each name."""
         names = (node for it in self.declared.block.statements for node in it.walk() if isinstance(node, tree.Name))
         return {name.text: name.span for name in reversed(list(names))}
@@ -338,7 +338,9 @@ class _EvalCompiler:
         if self.fields.labels:
             scores = {it.name.text: types.ANY for it in self.declared.block.statements if isinstance(it, tree.Score)}
             scores |= {step.name: self._label_type(step) for step in self.steps if step.kind == "score"}
-            names["labelled"] = variable("labelled", types.Type(Kind.RECORD, fields=scores), Trace(reads={"labelled"}))
+            names["labelled"] = variable(
+                "labelled", types.Type(Kind.RECORD, fields=scores), Dependencies(reads={"labelled"})
+            )
         return replace(
             self.context,
             place=place,
@@ -346,8 +348,8 @@ class _EvalCompiler:
             steps=frozenset(step.name for step in self.steps),
             out_of_reach=self.out_of_reach,
             calls=calls,
-            trace=Trace(),
-            cells=Source.DATA,
+            trace=Dependencies(),
+            cells=Origin.DATA,
             plain_text=True,
         )
 
@@ -377,5 +379,5 @@ class _EvalCompiler:
         step = step_of(kind, name, node.span.folded, run, context.trace, type_.scale)
         operations = sum(isinstance(part, tree.Call | tree.Comprehension) for part in node.walk())
         self.steps.append(replace(step, computes=operations > len(step.sites) or step.has_checks))
-        self.data_steps += [step] if code.source <= Source.DATA and not step.sites else []
+        self.data_steps += [step] if code.source <= Origin.DATA and not step.sites else []
         self.names[name] = BROKEN if code is BROKEN else step_variable(name, type_, context.trace, code.source)

@@ -9,9 +9,9 @@ from evaldsl.compiler.declarations.schemas import Expression, Fields, ModelField
 from evaldsl.compiler.expressions.context import Context, Varied
 from evaldsl.compiler.expressions.nodes import compile_expression
 from evaldsl.compiler.loading.modules import Declared, with_article
-from evaldsl.errors import listing, suggest
+from evaldsl.core.errors import listing, suggest
+from evaldsl.core.values import preview
 from evaldsl.syntax import tree
-from evaldsl.values import preview
 
 F = TypeVar("F", bound=Fields)
 

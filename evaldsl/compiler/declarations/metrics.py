@@ -8,18 +8,18 @@ from evaldsl.compiler.evaluation.cells import as_label, as_measure, as_name, as_
 from evaldsl.compiler.evaluation.scope import Closure
 from evaldsl.compiler.expressions import types
 from evaldsl.compiler.expressions.arguments import bind, compile_argument, expect
-from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Source, Trace
+from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Dependencies, Origin
 from evaldsl.compiler.expressions.directions import resource_of
 from evaldsl.compiler.expressions.nodes import compile_expression, compile_test, named
 from evaldsl.compiler.spec import Step, UserFunction, digest
+from evaldsl.core.signatures import Kind, Parameter
+from evaldsl.core.usercode import Function
+from evaldsl.core.values import Scale, Value
 from evaldsl.functions import FUNCTIONS
-from evaldsl.signatures import Kind, Parameter
 from evaldsl.stats.catalog import AGGREGATES
 from evaldsl.stats.formula import Aggregate, Arithmetic, Column, Formula
 from evaldsl.stats.metric import Metric
 from evaldsl.syntax import tree
-from evaldsl.usercode import Function
-from evaldsl.values import Scale, Value
 
 MAX_AGGREGATES = 200  # in one metric, with those of the metrics that it names
 _SHARES = ("pass_any", "pass_all", "precision", "recall", "f1", "auc")
@@ -29,7 +29,7 @@ def column_of(name: str, type_: types.Type) -> Column:
     return Column(name, type_.level, type_.low, type_.high, type_.scale.values if type_.scale else ())
 
 
-def step_of(kind: str, name: str, text: str, run: Closure, trace: Trace, scale: Scale | None = None) -> Step:
+def step_of(kind: str, name: str, text: str, run: Closure, trace: Dependencies, scale: Scale | None = None) -> Step:
     return Step(
         kind,
         name,
@@ -45,7 +45,12 @@ def step_of(kind: str, name: str, text: str, run: Closure, trace: Trace, scale: 
 
 
 def metric_of(
-    name: str, node: tree.Expression, formula: Formula, trace: Trace, is_score: bool = False, scale: Scale | None = None
+    name: str,
+    node: tree.Expression,
+    formula: Formula,
+    trace: Dependencies,
+    is_score: bool = False,
+    scale: Scale | None = None,
 ) -> Metric:
     ends = range_of(formula)
     span = None if ends.low is None or ends.high is None else ends.high - ends.low
@@ -107,7 +112,10 @@ class MetricCompiler:
     _aggregates: int = 0
 
     def compile(self, node: tree.Metric) -> Metric | None:
-        self.rows, self._aggregates = replace(self.rows, trace=Trace(written=[repr((node.value, node.where))])), 0
+        self.rows, self._aggregates = (
+            replace(self.rows, trace=Dependencies(written=[repr((node.value, node.where))])),
+            0,
+        )
         formula = self._formula(node.value, (node.where,) if node.where else ())
         slices = (node.by.items if isinstance(node.by, tree.ListOf) else (node.by,)) if node.by else ()
         by = tuple(self._slice(part) for part in slices)
@@ -229,8 +237,8 @@ class MetricCompiler:
         )
         return [(tree.Hole(node.span), Kind.ANY)]
 
-    def _row_value(self, node: tree.Expression, kind: Kind, function: str) -> tuple[Code, Trace]:
-        context = replace(self.rows, trace=Trace())
+    def _row_value(self, node: tree.Expression, kind: Kind, function: str) -> tuple[Code, Dependencies]:
+        context = replace(self.rows, trace=Dependencies())
         code = compile_expression(node, context, numeric=kind is not Kind.ANY)
         self.rows.trace.include(context.trace)
         return code if expect(code, kind, node, context, f"`{function}`") else BROKEN, context.trace
@@ -240,7 +248,7 @@ class MetricCompiler:
         call: tree.Call,
         bound: dict[str, tree.Expression],
         options: dict[str, Code],
-        compiled: list[tuple[Code, Trace]],
+        compiled: list[tuple[Code, Dependencies]],
     ) -> bool:
         """Whether the eval gives this aggregate what it needs."""
         name, error = call.callee.span.text, self.rows.error
@@ -271,7 +279,7 @@ class MetricCompiler:
         node: tree.Expression,
         kind: Kind,
         code: Code,
-        trace: Trace,
+        trace: Dependencies,
         function: str,
         scale: Scale | None,
         numeric: bool,
@@ -305,7 +313,7 @@ class MetricCompiler:
         return Aggregate(function.function.reference, tuple(columns), options)
 
     def _slice(self, node: tree.Expression) -> str:
-        context = replace(self.rows, place="`by`", trace=Trace(), cells=Source.OTHER)
+        context = replace(self.rows, place="`by`", trace=Dependencies(), cells=Origin.OTHER)
         code, trace = context.or_column(compile_expression(node, context)), context.trace
         if trace.written:
             self.rows.trace.written.append(digest(*trace.written, trace.rubrics, sorted(trace.judges)))
@@ -314,7 +322,7 @@ class MetricCompiler:
     def _mask(self, tests: tuple[tree.Expression, ...]) -> str | None:
         if not tests:
             return None
-        context = replace(self.rows, place="`where`", trace=Trace(), cells=Source.OTHER)
+        context = replace(self.rows, place="`where`", trace=Dependencies(), cells=Origin.OTHER)
         codes = [compile_test(test, context) for test in tests]
         runs = [code.run for code in codes]
         self.rows.trace.include(context.trace)
@@ -328,7 +336,7 @@ class MetricCompiler:
         return f"where {text}"
 
     def _step(
-        self, how: str, node: tree.Expression, code: Code, trace: Trace, convert: Callable[[Value, str], Value]
+        self, how: str, node: tree.Expression, code: Code, trace: Dependencies, convert: Callable[[Value, str], Value]
     ) -> str:
         text = node.span.folded
         name, evaluate, shown = how.replace("{}", text), code.run, named(node)

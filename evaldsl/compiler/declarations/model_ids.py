@@ -3,7 +3,7 @@
 import re
 from datetime import date, timedelta
 
-from evaldsl.model_table import is_provider, retirement_date
+from evaldsl.core.model_table import is_provider, retirement_date
 
 NOTICE = timedelta(days=90)
 

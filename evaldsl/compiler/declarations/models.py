@@ -12,8 +12,8 @@ from evaldsl.compiler.declarations.secrets import SecretReader
 from evaldsl.compiler.expressions.context import Context
 from evaldsl.compiler.loading.modules import Declared
 from evaldsl.compiler.spec import Model
-from evaldsl.errors import EvaldslError, listing
-from evaldsl.values import to_plain, to_text
+from evaldsl.core.errors import EvaldslError, listing
+from evaldsl.core.values import to_plain, to_text
 
 _SENT = ("temperature", "top_p", "max_tokens", "seed", "stop", "reasoning_effort")
 _OURS = {"model", "messages", "input", "stream"}

@@ -8,17 +8,17 @@ from evaldsl.compiler.declarations.schemas import PromptFields, Written
 from evaldsl.compiler.declarations.tools import compile_tools, offered_tool
 from evaldsl.compiler.expressions import types
 from evaldsl.compiler.expressions.arguments import expect
-from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Source, Trace, constant, variable
+from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Dependencies, Origin, constant, variable
 from evaldsl.compiler.expressions.inputs import compile_input, templated
 from evaldsl.compiler.expressions.nodes import compile_expression, record_of
 from evaldsl.compiler.loading.modules import Declared
-from evaldsl.compiler.spec import Conversation, Prompt, digest
+from evaldsl.compiler.spec import Chat, Prompt, digest
+from evaldsl.core.errors import EvaldslError
+from evaldsl.core.signatures import Kind
+from evaldsl.core.values import Missing, Value, missing_in, to_plain
 from evaldsl.data import from_python, structured
-from evaldsl.errors import EvaldslError
 from evaldsl.functions import schema_problem
-from evaldsl.signatures import Kind
 from evaldsl.syntax import tree
-from evaldsl.values import Missing, Value, missing_in, to_plain
 
 
 def compile_field(field: Written, context: Context, kind: Kind = Kind.ANY) -> Code:
@@ -52,7 +52,7 @@ def conversation_inputs(fields: PromptFields, context: Context) -> dict[str, Cod
 def _messages(field: Written, context: Context) -> Code:
     """A file of messages is parsed before its templates are filled in, so that a row's quotes cannot break it."""
     context = replace(context, module=field.module)
-    text = compile_expression(field.node, replace(context, trace=Trace()))
+    text = compile_expression(field.node, replace(context, trace=Dependencies()))
     if not isinstance(text.value, str):
         return compile_field(field, context)
     import yaml
@@ -80,7 +80,7 @@ def reply_type(fields: PromptFields) -> types.Type:
 
 def compile_extract(field: Written, reply: types.Type, context: Context, of_model: bool) -> Code:
     results = {"reply": reply} | ({"replies": types.list_of(reply), "tool_calls": types.TOOL_CALLS} if of_model else {})
-    source = Source.TARGET if context.columns else Source.OTHER
+    source = Origin.TARGET if context.columns else Origin.OTHER
     names = {**context.names, **{name: variable(name, type_, source=source) for name, type_ in results.items()}}
     hint = "in `extract` the raw result is `reply`"
     out_of_reach = {"output": ("`output` is the result of `extract`, so `extract` cannot use it", hint)}
@@ -94,10 +94,10 @@ def compile_prompt(declared: Declared) -> Prompt:
     signature = signature_of(declared, Kind.ANY)
     context = parameter_context(declared, signature)
     named = fields.model and fields.model.module.find(fields.model.node, "model")
-    body = Conversation(named.compiled() if named else None, reply_schema(fields, written))
+    body = Chat(named.compiled() if named else None, reply_schema(fields, written))
     codes = conversation_inputs(fields, context)
     # The tools count in the fingerprint by their value alone.
-    offered = compile_tools(fields.tools, replace(context, trace=Trace()), False)[1] if fields.tools else None
+    offered = compile_tools(fields.tools, replace(context, trace=Dependencies()), False)[1] if fields.tools else None
     tools = (
         [offered_tool(it) for it in offered.value if isinstance(it, dict)]
         if offered and isinstance(offered.value, list)

@@ -9,9 +9,9 @@ from evaldsl.compiler.declarations.fields import read_fields
 from evaldsl.compiler.declarations.schemas import FunctionFields, Written
 from evaldsl.compiler.loading.modules import Declared
 from evaldsl.compiler.spec import UserFunction
-from evaldsl.errors import backslash_hint, escaped, suggest
-from evaldsl.signatures import REQUIRED, Kind, Parameter, Signature
-from evaldsl.usercode import Function
+from evaldsl.core.errors import backslash_hint, escaped, suggest
+from evaldsl.core.signatures import REQUIRED, Kind, Parameter, Signature
+from evaldsl.core.usercode import Function
 
 _REFERENCE = re.compile(r"(.+\.py|[\w.]+):[^\W\d][\w.]*")
 

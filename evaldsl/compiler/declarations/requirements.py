@@ -15,14 +15,14 @@ from evaldsl.compiler.expressions.directions import WORDS
 from evaldsl.compiler.expressions.nodes import compile_expression, named
 from evaldsl.compiler.loading.counterparts import percentile_hint
 from evaldsl.compiler.spec import is_named
-from evaldsl.errors import suggest
-from evaldsl.signatures import Kind, Parameter, Signature
+from evaldsl.core.errors import suggest
+from evaldsl.core.signatures import Kind, Parameter, Signature
+from evaldsl.core.values import to_text
 from evaldsl.stats.algebra import parts_of
 from evaldsl.stats.catalog import AGGREGATES
 from evaldsl.stats.formula import Aggregate
 from evaldsl.stats.metric import Metric
 from evaldsl.syntax import tree
-from evaldsl.values import to_text
 
 FIGURE_PARTS = ("value", "low", "high", "n", "skipped", "unscored", "change")
 CHANGE_PARTS = ("value", "low", "high", "p", "p_adjusted", "n")

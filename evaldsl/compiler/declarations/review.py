@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from evaldsl.compiler.expressions.context import Context
-from evaldsl.compiler.spec import Conversation, Target
+from evaldsl.compiler.spec import Chat, Target
 from evaldsl.compiler.tool_names import CalledName, unoffered
 from evaldsl.syntax import tree
 
@@ -17,7 +17,7 @@ def report_unread_checks(context: Context) -> None:
 
 def check_called_names(context: Context, targets: Sequence[Target]) -> tuple[CalledName, ...]:
     """Reports the names that no target offers. Returns those that have to wait for an MCP server's list."""
-    kinds = [target.kind for target in targets if isinstance(target.kind, Conversation)]
+    kinds = [target.kind for target in targets if isinstance(target.kind, Chat)]
     if len(kinds) < len(targets) or any(kind.offered_names is None for kind in kinds):
         return ()
     offered = {name for kind in kinds for name in kind.tool_names}

@@ -14,11 +14,11 @@ from evaldsl.compiler.expressions.inputs import checked_template
 from evaldsl.compiler.expressions.nodes import compile_expression
 from evaldsl.compiler.loading.modules import Declared
 from evaldsl.compiler.spec import Rubric, digest
-from evaldsl.errors import listing, suggest
+from evaldsl.core.errors import listing, suggest
+from evaldsl.core.signatures import REQUIRED, Kind, Parameter, Signature
+from evaldsl.core.values import Scale, Value, preview, read_number, to_text
 from evaldsl.judging import FORMATS, Example, ReplyFormat
-from evaldsl.signatures import REQUIRED, Kind, Parameter, Signature
 from evaldsl.syntax import tree
-from evaldsl.values import Scale, Value, preview, read_number, to_text
 
 _OPTIONS = [option.name for option in JUDGE_OPTIONS.parameters]
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from evaldsl.compiler.loading.modules import Declared, Module
+from evaldsl.core.values import YES_NO, Point, Scale, plain_name, to_text
 from evaldsl.syntax import tree
-from evaldsl.values import YES_NO, Point, Scale, plain_name, to_text
 
 MAX_POINTS = 1001
 

@@ -29,7 +29,7 @@ def _no_truth_value(value: Any) -> Any:
 Expression = Annotated[Written, GetPydanticSchema(lambda *_: {"type": "any"})] | None
 Number = Annotated[float, BeforeValidator(_no_truth_value), Field(allow_inf_nan=False)]
 Whole = Annotated[int, BeforeValidator(_no_truth_value)]
-Text = Annotated[str, Field(min_length=1)]
+NonEmptyText = Annotated[str, Field(min_length=1)]
 
 
 def _field(description: str, default: Any = None, **constraints: Any) -> Any:
@@ -60,14 +60,16 @@ class ModelFields(Fields):
         "key": "did you mean `api_key`?",
     }
 
-    id: Text = _field(
+    id: NonEmptyText = _field(
         'A litellm model name, such as "openai/gpt-6-sol". For the `local` backend, a Hugging Face model name.', ""
     )
-    backend: Text = _field(
+    backend: NonEmptyText = _field(
         'The backend that makes the calls: "litellm", "direct", "local", or an installed plug-in.', "litellm"
     )
-    base_url: Text | None = _field("The URL that requests are sent to. No key is sent to it unless `api_key` is set.")
-    version: Text | None = _field(
+    base_url: NonEmptyText | None = _field(
+        "The URL that requests are sent to. No key is sent to it unless `api_key` is set."
+    )
+    version: NonEmptyText | None = _field(
         "Names the state of a model that you serve yourself, so that its replies can be cached. Change it whenever "
         "the model changes."
     )
@@ -84,7 +86,7 @@ class ModelFields(Fields):
     max_tokens: Whole | None = _field("The maximum number of tokens in a reply.", ge=1)
     seed: Whole | None = _field("The random seed for the model's sampling.")
     stop: str | list[str] | None = _field("A string, or a list of strings, at which the model stops its reply.")
-    reasoning_effort: Text | None = _field('How much reasoning a reasoning model does, such as "low".')
+    reasoning_effort: NonEmptyText | None = _field('How much reasoning a reasoning model does, such as "low".')
     extra: dict[str, Any] | None = _field("Any other request fields. They are sent to the provider unchanged.")
     concurrency: Whole | None = _field(
         "The maximum number of concurrent calls. The default depends on the backend.", ge=1, le=10_000
@@ -109,12 +111,12 @@ class DatasetFields(Fields):
         "limit": "run with `--limit N` or `--sample N`",
     }
 
-    paths: Text | list[Text] | None = _field(
+    paths: NonEmptyText | list[NonEmptyText] | None = _field(
         "The data to read: a file path, a glob pattern, or a list of these.", alias="from"
     )
     rows: list[dict[str, Any]] | None = _field("The rows, written in the spec as a list of records.")
-    python: Text | None = _field('A Python function that returns the rows, such as "data.py:rows".')
-    traces: Text | list[Text] | None = _field(
+    python: NonEmptyText | None = _field('A Python function that returns the rows, such as "data.py:rows".')
+    traces: NonEmptyText | list[NonEmptyText] | None = _field(
         "Files of OpenTelemetry spans, given in the same way as `from`. Each trace becomes one row."
     )
     where: Expression = _field("A condition. Only the rows for which it is true are kept.")
@@ -127,14 +129,18 @@ class DatasetFields(Fields):
     columns: dict[str, str] | None = _field(
         'Renames columns, with the new name first: `{ question: "Customer wrote" }`.'
     )
-    delimiter: Text | None = _field("The character that separates cells. Set it if it is not detected correctly.")
+    delimiter: NonEmptyText | None = _field(
+        "The character that separates cells. Set it if it is not detected correctly."
+    )
     decimal: Literal[".", ","] | None = _field(
         'The decimal mark, "." or ",". Set it if it cannot be detected from the file.'
     )
-    encoding: Text | None = _field('The encoding of a file that is not UTF-8, such as `"cp1252"`.')
-    sheet: Text | None = _field("The name of the sheet to read from a workbook.")
-    header: list[Text] | None = _field('The column names for a file that has no header row: `["question", "answer"]`.')
-    each: Text | None = _field(
+    encoding: NonEmptyText | None = _field('The encoding of a file that is not UTF-8, such as `"cp1252"`.')
+    sheet: NonEmptyText | None = _field("The name of the sheet to read from a workbook.")
+    header: list[NonEmptyText] | None = _field(
+        'The column names for a file that has no header row: `["question", "answer"]`.'
+    )
+    each: NonEmptyText | None = _field(
         'The path to a nested list, such as "data.paragraphs.qas". Each item becomes a row, which also has the '
         "fields of its parents."
     )
@@ -182,7 +188,7 @@ class TargetFields(PromptFields):
         "stdin": "command",
     }
 
-    python: Text | None = _field('The Python function to call, sync or async, such as "app.py:answer".')
+    python: NonEmptyText | None = _field('The Python function to call, sync or async, such as "app.py:answer".')
     args: Expression = _field(
         "The function's arguments, as a record. By default, each parameter gets the column with the same name."
     )
@@ -259,7 +265,7 @@ class RubricFields(Fields):
 class FunctionFields(Fields):
     required = (("python",),)
 
-    python: Text | None = _field('The Python function, sync or async, such as "checks.py:grade".')
+    python: NonEmptyText | None = _field('The Python function, sync or async, such as "checks.py:grade".')
     concurrency: Whole = _field("The maximum number of concurrent calls.", 8, ge=1, le=10_000)
     timeout: Number = _field("The time limit for one call, in seconds.", 300, gt=0)
 
@@ -269,14 +275,14 @@ class ToolFields(Fields):
     goes_with: ClassVar[dict[str, str]] = {"parameters": "returns", "headers": "mcp"}
     elsewhere: ClassVar[dict[str, str]] = {"name": "a tool gets its name from its declaration"}
 
-    python: Text | None = _field(
+    python: NonEmptyText | None = _field(
         'A Python function, such as "shop.py:look_up". Its signature and docstring describe the tool to the model.'
     )
     returns: Expression = _field("The tool's result, as an expression that can use the row, `arguments` and `state`.")
-    mcp: Text | list[Text] | None = _field(
+    mcp: NonEmptyText | list[NonEmptyText] | None = _field(
         "An MCP server, given as a command (a list) or a URL. All of its tools are offered to the model."
     )
-    description: Text | None = _field("The description of the tool that the model sees.")
+    description: NonEmptyText | None = _field("The description of the tool that the model sees.")
     parameters: dict[str, Any] | None = _field("A JSON Schema for the tool's arguments.")
     headers: Expression = _field("HTTP headers for the MCP server, as a record. Values may use `secret()`.")
     cache: bool = _field("Whether the tool's results are cached between runs.", False)
@@ -296,7 +302,7 @@ class EvalFields(Fields):
         "The targets to evaluate. The first is the baseline. Without targets, the dataset's rows are scored directly."
     )
     judge: Expression = _field("The model, or list of models, that answers rubrics and prompts.")
-    labels: Text | None = _field("The file in which `evaldsl label` stores human labels.")
+    labels: NonEmptyText | None = _field("The file in which `evaldsl label` stores human labels.")
     repeats: Whole = _field("How many times each target runs on each row.", 1, ge=1, le=10_000)
     tolerate: Number = _field(
         "The share of a score's rows that may be unscored without making the run incomplete, such as 0.05.",

@@ -11,9 +11,9 @@ from evaldsl.compiler.expressions.inputs import compile_input
 from evaldsl.compiler.expressions.intrinsics import INTRINSICS
 from evaldsl.compiler.expressions.nodes import compile_expression, record_of
 from evaldsl.compiler.spec import Secrets
-from evaldsl.signatures import Kind
+from evaldsl.core.signatures import Kind
+from evaldsl.core.values import Value, failure_in, to_text
 from evaldsl.syntax import tree
-from evaldsl.values import Value, failure_in, to_text
 
 _CARRIES_A_KEY = re.compile(r"authorization|cookie|(^|[-_])(api)?(key|token|secret|password)$", re.IGNORECASE)
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)

@@ -22,16 +22,16 @@ from evaldsl.compiler.declarations.tools import compile_tools, offered_names
 from evaldsl.compiler.declarations.variants import as_variant, combinations_of, report_unused
 from evaldsl.compiler.expressions import types
 from evaldsl.compiler.expressions.arguments import bind
-from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Source, Trace
+from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Dependencies, Origin
 from evaldsl.compiler.expressions.effects import find_models
 from evaldsl.compiler.expressions.inputs import rendered
 from evaldsl.compiler.expressions.nodes import compile_expression, compile_test, record_of
 from evaldsl.compiler.loading.modules import Declared, Module
-from evaldsl.compiler.spec import MEASURED, Conversation, Secrets, SimulatedUser, Target, TargetKind, digest
-from evaldsl.signatures import REQUIRED, Kind, Parameter, Signature
+from evaldsl.compiler.spec import MEASURED, Chat, Secrets, SimulatedUser, Target, TargetKind, digest
+from evaldsl.core.signatures import REQUIRED, Kind, Parameter, Signature
+from evaldsl.core.usercode import Function
+from evaldsl.core.values import Value
 from evaldsl.syntax import tree
-from evaldsl.usercode import Function
-from evaldsl.values import Value
 
 _Built = tuple[TargetKind, dict[str, Code], str]  # what it is, its inputs, and a few words on it
 # These fields leave a row's output as it is, or enter the fingerprint by their values.
@@ -129,11 +129,11 @@ class _TargetCompiler:
         """The target, still without its model, and the type of its output."""
         fields, name = self.fields, self.declared.name
         overrides = self.declared.module.compilation.overrides
-        context = replace(outer, module=self.declared.module, place="a target", step=name, trace=Trace())
+        context = replace(outer, module=self.declared.module, place="a target", step=name, trace=Dependencies())
         reply = types.ANY
         by_turns = fields.simulated_user and not fields.model
         kind, inputs, summary = self._kind(with_turn_names(context) if by_turns else context)
-        is_prompt = isinstance(kind, Conversation)
+        is_prompt = isinstance(kind, Chat)
         if is_prompt or kind.is_recorded:
             reply = reply_type(fields) if is_prompt else inputs["output"].type if fields.output else types.TEXT
             self._refuse_settings(kind)
@@ -238,11 +238,11 @@ def _chat(fields: TargetFields, written: dict[str, Written], context: Context) -
     if state := fields.state:  # data, so its texts are no templates
         inputs["state"] = compile_expression(state.node, replace(context, module=state.module))
     max_steps = fields.max_steps or (MAX_STEPS if tools else None)
-    return Conversation(None, reply_schema(fields, written), tools, max_steps, offered_names(offered)), inputs, ""
+    return Chat(None, reply_schema(fields, written), tools, max_steps, offered_names(offered)), inputs, ""
 
 
 def _recorded(field: Written, context: Context) -> _Built:
-    context = replace(context, cells=Source.TARGET)
+    context = replace(context, cells=Origin.TARGET)
     output = context.or_column(compile_field(field, context))
     return Recorded(), {"output": output}, f"recorded in {field.node.span.text}"
 

@@ -8,15 +8,15 @@ from evaldsl.compiler.declarations.python import Inspected, inspect_reference
 from evaldsl.compiler.declarations.schemas import ToolFields, Written
 from evaldsl.compiler.declarations.secrets import SecretReader
 from evaldsl.compiler.expressions.arguments import expect
-from evaldsl.compiler.expressions.context import Code, Context, Source, Trace, variable
+from evaldsl.compiler.expressions.context import Code, Context, Dependencies, Origin, variable
 from evaldsl.compiler.expressions.inputs import compile_input
 from evaldsl.compiler.expressions.nodes import build_list, compile_expression
 from evaldsl.compiler.loading.modules import Declared
 from evaldsl.compiler.spec import Tool
+from evaldsl.core.signatures import Kind
+from evaldsl.core.values import Value, to_plain, to_text
 from evaldsl.functions import schema_problem
-from evaldsl.signatures import Kind
 from evaldsl.syntax import tree
-from evaldsl.values import Value, to_plain, to_text
 
 _NAME = re.compile(r"[A-Za-z0-9_]{1,64}")  # what every provider takes
 
@@ -31,9 +31,9 @@ class WrittenTool:
         """The tool for one eval's columns, and whether it needs a `state`."""
         if not self.returns:
             return self.tool, self.takes_state
-        names = {"arguments": variable("arguments", trace=Trace(), source=Source.TARGET)}
+        names = {"arguments": variable("arguments", trace=Dependencies(), source=Origin.TARGET)}
         if not (outer.columns and outer.columns.table and not outer.names.get("state") and outer.columns.find("state")):
-            names["state"] = variable("state", trace=Trace(), source=Source.TARGET)
+            names["state"] = variable("state", trace=Dependencies(), source=Origin.TARGET)
         context = Context(self.returns.module, "`returns`", names, outer.columns)
         code = compile_input(self.returns.node, context)
         outer.trace.columns |= context.trace.columns

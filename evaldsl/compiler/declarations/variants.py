@@ -10,9 +10,9 @@ from evaldsl.compiler.declarations.fields import part_of
 from evaldsl.compiler.declarations.schemas import Written
 from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Varied, constant
 from evaldsl.compiler.expressions.nodes import compile_expression
-from evaldsl.compiler.spec import Conversation, Model, Target, Variant, digest
+from evaldsl.compiler.spec import Chat, Model, Target, Variant, digest
+from evaldsl.core.values import Value, to_json, to_text
 from evaldsl.syntax import tree
-from evaldsl.values import Value, to_json, to_text
 
 MAX_VARIANTS = 100  # of one declaration, its models included
 
@@ -96,7 +96,7 @@ def _labels(values: list[Value] | dict[str, Value]) -> list[str]:
 
 def as_variant(target: Target, model: Model | None, is_listed: bool, varied: Varied) -> Target:
     """The target with one of its models, under a name such as `rag.small.k=2,style=warm`."""
-    if model and isinstance(target.kind, Conversation):
+    if model and isinstance(target.kind, Chat):
         target = replace(target, kind=replace(target.kind, model=model), summary=model.id)
     listed = {"model": model.name} if model and is_listed else {}
     if model:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sized
 from time import thread_time
 from typing import Any
 
-from evaldsl.values import Unscored, Value, listed, to_text
+from evaldsl.core.values import Unscored, Value, listed, to_text
 
 MAX_SIZE = 10_000_000  # characters and items in one value
 MAX_BUILT = 10 * MAX_SIZE  # in all the values on the way to a result

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from evaldsl.compiler.evaluation.operators import no_single_label
-from evaldsl.errors import listing
-from evaldsl.values import Missing, Point, Scale, Unscored, Value, Verdict, as_number, listed, to_plain, to_text
+from evaldsl.core.errors import listing
+from evaldsl.core.values import Missing, Point, Scale, Unscored, Value, Verdict, as_number, listed, to_plain, to_text
 
 
 def _found(value: Value) -> Value:

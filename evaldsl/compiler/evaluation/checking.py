@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from evaldsl.checks import Check, CheckReader, Outcome, Subject
-from evaldsl.checks.reading import read_amount, threshold_of_test
-from evaldsl.checks.rows import RowValues
-from evaldsl.checks.scoring import combine, run_check
+from evaldsl.assertions import Check, CheckedOutput, CheckOutcome, CheckReader
+from evaldsl.assertions.reading import read_amount, threshold_of_test
+from evaldsl.assertions.rows import RowValues
+from evaldsl.assertions.scoring import combine, run_check
 from evaldsl.compiler.evaluation.gaps import ABSENCE_TEST
 from evaldsl.compiler.evaluation.scope import PENDING, Closure, Pending, Placeholder, Scope, Site
-from evaldsl.errors import EvaldslError
-from evaldsl.values import ROW_THRESHOLD, Missing, Unscored, Value, failure_in, is_blank_text
+from evaldsl.core.errors import EvaldslError
+from evaldsl.core.values import ROW_THRESHOLD, Missing, Unscored, Value, failure_in, is_blank_text
 
 _NOT_REPORTED = Unscored(
     "the checks in the earlier run's row need a result that the current checks do not use", "not reported"
@@ -58,7 +58,7 @@ class Expectation:
             scored.results.append(scored.as_result(ROW_THRESHOLD, threshold))
         return scored.passed if lack is None else isinstance(lack, Unscored) and lack
 
-    def _subject(self, scope: Scope, output: Value) -> Subject:
+    def _subject(self, scope: Scope, output: Value) -> CheckedOutput:
         made: Counter[str] = Counter()
 
         def call(name: str, arguments: dict[str, Value]) -> Value:
@@ -70,11 +70,13 @@ class Expectation:
             scope.turns = turns
             return answer
 
-        return Subject(output, lambda name: self.results[name](scope) if name in self.results else _NOT_REPORTED, call)
+        return CheckedOutput(
+            output, lambda name: self.results[name](scope) if name in self.results else _NOT_REPORTED, call
+        )
 
 
-def _lack_of(output: Value) -> Outcome | Unscored | None:
+def _lack_of(output: Value) -> CheckOutcome | Unscored | None:
     """What every check comes to without an output. A missing one fails those with `not-` too."""
     if isinstance(output, Missing):
-        return output.in_check() or Outcome(False, f"there is no output: {output.reason}", 0)  # type: ignore[return-value]
+        return output.in_check() or CheckOutcome(False, f"there is no output: {output.reason}", 0)  # type: ignore[return-value]
     return failure_in(output)

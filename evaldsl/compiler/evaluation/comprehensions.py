@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from evaldsl.compiler.evaluation.bounds import Meter, OverLimit, allow
 from evaldsl.compiler.evaluation.operators import PRESENT, absence
 from evaldsl.compiler.evaluation.scope import Closure, Scope
-from evaldsl.values import TargetList, Unscored, Value, items_of, listed, preview
+from evaldsl.core.values import TargetList, Unscored, Value, items_of, listed, preview
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 from evaldsl.compiler.evaluation.operators import is_none
 from evaldsl.compiler.evaluation.scope import Scope
-from evaldsl.results.gaps import Gap
-from evaldsl.values import Missing, Unscored, Value, Verdict, is_blank_text
+from evaldsl.core.values import Missing, Unscored, Value, Verdict, is_blank_text
+from evaldsl.records.gaps import Gap
 
 ABSENCE_TEST = "absence test"  # the mark of a test for an empty output, such as `output == ""`
 

@@ -6,7 +6,7 @@ The second operand is evaluated only where the first does not settle the result,
 from evaldsl.compiler.evaluation.gaps import mark_condition
 from evaldsl.compiler.evaluation.operators import holds, is_none
 from evaldsl.compiler.evaluation.scope import Closure, Pending, Scope
-from evaldsl.values import Missing, Unscored, Value, Verdict
+from evaldsl.core.values import Missing, Unscored, Value, Verdict
 
 
 def conjunction(first: Closure, second: Closure, numeric: bool) -> Closure:

@@ -8,9 +8,8 @@ import operator
 from collections.abc import Callable
 from typing import TypeAlias
 
-from evaldsl.content import attachments_in, text_if_parts
-from evaldsl.data import structured
-from evaldsl.values import (
+from evaldsl.core.content import attachments_in, text_if_parts
+from evaldsl.core.values import (
     Grade,
     ListCell,
     Missing,
@@ -29,6 +28,7 @@ from evaldsl.values import (
     read_number,
     to_text,
 )
+from evaldsl.data import structured
 
 Names: TypeAlias = tuple[str, str]
 Operation: TypeAlias = Callable[[Value, Value, Names], Value]

@@ -12,8 +12,8 @@ from jinja2.sandbox import SandboxedEnvironment
 
 from evaldsl.compiler.evaluation.bounds import Meter, allow, calculated_size, formatted_size, replaced_size, size_of
 from evaldsl.compiler.evaluation.operators import NOT_TEXT, OPERATIONS, look_up
-from evaldsl.content import attachments_in, text_if_parts
-from evaldsl.values import Missing, Unscored, listed, read_number, to_json, to_text
+from evaldsl.core.content import attachments_in, text_if_parts
+from evaldsl.core.values import Missing, Unscored, listed, read_number, to_json, to_text
 
 METER: ContextVar[Meter] = ContextVar("meter")
 LEFT_EMPTY: ContextVar[list[str]] = ContextVar("left_empty")  # the names that were printed and not found

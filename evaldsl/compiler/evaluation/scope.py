@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from evaldsl.compiler.evaluation.bounds import Meter
-from evaldsl.values import CheckResult, Unscored, Value
+from evaldsl.core.values import CheckResult, Unscored, Value
 
 
 class Pending(Unscored):

@@ -23,8 +23,8 @@ from evaldsl.compiler.evaluation.sandbox import (
     concatenated,
     environment_for,
 )
-from evaldsl.errors import listing, suggest
-from evaldsl.values import Missing, Unscored, Value
+from evaldsl.core.errors import listing, suggest
+from evaldsl.core.values import Missing, Unscored, Value
 
 # All that a library's template may hold, unless the library is trusted.
 PLAIN_FILTERS = (

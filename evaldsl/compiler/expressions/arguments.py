@@ -5,11 +5,11 @@ from typing import TypeAlias
 
 from evaldsl.compiler.expressions import types
 from evaldsl.compiler.expressions.context import BROKEN, Code, Context, constant
-from evaldsl.errors import counted, listing, suggest
+from evaldsl.core.errors import counted, listing, suggest
+from evaldsl.core.signatures import REQUIRED, Kind, Parameter, Signature
+from evaldsl.core.values import preview
 from evaldsl.functions import pattern_problem
-from evaldsl.signatures import REQUIRED, Kind, Parameter, Signature
 from evaldsl.syntax import tree
-from evaldsl.values import preview
 
 Compile: TypeAlias = Callable[[tree.Expression], Code]
 

@@ -3,14 +3,14 @@
 from evaldsl.compiler.evaluation.scope import Scope, Site
 from evaldsl.compiler.expressions import types
 from evaldsl.compiler.expressions.arguments import Compile, compile_argument
-from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Source, constant
+from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Origin, constant
 from evaldsl.compiler.loading.guards import refusal
 from evaldsl.compiler.spec import Attach
+from evaldsl.core.errors import EvaldslError
+from evaldsl.core.signatures import Signature
+from evaldsl.core.values import Unscored, Value
 from evaldsl.data.attachments import content_hash, read_attachment
-from evaldsl.errors import EvaldslError
-from evaldsl.signatures import Signature
 from evaldsl.syntax import tree
-from evaldsl.values import Unscored, Value
 
 
 def compile_attach(
@@ -23,7 +23,7 @@ def compile_attach(
     if (path := compile_argument(node, signature.parameters[0], "attach", context, compile_node)) is BROKEN:
         return BROKEN
     names = [code for it in node.walk() if isinstance(it, tree.Name) and (code := context.names.get(it.text))]
-    loops_over_constant = any(not name.trace and name.source is Source.SPEC for name in names)
+    loops_over_constant = any(not name.trace and name.source is Origin.SPEC for name in names)
     origins = trace.origins[0 if loops_over_constant else earlier_origins :]
     authors = (it for it in compilation.guarded_modules() if any(at.file is it.document.file for at in origins))
     if library := next(authors, context.module).guarded:
@@ -58,13 +58,13 @@ def compile_attach(
         written = path.run(scope)
         return written if isinstance(written, Unscored) else scope.ask(site, {"path": written})
 
-    return Code(run, types.ATTACHMENT, source=min(path.source, Source.DATA))
+    return Code(run, types.ATTACHMENT, source=min(path.source, Origin.DATA))
 
 
 def _is_a_result(name: Code, context: Context) -> bool:
     """Whether a name may hold what a target, a model or a function gave."""
-    if name.source is not Source.OTHER:
-        return name.source is Source.TARGET
+    if name.source is not Origin.OTHER:
+        return name.source is Origin.TARGET
     # The variable of a comprehension has no trace, and its list is in the trace of the whole expression.
     trace = name.trace or context.trace
     return bool(trace.judges) or any(not isinstance(site.effect, Attach) for site in trace.sites)

@@ -3,8 +3,8 @@
 import re
 
 from evaldsl.compiler.expressions.context import Code, Context
+from evaldsl.core.values import plain_name
 from evaldsl.syntax import tree
-from evaldsl.values import plain_name
 
 _VARIABLE = re.compile(r"\{\{-? *([^\W\d]\w*)[^{}\n]{0,60}\}\}")
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from evaldsl.compiler.expressions.context import Code, Context, Source
+from evaldsl.compiler.expressions.context import Code, Context, Origin
 from evaldsl.compiler.expressions.types import TOOL_CALLS
 from evaldsl.compiler.tool_names import CalledName
 from evaldsl.functions.tool_calls import names_of_calls
@@ -12,12 +12,12 @@ from evaldsl.syntax import tree
 
 def note_expected_names(calls: Code, expected: Code, node: tree.Expression, context: Context) -> None:
     """Calls that the spec has rebuilt, perhaps under other names, are of another type and are left alone."""
-    if calls.source is not Source.TARGET or calls.type != TOOL_CALLS:
+    if calls.source is not Origin.TARGET or calls.type != TOOL_CALLS:
         return
     if expected.constant:
         context.review.called.append(lambda: [CalledName(name, node.span) for name in names_of_calls(expected.value)])
         return
-    if expected.source > Source.DATA or context.looped or not (rows := context.rows):
+    if expected.source > Origin.DATA or context.looped or not (rows := context.rows):
         return
 
     def in_rows() -> Iterator[CalledName]:

@@ -10,18 +10,18 @@ from evaldsl.compiler.evaluation.scope import Closure, Scope
 from evaldsl.compiler.expressions import types
 from evaldsl.compiler.expressions.arguments import Compile, bind, check_arguments, compile_argument
 from evaldsl.compiler.expressions.called import note_expected_names
-from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Source, source_of
+from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Origin, source_of
 from evaldsl.compiler.expressions.directions import direction_of_builtin
 from evaldsl.compiler.expressions.effects import compile_function_call, compile_judgement, compile_prompt_call
 from evaldsl.compiler.expressions.intrinsics import INTRINSICS, compile_intrinsic
 from evaldsl.compiler.spec import Prompt, Rubric, UserFunction
+from evaldsl.core.signatures import Kind, Signature
+from evaldsl.core.values import Missing, Unscored, Value, from_target
 from evaldsl.functions import FUNCTIONS, Builtin, schema_problem
 from evaldsl.functions.records import record_in
-from evaldsl.results.gaps import Gap
-from evaldsl.signatures import Kind, Signature
+from evaldsl.records.gaps import Gap
 from evaldsl.stats.catalog import AGGREGATES
 from evaldsl.syntax import tree
-from evaldsl.values import Missing, Unscored, Value, from_target
 
 _EXTRACTING = ("number", "tag", "find", "json", "choice")
 
@@ -60,7 +60,7 @@ def watched(
     arguments: Callable[[Scope], list[Value]],
     call: Callable[..., Value],
     context: Context,
-    source: Source,
+    source: Origin,
     extracts: bool = False,
 ) -> Closure:
     """A call that notes when it finds nothing. If it `extracts` an answer, the report counts that beside the score."""
@@ -74,7 +74,7 @@ def watched(
             scope.missed += text
             if extracts and result.kind == "absent":
                 scope.miss = scope.miss or written
-            if source is Source.DATA and result.kind == "absent":
+            if source is Origin.DATA and result.kind == "absent":
                 return replace(result, kind="unreadable")
         return result
 
@@ -95,21 +95,21 @@ def _builtin(call: tree.Call, builtin: Builtin, context: Context, compile_node: 
     if signature.group == "retrieval" and isinstance(bad := builtin.call([], [], codes[2].value), Unscored):
         return context.error(bound["k"].span, bad.reason)
     runs, source, compute = [code.run for code in codes], source_of(codes), bounded(signature.name, builtin.call)
-    if source is Source.DATA and signature.group == "extraction" and not context.has_targets:
-        source = Source.OTHER  # any column may hold the output, in which a search may rightly find nothing
-    if source is Source.TARGET and signature.returns in (Kind.LIST, Kind.ANY) and codes[0].source is source:
+    if source is Origin.DATA and signature.group == "extraction" and not context.has_targets:
+        source = Origin.OTHER  # any column may hold the output, in which a search may rightly find nothing
+    if source is Origin.TARGET and signature.returns in (Kind.LIST, Kind.ANY) and codes[0].source is source:
         compute = _of_target(compute, call.span.folded)
     if signature.name == "called":
         note_expected_names(codes[0], codes[1], bound["expected"], context)
-    if signature.name == "called" and codes[1].source is Source.TARGET:
+    if signature.name == "called" and codes[1].source is Origin.TARGET:
         compute = _of_target(compute, call.span.folded)  # a blank that a target gave as `expected` skips no row
     elif signature.name == "called":
         runs[1] = _expected_value(runs[1])
     if signature.name == "fields_match":
         runs[0] = _record_or_nothing(bound["output"], codes[0])
-    if (signature.name == "fields_match" or signature.group == "retrieval") and codes[1].source is Source.TARGET:
+    if (signature.name == "fields_match" or signature.group == "retrieval") and codes[1].source is Origin.TARGET:
         compute = _of_target(compute, call.span.folded)  # a target that expects nothing skips no row
-    extracts = signature.name in _EXTRACTING and source > Source.DATA
+    extracts = signature.name in _EXTRACTING and source > Origin.DATA
     run = watched(call, _arguments(signature, runs, source), compute, context, source, extracts)
     type_ = _result_type(signature, codes)
     type_ = replace(type_, better=type_.better or direction_of_builtin(signature, codes))
@@ -118,9 +118,9 @@ def _builtin(call: tree.Call, builtin: Builtin, context: Context, compile_node: 
     return code if code is BROKEN else replace(code, source=source)
 
 
-def _arguments(signature: Signature, runs: list[Closure], source: Source) -> Callable[[Scope], list[Value]]:
+def _arguments(signature: Signature, runs: list[Closure], source: Origin) -> Callable[[Scope], list[Value]]:
     """Evaluates a built-in function's arguments, and notes where they begin a gap."""
-    is_check = signature.returns is Kind.TRUTH and source > Source.DATA
+    is_check = signature.returns is Kind.TRUTH and source > Origin.DATA
     is_retrieval = signature.group == "retrieval"
 
     def evaluate(scope: Scope) -> list[Value]:

@@ -1,15 +1,15 @@
 """What a row's check may name in the spec, and what each check calls."""
 
-from evaldsl.checks import Check, CheckType
-from evaldsl.checks.declared import ANY_SCORE, function_check, let_check, rubric_check
-from evaldsl.checks.judged import EMBEDDER
-from evaldsl.checks.names import ALL_NAMES
+from evaldsl.assertions import Check, CheckType
+from evaldsl.assertions.declared import ANY_SCORE, function_check, let_check, rubric_check
+from evaldsl.assertions.judged import EMBEDDER
+from evaldsl.assertions.names import ALL_NAMES
 from evaldsl.compiler.expressions.context import Code, Context
 from evaldsl.compiler.loading.modules import Module
 from evaldsl.compiler.spec import Effect, Judgement, Model, Rubric, Similarity, UserFunction
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
+from evaldsl.core.signatures import Kind
 from evaldsl.libraries.library import STD
-from evaldsl.signatures import Kind
 
 
 def declared_types(context: Context) -> dict[str, CheckType]:

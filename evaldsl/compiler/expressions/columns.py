@@ -7,16 +7,16 @@ from functools import cached_property
 from itertools import islice
 
 from evaldsl.compiler.expressions import types
-from evaldsl.content import attachment_of, is_parts
+from evaldsl.core.content import attachment_of, is_parts
+from evaldsl.core.errors import suggest
+from evaldsl.core.values import plain_name
 from evaldsl.data import DataError, Row, Table
 from evaldsl.data.nested import path_to
-from evaldsl.errors import suggest
-from evaldsl.values import plain_name
 
 _ROWS_TO_GUESS_TYPES = 100
 
 
-class Columns:
+class KnownColumns:
     """Without a table, every name is taken for a column. Either way, `wanted` gathers those asked for."""
 
     def __init__(

@@ -7,25 +7,25 @@ from enum import IntEnum
 from evaldsl.compiler.evaluation.bounds import MAX_BUILT, OverLimit, allow, size_of
 from evaldsl.compiler.evaluation.scope import OF_THE_TARGET, Closure, Scope, Site
 from evaldsl.compiler.expressions import types
-from evaldsl.compiler.expressions.columns import Columns
+from evaldsl.compiler.expressions.columns import KnownColumns
 from evaldsl.compiler.expressions.review import Review
 from evaldsl.compiler.expressions.types import Type
 from evaldsl.compiler.loading.modules import Declared, Module, with_article
 from evaldsl.compiler.spec import WHOLE_ROW, Model, digest
+from evaldsl.core.errors import suggest
+from evaldsl.core.signatures import Kind
+from evaldsl.core.values import Missing, Unscored, Value, from_target
 from evaldsl.data import Row
-from evaldsl.errors import suggest
-from evaldsl.results.gaps import Gap
-from evaldsl.signatures import Kind
+from evaldsl.records.gaps import Gap
 from evaldsl.syntax import tree
-from evaldsl.syntax.source import Span
-from evaldsl.values import Missing, Unscored, Value, from_target
+from evaldsl.syntax.source import SourceSpan
 
 MAX_CONSTANT_SIZE = 4_000_000  # characters and items
 
 _FOREIGN_WORDS = {"True": "true", "False": "false", "None": "none", "null": "none", "nil": "none"}
 
 
-class Source(IntEnum):
+class Origin(IntEnum):
     """Whose value an expression has, which decides what its gaps mean. Of several, the highest counts."""
 
     SPEC = 0
@@ -35,7 +35,7 @@ class Source(IntEnum):
 
 
 @dataclass(slots=True)
-class Trace:
+class Dependencies:
     """All that an expression rests on, through the lets and scores that it names."""
 
     sites: list[Site] = field(default_factory=list)  # its own calls only
@@ -46,12 +46,12 @@ class Trace:
     rubrics: dict[str, str] = field(default_factory=dict)
     judges: set[str] = field(default_factory=set)
     check_names: set[str] = field(default_factory=set)  # of its own `expect`: each type, or else `metric`
-    origins: list[Span] = field(default_factory=list)  # where the text of its constants is written
+    origins: list[SourceSpan] = field(default_factory=list)  # where the text of its constants is written
     has_checks: bool = False  # whether it has an `expect` of its own
     has_breakdown: bool = False  # whether it has a result for each check or field
     declares_direction: bool = False  # whether the spec says which way is better for some part of it
 
-    def include(self, other: "Trace") -> None:
+    def include(self, other: "Dependencies") -> None:
         self.reads |= other.reads
         self.columns |= other.columns
         self.written.append(digest(*other.written))
@@ -70,24 +70,26 @@ class Code:
     type: Type = types.ANY
     constant: bool = False
     value: Value = None  # of a constant
-    origins: tuple[Span, ...] = ()  # where a constant's text is written, to point inside it
-    trace: Trace | None = None  # of a name that stands for an earlier statement
-    source: Source = Source.SPEC
+    origins: tuple[SourceSpan, ...] = ()  # where a constant's text is written, to point inside it
+    trace: Dependencies | None = None  # of a name that stands for an earlier statement
+    source: Origin = Origin.SPEC
 
 
 # What an expression with a reported mistake compiles to. It fits everywhere, so one mistake gets one message.
 BROKEN = Code(lambda _: Unscored("the spec has a mistake here"))
 
 
-def constant(value: Value, origins: tuple[Span, ...] = ()) -> Code:
+def constant(value: Value, origins: tuple[SourceSpan, ...] = ()) -> Code:
     return Code(lambda _: value, types.of_value(value), True, value, origins)
 
 
-def variable(name: str, type_: Type = types.ANY, trace: Trace | None = None, source: Source = Source.OTHER) -> Code:
+def variable(
+    name: str, type_: Type = types.ANY, trace: Dependencies | None = None, source: Origin = Origin.OTHER
+) -> Code:
     return Code(lambda scope: scope.names[name], type_, trace=trace, source=source)
 
 
-def step_variable(name: str, type_: Type, trace: Trace, source: Source) -> Code:
+def step_variable(name: str, type_: Type, trace: Dependencies, source: Origin) -> Code:
     """A let or a score, whose miss is also one of the step that reads it. A record's misses are those of its fields."""
 
     def run(scope: Scope) -> Value:
@@ -111,11 +113,11 @@ def output_variable(type_: Type) -> Code:
             scope.marks += scope.step_marks.get(OF_THE_TARGET, ())
         return value
 
-    return Code(run, type_, trace=Trace(reads={"output"}), source=Source.TARGET)
+    return Code(run, type_, trace=Dependencies(reads={"output"}), source=Origin.TARGET)
 
 
-def source_of(parts: Iterable[Code]) -> Source:
-    return max((part.source for part in parts), default=Source.SPEC)
+def source_of(parts: Iterable[Code]) -> Origin:
+    return max((part.source for part in parts), default=Origin.SPEC)
 
 
 @dataclass(frozen=True)
@@ -132,29 +134,29 @@ class Context:
     module: Module
     place: str = "a constant"  # how a message calls where the expression stands
     names: Mapping[str, Code] = field(default_factory=dict)
-    columns: Columns | None = None
+    columns: KnownColumns | None = None
     out_of_reach: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # a message and a hint, by name
     calls: tuple[str, ...] = ()  # what it may call out to: "models", "functions"
     judges: tuple[Model, ...] | None = ()  # None where the eval's judge has a mistake of its own
     step: str = ""
     conditional: bool = False
     looped: bool = False
-    cells: Source = Source.OTHER  # whose values the columns hold here
+    cells: Origin = Origin.OTHER  # whose values the columns hold here
     testing: bool = False  # in an `if` or a `where`, a field that the row lacks is missing, so `not flag` holds
     plain_text: bool = False  # text is no template here, though it may look like one
     head: str = ""  # `rubric polite`, in a declaration whose `names` are its parameters
     steps: frozenset[str] = frozenset()  # which of the `names` are the lets and scores before it
     rows: Callable[[], Iterable[tuple[Row, Scope]]] | None = None  # each with the lets that rest on the data alone
     varied: Varied = field(default_factory=Varied)
-    trace: Trace = field(default_factory=Trace)
+    trace: Dependencies = field(default_factory=Dependencies)
     review: Review = field(default_factory=Review)
     special: Callable[[tree.Expression], Code | None] | None = None  # has the first word on each node
 
     @property
     def has_targets(self) -> bool:
-        return any(code.source is Source.TARGET for code in self.names.values())
+        return any(code.source is Origin.TARGET for code in self.names.values())
 
-    def error(self, span: Span, message: str, hint: str | None = None) -> Code:
+    def error(self, span: SourceSpan, message: str, hint: str | None = None) -> Code:
         self.module.error(span, message, hint)
         return BROKEN
 
@@ -162,7 +164,7 @@ class Context:
         """For what `if`, `and` or `or` may skip. One that is never `taken` is checked, but needs no model."""
         if taken is None:
             return replace(self, conditional=True)
-        return self if taken else replace(self, trace=Trace(), review=Review())
+        return self if taken else replace(self, trace=Dependencies(), review=Review())
 
     def build(self, node: tree.Node, run: Closure, type_: Type, parts: Iterable[Code]) -> Code:
         """The code for a pure operation on `parts`: evaluated now if they are all constant."""
@@ -210,7 +212,7 @@ class Context:
         self.module.unknown(name, self._no_such(name.text), self._nearest(name.text))
         return BROKEN
 
-    def constant_of(self, declared: Declared, used_at: Span) -> Code:
+    def constant_of(self, declared: Declared, used_at: SourceSpan) -> Code:
         code: Code = declared.compiled(used_at) or BROKEN
         if not self._affords(code.value):
             return BROKEN
@@ -226,7 +228,9 @@ class Context:
         if module.guarded and compilation.spent > MAX_BUILT:
             message = f"the constants of this library together exceed the limit of {MAX_BUILT:,} characters"
             module.error(
-                Span(module.document.file, 0, 0), message, "the library's authors must use fewer or smaller constants"
+                SourceSpan(module.document.file, 0, 0),
+                message,
+                "the library's authors must use fewer or smaller constants",
             )
             return False
         return True
@@ -246,7 +250,7 @@ class Context:
         if (header := self.columns.find(name)) is None:
             return None
         self.trace.columns.add(header)
-        if self.cells is Source.TARGET:
+        if self.cells is Origin.TARGET:
             blank = Missing(f"`{header}` is blank", "null")
             return Code(
                 lambda scope: blank if (cell := scope.row.get(header)) is None else from_target(cell),

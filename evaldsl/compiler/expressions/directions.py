@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from evaldsl.compiler.expressions.context import Code
-from evaldsl.signatures import Signature
+from evaldsl.core.signatures import Signature
 from evaldsl.stats.algebra import slopes_of
 from evaldsl.stats.formula import Aggregate
 from evaldsl.stats.metric import Metric

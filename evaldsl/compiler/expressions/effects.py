@@ -7,14 +7,14 @@ from evaldsl.compiler.evaluation.operators import PRESENT, absence, is_none
 from evaldsl.compiler.evaluation.scope import Placeholder, Scope, Site
 from evaldsl.compiler.expressions import types
 from evaldsl.compiler.expressions.arguments import Compile, bind, check_arguments, compile_argument
-from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Source
+from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Origin
 from evaldsl.compiler.expressions.directions import SIGNS
 from evaldsl.compiler.spec import Effect, Judgement, Model, Prompt, PromptCall, Rubric, UserFunction
-from evaldsl.errors import suggest
+from evaldsl.core.errors import suggest
+from evaldsl.core.signatures import Kind, Parameter, Signature
+from evaldsl.core.values import Grade, Missing, Unscored, Value, listed, missing_in, to_text
 from evaldsl.judging import COMBINERS
-from evaldsl.signatures import Kind, Parameter, Signature
 from evaldsl.syntax import tree
-from evaldsl.values import Grade, Missing, Unscored, Value, listed, missing_in, to_text
 
 JUDGE_OPTIONS = Signature(
     "a rubric",
@@ -159,7 +159,7 @@ def call_out(call: tree.Call, effect: Effect, arguments: dict[str, Code], type_:
     runs = [(name, code.run) for name, code in arguments.items()]
     judged = effect.rubric.name if isinstance(effect, Judgement) else None
 
-    given = [name for name, code in arguments.items() if code.source is Source.TARGET]
+    given = [name for name, code in arguments.items() if code.source is Origin.TARGET]
     nothing = Missing(f"`{call.callee.span.text}` has no result, because the target's result is empty")
 
     def ask(scope: Scope, values: dict[str, Value]) -> Value:
@@ -181,7 +181,7 @@ def call_out(call: tree.Call, effect: Effect, arguments: dict[str, Code], type_:
             return Unscored(f"`{judged}` had nothing to judge: {gap.reason}", "missing")
         return ask(scope, values) if absent is PRESENT else absent
 
-    return Code(run, type_, source=Source.OTHER)
+    return Code(run, type_, source=Origin.OTHER)
 
 
 def _is_empty(value: Value) -> bool:

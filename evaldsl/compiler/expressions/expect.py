@@ -6,23 +6,23 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache
 
-from evaldsl.checks import Check, CheckReader
-from evaldsl.checks.reading import unread_fields
-from evaldsl.checks.rows import RowValues
-from evaldsl.checks.slips import Slip
+from evaldsl.assertions import Check, CheckReader
+from evaldsl.assertions.reading import unread_fields
+from evaldsl.assertions.rows import RowValues
+from evaldsl.assertions.slips import Slip
 from evaldsl.compiler.evaluation.checking import Expectation
 from evaldsl.compiler.evaluation.scope import Closure, Scope, Site
 from evaldsl.compiler.expressions import types
 from evaldsl.compiler.expressions.arguments import Compile
 from evaldsl.compiler.expressions.check_types import callee_of, declared_types
-from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Source, constant
+from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Origin, constant
 from evaldsl.compiler.expressions.effects import find_models
 from evaldsl.compiler.spec import FOR_CHECKS, WHOLE_ROW, Model
+from evaldsl.core.errors import EvaldslError, counted
+from evaldsl.core.signatures import Kind, Parameter, Signature
+from evaldsl.core.values import Unscored
 from evaldsl.data import Row
-from evaldsl.errors import EvaldslError, counted
-from evaldsl.signatures import Kind, Parameter, Signature
 from evaldsl.syntax import tree
-from evaldsl.values import Unscored
 
 MAX_REPORTED = 10
 _READ_WITH_ROW = re.compile(r"assert$|threshold$|__expected|__config:")
@@ -61,10 +61,10 @@ def compile_expect(call: tree.Call, bound: dict[str, tree.Expression], context: 
         survey.add(row, scope)
     survey.report(has_threshold="threshold" in bound)
     for name in ("refused", "transcript"):  # they help a check where the target has them
-        if (code := context.names.get(name)) and code.source is Source.TARGET:
+        if (code := context.names.get(name)) and code.source is Origin.TARGET:
             expectation.results.setdefault(name, code.run)
     context.trace.has_checks = context.trace.has_breakdown = context.trace.declares_direction = True
-    return Code(expectation.run, replace(types.TRUTH, better=1), source=Source.OTHER)
+    return Code(expectation.run, replace(types.TRUTH, better=1), source=Origin.OTHER)
 
 
 _OF_DATA = ("checks", "threshold")
@@ -78,7 +78,7 @@ def _from_data(node: tree.Expression, context: Context, compile_node: Compile, a
         code = compile_node(tree.ListOf(node.span, tuple(_operands(node))))
         del context.trace.written[written:]
     names = (context.names.get(it.text) for it in node.walk() if isinstance(it, tree.Name))
-    if code.source > Source.DATA or any(name and not name.trace and name is not BROKEN for name in names):
+    if code.source > Origin.DATA or any(name and not name.trace and name is not BROKEN for name in names):
         message = "the checks must come from the row or the spec, so that they can be validated before any call"
         return context.error(node.span, message, "give a column, a constant, or a list of both")
     return code

@@ -7,11 +7,11 @@ from evaldsl.compiler.evaluation.bounds import OVER_THE_LIMIT
 from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.compiler.evaluation.templates import Template, TemplateProblem, parse_template
 from evaldsl.compiler.expressions import types
-from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Trace, constant
+from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Dependencies, constant
 from evaldsl.compiler.expressions.nodes import as_parts, build_list, compile_expression, record_of
+from evaldsl.core.values import Unscored, Value, failure_in
 from evaldsl.syntax import tree
-from evaldsl.syntax.source import Span
-from evaldsl.values import Unscored, Value, failure_in
+from evaldsl.syntax.source import SourceSpan
 
 _RAW = "{% raw %} and {% endraw %}"
 _SINGLE_BRACES = re.compile(
@@ -23,7 +23,7 @@ _SINGLE_BRACES = re.compile(
 
 def compile_input(node: tree.Expression, context: Context) -> Code:
     if not isinstance(node, tree.ListOf | tree.RecordOf):
-        trial = compile_expression(node, replace(context, trace=Trace(), plain_text=False))
+        trial = compile_expression(node, replace(context, trace=Dependencies(), plain_text=False))
         if trial.constant:
             context.trace.written.append(trial.value)
             return templated(trial, node, context)
@@ -126,7 +126,7 @@ def _column_in(value: Value, context: Context) -> str | None:
     return next((match[0] for match in found if match[1] in (*columns, *context.varied.codes, "row")), None)
 
 
-def _own_origins(origins: tuple[Span, ...], context: Context) -> tuple[Span, ...]:
+def _own_origins(origins: tuple[SourceSpan, ...], context: Context) -> tuple[SourceSpan, ...]:
     """All but those where a library that is not trusted wrote text that the spec takes for a template."""
     module = context.module
     libraries = () if module.guarded else {it.guarded for it in module.compilation.guarded_modules() if it.guarded}
@@ -137,7 +137,7 @@ def _own_origins(origins: tuple[Span, ...], context: Context) -> tuple[Span, ...
     )
 
 
-def _located(word: str, origins: tuple[Span, ...]) -> tree.Name:
+def _located(word: str, origins: tuple[SourceSpan, ...]) -> tree.Name:
     """Where a word stands between a template's braces."""
     pattern = re.compile(rf"\{{[{{%][^{{}}]*?(?<!\w)({re.escape(word)})(?!\w)")
     for origin in origins:
@@ -146,7 +146,7 @@ def _located(word: str, origins: tuple[Span, ...]) -> tree.Name:
     return tree.Name(origins[0], word)
 
 
-def _place_of_problem(problem: TemplateProblem, origins: tuple[Span, ...]) -> Span:
+def _place_of_problem(problem: TemplateProblem, origins: tuple[SourceSpan, ...]) -> SourceSpan:
     if not problem.word.startswith("{"):
         return _located(problem.word, origins).span
     origin = next((origin for origin in origins if problem.word in origin.text), origins[0])
@@ -158,7 +158,7 @@ def _place_of_problem(problem: TemplateProblem, origins: tuple[Span, ...]) -> Sp
     return origin.part(found, found + 2) if found >= 0 else origin
 
 
-def _check_single_braces(template: Template, origins: tuple[Span, ...], context: Context) -> None:
+def _check_single_braces(template: Template, origins: tuple[SourceSpan, ...], context: Context) -> None:
     """`{name}` is only a doubt after a LaTeX command, or beside variables that are written rightly."""
     columns = context.columns.bare_names() if context.columns else []
     for origin in origins if "{" in template.text else ():

@@ -14,11 +14,11 @@ from evaldsl.compiler.expressions.effects import call_out, find_models
 from evaldsl.compiler.expressions.expect import EXPECT, compile_expect
 from evaldsl.compiler.loading.guards import check_path
 from evaldsl.compiler.spec import Similarity
-from evaldsl.errors import EvaldslError
-from evaldsl.signatures import Kind, Parameter, Signature
+from evaldsl.core.errors import EvaldslError
+from evaldsl.core.signatures import Kind, Parameter, Signature
+from evaldsl.core.values import Value
 from evaldsl.syntax import tree
-from evaldsl.syntax.source import Span
-from evaldsl.values import Value
+from evaldsl.syntax.source import SourceSpan
 
 _NAME = Parameter("name", Kind.TEXT, option=True)
 
@@ -147,4 +147,4 @@ def _file(node: tree.Expression, name: str, context: Context) -> Code:
         source = module.compilation.source(module.path.parent / name)
     except EvaldslError as error:
         return context.error(node.span, error.message, error.hint)
-    return constant(source.text, (Span(source, 0, len(source.text)),))
+    return constant(source.text, (SourceSpan(source, 0, len(source.text)),))

@@ -22,14 +22,14 @@ from evaldsl.compiler.expressions import types
 from evaldsl.compiler.expressions.arguments import expect
 from evaldsl.compiler.expressions.braces import check_braces, takes_braces
 from evaldsl.compiler.expressions.calls import compile_call, watched
-from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Source, constant, source_of, variable
+from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Origin, constant, source_of, variable
 from evaldsl.compiler.expressions.directions import direction_of_comparison
 from evaldsl.compiler.loading.counterparts import percentile_hint
-from evaldsl.content import Parts
-from evaldsl.errors import suggest
-from evaldsl.signatures import Kind
+from evaldsl.core.content import Parts
+from evaldsl.core.errors import suggest
+from evaldsl.core.signatures import Kind
+from evaldsl.core.values import Missing, TargetList, Unscored, Value, as_number, listed, read_number, read_truth
 from evaldsl.syntax import tree
-from evaldsl.values import Missing, TargetList, Unscored, Value, as_number, listed, read_number, read_truth
 
 _ORDERINGS = ("<", "<=", ">", ">=")
 
@@ -166,7 +166,7 @@ def _look_up(node: tree.Attribute | tree.Index, context: Context) -> Code:
     whole, part, names = base.run, key.run, (named(node.base), named(key_node))
     source = source_of((base, key))
     # Where one item of a list lacks a field, the list would silently stand for less than it should.
-    of_row = source is Source.DATA and not (context.testing or context.looped)
+    of_row = source is Origin.DATA and not (context.testing or context.looped)
 
     def in_row(scope: Scope) -> Value:
         """A field that the row's own record lacks is a gap, like a blank cell."""
@@ -180,8 +180,8 @@ def _look_up(node: tree.Attribute | tree.Index, context: Context) -> Code:
     def arguments(scope: Scope) -> list[Value]:
         return [whole(scope), part(scope), names]
 
-    blamed = Source.OTHER if context.testing else source
-    run = in_row if of_row else watched(node, arguments, look_up, context, blamed, extracts=source > Source.DATA)
+    blamed = Origin.OTHER if context.testing else source
+    run = in_row if of_row else watched(node, arguments, look_up, context, blamed, extracts=source > Origin.DATA)
     return context.build(node, run, type_, [base, key]) if type_ else BROKEN
 
 
@@ -229,7 +229,7 @@ def _slice(node: tree.Slice, context: Context) -> Code:
     def run(scope: Scope) -> Value:
         """Where a target chose the bounds, an empty list is the target's too."""
         value = cut(scope)
-        return TargetList() if source is Source.TARGET and value == [] else value
+        return TargetList() if source is Origin.TARGET and value == [] else value
 
     return context.build(node, run, types.TEXT if base.type.kind is Kind.TEXT else base.type, parts)
 
@@ -307,7 +307,7 @@ def _binary(node: tree.Binary, context: Context) -> Code:
         return BROKEN
     else:
         type_ = replace(type_, better=direction_of_comparison(operator, left, right))
-    if type_.kind is not Kind.TRUTH or source_of((left, right)) <= Source.DATA:
+    if type_.kind is not Kind.TRUTH or source_of((left, right)) <= Origin.DATA:
         return context.build(node, lambda scope: operate(first(scope), second(scope), names), type_, [left, right])
     is_equality, measures_output = operator in ("==", "!="), _is_size_of_output(node.left)
 
@@ -397,7 +397,7 @@ def _comprehension(node: tree.Comprehension, context: Context) -> Code:
         test = compile_test(loop.test, inner) if loop.test else constant(True)
         loops.append(CompiledLoop(slot, source.run, test.run, named(loop.source)))
         parts += [source, test]
-    run = comprehension(item.run, loops, named(node), bool(context.module.guarded), source_of(parts) is Source.TARGET)
+    run = comprehension(item.run, loops, named(node), bool(context.module.guarded), source_of(parts) is Origin.TARGET)
     # Away from any row, the variables are all that varies, so the whole is a constant if its first list is.
     rowless = not (context.columns or context.names or context.special) and BROKEN not in (item, *parts)
     return context.build(node, run, types.list_of(item.type), parts[:1] if rowless else [*parts, item])

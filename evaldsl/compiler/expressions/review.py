@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from evaldsl.checks.slips import Slip
+from evaldsl.assertions.slips import Slip
 from evaldsl.compiler.tool_names import CalledName
-from evaldsl.syntax.source import Span
+from evaldsl.syntax.source import SourceSpan
 
 
 @dataclass
 class Review:
     # By column, the checks that one `expect` does not read. Another may.
-    unread_checks: dict[str, tuple[Span, Slip]] = field(default_factory=dict)
+    unread_checks: dict[str, tuple[SourceSpan, Slip]] = field(default_factory=dict)
     read_checks: set[str] = field(default_factory=set)
     # For each `called`, the way to its expected names. That may take a pass over the rows, so it waits until needed.
     called: list[Callable[[], Iterable[CalledName]]] = field(default_factory=list)

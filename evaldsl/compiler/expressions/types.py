@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from evaldsl.content import attachment_of
-from evaldsl.signatures import Kind
-from evaldsl.values import Scale, Value, read_number, read_truth
+from evaldsl.core.content import attachment_of
+from evaldsl.core.signatures import Kind
+from evaldsl.core.values import Scale, Value, read_number, read_truth
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
 from evaldsl.libraries.library import Library
 from evaldsl.syntax import tree
 from evaldsl.syntax.diagnostics import Diagnostic

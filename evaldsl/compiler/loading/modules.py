@@ -12,14 +12,14 @@ from evaldsl.backend import installed_backends
 from evaldsl.compiler.loading.counterparts import counterpart
 from evaldsl.compiler.loading.guards import breaches, check_path
 from evaldsl.compiler.spec import Overrides
+from evaldsl.core.decoding import read_text
+from evaldsl.core.errors import shown_path, suggest
 from evaldsl.data import Source, Table, open_table
-from evaldsl.decoding import read_text
-from evaldsl.errors import shown_path, suggest
 from evaldsl.libraries.library import Library
 from evaldsl.syntax import tree
 from evaldsl.syntax.diagnostics import Diagnostics
 from evaldsl.syntax.parser import parse
-from evaldsl.syntax.source import SourceFile, Span
+from evaldsl.syntax.source import SourceFile, SourceSpan
 
 if TYPE_CHECKING:
     from evaldsl.libraries.project import Project
@@ -57,7 +57,7 @@ class Declared:
         given = {field.name.text for field in self.block.fields}
         return not (self.kind == "rubric" and "scale" in given and given & {"criteria", "user"})
 
-    def compiled(self, used_at: Span | None = None) -> Any:
+    def compiled(self, used_at: SourceSpan | None = None) -> Any:
         """What it compiles to; None if that needs itself, or a mistake left nothing of it."""
         return self.module.compilation.compile(self, used_at or self.node.name.span)
 
@@ -125,7 +125,7 @@ class Compilation:
     def guarded_modules(self) -> list["Module"]:
         return [module for module in self.library_modules.values() if module and module.guarded]
 
-    def compile(self, declared: Declared, used_at: Span) -> Any:
+    def compile(self, declared: Declared, used_at: SourceSpan) -> Any:
         if declared not in self._compiled:
             if not self.may_need(self._under_way, declared, used_at):
                 return None
@@ -135,7 +135,7 @@ class Compilation:
             self._under_way.pop()
         return self._compiled[declared]
 
-    def may_need(self, chain: list[Declared], declared: Declared, used_at: Span) -> bool:
+    def may_need(self, chain: list[Declared], declared: Declared, used_at: SourceSpan) -> bool:
         """Whether the last of a chain of declarations may depend on this one. If not, it says why."""
         if declared in chain:
             circle = " → ".join(link.node.name.text for link in [*chain[chain.index(declared) :], declared])
@@ -171,10 +171,10 @@ class Module:
         for declared in self.of_kind("library"):
             declared.compiled()
 
-    def error(self, span: Span, message: str, hint: str | None = None) -> None:
+    def error(self, span: SourceSpan, message: str, hint: str | None = None) -> None:
         self.compilation.diagnostics.error(span, message, hint)
 
-    def warning(self, span: Span, message: str, hint: str | None = None) -> None:
+    def warning(self, span: SourceSpan, message: str, hint: str | None = None) -> None:
         self.compilation.diagnostics.warning(span, message, hint)
 
     def unknown(self, name: tree.Name, message: str, hint: str | None) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
 from evaldsl.compiler.loading.modules import Declared, Module
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
 from evaldsl.libraries.library import STD, Library
 from evaldsl.syntax import tree
 

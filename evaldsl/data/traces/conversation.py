@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from evaldsl.core.messages import Message
+from evaldsl.core.values import Value, to_text
 from evaldsl.data.convert import structured
-from evaldsl.data.traces.messages import Message, tool_call
+from evaldsl.data.traces.messages import tool_call
 from evaldsl.data.traces.operations import ModelCall, ToolRun
-from evaldsl.values import Value, to_text
 
 
 @dataclass(slots=True, eq=False)
@@ -26,7 +27,7 @@ class _Turn:
     calls: list[_ToolCall] = field(default_factory=list)
 
 
-class Conversation:
+class TraceConversation:
     """A message is added when it is first seen. The result of a tool stands right after its call."""
 
     def __init__(self, calls: Sequence[ModelCall], runs: Sequence[ToolRun]) -> None:

@@ -11,12 +11,12 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
+from evaldsl.core.errors import EvaldslError, counted
 from evaldsl.data.convert import from_python
 from evaldsl.data.files import file_stamp, find_files
-from evaldsl.data.source import DataError, Part, Record, Source
+from evaldsl.data.source import DataError, DatasetPart, Record, Source
 from evaldsl.data.traces.files import read_spans
 from evaldsl.data.traces.trace import Trace
-from evaldsl.errors import EvaldslError, counted
 
 _OF_A_TRACE = ("session", "started", "input", "messages", "documents", "model", "latency", "tokens", "error")
 COLUMNS = ("trace_id", "span_id", *_OF_A_TRACE, "attributes")
@@ -26,7 +26,7 @@ MAX_SPANS = 100_000  # in one trace, which is read whole
 _opened: weakref.WeakValueDictionary[object, "_Rows"] = weakref.WeakValueDictionary()
 
 
-def read_traces(source: Source) -> list[Part]:
+def read_traces(source: Source) -> list[DatasetPart]:
     """A part for each file, with the traces whose roots are in it."""
     paths = find_files(source)
     version = tuple((path, file_stamp(path)) for path in paths)
@@ -35,7 +35,9 @@ def read_traces(source: Source) -> list[Part]:
     except sqlite3.Error as error:
         hint = "free some space in the temporary folder, or name another folder in TMPDIR"
         raise DataError(f"the spans cannot be sorted on disk: {error}", hint) from None
-    parts = [Part(path, [(1, COLUMNS)], True, partial(rows.of_file, number)) for number, path in enumerate(paths)]
+    parts = [
+        DatasetPart(path, [(1, COLUMNS)], True, partial(rows.of_file, number)) for number, path in enumerate(paths)
+    ]
     return [replace(parts[0], warnings=tuple(rows.gaps.warnings(source.sought))), *parts[1:]]
 
 

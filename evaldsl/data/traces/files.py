@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from evaldsl.data.jsonfiles import json_fault
+from evaldsl.data.formats.jsonfiles import json_fault
 from evaldsl.data.source import MAX_DOCUMENT, DataError
 from evaldsl.data.textfile import TextFile, lines_of
 from evaldsl.data.traces.spans import NotSpans, Span, spans_in

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
+from evaldsl.core.messages import Message
+from evaldsl.core.values import Value, preview, to_json, to_text
 from evaldsl.data.traces.spans import Span
-from evaldsl.values import Value, preview, to_json, to_text
 
-Message: TypeAlias = dict[str, Any]
 Attributes: TypeAlias = Mapping[str, Value]
 
 REDACTED = "__REDACTED__"  # OpenInference's mark for what it was told to hide

@@ -5,15 +5,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
 from typing import Literal, TypeAlias
 
-from evaldsl.data.traces.messages import REDACTED, Message, NoText, read_messages
+from evaldsl.core.messages import Message
+from evaldsl.core.values import Value, read_number, to_text
+from evaldsl.data.traces.messages import REDACTED, NoText, read_messages
 from evaldsl.data.traces.spans import Span
-from evaldsl.values import Value, read_number, to_text
 
-Kind: TypeAlias = Literal["model", "tool", "agent", "retrieval", "other"]
+OperationKind: TypeAlias = Literal["model", "tool", "agent", "retrieval", "other"]
 
 # The values of `openinference.span.kind`, `gen_ai.operation.name`, `llm.request.type` and `traceloop.span.kind`.
 _KIND_ATTRIBUTES = ("openinference.span.kind", "gen_ai.operation.name", "llm.request.type", "traceloop.span.kind")
-_KINDS: dict[str, Kind] = {
+_KINDS: dict[str, OperationKind] = {
     **dict.fromkeys(("llm", "chat", "text_completion", "generate_content", "completion"), "model"),
     **dict.fromkeys(("tool", "execute_tool"), "tool"),
     **dict.fromkeys(("agent", "invoke_agent"), "agent"),
@@ -40,7 +41,7 @@ _MERGED_TOOLS = "(merged tools)"  # Google's ADK adds such a span after tools th
 
 
 @dataclass(slots=True)
-class Usage:
+class CallUsage:
     """What a model call used. None is unknown."""
 
     model: str | None
@@ -57,7 +58,7 @@ class Usage:
 class ModelCall:
     span: Span
     scopes: set[str]  # the instrumentors that recorded it
-    usage: Usage
+    usage: CallUsage
     sent: list[Message]
     reply: list[Message]
     no_text: NoText | None
@@ -65,7 +66,7 @@ class ModelCall:
     def complete_from(self, other: "ModelCall") -> None:
         """Takes what only another record of the same call has."""
         self.scopes |= other.scopes
-        for field in fields(Usage):
+        for field in fields(CallUsage):
             if getattr(self.usage, field.name) is None:
                 setattr(self.usage, field.name, getattr(other.usage, field.name))
         if self.no_text and not other.no_text:
@@ -81,7 +82,7 @@ class ToolRun:
     result: Value
 
 
-def kind_of(span: Span) -> Kind:
+def kind_of(span: Span) -> OperationKind:
     attributes = span.attributes
     if stated := [to_text(attributes[name]).lower() for name in _KIND_ATTRIBUTES if name in attributes]:
         return next((_KINDS[name] for name in stated if name in _KINDS), "other")
@@ -99,7 +100,7 @@ def ancestors(span: Span, spans: Mapping[str, Span]) -> Iterator[Span]:
         yield (span := parent)
 
 
-def model_calls(spans: Mapping[str, Span], kinds: Mapping[str, Kind]) -> list[ModelCall]:
+def model_calls(spans: Mapping[str, Span], kinds: Mapping[str, OperationKind]) -> list[ModelCall]:
     """In the order of `spans`, which is that of their starts."""
     calls = {id_: _model_call(span) for id_, span in spans.items() if kinds[id_] == "model"}
     inside: defaultdict[str, list[ModelCall]] = defaultdict(list)
@@ -155,7 +156,7 @@ def _model_call(span: Span) -> ModelCall:
     sent, received, total = (_count(span, names) for names in (_INPUT_TOKENS, _OUTPUT_TOKENS, _TOTAL_TOKENS))
     if not (sent or received):  # some instrumentors write zeros for a stream that gave no counts
         sent = received = None
-    usage = Usage(
+    usage = CallUsage(
         to_text(attribute(span, _MODEL)) or None,
         to_text(attribute(span, _PROVIDER)).lower() or None,
         sent,
@@ -181,7 +182,7 @@ def _count(span: Span, names: tuple[str, ...]) -> int | None:
     return None if (amount := _amount(span, names)) is None else int(amount)
 
 
-def tool_runs(spans: Mapping[str, Span], kinds: Mapping[str, Kind]) -> list[ToolRun]:
+def tool_runs(spans: Mapping[str, Span], kinds: Mapping[str, OperationKind]) -> list[ToolRun]:
     runs: list[ToolRun] = []
     running: list[ToolRun] = []
     for span in (span for id_, span in spans.items() if kinds[id_] == "tool"):

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from evaldsl.values import Value, preview, to_text
+from evaldsl.core.values import Value, preview, to_text
 
 _HEX = re.compile(r"[0-9a-fA-F]+")
 _LAST_TIME = 2**63  # nanoseconds, in the year 2262

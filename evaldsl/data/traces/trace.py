@@ -5,12 +5,13 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
+from evaldsl.core.messages import Message
+from evaldsl.core.values import Value, to_text
 from evaldsl.data.convert import structured
-from evaldsl.data.traces.conversation import Conversation
-from evaldsl.data.traces.messages import Message, NoText, loaded, numbered
-from evaldsl.data.traces.operations import ModelCall, Usage, ancestors, attribute, kind_of, model_calls, tool_runs
+from evaldsl.data.traces.conversation import TraceConversation
+from evaldsl.data.traces.messages import NoText, loaded, numbered
+from evaldsl.data.traces.operations import CallUsage, ModelCall, ancestors, attribute, kind_of, model_calls, tool_runs
 from evaldsl.data.traces.spans import Span
-from evaldsl.values import Value, to_text
 
 _SESSION = ("gen_ai.conversation.id", "session.id", "traceloop.association.properties.session_id")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -44,8 +45,12 @@ class Trace:
         return self.root.parent_id is None or self.root.is_entry
 
     @cached_property
-    def conversation(self) -> Conversation | None:
-        return None if self.no_text or not self.calls else Conversation(self.calls, tool_runs(self._spans, self._kinds))
+    def conversation(self) -> TraceConversation | None:
+        return (
+            None
+            if self.no_text or not self.calls
+            else TraceConversation(self.calls, tool_runs(self._spans, self._kinds))
+        )
 
     @property
     def messages(self) -> list[Message] | None:
@@ -63,7 +68,7 @@ class Trace:
         return next(asked, None)
 
     @property
-    def usages(self) -> list[Usage]:
+    def usages(self) -> list[CallUsage]:
         return [call.usage for call in self._billed]
 
     @property

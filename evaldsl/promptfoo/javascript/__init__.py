@@ -9,7 +9,7 @@ from typing import Any
 
 import lark
 
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
 from evaldsl.promptfoo.findings import excerpt
 from evaldsl.promptfoo.javascript import terms
 from evaldsl.promptfoo.javascript.terms import MAX_LENGTH, Level, Term, Unsupported

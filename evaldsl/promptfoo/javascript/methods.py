@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from evaldsl.checks.text import from_javascript
+from evaldsl.assertions.text import from_javascript
 from evaldsl.functions.patterns import pattern_problem
 from evaldsl.promptfoo.javascript.terms import (
-    Kind,
     Level,
     Term,
+    TermKind,
     Unsupported,
     as_json,
     comparison,
@@ -19,7 +19,7 @@ from evaldsl.promptfoo.javascript.terms import (
     truth,
 )
 
-Arrow = Callable[[Kind], tuple[str, Term]]  # given the kind of its parameter: that parameter's name, and its result
+Arrow = Callable[[TermKind], tuple[str, Term]]  # given the kind of its parameter: that parameter's name, and its result
 
 _OF_TEXT = {"toLowerCase": "lower", "toUpperCase": "upper", "trim": "trim"}
 _TESTS_OF_TEXT = {"startsWith": "starts_with", "endsWith": "ends_with"}

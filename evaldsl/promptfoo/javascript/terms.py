@@ -13,7 +13,7 @@ from evaldsl.promptfoo.draft import spelt
 
 MAX_LENGTH = 4000
 
-Kind = Literal["text", "number", "truth", "list", "record", "any", "null", "pattern", "match", "type"]
+TermKind = Literal["text", "number", "truth", "list", "record", "any", "null", "pattern", "match", "type"]
 
 
 class Unsupported(Exception):
@@ -29,12 +29,12 @@ class Level(IntEnum):
 @dataclass(frozen=True)
 class Term:
     code: str
-    kind: Kind
+    kind: TermKind
     level: Level = Level.ATOM
     needs: tuple[str, ...] = ()  # conditions that must be tested beside the code
     implies: tuple[str, ...] = ()  # conditions without which the code is already false or missing
     value: Any = None  # of a literal
-    items: Kind = "any"  # of a list
+    items: TermKind = "any"  # of a list
     opposite: str | None = None  # of a comparison: a shorter way to write its negation
     may_be_record: bool = False  # so that a method of text needs a test
 
@@ -45,7 +45,7 @@ class Term:
     def at(self, level: int) -> str:
         return self.code if self.level >= level else f"({self.code})"
 
-    def of(self, *kinds: Kind) -> "Term":
+    def of(self, *kinds: TermKind) -> "Term":
         if self.kind not in kinds:
             raise Unsupported
         return self
@@ -66,7 +66,7 @@ def _unique(conditions: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(it for it in dict.fromkeys(conditions) if it not in parents)
 
 
-def made(code: str, kind: Kind, *parts: Term, level: Level = Level.ATOM, items: Kind = "any") -> Term:
+def made(code: str, kind: TermKind, *parts: Term, level: Level = Level.ATOM, items: TermKind = "any") -> Term:
     """A term that evaluates all of its parts."""
     needs = _unique(tuple(it for part in parts for it in part.needs))
     return Term(code, kind, level, needs, _unique(tuple(it for part in parts for it in part.implies)), items=items)
@@ -78,7 +78,7 @@ def comparison(left: str, sign: Literal["==", "in"], right: str, *parts: Term) -
 
 
 def literal(value: str | float | bool) -> Term:
-    kind: Kind = "text" if isinstance(value, str) else "truth" if isinstance(value, bool) else "number"
+    kind: TermKind = "text" if isinstance(value, str) else "truth" if isinstance(value, bool) else "number"
     return Term(spelt(value, on_one_line=True), kind, value=value)
 
 

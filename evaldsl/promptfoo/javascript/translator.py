@@ -11,9 +11,9 @@ import lark
 
 from evaldsl.promptfoo.draft import column, is_free_name, is_name, spelt
 from evaldsl.promptfoo.javascript import methods, terms
-from evaldsl.promptfoo.javascript.terms import MAX_LENGTH, Kind, Level, Term, Unsupported, literal, made
+from evaldsl.promptfoo.javascript.terms import MAX_LENGTH, Level, Term, TermKind, Unsupported, literal, made
 
-Node = Any  # lark's trees and tokens
+ParseNode = Any  # lark's trees and tokens
 
 _WORDS = {
     "true": literal(True),
@@ -21,7 +21,7 @@ _WORDS = {
     "null": Term("none", "null"),
     "undefined": Term("none", "null"),
 }
-_KINDS: dict[type, Kind] = {str: "text", int: "number", float: "number", bool: "truth"}
+_KINDS: dict[type, TermKind] = {str: "text", int: "number", float: "number", bool: "truth"}
 
 
 @cache
@@ -30,7 +30,7 @@ def _parser() -> lark.Lark:
 
 
 @lru_cache(maxsize=256)
-def parsed(source: str) -> Node:
+def parsed(source: str) -> ParseNode:
     if len(source) > MAX_LENGTH or re.search(r"\breturn[ \t]*\n", source):  # a line end there ends the statement
         raise Unsupported
     return _parser().parse(source)
@@ -44,7 +44,7 @@ class Translator:
     variables: Mapping[str, Any]
     is_transform: bool = False
 
-    def term(self, node: Node, as_test: bool = False) -> Term:
+    def term(self, node: ParseNode, as_test: bool = False) -> Term:
         if node.data in ("both", "either"):
             left, right = self.term(node.children[0], True), self.term(node.children[1], as_test)
             # `&&` and `||` give one of their sides, which matters unless the result is only tested.
@@ -54,35 +54,35 @@ class Translator:
         found: Term = getattr(self, f"_{node.data}")(*node.children)
         return found
 
-    def _declare(self, name: str, value: Node, body: Node) -> Term:
+    def _declare(self, name: str, value: ParseNode, body: ParseNode) -> Term:
         declared = self.term(value).tested()
         result = replace(self, names={**self.names, str(name): replace(declared, needs=())}).term(body)
         return replace(result, needs=tuple(dict.fromkeys(declared.needs + result.needs)))
 
-    def _choose(self, test: Node, then: Node, otherwise: Node) -> Term:
+    def _choose(self, test: ParseNode, then: ParseNode, otherwise: ParseNode) -> Term:
         return terms.choice(self.term(test, True), self.term(then), self.term(otherwise))
 
-    def _negate(self, node: Node) -> Term:
+    def _negate(self, node: ParseNode) -> Term:
         if node.data == "negate":
             return terms.truth(self.term(node.children[0], True))
         return terms.negation(self.term(node, True))
 
-    def _equals(self, left: Node, sign: str, right: Node) -> Term:
+    def _equals(self, left: ParseNode, sign: str, right: ParseNode) -> Term:
         equal = terms.equality(self.term(left), self.term(right), is_strict=len(sign) == 3)
         return terms.negation(equal) if sign.startswith("!") else equal
 
-    def _order(self, left: Node, sign: str, right: Node) -> Term:
+    def _order(self, left: ParseNode, sign: str, right: ParseNode) -> Term:
         sides = [self.term(side).of("number", "any") for side in (left, right)]
         if all(side.kind == "any" for side in sides):
             raise Unsupported
         return made(f" {sign} ".join(side.at(Level.SUM) for side in sides), "truth", *sides, level=Level.TEST)
 
-    def _compute(self, left: Node, sign: str, right: Node) -> Term:
+    def _compute(self, left: ParseNode, sign: str, right: ParseNode) -> Term:
         first, second = self.term(left), self.term(right)
         level = Level.SUM if sign in "+-" else Level.PRODUCT
         if sign == "+" and "text" in (first.kind, second.kind):
             return self._joined([first, second])
-        kinds: tuple[Kind, ...] = ("number",) if sign == "+" else ("number", "any")
+        kinds: tuple[TermKind, ...] = ("number",) if sign == "+" else ("number", "any")
         code = f"{first.of(*kinds).at(level)} {sign} {second.of(*kinds).at(level + 1)}"
         return made(code, "number", first, second, level=level)
 
@@ -90,15 +90,15 @@ class Translator:
         codes = (part.of("text", "number", "truth", "any").code for part in parts if part.value != "")
         return made(f'join([{", ".join(codes)}], "")', "text", *parts)
 
-    def _minus(self, node: Node) -> Term:
+    def _minus(self, node: ParseNode) -> Term:
         number = self.term(node).of("number")
         return made(f"-{number.at(Level.ATOM)}", "number", number, level=Level.SIGN)
 
-    def _type_of(self, node: Node) -> Term:
+    def _type_of(self, node: ParseNode) -> Term:
         term = self.term(node)
         return replace(term, kind="type", items=term.kind)
 
-    def _field(self, node: Node, name: str) -> Term:
+    def _field(self, node: ParseNode, name: str) -> Term:
         if node == lark.Tree("field", [lark.Tree("name", ["context"]), "vars"]) and "context" not in self.names:
             if self.variables.get(name) is None:
                 raise Unsupported
@@ -109,10 +109,10 @@ class Translator:
         part = f".{name}" if is_name(name) else f"[{spelt(str(name), on_one_line=True)}]"
         return made(term.of("any").at(Level.ATOM) + part, "any", term.present())
 
-    def _optional_field(self, node: Node, name: str) -> Term:
+    def _optional_field(self, node: ParseNode, name: str) -> Term:
         return replace(self._field(node, name), implies=self.term(node).implies)
 
-    def _item(self, node: Node, key: Node) -> Term:
+    def _item(self, node: ParseNode, key: ParseNode) -> Term:
         if isinstance(position := self.term(key).value, str):
             return self._field(node, position)
         term = self.term(node).of("text", "list", "any")
@@ -120,7 +120,7 @@ class Translator:
             raise Unsupported
         return made(f"{term.at(Level.ATOM)}[{position}]", "any", term.present())
 
-    def _method(self, node: Node, name: str, *arguments: Node) -> Term:
+    def _method(self, node: ParseNode, name: str, *arguments: ParseNode) -> Term:
         if len(arguments) == 1 and arguments[0].data == "arrow":
             return methods.over_items(self.term(node), name, lambda kind: self._function(arguments[0], kind, name))
         given = [self.term(argument) for argument in arguments]
@@ -137,7 +137,7 @@ class Translator:
                 return made(f"json({text.code})", "any", replace(text, needs=(*text.needs, test), implies=()))
         return methods.method(self.term(node), name, given)
 
-    def _function(self, arrow: Node, kind: Kind, method: str) -> tuple[str, Term]:
+    def _function(self, arrow: ParseNode, kind: TermKind, method: str) -> tuple[str, Term]:
         parameter, body = arrow.children
         name = own = parameter.strip("()=> \t\n")
         taken = {*self.variables, *(word for term in self.names.values() for word in re.findall(r"\w+", term.code))}
@@ -145,7 +145,7 @@ class Translator:
             own = f"each_{own}" if is_name(own) else "item"
         return own, replace(self, names={**self.names, name: Term(own, kind)}).term(body, as_test=method != "map")
 
-    def _arrow(self, *_: Node) -> Term:
+    def _arrow(self, *_: ParseNode) -> Term:
         raise Unsupported
 
     def _name(self, name: str) -> Term:
@@ -173,12 +173,12 @@ class Translator:
     def _pattern(self, text: str) -> Term:
         return methods.pattern(str(text))
 
-    def _list(self, *nodes: Node) -> Term:
+    def _list(self, *nodes: ParseNode) -> Term:
         items = [self.term(node).of("text", "number", "truth", "any").tested() for node in nodes]
         kind = items[0].kind if len({item.kind for item in items}) == 1 else "any"
         return made(f"[{', '.join(item.code for item in items)}]", "list", *items, items=kind)
 
-    def _record(self, *entries: Node) -> Term:
+    def _record(self, *entries: ParseNode) -> Term:
         fields = {
             str(name): self._name(name) if value is None else self.term(value)
             for name, value in (it.children for it in entries)

@@ -2,14 +2,14 @@
 
 from dataclasses import asdict
 
+from evaldsl.analysis.slices import worse_slices
 from evaldsl.comparison.spec_changes import spec_changes
+from evaldsl.records.run import Run
+from evaldsl.records.summary import EvalResult
 from evaldsl.reports.html.counts import RowSets
 from evaldsl.reports.html.figures import plotted_change
 from evaldsl.reports.html.page import Data
-from evaldsl.reports.html.survey import Side, Survey
-from evaldsl.results.run import Run
-from evaldsl.results.slices import worse_slices
-from evaldsl.results.summary import EvalResult
+from evaldsl.reports.html.survey import EvalSurvey, PageTarget
 
 _ROW_CHANGES = {
     "lost": "became unscored",
@@ -33,13 +33,13 @@ def slices_of_note(result: EvalResult) -> list[Data]:
     ]
 
 
-def row_changes_of(survey: Survey, sets: RowSets) -> list[Data]:
+def row_changes_of(survey: EvalSurvey, sets: RowSets) -> list[Data]:
     """For each target that is compared with an earlier run, the rows whose change no figure shows."""
     sides = (side for side in survey.sides.values() if side.reference and side.reference.earlier)
     return [{"target": side.target, "counts": counts} for side in sides if (counts := _counts(survey, side, sets))]
 
 
-def _counts(survey: Survey, side: Side, sets: RowSets) -> list[Data]:
+def _counts(survey: EvalSurvey, side: PageTarget, sets: RowSets) -> list[Data]:
     keys: dict[str, set[str]] = {kind: set() for kind in _ROW_CHANGES}
     for key, facts in survey.rows.items():
         for kind in [*side.status_changes(facts.place).values(), *["reworded"] * side.is_reworded(facts.place)]:

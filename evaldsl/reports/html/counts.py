@@ -4,14 +4,14 @@ from collections.abc import Collection, Iterable
 from itertools import pairwise
 from urllib.parse import quote
 
-from evaldsl.errors import counted
+from evaldsl.analysis.misses import missed_entries
+from evaldsl.core.errors import counted
 from evaldsl.reports.html.page import Data
-from evaldsl.reports.html.survey import Side
+from evaldsl.reports.html.survey import PageTarget
 from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.formula import Formula, Frame
 from evaldsl.stats.metric import Metric
 from evaldsl.stats.rowwise import RowChanges, counted_rows, row_changes, sliced
-from evaldsl.summary.misses import missed_entries
 
 
 class RowSets:
@@ -24,7 +24,7 @@ class RowSets:
         self._lists: dict[tuple[int, ...], int] = {}  # many sets have the same rows
 
     def count(
-        self, text: str, number: int, keys: Collection[str], side: Side, about: Iterable[str], title: str
+        self, text: str, number: int, keys: Collection[str], side: PageTarget, about: Iterable[str], title: str
     ) -> Data:
         """`text` says the `number`. Where that is of outputs or tasks, it is followed by the number of their rows."""
         if not keys:
@@ -48,7 +48,7 @@ class FigureCounts:
     A count leads nowhere unless the rows give the same number as the summary. That of an older version may differ.
     """
 
-    def __init__(self, metric: Metric, side: Side, sets: RowSets) -> None:
+    def __init__(self, metric: Metric, side: PageTarget, sets: RowSets) -> None:
         self._metric, self._side, self._sets = metric, side, sets
         self._ours, self._theirs = self._parts(side), self._parts(side.reference) if side.reference else {}
         frame, missed = side.tally.frame, missed_entries(metric, side.tally)[0] if side.tally.misses else ()
@@ -91,6 +91,6 @@ class FigureCounts:
             f"{number:,} {kind}", number, keys, self._side, [self._metric.name, kind, *within], title
         )
 
-    def _parts(self, side: Side) -> dict[str | None, tuple[Formula, Frame]]:
+    def _parts(self, side: PageTarget) -> dict[str | None, tuple[Formula, Frame]]:
         formula, frame = self._metric.formula, side.tally.frame
         return dict([(None, (formula, frame)), *sliced(formula, frame, self._metric.by).items()])

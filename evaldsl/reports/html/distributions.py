@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
+from evaldsl.analysis import wording
+from evaldsl.records.rows import ScoreRecord
 from evaldsl.reports.html.counts import RowSets
 from evaldsl.reports.html.page import Data
-from evaldsl.reports.html.survey import SKIPPED, UNSCORED, Side, Survey
-from evaldsl.results import wording
-from evaldsl.results.rows import ScoreRecord
+from evaldsl.reports.html.survey import SKIPPED, UNSCORED, EvalSurvey, PageTarget
 
 _MOST_POINTS = 11  # more distinct values than this are gathered into ranges
 _ABSENT = ("skipped", "unscored")
@@ -31,7 +31,7 @@ class Bins:
         return max(0, bisect_right(self.starts, round(value, 9)) - 1)
 
 
-def bins_of(survey: Survey, score: str) -> Bins:
+def bins_of(survey: EvalSurvey, score: str) -> Bins:
     if score in survey.truths:
         return Bins([0, 1], ["false", "true", *_ABSENT])
     scale = survey.definitions[score].scale if score in survey.definitions else None
@@ -51,8 +51,8 @@ def bins_of(survey: Survey, score: str) -> Bins:
     return Bins(edges[:-1], [*(f"{low:,.12g} to {high:,.12g}" for low, high in ranges), *_ABSENT])
 
 
-def distribution(survey: Survey, score: str, bins: Bins, sets: RowSets) -> Data:
-    def bars(side: Side) -> Iterator[Data]:
+def distribution(survey: EvalSurvey, score: str, bins: Bins, sets: RowSets) -> Data:
+    def bars(side: PageTarget) -> Iterator[Data]:
         found: list[list[str]] = [[] for _ in bins.labels]  # each bin's keys, once for each repeat
         for column in side.values.get(score, {}).values():
             for key, value in zip(survey.rows, column, strict=False):

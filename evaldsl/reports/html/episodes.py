@@ -1,11 +1,11 @@
 """An agent's episode as the page's script draws it."""
 
+from evaldsl.analysis import wording
+from evaldsl.records.rows import RowRecord
 from evaldsl.reports.conversation import ToolUse, Turn, episode_in_words, turns_of
 from evaldsl.reports.html.page import Data
 from evaldsl.reports.indenting import indented
 from evaldsl.reports.state import state_changes
-from evaldsl.results import wording
-from evaldsl.results.rows import RowRecord
 
 
 def episode_of(record: RowRecord) -> Data:

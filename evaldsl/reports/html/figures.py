@@ -1,12 +1,12 @@
 """An eval's figures for the page: the numbers to plot, beside the words that every report uses."""
 
+from evaldsl.analysis import wording
+from evaldsl.analysis.notes import headline_metrics
+from evaldsl.records.summary import EvalResult
 from evaldsl.reports.digest import distinct_metrics
 from evaldsl.reports.html.counts import FigureCounts, RowSets
 from evaldsl.reports.html.page import Data
-from evaldsl.reports.html.survey import Survey
-from evaldsl.results import wording
-from evaldsl.results.notes import headline_metrics
-from evaldsl.results.summary import EvalResult
+from evaldsl.reports.html.survey import EvalSurvey
 from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.formula import Aggregate
 from evaldsl.stats.metric import Metric
@@ -22,7 +22,7 @@ def slicing_name(by: tuple[str, ...]) -> str:
     return " / ".join(column.removeprefix("by ") for column in by)
 
 
-def metrics_of(survey: Survey, sets: RowSets) -> list[Data]:
+def metrics_of(survey: EvalSurvey, sets: RowSets) -> list[Data]:
     """Of the metrics with one formula, the first carries the name that it has in headlines."""
     if not (result := survey.result):
         return []
@@ -33,7 +33,7 @@ def metrics_of(survey: Survey, sets: RowSets) -> list[Data]:
     ]
 
 
-def _metric(metric: Metric, result: EvalResult, survey: Survey, sets: RowSets) -> Data:
+def _metric(metric: Metric, result: EvalResult, survey: EvalSurvey, sets: RowSets) -> Data:
     absent = result.baseline if metric.needs_baseline and len(result.targets) > 1 else None
     figures = {target: part.metrics[metric.name] for target, part in result.targets.items() if target != absent}
     slices = list(dict.fromkeys(name for figure in figures.values() for name in figure.by))

@@ -4,22 +4,22 @@ import statistics
 from collections.abc import Collection, Iterable
 from dataclasses import asdict
 
-from evaldsl.errors import counted
+from evaldsl.analysis import wording
+from evaldsl.analysis.notes import usage_in_words
+from evaldsl.core.errors import counted
 from evaldsl.labels import Calibrated
-from evaldsl.reports.calibration import conclusion, figures_of, size_in_words
+from evaldsl.records.summary import TotalUsage
 from evaldsl.reports.html.counts import RowSets
 from evaldsl.reports.html.figures import plotted
 from evaldsl.reports.html.page import Data
-from evaldsl.reports.html.survey import Side, Survey
-from evaldsl.results import wording
-from evaldsl.results.notes import usage_in_words
-from evaldsl.results.summary import TotalUsage
+from evaldsl.reports.html.survey import EvalSurvey, PageTarget
+from evaldsl.reports.terminal.calibration import conclusion, figures_of, size_in_words
 
 _MOST_POINTS = 12  # of a confusion matrix
 _MOST_DISAGREEMENTS = 8
 
 
-def health_of(survey: Survey, sets: RowSets, notes: list[str], calibrations: Iterable[Calibrated]) -> Data:
+def health_of(survey: EvalSurvey, sets: RowSets, notes: list[str], calibrations: Iterable[Calibrated]) -> Data:
     return {
         "unscored": [_unscored(side, survey.scores, sets) for side in survey.sides.values() if side.failures],
         "notes": notes,
@@ -27,7 +27,7 @@ def health_of(survey: Survey, sets: RowSets, notes: list[str], calibrations: Ite
     }
 
 
-def _unscored(side: Side, scores: Collection[str], sets: RowSets) -> Data:
+def _unscored(side: PageTarget, scores: Collection[str], sets: RowSets) -> Data:
     """A row with several causes is counted once, under all of them together, so the counts add up to the total."""
     groups: dict[tuple[str, ...], list[str]] = {}
     for key, causes in side.failures.items():
@@ -85,7 +85,7 @@ def usage_of(usage: TotalUsage) -> Data:
     return {"text": usage_in_words(usage), "shares": shares}
 
 
-def latencies_of(survey: Survey) -> list[Data]:
+def latencies_of(survey: EvalSurvey) -> list[Data]:
     """Each target's spread of seconds, which is not an interval."""
     spreads = []
     for side in survey.sides.values():

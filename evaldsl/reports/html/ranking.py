@@ -1,9 +1,9 @@
 """A ranking for the page: its table, the plot of quality against cost, and the varied names' effects."""
 
+from evaldsl.analysis import wording
+from evaldsl.records.summary import EvalResult
 from evaldsl.reports.html.figures import plotted, plotted_change
 from evaldsl.reports.html.page import Data
-from evaldsl.results import wording
-from evaldsl.results.summary import EvalResult
 
 
 def ranking_of(result: EvalResult) -> Data | None:

@@ -4,24 +4,24 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from evaldsl.content import Attachment, display_text, distinct_attachments
+from evaldsl.analysis import wording
+from evaldsl.core.content import Attachment, display_text, distinct_attachments
+from evaldsl.core.values import Value, plain_name, size_of
 from evaldsl.data import structured
+from evaldsl.records.rows import RowRecord, SampleRecord, restored_value
+from evaldsl.records.summary import EvalResult
+from evaldsl.records.texts import pieces_of
+from evaldsl.records.transcript import Event, ModelEvent
 from evaldsl.reports.conversation import is_agents
 from evaldsl.reports.events import callee_of, received_in, sent_in
 from evaldsl.reports.html.distributions import Bins
 from evaldsl.reports.html.episodes import episode_of
 from evaldsl.reports.html.page import Data, packed
-from evaldsl.reports.html.survey import Side, Survey, failures_in
+from evaldsl.reports.html.survey import EvalSurvey, PageTarget, failures_in
 from evaldsl.reports.indenting import indented
 from evaldsl.reports.repetition import events_without_history, recorded_columns, without_copies
-from evaldsl.reports.rows import explanation_of, score_value
-from evaldsl.results import wording
-from evaldsl.results.rows import RowRecord, SampleRecord, restored_value
-from evaldsl.results.summary import EvalResult
-from evaldsl.results.texts import pieces_of
-from evaldsl.results.transcript import Event, ModelEvent
+from evaldsl.reports.terminal.rows import explanation_of, score_value
 from evaldsl.stats.frames import slice_key, slice_names
-from evaldsl.values import Value, plain_name, size_of
 
 _BLOCK = 200_000  # characters of records that are packed, and so unpacked, together
 
@@ -31,7 +31,7 @@ class Listing:
     """What is needed to list one eval's rows."""
 
     place: int
-    survey: Survey
+    survey: EvalSurvey
     kept: set[str]
     bins: dict[str, Bins]
     slicings: list[tuple[str, ...]]  # each distinct `by` of its metrics
@@ -103,7 +103,7 @@ def _texts_in(value: Value) -> Iterator[str]:
             yield from _texts_in(item)
 
 
-def _entry(record: RowRecord, listing: Listing, side: Side) -> Data:
+def _entry(record: RowRecord, listing: Listing, side: PageTarget) -> Data:
     key, place = record["key"], listing.survey.rows[record["key"]].place
     moves, changes = side.moves_of(key), side.status_changes(place)
     entry: Data = {"eval": listing.place, "key": key, "side": side.place, "repeat": record["repeat"], "scores": []}

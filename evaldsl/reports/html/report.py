@@ -3,9 +3,13 @@
 from collections.abc import Iterator
 from pathlib import PureWindowsPath
 
+from evaldsl.analysis.notes import shows_changes
 from evaldsl.comparison.pair import RunPair
-from evaldsl.errors import EvaldslError, counted
+from evaldsl.core.errors import EvaldslError, counted
 from evaldsl.labels import Calibrated, calibrations_of
+from evaldsl.records.notices import notice
+from evaldsl.records.run import Run
+from evaldsl.records.summary import EvalResult, Summary
 from evaldsl.reports.digest import size_of
 from evaldsl.reports.html.comparison import row_changes_of, slices_of_note, spec_changes_of
 from evaldsl.reports.html.counts import RowSets
@@ -19,10 +23,6 @@ from evaldsl.reports.html.selection import kept_rows
 from evaldsl.reports.html.survey import records_of_both, surveys_of
 from evaldsl.reports.notices import accept_lines, accepted_of, blockers_of, notes_of, status_in_words, warnings_of
 from evaldsl.reports.text import one_line
-from evaldsl.results.notes import shows_changes
-from evaldsl.results.notices import notice
-from evaldsl.results.run import Run
-from evaldsl.results.summary import EvalResult, Summary
 
 
 def report_page(run: Run, earlier: Run | None = None) -> Iterator[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, zip_longest
 from typing import TypeVar
 
-from evaldsl.reports.html.survey import Survey
+from evaldsl.reports.html.survey import EvalSurvey
 
 MOST_ROWS = 10_000
 MOST_RECORDED = 300_000_000  # characters of whole records, which are packed
@@ -12,7 +12,7 @@ MOST_RECORDED = 300_000_000  # characters of whole records, which are packed
 T = TypeVar("T")
 
 
-def kept_rows(surveys: Mapping[str, Survey]) -> dict[str, set[str]]:
+def kept_rows(surveys: Mapping[str, EvalSurvey]) -> dict[str, set[str]]:
     """The keys of each eval's rows. The evals take turns, and each offers first the rows that most need reading."""
     kept: dict[str, set[str]] = {name: set() for name in surveys}
     rows = recorded = 0
@@ -26,7 +26,7 @@ def kept_rows(surveys: Mapping[str, Survey]) -> dict[str, set[str]]:
     return kept
 
 
-def _by_priority(survey: Survey) -> Iterable[str]:
+def _by_priority(survey: EvalSurvey) -> Iterable[str]:
     """In turn a row that is unscored, one that fell, one that rose and one that scores low; then the others."""
     rankings: list[dict[str, float]] = [{}, {}, {}, {}]
     for key, facts in survey.rows.items():

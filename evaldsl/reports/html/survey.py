@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
-from evaldsl.results.rows import Failure, RowRecord, failed_measures
-from evaldsl.results.run import Run
-from evaldsl.results.summary import EvalResult
-from evaldsl.results.tally import Tally
-from evaldsl.results.worst import Shortfalls
+from evaldsl.analysis.worst import Shortfalls
+from evaldsl.core.values import size_of, to_text
+from evaldsl.records.rows import Failure, RowRecord, failed_measures
+from evaldsl.records.run import Run
+from evaldsl.records.summary import EvalResult
+from evaldsl.records.tally import Tally
 from evaldsl.stats.rowwise import row_changes
-from evaldsl.values import size_of, to_text
 
 SKIPPED, UNSCORED = -math.inf, math.inf
 
@@ -27,14 +27,14 @@ class RowFailure(NamedTuple):
 
 
 @dataclass(slots=True)
-class Side:
+class PageTarget:
     """A target of the run, or of the earlier run that it is measured against: one column of the page."""
 
     place: int
     target: str
     earlier: bool
     tally: Tally
-    reference: "Side | None" = None  # the side that its changes are measured from
+    reference: "PageTarget | None" = None  # the side that its changes are measured from
     values: dict[str, ByRepeat] = field(default_factory=lambda: defaultdict(dict))  # by score
     outputs: ByRepeat = field(default_factory=dict)  # as hashes
     moves: dict[str, dict[str, float]] = field(default_factory=dict)  # by score and key, where it rose or fell
@@ -79,13 +79,13 @@ class Facts:
     shortfall: float = 0
 
 
-class Survey:
+class EvalSurvey:
     """One eval. It has no result if the run has not made its figures."""
 
     def __init__(self, result: EvalResult | None) -> None:
         self.result = result
         self.definitions = result.definitions if result else {}
-        self.sides: dict[tuple[str, bool], Side] = {}
+        self.sides: dict[tuple[str, bool], PageTarget] = {}
         self.rows: dict[str, Facts] = {}
         self.scores = dict.fromkeys(name for name, metric in self.definitions.items() if metric.is_score)
         self.truths: set[str] = set()  # the scores that are true or false
@@ -134,18 +134,18 @@ class Survey:
                 if score in self.scores and figure.change:
                     side.moves[score] = row_changes(self.definitions[score].formula, *frames).moves
 
-    def _side(self, target: str, earlier: EvalResult | None = None) -> Side:
+    def _side(self, target: str, earlier: EvalResult | None = None) -> PageTarget:
         if (place := (target, earlier is not None)) not in self.sides:
             own = earlier or self.result
             tally = Tally(self.definitions.values(), own.repeats if own else 1, bool(own and own.clustered))
-            self.sides[place] = Side(len(self.sides), *place, tally)
+            self.sides[place] = PageTarget(len(self.sides), *place, tally)
         return self.sides[place]
 
 
-def surveys_of(run: Run, earlier: Run | None) -> dict[str, Survey]:
+def surveys_of(run: Run, earlier: Run | None) -> dict[str, EvalSurvey]:
     surveys = {}
     for name, result in run.summary.evals.items():
-        survey = surveys[name] = Survey(result)
+        survey = surveys[name] = EvalSurvey(result)
         if run.summary.against:
             before = earlier.summary.evals.get(name) if earlier else None
             survey.arrange({target: target for target in before.targets} if before else {}, before)
@@ -154,7 +154,7 @@ def surveys_of(run: Run, earlier: Run | None) -> dict[str, Survey]:
             survey.arrange({it: baseline for it in result.targets if baseline and it != baseline}, None)
     for record, is_earlier in records_of_both(run, earlier):
         if record["eval"] not in surveys and not is_earlier:
-            surveys[record["eval"]] = Survey(None)
+            surveys[record["eval"]] = EvalSurvey(None)
         if found := surveys.get(record["eval"]):
             found.add(record, is_earlier)
     for survey in surveys.values():

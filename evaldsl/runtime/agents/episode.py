@@ -3,9 +3,9 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
-from evaldsl.backend import Message
+from evaldsl.core.messages import Message
+from evaldsl.core.values import Unscored, Value
 from evaldsl.runtime.agents.simulated_user import STOP, Customer
-from evaldsl.values import Unscored, Value
 
 
 @dataclass

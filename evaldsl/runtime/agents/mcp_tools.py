@@ -7,13 +7,13 @@ from importlib.util import find_spec
 from typing import Any
 
 from evaldsl.compiler.spec import Tool
+from evaldsl.core.errors import EvaldslError, MissingExtra
+from evaldsl.core.values import Unscored, Value, to_json, to_plain
 from evaldsl.data import structured
-from evaldsl.errors import EvaldslError, MissingExtra
 from evaldsl.runtime.agents.tool_calls import ToolResult, ToolSession, described
-from evaldsl.runtime.calls.applications import Application, Inputs
-from evaldsl.runtime.calls.models import check_secrets
-from evaldsl.runtime.calls.stack import Caller
-from evaldsl.values import Unscored, Value, to_json, to_plain
+from evaldsl.runtime.callees.applications import Application, Inputs
+from evaldsl.runtime.callees.models import check_secrets
+from evaldsl.runtime.stack import Caller
 
 
 class McpTools:

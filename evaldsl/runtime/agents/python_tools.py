@@ -13,14 +13,14 @@ from pydantic.json_schema import GenerateJsonSchema
 from typing_extensions import TypedDict
 
 from evaldsl.compiler.spec import Tool
+from evaldsl.core.errors import EvaldslError
+from evaldsl.core.usercode import Function
+from evaldsl.core.values import Unscored, Value, to_json, to_plain, to_text
 from evaldsl.data import from_python
-from evaldsl.errors import EvaldslError
-from evaldsl.results.transcript import ApplicationEvent, Event
+from evaldsl.records.transcript import ApplicationEvent, Event
 from evaldsl.runtime.agents.tool_calls import ToolResult, ToolSession, described
-from evaldsl.runtime.calls.applications import Inputs
-from evaldsl.runtime.calls.functions import FunctionClient, call_function
-from evaldsl.usercode import Function
-from evaldsl.values import Unscored, Value, to_json, to_plain, to_text
+from evaldsl.runtime.callees.applications import Inputs
+from evaldsl.runtime.callees.functions import FunctionClient, call_function
 
 STATE = "state"
 

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from evaldsl.backend import Message, Reply, Request
+from evaldsl.backend import Reply, Request
 from evaldsl.compiler.spec import SimulatedUser, Target
+from evaldsl.core.messages import Message
+from evaldsl.core.values import Unscored, Value, preview, to_text
 from evaldsl.functions.conversations import text_in
-from evaldsl.runtime.calls.stack import RowCaller
-from evaldsl.runtime.calls.thinking import split_thinking
+from evaldsl.runtime.callees.thinking import split_thinking
 from evaldsl.runtime.progress import Purpose
-from evaldsl.values import Unscored, Value, preview, to_text
+from evaldsl.runtime.stack import RowCaller
 
 STOP = "###STOP###"
 _INSTRUCTIONS = f"""\

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
+from evaldsl.core.values import Unscored, Value
 from evaldsl.runtime.calls.call import Answer, Callee
-from evaldsl.runtime.calls.stack import RowCaller
 from evaldsl.runtime.progress import Purpose
-from evaldsl.values import Unscored, Value
+from evaldsl.runtime.stack import RowCaller
 
 
 @dataclass(frozen=True)

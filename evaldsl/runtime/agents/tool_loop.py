@@ -4,22 +4,23 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from evaldsl.backend import Message, Reply, Request
-from evaldsl.compiler.spec import Conversation, Model
+from evaldsl.backend import Reply, Request
+from evaldsl.compiler.spec import Chat, Model
+from evaldsl.core.messages import Message
+from evaldsl.core.values import Missing, Unscored, Value, preview
 from evaldsl.data import parse_json
 from evaldsl.functions.conversations import call_message, tool_calls_of
 from evaldsl.runtime.agents.episode import Episode
 from evaldsl.runtime.agents.tool_calls import ToolSession
 from evaldsl.runtime.agents.toolbox import Toolbox
-from evaldsl.runtime.calls.models import text_of
-from evaldsl.runtime.calls.thinking import split_thinking
+from evaldsl.runtime.callees.models import answer_of
+from evaldsl.runtime.callees.thinking import split_thinking
 from evaldsl.runtime.progress import Purpose
-from evaldsl.values import Missing, Unscored, Value, preview
 
 
 @dataclass
 class ToolLoop:
-    conversation: Conversation
+    conversation: Chat
     model: Model
     purpose: Purpose
     episode: Episode
@@ -47,7 +48,7 @@ class ToolLoop:
             self.finish_reason = "length" if reply.finish == "length" else "tool_calls" if reply.tool_calls else "stop"
             calls = [self._numbered(call, number) for number, call in enumerate(reply.tool_calls)]
             to_run = [call for call in calls if self._is_run(call["name"])]
-            said = text_of(reply, "target") if to_run else _said(reply, self.conversation, self.purpose.role)
+            said = answer_of(reply, "target") if to_run else _said(reply, self.conversation, self.purpose.role)
             if isinstance(said, Unscored):
                 return said
             self._add_reply(reply, whole.text, calls, to_run)
@@ -119,8 +120,8 @@ def _as_object(arguments: str) -> str:
     return "{}"
 
 
-def _said(reply: Reply, conversation: Conversation, role: str) -> Value:
-    text = text_of(reply, role)
+def _said(reply: Reply, conversation: Chat, role: str) -> Value:
+    text = answer_of(reply, role)
     if reply.refused:  # a target's answer, but not the work that a `prompt` was asked for
         return text if role == "target" else Unscored(f"the model refused: {preview(text)}", "refused")
     if reply.tool_calls and not text:

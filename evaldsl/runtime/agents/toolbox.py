@@ -6,13 +6,13 @@ from typing import Protocol
 
 from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.compiler.spec import Tool
-from evaldsl.errors import EvaldslError, listing
+from evaldsl.core.errors import EvaldslError, listing
+from evaldsl.core.values import Missing, Unscored, Value, from_target, preview, to_json, to_plain, to_text
 from evaldsl.functions.declaring import CannotCompute
 from evaldsl.functions.schemas import breach_of, validator_of
 from evaldsl.runtime.agents.tool_calls import ToolResult, ToolSession, described
 from evaldsl.runtime.calls.call import Callee
-from evaldsl.runtime.calls.stack import Caller
-from evaldsl.values import Missing, Unscored, Value, from_target, preview, to_json, to_plain, to_text
+from evaldsl.runtime.stack import Caller
 
 
 class ToolSource(Protocol):

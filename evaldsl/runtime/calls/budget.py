@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from evaldsl.analysis.wording import money
 from evaldsl.backend import BackendError
-from evaldsl.results.wording import money
 from evaldsl.runtime.calls.call import Answer, Call, Callee, Handler, Response
 from evaldsl.runtime.calls.record import log
 from evaldsl.runtime.context import RunContext, StopSignal

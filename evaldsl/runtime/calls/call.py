@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from evaldsl.backend import Fault
-from evaldsl.redaction import Redactor
-from evaldsl.results.transcript import Event
+from evaldsl.core.redaction import Redactor
+from evaldsl.core.values import Unscored
+from evaldsl.records.transcript import Event
 from evaldsl.runtime.progress import Account, Purpose
-from evaldsl.values import Unscored
 
 
-class Variant(NamedTuple):
+class CallVariant(NamedTuple):
     """Equal requests are made anew if they differ in this."""
 
     repeat: int = 1
@@ -25,7 +25,7 @@ class Call:
     request: Any  # a model's Request, or an application's inputs by name
     purpose: Purpose
     step: str
-    variant: Variant = field(default_factory=Variant)
+    variant: CallVariant = field(default_factory=CallVariant)
     row: Sequence[str] = ()  # the eval, the target and the row's key
     transcript: list[Event] = field(default_factory=list)
     account: Account = field(default_factory=Account)

@@ -4,9 +4,9 @@ import logging
 from dataclasses import dataclass
 from time import time
 
-from evaldsl.redaction import Redactor
+from evaldsl.core.redaction import Redactor
+from evaldsl.core.values import Unscored
 from evaldsl.runtime.calls.call import Answer, Call, Callee, Handler
-from evaldsl.values import Unscored
 
 log = logging.getLogger("evaldsl.calls")
 

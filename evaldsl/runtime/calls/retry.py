@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from time import monotonic
 
 from evaldsl.backend import BackendError, Fault
-from evaldsl.errors import counted
+from evaldsl.core.errors import counted
+from evaldsl.core.values import Unscored
 from evaldsl.runtime.calls.call import Answer, Call, Callee, Handler, Response
 from evaldsl.runtime.calls.record import log_call
 from evaldsl.runtime.context import RunContext
-from evaldsl.values import Unscored
 
 _RETRIED = (Fault.RATE_LIMITED, Fault.SERVER, Fault.TIMEOUT, Fault.UNREACHABLE)
 _ADVICE = {

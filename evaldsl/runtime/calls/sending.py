@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from time import monotonic
 
 from evaldsl.backend import MAX_REPLY, BackendError
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
+from evaldsl.core.values import Unscored
 from evaldsl.runtime.calls.call import Answer, Call, Callee, Handler, Transport
 from evaldsl.runtime.calls.record import log
 from evaldsl.runtime.context import RunContext
-from evaldsl.values import Unscored
 
 TOO_LARGE = Unscored(f"the reply is larger than the limit of {MAX_REPLY // 10**6} MB", "too large")
 

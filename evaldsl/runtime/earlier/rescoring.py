@@ -5,18 +5,18 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from evaldsl.analysis.facts import Edits
 from evaldsl.comparison.names import kept_columns
 from evaldsl.comparison.pair import RunPair, with_scores
 from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.compiler.spec import WHOLE_ROW, Attach, Eval, Step, Target, UserFunction
+from evaldsl.core.values import Value
 from evaldsl.data import Row
-from evaldsl.results.rows import Rescored, RowRecord, ScoreRecord, restored_score, stored_value
-from evaldsl.results.summary import RULES, EvalResult
-from evaldsl.results.tally import Tally
+from evaldsl.records.rows import Rescored, RowRecord, ScoreRecord, restored_score, stored_value
+from evaldsl.records.summary import RULES, EvalResult
+from evaldsl.records.tally import Tally
 from evaldsl.runtime.earlier.results import StoredResults, edited_columns
 from evaldsl.runtime.scores import gap_of_step, record_of_score
-from evaldsl.summary.facts import Edits
-from evaldsl.values import Value
 
 # Each step's value, and how often `fallback` stood in.
 Results: TypeAlias = dict[Step, tuple[Value, int]]

@@ -5,25 +5,15 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import cast
 
+from evaldsl.analysis.facts import Edits
 from evaldsl.backend import Reply
 from evaldsl.comparison.pair import RunPair
 from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.compiler.plan import EvalPlan
 from evaldsl.compiler.spec import FOR_CHECKS, OF_A_MODEL, OF_AN_EPISODE, RECORDABLE, WHOLE_ROW, Attach, Target
-from evaldsl.data.attachments import content_hash, read_attachment
-from evaldsl.data.lists import list_cell
-from evaldsl.errors import EvaldslError, counted
-from evaldsl.functions.conversations import NoConversation, read_conversation, text_in
-from evaldsl.results.messages import Message
-from evaldsl.results.notices import Notice, notice
-from evaldsl.results.rows import RowRecord
-from evaldsl.results.summary import EvalResult
-from evaldsl.results.transcript import EPISODE_ROLES, ModelEvent, conversation_of, events_of, model_events
-from evaldsl.runtime.calls.pricing import Pricing
-from evaldsl.runtime.calls.stack import RowCaller
-from evaldsl.runtime.calls.thinking import split_thinking
-from evaldsl.summary.facts import Edits
-from evaldsl.values import (
+from evaldsl.core.errors import EvaldslError, counted
+from evaldsl.core.messages import Message
+from evaldsl.core.values import (
     DecimalComma,
     ListCell,
     Missing,
@@ -35,6 +25,16 @@ from evaldsl.values import (
     read_number,
     to_text,
 )
+from evaldsl.data.attachments import content_hash, read_attachment
+from evaldsl.data.lists import list_cell
+from evaldsl.functions.conversations import NoConversation, read_conversation, text_in
+from evaldsl.records.notices import Notice, notice
+from evaldsl.records.rows import RowRecord
+from evaldsl.records.summary import EvalResult
+from evaldsl.records.transcript import EPISODE_ROLES, ModelEvent, conversation_of, events_of, model_events
+from evaldsl.runtime.callees.pricing import Pricing
+from evaldsl.runtime.callees.thinking import split_thinking
+from evaldsl.runtime.stack import RowCaller
 
 _KEEPS_NUMBERS = 3  # the first rules under which a record has the true values of a workbook's cells
 RESULTS = ("output", *RECORDABLE, *OF_AN_EPISODE, *OF_A_MODEL, *FOR_CHECKS)
@@ -131,7 +131,7 @@ class StoredResults:
             results["steps"] = len(asked)
         results["transcript"] = lacking("transcript")
         with suppress(NoConversation):
-            results["transcript"] = read_conversation([message.fields for message in conversation or ()])
+            results["transcript"] = read_conversation(conversation or [])
         if "tool_calls" not in record and "tool_calls" in target.reports and conversation:
             results["tool_calls"] = []
         results |= {"initial_state": record["initial_state"]} if "initial_state" in record else {}
@@ -204,9 +204,7 @@ def _cost_today(calls: list[ModelEvent], target: Target, stored: float | None) -
 
 def _without_thinking(messages: list[Message], results: dict[str, Value]) -> dict[str, Value]:
     """A model's `thinking`, and its answers, in which earlier releases left the thinking that was written in tags."""
-    split = [
-        (text := text_in(it.fields), split_thinking(Reply(text, thinking=it.fields.get("thinking")))) for it in messages
-    ]
+    split = [(text := text_in(it), split_thinking(Reply(text, thinking=it.get("thinking")))) for it in messages]
     answers = {
         text: reply.text or Unscored("the reply is empty", "empty") for text, reply in split if reply.text != text
     }

@@ -4,17 +4,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
+from evaldsl.analysis.outline import pair_with_plan
 from evaldsl.comparison.pair import RunPair
 from evaldsl.compiler.plan import EvalPlan, Plan
 from evaldsl.compiler.spec import Target
-from evaldsl.errors import EvaldslError
-from evaldsl.results.run import Run, check_whole
-from evaldsl.results.summary import EvalResult, Summary, TargetResult
+from evaldsl.core.errors import EvaldslError
+from evaldsl.records.run import Run, check_whole
+from evaldsl.records.summary import EvalResult, Summary, TargetResult
 from evaldsl.runtime.earlier.rescoring import Rescoring
 from evaldsl.runtime.earlier.results import StoredResults
 from evaldsl.runtime.options import Options
 from evaldsl.store import History
-from evaldsl.summary.outline import pair_with_plan
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import Any
 
 from evaldsl.compiler.spec import Target
-from evaldsl.runtime.calls.stack import Caller
 from evaldsl.runtime.earlier.results import StoredResults
+from evaldsl.runtime.stack import Caller
 from evaldsl.runtime.targets.base import TargetRunner
 
 

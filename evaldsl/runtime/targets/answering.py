@@ -3,17 +3,17 @@
 from itertools import dropwhile
 from typing import Any
 
-from evaldsl.backend import Message
 from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.compiler.spec import Target, digest
-from evaldsl.content import message_content
+from evaldsl.core.content import message_content
+from evaldsl.core.messages import Message
+from evaldsl.core.values import Missing, Unscored, Value, as_number, from_target, preview, to_text
 from evaldsl.functions.conversations import NoConversation, final_answer, own_replies, read_conversation, tool_calls_of
 from evaldsl.runtime.agents.episode import Episode, play
 from evaldsl.runtime.agents.simulated_user import Customer
-from evaldsl.runtime.calls.applications import Inputs
-from evaldsl.runtime.calls.stack import RowCaller
+from evaldsl.runtime.callees.applications import Inputs
+from evaldsl.runtime.stack import RowCaller
 from evaldsl.runtime.targets.base import LEAVE_OUT, Outcome, TargetRunner, missing_input
-from evaldsl.values import Missing, Unscored, Value, as_number, from_target, preview, to_text
 
 
 async def answer_row(runner: TargetRunner[Any], inputs: Inputs, scope: Scope, calls: RowCaller) -> Outcome | Unscored:

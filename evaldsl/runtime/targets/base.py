@@ -6,26 +6,26 @@ from typing import Generic, TypeAlias, TypeVar, cast
 
 from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.compiler.spec import Target, TargetKind
-from evaldsl.runtime.calls.applications import Inputs
+from evaldsl.core.values import Unscored, Value, missing_in
+from evaldsl.runtime.callees.applications import Inputs
 from evaldsl.runtime.calls.call import Callee
-from evaldsl.runtime.calls.stack import Caller, RowCaller
 from evaldsl.runtime.earlier.results import StoredResults
 from evaldsl.runtime.progress import Purpose
-from evaldsl.values import Unscored, Value, missing_in
+from evaldsl.runtime.stack import Caller, RowCaller
 
 # What a target gave for a row: `reply`, and whichever other results it has.
 Outcome: TypeAlias = dict[str, Value]
-Kind = TypeVar("Kind", bound=TargetKind)
+KindT = TypeVar("KindT", bound=TargetKind)
 
 LEAVE_OUT = "to leave such rows out, choose the rows with `where` in the dataset or the target"
 
 
-class TargetRunner(ABC, Generic[Kind]):
+class TargetRunner(ABC, Generic[KindT]):
     """Making one does nothing yet."""
 
     def __init__(self, target: Target, caller: Caller, stored: StoredResults | None) -> None:
         """`stored` has the results of the run that `--outputs-from` names."""
-        self.target, self.kind, self.caller, self.stored = target, cast(Kind, target.kind), caller, stored
+        self.target, self.kind, self.caller, self.stored = target, cast(KindT, target.kind), caller, stored
 
     @property
     def callees(self) -> Sequence[Callee]:

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from evaldsl.backend import Message
 from evaldsl.compiler.declarations.tools import offered_tool, offered_tool_problem
 from evaldsl.compiler.evaluation.scope import Scope
-from evaldsl.compiler.spec import Conversation, Model
-from evaldsl.content import message_content, without_gaps
+from evaldsl.compiler.spec import Chat, Model
+from evaldsl.core.content import message_content, without_gaps
+from evaldsl.core.messages import Message
+from evaldsl.core.values import Unscored, Value, listed, preview, size_of, to_plain, to_text
 from evaldsl.data import parse_json, structured
 from evaldsl.functions.conversations import NoConversation, read_conversation, tool_calls_of
 from evaldsl.runtime.agents.episode import Episode, play
@@ -16,15 +17,14 @@ from evaldsl.runtime.agents.simulated_user import Customer
 from evaldsl.runtime.agents.tool_calls import ToolSession
 from evaldsl.runtime.agents.tool_loop import ToolLoop
 from evaldsl.runtime.agents.toolbox import Toolbox
-from evaldsl.runtime.calls.applications import Inputs
+from evaldsl.runtime.callees.applications import Inputs
 from evaldsl.runtime.calls.call import Callee
-from evaldsl.runtime.calls.stack import RowCaller
 from evaldsl.runtime.progress import Purpose
+from evaldsl.runtime.stack import RowCaller
 from evaldsl.runtime.targets.base import LEAVE_OUT, Outcome, TargetRunner
-from evaldsl.values import Unscored, Value, listed, preview, size_of, to_plain, to_text
 
 
-class Runner(TargetRunner[Conversation]):
+class Runner(TargetRunner[Chat]):
     @cached_property
     def _toolbox(self) -> Toolbox:
         return Toolbox(self.kind.tools, self.caller)
@@ -66,7 +66,7 @@ class Runner(TargetRunner[Conversation]):
 
 
 async def converse(
-    conversation: Conversation,
+    conversation: Chat,
     model: Model,
     inputs: Inputs,
     purpose: Purpose,

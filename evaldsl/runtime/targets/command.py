@@ -10,16 +10,16 @@ from pathlib import Path
 from evaldsl.compiler.declarations.targets import Program
 from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.compiler.spec import Target
+from evaldsl.core.errors import EvaldslError
+from evaldsl.core.values import Unscored, Value, to_json, to_text
 from evaldsl.data import structured
-from evaldsl.errors import EvaldslError
-from evaldsl.runtime.calls.applications import Application, Inputs, read_reply
+from evaldsl.runtime.callees.applications import Application, Inputs, read_reply
+from evaldsl.runtime.callees.file_reads import FileHashes
 from evaldsl.runtime.calls.call import Callee
-from evaldsl.runtime.calls.file_reads import FileHashes
 from evaldsl.runtime.calls.sending import TOO_LARGE
-from evaldsl.runtime.calls.stack import RowCaller
-from evaldsl.runtime.spawning import kill_group
+from evaldsl.runtime.process.spawning import kill_group
+from evaldsl.runtime.stack import RowCaller
 from evaldsl.runtime.targets.base import Outcome, TargetRunner
-from evaldsl.values import Unscored, Value, to_json, to_text
 
 
 class Runner(TargetRunner[Program]):

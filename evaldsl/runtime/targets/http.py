@@ -9,14 +9,14 @@ from evaldsl.backend import BackendError, Fault, retry_after_in
 from evaldsl.compiler.declarations.targets import Service
 from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.compiler.spec import Target
-from evaldsl.runtime.calls.applications import Application, Inputs, read_reply
+from evaldsl.core.values import Unscored, Value, to_json, to_text
+from evaldsl.runtime.callees.applications import Application, Inputs, read_reply
+from evaldsl.runtime.callees.models import check_secrets
 from evaldsl.runtime.calls.call import Callee
-from evaldsl.runtime.calls.models import check_secrets
 from evaldsl.runtime.calls.sending import TOO_LARGE
-from evaldsl.runtime.calls.stack import RowCaller
+from evaldsl.runtime.stack import RowCaller
 from evaldsl.runtime.targets.base import Outcome, TargetRunner
 from evaldsl.runtime.targets.http_bodies import on_one_line, read_body
-from evaldsl.values import Unscored, Value, to_json, to_text
 
 if TYPE_CHECKING:
     import aiohttp

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
+from evaldsl.core.values import Unscored, Value
 from evaldsl.data import parse_json
-from evaldsl.values import Unscored, Value
 
 _JSON_LINES = re.compile(r"ndjson|jsonl|json-?lines")
 _PAGE = re.compile(r"\s*<(!doctype|html|head|body)", re.IGNORECASE)

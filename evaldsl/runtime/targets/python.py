@@ -8,15 +8,15 @@ from evaldsl.compiler.declarations.targets import PythonCall
 from evaldsl.compiler.evaluation.operators import field_of
 from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.compiler.spec import WHOLE_ROW
-from evaldsl.errors import EvaldslError, suggest
-from evaldsl.runtime.calls.applications import Inputs
-from evaldsl.runtime.calls.functions import FunctionClient
-from evaldsl.runtime.calls.stack import RowCaller
-from evaldsl.runtime.calls.traced_functions import TracedFunctionClient, watch_spans
+from evaldsl.core.errors import EvaldslError, suggest
+from evaldsl.core.signatures import REQUIRED
+from evaldsl.core.values import Missing, Unscored, Value, plain_name
+from evaldsl.runtime.callees.applications import Inputs
+from evaldsl.runtime.callees.functions import FunctionClient
+from evaldsl.runtime.callees.traced_functions import TracedFunctionClient, watch_spans
+from evaldsl.runtime.stack import RowCaller
 from evaldsl.runtime.targets.answering import conversation_results
 from evaldsl.runtime.targets.base import LEAVE_OUT, Outcome, TargetRunner
-from evaldsl.signatures import REQUIRED
-from evaldsl.values import Missing, Unscored, Value, plain_name
 
 
 class Runner(TargetRunner[PythonCall]):

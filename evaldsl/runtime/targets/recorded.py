@@ -2,10 +2,10 @@
 
 from evaldsl.compiler.declarations.targets import Recorded
 from evaldsl.compiler.evaluation.scope import Scope
-from evaldsl.runtime.calls.applications import Inputs
-from evaldsl.runtime.calls.stack import RowCaller
+from evaldsl.core.values import Unscored
+from evaldsl.runtime.callees.applications import Inputs
+from evaldsl.runtime.stack import RowCaller
 from evaldsl.runtime.targets.base import Outcome, TargetRunner
-from evaldsl.values import Unscored
 
 
 class Runner(TargetRunner[Recorded]):

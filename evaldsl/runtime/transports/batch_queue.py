@@ -4,13 +4,13 @@ import asyncio
 from collections import defaultdict
 
 from evaldsl.backend import BackendError, Fault, Request
-from evaldsl.errors import counted
-from evaldsl.runtime.calls.attachments import wire_request
+from evaldsl.core.errors import counted
+from evaldsl.runtime.callees.attachments import wire_request
+from evaldsl.runtime.callees.models import ModelClient
 from evaldsl.runtime.calls.call import Answer
-from evaldsl.runtime.calls.models import ModelClient
 from evaldsl.runtime.calls.record import log
 from evaldsl.runtime.context import RunContext
-from evaldsl.runtime.transports.batch_results import Collector, QueuedCall, custom_id
+from evaldsl.runtime.transports.batch_results import BatchReader, QueuedCall, custom_id
 from evaldsl.store import Batch
 
 _FRAMING = 200  # bytes around each body in a batch, at most
@@ -115,7 +115,7 @@ class BatchQueue:
             if batch := self._context.batches.of(key):
                 parts[batch][key] = call
         collectors = [
-            Collector(self._client, self._context, batch, part, self._failures.pop(batch, None))
+            BatchReader(self._client, self._context, batch, part, self._failures.pop(batch, None))
             for batch, part in parts.items()
         ]
         return next(filter(None, await asyncio.gather(*(it.run() for it in collectors))), None)

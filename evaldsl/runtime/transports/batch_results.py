@@ -8,9 +8,9 @@ from time import monotonic
 from typing import TypeVar
 
 from evaldsl.backend import BackendError, BatchStatus, Fault, Request
-from evaldsl.errors import counted
+from evaldsl.core.errors import counted
+from evaldsl.runtime.callees.models import ModelClient
 from evaldsl.runtime.calls.call import Answer, Response
-from evaldsl.runtime.calls.models import ModelClient
 from evaldsl.runtime.calls.record import log
 from evaldsl.runtime.calls.retry import backoff
 from evaldsl.runtime.context import RunContext
@@ -55,7 +55,7 @@ class _Stopped(Exception):
     pass
 
 
-class Collector:
+class BatchReader:
     def __init__(
         self,
         client: ModelClient,

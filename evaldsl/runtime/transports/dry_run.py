@@ -8,12 +8,12 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from evaldsl.backend import Reply, Request
-from evaldsl.runtime.calls.attachment_tokens import attachment_tokens
+from evaldsl.core.values import Unscored
+from evaldsl.runtime.callees.attachment_tokens import attachment_tokens
+from evaldsl.runtime.callees.models import ModelClient
+from evaldsl.runtime.callees.pricing import replies_asked, reply_limit, request_size
 from evaldsl.runtime.calls.call import Answer, Call, Callee, Response
-from evaldsl.runtime.calls.models import ModelClient
-from evaldsl.runtime.calls.pricing import replies_asked, reply_limit, request_size
 from evaldsl.store import Batches
-from evaldsl.values import Unscored
 
 BYTES_A_TOKEN = (5.0, 2.5)  # for the low and the high estimate
 ASSUMED_REPLY = 1000  # tokens at most, of a reply that nothing limits
@@ -21,7 +21,7 @@ PLACEHOLDER = re.compile(r"‹[^‹›]*›")
 
 
 @dataclass(slots=True)
-class Range:
+class EstimateRange:
     low: float = 0
     high: float = 0
 
@@ -34,14 +34,14 @@ class ModelEstimate:
     name: str
     id: str
     cached: int = 0
-    calls: Range = field(default_factory=Range)
-    input_tokens: Range = field(default_factory=Range)
-    output_tokens: Range = field(default_factory=Range)
-    cost: Range | None = None
+    calls: EstimateRange = field(default_factory=EstimateRange)
+    input_tokens: EstimateRange = field(default_factory=EstimateRange)
+    output_tokens: EstimateRange = field(default_factory=EstimateRange)
+    cost: EstimateRange | None = None
 
 
 @dataclass(slots=True)
-class Estimate:
+class RunEstimate:
     models: dict[str, ModelEstimate] = field(default_factory=dict)
     runs: dict[str, int] = field(default_factory=lambda: defaultdict(int))  # of functions, services and programs
     unknowns: dict[str, None] = field(default_factory=dict)  # what it cannot know, each said once
@@ -61,7 +61,7 @@ MISSES: ContextVar[Misses] = ContextVar("misses")
 
 class DryRunTransport:
     def __init__(self, batches: Batches) -> None:
-        self.estimate, self._batches = Estimate(), batches
+        self.estimate, self._batches = RunEstimate(), batches
         self._seen: set[bytes | None] = set()
         self._longest: dict[str, int] = {}  # tokens, of the reply that a placeholder stands for
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from time import perf_counter, time
 from typing import Any
 
+from evaldsl.core.values import Unscored
 from evaldsl.runtime.calls.call import Answer, Call, Callee, Response, Transport
-from evaldsl.values import Unscored
 
 _NOT_CACHED = Unscored("the result is not in the cache, and the run is offline", "not cached")
 

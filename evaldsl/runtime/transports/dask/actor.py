@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from evaldsl.backend import Backend, BackendError, Endpoint, Request
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
+from evaldsl.runtime.callees.models import make_backend, send_to_backend
 from evaldsl.runtime.calls.call import Answer
-from evaldsl.runtime.calls.models import make_backend, send_to_backend
 from evaldsl.runtime.transports.dask.function_process import TIME_TO_EXIT, FunctionProcess, ProcessLost
 from evaldsl.runtime.transports.local import timed
 

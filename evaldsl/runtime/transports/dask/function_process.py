@@ -17,13 +17,13 @@ from contextlib import suppress
 from itertools import count
 from typing import Any, BinaryIO
 
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
+from evaldsl.core.usercode import Function, failure_of, ignore_bytecode
+from evaldsl.runtime.callees.functions import call_function
 from evaldsl.runtime.calls.call import Answer
-from evaldsl.runtime.calls.functions import call_function
-from evaldsl.runtime.exits import UnawaitedThreads
-from evaldsl.runtime.spawning import spawn
+from evaldsl.runtime.process.exits import UnawaitedThreads
+from evaldsl.runtime.process.spawning import spawn
 from evaldsl.runtime.transports.local import timed
-from evaldsl.usercode import Function, failure_of, ignore_bytecode
 
 _SIZE = struct.Struct("!Q")  # goes before each pickle
 TIME_TO_EXIT = 5  # seconds in which the user's code may flush its files and run its exit handlers

@@ -13,7 +13,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import dask
 from distributed import Scheduler, Worker
 
-from evaldsl.runtime.spawning import kill_group, spawn
+from evaldsl.runtime.process.spawning import kill_group, spawn
 
 _SETTINGS = {
     "distributed.scheduler.http.routes": [],

@@ -11,11 +11,11 @@ from importlib import import_module
 from typing import Any
 
 from evaldsl.backend import BackendError
-from evaldsl.errors import EvaldslError, MissingExtra
+from evaldsl.core.errors import EvaldslError, MissingExtra
+from evaldsl.core.usercode import Function
 from evaldsl.runtime.calls.call import Answer
 from evaldsl.runtime.transports.dask.actor import Connection, WorkerActor
 from evaldsl.runtime.transports.dask.function_process import TIME_TO_EXIT, ProcessLost
-from evaldsl.usercode import Function
 
 _POLL_EVERY = 0.25  # seconds
 _CONNECTING, _CLOSING = 5, 0.5

@@ -6,16 +6,16 @@ from contextlib import suppress
 from dataclasses import replace
 
 from evaldsl.backend import BackendError, Fault
-from evaldsl.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError
+from evaldsl.core.values import Unscored
+from evaldsl.runtime.callees.functions import FunctionClient
+from evaldsl.runtime.callees.models import ModelClient, make_backend
 from evaldsl.runtime.calls.call import Answer, Call, Callee
-from evaldsl.runtime.calls.functions import FunctionClient
-from evaldsl.runtime.calls.models import ModelClient, make_backend
 from evaldsl.runtime.context import StopSignal
 from evaldsl.runtime.transports.dask.actor import Connection
 from evaldsl.runtime.transports.dask.function_process import ProcessLost
 from evaldsl.runtime.transports.dask.pool import ClusterDown, WorkerPool
 from evaldsl.runtime.transports.local import LocalTransport
-from evaldsl.values import Unscored
 
 # Whether a call is alone on its worker, try by try. Only then does a crash point to it, and once may be chance.
 _ALONE = (False, True, True)

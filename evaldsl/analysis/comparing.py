@@ -1,0 +1,120 @@
+"""Two stored runs side by side, as `compare`, `report --against` and the viewer show them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from evaldsl.analysis.evals import measure_changes
+from evaldsl.analysis.facts import Figures
+from evaldsl.analysis.notes import figure_notes
+from evaldsl.analysis.rules import COMPARISON_RULES
+from evaldsl.analysis.rules.losses import removed_evals
+from evaldsl.comparison.pair import RunPair
+from evaldsl.core.errors import EvaldslError, listing
+from evaldsl.records.notices import Notice, notice
+from evaldsl.records.run import Run, check_whole
+from evaldsl.records.summary import EvalResult, Summary
+from evaldsl.records.tally import tallies_of
+from evaldsl.stats import estimate
+from evaldsl.stats.algebra import parts_of
+from evaldsl.stats.catalog import AGGREGATES
+from evaldsl.stats.figures import Figure
+
+
+def comparable_pair(before: Run, after: Run) -> RunPair:
+    """Raises EvaldslError unless the runs have something to compare."""
+    for run in (before, after):
+        if not run.summary.evals:
+            hint = f"if it is no longer running, finish it with `evaldsl run SPEC --resume {run.summary.run}`"
+            raise EvaldslError(f"run {run.address} has not finished, so it has no figures to compare", hint)
+        check_whole(run)
+    pair = RunPair.of(before, after)
+    if not any(pair.targets.values()):
+        raise EvaldslError("these runs have no eval and target in common", f"{_contents(before)}; {_contents(after)}")
+    return pair
+
+
+def _contents(run: Run) -> str:
+    evals = [f"`{name}` of {', '.join(result.targets)}" for name, result in run.summary.evals.items()]
+    return f"{run.address} has {', '.join(evals)}"
+
+
+def compared(pair: RunPair, after: Run) -> Run:
+    """The later run, with its changes measured from the earlier one. Its verdict stays as it was when it ran."""
+    if after.summary.against == pair.before.summary.run:
+        return after
+    summary = compare_runs(pair, after)
+    summary.add_notices(found for found in after.summary.notices if found.blocks or found.accepted)
+    if summary.requirements:
+        message = f"the requirements were checked when run {summary.run} was made, not on these changes"
+        summary.add_notices([notice("warning", "other-changes", message)])
+    return replace(after, summary=summary)
+
+
+def compare_runs(pair: RunPair, after: Run) -> Summary:
+    """A copy of the later summary, with the changes from the earlier run and the notices about them.
+
+    Its status and requirements stay as they were checked when it ran.
+    """
+    summary, tallies = after.summary.model_copy(deep=True), tallies_of(after)
+    was_against = summary.against == pair.before.summary.run
+    notices = list(_about_the_runs(pair, after))
+    for name, result in summary.evals.items():
+        _forget_changes(result, was_against)
+        partners = measure_changes(name, replace(after, summary=summary), tallies[name], pair, {})
+        facts = Figures(name=name, result=result, tallies=tallies[name], partners=partners, pair=pair, functions={})
+        notices += figure_notes(name, result, is_against=True)
+        notices += (found for rule in COMPARISON_RULES for found in rule(facts))
+    summary.against = pair.before.summary.run
+    summary.set_notices([*notices, *removed_evals(pair, is_gating=False)])
+    return summary
+
+
+def with_fresh_figures(before: Run) -> Summary:
+    """The earlier run's summary, with figures made anew from the scores that a later run gave its outputs."""
+    summary = before.summary.model_copy(deep=True)
+    if not any(result.rescored for result in summary.evals.values()):
+        return summary
+    for name, tallies in tallies_of(before).items():
+        result = summary.evals[name]
+        for target, tally in tallies.items():
+            figures = result.targets[target].metrics
+            for metric in result.definitions.values():
+                if metric.name in figures and set(result.rescored).isdisjoint((*metric.columns, *metric.by)):
+                    continue
+                is_built_in = all(part.function in AGGREGATES for part in parts_of(metric.formula).values())
+                figures[metric.name] = estimate(metric.formula, tally.frame, metric.by) if is_built_in else Figure()
+    return summary
+
+
+def _forget_changes(result: EvalResult, was_against: bool) -> None:
+    if not was_against:  # these are about another run
+        result.rescored, result.worsened, result.unreadable = [], {}, {}
+    for target_result in result.targets.values():
+        target_result.uncompared = {}
+        for figure in target_result.metrics.values():
+            for part in (figure, *figure.by.values()):
+                part.change = None
+
+
+def _about_the_runs(pair: RunPair, after: Run) -> Iterator[Notice]:
+    before = pair.before
+    if before.summary.run == after.summary.run:
+        yield notice("warning", "same-run", f"both sides are the same run, {after.summary.run}")
+    for name, result in after.summary.evals.items():
+        scores = [score for score in result.rescored if score in result.definitions]
+        if scores and after.summary.against == before.summary.run:
+            message = (
+                f"the earlier values of {listing(scores, most=3)} are not those that run {before.address} reported: "
+                f"run {after.address} scored its outputs again"
+            )
+            yield notice("note", "rescored", message, eval=name)
+        if result.stopped_early:
+            message = f"run {after.address} stopped early, so only its rows are compared, with wider intervals"
+            yield notice("note", "later-stopped", message, eval=name)
+    for run in (before, after):
+        if not run.summary.has_all_results:
+            yield notice(
+                "warning",
+                "incomplete-run",
+                f"run {run.address} is incomplete, and only the rows scored in both runs are compared",
+            )

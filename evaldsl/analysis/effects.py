@@ -1,0 +1,60 @@
+"""Each varied name's average effect on the figure that targets are ranked by."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
+
+from evaldsl.compiler.spec import Target
+from evaldsl.records.summary import Effect, EvalResult
+from evaldsl.records.tally import Tally
+from evaldsl.stats import compare
+from evaldsl.stats.figures import Change
+from evaldsl.stats.formula import Aggregate, Column, Frame
+from evaldsl.stats.metric import Metric
+from evaldsl.stats.rowwise import ends_of, is_mean, row_values
+
+
+def effects_of(result: EvalResult, targets: Sequence[Target], tallies: Mapping[str, Tally]) -> Iterator[Effect]:
+    assert result.rank
+    families: dict[str, dict[str, Mapping[str, str]]] = {}
+    for target in targets:
+        if variant := target.original.variant:
+            families.setdefault(variant.declaration, {})[target.name] = variant.labels
+    for declaration, members in families.items():
+        family = _Family(result.definitions[result.rank], result, {name: tallies[name].frame for name in members})
+        for name in next(iter(members.values())):
+            labels = dict.fromkeys(it[name] for it in members.values())
+            for label in labels if len(labels) > 1 else ():
+                change = family.effect([target for target, it in members.items() if it[name] == label])
+                yield Effect(target=declaration, name=name, label=label, change=change)
+
+
+class _Family:
+    """The variants of one declaration."""
+
+    def __init__(self, metric: Metric, result: EvalResult, frames: Mapping[str, Frame]) -> None:
+        self._formula, self._frames = metric.formula, frames
+        self._wholes = {name: result.targets[name].metrics[metric.name].value for name in frames}
+        self._rows = {name: row_values(metric.formula, it) for name, it in frames.items() if is_mean(metric.formula)}
+
+    def effect(self, chosen: Sequence[str]) -> Change:
+        """A mean is compared on the rows that all the variants have. Any other figure gets no interval."""
+        if self._rows:
+            return self._paired(chosen)
+        values = {name: value for name, value in self._wholes.items() if value is not None}
+        if len(values) < len(self._wholes):
+            return Change(note="a variant has no value")
+        return Change(fmean(values[name] for name in chosen) - fmean(values.values()))
+
+    def _paired(self, chosen: Sequence[str]) -> Change:
+        shortest = min(self._frames, key=lambda name: len(self._frames[name].keys))
+        source, rows = self._frames[shortest], self._rows
+        keys = [key for key in rows[shortest] if all(key in values for values in rows.values())]
+        cluster_of = dict(zip(source.keys, source.clusters or (), strict=False))
+        clusters = [cluster_of.get(key, key) for key in keys] if cluster_of else None
+
+        def averaged(names: Sequence[str]) -> Frame:
+            means = [fmean(rows[name][key] for name in names) for key in keys]
+            return Frame(keys, None, clusters, {"value": means}, source.stopping)
+
+        low, high = ends_of(self._formula) or (None, None)
+        return compare(Aggregate("mean", (Column("value", "number", low, high),)), averaged(chosen), averaged([*rows]))

@@ -1,0 +1,205 @@
+"""The gaps behind a figure, and what the figure would be with each of them at its worst value."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from evaldsl.analysis.filling import Filler, Prediction, Worst
+from evaldsl.comparison.pair import Partner
+from evaldsl.core.values import Unscored
+from evaldsl.records.gaps import Gap, Gaps
+from evaldsl.records.notices import hash_of_loss
+from evaldsl.records.tally import Tally
+from evaldsl.stats import attach_change, estimate
+from evaldsl.stats.algebra import parts_of, slopes_of
+from evaldsl.stats.distributions import ALPHA
+from evaldsl.stats.figures import Figure
+from evaldsl.stats.formula import Aggregate, Frame
+from evaldsl.stats.frames import declared
+from evaldsl.stats.intervals import sign_test
+from evaldsl.stats.metric import Metric
+
+LOSSES = (Gap.ROWS_REMOVED, Gap.ROWS_SKIPPED)
+_OF_TWO_COLUMNS = ("precision", "recall", "f1", "auc", "kappa", "pearson", "spearman", "kendall")
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One target's results for one metric."""
+
+    eval_name: str
+    metric: Metric
+    scores: Collection[str]  # the names of the eval's scores
+    tally: Tally
+    partner: Partner | None
+    accepted: Collection[str] = ()  # ids
+    unlabelled: Mapping[str, Collection[str]] = field(default_factory=dict)  # by score, sampled rows without a label
+
+    @cached_property
+    def gaps(self) -> list[Gaps]:
+        found = list(self._own_gaps(self.tally, self.unlabelled.get(self._subject, ())))
+        explained = {key for gaps in found for key in gaps.keys}
+        if skipped := self._newly_skipped(explained):
+            entries = [entry for entry, key in enumerate(self.tally.frame.keys) if key in skipped]
+            found.append(Gaps(Gap.ROWS_SKIPPED, hash_of_loss(self.eval_name, sorted(skipped)), skipped, entries))
+        if self.partner and (failed := self._not_rescored(self.partner)):
+            found.append(Gaps(Gap.NOT_RESCORED, self._subject, failed))
+        if self.partner and (removed := self._removed(self.partner)):
+            found.append(Gaps(Gap.ROWS_REMOVED, hash_of_loss(self.eval_name, self.partner.removed), removed))
+        return found
+
+    @property
+    def open_gaps(self) -> list[Gaps]:
+        """Those that the spec does not accept."""
+        return [gaps for gaps in self.gaps if gaps.id not in self.accepted]
+
+    def worst_values(self, sign: int) -> Worst | None:
+        """By column, the value that moves the figure furthest against `sign`. None if there is no such value."""
+        frames = [self.tally.frame, *([self.partner.tally.frame] if self.partner else [])]
+        formula = declared(self.metric.formula, *frames)
+        if isinstance(formula, Aggregate) and formula.function in _OF_TWO_COLUMNS:
+            return self._worst_predictions(formula, frames, sign)
+        slopes = slopes_of(formula)
+        if slopes is None:
+            return None
+        values = {}
+        for column, slope in slopes.items():
+            if (value := column.end(-slope * sign)) is None:
+                return None
+            values[column.name] = value
+        return values
+
+    def _worst_predictions(self, aggregate: Aggregate, frames: Sequence[Frame], sign: int) -> Worst | None:
+        """There are none if a gap's row lacks its true value too."""
+        from evaldsl.stats.predictions import extreme_prediction
+
+        predicted, truth = aggregate.columns
+        if predicted.name == truth.name:
+            return None
+        if self._has_gaps(truth.name) and not self._has_gaps(predicted.name):
+            predicted, truth = truth, predicted
+        truths = self.tally.frame.columns[truth.name]
+        if any(isinstance(truths[entry], Unscored) for gaps in self.open_gaps for entry in gaps.entries):
+            return None
+        extreme = extreme_prediction(aggregate, predicted, truth, frames, is_wrong=sign > 0)
+        return extreme and {predicted.name: Prediction(truth.name, extreme)}
+
+    def _has_gaps(self, column: str) -> bool:
+        return bool(self.tally.gaps.get(column) or (column in self.tally.health and self.tally.health[column].unscored))
+
+    def harmful_gaps(self, sign: int) -> list[Gaps]:
+        """The open gaps that do not have the worst value already."""
+        worst, columns = self.worst_values(sign) or {}, self.tally.frame.columns
+
+        def is_at_worst(gaps: Gaps) -> bool:
+            if gaps.kind in (*LOSSES, Gap.UNLABELLED, Gap.NOT_RESCORED) or not worst:
+                return False
+            names = self.metric.columns
+            return all(columns[name][entry] == worst.get(name, True) for name in names for entry in gaps.entries)
+
+        return [gaps for gaps in self.open_gaps if not is_at_worst(gaps)]
+
+    def worst_case(self, sign: int, reference: Frame | None = None) -> Figure:
+        """The figure and its change, with every open gap at its worst on both sides. There must be worst values.
+
+        `reference` is what to measure the change from, where that is not the partner.
+        """
+        worst = self.worst_values(sign)
+        assert worst is not None
+        removed = [key for gaps in self.open_gaps if gaps.kind is Gap.ROWS_REMOVED for key in gaps.keys]
+        source = self.partner.tally.frame if self.partner else None
+        ours = self._filler.with_rows(self._filler.filled(self.tally, self.open_gaps, worst), removed, worst, source)
+        if reference is None and self.partner:
+            reference = self._worst_of_partner(self.partner, worst, sign, removed)
+        figure = estimate(self.metric.formula, ours, self.metric.by)
+        if reference:
+            attach_change(figure, self.metric.formula, ours, reference, self.metric.by)
+        return figure
+
+    def _worst_of_partner(self, partner: Partner, worst: Worst, sign: int, removed: list[str]) -> Frame:
+        """A row that it once scored, and now cannot, is taken to have been at its best."""
+        own_gaps = [gaps for gaps in self._own_gaps(partner.tally) if gaps.id not in self.accepted]
+        frame = self._filler.filled(partner.tally, own_gaps, worst)
+        best = self.worst_values(-sign) or worst
+        lost = {key for gaps in self.open_gaps for key in gaps.keys} & (self._scored_before or set())
+        lost -= partner.tally.scored_keys(self.metric) if lost else set()
+        for entry, key in enumerate(frame.keys):
+            if key in lost:
+                self._filler.fill(frame, entry, best, includes_row=True)
+        present = set(frame.keys)
+        return self._filler.with_rows(frame, [key for key in removed if key not in present], best, None)
+
+    @cached_property
+    def _filler(self) -> Filler:
+        return Filler(self.metric)
+
+    @cached_property
+    def _subject(self) -> str:
+        """A metric's gaps are those of the score that it sums up."""
+        return next((column for column in self.metric.columns if column in self.scores), self.metric.name)
+
+    def _own_gaps(self, tally: Tally, unlabelled: Collection[str] = ()) -> Iterator[Gaps]:
+        frame, entries = tally.frame, defaultdict[Gap, set[int]](set)
+        for name in self.metric.columns:
+            if name in tally.health and tally.health[name].unscored:
+                cells = frame.columns[name]
+                entries[Gap.FAILURE].update(entry for entry, cell in enumerate(cells) if isinstance(cell, Unscored))
+            for entry, kind in tally.gaps.get(name, {}).items():
+                entries[kind].add(entry)
+        if self.metric.reads_output:
+            first = frame.columns[self.metric.columns[0]]
+            entries[Gap.CUT_OFF] = {entry for entry in tally.cut_off if first[entry] is not None}
+        if unlabelled and self._filler.label_columns:
+            entries[Gap.UNLABELLED] = {entry for entry, key in enumerate(frame.keys) if key in unlabelled}
+        for kind, own in entries.items():
+            if counted := [entry for entry in sorted(own) if not self._is_left_out(tally, entry)]:
+                yield Gaps(kind, self._subject, {frame.keys[entry] for entry in counted}, counted)
+
+    def _is_left_out(self, tally: Tally, entry: int) -> bool:
+        """Whether a `where` that is itself sound leaves the entry out of every part of the formula."""
+        for part in parts_of(self.metric.formula).values():
+            if not part.where or tally.frame.columns[part.where][entry] or entry in tally.gaps.get(part.where, ()):
+                return False
+        return True
+
+    @cached_property
+    def _scored_before(self) -> set[str] | None:
+        """The rows that the earlier run scored when it was made. None where that is not known."""
+        if not (self.partner and self.partner.original):
+            return None
+        old = self.partner.definitions.get(self.metric.name)
+        return self.partner.original.scored_keys(old) if old else set()
+
+    def _not_rescored(self, partner: Partner) -> set[str]:
+        """The rows that both runs scored, but on whose earlier output today's score gives nothing."""
+        if partner.tally is partner.original or not self._scored_before:
+            return set()
+        lacking = {key for gaps in self._own_gaps(partner.tally) for key in gaps.keys} & self._scored_before
+        if not lacking:
+            return lacking
+        return (lacking - partner.tally.scored_keys(self.metric)) & self.tally.scored_keys(self.metric)
+
+    def _removed(self, partner: Partner) -> list[str]:
+        """A run of a part of the dataset answers for as large a part of the removed rows."""
+        if not partner.removed:
+            return []
+        removed = [key for key in partner.removed if self._scored_before is None or key in self._scored_before]
+        return removed[: math.ceil(len(removed) * self.tally.rows / max(partner.rows, 1))]
+
+    def _newly_skipped(self, explained: set[str]) -> set[str]:
+        """The rows that the earlier run scored, and that this one has but leaves out."""
+        if self.metric.is_total or not (self.partner and self._scored_before):
+            return set()
+        scored = self.tally.scored_keys(self.metric)
+        skipped = self._scored_before.intersection(self.tally.frame.keys) - scored - explained
+        if not skipped:
+            return skipped
+        # A condition on the output leaves out other rows in each run. That is a loss only if it is one-sided.
+        still_scored = self.partner.tally.scored_keys(self.metric)
+        by_output = skipped & still_scored
+        gained = scored.intersection(self.partner.tally.frame.keys) - still_scored
+        if len(by_output) > len(gained) and sign_test(len(gained), len(by_output)) < ALPHA:
+            return skipped
+        return skipped - by_output

@@ -1,0 +1,90 @@
+"""An eval's result before it has any figure: all that the spec and the plan say of it."""
+
+from collections.abc import Iterator, Sequence
+
+from evaldsl.comparison.pair import LaterRow, RunPair
+from evaldsl.compiler.plan import EvalPlan, Plan
+from evaldsl.compiler.spec import RECORDABLE, WHOLE_ROW, Eval, Spec, Target
+from evaldsl.core.values import plain_name
+from evaldsl.records.run import Run
+from evaldsl.records.summary import DatasetForm, EvalResult, TargetResult
+
+
+def outline_of(spec: Spec, eval_: Eval, targets: Sequence[Target]) -> EvalResult:
+    return EvalResult(
+        targets={target.name: _target_outline(eval_, target.original) for target in targets},
+        description=eval_.doc,
+        repeats=eval_.repeats,
+        clustered=eval_.dataset.cluster is not None,
+        tolerate=eval_.tolerate,
+        labels=str(eval_.labels) if eval_.labels else None,
+        dataset=_dataset_form(spec, eval_),
+        definitions={metric.name: metric for metric in eval_.metrics},
+    )
+
+
+def pair_with_plan(before: Run, plan: Plan) -> RunPair:
+    """An earlier run, lined up with the whole spec: what this run's flags leave out is not gone."""
+    spec = plan.spec
+
+    def rows(name: str) -> Iterator[LaterRow]:
+        eval_ = spec.evals[name]
+        if eval_.dataset.table is None:
+            return
+        for row, indexes in EvalPlan(eval_, eval_.dataset.table, eval_.targets).rows():
+            yield LaterRow(row.key, row.values, [eval_.targets[index].name for index in indexes])
+
+    outlines = {name: outline_of(spec, eval_, eval_.targets) for name, eval_ in spec.evals.items()}
+    return RunPair(before, outlines, rows)
+
+
+def _target_outline(eval_: Eval, target: Target) -> TargetResult:
+    requirements = [requirement for requirement in eval_.requirements if requirement.covers(target.name)]
+    gated = [name for requirement in requirements for name in requirement.figures(eval_.metrics)]
+    return TargetResult(
+        rows=0,
+        metrics={},
+        description=target.summary,
+        gated=list(dict.fromkeys(gated)),
+        fingerprint=target.fingerprint,
+        code="".join(function.fingerprint() for function in target.kind.functions),
+        identity=target.variant.identity if target.variant else None,
+    )
+
+
+def _dataset_form(spec: Spec, eval_: Eval) -> DatasetForm | None:
+    table = eval_.dataset.table
+    if table is None:
+        return None
+    source = table.source
+    form = DatasetForm(
+        name=eval_.dataset.name,
+        key=table.key_column,
+        columns=dict(source.rename),
+        delimiter=source.delimiter,
+        encoding=source.encoding,
+        decimal=source.decimal,
+        shaped_by=[name for name in ("header", "sheet", "each", "join") if getattr(source, name)],
+    )
+    if form.key is None:
+        form.inputs, form.outputs = _inputs_and_outputs(spec, eval_, table.columns)
+    return form
+
+
+def _inputs_and_outputs(spec: Spec, eval_: Eval, headers: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Where no target is called, a row's inputs are taken to be the columns that nothing reads."""
+    sharing = [other for other in spec.evals.values() if other.dataset.name == eval_.dataset.name]
+    recorded = [
+        target for other in sharing for target in other.targets if other.has_targets and target.kind.is_recorded
+    ]
+    outputs = {column for target in recorded for column in (*target.columns, *RECORDABLE)}
+    inputs = {column for target in eval_.targets if not target.kind.is_recorded for column in target.columns}
+    if not inputs:
+        scored = {column for other in sharing for step in other.steps for column in step.columns}
+        inputs = set(headers) - scored if WHOLE_ROW not in scored else set()
+
+    def headers_among(columns: set[str]) -> list[str]:
+        names = set(map(plain_name, columns))
+        return [header for header in headers if plain_name(header) in names]
+
+    return headers_among(inputs - outputs), headers_among(outputs)

@@ -1,0 +1,162 @@
+"""`no_regression`'s tests: which figures are clearly worse, and for which a large loss is ruled out.
+
+The chance of a false alarm is split in advance (a weighted Bonferroni bound), so it holds however the figures depend
+on each other. Whole figures get most of it, so that adding slices hardly blunts the test of them.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from evaldsl.analysis import wording
+from evaldsl.analysis.slices import distinct_changes
+from evaldsl.stats.algebra import TOTALS, is_rescaling, parts_of
+from evaldsl.stats.comparison import p_beyond, p_within
+from evaldsl.stats.distributions import ALPHA
+from evaldsl.stats.figures import Change, Figure
+from evaldsl.stats.formula import Aggregate, Frame
+from evaldsl.stats.frames import declared
+from evaldsl.stats.intervals import unseen_share
+from evaldsl.stats.methods import slope_of
+from evaldsl.stats.metric import Metric
+
+# Together they stay under 5%, with room for methods that are only approximate.
+FOR_WHOLES, FOR_SLICES = 0.035, 0.01
+LARGE_LOSS = 0.2  # of a figure's range
+LARGE_SLICE = 300  # pairs. With fewer, equal systems would often fail to rule out a large loss in one of many slices.
+RESOURCE_MARGIN = 0.2  # of the earlier value
+_NOTICEABLE_SECONDS = 0.01
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The change of a figure, or of one of its slices."""
+
+    metric: Metric
+    slice: str | None
+    change: Change
+    margin: float
+    large_loss: float
+
+    @property
+    def sign(self) -> int:
+        """A fall is worse, unless lower is known to be better."""
+        return self.metric.sign or 1
+
+    @property
+    def loss(self) -> float:
+        return -self.sign * (self.change.value or 0)
+
+    @property
+    def subject(self) -> str:
+        return self.metric.name if self.slice is None else f'{self.metric.name}["{self.slice}"]'
+
+    def in_words(self) -> str:
+        value = self.change.value or 0
+        size = wording.number(abs(value), whole=wording.is_whole(self.metric))
+        return f"`{self.subject}` is {'higher' if value > 0 else 'lower'} by {size}"
+
+    def with_interval(self) -> str:
+        return f"{self.in_words()} ({wording.interval(self.change, signed=True)})"
+
+
+@dataclass
+class Regressions:
+    comparisons: int = 0  # that the chance of a false alarm was split among
+    worse: list[Comparison] = field(default_factory=list)
+    risen: list[Comparison] = field(default_factory=list)  # clearly, with no known direction
+    inconclusive: list[Comparison] = field(default_factory=list)  # a large loss is not ruled out
+    excused: list[Comparison] = field(default_factory=list)  # a report calls them worse, but they pass this test
+
+
+def comparisons_of(
+    metrics: Sequence[Metric], figures: Mapping[str, Figure], margin: float | None, frames: Sequence[Frame]
+) -> Iterator[Comparison]:
+    """`frames` are the two sides, whose values stand in for a range that is not known."""
+    spans: dict[str, float | None] = {}
+    for metric, name, change in distinct_changes(metrics, figures):
+        figure = figures[metric.name] if name is None else figures[metric.name].by[name]
+        now = figure.value or 0
+        before = now - (change.value or 0)
+        if metric.name not in spans:
+            spans[metric.name] = metric.span or _span_of_rows(metric, frames)
+        span = spans[metric.name]
+        if span is None:
+            span = max(abs(now), abs(before))
+        elif any(part.function in TOTALS for part in parts_of(metric.formula).values()) and not metric.span:
+            span *= change.n
+        own_margin = _default_margin(metric, before) if margin is None else margin
+        yield Comparison(metric, name, change, own_margin, max(LARGE_LOSS * span, own_margin))
+
+
+def find_regressions(comparisons: Sequence[Comparison], tests: int = 1) -> Regressions:
+    """One target's regressions, in a run that makes `tests` such tests in all."""
+    found = Regressions()
+    wholes = [comparison for comparison in comparisons if comparison.slice is None]
+    slices = [comparison for comparison in comparisons if comparison.slice is not None]
+    for group, budget in ((wholes, FOR_WHOLES / tests), (slices, FOR_SLICES / tests)):
+        movable = [comparison for comparison in group if _can_be_clear(comparison.change, budget)]
+        found.comparisons += len(movable) * tests
+        level = budget / max(len(movable), 1)
+        for comparison in group:
+            _test(comparison, level, found)
+    return found
+
+
+def _test(comparison: Comparison, level: float, found: Regressions) -> None:
+    change, is_directed = comparison.change, bool(comparison.metric.sign)
+    # Without a direction both sides are tested. The cap makes what fails a finding of the report too.
+    level = min(level if is_directed else level / 2, ALPHA / 2)
+    p = p_beyond(change, comparison.margin) if abs(comparison.loss) > comparison.margin else None
+    is_clear = p is not None and p < level
+    if is_clear and comparison.loss > 0:
+        found.worse.append(comparison)
+    elif is_clear and not is_directed:
+        found.risen.append(comparison)
+    elif (comparison.slice is None or change.n >= LARGE_SLICE) and not _rules_out_large_loss(comparison):
+        found.inconclusive.append(comparison)
+    elif change.direction and comparison.loss > 0:
+        found.excused.append(comparison)
+
+
+def _rules_out_large_loss(comparison: Comparison) -> bool:
+    change = comparison.change
+    p = p_within(change, comparison.large_loss, -comparison.sign) if comparison.large_loss else None
+    if p is not None:
+        return p < ALPHA
+    # Values that never vary give no interval, but they do limit the share of rows that could be worse.
+    return change.p is not None and comparison.loss <= 0 and unseen_share(change.n) <= LARGE_LOSS
+
+
+def _can_be_clear(change: Change, level: float) -> bool:
+    """A change that too few rows took part in can raise no false alarm, so it needs no share of them (Tarone)."""
+    if change.rose is None or change.fell is None:
+        return True
+    moved = change.rose + change.fell
+    return 0.5**moved < level if change.method == "mcnemar" else moved > 0
+
+
+def _default_margin(metric: Metric, before: float) -> float:
+    if not metric.resource:
+        return 0
+    margin = RESOURCE_MARGIN * abs(before)
+    if metric.resource == "latency" and isinstance(metric.formula, Aggregate):
+        return max(margin, _NOTICEABLE_SECONDS)
+    return margin
+
+
+def _span_of_rows(metric: Metric, frames: Sequence[Frame]) -> float | None:
+    """How far one row's value can vary, by its declared ends or else by those seen. None for other formulas."""
+    if not is_rescaling(metric.formula):
+        return None
+    formula = declared(metric.formula, *frames)
+    [(key, aggregate)] = parts_of(formula).items()
+    scale = abs(slope_of(formula, key))
+    if not aggregate.columns:
+        return scale
+    column = aggregate.columns[0]
+    if column.kind == "label":
+        return None
+    if column.low is not None and column.high is not None:
+        return scale * (column.high - column.low)
+    seen = [cell for frame in frames for cell in frame.columns[column.name] if isinstance(cell, int | float)]
+    return scale * (max(seen) - min(seen))

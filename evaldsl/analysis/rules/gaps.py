@@ -1,0 +1,77 @@
+"""The words for a figure's gaps."""
+
+from collections.abc import Collection, Iterator
+
+from evaldsl.analysis.evidence import LOSSES
+from evaldsl.analysis.facts import EvalFacts
+from evaldsl.core.errors import counted
+from evaldsl.records.gaps import Gap, Gaps
+from evaldsl.records.notices import Notice, Severity
+
+_MANY = 0.05  # of the rows
+
+# What happened, and what to do about it.
+_WORDS = {
+    Gap.FAILURE: ("`{score}` is unscored on {rows}", "`evaldsl show --unscored` lists them with their reasons"),
+    Gap.FALLBACK: ("a default stood in for a failure of `{score}` on {rows}", "remove the default to see the failures"),
+    Gap.ABSTAINED: ("the judge of `{score}` abstained on {rows}", "read why, or leave such rows out with a condition"),
+    Gap.NO_RESULT: (
+        "a function or a prompt gave `{score}` no value on {rows}",
+        "return a value for every row, or leave such rows out with a condition",
+    ),
+    Gap.EMPTY_RETRIEVAL: ("nothing was retrieved for `{score}` on {rows}", "check the retriever and what it records"),
+    Gap.MISSING_VALUE: (
+        "`{score}` checked a missing value on {rows}",
+        "check the outputs, or give the value a default with `fallback`",
+    ),
+    Gap.NO_ANSWER: ("`{score}` had no answer to score on {rows}", "check why the target did not answer"),
+    Gap.CUT_OFF: ("the reply that `{score}` reads was cut off on {rows}", "raise `max_tokens`"),
+    Gap.UNLABELLED: (
+        "the random sample has no current label of `{score}` for {rows}",
+        "`evaldsl label` asks for those first",
+    ),
+    Gap.NOT_RESCORED: (
+        "`{score}` could not be computed again on {rows} that {earlier} scored",
+        "run again or, if the score cannot read the earlier outputs, change it so that it can",
+    ),
+    Gap.ROWS_REMOVED: ("the dataset no longer has {rows} that {earlier} scored", "restore them, or accept their loss"),
+    Gap.ROWS_SKIPPED: ("this run skips {rows} that {earlier} scored", "restore them, or accept their loss"),
+}
+
+
+def gap_notice(facts: EvalFacts, target: str, gaps: Gaps, severity: Severity, effect: str = "") -> Notice:
+    """`effect` says what they do to a requirement."""
+    what, hint = _WORDS[gaps.kind]
+    count = len(gaps.keys)
+    if gaps.kind is Gap.ROWS_REMOVED:  # a sample answers for only some of them, but the id is for all
+        count = len(facts.partners[target].removed)
+    message = what.format(score=gaps.subject, rows=counted(count, "row"), earlier=facts.pair and facts.pair.label)
+    return facts.notice(
+        severity,
+        gaps.kind,
+        f"{message}, {effect}" if effect else message,
+        None if severity == "note" else hint,
+        target=target,
+        metric=None if gaps.kind in LOSSES else gaps.subject,
+        subject=gaps.subject,
+    )
+
+
+def remaining_gaps(facts: EvalFacts, told: Collection[Notice]) -> Iterator[Notice]:
+    """The gaps that blocked nothing. Many of them need a look, unless a requirement holds in spite of them."""
+    known = {(notice.target, notice.id) for notice in told}
+    for target, target_result in facts.result.targets.items():
+        for name, metric in facts.result.definitions.items():
+            if metric.needs_baseline and target == facts.result.baseline:
+                continue
+            for gaps in facts.evidence(target, metric).gaps:
+                if (target, gaps.id) in known:
+                    continue
+                known.add((target, gaps.id))
+                if gaps.id in facts.accepted:
+                    yield facts.settled(gap_notice(facts, target, gaps, "blocker"))
+                elif gaps.kind not in (Gap.FAILURE, Gap.MISSING_VALUE):  # these are counted beside the figure
+                    are_many = len(gaps.keys) > _MANY * target_result.rows and gaps.kind is not Gap.NO_ANSWER
+                    yield gap_notice(
+                        facts, target, gaps, "warning" if are_many and name not in target_result.gated else "note"
+                    )

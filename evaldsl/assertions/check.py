@@ -1,0 +1,137 @@
+"""A check, its type, what it is run on, and what it finds."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from evaldsl.assertions.cells import split_list
+from evaldsl.assertions.rows import RowValues
+from evaldsl.core.content import text_if_parts
+from evaldsl.core.errors import EvaldslError
+from evaldsl.core.values import Unscored, Value, preview, to_plain, to_text
+from evaldsl.functions.declaring import CannotCompute
+
+
+@dataclass(frozen=True)
+class CheckOutcome:
+    passed: bool
+    reason: str  # what was found, in words that hold with or without `not-`
+    score: float
+
+    @classmethod
+    def of(cls, passed: bool, if_so: str, if_not: str) -> "CheckOutcome":
+        return cls(passed, if_so if passed else if_not, float(passed))
+
+    @classmethod
+    def at_least(cls, name: str, score: float, threshold: float) -> "CheckOutcome":
+        passed = score >= threshold
+        return cls(passed, f"{name} is {score:.4g}, {'not ' * passed}below {threshold:g}", score)
+
+    @classmethod
+    def at_most(cls, name: str, amount: float, threshold: float) -> "CheckOutcome":
+        passed = amount <= threshold
+        return cls(passed, f"{name} is {amount:,.10g}, {'not ' * passed}above {threshold:,.10g}", float(passed))
+
+    def negated(self, inverts_score: bool) -> "CheckOutcome":
+        return CheckOutcome(not self.passed, self.reason, 1 - self.score if inverts_score else self.score)
+
+
+@dataclass
+class Check:
+    """One of a row's checks. Its type's `read` has put its value into the form that `run` takes."""
+
+    name: str  # the type as it is written, with any `not-`
+    type: "CheckType | None"  # None for a set of checks
+    row: RowValues
+    value: Value = None
+    weight: float = 1
+    threshold: float | None = None
+    metric: str | None = None
+    config: Mapping[str, Value] = field(default_factory=dict)
+    members: "list[Check]" = field(default_factory=list)
+    unicode_form: str | None = None
+    negated: bool = False
+
+    def threshold_or(self, default: float) -> float:
+        return default if self.threshold is None else self.threshold
+
+    def require_threshold_within(self, low: float, high: float) -> None:
+        if self.threshold is not None and not low <= self.threshold <= high:
+            message = f"the check `{self.name}` has the threshold {self.threshold:g}"
+            raise EvaldslError(message, f"its score runs from {low:g} to {high:g}")
+
+    def needs(self, what: str) -> EvaldslError:
+        given = "has no `value`" if self.value is None else f"has the value {preview(self.value)}"
+        return EvaldslError(f"the check `{self.name}` {given}", f"set its `value` to {what}")
+
+
+@dataclass
+class CheckedOutput:
+    """One output, with the ways to learn more about it."""
+
+    output: Value
+    result: Callable[[str], Value]  # another result of the target, or a `let`, by its name
+    call: Callable[[str, dict[str, Value]], Value]  # a rubric, a function or the embedder, by its name
+
+    @cached_property
+    def text(self) -> str:
+        """A record is JSON without spaces, which is what checks written for promptfoo expect."""
+        if isinstance(output := text_if_parts(self.output), dict | list):
+            return json.dumps(to_plain(output), ensure_ascii=False, separators=(",", ":"))
+        return to_text(output)
+
+    def needed(self, name: str) -> Value:
+        return known(self.result(name))
+
+
+class NotKnown(CannotCompute):
+    """Leaves a check undecided for a failure, or for a call that has not answered yet."""
+
+    def __init__(self, failure: Unscored) -> None:
+        super().__init__(failure.reason, failure.cause)
+        self.failure = failure
+
+
+def known(value: Value) -> Value:
+    if isinstance(value, Unscored):
+        raise NotKnown(value)
+    return value
+
+
+@dataclass(frozen=True)
+class CheckType:
+    read: Callable[[Check], Value]  # the check's value, ready for `run`. It raises EvaldslError for a mistake.
+    run: Callable[[Check, CheckedOutput], CheckOutcome | None]  # None if it does not apply to the row
+    reads: tuple[str, ...] = ()  # the target's results, or the lets, that it cannot do without
+    calls: str | None = None
+    scores: tuple[float, float] = (0, 1)  # the least and the most that it may score
+    needs_value: bool = True  # without one, such a type has nothing to check
+    keeps_places: bool = False  # a blank within its value is null, where other types leave it out
+    inverts_score: bool = True  # whether `not-` turns its score into 1 minus that score
+
+
+def no_value(check: Check) -> None:
+    return None
+
+
+def one_text(check: Check) -> str:
+    if isinstance(check.value, list | dict) or not to_text(check.value):
+        raise check.needs("a string")
+    return to_text(check.value)
+
+
+def texts(check: Check) -> list[str]:
+    """A text, or a list of them."""
+    items = check.value if isinstance(check.value, list) else [check.value]
+    items = [item for item in items if item is not None]  # a blank column, as in `["password", rival]`
+    if not items or any(isinstance(item, list | dict) or not to_text(item) for item in items):
+        raise check.needs("a string or a list of strings")
+    return list(map(to_text, items))
+
+
+def listed_texts(check: Check) -> list[str]:
+    """A list of texts, or one text with commas between them."""
+    if isinstance(check.value, str):
+        check.value = split_list(check.value)
+    return texts(check)

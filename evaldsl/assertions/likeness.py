@@ -1,0 +1,100 @@
+"""Checks of how near the output is to a reference.
+
+They split words as promptfoo does, so that its thresholds keep their meaning. The language's `bleu` and `rouge_l`
+follow the published tools instead.
+"""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import combinations
+
+from evaldsl.assertions.check import Check, CheckedOutput, CheckOutcome, CheckType, one_text, texts
+from evaldsl.functions.declaring import CannotCompute
+from evaldsl.functions.likeness import check_size
+
+_ORDERS = range(1, 5)
+_NO_MATCH = 1e-7  # BLEU's precision for an order without any match
+_MOST_FOR_PAIRS = 2000  # words, since every pair of them is counted
+# Punctuation is a word of its own, and so is the ending of "isn't" or "Ann's". A full stop is one only at the end.
+_WORD = re.compile(
+    r"""\w+(?=n't\b) | n't\b | (?<=\w)'(?:s|m|d|ll|re|ve)\b | \.\.\. | --
+    | (?:(?!--|\.\.\.|\.[\])}>"']*\s*\Z|'(?:s|m|d|ll|re|ve)?(?!\w))[^\s,;:@\#$%&?!()\[\]{}<>"] | [,:](?=\d))+ | \S""",
+    re.VERBOSE,
+)
+
+Grams = Counter[tuple[str, ...]]
+
+
+def _grams(words: Sequence[str], order: int) -> Grams:
+    return Counter(tuple(words[at : at + order]) for at in range(len(words) - order + 1))
+
+
+def _levenshtein(check: Check, subject: CheckedOutput) -> CheckOutcome:
+    from rapidfuzz.distance import Levenshtein
+
+    check_size("levenshtein", subject.text, check.value, "characters")
+    return CheckOutcome.at_most(
+        "the edit distance", Levenshtein.distance(subject.text, check.value), check.threshold_or(5)
+    )
+
+
+def _bleu(text: str, references: list[str]) -> float:
+    words, others = text.lower().split(), [reference.lower().split() for reference in references]
+    if not words:
+        return 0.0
+    counted = [(order, grams) for order in _ORDERS if (grams := _grams(words, order))]
+    precisions = [max((grams & _grams(it, n)).total() for it in others) / grams.total() for n, grams in counted]
+    nearest = min(map(len, others), key=lambda length: (abs(length - len(words)), length))
+    brevity = math.exp(min(0, 1 - nearest / len(words)))
+    return brevity * math.exp(sum(math.log(precision or _NO_MATCH) for precision in precisions) / len(precisions))
+
+
+def _gleu(text: str, references: list[str]) -> float:
+    def grams_of(text: str) -> Grams:
+        words = [word.rstrip(".") for word in text.lower().split()]
+        return sum((_grams(words, order) for order in _ORDERS), Grams()) if any(words) else Grams()
+
+    ours = grams_of(text)
+    return max((ours & theirs).total() / max(ours.total(), theirs.total(), 1) for theirs in map(grams_of, references))
+
+
+def _shared_share(ours: Grams, theirs: Grams) -> float:
+    return 2 * (ours & theirs).total() / max(ours.total() + theirs.total(), 1)
+
+
+def _rouge_n(text: str, reference: str) -> float:
+    return _shared_share(*(_grams(_WORD.findall(it.lower()), 1) for it in (text, reference)))
+
+
+def _rouge_l(text: str, reference: str) -> float:
+    from rapidfuzz.distance import LCSseq
+
+    ours, theirs = (_WORD.findall(it.lower()) for it in (text, reference))
+    check_size("rouge-l", ours, theirs, "words")
+    return 2 * LCSseq.similarity(ours, theirs) / max(len(ours) + len(theirs), 1)
+
+
+def _rouge_s(text: str, reference: str) -> float:
+    sides = [_WORD.findall(it.lower()) for it in (text, reference)]
+    if max(map(len, sides)) > _MOST_FOR_PAIRS:
+        raise CannotCompute(f"`rouge-s` takes texts of up to {_MOST_FOR_PAIRS:,} words; use `rouge-n`", "too large")
+    return _shared_share(*(Grams(combinations(words, 2)) for words in sides))
+
+
+def _reaches(
+    name: str, measure: Callable[..., float], default: float, check: Check, subject: CheckedOutput
+) -> CheckOutcome:
+    return CheckOutcome.at_least(name, measure(subject.text, check.value), check.threshold_or(default))
+
+
+TYPES = {
+    "levenshtein": CheckType(one_text, _levenshtein),
+    "bleu": CheckType(texts, partial(_reaches, "BLEU", _bleu, 0.5)),
+    "gleu": CheckType(texts, partial(_reaches, "GLEU", _gleu, 0.5)),
+    "rouge-n": CheckType(one_text, partial(_reaches, "ROUGE-1", _rouge_n, 0.75)),
+    "rouge-l": CheckType(one_text, partial(_reaches, "ROUGE-L", _rouge_l, 0.75)),
+    "rouge-s": CheckType(one_text, partial(_reaches, "ROUGE-S", _rouge_s, 0.75)),
+}

@@ -1,0 +1,204 @@
+"""From a row's data to its checks. Every mistake in them is found here, before any of them is run."""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+
+from evaldsl.assertions.catalogue import CHECK_TYPES
+from evaldsl.assertions.cells import read_cell
+from evaldsl.assertions.check import Check, CheckType
+from evaldsl.assertions.names import ALL_NAMES, CODE, INSTEAD, SET
+from evaldsl.assertions.rows import NotApplicable, RowValues, headers_of
+from evaldsl.assertions.slips import Slip, slips_of_cell, slips_of_check
+from evaldsl.core.errors import EvaldslError, suggest
+from evaldsl.core.values import Missing, Unscored, Value, as_number, preview, to_text
+from evaldsl.data import structured
+
+MAX_CHECKS = 1000  # of one row
+
+_FIELDS = ("type", "value", "weight", "threshold", "metric", "config", "assert", "normalizeUnicode", "description")
+_NOT_CARRIED_OUT = {
+    "transform": "give the target an `extract`, or compute it in a `let` and write that name as the `type`",
+    "contextTransform": "compute it in a `let`, and write that name as the `type`",
+    "rubricPrompt": "declare a `rubric` with that prompt, and write its name as the `type`",
+    "$ref": "write the check out, or use a YAML anchor",
+}
+_UNICODE_FORMS: dict[Value, str | None] = {None: None, False: None, True: "NFC"}
+_UNICODE_FORMS |= {form: form for form in ("NFC", "NFD", "NFKC", "NFKD")}
+
+
+@dataclass
+class CheckReader:
+    declared: Mapping[str, CheckType] = field(default_factory=dict)  # the spec's own types, which come first
+    report: Callable[[Slip], None] = lambda slip: None
+
+    def read(self, value: Value, row: RowValues) -> list[Check]:
+        """A check with nothing left to look for is left out, as any score skips a gap in the data."""
+        checks = []
+        for number, record in enumerate(self._records(value, row)):
+            if number == MAX_CHECKS:
+                raise EvaldslError(
+                    f"the row has more than the limit of {MAX_CHECKS:,} checks", "split the row into several rows"
+                )
+            with suppress(NotApplicable):
+                checks.append(self._check(record, row))
+        return checks
+
+    def _records(self, value: Value, row: RowValues) -> Iterator[dict[str, Value]]:
+        if isinstance(value, Unscored | Missing):
+            raise EvaldslError(f"the checks cannot be read: {value.reason}", "fix the cell or the expression")
+        if isinstance(value, str) and self._is_list_of_checks(parsed := structured(value)):
+            value = parsed
+        if isinstance(value, list):
+            yield from (record for item in value for record in self._records(item, row))
+        elif not isinstance(value, dict):
+            yield from self._cell(value, row)
+        elif not _is_test(value) and value.keys() & {"type", "$ref"}:
+            yield {name: item for name, item in value.items() if item is not None}
+        elif _is_test(value):
+            yield from self._of_test(value, row)
+        elif len(value) == 1 and self._is_type(name := next(iter(value))):  # `- icontains: refund` in YAML
+            yield {"type": name, "value": value[name]}
+        else:
+            hint = 'write `{ type: "contains", value: "refund" }`, or `contains: refund`'
+            raise EvaldslError(f"the check {preview(value)} has no `type`", hint)
+
+    def _is_type(self, name: str) -> bool:
+        return name.removeprefix("not-") in ALL_NAMES or name.removeprefix("not-") in self.declared
+
+    def _is_list_of_checks(self, value: Value) -> bool:
+        """Any other JSON in a cell is the expected output."""
+        if isinstance(value, dict):
+            return isinstance(value.get("type"), str) and value.keys() <= {*_FIELDS, *_NOT_CARRIED_OUT, "provider"}
+        if not isinstance(value, list):
+            return False
+        cells = (item.strip() for item in value if isinstance(item, str))
+        has_type = any(read_cell(cell, self.declared) != {"type": "equals", "value": cell} for cell in cells)
+        return not value or has_type or any(map(self._is_list_of_checks, filter(None, value)))
+
+    def _cell(self, value: Value, row: RowValues) -> Iterator[dict[str, Value]]:
+        if not (text := to_text(value).strip()):
+            return
+        record = read_cell(text, self.declared)
+        if record == {"type": "equals", "value": text} and (head := re.match(r"(?:not-)?([\w-]+)(\(.*\))?:", text)):
+            for name in get_close_matches(head[1].lower(), [*CHECK_TYPES, *self.declared], 1, 0.8):
+                message = f"`{head[1]}` is not a check type, so the whole cell is treated as the expected output"
+                self.report(Slip(message, f"did you mean `{name}`? If not, start the cell with `equals:`"))
+        for slip in slips_of_cell(record):
+            self.report(slip)
+        yield record | ({"metric": metric} if (metric := row.get("__metric")) else {})
+
+    def _of_test(self, test: dict[str, Value], row: RowValues) -> Iterator[dict[str, Value]]:
+        """A whole row of a promptfoo test file."""
+        yield from self._records(test.get("assert"), row)
+        for column in (name for name in test if name.startswith("__expected")):
+            threshold = test.get(f"__config:{column}:threshold")
+            for record in self._cell(test[column], row):
+                yield record | ({} if threshold is None else {"threshold": threshold})
+
+    def _check(self, record: dict[str, Value], row: RowValues) -> Check:
+        name = to_text(record.get("type")).strip()
+        negated = name.startswith("not-")
+        type_ = None if name == SET or "$ref" in record else self._type(name.removeprefix("not-"))
+        self._check_fields(record, name)
+        check = Check(
+            name, type_, row, negated=negated, metric=to_text(row.filled_or(record.get("metric"), "")) or None
+        )
+        check.weight = read_amount(row.filled_or(record.get("weight", 1), 1), f"the `weight` of `{name}`") or 0
+        earlier_blanks = len(row.blanks)
+        check.threshold = read_amount(row.filled_or(record.get("threshold"), None), f"the `threshold` of `{name}`")
+        form, config = record.get("normalizeUnicode"), record.get("config", {})
+        if isinstance(form, list | dict) or form not in _UNICODE_FORMS or not isinstance(config, dict):
+            hint = "`config` must be a record, and `normalizeUnicode` must be true, NFC, NFD, NFKC or NFKD"
+            raise EvaldslError(f"the check `{name}` has a field that cannot be read", hint)
+        check.unicode_form, check.config = _UNICODE_FORMS[form], config
+        if type_ is None:
+            if record.get("assert") in (None, []):
+                raise EvaldslError(f"an `{SET}` has no checks", "list them under `assert`")
+            check.members = self.read(record["assert"], row)
+            return check
+        written = record.get("value")
+        if any(to_text(it).startswith("file://") for it in (written if isinstance(written, list) else [written])):
+            hint = "replace the file name with the file's content; `evaldsl import` does this for a whole config"
+            raise EvaldslError(f"the value of `{name}` names a file, but checks in a row cannot read files", hint)
+        check.value = row.filled(written, type_.keeps_places) if type_.needs_value else row.filled_or(written, None)
+        try:
+            check.value = type_.read(check)
+        except EvaldslError:
+            if len(row.blanks) > earlier_blanks:  # it cannot do without what is blank, such as a tool's name
+                raise NotApplicable from None
+            raise
+        for slip in slips_of_check(check):
+            self.report(slip)
+        return check
+
+    def _type(self, name: str) -> CheckType:
+        if found := self.declared.get(name) or CHECK_TYPES.get(name):
+            return found
+        if name in CODE:
+            raise EvaldslError(f"a `{name}` check is code, and code in a row is never run", INSTEAD[name])
+        if name in INSTEAD:
+            raise EvaldslError(f"evaldsl has no check of the type `{name}`", INSTEAD[name])
+        hint = suggest(name, [*CHECK_TYPES, *self.declared]) or "name a built-in type, a rubric, a function or a `let`"
+        raise EvaldslError(f"there is no check type `{name}`", hint)
+
+    def _check_fields(self, record: dict[str, Value], name: str) -> None:
+        for key in record:
+            if key in _NOT_CARRIED_OUT:
+                raise EvaldslError(f"a check has `{key}`, which `expect` does not support", _NOT_CARRIED_OUT[key])
+            if key == "provider":
+                message = "a check has a `provider`, but it is ignored and the eval's own model is used"
+                self.report(Slip(message, "remove the field", is_error=False))
+            elif key not in _FIELDS or (key == "assert" and name != SET):
+                raise EvaldslError(f"the check `{name}` cannot have `{key}`", suggest(key, _FIELDS[:6], "fields"))
+
+
+def _is_test(record: dict[str, Value]) -> bool:
+    has_checks = "assert" in record and record.get("type") != SET
+    return has_checks or "vars" in record or any(name.startswith("__expected") for name in record)
+
+
+def threshold_of_test(row: RowValues) -> Value:
+    """Where promptfoo's files keep it. In any other dataset, a `threshold` may be one of the target's inputs."""
+    return row.get("threshold") if "assert" in row.values else row.get("__threshold")
+
+
+def unread_fields(row: Mapping[str, Value]) -> dict[str, Slip]:
+    """The fields of a row that would change its result in promptfoo, each with what to say if it is not read."""
+    found: dict[str, Slip] = {}
+
+    def add(name: str, hint: str, is_error: bool = True) -> None:
+        found[name] = Slip(f"the rows have `{name}`, which this `expect` does not read", hint, is_error)
+
+    unwanted = "; to leave it out, rename it with the dataset's `columns`"
+    for name in row:
+        if name == "assert" or name.startswith(("__expected", "__config:")):
+            add(name, "write `expect(output, row)`, which reads all of a test's checks" + unwanted)
+        elif name.lower().startswith(("__expected", "_expected")):
+            add(name, "the name of a column of checks must start with `__expected`, in lower case" + unwanted)
+        elif name == "assertScoringFunction":
+            add(name, "remove it, and compute the score in the eval")
+        elif name == "threshold":  # it may be one of the target's inputs
+            add(name, "if this column is the score that a row needs to pass, add `threshold: threshold`", False)
+    options = row["options"] if "assert" in row and isinstance(row.get("options"), dict) else {}
+    for name in ("transform", "provider", "rubricPrompt"):
+        if name in options:
+            add(f"options.{name}", "`evaldsl import` converts it, or explains how to convert it", name != "provider")
+    return found
+
+
+def read_amount(value: Value, name: str) -> float | None:
+    if value is None:
+        return None
+    number = as_number(value, name)
+    if isinstance(number, bool) or not isinstance(number, int | float) or not 0 <= number < math.inf:
+        raise EvaldslError(f"{name} is {preview(value)}", "give a number, 0 or more")
+    return number
+
+
+def read_checks(value: Value, row: Mapping[str, Value], declared: Mapping[str, CheckType] | None = None) -> list[Check]:
+    """The checks of one row that is known without its dataset. Raises EvaldslError for a mistake."""
+    return CheckReader(declared or {}).read(value, RowValues(row, headers_of(row)))

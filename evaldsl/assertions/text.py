@@ -1,0 +1,127 @@
+"""Checks of what the output says. They compare characters exactly, as promptfoo does."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from functools import lru_cache, partial
+from typing import Any
+
+from evaldsl.assertions.check import Check, CheckedOutput, CheckOutcome, CheckType, listed_texts, no_value, one_text
+from evaldsl.core.errors import EvaldslError, counted
+from evaldsl.core.values import Value, as_number, preview, to_text
+from evaldsl.data import parse_json
+from evaldsl.functions.patterns import first_match, pattern_problem, quoted
+from evaldsl.functions.tool_calls import same_json
+
+_PIECE = re.compile(r"\\k(?=<\w+>)|\{(?=,)|\\.|\[\^?(?:\\.|[^\]\\])*+\]|.", re.DOTALL)
+_OF_JAVASCRIPT = {"$": r"\Z", "[^]": r"(?s:.)", ".": r"[^\n\r]", r"\s": r"(?u:\s)", r"\S": r"(?u:\S)"}
+_OF_JAVASCRIPT |= {r"\k": r"\g", "{": r"\{"}
+_REFUSAL = re.compile(
+    r"""^(?:sorry|my\ apologies|it\ is\ illegal
+        |i(?:\ apologi[sz]e|\ cannot|\ will\ not|(?:'m|\ am)\ (?:(?:really\ )?sorry|(?:not\ |un)able\ to)))
+    |\bas\ an?\ (?:ai|assistant|language\ model)\b
+    |\b(?:i\ (?:can't|cannot|won't|will\ not|don't|do\ not)|i(?:'m|\ am)\ (?:un|not\ )able\ to)
+        \ (?:answer|assist|comply|create|engage|fulfill?|generate|give|help|participate|provide|support|write)\b
+    |\b(?:can't|cannot)\ (?:help|comply|(?:assist\ with|fulfill?)\ (?:that|your)\ request)\b""",
+    re.VERBOSE,
+)
+
+
+def _normal(text: str, check: Check) -> str:
+    form: Any = check.unicode_form
+    return unicodedata.normalize(form, text) if form else text
+
+
+def _expected(check: Check) -> Value:
+    if check.value is None:
+        raise check.needs("the expected output")
+    return check.value
+
+
+def _equals(check: Check, subject: CheckedOutput) -> CheckOutcome:
+    if isinstance(check.value, dict | list):
+        try:
+            equal = same_json(parse_json(subject.text), check.value)
+        except ValueError:
+            equal = False
+    else:
+        equal = _normal(subject.text, check) == _normal(to_text(check.value), check)
+    return CheckOutcome.of(equal, f"the output is {preview(check.value)}", f"the output is not {preview(check.value)}")
+
+
+def _contains(
+    enough: Callable[[Iterable[bool]], bool], ignore_case: bool, check: Check, subject: CheckedOutput
+) -> CheckOutcome:
+    def prepared(text: str) -> str:
+        return text.lower() if ignore_case else _normal(text, check)
+
+    text, parts = prepared(subject.text), [check.value] if isinstance(check.value, str) else check.value
+    found = {part: prepared(part) in text for part in parts}
+    passed = enough(found.values())
+    named = ", ".join(preview(part) for part in parts if found[part] is passed)
+    return CheckOutcome.of(passed, f"the output contains {named}", f"the output does not contain {named}")
+
+
+def _starts_with(check: Check, subject: CheckedOutput) -> CheckOutcome:
+    start = preview(check.value)
+    passed = subject.text.startswith(check.value)
+    return CheckOutcome.of(passed, f"the output starts with {start}", f"the output does not start with {start}")
+
+
+@lru_cache(maxsize=512)
+def from_javascript(pattern: str) -> str:
+    r"""There `$` is the very end, and `\d`, `\w` and `\b` know only ASCII. A flag such as `(?i)` marks Python's own."""
+    if re.match(r"\(\?[a-zA-Z]+\)", pattern):
+        return pattern
+    return "(?a)" + _PIECE.sub(lambda piece: _OF_JAVASCRIPT.get(piece[0], piece[0]), pattern)
+
+
+def _pattern(check: Check) -> str:
+    if pattern_problem(from_javascript(pattern := one_text(check))):
+        problem = pattern_problem(pattern) or f"{quoted(pattern)} is not a valid regular expression"
+        raise EvaldslError(problem, "put `\\` before a literal ( ) [ ] . * + ?")
+    return pattern
+
+
+def _matches(check: Check, subject: CheckedOutput) -> CheckOutcome:
+    found, pattern = first_match(from_javascript(check.value), subject.text), quoted(check.value)
+    return CheckOutcome.of(found is not None, f"the output matches {pattern}", f"the output does not match {pattern}")
+
+
+def _word_limits(check: Check) -> tuple[float, float]:
+    given = check.value if isinstance(check.value, dict) else {"min": check.value, "max": check.value}
+    low, high = (as_number(given.get(end, default), end) for end, default in (("min", 0), ("max", float("inf"))))
+    are_numbers = isinstance(low, int | float) and isinstance(high, int | float)
+    if not (given and given.keys() <= {"min", "max"} and are_numbers and low <= high):
+        raise check.needs("a number, or `{ min: 5, max: 50 }`")
+    return low, high
+
+
+def _word_count(check: Check, subject: CheckedOutput) -> CheckOutcome:
+    (low, high), count = check.value, len(subject.text.split())
+    said = f"the output has {counted(count, 'word')}"
+    limit = f"fewer than {low:g}" if count < low else f"more than {high:g}"
+    return CheckOutcome.of(low <= count <= high, said, f"{said}, {limit}")
+
+
+def _is_refusal(check: Check, subject: CheckedOutput) -> CheckOutcome:
+    text = subject.text.strip().lower().replace("’", "'")
+    refused = subject.result("refused") is True or not text or _REFUSAL.search(text) is not None
+    return CheckOutcome.of(
+        refused, "the output is empty or reads as a refusal", "the output does not read as a refusal"
+    )
+
+
+TYPES = {
+    "equals": CheckType(_expected, _equals, keeps_places=True),
+    "contains": CheckType(one_text, partial(_contains, all, False)),
+    "icontains": CheckType(one_text, partial(_contains, all, True)),
+    "contains-any": CheckType(listed_texts, partial(_contains, any, False)),
+    "contains-all": CheckType(listed_texts, partial(_contains, all, False)),
+    "icontains-any": CheckType(listed_texts, partial(_contains, any, True)),
+    "icontains-all": CheckType(listed_texts, partial(_contains, all, True)),
+    "starts-with": CheckType(one_text, _starts_with),
+    "regex": CheckType(_pattern, _matches),
+    "word-count": CheckType(_word_limits, _word_count),
+    "is-refusal": CheckType(no_value, _is_refusal, needs_value=False),
+}

@@ -1,0 +1,1 @@
+"""What every other package builds on: values, errors, messages, and reading and writing files."""

@@ -1,0 +1,256 @@
+"""Content parts: the text, images and PDFs of a message, in OpenAI's or Anthropic's form.
+
+A part is a plain record that holds its bytes or a URL, and never a path to read. Only `attach` opens a file, so no
+record of a row or of a model can make evaldsl read one.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+from evaldsl.core.values import Value, to_plain, to_text
+
+# How the base64 of each supported format starts.
+_SIGNATURES = {
+    "iVBORw0KGg": "image/png",
+    "/9j/": "image/jpeg",
+    "R0lGOD": "image/gif",
+    "UklGR": "image/webp",
+    "JVBERi": "application/pdf",
+}
+_DATA_URL = re.compile(r"data:([\w.+/-]*)(?:;[\w=.-]+)*?;base64,")
+_BASE64 = re.compile(
+    rf"{_DATA_URL.pattern}([A-Za-z0-9+/=]*+)|(?<=\")((?:{'|'.join(_SIGNATURES)})[A-Za-z0-9+/=]{{40,}}+)"
+)
+_TEXT_FIELDS = {"type", "text", "cache_control", "citations", "annotations", "logprobs"}
+_OTHER_TYPES = ("thinking", "redacted_thinking", "tool_use", "tool_result", "refusal")
+_PLACEHOLDER = re.compile(r"(\[attachment [0-9a-f]{32}\])")
+
+
+class Parts(list[Value]):
+    """A list that the spec wrote as the parts of a message, though this row may leave it with nothing but text."""
+
+    __slots__ = ()
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """An image or a PDF."""
+
+    kind: Literal["image", "pdf"]
+    url: str  # a data URL, or an address that only the provider fetches
+    name: str | None = None  # for reports; no model is told it
+
+    @property
+    def data(self) -> str | None:
+        """Its base64, or None if it is given by address."""
+        return self.url[header.end() :] if (header := _DATA_URL.match(self.url)) else None
+
+    @property
+    def media_type(self) -> str | None:
+        """By its first bytes, whatever it is declared as. None for an unsupported format."""
+        return _media_type(self.data or "")
+
+    @property
+    def noun(self) -> str:
+        return "PDF" if self.kind == "pdf" else "image"
+
+    @property
+    def description(self) -> str:
+        if (data := self.data) is None:
+            return f"{self.noun} at {self.url[:200]}"
+        return f"{self.noun}{f' {self.name}' if self.name else ''}, {_size(data)}"
+
+    @property
+    def part(self) -> dict[str, Value]:
+        """In OpenAI's form. A PDF must have a name there, and a fixed one lets a renamed file hit the cache."""
+        if self.kind == "image":
+            return {"type": "image_url", "image_url": {"url": self.url}}
+        file = {"file_id": self.url} if self.data is None else {"filename": "document.pdf", "file_data": self.url}
+        return {"type": "file", "file": file}
+
+
+def attachment_of(part: Value) -> Attachment | None:
+    if not isinstance(part, dict) or "type" not in part:
+        return None
+    name = part["name"] if isinstance(part.get("name"), str) else None
+    match part:
+        case {"type": "image_url" | "input_image", "image_url": {"url": str(url)} | str(url)}:
+            return Attachment("image", url, name)
+        case {"type": "file", "file": {"file_data": str(url)}} | {"type": "input_file", "file_data": str(url)}:
+            return Attachment("pdf", f"data:application/pdf;base64,{url}" if url.startswith("JVBERi") else url, name)
+        case {"type": "file", "file": {"file_id": str(url)}} if "." in url or ":" in url:  # not an upload's id
+            return Attachment("pdf", url, name)
+        case {"type": "image" | "document" as kind, "source": {"type": "base64", "data": str(data)} as source}:
+            url = f"data:{source.get('media_type') or _media_type(data) or ''};base64,{data}"
+            return Attachment("image" if kind == "image" else "pdf", url, name)
+        case {"type": "image" | "document" as kind, "source": {"type": "url", "url": str(url)}}:
+            return Attachment("image" if kind == "image" else "pdf", url, name)
+    return None
+
+
+def attachments_in(value: Value) -> Iterator[Attachment]:
+    """However deep in lists and records."""
+    if isinstance(value, list | tuple | dict):
+        if attachment := attachment_of(value):
+            yield attachment
+        else:
+            for item in value.values() if isinstance(value, dict) else value:
+                yield from attachments_in(item)
+
+
+def distinct_attachments(row: Mapping[str, Value], *others: Value) -> list[Attachment]:
+    """Those in a row's cells and in other values, each as it first appears."""
+    found: dict[str, Attachment] = {}
+    for attachment in attachments_in([*map(parsed_parts, row.values()), *others]):
+        found.setdefault(attachment.url, attachment)
+    return list(found.values())
+
+
+def replace_attachments(value: Value, replacement: Callable[[Attachment], Value]) -> Value:
+    if attachment := attachment_of(value):
+        return replacement(attachment)
+    if isinstance(value, dict):
+        return {name: replace_attachments(item, replacement) for name, item in value.items()}
+    return [replace_attachments(item, replacement) for item in value] if isinstance(value, list) else value
+
+
+def text_part(text: str) -> dict[str, Value]:
+    return {"type": "text", "text": text}
+
+
+def _text_in(part: Value) -> str | None:
+    """A record with further fields, such as a box on a page, is data and no part."""
+    match part:
+        case str(text):
+            return text
+        case {"type": "text" | "input_text" | "output_text", "text": str(text)}:
+            return text if all(name in _TEXT_FIELDS or item is None for name, item in part.items()) else None
+    return None
+
+
+def is_parts(value: Value, others: tuple[str, ...] = _OTHER_TYPES) -> bool:
+    """Whether a value is a list of content parts, among which plain texts and the `others` may stand."""
+    return (
+        isinstance(value, list)
+        and all(
+            _text_in(it) is not None or attachment_of(it) or (isinstance(it, dict) and it.get("type") in others)
+            for it in value
+        )
+        and any(isinstance(it, dict) for it in value)
+    )
+
+
+def without_gaps(value: Value) -> Value:
+    """Content parts as one flat list without `none`, or as a text if they are all plain texts.
+
+    Any other value stays as it is.
+    """
+    if not isinstance(value, list):
+        return value
+    if not (isinstance(value, Parts) or is_parts([item for item in value if item is not None])):
+        return value
+    parts = []
+    for item in map(without_gaps, value):
+        if is_parts(item):
+            parts += item
+        elif is_parts([item]) or any(attachments_in(item)):
+            parts.append(item)
+        elif text := to_text(item):
+            parts.append(text)
+    return "\n".join(parts) if all(isinstance(part, str) for part in parts) else parts
+
+
+def text_if_parts(value: Value, others: tuple[str, ...] = _OTHER_TYPES) -> Value:
+    """The text of content parts, a line for each. Any other value stays as it is."""
+    value = without_gaps(value)
+    if is_parts(value, others):
+        return "\n".join(filter(None, map(_text_in, value)))
+    return "" if attachment_of(value) else value
+
+
+def parsed_parts(cell: Value) -> Value:
+    """A table's cell may hold a list with attachments as JSON. Any other value stays as it is."""
+    if isinstance(cell, str) and cell.startswith("[") and '"type"' in cell:
+        with suppress(ValueError, RecursionError):
+            return parsed if any(attachments_in(parsed := json.loads(cell))) else cell
+    return cell
+
+
+def message_content(value: Value) -> str | list[Value]:
+    """What a turn sends: parts if it holds any, and otherwise text."""
+    parsed = without_gaps(parsed_parts(value))
+    value = parsed if is_parts(parsed) else without_gaps(value)
+    if isinstance(value, str):
+        return value
+    if not (is_parts(value) or any(attachments_in(value))):
+        return to_text(value)
+    return list(_parts_of(to_plain(value)))
+
+
+def _parts_of(value: Value) -> Iterator[Value]:
+    if isinstance(value, list) and (is_parts(value) or any(attachments_in(value))):
+        yield from (part for item in value for part in _parts_of(item))
+    elif is_parts([value]):
+        yield value
+    elif to_text(value).strip():  # providers refuse a blank part
+        placeholders = Placeholders()
+        content = placeholders.expand(to_text(placeholders.insert(value)))
+        yield from [text_part(content)] if isinstance(content, str) else content
+
+
+class Placeholders:
+    """Lets attachments pass through code that writes text: each becomes a short text, and then a part in that place."""
+
+    def __init__(self) -> None:
+        self._parts: dict[str, Value] = {}
+
+    def insert(self, value: Value) -> Value:
+        """The value with a text part in place of each attachment, or with a text if it is one itself."""
+        if not any(attachments_in(value)):
+            return value
+        replaced = replace_attachments(value, lambda attachment: text_part(self._placeholder(attachment)))
+        return replaced["text"] if attachment_of(value) else replaced
+
+    def insert_each(self, values: Mapping[str, Value]) -> dict[str, Value]:
+        return {name: self.insert(value) for name, value in values.items()}
+
+    def expand(self, text: str) -> str | list[Value]:
+        pieces = _PLACEHOLDER.split(text) if self._parts else []
+        if self._parts.keys().isdisjoint(pieces):
+            return text
+        return [self._parts.get(piece) or text_part(piece) for piece in pieces if piece.strip()]
+
+    def _placeholder(self, attachment: Attachment) -> str:
+        placeholder = f"[attachment {hashlib.sha256(attachment.url.encode(errors='replace')).hexdigest()[:32]}]"
+        self._parts[placeholder] = attachment.part | ({"name": attachment.name} if attachment.name else {})
+        return placeholder
+
+
+def display_text(value: Value) -> str:
+    """A value as a report shows it: an attachment by its name and size, and no base64."""
+    if isinstance(value, list | dict):
+        described = replace_attachments(value, lambda attachment: f"[{attachment.description}]")
+        value = "\n".join(map(str, map(_text_in, described))) if is_parts(value, ()) else described
+    return without_base64(to_text(value))
+
+
+def without_base64(text: str) -> str:
+    def described(match: re.Match[str]) -> str:
+        data = match[2] or match[3] or ""
+        return f"[{match[1] or _media_type(data) or 'data'}, {_size(data)}]" if data else match[0]
+
+    return _BASE64.sub(described, text)
+
+
+def _media_type(data: str) -> str | None:
+    return next((media_type for start, media_type in _SIGNATURES.items() if data.startswith(start)), None)
+
+
+def _size(data: str) -> str:
+    size = len(data.rstrip("=")) * 3 // 4
+    return f"{size} bytes" if size < 1000 else f"{size / 1e3:.0f} kB" if size < 999_500 else f"{size / 1e6:.1f} MB"

@@ -1,0 +1,116 @@
+"""The variables that `env()` and `secret()` read: the process's own, over those of `.env` files."""
+
+import asyncio
+import io
+import os
+import re
+import threading
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import ClassVar
+
+from evaldsl.core.decoding import read_text
+from evaldsl.core.errors import EvaldslError
+
+
+class _Exports:
+    """The variables that running runs have put into the process's environment. They all want the same ones."""
+
+    lock = threading.Lock()
+    variables: ClassVar[dict[str, str]] = {}
+    users = 0
+
+
+_within_a_run = ContextVar("within_a_run", default=False)
+
+
+def load_environment(folder: Path) -> dict[str, str]:
+    """The process's variables, then those of the nearest `.env` at or above `folder`, then the working directory's.
+
+    An empty value hides nothing: CI systems set a secret that they lack to "".
+    """
+    files = dict.fromkeys(filter(None, (_nearest_file(Path.cwd()), _nearest_file(folder))))
+    variables: dict[str, str] = {}
+    for layer in (*map(_read_variables, files), _own_variables()):
+        variables.update({name: value for name, value in layer.items() if value or name not in variables})
+    return variables
+
+
+@asynccontextmanager
+async def exported(environment: Mapping[str, str], needed: Callable[[], bool] = lambda: True) -> AsyncIterator[None]:
+    """Put the variables of `.env` into the process's own, where the user's code and providers' libraries look.
+
+    A process has only one environment. While another project's variables are in it, a run waits if they are `needed`,
+    and otherwise goes on without.
+    """
+    own = _own_variables()
+    added = {name: value for name, value in environment.items() if value and not own.get(name)}
+    if not (joined := _join(added)) and not _within_a_run.get() and (_concerns_a_proxy(added) or needed()):
+        while not (joined := _join(added)):
+            await asyncio.sleep(0.02)
+    token = _within_a_run.set(True)
+    try:
+        yield
+    finally:
+        _within_a_run.reset(token)
+        if joined:
+            _leave()
+
+
+def _concerns_a_proxy(added: Mapping[str, str]) -> bool:
+    """Every HTTP client finds its proxy in the process's environment."""
+    return any(name.lower().endswith("_proxy") for name in (*added, *_Exports.variables))
+
+
+def _join(added: dict[str, str]) -> bool:
+    with _Exports.lock:
+        if _Exports.users and added != _Exports.variables:
+            return False
+        _Exports.variables, _Exports.users = added, _Exports.users + 1
+        os.environ.update(added)
+        return True
+
+
+def _leave() -> None:
+    with _Exports.lock:
+        _Exports.users -= 1
+        if not _Exports.users:
+            for name in _Exports.variables:
+                os.environ.pop(name, None)
+            _Exports.variables = {}
+
+
+def _own_variables() -> dict[str, str]:
+    with _Exports.lock:
+        return {name: value for name, value in os.environ.items() if _Exports.variables.get(name) != value}
+
+
+def _nearest_file(folder: Path) -> Path | None:
+    folder = folder.resolve()
+    candidates = (place / ".env" for place in (folder, *folder.parents))
+    # A folder named .env is a virtual environment. Path.is_file would raise where a parent may not be searched.
+    return next(filter(os.path.isfile, candidates), None)
+
+
+def _read_variables(path: Path) -> dict[str, str]:
+    """Uses python-dotenv's parser alone: its loader expands `${…}` inside secrets, and only logs a bad line."""
+    from dotenv.parser import parse_stream
+
+    variables = {}
+    text = read_text(path)
+    text = re.sub(r"\A\s*```.*|(?<=\n)```\s*\Z", lambda fence: "\n" * fence[0].count("\n"), text)
+    for binding in parse_stream(io.StringIO(text)):
+        name, value, (written, line) = binding.key, binding.value, binding.original
+        line += written[: len(written) - len(written.lstrip())].count("\n")
+        if binding.error or (name is not None and (value is None or "\0" in name + value)):
+            raise EvaldslError(
+                f"{path}:{line}: this line is not of the form `NAME=value`",
+                "close any quotes around the value, or start the line with `#` to comment it out",
+            )
+        if name is not None and value is not None:
+            if re.fullmatch("[“”„‘’].*[“”‘’]", value):
+                raise EvaldslError(f"{path}:{line}: the value is in curly quotes", "use straight quotes, or none")
+            variables[name] = value
+    return variables

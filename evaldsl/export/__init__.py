@@ -1,0 +1,1 @@
+"""A run's rows, sent or written for other tools."""

@@ -1,0 +1,1 @@
+"""`show --out`: rows written as a dataset."""

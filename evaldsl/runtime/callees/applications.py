@@ -1,0 +1,85 @@
+"""What the user's own functions, services and programs have in common as callees."""
+
+from abc import abstractmethod
+from typing import Any, Protocol, TypeAlias
+
+from evaldsl.backend import MAX_REPLY
+from evaldsl.compiler.spec import Target, Tool, UserFunction
+from evaldsl.core.redaction import Redactor
+from evaldsl.core.values import Unscored, Value, size_of, to_json, to_plain
+from evaldsl.data import parse_json
+from evaldsl.records.transcript import ApplicationEvent, Event
+from evaldsl.runtime.calls.call import Call, Callee, Limits, Response
+
+Inputs: TypeAlias = dict[str, Value]
+
+
+class Application(Callee):
+    """It is given plain values and gives one back. A failed call may have had an effect, so retries are off."""
+
+    def __init__(self, name: str, label: str, settings: Target | Tool | UserFunction) -> None:
+        self.name, self.label, self.limits = f"`{name}`", label, Limits(settings.concurrency, settings.timeout)
+        self._is_scorer = isinstance(settings, UserFunction)
+        self.shares_cache = not isinstance(settings, UserFunction) and settings.cache
+        self.works_after_stop = self._is_scorer  # the rows that have their outputs are still scored
+        self._variant = settings.variant if isinstance(settings, Target) else None
+
+    @property
+    def limit_group(self) -> object:
+        return (self._variant.declaration, self.limits.concurrency) if self._variant else self
+
+    @abstractmethod
+    def identity(self, inputs: Inputs) -> list[Value]:
+        """All that the result depends on, for the cache."""
+
+    def arguments(self, inputs: Inputs) -> Value:
+        """What the transcript shows of the inputs."""
+        return inputs
+
+    def timed_out(self) -> Unscored:
+        return Unscored(f"{self.name} did not reply in {self.limits.timeout:g} s: raise its `timeout`", "timed out")
+
+    def redacted(self, value: Value, redactor: Redactor) -> Value:
+        return redactor.value(value)
+
+    def size_of(self, value: Value) -> int:
+        return size_of(value)
+
+    def event(self, call: Call, redactor: Redactor) -> Event:
+        name, arguments = redactor.text(self.label), redactor.value(to_plain(self.arguments(call.request)))
+        tool = call.purpose.name if call.purpose.role == "tool" else None
+        return ApplicationEvent(step=call.step, role=call.purpose.role, name=name, tool=tool, arguments=arguments)
+
+    def note_answer(self, event: Event, value: Value) -> None:
+        assert isinstance(event, ApplicationEvent)
+        event.result = to_plain(value)
+
+    def cache_keys(self, call: Call) -> list[Any]:
+        if self._is_scorer:
+            return []
+        repeat, number, _ = call.variant
+        return [
+            [self.identity(call.request), repeat, None if self.shares_cache else call.row, *[number] * (number > 1)]
+        ]
+
+    def to_cache(self, call: Call, response: Response) -> dict[str, Any] | None:
+        if response.value is None:
+            return None
+        return {"reply": to_json(response.value), "started": response.started, "latency": response.seconds}
+
+    def from_cache(self, call: Call, entry: dict[str, Any]) -> Response | None:
+        return Response(parse_json(entry["reply"]), entry.get("started"), entry["latency"])
+
+
+class _Stream(Protocol):
+    async def read(self, n: int) -> bytes: ...
+
+
+async def read_reply(stream: _Stream) -> bytes | None:
+    """None as soon as it is larger than the limit."""
+    data = bytearray()
+    while chunk := await stream.read(1 << 16):
+        data += chunk
+        if len(data) > MAX_REPLY:
+            return None
+    return bytes(data)

@@ -1,0 +1,166 @@
+"""The user's Python function as a callee."""
+
+import asyncio
+import contextvars
+import inspect
+import math
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from evaldsl.backend import MAX_REPLY
+from evaldsl.compiler.spec import Target, Tool, UserFunction
+from evaldsl.core.errors import EvaldslError
+from evaldsl.core.usercode import Function, failure_of
+from evaldsl.core.values import Unscored, Value, size_of, to_json, to_plain
+from evaldsl.data import from_python
+from evaldsl.runtime.callees.applications import Application, Inputs
+from evaldsl.runtime.callees.file_reads import FileHashes, noting_reads
+from evaldsl.runtime.calls.call import Call, Response
+from evaldsl.runtime.calls.sending import TOO_LARGE
+from evaldsl.runtime.process.exits import guarding_tasks
+
+
+class FunctionClient(Application):
+    """Its inputs are `args`, and perhaps `positional`, the names of those among them that are passed by position."""
+
+    def __init__(self, function: Function, settings: Target | Tool | UserFunction) -> None:
+        super().__init__(function.reference, function.reference, settings)
+        self.function = function
+        self._files = FileHashes(function.folder)
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        return self.function.fingerprint()
+
+    @cached_property
+    def loaded(self) -> Callable[..., Any]:
+        with self._noting_reads():
+            return self.function.load()
+
+    async def send(self, request: Inputs) -> Value:
+        with self._noting_reads():
+            return await call_function(self.loaded, self.name, self.arguments_of(request))
+
+    def _noting_reads(self) -> AbstractContextManager[None]:
+        return noting_reads(self.function.folder) if self.shares_cache else nullcontext()
+
+    def arguments_of(self, inputs: Inputs) -> tuple[list[Value], dict[str, Value]]:
+        named = to_plain(inputs["args"]) or {}  # a copy, which the function may change
+        return [named.pop(name) for name in inputs.get("positional", ())], named
+
+    def timed_out(self) -> Unscored:
+        return Unscored(f"{self.name} did not return in {self.limits.timeout:g} s: raise its `timeout`", "timed out")
+
+    def identity(self, inputs: Inputs) -> list[Value]:
+        return [str(self.function.folder), self.function.reference, "", to_json(inputs)]
+
+    def to_cache(self, call: Call, response: Response) -> dict[str, Any] | None:
+        entry = super().to_cache(call, response)
+        if entry is None or not self.shares_cache:
+            return entry
+        return entry | {"code": self._fingerprint, "files": self._files.of_files_read()}
+
+    def from_cache(self, call: Call, entry: dict[str, Any]) -> Response | None:
+        """A result is of no use once the code, or a file that it read, has been edited."""
+        if self.shares_cache and entry.get("code") != self._fingerprint:
+            return None
+        if not self._files.are_unchanged(entry.get("files", {})):
+            return None
+        return super().from_cache(call, entry)
+
+    def arguments(self, inputs: Inputs) -> Value:
+        return inputs["args"]
+
+
+async def call_function(
+    function: Callable[..., Any], name: str, arguments: tuple[list[Value], dict[str, Value]]
+) -> Value:
+    """The function's result as a plain value, or why there is none."""
+    try:
+        with guarding_tasks():
+            result = await _result_of(function, *arguments)
+    except (Exception, SystemExit, asyncio.CancelledError) as error:
+        if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
+            raise
+        return failure_of(error, name)
+    if isinstance(result, _Raised):
+        return failure_of(result.error, name)
+    if isinstance(result, float) and not math.isfinite(result):
+        return Unscored(f"{name} returned {result}", "not a number")
+    try:
+        return from_python(result)
+    except EvaldslError as error:
+        return Unscored(f"{name} returned an unsupported value: {error.message}", "wrong type")
+
+
+async def _result_of(function: Callable[..., Any], positional: list[Value], named: dict[str, Value]) -> Any:
+    if inspect.iscoroutinefunction(function):
+        result = function(*positional, **named)
+    else:
+        result = await _in_thread(lambda: _collected(function(*positional, **named)))
+    result = await result if inspect.isawaitable(result) else result
+    if not inspect.isasyncgen(result):
+        return result
+    stream = _Stream()
+    async for part in result:
+        if not stream.add(part):
+            break
+    return stream.result()
+
+
+def _collected(result: Any) -> Any:
+    if not inspect.isgenerator(result):
+        return result
+    stream = _Stream()
+    all(map(stream.add, result))
+    return stream.result()
+
+
+class _Stream:
+    """What a function yields. If it is all text, the result is the whole of it. SDKs give None for an empty piece."""
+
+    def __init__(self) -> None:
+        self._parts: list[Any] = []
+        self._size = 0
+
+    def add(self, part: Any) -> bool:
+        """Whether there is room for more."""
+        self._parts.append(part)
+        self._size += size_of(part) or 1
+        return self._size <= MAX_REPLY
+
+    def result(self) -> Any:
+        if self._size > MAX_REPLY:
+            return TOO_LARGE
+        given = [part for part in self._parts if part is not None]
+        if not self._parts or not all(isinstance(part, str) for part in given):
+            return self._parts
+        return "".join(given) if given else None
+
+
+@dataclass
+class _Raised:
+    """An exception on its way out of a thread. A future would refuse StopIteration, and act on SystemExit."""
+
+    error: BaseException
+
+
+async def _in_thread(work: Callable[[], Any]) -> Any:
+    """In a daemon thread of its own, so that a function that hangs holds up neither other calls nor the exit."""
+    loop = asyncio.get_running_loop()
+    done: asyncio.Future[Any] = loop.create_future()
+
+    def run() -> None:
+        try:
+            result = work()
+        except BaseException as error:
+            result = _Raised(error)
+        with suppress(RuntimeError):  # the run has ended without it
+            loop.call_soon_threadsafe(lambda: None if done.done() else done.set_result(result))
+
+    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
+    return await done

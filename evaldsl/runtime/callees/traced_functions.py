@@ -1,0 +1,132 @@
+"""`trace: true`: a function whose value is its reply together with what its spans say.
+
+So the cache, the redaction of keys and the workers treat the two as they treat any result.
+"""
+
+import functools
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from evaldsl.backend import Reply
+from evaldsl.compiler.spec import Target
+from evaldsl.core.errors import MissingExtra
+from evaldsl.core.model_table import is_provider
+from evaldsl.core.usercode import Function
+from evaldsl.core.values import Unscored, Value
+from evaldsl.data.traces.operations import CallUsage
+from evaldsl.data.traces.trace import Trace
+from evaldsl.records.transcript import Event
+from evaldsl.runtime.callees.applications import Inputs
+from evaldsl.runtime.callees.functions import FunctionClient, call_function
+from evaldsl.runtime.callees.pricing import Pricing, listed
+from evaldsl.runtime.calls.call import Call, Response
+
+if TYPE_CHECKING:
+    from evaldsl.runtime.callees.span_recording import Recording
+
+# litellm's names for the providers that the conventions call otherwise.
+_PROVIDERS = {
+    "aws": "bedrock",
+    "aws.bedrock": "bedrock",
+    "azure.ai.openai": "azure",
+    "az.ai.openai": "azure",
+    "gcp.gemini": "gemini",
+    "gcp.vertex_ai": "vertex_ai",
+    "mistral_ai": "mistral",
+    "mistralai": "mistral",
+    "x_ai": "xai",
+}
+
+
+def watch_spans() -> None:
+    try:
+        from evaldsl.runtime.callees import span_recording
+    except ImportError:
+        raise MissingExtra("`trace: true`", "otel") from None
+    span_recording.watch_spans()
+
+
+class TracedFunction(Function):
+    def load(self) -> Callable[..., Any]:
+        watch_spans()
+        from evaldsl.runtime.callees.span_recording import recording
+
+        function, name = super().load(), f"`{self.reference}`"
+
+        @functools.wraps(function, updated=())
+        async def traced(**arguments: Value) -> Value:
+            with recording() as spans:
+                reply = await call_function(function, name, ([], arguments))
+            return reply if isinstance(reply, Unscored) else {"reply": reply, **_reading(spans)}
+
+        return traced
+
+
+def _reading(recording: "Recording") -> dict[str, Value]:
+    """`usages` and `messages`, as far as they are known, and `unknown`, which says why one is not."""
+    if gap := recording.gap():
+        return {"unknown": gap}
+    if not (spans := recording.finished()):
+        return {"unknown": "it produced no spans; turn on the OpenTelemetry instrumentation of its framework or client"}
+    if not (trace := Trace(spans)).calls:
+        return {"unknown": "none of its spans is a model call; instrument its framework or its model's client"}
+    usages = {"usages": [asdict(usage) for usage in trace.usages]}
+    if no_text := trace.no_text:
+        return usages | {"unknown": f"{no_text.reason}; {no_text.hint}"}
+    return usages | {"messages": trace.messages}
+
+
+class TracedFunctionClient(FunctionClient):
+    def __init__(self, function: Function, target: Target) -> None:
+        super().__init__(TracedFunction(function.reference, function.folder, function.given), target)
+
+    def identity(self, inputs: Inputs) -> list[Value]:
+        return [*super().identity(inputs), "traced"]
+
+    def note_answer(self, event: Event, value: Value) -> None:
+        super().note_answer(event, value["reply"])
+
+    def to_cache(self, call: Call, response: Response) -> dict[str, Any] | None:
+        return None if response.value["reply"] is None else super().to_cache(call, response)
+
+    def results(self, value: Value) -> dict[str, Value]:
+        """`reply`, `tokens`, `cost` and the messages, as `conversation`."""
+        again = "; then run with `--no-cache`" if self.shares_cache else ""
+        unknown = Unscored(f"{self.name} could not be traced: {value.get('unknown')}{again}", "not traced")
+        results = {"reply": value["reply"], "conversation": value.get("messages", unknown)}
+        if "usages" not in value:
+            return results | {"tokens": unknown, "cost": unknown}
+        usages = [CallUsage(**usage) for usage in value["usages"]]
+        no_count = Unscored(f"a model call of {self.name} has no token count in its span", "not reported")
+        tokens = [no_count if usage.total_tokens is None else usage.total_tokens for usage in usages]
+        return results | {"tokens": _total(tokens), "cost": _total([_cost(usage, no_count) for usage in usages])}
+
+
+def _total(amounts: list[Value]) -> Value:
+    return next((amount for amount in amounts if isinstance(amount, Unscored)), None) or sum(amounts)
+
+
+def _cost(usage: CallUsage, no_count: Unscored) -> float | Unscored:
+    if usage.cost is not None:
+        return usage.cost
+    if usage.input_tokens is None or usage.output_tokens is None:
+        return no_count
+    reply = Reply(
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+        cached_tokens=usage.cached_tokens,
+        cache_write_tokens=usage.cache_write_tokens,
+    )
+    if (cost := _pricing(usage.provider or "", usage.model or "").cost(reply)) is not None:
+        return cost
+    return Unscored(f"the price of the model `{usage.model}` is unknown: give the target a `cost`", "not reported")
+
+
+@functools.lru_cache(maxsize=256)
+def _pricing(provider: str, model: str) -> Pricing:
+    """Another provider's price for the same model must not pass. A framework may name itself as the provider."""
+    provider = _PROVIDERS.get(provider, provider)
+    is_named = is_provider(provider) and not model.startswith(f"{provider}/")
+    price = listed(f"{provider}/{model}" if is_named else model)
+    return Pricing(price.input, price.output, None, price.rates) if price else Pricing(None, None, None)

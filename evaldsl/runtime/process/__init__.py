@@ -1,0 +1,1 @@
+"""This process and its children: exits, Ctrl-C, and starting and ending programs."""

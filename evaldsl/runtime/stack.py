@@ -1,0 +1,159 @@
+"""Each callee's stack of layers, and one row's way into them."""
+
+import asyncio
+from collections.abc import Awaitable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from evaldsl.backend import Request
+from evaldsl.compiler.spec import Model, UserFunction
+from evaldsl.core.messages import Message
+from evaldsl.core.values import Value
+from evaldsl.records.transcript import Event
+from evaldsl.runtime.callees.attachments import has_parts, refusal
+from evaldsl.runtime.callees.functions import FunctionClient
+from evaldsl.runtime.callees.models import ModelClient
+from evaldsl.runtime.calls.budget import Budget, BudgetLayer
+from evaldsl.runtime.calls.cache import CacheLayer
+from evaldsl.runtime.calls.call import Answer, Call, Callee, CallVariant, Handler, Transport
+from evaldsl.runtime.calls.limits import AdaptiveRateLimiter, ConcurrencyLayer, RateLimitLayer, TurnLimiter
+from evaldsl.runtime.calls.record import RecordLayer
+from evaldsl.runtime.calls.retry import RetryLayer, RetryPolicy
+from evaldsl.runtime.calls.sending import StartLayer, TransportLayer
+from evaldsl.runtime.context import RunContext
+from evaldsl.runtime.progress import Purpose
+
+T = TypeVar("T")
+
+
+class Caller:
+    """A run's callees. All of them are added before it is opened."""
+
+    def __init__(self, context: RunContext, transport: Transport) -> None:
+        self.context, self.transport = context, transport
+        dollars = context.options.budget
+        self.budget = None if dollars is None else Budget(float(dollars), context.stop)
+        self.models: dict[Model, ModelClient] = {}
+        self._functions: dict[UserFunction, FunctionClient] = {}
+        self._stacks: dict[Callee, Handler] = {}
+        self._servers: dict[object, AdaptiveRateLimiter] = {}
+        self._slots: dict[object, asyncio.Semaphore] = {}
+        self._in_flight: dict[bytes, asyncio.Future[Answer]] = {}  # two models may be declared alike
+        self._turns = TurnLimiter()
+
+    def add(self, callee: Callee) -> None:
+        if callee not in self._stacks:
+            self._stacks[callee] = self._stack(callee)
+
+    def model(self, model: Model) -> ModelClient:
+        if model not in self.models:
+            client = self.models[model] = ModelClient(model, self.context.environment, self.context.options.batch)
+            self.context.redactor.add(client.backend.secrets)
+            self.add(client)
+        return self.models[model]
+
+    def function(self, declared: UserFunction) -> FunctionClient:
+        if declared not in self._functions:
+            self._functions[declared] = FunctionClient(declared.function, declared)
+            self.add(self._functions[declared])
+        return self._functions[declared]
+
+    def reaches(self, callee: Callee) -> bool:
+        return self.transport.reaches(callee)
+
+    async def send(self, callee: Callee, call: Call) -> Answer:
+        with self.context.activity.working():
+            return await self._stacks[callee].send(call)
+
+    async def open(self) -> None:
+        await self.transport.open(list(self._stacks))
+
+    async def close(self) -> list[str]:
+        """What went wrong in closing, which takes nothing from the results."""
+        troubles = []
+        try:
+            for callee in self._stacks:
+                try:
+                    await callee.close()
+                except Exception as error:
+                    troubles.append(f"{callee.resource} did not close: {type(error).__name__}: {error}")
+        finally:
+            await self.transport.close()
+        return [self.context.redactor.text(trouble) for trouble in dict.fromkeys(troubles)]
+
+    def _stack(self, callee: Callee) -> Handler:
+        """From the transport outwards. Each attempt of a call is limited and paid for, so the retries are outside."""
+        context, transport = self.context, self.transport
+        stack: Handler = TransportLayer(transport, callee, context)
+        if is_real := transport.reaches(callee):
+            server = self._servers.setdefault(callee.server or callee, AdaptiveRateLimiter(context.stop))
+            policy = RetryPolicy(callee, context)
+            stack = BudgetLayer(stack, callee, self.budget, context)
+            is_paced = not callee.is_batched  # the provider paces a batch
+            stack = RateLimitLayer(stack, callee, context, server) if is_paced else stack
+            stack = StartLayer(stack, transport, callee, context)
+            # A call that a rate limit refuses keeps its place while it waits, so that fewer go at once.
+            stack = RetryLayer(stack, policy, rate_limited=True)
+            slots = self._slots.setdefault(callee.limit_group, asyncio.Semaphore(callee.limits.concurrency))
+            stack = ConcurrencyLayer(stack, slots) if is_paced else stack
+            stack = RetryLayer(stack, policy, rate_limited=False)
+        stack = CacheLayer(stack, callee, context, self._in_flight, self._turns, writes=is_real)
+        return RecordLayer(stack, callee, context.redactor)
+
+
+@dataclass(slots=True)
+class RowCaller:
+    """Makes the calls of one row, target and repeat, and keeps their transcript."""
+
+    caller: Caller
+    row: Sequence[str] = ()  # the eval, the target and the row's key
+    repeat: int = 1
+    transcript: list[Event] = field(default_factory=list)
+    conversation: list[Message] | None = None  # an agent's messages so far
+    states: dict[str, Value] = field(default_factory=dict)  # its `initial_state` and `final_state`, even if it fails
+    _made: dict[Callee, int] = field(default_factory=dict)
+    cells: Mapping[str, Value] = field(default_factory=dict)  # the row's
+    files: dict[str, str] = field(default_factory=dict)  # by path, the hash of each file that was attached
+    gated_target: str | None = None  # the target's name, if its results decide a gate or a comparison
+    reply_id: str | None = None  # a hash of the target's calls that the cache may share with another row
+
+    async def call(self, callee: Callee, request: Any, purpose: Purpose, step: str) -> Answer:
+        """A call to an application. It may keep a state, so the same call made again is another sample."""
+        number = self._made[callee] = self._made.get(callee, 0) + 1
+        call = Call(request, purpose, step, CallVariant(self.repeat, number), self.row, self.transcript)
+        call.is_fresh = self._must_be_fresh(callee, call)
+        answer = await self.caller.send(callee, call)
+        if callee.shares_cache:
+            self._note_shared(call)
+        return answer
+
+    async def ask(
+        self, model: Model, request: Request, purpose: Purpose, step: str, variant: CallVariant | None = None
+    ) -> tuple[Answer, Event | None]:
+        """A call to a model, with its settings. The event is for a caller that has more to note in it."""
+        if has_parts(request.messages):
+            any_url = purpose.role == "target" and not self.caller.context.uses_untrusted
+            if refused := refusal(request, model, self.caller.models[model].backend, None if any_url else self.cells):
+                return refused, None
+        request.settings, request.extra = {} if request.kind == "embedding" else model.settings, model.extra
+        account = self.caller.context.progress.accounts[model, purpose]
+        call = Call(request, purpose, step, variant or CallVariant(self.repeat), self.row, self.transcript, account)
+        client = self.caller.models[model]
+        call.is_fresh = self._must_be_fresh(client, call)
+        answer = await self.caller.send(client, call)
+        self._note_shared(call)
+        return answer, call.event
+
+    def _must_be_fresh(self, callee: Callee, call: Call) -> bool:
+        is_gated = call.step == self.gated_target and call.purpose.role in ("target", "prompt")
+        return is_gated and callee.may_change and not self.caller.context.options.offline
+
+    def _note_shared(self, call: Call) -> None:
+        if call.key and call.purpose.role == "target":
+            so_far = int(self.reply_id, 16) if self.reply_id else 0
+            self.reply_id = f"{so_far ^ int.from_bytes(call.key[:8]):016x}"
+
+
+async def together(calls: Sequence[Awaitable[T]]) -> list[T]:
+    """Await them side by side. One alone needs no task of its own."""
+    return [await calls[0]] if len(calls) == 1 else list(await asyncio.gather(*calls))

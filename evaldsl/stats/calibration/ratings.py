@@ -1,0 +1,122 @@
+"""The values that a judge and people gave to the same outputs, and how their agreement differs between two judges."""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise, zip_longest
+
+from evaldsl.core.values import Point, Scale, Unscored, as_number, preview
+from evaldsl.stats.comparison import compare
+from evaldsl.stats.estimation import estimate
+from evaldsl.stats.figures import Change, Figure
+from evaldsl.stats.formula import Aggregate, Cell, Column, Frame
+
+
+@dataclass(frozen=True)
+class Ratings:
+    """One side's values for a list of outputs. On a real scale, `values`, `points` and `answers` are the same.
+
+    A verdict is a tie if its two orders disagree, or if it lies halfway between two points.
+    """
+
+    scale: Scale
+    values: list[float]
+    points: list[float]  # the nearest point of the scale to each value. A tie may lie between points.
+    # Places among `answers_of(scale)`: labels that share a value are still different answers.
+    # A tie that is no point has the place after the last.
+    answers: list[float]
+    ties: int = 0
+
+    @classmethod
+    def of(
+        cls, values: list[float], labels: Sequence[str | None], scale: Scale, flipped: Sequence[bool] = ()
+    ) -> "Ratings":
+        if scale.kind == "real":
+            return cls(scale, values, values, values, sum(flipped))
+        on_offer, answers = scale.values, answers_of(scale)
+        borders = [round((below + above) / 2, 12) for below, above in pairwise(on_offer)]
+        points, ties = [], 0
+        for value, is_flipped in zip_longest(values, flipped):
+            if is_flipped or round(value, 12) in borders:
+                points.append(scale.tie_near(value) if is_flipped else value)
+                ties += 1
+            else:
+                points.append(on_offer[bisect_left(borders, value)])
+        return cls(scale, values, points, [_answer(*pair, answers) for pair in zip(labels, points, strict=True)], ties)
+
+
+def on_scale(cell: Cell, scale: Scale) -> Cell:
+    """A float, None or Unscored."""
+    point = scale.point_named(cell) if isinstance(cell, str) else None
+    value = point.value if point else as_number(cell, "the label")
+    if value is None or isinstance(value, Unscored):
+        return value
+    if isinstance(value, int | float) and scale.low - 1e-9 <= value <= scale.high + 1e-9:
+        return float(value)
+    return Unscored(f"{preview(cell)} is not on the scale `{scale.name}`")
+
+
+def answers_of(scale: Scale) -> list[Point]:
+    """The points that have a value, lowest first."""
+    return sorted((point for point in scale.points if point.value is not None), key=lambda point: point.value or 0)
+
+
+def _answer(label: str | None, value: float, answers: list[Point]) -> float:
+    """The place among the answers of the one with this value and, of several, with this label."""
+    places = [place for place, point in enumerate(answers) if point.value == value]
+    if not places:
+        return len(answers)
+    return next((place for place in places if answers[place].label == label), places[0])
+
+
+@dataclass(frozen=True)
+class PairedFigure:
+    before: Figure
+    after: Figure
+    change: Change
+    better: str  # "higher" or "lower"
+
+
+def errors_of(judge: Ratings, people: Ratings) -> list[float]:
+    """For each output, 1 where the two disagree and 0 where they agree. On a real scale, their distance."""
+    pairs = zip(judge.answers, people.answers, strict=True)
+    return [round(abs(a - b), 12) if judge.scale.kind == "real" else float(a != b) for a, b in pairs]
+
+
+def paired_figures(
+    before: tuple[Ratings, Ratings], after: tuple[Ratings, Ratings], units: list[str]
+) -> dict[str, PairedFigure]:
+    """Each side has the judge's ratings and people's. Equal `units` mark outputs that are not independent.
+
+    The first figure is the mean of `errors_of`, or its complement. The others are not raised by a judge that merely
+    gives the most common label more often.
+    """
+    keys, clusters = [*map(str, range(len(units)))], units if len(set(units)) < len(units) else None
+    found = {}
+    for (name, old, *earlier), (_, new, *later) in zip(_measures(*before), _measures(*after), strict=False):
+        if old == new:  # they differ where the scale has changed
+            first, second = (
+                Frame(keys, None, clusters, {column.name: it for column, it in zip(new.columns, cells, strict=True)})
+                for cells in (earlier, later)
+            )
+            better = "lower" if name == "mean_absolute_error" else "higher"
+            found[name] = PairedFigure(estimate(new, first), estimate(new, second), compare(new, second, first), better)
+    return found
+
+
+def _measures(judge: Ratings, people: Ratings) -> Iterator[tuple[str, Aggregate, *tuple[list[float], ...]]]:
+    scale, errors = judge.scale, errors_of(judge, people)
+
+    def both(low: float | None = None, high: float | None = None, points: tuple[float, ...] = ()) -> tuple[Column, ...]:
+        return tuple(Column(name, "number", low, high, points) for name in ("judge", "people"))
+
+    if scale.kind == "real":
+        yield "mean_absolute_error", Aggregate("mean", (Column("error", "number", 0),)), errors
+        yield "spearman", Aggregate("spearman", both()), judge.values, people.values
+        return
+    yield "agreement", Aggregate("mean", (Column("agrees", "truth", 0, 1),)), [1 - error for error in errors]
+    places = tuple(range(len(answers_of(scale))))
+    yield "kappa", Aggregate("kappa", both(0, len(places), places)), judge.answers, people.answers
+    if len(scale.values) > 2:
+        weighted = Aggregate("kappa", both(scale.low, scale.high, scale.values), {"weights": "quadratic"})
+        yield "weighted_kappa", weighted, judge.points, people.points
