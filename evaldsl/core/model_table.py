@@ -8,28 +8,43 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from evaldsl.core.errors import EvaldslError
+
 TABLE_FILE = "model_prices_and_context_window_backup.json"
 _NOT_MODELS = ("sample_spec", "fallback_generalizations")
 
 
 @cache
 def model_table() -> dict[str, Any]:
+    """Return the table. Raises EvaldslError if it cannot be read, since every price would then be unknown."""
+    hint = "install evaldsl again with its dependencies, which include a version of litellm that has this file"
     spec = find_spec("litellm")
-    file = Path(spec.origin).with_name(TABLE_FILE) if spec and spec.origin else None
-    return dict(json.loads(file.read_bytes())) if file and file.is_file() else {}
+    if spec is None or spec.origin is None:
+        raise EvaldslError("litellm is not installed, so its table of models and prices cannot be read", hint)
+    file = Path(spec.origin).with_name(TABLE_FILE)
+    try:
+        return dict(json.loads(file.read_bytes()))
+    except OSError as error:
+        reason = error.strerror
+    except (ValueError, TypeError):
+        reason = "it is not a JSON object"
+    raise EvaldslError(f"litellm's table of models and prices cannot be read from {file}: {reason}", hint)
 
 
 def row_of(table: Mapping[str, Any], model_id: str) -> dict[str, Any] | None:
-    """What the table says of a model named in litellm's way, or None if it is not there."""
+    """Return what the table says of a model named in litellm's way, or None if it is not there."""
     row = _resolved(table, model_id)
     provider, slash, name = model_id.partition("/")
-    if row is None and slash:
-        # Some providers' rows have no prefix, but another provider's row for the same name must not pass.
-        row = _resolved(table, name)
-        owner = str(row.get("litellm_provider")) if row else ""
-        if owner != provider and not owner.startswith((f"{provider}-", f"{provider}_converse", f"{provider}_chat")):
-            return None
-    return row
+    if row is not None or not slash:
+        return row
+    # Some providers' rows have no prefix, but another provider's row for the same name must not pass.
+    row = _resolved(table, name)
+    if row is None:
+        return None
+    owner = str(row.get("litellm_provider"))
+    if owner == provider or owner.startswith((f"{provider}-", f"{provider}_converse", f"{provider}_chat")):
+        return row
+    return None
 
 
 def _resolved(table: Mapping[str, Any], key: str) -> dict[str, Any] | None:
@@ -44,8 +59,9 @@ def _resolved(table: Mapping[str, Any], key: str) -> dict[str, Any] | None:
 
 
 def retirement_date(model_id: str) -> date | None:
+    row = row_of(model_table(), model_id) or {}
     try:
-        return date.fromisoformat(str((row_of(model_table(), model_id) or {}).get("deprecation_date")))
+        return date.fromisoformat(str(row.get("deprecation_date")))
     except ValueError:
         return None
 
@@ -53,9 +69,9 @@ def retirement_date(model_id: str) -> date | None:
 def lacks_batches(model_id: str) -> bool:
     """Whether the table lists the model's endpoints without that of batches, and gives it no batch price either."""
     row = row_of(model_table(), model_id) or {}
-    return (
-        "/v1/batch" not in row.get("supported_endpoints", ["/v1/batch"]) and "input_cost_per_token_batches" not in row
-    )
+    if "supported_endpoints" not in row:
+        return False
+    return "/v1/batch" not in row["supported_endpoints"] and "input_cost_per_token_batches" not in row
 
 
 def is_provider(name: str) -> bool:

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -8,6 +9,7 @@ import pytest
 
 from evaldsl.core.model_table import TABLE_FILE
 from evaldsl.runtime.callees.pricing import ListedPrice, listed, listed_in
+from tests.support.calls import write_spec
 
 TABLE = {
     "sample_spec": {"input_cost_per_token": 0.0, "max_output_tokens": "what the provider says"},
@@ -62,7 +64,18 @@ def test_well_known_models_are_listed_and_invented_ones_are_not():
 
 
 def test_litellm_is_not_imported():
-    script = (
-        "import sys, evaldsl.runtime.calls.pricing as p; print(bool(p.listed('gpt-4o-mini')), 'litellm' in sys.modules)"
-    )
+    script = "import sys, evaldsl.runtime.callees.pricing as p\n"
+    script += "print(bool(p.listed('gpt-4o-mini')), 'litellm' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "True False\n"
+
+
+@pytest.mark.parametrize(("content", "reason"), [(None, "No such file"), ("[1", "not a JSON object")])
+def test_a_table_that_cannot_be_read_stops_the_run_before_any_call(project, provider, content, reason):
+    project.write("site/litellm/__init__.py", "")  # a damaged installation
+    if content:
+        project.write(f"site/litellm/{TABLE_FILE}", content)
+    write_spec(project, provider.url, "direct", 1)
+    ran = project.process("run", "spec.eval", env=os.environ | {"PYTHONPATH": str(project.folder / "site")})
+    assert (ran.code != 0, provider.requests) == (True, [])
+    assert reason in ran.said
+    assert "install evaldsl again" in ran.said

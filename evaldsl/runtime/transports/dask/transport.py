@@ -38,6 +38,7 @@ class DaskTransport:
 
     async def start(self, callee: Callee) -> None:
         if isinstance(callee, ModelClient):
+            _ = callee.pricing  # a table that cannot be read must stop the run before any call is paid for
             await self._pool.on_every_worker("start", self._models.index(callee))
         else:
             await self._local.start(callee)
