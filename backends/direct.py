@@ -2,14 +2,14 @@
 
 import json
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 from urllib.parse import unquote, urlsplit
 
 from evaldsl.backend import MAX_REPLY, BackendError, Endpoint, Fault, Reply, Request
 from evaldsl.core.errors import EvaldslError
 
 from .failures import failure, lost_reply, shown, too_large, unreachable
-from .ollama import cut_prompt
+from .ollama import check_whole_prompt
 from .openai_format import MALFORMED, error_in, options_of, read_reply
 from .providers import PROVIDERS, Route
 
@@ -31,7 +31,8 @@ class DirectBackend:
     _session: "aiohttp.ClientSession | None" = None
 
     def __init__(self, endpoint: Endpoint) -> None:
-        self._route = route = Route(endpoint)
+        route = Route(endpoint)
+        self._route = route
         # A gateway picks the provider by the prefix, so only a prefix that means "OpenAI's format" goes.
         self._model = route.name if route.provider.speaks_openai else endpoint.model
         self._base = route.base or route.provider.url or ""
@@ -69,22 +70,24 @@ class DirectBackend:
         import aiohttp
         from yarl import URL
 
-        route, base, proxy = self._route, URL(self._base), _proxy_for(self._base)
-        password = urlsplit(proxy or "").password
-        self._hidden = [*route.secrets, password, unquote(password)] if password else route.secrets
-        headers = {"content-type": "application/json", "user-agent": "evaldsl"}
-        headers |= {"authorization": f"Bearer {route.key}"} if route.key else {}
-        headers |= {name.lower(): value for name, value in route.endpoint.headers.items()}
+        route = self._route
+        self._proxy = _proxy_for(self._base)
+        self._hidden = list(route.secrets)
+        if password := urlsplit(self._proxy or "").password:
+            self._hidden += [password, unquote(password)]
         # Sent with each request, because aiohttp would show a session's own headers to the proxy too.
-        self._headers, self._proxy = headers, proxy
+        self._headers = {"content-type": "application/json", "user-agent": "evaldsl"}
+        if route.key:
+            self._headers["authorization"] = f"Bearer {route.key}"
+        self._headers |= {name.lower(): value for name, value in route.endpoint.headers.items()}
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=self._find_authorities() or True),
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
         )
-        self._chat, self._embeddings = (
-            (base / path).with_query(base.query) for path in ("chat/completions", "embeddings")
-        )
+        base = URL(self._base)
+        self._chat_url = (base / "chat/completions").with_query(base.query)
+        self._embeddings_url = (base / "embeddings").with_query(base.query)
 
     async def send(self, request: Request) -> Reply:
         import aiohttp
@@ -95,40 +98,37 @@ class DirectBackend:
             options["max_completion_tokens"] = options.pop("max_tokens")
         options.update(request.extra)
         if request.kind == "embedding":
-            url, asked = self._embeddings, {"model": self._model, "input": request.text, **options}
+            url = self._embeddings_url
+            body = {"model": self._model, "input": request.text, **options}
         else:
-            url, asked = self._chat, {"model": self._model, "messages": request.messages, **options}
+            url = self._chat_url
+            body = {"model": self._model, "messages": request.messages, **options}
         try:
             # A redirect could take the key elsewhere.
             async with self._session.post(
-                url, data=json.dumps(asked).encode(), headers=self._headers, proxy=self._proxy, allow_redirects=False
+                url, data=json.dumps(body).encode(), headers=self._headers, proxy=self._proxy, allow_redirects=False
             ) as response:
                 text = await _read_text(response)
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
             raise self._broken(error) from None
         if text is None:
             raise too_large()
-        if response.status == 200:
-            try:
-                body: Any = json.loads(text)
-                if not (problem := error_in(body)):
-                    return self._whole(request, read_reply(body, request))
-                text = json.dumps({"error": problem})
-            except MALFORMED:
-                raise lost_reply(f"the server sent no reply: {shown(text, self._hidden)}") from None
-        raise failure(response.status, text, response.headers, options, self._hidden)
-
-    def is_outdated(self, request: Request, reply: Reply) -> bool:
-        return self._route.is_ollama and bool(cut_prompt(request, reply))
+        if response.status != 200:
+            raise failure(response.status, text, response.headers, options, self._hidden)
+        try:
+            answer = json.loads(text)
+            if problem := error_in(answer):
+                raise failure(200, json.dumps({"error": problem}), response.headers, options, self._hidden)
+            reply = read_reply(answer, request)
+            if self._route.is_ollama:
+                check_whole_prompt(request, reply)
+        except MALFORMED:
+            raise lost_reply(f"the server sent no reply: {shown(text, self._hidden)}") from None
+        return reply
 
     async def close(self) -> None:
         if self._session:
             await self._session.close()
-
-    def _whole(self, request: Request, reply: Reply) -> Reply:
-        if self._route.is_ollama and (cut := cut_prompt(request, reply)):
-            raise cut
-        return reply
 
     def _broken(self, error: Exception) -> BackendError:
         import aiohttp
@@ -154,7 +154,7 @@ class DirectBackend:
 
 
 async def _read_text(response: "aiohttp.ClientResponse") -> str | None:
-    """The body, or None as soon as it passes the limit. aiohttp decompresses it a piece at a time."""
+    """Return the body, or None as soon as it passes the limit. aiohttp decompresses it a piece at a time."""
     body = bytearray()
     async for chunk in response.content.iter_any():
         body += chunk
@@ -164,14 +164,16 @@ async def _read_text(response: "aiohttp.ClientResponse") -> str | None:
 
 
 def _proxy_for(url: str) -> str | None:
-    """aiohttp's `trust_env` calls the same functions, but also reads ~/.netrc, whose login clashes with the key."""
+    """Return the environment's proxy. aiohttp's `trust_env` would also read ~/.netrc, which clashes with the key."""
     from urllib.request import getproxies, proxy_bypass
 
-    parts, proxies = urlsplit(url), getproxies()
+    parts = urlsplit(url)
+    proxies = getproxies()
     proxy = proxies.get(parts.scheme) or proxies.get("all")
     if not proxy or proxy_bypass(parts.netloc):
         return None
-    proxy = proxy if "://" in proxy else f"http://{proxy}"
+    if "://" not in proxy:
+        proxy = f"http://{proxy}"
     if not proxy.lower().startswith(("http://", "https://")):
         raise BackendError(Fault.UNSUPPORTED, "the proxy set in the environment is not an http or https proxy")
     return proxy

@@ -7,7 +7,7 @@ import importlib
 import json
 import os
 import warnings
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -17,9 +17,10 @@ from evaldsl.core.model_table import lacks_batches
 
 from .anthropic_batches import AnthropicBatches
 from .failures import causes_of, failure, fault_of, lost_reply, named_in, refused_fields, shown, too_large, unreachable
+from .litellm_internals import close_clients, goes_to_responses, list_ollama_model, takes_extra_body, was_sent
 from .litellm_replies import CURRENT, Exchange, body_logger, has_parts, restored
-from .litellm_requests import check_thinking_budget, for_responses, goes_to_responses, input_of
-from .ollama import cut_prompt, ollama_arguments, with_advice
+from .litellm_requests import check_thinking_budget, for_responses, input_of
+from .ollama import check_whole_prompt, ollama_arguments, with_advice
 from .openai_batches import OpenAIBatches
 from .openai_format import MALFORMED, error_in, options_of, read_reply
 from .providers import PROVIDERS, Route, litellm_passes_url
@@ -58,13 +59,11 @@ class LiteLLMBackend:
     _sessions: ClassVar[dict[asyncio.AbstractEventLoop, "aiohttp.ClientSession"]] = {}
 
     def __init__(self, endpoint: Endpoint) -> None:
-        self._route = route = Route(endpoint)
-        given = {
-            "model": endpoint.model,
-            "api_base": route.base,
-            "api_key": route.key or _stand_in_key(route),
-            "api_version": route.lookup(["AZURE_API_VERSION"]) if route.prefix == "azure" else None,
-        }
+        route = Route(endpoint)
+        self._route = route
+        given = {"model": endpoint.model, "api_base": route.base, "api_key": route.key or _stand_in_key(route)}
+        if route.prefix == "azure":
+            given["api_version"] = route.lookup(["AZURE_API_VERSION"])
         self._fixed: dict[str, Any] = {name: value for name, value in given.items() if value} | _ONE_ATTEMPT
 
     @property
@@ -92,43 +91,31 @@ class LiteLLMBackend:
             )
 
     async def start(self) -> None:
-        self._litellm = litellm = await _import_litellm()
+        self._litellm = await _import_litellm()
         from .litellm_session import open_session
 
         model = self._route.endpoint.model
-        try:
-            name, provider, *_ = litellm.get_llm_provider(model, api_base=self.address)
-        except litellm.BadRequestError:
-            prefix, _, rest = model.partition(":")
-            example = f"{prefix}/{rest}" if rest and prefix in PROVIDERS else f"openai/{model}"
-            message = f"litellm knows no provider for `{model}`; name one, as in `{example}`"
-            raise BackendError(Fault.UNKNOWN_MODEL, message) from None
-        self._name, self._provider = name, provider
-        self._is_listed = model in litellm.model_cost or name in litellm.model_cost
+        self._name, self._provider = self._name_and_provider(model)
+        self._is_listed = model in self._litellm.model_cost or self._name in self._litellm.model_cost
         if not self._is_listed:
             self._fixed |= _NOMINAL_PRICE
-        if provider.startswith("ollama"):
-            # For a model that its table lacks, litellm asks the server, and blocks the event loop while it waits.
-            row = {"litellm_provider": provider, "mode": "chat", "supports_function_calling": True}
-            litellm.model_cost.setdefault(model, row)
+        if self._provider.startswith("ollama"):
+            list_ollama_model(model, self._provider)
         elif "api_key" not in self._fixed and not (self.secrets or self.address):
-            for variable in litellm.validate_environment(model)["missing_keys"]:
-                if variable.endswith("_API_KEY"):  # cloud providers have other ways in, such as a profile
-                    error = self._route.missing_key(variable)
-                    raise BackendError(Fault.KEY_REFUSED, f"{error.message}; {error.hint}")
-        # These routes add `extra_body` to the request as it stands; the others do that with keyword arguments.
-        self._takes_body = provider in ("openai", "azure", "gemini", "vertex_ai", *litellm.openai_compatible_providers)
+            self._check_key(model)
+        self._takes_body = takes_extra_body(self._provider)
         self._loop = asyncio.get_running_loop()
         if self._loop not in self._sessions:
             self._sessions[self._loop] = open_session()
         self._started.add(self)
-        await self._rehearse()
+        await self._warm_up()
 
     async def send(self, request: Request) -> Reply:
         return await self._send(request, self._call)
 
     def batch_api(self) -> BatchAPI:
-        route, key = self._route, self._fixed.get("api_key")
+        route = self._route
+        key = self._fixed.get("api_key")
         if route.prefix == "anthropic":
             return AnthropicBatches(route, key, self._send)
         if route.prefix != "openai":
@@ -137,86 +124,90 @@ class LiteLLMBackend:
             raise EvaldslError("OpenAI does not offer this model in batches, according to litellm's table")
         return OpenAIBatches(route, key, self._send)
 
-    async def _send(self, request: Request, call: Callable[[Request, dict[str, Any]], Awaitable[Any]]) -> Reply:
-        """`call` hands the arguments to litellm. For a batch, it keeps litellm from the network."""
-        options, exchange = options_of(request), Exchange()
-        fields = [*options, *request.extra]
-        token = CURRENT.set(exchange)
-        try:
-            response = await call(request, self._arguments(request, options, fields) | {"logger_fn": exchange.log})
-        except Exception as error:
-            if not has_parts(exchange.body()):
-                fault = self._classified(error, exchange, fields)
-                raise (with_advice(fault) if self._route.is_ollama else fault) from None
-            response = None
-        finally:
-            CURRENT.reset(token)
-        raw = exchange.body()
-        if problem := error_in(raw):
-            raise failure(200, json.dumps({"error": problem}, default=str), {}, options, self.secrets)
-        try:
-            reply = read_reply(raw if response is None else restored(response.model_dump(warnings=False), raw), request)
-        except MALFORMED:
-            raise lost_reply(f"the server sent no reply: {shown(str(raw), self.secrets)}") from None
-        if len(reply.text or "") > MAX_REPLY:  # on a route that ignores the session
-            raise too_large()
-        if self._route.is_ollama and (cut := cut_prompt(request, reply)):
-            raise cut
-        return reply
-
-    def is_outdated(self, request: Request, reply: Reply) -> bool:
-        """Whether Ollama may have cut the prompt or, on the route that hid it, the reply."""
-        limit = request.settings.get("max_tokens")
-        is_at_limit = self._route.prefix == "ollama" and limit and (reply.output_tokens or 0) >= limit
-        return self._route.is_ollama and bool(is_at_limit or cut_prompt(request, reply))
-
     async def close(self) -> None:
         if self not in self._started:
             return
         self._started.remove(self)
         if all(backend._loop is not self._loop for backend in list(self._started)):
             await self._sessions.pop(self._loop).close()
-        if self._started:
-            return
-        from litellm.litellm_core_utils.logging_worker import GLOBAL_LOGGING_WORKER
+        if not self._started:
+            await close_clients()
 
-        await asyncio.sleep(0)
-        with contextlib.suppress(TimeoutError, RuntimeError):  # RuntimeError: it is bound to another run's loop
-            await asyncio.wait_for(GLOBAL_LOGGING_WORKER.flush(), 1)
-        with contextlib.suppress(RuntimeError):
-            await GLOBAL_LOGGING_WORKER.stop()
-        await self._litellm.close_litellm_async_clients()
-        self._litellm.in_memory_llm_clients_cache.flush_cache()  # or the next run would be handed closed clients
+    def _name_and_provider(self, model: str) -> tuple[str, str]:
+        try:
+            name, provider, *_ = self._litellm.get_llm_provider(model, api_base=self.address)
+        except self._litellm.BadRequestError:
+            example = f"openai/{model}"
+            prefix, _, rest = model.partition(":")
+            if rest and prefix in PROVIDERS:
+                example = f"{prefix}/{rest}"
+            message = f"litellm knows no provider for `{model}`; name one, as in `{example}`"
+            raise BackendError(Fault.UNKNOWN_MODEL, message) from None
+        return name, provider
 
-    async def _rehearse(self) -> None:
-        """A call that litellm answers itself. It loads much at its first, which would count as the model's latency."""
+    def _check_key(self, model: str) -> None:
+        for variable in self._litellm.validate_environment(model)["missing_keys"]:
+            if variable.endswith("_API_KEY"):  # cloud providers have other ways in, such as a profile
+                error = self._route.missing_key(variable)
+                raise BackendError(Fault.KEY_REFUSED, f"{error.message}; {error.hint}")
+
+    async def _warm_up(self) -> None:
+        """Make a call that litellm answers itself. It loads much at its first, which would count as latency."""
         with contextlib.suppress(Exception):
             messages = [{"role": "user", "content": "."}]
             await self._litellm.acompletion(messages=messages, mock_response=".", **self._fixed)
-            self._litellm.llms.custom_httpx.http_handler.get_ssl_configuration()
-            if not self._takes_body:  # such routes also load a tokenizer
-                importlib.import_module("litellm.litellm_core_utils.default_encoding")
+            if not self._takes_body:  # such routes also load litellm's default tokenizer
+                self._litellm.encode(text=".")
             await asyncio.sleep(0.01)  # for the part that it does after answering
+
+    async def _send(self, request: Request, call: Callable[[Request, dict[str, Any]], Awaitable[Any]]) -> Reply:
+        """Make one attempt. `call` hands the arguments to litellm, and for a batch keeps it from the network."""
+        options = options_of(request)
+        fields = [*options, *request.extra]
+        exchange = Exchange()
+        token = CURRENT.set(exchange)
+        try:
+            response = await call(request, self._arguments(request, options, fields) | {"logger_fn": exchange.log})
+        except Exception as error:
+            if not has_parts(exchange.body()):
+                classified = self._classified(error, exchange, fields)
+                if self._route.is_ollama:
+                    classified = with_advice(classified)
+                raise classified from None
+            response = None
+        finally:
+            CURRENT.reset(token)
+        return self._read(request, options, response, exchange.body())
+
+    def _read(self, request: Request, options: dict[str, Any], response: Any, raw: Mapping[str, Any]) -> Reply:
+        """Read litellm's response, or the provider's `raw` JSON alone if there is none."""
+        if problem := error_in(raw):
+            raise failure(200, json.dumps({"error": problem}, default=str), {}, options, self.secrets)
+        try:
+            body = raw
+            if response is not None:
+                body = restored(response.model_dump(warnings=False), raw)
+            reply = read_reply(body, request)
+        except MALFORMED:
+            raise lost_reply(f"the server sent no reply: {shown(str(raw), self.secrets)}") from None
+        if len(reply.text or "") > MAX_REPLY:  # on a route that ignores the session
+            raise too_large()
+        if self._route.is_ollama:
+            check_whole_prompt(request, reply)
+        return reply
 
     async def _call(self, request: Request, arguments: dict[str, Any]) -> Any:
         call = self._litellm.aembedding if request.kind == "embedding" else self._litellm.acompletion
         return await call(**input_of(request), **arguments, shared_session=self._sessions[self._loop])
 
     def _arguments(self, request: Request, options: dict[str, Any], fields: list[str]) -> dict[str, Any]:
-        """Copies throughout, because litellm rewrites tools, schemas and headers in place."""
+        """Return litellm's arguments. They are copies, because it rewrites tools, schemas and headers in place."""
         arguments = self._fixed | copy.deepcopy(options)
         if headers := self._route.endpoint.headers:
             arguments["extra_headers"] = dict(headers)
-        extra = copy.deepcopy(dict(request.extra))
-        extra = ollama_arguments(extra, request.kind) if self._route.is_ollama else extra
-        if reserved := [name for name in extra if name in _RESERVED]:
-            raise BackendError(Fault.UNSUPPORTED, f"`extra` cannot set {listing(reserved, 'or')}")
-        if self._takes_body:
-            arguments |= {name: extra.pop(name) for name in list(extra) if name.startswith(("api_version", "vertex_"))}
-            extra = {"extra_body": extra} if extra else {}
-            if "reasoning_effort" in options and not self._is_listed:  # such as an Azure deployment: the server decides
-                arguments["allowed_openai_params"] = ["reasoning_effort"]
-        arguments |= extra
+        if self._takes_body and "reasoning_effort" in options and not self._is_listed:
+            arguments["allowed_openai_params"] = ["reasoning_effort"]  # as for an Azure deployment: the server decides
+        arguments |= self._extra_arguments(request)
         if request.kind != "embedding" and goes_to_responses(self._name, self._provider, arguments):
             if body_logger() not in self._litellm.input_callback:
                 self._litellm.input_callback.append(body_logger())
@@ -224,43 +215,64 @@ class LiteLLMBackend:
         check_thinking_budget(self._name, self._provider, arguments)
         return arguments
 
-    def _classified(self, error: Exception, exchange: Exchange, fields: list[str]) -> BackendError:
-        """litellm's classes differ from route to route, so this looks beneath them for what happened."""
-        import aiohttp
-        import httpx
+    def _extra_arguments(self, request: Request) -> dict[str, Any]:
+        extra = copy.deepcopy(dict(request.extra))
+        if self._route.is_ollama:
+            extra = ollama_arguments(extra, request.kind)
+        if reserved := [name for name in extra if name in _RESERVED]:
+            raise BackendError(Fault.UNSUPPORTED, f"`extra` cannot set {listing(reserved, 'or')}")
+        if not self._takes_body:
+            return extra
+        arguments = {name: extra.pop(name) for name in list(extra) if name.startswith(("api_version", "vertex_"))}
+        if extra:
+            arguments["extra_body"] = extra
+        return arguments
 
-        causes = list(causes_of(error))
-        said = str(getattr(error, "message", error)).partition("Traceback (most")[0]
-        for cause in reversed(causes):
-            if isinstance(cause, BackendError):  # raised by the session, or before the call
-                return BackendError(cause.fault, cause.message, billable=cause.billable)
-            if isinstance(cause, httpx.HTTPStatusError):
-                response = cause.response
-                return failure(response.status_code, response.text, response.headers, fields, self.secrets)
-            if isinstance(cause, aiohttp.ClientConnectorError | httpx.ConnectError | httpx.ConnectTimeout):
-                return unreachable(cause, self.address or f"the provider of `{self._fixed['model']}`", self.secrets)
-            if isinstance(cause, httpx.TransportError):
-                return lost_reply(f"the connection broke: {shown(str(cause), self.secrets)}")
+    def _classified(self, error: Exception, exchange: Exchange, fields: list[str]) -> BackendError:
+        """Say what happened. litellm's classes differ from route to route, so this looks at their causes first."""
+        for cause in reversed(list(causes_of(error))):
+            if classified := self._classified_cause(cause, fields):
+                return classified
+        message = str(getattr(error, "message", error)).partition("Traceback (most")[0]
         if isinstance(error, self._litellm.UnsupportedParamsError):
-            refusal = shown(said.removeprefix("litellm.UnsupportedParamsError: "), self.secrets).partition("To drop")[0]
-            names, refusal = named_in(refusal, fields), refusal.rstrip(". ")
-            if names == ["reasoning_effort"] and self._takes_body:
-                refusal += (
-                    "; this error comes from litellm, so if the model does support the field, write `extra: { "
-                    "reasoning_effort: … }`"
-                )
-            return refused_fields(names, refusal)
+            return self._refused_by_litellm(message, fields)
         if problem := error_in(exchange.body()):
             return failure(200, json.dumps({"error": problem}, default=str), {}, fields, self.secrets)
         status = getattr(error, "status_code", None) or 500
-        if status in (400, 422) and exchange.details.get("api_call_start_time"):
+        if status in (400, 422) and was_sent(exchange.details):
             status = 200  # a server's own refusal was found above, so this is litellm's, of a body that is no reply
-        fault = fault_of(status, said)
-        return BackendError(fault, shown(said, self.secrets), billable=fault is Fault.SERVER)
+        fault = fault_of(status, message)
+        return BackendError(fault, shown(message, self.secrets), billable=fault is Fault.SERVER)
+
+    def _classified_cause(self, cause: BaseException, fields: list[str]) -> BackendError | None:
+        import aiohttp
+        import httpx
+
+        if isinstance(cause, BackendError):  # raised by the session, or before the call
+            return BackendError(cause.fault, cause.message, billable=cause.billable)
+        if isinstance(cause, httpx.HTTPStatusError):
+            response = cause.response
+            return failure(response.status_code, response.text, response.headers, fields, self.secrets)
+        if isinstance(cause, aiohttp.ClientConnectorError | httpx.ConnectError | httpx.ConnectTimeout):
+            return unreachable(cause, self.address or f"the provider of `{self._fixed['model']}`", self.secrets)
+        if isinstance(cause, httpx.TransportError):
+            return lost_reply(f"the connection broke: {shown(str(cause), self.secrets)}")
+        return None
+
+    def _refused_by_litellm(self, message: str, fields: list[str]) -> BackendError:
+        refusal = shown(message.removeprefix("litellm.UnsupportedParamsError: "), self.secrets).partition("To drop")[0]
+        names = named_in(refusal, fields)
+        refusal = refusal.rstrip(". ")
+        if names == ["reasoning_effort"] and self._takes_body:
+            refusal += (
+                "; this error comes from litellm, so if the model does support the field, write `extra: { "
+                "reasoning_effort: … }`"
+            )
+        return refused_fields(names, refusal)
 
 
 def _stand_in_key(route: Route) -> str | None:
-    """Given no key, litellm would take one from the environment and send it to the spec's address."""
+    """Return a key for a model that has none, or litellm would send the environment's to the spec's address."""
     for name, value in route.endpoint.headers.items():
         if name.lower() == "authorization" and value.startswith("Bearer ") and route.provider.speaks_openai:
             return value.removeprefix("Bearer ")  # some routes write the key over this header
@@ -268,7 +280,7 @@ def _stand_in_key(route: Route) -> str | None:
 
 
 async def _import_litellm() -> Any:
-    """The import takes seconds, so a thread does it: other models' calls, and Ctrl-C, need not wait."""
+    """Import litellm in a thread. It takes seconds, and other models' calls and Ctrl-C need not wait."""
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
     executor = ThreadPoolExecutor(1, "evaldsl-import")  # `asyncio.run` would wait for the loop's own executor

@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from evaldsl.backend import BackendError, Fault, Reply, Request
 
 from .failures import causes_of, failure, lost_reply, shown, unreachable
+from .litellm_internals import goes_to_responses, http_handler
 from .litellm_replies import CURRENT
-from .litellm_requests import goes_to_responses, input_of
+from .litellm_requests import input_of
 from .providers import Route
 
 if TYPE_CHECKING:
@@ -56,25 +57,38 @@ class LiteLLMBatches:
         raise BackendError(Fault.UNSUPPORTED, "litellm answered the request itself, so it cannot go in a batch")
 
     async def _call(self, request: Request, arguments: dict[str, Any]) -> Any:
-        """It never waits. litellm's async functions would drop the client on the way to the Responses API."""
+        """Call litellm without waiting. Its async functions would drop the client on the way to the Responses API."""
         import litellm
 
-        route, is_chat = self._route, request.kind != "embedding"
-        uses_sdk = route.prefix == "openai" and not (is_chat and goes_to_responses(route.name, "openai", arguments))
-        headers = {name: it for name, it in route.endpoint.headers.items() if name.lower() == "anthropic-beta"}
-        arguments |= {"client": self._clients[uses_sdk], "api_key": _NO_KEY, "extra_headers": headers or None}
-        return (litellm.completion if is_chat else litellm.embedding)(**input_of(request), **arguments)
+        route = self._route
+        is_chat = request.kind != "embedding"
+        if route.prefix != "openai" or (is_chat and goes_to_responses(route.name, "openai", arguments)):
+            client = self._handler
+        else:
+            client = self._sdk
+        headers = {name: value for name, value in route.endpoint.headers.items() if name.lower() == "anthropic-beta"}
+        arguments |= {"client": client, "api_key": _NO_KEY, "extra_headers": headers or None}
+        if is_chat:
+            return litellm.completion(**input_of(request), **arguments)
+        return litellm.embedding(**input_of(request), **arguments)
 
     @cached_property
-    def _clients(self) -> dict[bool, Any]:
-        """By whether litellm calls the route through OpenAI's SDK."""
-        import httpx
-        import litellm
+    def _sdk(self) -> Any:
+        """The client of the routes that litellm calls through OpenAI's SDK."""
         import openai
 
-        http = httpx.Client(transport=httpx.MockTransport(self._respond))
-        sdk = openai.OpenAI(api_key=_NO_KEY, base_url=self._route.base, http_client=http, max_retries=0)
-        return {True: sdk, False: litellm.HTTPHandler(client=http)}
+        return openai.OpenAI(api_key=_NO_KEY, base_url=self._route.base, http_client=self._http, max_retries=0)
+
+    @cached_property
+    def _handler(self) -> Any:
+        """The client of the other routes."""
+        return http_handler(self._http)
+
+    @cached_property
+    def _http(self) -> "httpx.Client":
+        import httpx
+
+        return httpx.Client(transport=httpx.MockTransport(self._respond))
 
     def _respond(self, request: "httpx.Request") -> "httpx.Response":
         import httpx
@@ -82,12 +96,13 @@ class LiteLLMBatches:
         if self._response is None:
             raise _Captured(request)
         status, body = self._response
-        CURRENT.get().received[:] = content = json.dumps(body).encode()
+        content = json.dumps(body).encode()
+        CURRENT.get().received = content
         return httpx.Response(status, content=content, headers={"content-type": "application/json"})
 
     @contextmanager
     def _classified(self) -> Iterator[None]:
-        """For calls of the batch API itself. Each SDK has its own classes of errors, and its own copy of httpx."""
+        """Classify the errors of the batch API itself. Each SDK has its own classes, and its own copy of httpx."""
         try:
             yield
         except Exception as error:
@@ -95,13 +110,14 @@ class LiteLLMBatches:
             for cause in reversed(list(causes_of(error))):
                 if type(cause).__name__ in ("ConnectError", "ConnectTimeout"):
                     raise unreachable(cause, self._route.address or "the provider", secrets) from None
-                if (response := getattr(cause, "response", None)) is not None and response.status_code >= 300:
+                response = getattr(cause, "response", None)
+                if response is not None and response.status_code >= 300:
                     raise failure(response.status_code, response.text, response.headers, (), secrets) from None
             raise lost_reply(shown(f"{type(error).__name__}: {error}", secrets)) from None
 
 
 def not_run(why: str) -> BackendError:
-    """For a request that was `expired` or `cancelled`. Whoever cancels a batch does not want it sent again."""
+    """Return the error of an `expired` or `cancelled` request. Whoever cancels a batch does not want it sent again."""
     if why == "cancelled":
         return BackendError(Fault.REJECTED, "the batch was cancelled at the provider")
     error = BackendError(Fault.TIMEOUT, "the batch expired before the request was run")

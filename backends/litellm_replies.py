@@ -15,7 +15,7 @@ from .openai_format import CARRIED, MALFORMED
 class Exchange:
     """What is seen of one call beneath litellm."""
 
-    received: bytearray = field(default_factory=bytearray)  # the body, on the routes that use our session
+    received: bytes = b""  # the body, on the routes that use our session
     logged: list[Any] = field(default_factory=list)  # on the others, it is among what litellm logs
     details: Mapping[str, Any] = field(default_factory=dict)  # litellm's record of the call
 
@@ -25,11 +25,13 @@ class Exchange:
         self.details = details
 
     def body(self) -> Mapping[str, Any]:
-        """The provider's own JSON, or nothing."""
-        for raw in (self.received, *reversed(self.logged)):
-            with contextlib.suppress(ValueError, RecursionError):
-                if isinstance(parsed := json.loads(raw) if isinstance(raw, str | bytearray) else raw, dict):
-                    return parsed
+        """Return the provider's own JSON, or nothing."""
+        for body in (self.received, *reversed(self.logged)):
+            if isinstance(body, str | bytes):
+                with contextlib.suppress(ValueError, RecursionError):
+                    body = json.loads(body)
+            if isinstance(body, dict):
+                return body
         return {}
 
 
@@ -56,22 +58,31 @@ def has_parts(raw: Mapping[str, Any]) -> bool:
 
 
 def restored(body: dict[str, Any], raw: Mapping[str, Any]) -> dict[str, Any]:
-    """A response with what litellm hides put back, and what it invents taken out."""
+    """Return a response with what litellm hides put back, and what it invents taken out."""
     for choice in body.get("choices") or ():
-        native = (choice.get("provider_specific_fields") or {}).get("native_finish_reason")
         if choice["finish_reason"] == "stop":  # which is what it calls every reason that it does not know
+            native = _provider_field(choice, "native_finish_reason")
             choice["finish_reason"] = native or raw.get("stop_reason") or raw.get("done_reason") or "stop"
-        choice["message"].setdefault(
-            "refusal", (choice["message"].get("provider_specific_fields") or {}).get("refusal")
-        )
+        choice["message"].setdefault("refusal", _provider_field(choice["message"], "refusal"))
     with contextlib.suppress(LookupError, TypeError):
         _restore_message(body["choices"][0]["message"], raw["choices"][0]["message"])
     if isinstance(raw.get("output"), list) and body.get("choices"):  # the Responses API
-        parts = [part for item in raw["output"] if item.get("type") == "message" for part in item["content"]]
-        body["choices"][0]["message"]["refusal"] = "".join(part.get("refusal") or "" for part in parts)
+        body["choices"][0]["message"]["refusal"] = _refusal_in(raw["output"])
     if "done" in raw:  # Ollama, whose missing counts it estimates
         body["usage"] = {"prompt_tokens": raw.get("prompt_eval_count"), "completion_tokens": raw.get("eval_count")}
     return body | {"service_tier": raw.get("service_tier") or body.get("service_tier")}
+
+
+def _provider_field(fields: Mapping[str, Any], name: str) -> Any:
+    return (fields.get("provider_specific_fields") or {}).get(name)
+
+
+def _refusal_in(output: list[Any]) -> str:
+    refusal = ""
+    for item in output:
+        if item.get("type") == "message":
+            refusal += "".join(part.get("refusal") or "" for part in item["content"])
+    return refusal
 
 
 def _restore_message(message: dict[str, Any], own: Mapping[str, Any]) -> None:

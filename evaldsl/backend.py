@@ -88,7 +88,9 @@ class BackendError(Exception):
 
     def __init__(self, fault: Fault, message: str, retry_after: float | None = None, billable: bool = False) -> None:
         super().__init__(fault, message, retry_after)
-        self.fault, self.message, self.retry_after = fault, message, retry_after
+        self.fault = fault
+        self.message = message
+        self.retry_after = retry_after
         self.billable = billable or fault in (Fault.TIMEOUT, Fault.FILTERED)
 
     def __str__(self) -> str:
@@ -98,9 +100,8 @@ class BackendError(Exception):
 class Backend(Protocol):
     """One instance serves one model. Its module and its constructor import nothing heavy and do no I/O.
 
-    Four members are optional. The class attribute `attachments` lists which of "image" and "pdf" it takes, as content
+    Three members are optional. The class attribute `attachments` lists which of "image" and "pdf" it takes, as content
     parts in OpenAI's form. `passes_url(kind, url)` says whether it leaves such a part's URL for the provider to fetch.
-    `is_outdated(request, reply)` says whether a reply that an earlier release cached must be asked for again.
     `batch_api()` gives the model's BatchAPI without any I/O, or raises EvaldslError if its provider has none.
     """
 
@@ -117,7 +118,7 @@ class Backend(Protocol):
 
     @property
     def secrets(self) -> Sequence[str]:
-        """The keys that requests carry, so that they can be blotted out of whatever comes back."""
+        """The keys that requests carry, so that they can be redacted from whatever comes back."""
 
     def check(self) -> None:
         """Raise EvaldslError if a key or a package is missing. It is quick, and comes before any call."""
@@ -167,9 +168,13 @@ class BatchAPI(Protocol):
 
 
 def retry_after_in(headers: Mapping[str, str]) -> float | None:
-    """The seconds to wait, from a header in milliseconds, in seconds or as a date."""
+    """Return the seconds to wait, from a header in milliseconds, in seconds or as a date."""
     for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
-        if (text := headers.get(name)) and (seconds := _seconds(text)) is not None and math.isfinite(seconds):
+        text = headers.get(name)
+        if not text:
+            continue
+        seconds = _seconds(text)
+        if seconds is not None and math.isfinite(seconds):
             return max(0.0, seconds / per_second)
     return None
 
@@ -181,8 +186,10 @@ def _seconds(text: str) -> float | None:
         return float(text)
     except ValueError:
         date = parsedate_tz(text)
+    if date is None:
+        return None
     try:
-        return None if date is None else mktime_tz(date) - time.time()
+        return mktime_tz(date) - time.time()
     except (ValueError, OverflowError):
         return None
 

@@ -11,6 +11,7 @@ from evaldsl.core.messages import Message
 from evaldsl.core.values import Value
 from evaldsl.records.transcript import Event
 from evaldsl.runtime.callees.attachments import has_parts, refusal
+from evaldsl.runtime.callees.cache_upgrade import ReplyUpgrader
 from evaldsl.runtime.callees.functions import FunctionClient
 from evaldsl.runtime.callees.models import ModelClient
 from evaldsl.runtime.calls.budget import Budget, BudgetLayer
@@ -30,9 +31,11 @@ class Caller:
     """A run's callees. All of them are added before it is opened."""
 
     def __init__(self, context: RunContext, transport: Transport) -> None:
-        self.context, self.transport = context, transport
-        dollars = context.options.budget
-        self.budget = None if dollars is None else Budget(float(dollars), context.stop)
+        self.context = context
+        self.transport = transport
+        self.budget: Budget | None = None
+        if context.options.budget is not None:
+            self.budget = Budget(float(context.options.budget), context.stop)
         self.models: dict[Model, ModelClient] = {}
         self._functions: dict[UserFunction, FunctionClient] = {}
         self._stacks: dict[Callee, Handler] = {}
@@ -47,7 +50,8 @@ class Caller:
 
     def model(self, model: Model) -> ModelClient:
         if model not in self.models:
-            client = self.models[model] = ModelClient(model, self.context.environment, self.context.options.batch)
+            client = ModelClient(model, self.context.environment, self.context.options.batch)
+            self.models[model] = client
             self.context.redactor.add(client.backend.secrets)
             self.add(client)
         return self.models[model]
@@ -69,7 +73,7 @@ class Caller:
         await self.transport.open(list(self._stacks))
 
     async def close(self) -> list[str]:
-        """What went wrong in closing, which takes nothing from the results."""
+        """Close every callee, and return what went wrong. That takes nothing from the results."""
         troubles = []
         try:
             for callee in self._stacks:
@@ -82,23 +86,34 @@ class Caller:
         return [self.context.redactor.text(trouble) for trouble in dict.fromkeys(troubles)]
 
     def _stack(self, callee: Callee) -> Handler:
-        """From the transport outwards. Each attempt of a call is limited and paid for, so the retries are outside."""
-        context, transport = self.context, self.transport
-        stack: Handler = TransportLayer(transport, callee, context)
-        if is_real := transport.reaches(callee):
-            server = self._servers.setdefault(callee.server or callee, AdaptiveRateLimiter(context.stop))
-            policy = RetryPolicy(callee, context)
-            stack = BudgetLayer(stack, callee, self.budget, context)
-            is_paced = not callee.is_batched  # the provider paces a batch
-            stack = RateLimitLayer(stack, callee, context, server) if is_paced else stack
-            stack = StartLayer(stack, transport, callee, context)
-            # A call that a rate limit refuses keeps its place while it waits, so that fewer go at once.
-            stack = RetryLayer(stack, policy, rate_limited=True)
-            slots = self._slots.setdefault(callee.limit_group, asyncio.Semaphore(callee.limits.concurrency))
-            stack = ConcurrencyLayer(stack, slots) if is_paced else stack
-            stack = RetryLayer(stack, policy, rate_limited=False)
-        stack = CacheLayer(stack, callee, context, self._in_flight, self._turns, writes=is_real)
+        """Build a callee's layers, from the transport outwards."""
+        context = self.context
+        is_real = self.transport.reaches(callee)
+        stack: Handler = TransportLayer(self.transport, callee, context)
+        if is_real:
+            stack = self._with_limits(stack, callee)
+        upgrade = None
+        if isinstance(callee, ModelClient):
+            upgrade = ReplyUpgrader(callee, context.cache, writes=is_real).upgraded
+        stack = CacheLayer(stack, callee, context, self._in_flight, self._turns, writes=is_real, upgrade=upgrade)
         return RecordLayer(stack, callee, context.redactor)
+
+    def _with_limits(self, stack: Handler, callee: Callee) -> Handler:
+        """Add the layers of a real call. Each attempt is limited and paid for, so the retries are outside."""
+        context = self.context
+        policy = RetryPolicy(callee, context)
+        is_paced = not callee.is_batched  # the provider paces a batch
+        stack = BudgetLayer(stack, callee, self.budget, context)
+        if is_paced:
+            server = self._servers.setdefault(callee.server or callee, AdaptiveRateLimiter(context.stop))
+            stack = RateLimitLayer(stack, callee, context, server)
+        stack = StartLayer(stack, self.transport, callee, context)
+        # A call that a rate limit refuses keeps its place while it waits, so that fewer go at once.
+        stack = RetryLayer(stack, policy, rate_limited=True)
+        if is_paced:
+            slots = self._slots.setdefault(callee.limit_group, asyncio.Semaphore(callee.limits.concurrency))
+            stack = ConcurrencyLayer(stack, slots)
+        return RetryLayer(stack, policy, rate_limited=False)
 
 
 @dataclass(slots=True)
@@ -118,8 +133,9 @@ class RowCaller:
     reply_id: str | None = None  # a hash of the target's calls that the cache may share with another row
 
     async def call(self, callee: Callee, request: Any, purpose: Purpose, step: str) -> Answer:
-        """A call to an application. It may keep a state, so the same call made again is another sample."""
-        number = self._made[callee] = self._made.get(callee, 0) + 1
+        """Call an application. It may keep a state, so the same call made again is another sample."""
+        number = self._made.get(callee, 0) + 1
+        self._made[callee] = number
         call = Call(request, purpose, step, CallVariant(self.repeat, number), self.row, self.transcript)
         call.is_fresh = self._must_be_fresh(callee, call)
         answer = await self.caller.send(callee, call)
@@ -130,15 +146,17 @@ class RowCaller:
     async def ask(
         self, model: Model, request: Request, purpose: Purpose, step: str, variant: CallVariant | None = None
     ) -> tuple[Answer, Event | None]:
-        """A call to a model, with its settings. The event is for a caller that has more to note in it."""
+        """Call a model, with its settings. The event is for a caller that has more to note in it."""
+        client = self.caller.models[model]
         if has_parts(request.messages):
-            any_url = purpose.role == "target" and not self.caller.context.uses_untrusted
-            if refused := refusal(request, model, self.caller.models[model].backend, None if any_url else self.cells):
+            allows_any_url = purpose.role == "target" and not self.caller.context.uses_untrusted
+            row = None if allows_any_url else self.cells
+            if refused := refusal(request, model, client.backend, row):
                 return refused, None
-        request.settings, request.extra = {} if request.kind == "embedding" else model.settings, model.extra
+        request.settings = {} if request.kind == "embedding" else model.settings
+        request.extra = model.extra
         account = self.caller.context.progress.accounts[model, purpose]
         call = Call(request, purpose, step, variant or CallVariant(self.repeat), self.row, self.transcript, account)
-        client = self.caller.models[model]
         call.is_fresh = self._must_be_fresh(client, call)
         answer = await self.caller.send(client, call)
         self._note_shared(call)
@@ -150,10 +168,12 @@ class RowCaller:
 
     def _note_shared(self, call: Call) -> None:
         if call.key and call.purpose.role == "target":
-            so_far = int(self.reply_id, 16) if self.reply_id else 0
+            so_far = int(self.reply_id or "0", 16)
             self.reply_id = f"{so_far ^ int.from_bytes(call.key[:8]):016x}"
 
 
 async def together(calls: Sequence[Awaitable[T]]) -> list[T]:
     """Await them side by side. One alone needs no task of its own."""
-    return [await calls[0]] if len(calls) == 1 else list(await asyncio.gather(*calls))
+    if len(calls) == 1:
+        return [await calls[0]]
+    return list(await asyncio.gather(*calls))

@@ -96,8 +96,6 @@ class TestOllama:
         cut, whole, allowed = send_all(backend, [ask(long), ask("word " * 1500), ask(long, extra={"truncate": True})])
         assert (cut.fault, whole.text, allowed.text) == (Fault.TOO_LONG, "9", "9")
         assert "`num_ctx`" in cut.message
-        assert backend.is_outdated(ask(long), whole)
-        assert not backend.is_outdated(ask(), whole)
 
     def test_its_own_refusal_of_a_long_prompt_names_the_option(self, provider):
         provider.answer = Answer("the input length exceeds the context length", status=400)

@@ -9,7 +9,7 @@ from evaldsl.core.redaction import Redactor
 from evaldsl.core.values import Unscored, Value, size_of, to_json, to_plain
 from evaldsl.data import parse_json
 from evaldsl.records.transcript import ApplicationEvent, Event
-from evaldsl.runtime.calls.call import Call, Callee, Limits, Response
+from evaldsl.runtime.calls.call import Call, Callee, Entry, Limits, Response
 
 Inputs: TypeAlias = dict[str, Value]
 
@@ -18,7 +18,9 @@ class Application(Callee):
     """It is given plain values and gives one back. A failed call may have had an effect, so retries are off."""
 
     def __init__(self, name: str, label: str, settings: Target | Tool | UserFunction) -> None:
-        self.name, self.label, self.limits = f"`{name}`", label, Limits(settings.concurrency, settings.timeout)
+        self.name = f"`{name}`"
+        self.label = label
+        self.limits = Limits(settings.concurrency, settings.timeout)
         self._is_scorer = isinstance(settings, UserFunction)
         self.shares_cache = not isinstance(settings, UserFunction) and settings.cache
         self.works_after_stop = self._is_scorer  # the rows that have their outputs are still scored
@@ -26,7 +28,9 @@ class Application(Callee):
 
     @property
     def limit_group(self) -> object:
-        return (self._variant.declaration, self.limits.concurrency) if self._variant else self
+        if self._variant:
+            return self._variant.declaration, self.limits.concurrency
+        return self
 
     @abstractmethod
     def identity(self, inputs: Inputs) -> list[Value]:
@@ -46,7 +50,8 @@ class Application(Callee):
         return size_of(value)
 
     def event(self, call: Call, redactor: Redactor) -> Event:
-        name, arguments = redactor.text(self.label), redactor.value(to_plain(self.arguments(call.request)))
+        name = redactor.text(self.label)
+        arguments = redactor.value(to_plain(self.arguments(call.request)))
         tool = call.purpose.name if call.purpose.role == "tool" else None
         return ApplicationEvent(step=call.step, role=call.purpose.role, name=name, tool=tool, arguments=arguments)
 
@@ -54,20 +59,21 @@ class Application(Callee):
         assert isinstance(event, ApplicationEvent)
         event.result = to_plain(value)
 
-    def cache_keys(self, call: Call) -> list[Any]:
+    def cache_identity(self, call: Call) -> list[Any] | None:
         if self._is_scorer:
-            return []
-        repeat, number, _ = call.variant
-        return [
-            [self.identity(call.request), repeat, None if self.shares_cache else call.row, *[number] * (number > 1)]
-        ]
+            return None
+        row = None if self.shares_cache else call.row
+        identity = [self.identity(call.request), call.variant.repeat, row]
+        if call.variant.sample > 1:
+            identity.append(call.variant.sample)
+        return identity
 
-    def to_cache(self, call: Call, response: Response) -> dict[str, Any] | None:
+    def to_cache(self, call: Call, response: Response) -> Entry | None:
         if response.value is None:
             return None
         return {"reply": to_json(response.value), "started": response.started, "latency": response.seconds}
 
-    def from_cache(self, call: Call, entry: dict[str, Any]) -> Response | None:
+    def from_cache(self, call: Call, entry: Entry) -> Response | None:
         return Response(parse_json(entry["reply"]), entry.get("started"), entry["latency"])
 
 
@@ -76,7 +82,7 @@ class _Stream(Protocol):
 
 
 async def read_reply(stream: _Stream) -> bytes | None:
-    """None as soon as it is larger than the limit."""
+    """Read a whole reply, or return None as soon as it is larger than the limit."""
     data = bytearray()
     while chunk := await stream.read(1 << 16):
         data += chunk

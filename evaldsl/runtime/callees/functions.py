@@ -19,7 +19,7 @@ from evaldsl.core.values import Unscored, Value, size_of, to_json, to_plain
 from evaldsl.data import from_python
 from evaldsl.runtime.callees.applications import Application, Inputs
 from evaldsl.runtime.callees.file_reads import FileHashes, noting_reads
-from evaldsl.runtime.calls.call import Call, Response
+from evaldsl.runtime.calls.call import Call, Entry, Response
 from evaldsl.runtime.calls.sending import TOO_LARGE
 from evaldsl.runtime.process.exits import guarding_tasks
 
@@ -58,13 +58,13 @@ class FunctionClient(Application):
     def identity(self, inputs: Inputs) -> list[Value]:
         return [str(self.function.folder), self.function.reference, "", to_json(inputs)]
 
-    def to_cache(self, call: Call, response: Response) -> dict[str, Any] | None:
+    def to_cache(self, call: Call, response: Response) -> Entry | None:
         entry = super().to_cache(call, response)
         if entry is None or not self.shares_cache:
             return entry
         return entry | {"code": self._fingerprint, "files": self._files.of_files_read()}
 
-    def from_cache(self, call: Call, entry: dict[str, Any]) -> Response | None:
+    def from_cache(self, call: Call, entry: Entry) -> Response | None:
         """A result is of no use once the code, or a file that it read, has been edited."""
         if self.shares_cache and entry.get("code") != self._fingerprint:
             return None

@@ -8,6 +8,7 @@ from typing import Any, cast
 from evaldsl.backend import Backend, BackendError, BatchAPI, Endpoint, Fault, Reply, Request, load_backend
 from evaldsl.compiler.spec import Model, Secrets
 from evaldsl.core.errors import EvaldslError, listing
+from evaldsl.core.messages import Message
 from evaldsl.core.model_table import model_table, row_of
 from evaldsl.core.redaction import Redactor
 from evaldsl.core.values import Unscored, Value
@@ -16,7 +17,7 @@ from evaldsl.runtime.callees.attachment_tokens import attachment_tokens
 from evaldsl.runtime.callees.attachments import wire_request
 from evaldsl.runtime.callees.pricing import Pricing, request_size
 from evaldsl.runtime.callees.thinking import split_thinking
-from evaldsl.runtime.calls.call import Call, Callee, Limits, Response
+from evaldsl.runtime.calls.call import Call, Callee, Entry, Limits, Response
 
 _REPLY_FIELDS = [(field.name, field.default) for field in fields(Reply)]
 _PRICED = (
@@ -27,27 +28,29 @@ _PRICED = (
     "hour_cache_write_tokens",
     "service_tier",
 )
-_ENTRY_VERSION = 2  # entries without one were read from the provider by older rules
+_ENTRY_VERSION = 2  # cache_upgrade.py reads the entries that have none
 
 
 class ModelClient(Callee):
     works_offline = False
 
     def __init__(self, model: Model, environment: Mapping[str, str], is_batched: bool = False) -> None:
+        self.model = model
+        self.name = f"`{model.name}` ({model.id})"
+        self.label = model.id
         self.is_batched = is_batched
-        self.model, self.name, self.label = model, f"`{model.name}` ({model.id})", model.id
         self.endpoint = Endpoint(model.id, model.base_url, model.api_key, model.headers, environment)
-        self.backend = backend = make_backend(model.backend, self.endpoint)
+        backend = make_backend(model.backend, self.endpoint)
+        self.backend = backend
         self.server = backend.address or model.id.partition("/")[0]
-        concurrency, timeout = model.concurrency or backend.concurrency, model.timeout or backend.timeout
+        concurrency = model.concurrency or backend.concurrency
+        timeout = model.timeout or backend.timeout
         self.limits = Limits(concurrency, timeout, model.retries, model.rpm, model.tpm)
         public = {name: value for name, value in model.headers.items() if name not in model.secrets.headers}
         self._identity = [model.backend, backend.address, model.id, sorted(public.items())]
         if model.version is not None:
             self._identity.append(model.version)
-        # Older entries were kept under `extra` in the order in which it was written.
-        ordered = _with_sorted_keys(model.extra)
-        self._extras = [ordered] if repr(ordered) == repr(model.extra) else [ordered, model.extra]
+        self.sorted_extra = _with_sorted_keys(model.extra)
         self._started = False
 
     @property
@@ -63,7 +66,7 @@ class ModelClient(Callee):
         return row_of(model_table(), self.model.id) is None
 
     def list_price(self, reply: Reply) -> float | None:
-        """What the call costs today when it is made live, so that any two runs' costs can be compared."""
+        """Return what the call costs today when it is made live, so that any two runs' costs can be compared."""
         return self._live_pricing.cost(reply)
 
     @cached_property
@@ -76,14 +79,18 @@ class ModelClient(Callee):
 
     @cached_property
     def batch_api(self) -> BatchAPI:
-        """Raises EvaldslError if there is none."""
-        why, hint = f"the backend `{self.model.backend}` does not support batches", "use the backend `litellm`"
+        """The model's batch API. Raises EvaldslError if it has none."""
+        batch_api = getattr(self.backend, "batch_api", None)
+        if not batch_api:
+            reason = f"the backend `{self.model.backend}` does not support batches"
+            raise self._no_batch_api(reason, "use the backend `litellm`")
         try:
-            if batch_api := getattr(self.backend, "batch_api", None):
-                return cast(BatchAPI, batch_api())
+            return cast(BatchAPI, batch_api())
         except EvaldslError as error:
-            why, hint = error.message, "choose another model"
-        raise EvaldslError(f"{self.name} has no batch API: {why}", f"run without `--batch`, or {hint}")
+            raise self._no_batch_api(error.message, "choose another model") from None
+
+    def _no_batch_api(self, reason: str, hint: str) -> EvaldslError:
+        return EvaldslError(f"{self.name} has no batch API: {reason}", f"run without `--batch`, or {hint}")
 
     def check(self, redactor: Redactor) -> None:
         """Raises EvaldslError if a key or a package is missing."""
@@ -93,8 +100,8 @@ class ModelClient(Callee):
         except EvaldslError:
             raise
         except Exception as error:
-            said = redactor.text(f"{type(error).__name__}: {error}")
-            raise _faulty_backend(self.model.backend, self.model.id, said) from error
+            reason = redactor.text(f"{type(error).__name__}: {error}")
+            raise _faulty_backend(self.model.backend, self.model.id, reason) from error
 
     async def start(self) -> None:
         _ = self.pricing  # reading the table at the first reply would hold up the others
@@ -123,66 +130,55 @@ class ModelClient(Callee):
             value.tool_calls = [
                 {**call, "arguments": redactor.model_text(call["arguments"])} for call in value.tool_calls
             ]
-        value.carried = value.carried and redactor.value(dict(value.carried))
+        if value.carried:
+            value.carried = redactor.value(dict(value.carried))
         return value
 
     def size_of(self, value: Reply) -> int:
-        return len(value.text or "") + len(value.thinking or "") + sum(len(it["arguments"]) for it in value.tool_calls)
+        size = len(value.text or "") + len(value.thinking or "")
+        for tool_call in value.tool_calls:
+            size += len(tool_call["arguments"])
+        return size
 
     def event(self, call: Call, redactor: Redactor) -> Event:
-        request, step, role = call.request, call.step, call.purpose.role
+        request = call.request
+        role = call.purpose.role
         if request.kind == "embedding":
-            return EmbeddingEvent(step=step, role=role, model=self.model.id, text=request.text)
-        return ModelEvent(step=step, role=role, model=self.model.id, messages=list(request.messages))
+            return EmbeddingEvent(step=call.step, role=role, model=self.model.id, text=request.text)
+        return ModelEvent(step=call.step, role=role, model=self.model.id, messages=list(request.messages))
 
     def note_answer(self, event: Event, value: Reply) -> None:
-        if isinstance(event, ModelEvent):
-            value = _as_read(value, event.role)
-            more = {
-                "thinking": value.thinking,
-                "tool_calls": [
-                    {name: it for name, it in call.items() if name != "carried"} for call in value.tool_calls
-                ],
-            }
-            if value.text is not None or any(more.values()):
-                given = {name: part for name, part in more.items() if part}
-                event.reply = {"role": "assistant", "content": value.text, **given}
-            event.truncated = value.finish == "length" or None
-            if event.role == "target":
-                event.usage = {name: amount for name in _PRICED if (amount := getattr(value, name)) is not None}
+        if not isinstance(event, ModelEvent):
+            return
+        reply = _as_read(value, event.role)
+        if reply.text is not None or reply.thinking or reply.tool_calls:
+            event.reply = _message_of(reply)
+        if reply.finish == "length":
+            event.truncated = True
+        if event.role == "target":
+            event.usage = _usage_of(reply)
 
-    def cache_keys(self, call: Call) -> list[Any]:
-        it = wire_request(call.request, self.backend)
-        return [
-            [
-                self._identity,
-                [it.kind, it.messages, it.settings, extra, it.tools, it.schema],
-                it.choices,
-                it.text,
-                call.variant,
-            ]
-            for extra in self._extras
-        ]
+    def cache_identity(self, call: Call) -> list[Any]:
+        return self.identity_with(call, self.sorted_extra)
 
-    def to_cache(self, call: Call, response: Response) -> dict[str, Any] | None:
-        if not _says_something(response.value, call):
+    def identity_with(self, call: Call, extra: Value) -> list[Any]:
+        request = wire_request(call.request, self.backend)
+        asked = [request.kind, request.messages, request.settings, extra, request.tools, request.schema]
+        return [self._identity, asked, request.choices, request.text, call.variant]
+
+    def to_cache(self, call: Call, response: Response) -> Entry | None:
+        if _is_empty(response.value, call.purpose.role):  # often a passing fault
             return None
-        said = {name: it for name, default in _REPLY_FIELDS if (it := getattr(response.value, name)) != default}
-        entry = {"reply": said, "started": response.started, "latency": response.seconds, "cost": response.cost}
-        return entry | {"version": _ENTRY_VERSION}
+        return {
+            "reply": _fields_set(response.value),
+            "started": response.started,
+            "latency": response.seconds,
+            "cost": response.cost,
+            "version": _ENTRY_VERSION,
+        }
 
-    def from_cache(self, call: Call, entry: dict[str, Any]) -> Response | None:
-        reply = Reply(**entry["reply"])
-        if "version" not in entry and self._is_outdated(call.request, reply):
-            return None
-        if not _says_something(reply, call):
-            return None
-        return Response(reply, entry.get("started"), entry["latency"], entry["cost"])
-
-    def _is_outdated(self, request: Request, reply: Reply) -> bool:
-        """A refusal used to be kept as a filtered reply."""
-        is_outdated = getattr(self.backend, "is_outdated", None)
-        return reply.finish == "filtered" or bool(is_outdated and is_outdated(request, reply))
+    def from_cache(self, call: Call, entry: Entry) -> Response:
+        return Response(Reply(**entry["reply"]), entry["started"], entry["latency"], entry["cost"])
 
     def expected_tokens(self, request: Request) -> float:
         attached = attachment_tokens(request, self.model.id)[1]
@@ -218,7 +214,7 @@ def make_backend(name: str, endpoint: Endpoint) -> Backend:
 
 
 async def send_to_backend(backend: Backend, request: Request) -> Reply:
-    """A backend may be anyone's, so whatever else it raises or returns counts as a rejection."""
+    """Make one attempt. A backend may be anyone's, so whatever else it raises or returns counts as a rejection."""
     try:
         reply = await backend.send(wire_request(request, backend))
         if not (isinstance(reply, Reply) and (reply.text is None or isinstance(reply.text, str))):
@@ -226,8 +222,8 @@ async def send_to_backend(backend: Backend, request: Request) -> Reply:
     except (BackendError, TimeoutError):
         raise
     except Exception as error:
-        said = f"its backend raised {type(error).__name__}: {error}"
-        raise BackendError(Fault.REJECTED, said, billable=True) from None
+        message = f"its backend raised {type(error).__name__}: {error}"
+        raise BackendError(Fault.REJECTED, message, billable=True) from None
     return reply
 
 
@@ -238,29 +234,63 @@ def check_secrets(secrets: Secrets, owner: str) -> None:
 
 
 def answer_of(reply: Reply, role: str) -> str:
-    """White space is no answer. From a `prompt` that lists things, it is a list of none."""
-    return reply.text if reply.text and (reply.text.strip() or role == "prompt") else ""
+    """Return the reply's text. White space is no answer, but from a `prompt` that lists things it is a list of none."""
+    if reply.text and (reply.text.strip() or role == "prompt"):
+        return reply.text
+    return ""
 
 
-def _says_something(reply: Reply, call: Call) -> bool:
-    """An empty reply is often a passing fault, so the cache neither keeps nor serves one."""
-    role = call.purpose.role
-    return bool(answer_of(_as_read(reply, role), role) or reply.tool_calls or reply.likelihoods or reply.embedding)
+def _is_empty(reply: Reply, role: str) -> bool:
+    return not (reply.tool_calls or reply.likelihoods or reply.embedding or answer_of(_as_read(reply, role), role))
 
 
 def _as_read(reply: Reply, role: str) -> Reply:
-    """A judge's text stays whole: its rubric may name a tag itself, and it may quote the tags of what it judges."""
+    """Split off the thinking, except a judge's: its rubric may name a tag, and it may quote those of what it judges."""
     return reply if role == "judge" else split_thinking(reply)
 
 
+def _message_of(reply: Reply) -> Message:
+    message: Message = {"role": "assistant", "content": reply.text}
+    if reply.thinking:
+        message["thinking"] = reply.thinking
+    if reply.tool_calls:
+        message["tool_calls"] = [_without_carried(tool_call) for tool_call in reply.tool_calls]
+    return message
+
+
+def _without_carried(tool_call: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in tool_call.items() if name != "carried"}
+
+
+def _usage_of(reply: Reply) -> dict[str, Any]:
+    usage = {}
+    for name in _PRICED:
+        amount = getattr(reply, name)
+        if amount is not None:
+            usage[name] = amount
+    return usage
+
+
+def _fields_set(reply: Reply) -> dict[str, Any]:
+    """Return the reply's fields that differ from their defaults."""
+    differing = {}
+    for name, default in _REPLY_FIELDS:
+        value = getattr(reply, name)
+        if value != default:
+            differing[name] = value
+    return differing
+
+
 def _with_sorted_keys(value: Value, keep_order: bool = False) -> Value:
-    """The order of a schema's `properties` is kept, since a model writes its fields in that order."""
+    """Sort the keys throughout, except a schema's `properties`: a model writes its fields in their order."""
     if isinstance(value, Mapping):
         names = value if keep_order else sorted(value)
         return {name: _with_sorted_keys(value[name], name == "properties") for name in names}
-    return list(map(_with_sorted_keys, value)) if isinstance(value, list) else value
+    if isinstance(value, list):
+        return [_with_sorted_keys(item) for item in value]
+    return value
 
 
-def _faulty_backend(name: str, model: str, said: str) -> EvaldslError:
-    message = f"the backend `{name}` failed for `{model}`: {said}"
+def _faulty_backend(name: str, model: str, reason: str) -> EvaldslError:
+    message = f"the backend `{name}` failed for `{model}`: {reason}"
     return EvaldslError(message, "fix or uninstall the package that provides it")

@@ -1,11 +1,15 @@
 """The layer that answers from the cache, and lets equal calls in flight share one answer."""
 
 import asyncio
-from contextlib import suppress
+from collections.abc import Callable
+from typing import TypeAlias
 
-from evaldsl.runtime.calls.call import Answer, Call, Callee, Handler, Response
+from evaldsl.runtime.calls.call import Answer, Call, Callee, Entry, Handler, Response
 from evaldsl.runtime.calls.limits import TurnLimiter
 from evaldsl.runtime.context import RunContext
+
+# Given a call and what is under its key, it returns the call's entry in today's form.
+Upgrade: TypeAlias = Callable[[Call, Entry | None], Entry | None]
 
 
 class CacheLayer:
@@ -17,54 +21,60 @@ class CacheLayer:
         in_flight: dict[bytes, asyncio.Future[Answer]],
         turns: TurnLimiter,
         writes: bool,
+        upgrade: Upgrade | None,
     ) -> None:
-        self._inner, self._callee, self._cache, self._writes = inner, callee, context.cache, writes
-        self._in_flight, self._turns, self._activity = in_flight, turns, context.activity
+        self._inner = inner
+        self._callee = callee
+        self._cache = context.cache
+        self._activity = context.activity
+        self._in_flight = in_flight
+        self._turns = turns
+        self._writes = writes
+        self._upgrade = upgrade
 
     async def send(self, call: Call) -> Answer:
-        identities = self._callee.cache_keys(call)
-        keys = [self._cache.key(identity, private=not self._callee.shares_cache) for identity in identities]
-        if not keys:
+        identity = self._callee.cache_identity(call)
+        if identity is None:
             return await self._inner.send(call)
-        usual_key = keys[0]
-        if call.is_fresh:  # the shared entry is still written, for `--offline` and for evals that gate nothing
-            keys = [self._cache.key(identities[0], private=True)]
-        call.key = keys[0]
-        answer: Answer | None = self._look_up(call, keys)
-        if answer is None and call.key not in self._in_flight:
-            return await self._fetch(call, call.key, usual_key)
-        if answer is None:
-            with self._activity.waiting():
-                answer = await asyncio.shield(self._in_flight[call.key])
-        call.account.cached += isinstance(answer, Response)
-        return answer
+        is_private = call.is_fresh or not self._callee.shares_cache
+        key = self._cache.key(identity, is_private)
+        call.key = key
+        if response := self._look_up(call, key):
+            call.account.cached += 1
+            return response
+        if key in self._in_flight:
+            return await self._wait_for_equal_call(call, key)
 
-    def _look_up(self, call: Call, keys: list[bytes]) -> Response | None:
-        for key in keys:
-            if (entry := self._cache.get(key)) is None:
-                continue
-            with suppress(TypeError, KeyError, ValueError):  # a damaged entry is asked for again
-                if response := self._callee.from_cache(call, entry):
-                    if key != keys[0]:
-                        self._keep(call, keys[0], response)
-                    return response
-        return None
-
-    async def _fetch(self, call: Call, key: bytes, usual_key: bytes) -> Answer:
-        shared = self._in_flight[key] = asyncio.get_running_loop().create_future()
+        shared = asyncio.get_running_loop().create_future()
+        self._in_flight[key] = shared
         try:
             answer = await self._inner.send(call)
             shared.set_result(answer)
         finally:
             self._in_flight.pop(key).cancel()
-        if isinstance(answer, Response) and self._writes:
-            self._keep(call, key, answer)
-            if usual_key != key:
-                self._keep(call, usual_key, answer, is_copy=True)
-            await self._turns.wait()  # only now, so that Ctrl-C cannot lose a reply that waits here
+        if not (self._writes and isinstance(answer, Response)):
+            return answer
+        if entry := self._callee.to_cache(call, answer):
+            self._cache.put(key, self._callee.label, entry, is_private)
+            if call.is_fresh and self._callee.shares_cache:  # for `--offline`, and for evals that gate nothing
+                self._cache.put(self._cache.key(identity), self._callee.label, entry)
+        await self._turns.wait()  # only now, so that Ctrl-C cannot lose a reply that waits here
         return answer
 
-    def _keep(self, call: Call, key: bytes, response: Response, is_copy: bool = False) -> None:
-        is_private = not self._callee.shares_cache or (call.is_fresh and not is_copy)
-        if self._writes and (entry := self._callee.to_cache(call, response)):
-            self._cache.put(key, self._callee.label, entry, private=is_private)
+    def _look_up(self, call: Call, key: bytes) -> Response | None:
+        entry = self._cache.get(key)
+        try:
+            if self._upgrade:
+                entry = self._upgrade(call, entry)
+            if entry is None:
+                return None
+            return self._callee.from_cache(call, entry)
+        except (TypeError, KeyError, ValueError):  # a damaged entry is asked for again
+            return None
+
+    async def _wait_for_equal_call(self, call: Call, key: bytes) -> Answer:
+        with self._activity.waiting():
+            answer = await asyncio.shield(self._in_flight[key])
+        if isinstance(answer, Response):
+            call.account.cached += 1
+        return answer

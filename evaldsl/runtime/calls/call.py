@@ -13,7 +13,7 @@ from evaldsl.runtime.progress import Account, Purpose
 
 
 class CallVariant(NamedTuple):
-    """Equal requests are made anew if they differ in this."""
+    """What tells equal requests apart. Those that differ in it are each made anew."""
 
     repeat: int = 1
     sample: int = 1
@@ -39,7 +39,7 @@ class Call:
 
 @dataclass(slots=True)
 class Response:
-    """One from the cache has the times and the cost that were first measured."""
+    """A call's result. One from the cache has the times and the cost that were first measured."""
 
     value: Any  # a model's Reply, or an application's result
     started: float | None
@@ -48,6 +48,7 @@ class Response:
 
 
 Answer: TypeAlias = Response | Unscored
+Entry: TypeAlias = dict[str, Any]  # a response as the cache keeps it
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ class Callee(ABC):
 
     @abstractmethod
     def timed_out(self) -> Unscored:
-        """What an attempt that took too long gives. It may raise BackendError instead, to be tried again."""
+        """Return the result of an attempt that took too long, or raise BackendError to have it tried again."""
 
     @abstractmethod
     def redacted(self, value: Any, redactor: Redactor) -> Any: ...
@@ -114,21 +115,22 @@ class Callee(ABC):
     def note_answer(self, event: Event, value: Any) -> None: ...
 
     @abstractmethod
-    def cache_keys(self, call: Call) -> list[Any]:
-        """What identifies the call: today's form, then any that older entries have. Empty if it is never cached."""
+    def cache_identity(self, call: Call) -> list[Any] | None:
+        """Return what the call's key in the cache is made from, or None if it is never cached."""
 
     @abstractmethod
-    def to_cache(self, call: Call, response: Response) -> dict[str, Any] | None:
-        """The entry, or None for a response that should be asked for again."""
+    def to_cache(self, call: Call, response: Response) -> Entry | None:
+        """Return the entry, or None for a response that should be asked for again."""
 
     @abstractmethod
-    def from_cache(self, call: Call, entry: dict[str, Any]) -> Response | None: ...
+    def from_cache(self, call: Call, entry: Entry) -> Response | None:
+        """Return an entry's response, or None if it no longer applies."""
 
     def expected_tokens(self, request: Any) -> float:
         return 0
 
     def used_tokens(self, value: Any) -> tuple[int | None, int | None]:
-        """In and out."""
+        """Return the input and the output tokens."""
         return None, None
 
     def worst_cost(self, request: Any) -> float:

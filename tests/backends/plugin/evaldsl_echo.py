@@ -20,5 +20,8 @@ class EchoBackend:
             raise BackendError(Fault.UNSUPPORTED, f"`echo` gives no {request.kind}")
         return Reply(request.messages[-1]["content"])
 
+    def is_outdated(self, request, reply):  # backends that were written for an earlier release may have this
+        return True
+
     async def close(self):
         pass
