@@ -13,7 +13,7 @@ SCORES = 'score looked = called(tool_calls, ["weather"]), score cheap = tokens <
 
 # Spans as an instrumentor makes them. Every row waits for the others, so that they surely run at once.
 APP = """
-import asyncio, json, os, threading
+import asyncio, gc, json, os, threading
 from concurrent.futures import ThreadPoolExecutor
 from opentelemetry import context, trace
 from opentelemetry.sdk.trace import TracerProvider, sampling
@@ -22,10 +22,13 @@ from opentelemetry.trace import set_tracer_provider
 
 tracer, threads, tasks, once = trace.get_tracer("app"), threading.Barrier(4), asyncio.Barrier(4), threading.Lock()
 
+def exporting():
+    exporter = ConsoleSpanExporter(out=open("exported.txt", "a"), formatter=lambda span: span.name + "\\n")
+    return SimpleSpanProcessor(exporter)
+
 def provider(**options):
     made = TracerProvider(**options)
-    exporter = ConsoleSpanExporter(out=open("exported.txt", "a"), formatter=lambda span: span.name + "\\n")
-    made.add_span_processor(SimpleSpanProcessor(exporter))
+    made.add_span_processor(exporting())
     return made
 
 def attributes(city, model="gpt-4o"):
@@ -82,15 +85,25 @@ def assert_each_row_has_its_own_call(rows):
 SETUPS = {
     "never": "",
     "at import": "set_tracer_provider(provider())",
-    "in the first call": """
+    "by adding to the global one in the first call": """
+done = []
 def set_up(function):
     def first_sets_up(city):
         with once:
-            if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
-                set_tracer_provider(provider())
+            if not done:
+                done.append(trace.get_tracer_provider().add_span_processor(exporting()))
         return function(city)
     return first_sets_up
 in_thread, in_task = set_up(in_thread), set_up(in_task)
+""",
+    "with a class that replaces its processor": """
+class Replacing(TracerProvider):
+    def add_span_processor(self, processor):
+        self.shutdown()
+        raise AssertionError("the exporter is gone")
+made = Replacing()
+TracerProvider.add_span_processor(made, exporting())
+set_tracer_provider(made)
 """,
     "without making it global": 'tracer = provider().get_tracer("app")',
 }
@@ -121,6 +134,18 @@ def unfinished(city):
 def sampled(city):
     ask(city, provider(sampler=sampling.ALWAYS_OFF).get_tracer("app"))
     return ask(city)
+
+late = []
+
+def late_provider(city, collects=False):
+    late[:] = late or [provider()]
+    if collects:
+        gc.collect()
+    ask(city, late[0].get_tracer("app"))
+    return ask(city)
+
+def late_and_collected(city):
+    return late_provider(city, collects=True)
 
 def no_text(city):
     kept = {name: value for name, value in attributes(city).items() if "messages" not in name}
@@ -160,7 +185,6 @@ def test_what_the_spans_do_not_say_is_unscored_now_and_in_later_runs(project):
         "silent": "it produced no spans",
         "no_model": "none of its spans is a model call",
         "unfinished": "had not ended when the function returned",
-        "sampled": "OTEL_TRACES_SAMPLER",
         "no_text": "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY",
     }
     project.write("app.py", APP + GAPS)
@@ -182,11 +206,29 @@ def test_what_the_spans_do_not_say_is_unscored_now_and_in_later_runs(project):
     assert looked == {name: None if name in reasons else 1 for name in targets}
 
 
-@pytest.mark.parametrize(("name", "reason"), [("stray", "belongs to no row"), ("one_parent", "another row's")])
-def test_a_call_whose_row_is_in_doubt_is_not_left_out_in_silence(project, name, reason):
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [("stray", "belongs to no row"), ("one_parent", "another row's"), ("sampled", "OTEL_TRACES_SAMPLER")],
+)
+def test_a_call_that_may_be_missing_is_not_left_out_in_silence(project, name, reason):
     project.write("app.py", APP + GAPS)
     assert run(project, functions(name)).code == 3
     assert [reason in row["scores"]["cheap"]["reason"] for row in project.rows()] == [True] * 4
+
+
+@pytest.mark.parametrize("name", ["late_provider", "late_and_collected"])
+def test_a_provider_made_in_a_call_leaves_that_row_unscored_and_is_seen_afterwards(project, name):
+    project.write("app.py", APP + GAPS)
+    assert run(project, {name: f'python: "app.py:{name}", concurrency: 1'}).code == 3
+    first, *later = sorted(project.rows(), key=lambda row: "tokens" in row)
+    assert "create it when the function's module is imported" in first["scores"]["cheap"]["reason"]
+    assert [row["tokens"] for row in later] == [16] * 3
+
+
+def test_the_samplers_variable_drops_nothing_when_the_application_has_no_provider(project):
+    project.write("app.py", APP)
+    assert run(project, functions("in_task"), OTEL_TRACES_SAMPLER="always_off").code == 0
+    assert_each_row_has_its_own_call(project.rows())
 
 
 def test_workers_give_the_same_and_the_cache_keeps_it(project):

@@ -126,8 +126,8 @@ class Collector:
         self._finished.clear()
         for trace in traces:
             self._record(trace)
-        self.session.outcome = result = None
-        with _without_sdk_log(), suppress(OSError):  # older SDKs raise what the session has kept
+        self.session.outcome = None
+        with _without_sdk_log():
             result = self._exporter.export(self._finished.get_finished_spans())
         response = self.session.answer()
         if result is not SpanExportResult.SUCCESS:

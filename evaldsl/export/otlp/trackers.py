@@ -76,8 +76,7 @@ def _assessment(trace: ExportedTrace, evaluation: Evaluation) -> Json:
 def _request(collector: Collector, method: str, path: str, body: Json | None = None) -> None:
     endpoint = urlsplit(collector.settings.endpoint)
     address = endpoint._replace(path=endpoint.path.rstrip("/").removesuffix("/v1/traces") + path).geturl()
-    # Older SDKs leave their own content headers in the session.
-    headers = collector.settings.headers | {"content-type": "application/json", "content-encoding": None}
+    headers = collector.settings.headers | {"content-type": "application/json"}
     with suppress(Exception):  # the session keeps it, and `answer` puts it into words
         collector.session.request(method, address, json=body, headers=headers)
     collector.session.answer()

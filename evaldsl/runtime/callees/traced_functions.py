@@ -6,6 +6,7 @@ So the cache, the redaction of keys and the workers treat the two as they treat 
 import functools
 from collections.abc import Callable
 from dataclasses import asdict
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from evaldsl.backend import Reply
@@ -20,7 +21,7 @@ from evaldsl.records.transcript import Event
 from evaldsl.runtime.callees.applications import Inputs
 from evaldsl.runtime.callees.functions import FunctionClient, call_function
 from evaldsl.runtime.callees.pricing import Pricing, listed
-from evaldsl.runtime.calls.call import Call, Response
+from evaldsl.runtime.calls.call import Call, Entry, Response
 
 if TYPE_CHECKING:
     from evaldsl.runtime.callees.span_recording import Recording
@@ -40,11 +41,11 @@ _PROVIDERS = {
 
 
 def watch_spans() -> None:
+    """Load what records spans. Raises MissingExtra if OpenTelemetry's SDK is not installed."""
     try:
-        from evaldsl.runtime.callees import span_recording
+        import_module("evaldsl.runtime.callees.span_recording")
     except ImportError:
         raise MissingExtra("`trace: true`", "otel") from None
-    span_recording.watch_spans()
 
 
 class TracedFunction(Function):
@@ -52,29 +53,34 @@ class TracedFunction(Function):
         watch_spans()
         from evaldsl.runtime.callees.span_recording import recording
 
-        function, name = super().load(), f"`{self.reference}`"
+        function = super().load()
+        name = f"`{self.reference}`"
 
         @functools.wraps(function, updated=())
         async def traced(**arguments: Value) -> Value:
             with recording() as spans:
                 reply = await call_function(function, name, ([], arguments))
-            return reply if isinstance(reply, Unscored) else {"reply": reply, **_reading(spans)}
+            if isinstance(reply, Unscored):
+                return reply
+            return {"reply": reply, **_reading(spans)}
 
         return traced
 
 
 def _reading(recording: "Recording") -> dict[str, Value]:
-    """`usages` and `messages`, as far as they are known, and `unknown`, which says why one is not."""
+    """Return `usages` and `messages`, as far as they are known, and `unknown`, which says why one is not."""
     if gap := recording.gap():
         return {"unknown": gap}
-    if not (spans := recording.finished()):
+    spans = recording.finished()
+    if not spans:
         return {"unknown": "it produced no spans; turn on the OpenTelemetry instrumentation of its framework or client"}
-    if not (trace := Trace(spans)).calls:
+    trace = Trace(spans)
+    if not trace.calls:
         return {"unknown": "none of its spans is a model call; instrument its framework or its model's client"}
-    usages = {"usages": [asdict(usage) for usage in trace.usages]}
+    usages = [asdict(usage) for usage in trace.usages]
     if no_text := trace.no_text:
-        return usages | {"unknown": f"{no_text.reason}; {no_text.hint}"}
-    return usages | {"messages": trace.messages}
+        return {"usages": usages, "unknown": f"{no_text.reason}; {no_text.hint}"}
+    return {"usages": usages, "messages": trace.messages}
 
 
 class TracedFunctionClient(FunctionClient):
@@ -87,11 +93,13 @@ class TracedFunctionClient(FunctionClient):
     def note_answer(self, event: Event, value: Value) -> None:
         super().note_answer(event, value["reply"])
 
-    def to_cache(self, call: Call, response: Response) -> dict[str, Any] | None:
-        return None if response.value["reply"] is None else super().to_cache(call, response)
+    def to_cache(self, call: Call, response: Response) -> Entry | None:
+        if response.value["reply"] is None:
+            return None
+        return super().to_cache(call, response)
 
     def results(self, value: Value) -> dict[str, Value]:
-        """`reply`, `tokens`, `cost` and the messages, as `conversation`."""
+        """Return `reply`, `tokens`, `cost` and the messages, as `conversation`."""
         again = "; then run with `--no-cache`" if self.shares_cache else ""
         unknown = Unscored(f"{self.name} could not be traced: {value.get('unknown')}{again}", "not traced")
         results = {"reply": value["reply"], "conversation": value.get("messages", unknown)}
@@ -104,7 +112,10 @@ class TracedFunctionClient(FunctionClient):
 
 
 def _total(amounts: list[Value]) -> Value:
-    return next((amount for amount in amounts if isinstance(amount, Unscored)), None) or sum(amounts)
+    for amount in amounts:
+        if isinstance(amount, Unscored):
+            return amount
+    return sum(amounts)
 
 
 def _cost(usage: CallUsage, no_count: Unscored) -> float | Unscored:
@@ -118,15 +129,19 @@ def _cost(usage: CallUsage, no_count: Unscored) -> float | Unscored:
         cached_tokens=usage.cached_tokens,
         cache_write_tokens=usage.cache_write_tokens,
     )
-    if (cost := _pricing(usage.provider or "", usage.model or "").cost(reply)) is not None:
+    cost = _pricing(usage.provider or "", usage.model or "").cost(reply)
+    if cost is not None:
         return cost
     return Unscored(f"the price of the model `{usage.model}` is unknown: give the target a `cost`", "not reported")
 
 
 @functools.lru_cache(maxsize=256)
 def _pricing(provider: str, model: str) -> Pricing:
-    """Another provider's price for the same model must not pass. A framework may name itself as the provider."""
+    """Return a model's listed prices, never another provider's. A framework may name itself as the provider."""
     provider = _PROVIDERS.get(provider, provider)
-    is_named = is_provider(provider) and not model.startswith(f"{provider}/")
-    price = listed(f"{provider}/{model}" if is_named else model)
-    return Pricing(price.input, price.output, None, price.rates) if price else Pricing(None, None, None)
+    if is_provider(provider) and not model.startswith(f"{provider}/"):
+        model = f"{provider}/{model}"
+    price = listed(model)
+    if price is None:
+        return Pricing(None, None, None)
+    return Pricing(price.input, price.output, None, price.rates)
