@@ -17,15 +17,27 @@ from evaldsl.syntax.source import SourceFile, SourceSpan
 def string_value(written: str) -> str:
     """The text that a string literal stands for. Raises JSONDecodeError for a bad escape."""
     if written.startswith('"""'):
-        first, newline, rest = written[3:-3].partition("\n")
-        body = textwrap.dedent(rest)
-        if body.rpartition("\n")[2].strip() == "":
-            body = body.rpartition("\n")[0]
-        return first + (newline if body else "") + body if first.strip() or not newline else body
+        return _dedented(written[3:-3])
     if written.startswith("'"):
         return written[1:-1]
     value: str = json.loads(written, strict=False)
     return value.encode(errors="replace").decode()  # half a surrogate pair can be neither sent nor stored
+
+
+def _dedented(text: str) -> str:
+    """What stands between triple quotes, without its indentation or a blank first or last line."""
+    first, newline, rest = text.partition("\n")
+    if not newline:
+        return first
+    body = textwrap.dedent(rest)
+    before_last, _, last = body.rpartition("\n")
+    if not last.strip():
+        body = before_last
+    if not first.strip():
+        return body
+    if not body:
+        return first
+    return f"{first}\n{body}"
 
 
 @v_args(meta=True, inline=True)
@@ -34,15 +46,18 @@ class Builder(Transformer[Token, Any]):
 
     def __init__(self, file: SourceFile, offset: int, diagnostics: Diagnostics) -> None:
         super().__init__(visit_tokens=False)
-        self._file, self._offset, self._diagnostics = file, offset, diagnostics
+        self._file = file
+        self._offset = offset
+        self._diagnostics = diagnostics
 
     def _span(self, place: Meta | Token) -> SourceSpan:
         return SourceSpan(self._file, self._offset + (place.start_pos or 0), self._offset + (place.end_pos or 0))
 
     def _word(self, token: Token) -> tree.Name:
         """The name of a field or a label, which may be any word, or a string."""
-        quoted = self._string(token) if token.type == "STRING" else None
-        return tree.Name(self._span(token), str(quoted.value if isinstance(quoted, tree.Literal) else token))
+        if token.type == "STRING":
+            return tree.Name(self._span(token), str(self._string(token).value))
+        return tree.Name(self._span(token), str(token))
 
     def _name(self, token: Token) -> tree.Name:
         if token in tree.RESERVED:
@@ -87,14 +102,17 @@ class Builder(Transformer[Token, Any]):
         return tree.Parameter(self._span(meta), self._name(name), default)
 
     def reference(self, meta: Meta, first: Token, second: Token | None = None) -> tree.Expression:
-        return tree.Attribute(self._span(meta), self._name(first), self._word(second)) if second else self._name(first)
+        if second is None:
+            return self._name(first)
+        return tree.Attribute(self._span(meta), self._name(first), self._word(second))
 
     def field(self, meta: Meta, name: Token, value: tree.Expression) -> tree.Field:
         return tree.Field(self._span(meta), self._word(name), value)
 
     def scale(self, meta: Meta, name: Token, *parts: Any) -> tree.ScaleBlock:
-        ends = parts[0] if parts and isinstance(parts[0], tree.Range) else None
-        return tree.ScaleBlock(self._span(meta), self._name(name), ends, parts[1:] if ends else parts)
+        if parts and isinstance(parts[0], tree.Range):
+            return tree.ScaleBlock(self._span(meta), self._name(name), parts[0], parts[1:])
+        return tree.ScaleBlock(self._span(meta), self._name(name), None, parts)
 
     def range(self, meta: Meta, low: tree.Literal, high: tree.Literal) -> tree.Range:
         return tree.Range(self._span(meta), low, high)
@@ -129,7 +147,8 @@ class Builder(Transformer[Token, Any]):
         return tree.Conditional(self._span(meta), *parts)
 
     def binary(self, meta: Meta, *parts: Any) -> tree.Binary:
-        return tree.Binary(self._span(meta), " ".join(map(str, parts[1:-1])), parts[0], parts[-1])
+        left, *operator_words, right = parts
+        return tree.Binary(self._span(meta), " ".join(map(str, operator_words)), left, right)
 
     def unary(self, meta: Meta, operator: Token, operand: tree.Expression) -> tree.Unary:
         return tree.Unary(self._span(meta), str(operator), operand)
@@ -151,14 +170,19 @@ class Builder(Transformer[Token, Any]):
 
     def name(self, meta: Meta, token: Token) -> tree.Expression:
         name = self._name(token)
-        return tree.Hole(name.span) if token in tree.RESERVED else name
+        if token in tree.RESERVED:
+            return tree.Hole(name.span)
+        return name
 
     def number(self, meta: Meta, *tokens: Token) -> tree.Literal:
+        span = self._span(meta)
         written = "".join(tokens)
         if len(written) > 300 or not math.isfinite(float(written)):
-            self._diagnostics.error(self._span(meta), "this number is too large", "put it in quotes if it is text")
-            written = "0"
-        return tree.Literal(self._span(meta), int(written) if written.lstrip("-").isdigit() else float(written))
+            self._diagnostics.error(span, "this number is too large", "put it in quotes if it is text")
+            return tree.Literal(span, 0)
+        if written.lstrip("-").isdigit():
+            return tree.Literal(span, int(written))
+        return tree.Literal(span, float(written))
 
     signed = number
 

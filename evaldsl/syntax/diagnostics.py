@@ -32,24 +32,33 @@ class Diagnostic:
         return self.span.file.position(self.span.start)[1]
 
     def __str__(self) -> str:
-        text, start = self.span.file.line(self.line), self.column - 1
-        if start > _EXCERPT_WIDTH - 30 and len(text) > _EXCERPT_WIDTH:
-            text, start = "…" + text[start - 40 :], 41
-        if len(text) > _EXCERPT_WIDTH:
-            text = text[:_EXCERPT_WIDTH] + "…"
-        text = "".join(char if char.isprintable() else " " for char in text)
+        text, start = self._excerpt()
         marked = text[start : start + self.span.end - self.span.start]
+        underline = " " * display_width(text[:start]) + "^" * max(1, display_width(marked))
         gutter = " " * len(str(self.line))
         lines = [
             f"{shown_path(self.path)}:{self.line}:{self.column}: {self.severity}: {self.message}",
             f"  {self.line} | {text.rstrip()}",
-            f"  {gutter} | {' ' * display_width(text[:start])}{'^' * max(1, display_width(marked))}",
+            f"  {gutter} | {underline}",
         ]
-        return "\n".join([*lines, f"  {gutter} = help: {self.hint}"] if self.hint else lines)
+        if self.hint:
+            lines.append(f"  {gutter} = help: {self.hint}")
+        return "\n".join(lines)
+
+    def _excerpt(self) -> tuple[str, int]:
+        """The mistake's line, shortened to fit, and where the mistake starts in it."""
+        text = self.span.file.line(self.line)
+        start = self.column - 1
+        if start > _EXCERPT_WIDTH - 30 and len(text) > _EXCERPT_WIDTH:
+            text = "…" + text[start - 40 :]
+            start = 41
+        if len(text) > _EXCERPT_WIDTH:
+            text = text[:_EXCERPT_WIDTH] + "…"
+        return "".join(char if char.isprintable() else " " for char in text), start
 
 
 class Diagnostics:
-    """A collector. It gives each mistake once, file by file and from the top."""
+    """Collects mistakes, and gives each of them once, file by file and from the top."""
 
     def __init__(self) -> None:
         self._found: dict[tuple[Path, int, str], Diagnostic] = {}
@@ -82,4 +91,9 @@ class SpecError(EvaldslError):
 
 
 def display_width(text: str) -> int:
-    return sum(0 if unicodedata.combining(char) else 1 + (unicodedata.east_asian_width(char) in "WF") for char in text)
+    """How many columns of a terminal a text takes."""
+    width = 0
+    for char in text:
+        if not unicodedata.combining(char):
+            width += 2 if unicodedata.east_asian_width(char) in "WF" else 1
+    return width

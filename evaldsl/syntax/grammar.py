@@ -21,7 +21,8 @@ class _LineBreaks(PostLex):
     always_accept = ("_NL", "NAME")
 
     def process(self, stream: Iterator[Token]) -> Iterator[Token]:
-        brackets, previous = ["LBRACE"], ""
+        brackets = ["LBRACE"]
+        previous = ""
         for token in stream:
             if token.type == "_NL" and (brackets[-1] != "LBRACE" or previous in ("PLUS", "AND", "OR")):
                 continue
@@ -46,5 +47,6 @@ def _tables_file(grammar: str) -> str | bool:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except (OSError, RuntimeError):
         return False
-    name = f"grammar-{crc32(grammar.encode()):x}-{sys.implementation.cache_tag}.lark-tables"
-    return str(folder / name) if os.access(folder, os.W_OK) else False
+    if not os.access(folder, os.W_OK):
+        return False
+    return str(folder / f"grammar-{crc32(grammar.encode()):x}-{sys.implementation.cache_tag}.lark-tables")

@@ -31,29 +31,45 @@ class Piece:
 
 
 def outline(document: tree.Document) -> Piece:
-    """A piece without text whose items are the declarations. The document must have parsed without a mistake."""
-    opened = [whole := Piece()]
+    """Nest a document's tokens in one piece without text, whose items are the declarations.
+
+    The document must have parsed without a mistake.
+    """
+    whole = Piece()
+    opened = [whole]
     for piece in _pieces(document):
         if piece.text in ("", *CLOSERS.values()):
             opened.pop().closer = piece
             continue
-        items = opened[-1].items
-        if opened[-1].text == "[" and items and items[-1][-1].text == ":":
-            piece.glued = True  # the end of a slice
-        if piece.starts_item or not items:
-            items.append([])
-        elif (piece.glued or piece.text == "{") and not (items[-1][-1].last.comment or any(piece.above)):
-            piece.starts_line, piece.above = False, []  # such a break helps no reader
-        items[-1].append(piece)
+        _add_piece(opened[-1], piece)
         if piece.text in CLOSERS:
             opened.append(piece)
     return whole
 
 
+def _add_piece(bracket: Piece, piece: Piece) -> None:
+    """Add a piece to a bracket's last item, or start a new item with it."""
+    items = bracket.items
+    if bracket.text == "[" and items and items[-1][-1].text == ":":
+        piece.glued = True  # the end of a slice
+    if piece.starts_item or not items:
+        items.append([piece])
+        return
+    follows_comment = items[-1][-1].last.comment or any(piece.above)
+    if (piece.glued or piece.text == "{") and not follows_comment:
+        # A line break here helps no reader.
+        piece.starts_line = False
+        piece.above = []
+    items[-1].append(piece)
+
+
 def _pieces(document: tree.Document) -> Iterator[Piece]:
-    """A piece for each token but the commas, then an empty one for the end."""
-    item_starts, head_ends, sign_ends = _landmarks(document)
-    previous, piece, previous_end, on_empty_line = Piece(), Piece(starts_line=True), -1, True
+    """Yield a piece for each token but the commas, then an empty one for the end."""
+    item_starts, head_ends, sign_ends = _tree_offsets(document)
+    piece = Piece(starts_line=True)
+    previous = Piece()
+    previous_end = -1
+    on_empty_line = True
     for token in scan(document.file.text, comments=True):
         if token.kind == "newline":
             piece.starts_line = True
@@ -68,27 +84,32 @@ def _pieces(document: tree.Document) -> Iterator[Piece]:
         else:
             piece.text = token.text
             piece.starts_item |= token.start in item_starts
-            piece.glued = token.text in (".", "..", ":") or previous.text in (".", "..")
             piece.is_suffix = previous_end in head_ends
-            piece.glued |= piece.is_suffix or previous_end in sign_ends
+            at_punctuation = token.text in (".", "..", ":") or previous.text in (".", "..")
+            piece.glued = at_punctuation or piece.is_suffix or previous_end in sign_ends
             yield piece
-            previous, piece, previous_end = piece, Piece(), token.end
+            previous = piece
+            previous_end = token.end
+            piece = Piece()
         on_empty_line = token.kind == "newline"
     yield piece
 
 
-def _landmarks(document: tree.Document) -> tuple[set[int], set[int], set[int]]:
-    """What only the tree knows: where items start, where what takes a suffix ends, and where a sign ends."""
-    item_starts, head_ends, sign_ends = set(), set(), set()
-    for node in (node for declaration in document.declarations for node in declaration.walk()):
-        if isinstance(node, _ITEMS):
-            item_starts.add(node.span.start)
-        match node:
-            case tree.Call(callee=head) | tree.Index(base=head) | tree.Slice(base=head):
-                head_ends.add(head.span.end)
-            case tree.Block(name=head, parameters=tuple()):
-                head_ends.add(head.span.end)
-            case tree.Unary(operator="-") | tree.Literal(value=int() | float()):
-                if sign := _SIGN.match(document.file.text, node.span.start):
-                    sign_ends.add(sign.end())
+def _tree_offsets(document: tree.Document) -> tuple[set[int], set[int], set[int]]:
+    """Find what only the tree knows: where items start, where what takes a suffix ends, and where a sign ends."""
+    item_starts = set()
+    head_ends = set()
+    sign_ends = set()
+    for declaration in document.declarations:
+        for node in declaration.walk():
+            if isinstance(node, _ITEMS):
+                item_starts.add(node.span.start)
+            match node:
+                case tree.Call(callee=head) | tree.Index(base=head) | tree.Slice(base=head):
+                    head_ends.add(head.span.end)
+                case tree.Block(name=head, parameters=tuple()):
+                    head_ends.add(head.span.end)
+                case tree.Unary(operator="-") | tree.Literal(value=int() | float()):
+                    if sign := _SIGN.match(document.file.text, node.span.start):
+                        sign_ends.add(sign.end())
     return item_starts, head_ends, sign_ends

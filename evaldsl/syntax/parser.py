@@ -1,6 +1,7 @@
 """Text to tree. A mistake costs only the item that holds it, so one pass finds them all."""
 
 import re
+from itertools import chain
 
 from lark import Token, Tree
 from lark.exceptions import UnexpectedInput, UnexpectedToken
@@ -23,41 +24,42 @@ _MAY_DECLARE = re.compile(r"\b(\w++)(?=[ \t]*[:=({])|^[ \t]*+(\w++)(?=[ \t]*(\w*
 def parse(file: SourceFile, diagnostics: Diagnostics) -> Document:
     if len(file.text) > MAX_CHARACTERS:
         message = f"this file is longer than the limit of {MAX_CHARACTERS:,} characters"
-        diagnostics.error(
-            SourceSpan(file, 0, 1), message, "keep rows in a data file, and load long prompts with `file()`"
-        )
+        hint = "keep rows in a data file, and load long prompts with `file()`"
+        diagnostics.error(SourceSpan(file, 0, 1), message, hint)
         return Document(file, ())
-    parser = _Parser(file, diagnostics)
     if "\0" in file.text:
-        diagnostics.error(
-            SourceSpan(file, file.text.index("\0"), file.text.index("\0")), "a NUL character", "delete it"
-        )
+        offset = file.text.index("\0")
+        diagnostics.error(SourceSpan(file, offset, offset), "a NUL character", "delete it")
+    parser = _Parser(file, diagnostics)
     try:
         declarations = parser.build(lark_parser().parse(file.text), 0)
     except UnexpectedInput:
-        declarations = tuple(
-            found for start, end in declaration_ranges(file.text) for found in parser.recover(start, end)
-        )
+        declarations = parser.recover()
     return Document(file, declarations, frozenset(parser.unparsed))
 
 
 def parse_expression(file: SourceFile) -> Expression | None:
-    """A text that is one expression, such as the value of `--set`; None if it is not."""
-    prefix, diagnostics = "let _ = ", Diagnostics()
+    """Parse a text that is one expression, such as the value of `--set`. None if it is not."""
+    prefix = "let _ = "
+    diagnostics = Diagnostics()
     try:
-        found = _Parser(file, diagnostics).build(lark_parser().parse(prefix + file.text), -len(prefix))
+        declarations = _Parser(file, diagnostics).build(lark_parser().parse(prefix + file.text), -len(prefix))
     except UnexpectedInput:
         return None
-    return found[0].value if len(found) == 1 and isinstance(found[0], Let) and not diagnostics.failed else None
+    if diagnostics.failed or len(declarations) != 1 or not isinstance(declarations[0], Let):
+        return None
+    return declarations[0].value
 
 
 class _Parser:
     def __init__(self, file: SourceFile, diagnostics: Diagnostics) -> None:
-        self.file, self.diagnostics = file, diagnostics
+        self.file = file
+        self.diagnostics = diagnostics
         self.unparsed: set[str] = set()
         self.mistakes = 0
 
     def build(self, parsed: Tree[Token], offset: int) -> tuple[Declaration, ...]:
+        """Turn lark's tree into ours. `offset` is where the parsed text starts in the file."""
         if deep := _too_deep(parsed):
             start = offset + deep.meta.start_pos
             message = f"this expression is nested more than {MAX_DEPTH} deep"
@@ -66,34 +68,53 @@ class _Parser:
         declarations: tuple[Declaration, ...] = Builder(self.file, offset, self.diagnostics).transform(parsed)
         return declarations
 
-    def recover(self, start: int, end: int) -> tuple[Declaration, ...]:
+    def recover(self) -> tuple[Declaration, ...]:
+        """Parse a file that has mistakes, one declaration at a time."""
+        declarations: list[Declaration] = []
+        for start, end in declaration_ranges(self.file.text):
+            declarations += self._recover_declaration(start, end)
+        return tuple(declarations)
+
+    def _recover_declaration(self, start: int, end: int) -> tuple[Declaration, ...]:
         """Parse one declaration, blanking out each item that holds a mistake."""
         text = self.file.text[start:end].rstrip()
-        for attempt in range(_MAX_REPAIRS if self.mistakes < _MAX_MISTAKES else 0):
+        if self.mistakes >= _MAX_MISTAKES:
+            self._note_unparsed(text)
+            return ()
+        for attempt in range(_MAX_REPAIRS):
             try:
                 return self.build(lark_parser().parse(text), start)
             except UnexpectedInput as error:
-                at_end = isinstance(error, UnexpectedToken) and error.token.type == "$END"
-                mistake = Mistake(text, len(text) if at_end else error.pos_in_stream or 0)
+                mistake = Mistake(text, _offset_of(error, text))
             self.mistakes += 1
             # An earlier mistake, such as an open string, may have swallowed the closing brace.
-            if not (attempt and mistake.lacks_only_brace):
+            if attempt == 0 or not mistake.lacks_only_brace:
                 token, message, hint = explain(mistake)
                 self.diagnostics.error(SourceSpan(self.file, start + token.start, start + token.end), message, hint)
-            if not (repair := mistake.repair()):
+            repair = mistake.repair()
+            if repair is None:
                 break
             text, dropped = repair
-            self._lose(dropped)
-        self._lose(text)
+            self._note_unparsed(dropped)
+        self._note_unparsed(text)
         return ()
 
-    def _lose(self, text: str) -> None:
+    def _note_unparsed(self, text: str) -> None:
         """Note the names that unparsed text may have declared."""
-        self.unparsed.update(name for names in _MAY_DECLARE.findall(text) for name in names if name)
+        for names in _MAY_DECLARE.findall(text):
+            self.unparsed.update(name for name in names if name)
+
+
+def _offset_of(error: UnexpectedInput, text: str) -> int:
+    if isinstance(error, UnexpectedToken) and error.token.type == "$END":
+        return len(text)
+    return error.pos_in_stream or 0
 
 
 def _too_deep(parsed: Tree[Token]) -> Tree[Token] | None:
+    """The first node that is nested past the limit."""
     level = [parsed]
     for _ in range(MAX_DEPTH):
-        level = [child for node in level for child in node.children if isinstance(child, Tree)]
+        children = chain.from_iterable(node.children for node in level)
+        level = [child for child in children if isinstance(child, Tree)]
     return level[0] if level else None

@@ -18,21 +18,29 @@ HOLE = "\0"
 
 def declaration_ranges(text: str) -> Iterator[tuple[int, int]]:
     """Where each top-level declaration seems to start and end, even if its brackets do not match."""
-    starts, depth, indented = [0], 0, False
+    starts = [0]
+    depth = 0
+    indented = False  # whether the declaration has an indented line so far
     for before, token in pairwise(scan(text)):
         if before.kind == "newline" and token.kind != "newline":
             at_margin = token.start == before.end
-            closed = depth + before.nesting <= 0
-            if (
-                _BLOCK_HEAD.match(text, token.start)
-                or (_LINE_HEAD.match(text, token.start) and (closed or (at_margin and indented)))
-                or (closed and at_margin and token.text != "}" and not _CONTINUES.match(text, token.start))
-            ):
+            if _starts_declaration(text, token, at_margin, closed=depth <= 0, indented=indented):
                 starts.append(token.start)
-                depth, indented = 0, False
-            indented = indented or not at_margin
+                depth = 0
+                indented = False
+            if not at_margin:
+                indented = True
         depth += before.nesting
     return pairwise([*starts, len(text)])
+
+
+def _starts_declaration(text: str, token: Token, at_margin: bool, closed: bool, indented: bool) -> bool:
+    """Whether a line's first token starts a declaration. `closed` and `indented` describe the one before it."""
+    if _BLOCK_HEAD.match(text, token.start):
+        return True
+    if _LINE_HEAD.match(text, token.start) and (closed or (at_margin and indented)):
+        return True
+    return closed and at_margin and token.text != "}" and not _CONTINUES.match(text, token.start)
 
 
 class Mistake:
@@ -44,21 +52,29 @@ class Mistake:
         self.index = next(i for i, token in enumerate(self.tokens) if token.end > offset or token.kind == "end")
         self.token = self.tokens[self.index]
         before = [token for token in self.tokens[: self.index] if token.kind != "newline"]
-        self.previous = before[-1] if before else Token("start", "", 0)
-        self.first = before[0] if before else self.token
+        if before:
+            self.first = before[0]
+            self.previous = before[-1]
+        else:
+            self.first = self.token
+            self.previous = Token("start", "", 0)
         self.open: list[Token] = []  # the brackets that are open at the mistake, outermost first
         self.item: list[Token] = []  # the tokens of the field or statement, up to the mistake
         for token in self.tokens[: self.index]:
-            if self._separates(token):
+            self._advance(token)
+
+    def _advance(self, token: Token) -> None:
+        """Update `item` and `open` with the next token before the mistake."""
+        if self._separates(token):
+            self.item = []
+        elif token.kind != "newline":
+            self.item.append(token)
+        if token.nesting > 0:
+            self.open.append(token)
+            if len(self.open) == 1 and self.in_block:
                 self.item = []
-            elif token.kind != "newline":
-                self.item.append(token)
-            if token.nesting > 0:
-                self.open.append(token)
-                if len(self.open) == 1 and self.in_block:
-                    self.item = []
-            elif token.nesting < 0 and self.open:
-                self.open.pop()
+        elif token.nesting < 0 and self.open:
+            self.open.pop()
 
     @property
     def following(self) -> Token:
@@ -91,29 +107,39 @@ class Mistake:
         """The text with the faulty item blanked out and every offset kept, and what was lost. None to give up."""
         if self.lacks_only_brace:
             return self.text + "\n}", ""
-        if not self.in_block and self.first.text != "let":
-            complete = self.previous.text == "}" and self.token.kind != "end"
-            return (self.text[: self.previous.end], self.text[self.previous.end :]) if complete else None
-        start = (self.item or [self.token])[0].start
-        end = max(self._item_end(start), start + 1) if self.in_block else len(self.text)
+        if self.in_block or self.first.text == "let":
+            return self._without_item()
+        if self.previous.text == "}" and self.token.kind != "end":  # the declaration is complete before the mistake
+            return self.text[: self.previous.end], self.text[self.previous.end :]
+        return None
+
+    def _without_item(self) -> tuple[str, str] | None:
+        """Blank out the faulty item. Where its name is sound, that stays, with a hole for its value."""
+        start = self.item[0].start if self.item else self.token.start
+        end = len(self.text)
+        if self.in_block:
+            end = max(self._item_end(start), start + 1)
+        if end <= start:
+            return None
+        dropped = self.text[start:end]
         head = _ITEM_HEAD.match(self.text, start)
-        if head and head.end() <= self.token.start and head.end() < end and HOLE not in self.text[start:end]:
-            return self.text[: head.end()] + HOLE.ljust(end - head.end()) + self.text[end:], self.text[start:end]
-        return (
-            (self.text[:start] + " " * (end - start) + self.text[end:], self.text[start:end]) if end > start else None
-        )
+        if head and head.end() <= self.token.start and head.end() < end and HOLE not in dropped:
+            return self.text[: head.end()] + HOLE.ljust(end - head.end()) + self.text[end:], dropped
+        return self.text[:start] + " " * (end - start) + self.text[end:], dropped
 
     def _separates(self, token: Token) -> bool:
+        """Whether a token separates two items of the block."""
         if not self.in_block or len(self.open) > 1:
             return False
         return token.text == "," or (token.kind == "newline" and not self._continued(token))
 
     def _continued(self, newline: Token) -> bool:
+        """Whether the next line of code continues the item."""
         rest = _NEXT_LINE.match(self.text, newline.start)
         return bool(rest and _CONTINUES.match(self.text, rest.end()))
 
     def _item_end(self, start: int) -> int:
-        """The item ends at its separator or, if a bracket in it stays open, where the indentation falls back."""
+        """Where the item ends: at its separator or, if a bracket in it stays open, where the indentation falls back."""
         indent = _indent(self.text, start)
         last = next((token for token in reversed(self.tokens) if token.kind not in ("newline", "end")), None)
         depth = 0

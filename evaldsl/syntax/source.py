@@ -24,7 +24,9 @@ class SourceFile:
     def line(self, number: int) -> str:
         start = self._line_starts[number - 1]
         end = self.text.find("\n", start)
-        return self.text[start : end if end >= 0 else None]
+        if end < 0:
+            return self.text[start:]
+        return self.text[start:end]
 
     def line_span(self, number: int) -> "SourceSpan":
         start = self._line_starts[number - 1]

@@ -31,11 +31,16 @@ class Token(NamedTuple):
 
     @property
     def nesting(self) -> int:
-        """1 for a bracket that opens, -1 for one that closes."""
-        return (self.text in CLOSERS) - (self.text in CLOSERS.values())
+        """1 for a bracket that opens, -1 for one that closes, and otherwise 0."""
+        if self.text in CLOSERS:
+            return 1
+        if self.text in CLOSERS.values():
+            return -1
+        return 0
 
 
 def scan(text: str, comments: bool = False) -> list[Token]:
+    """Split a text into tokens, without its spaces and, unless they are asked for, its comments."""
     dropped = {"space"} if comments else {"space", "comment"}
     matches = (match for match in _TOKEN.finditer(text) if match.lastgroup not in dropped)
     return [Token(str(match.lastgroup), match.group(), match.start()) for match in matches]

@@ -1,4 +1,7 @@
-"""The syntax tree. Two trees are equal when they say the same, wherever they say it."""
+"""The syntax tree. Two trees are equal when they say the same, wherever they say it.
+
+Stored fingerprints are digests of the nodes' reprs, so the names of these classes and their fields must not change.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
@@ -20,7 +23,8 @@ class Node:
         yield self
         for attribute in fields(self):
             value = getattr(self, attribute.name)
-            for child in value if isinstance(value, tuple) else (value,):
+            children = value if isinstance(value, tuple) else (value,)
+            for child in children:
                 if isinstance(child, Node):
                     yield from child.walk()
 
