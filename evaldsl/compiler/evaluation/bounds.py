@@ -14,6 +14,7 @@ MAX_SECONDS = 2.0  # of processor time, for the few slow steps that the others l
 OVER_THE_LIMIT = "over the limit"
 
 _MAX_BITS = 10_000
+_CONTAINERS = (list, tuple, dict)
 _FIELD = re.compile(r"[%)]([-+ #.*0-9]*)")  # the flags, width and precision of `%5.2f` or `%(name)5s`
 
 
@@ -23,19 +24,24 @@ class OverLimit(Exception):
 
 
 def size_of(value: Value, known: dict[int, int] | None = None) -> int:
-    """The characters and items in a value. A part that it holds many times over is gone through once."""
-    if not isinstance(value, list | tuple | dict):
-        return len(value) + 8 if isinstance(value, str) else 2
-    known = {} if known is None else known
+    """Count the characters and items in a value. A part that it holds many times over is gone through once."""
+    if isinstance(value, str):
+        return len(value) + 8
+    if not isinstance(value, _CONTAINERS):
+        return 2
+    if known is None:
+        known = {}
     if id(value) not in known:
+        items = (*value, *value.values()) if isinstance(value, dict) else value
         size = 8
-        for item in (*value, *value.values()) if isinstance(value, dict) else value:
+        for item in items:
             size += size_of(item, known)
         known[id(value)] = size
     return known[id(value)]
 
 
 def allow(size: int) -> int:
+    """Return a size, or raise OverLimit if no value may be that large."""
     if size > MAX_SIZE:
         raise OverLimit(f"exceeds the limit of {MAX_SIZE:,} characters")
     return size
@@ -47,7 +53,8 @@ class Meter:
     __slots__ = ("_built", "_deadline", "_turns")
 
     def __init__(self, timed: bool = True) -> None:
-        self._turns = self._built = 0
+        self._turns = 0
+        self._built = 0
         self._deadline = thread_time() + MAX_SECONDS if timed else None
 
     def turn(self) -> None:
@@ -74,50 +81,71 @@ class Meter:
 
 
 def replaced_size(text: Value, old: Value, new: Value, count: Value = None) -> int:
-    whole, part = to_text(text), to_text(old)
+    whole = to_text(text)
+    part = to_text(old)
     return len(whole) + whole.count(part) * (len(to_text(new)) - len(part))
 
 
 def joined_size(items: Value, separator: Value) -> int:
     items = listed(items)
-    return size_of(items) + len(items) * len(to_text(separator)) if isinstance(items, Sized) else 0
+    if not isinstance(items, Sized):
+        return 0
+    return size_of(items) + len(items) * len(to_text(separator))
 
 
 def formatted_size(text: Value, *values: Value, **named: Value) -> int:
-    """`text % values`, in which any number may be a width."""
+    """The greatest size of `text % values`, in which any number may be a width."""
     if not isinstance(text, str):
         return 0
-    widths = [
-        int(digits.lstrip("0")[:20] or 0) for field in _FIELD.findall(text) for digits in re.findall("[0-9]+", field)
-    ]
-    given = [item for value in values for item in (value if isinstance(value, tuple) else (value,))]
-    widths += [abs(item) for item in given if isinstance(item, int) and "*" in text]
-    return len(text) + sum(widths) + text.count("%") * size_of([given, named])
+    given: list[Value] = []
+    for value in values:
+        if isinstance(value, tuple):
+            given.extend(value)
+        else:
+            given.append(value)
+    widths = 0
+    for field in _FIELD.findall(text):
+        for digits in re.findall("[0-9]+", field):
+            widths += int(digits.lstrip("0")[:20] or 0)
+    if "*" in text:
+        widths += sum(abs(item) for item in given if isinstance(item, int))
+    return len(text) + widths + text.count("%") * size_of([given, named])
 
 
 def calculated_size(operator: str, left: Value, right: Value) -> int:
+    """The size of the text or list that a template's operator builds. Raises OverLimit for too large a number."""
     if isinstance(left, int) and isinstance(right, int):
-        bits = left.bit_length() * right if operator == "**" and abs(left) > 1 else left.bit_length()
+        bits = left.bit_length()
+        if operator == "**" and abs(left) > 1:
+            bits *= right
         if bits > _MAX_BITS:
             raise OverLimit(f"produces a number larger than the limit of {_MAX_BITS:,} bits")
     if operator == "*":
-        return _repeated(left, right) + _repeated(right, left)
-    return formatted_size(left, right) if operator == "%" else 0
+        return _repeated_size(left, right) + _repeated_size(right, left)
+    if operator == "%":
+        return formatted_size(left, right)
+    return 0
 
 
-def _repeated(value: Value, times: Value) -> int:
-    return (size_of(value) - size_of([])) * int(times) if isinstance(value, Sized) and isinstance(times, int) else 0
+def _repeated_size(value: Value, times: Value) -> int:
+    if not (isinstance(value, Sized) and isinstance(times, int)):
+        return 0
+    return (size_of(value) - size_of([])) * times
 
 
-_GROWING: dict[str, Callable[..., int]] = {
-    "replace": lambda text, old, new: replaced_size(text, old, new) if old != "" else 0,
-    "join": joined_size,
-}
+def _size_after_replace(text: Value, old: Value, new: Value) -> int:
+    if old == "":
+        return 0
+    return replaced_size(text, old, new)
+
+
+_FORECASTS: dict[str, Callable[..., int]] = {"replace": _size_after_replace, "join": joined_size}
 
 
 def bounded(name: str, function: Callable[..., Value]) -> Callable[..., Value]:
-    """A row function that fails, rather than build a text past the limit."""
-    if (forecast := _GROWING.get(name)) is None:
+    """Wrap a row function so that it fails, rather than build a text past the limit."""
+    forecast = _FORECASTS.get(name)
+    if forecast is None:
         return function
 
     def call(*values: Any) -> Value:

@@ -30,53 +30,76 @@ class Expectation:
     sites: dict[str, Site] = field(default_factory=dict)  # what they call, by name
 
     def read(self, scope: Scope, reader: CheckReader, row: RowValues) -> tuple[list[Check], float | None]:
+        """Read a row's checks and its threshold."""
         given = self.threshold(scope)
-        threshold = read_amount(threshold_of_test(row) if given is None else given, "the row's `threshold`")
+        if given is None:
+            given = threshold_of_test(row)
+        threshold = read_amount(given, "the row's `threshold`")
         return reader.read(self.checks(scope), row), threshold
 
     def run(self, scope: Scope) -> Value:
-        output, wanted = self.output(scope), len(scope.wanted)
+        output = self.output(scope)
+        wanted_before = len(scope.wanted)
         if output is None or output is PENDING:
             return output
         try:
             checks, threshold = self.read(scope, self.reader, RowValues(scope.row, self.header_of))
         except EvaldslError as error:  # only the row of an earlier run can get here without having been validated
             return Unscored(error.message, "bad data")
-        lack = None if isinstance(output, Placeholder) else _lack_of(output)
-        subject = self._subject(scope, output.reason if isinstance(output, Placeholder) else output)
-        if (scored := combine(checks, threshold, lambda check: lack or run_check(check, subject))) is None:
+        if isinstance(output, Placeholder):
+            failure = None
+            subject = self._subject(scope, output.reason)
+        else:
+            failure = _failure_of(output)
+            subject = self._subject(scope, output)
+        scored = combine(checks, threshold, lambda check: failure or run_check(check, subject))
+        if scored is None:
             return None
-        waiting = [it.failure for it in scored.results if isinstance(it.failure, Pending)]
-        if len(scope.wanted) > wanted or PENDING in waiting:
+        waiting = [result.failure for result in scored.results if isinstance(result.failure, Pending)]
+        if len(scope.wanted) > wanted_before or PENDING in waiting:
             return PENDING
-        if waiting or isinstance(output, Placeholder):
-            return waiting[0] if waiting else output
+        if waiting:
+            return waiting[0]
+        if isinstance(output, Placeholder):
+            return output
         scope.checks.setdefault(self.step, {})[self, scope.turns] = scored.results
         if is_blank_text(output) and any(result.type == "equals" and result.passed for result in scored.results):
             scope.marks += (ABSENCE_TEST,)
         if threshold is not None:
             scored.results.append(scored.as_result(ROW_THRESHOLD, threshold))
-        return scored.passed if lack is None else isinstance(lack, Unscored) and lack
+        if failure is None:
+            return scored.passed
+        if isinstance(failure, Unscored):
+            return failure
+        return False
 
     def _subject(self, scope: Scope, output: Value) -> CheckedOutput:
-        made: Counter[str] = Counter()
+        """The output as the checks see it, with their way to read other results and to make calls."""
+        calls_made: Counter[str] = Counter()
+
+        def result(name: str) -> Value:
+            if name not in self.results:
+                return _NOT_REPORTED
+            return self.results[name](scope)
 
         def call(name: str, arguments: dict[str, Value]) -> Value:
             if name not in self.sites:
                 return _NOT_REPORTED
-            made[name] += 1
-            turns, scope.turns = scope.turns, (*scope.turns, made[name])
+            calls_made[name] += 1
+            outer_turns = scope.turns
+            scope.turns = (*outer_turns, calls_made[name])
             answer = scope.ask(self.sites[name], arguments)
-            scope.turns = turns
+            scope.turns = outer_turns
             return answer
 
-        return CheckedOutput(
-            output, lambda name: self.results[name](scope) if name in self.results else _NOT_REPORTED, call
-        )
+        return CheckedOutput(output, result, call)
 
 
-def _lack_of(output: Value) -> CheckOutcome | Unscored | None:
+def _failure_of(output: Value) -> CheckOutcome | Unscored | None:
     """What every check comes to without an output. A missing one fails those with `not-` too."""
-    if isinstance(output, Missing):
-        return output.in_check() or CheckOutcome(False, f"there is no output: {output.reason}", 0)  # type: ignore[return-value]
-    return failure_in(output)
+    if not isinstance(output, Missing):
+        return failure_in(output)
+    result = output.in_check()
+    if isinstance(result, Unscored):
+        return result
+    return CheckOutcome(False, f"there is no output: {output.reason}", 0)

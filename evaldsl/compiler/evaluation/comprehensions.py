@@ -18,12 +18,18 @@ class CompiledLoop:
 
 
 def comprehension(item: Closure, loops: Sequence[CompiledLoop], name: str, timed: bool, of_target: bool) -> Closure:
-    """`of_target` says that a target chose the items, so an empty result cannot excuse the row."""
+    """Make the closure for a comprehension.
+
+    `of_target` says that a target chose the items, so an empty result cannot excuse the row.
+    """
 
     def run(scope: Scope) -> Value:
         values = loops[0].items(scope)
-        outer, around, size = scope.turns, scope.meter, 0
-        meter = scope.meter = around or Meter(timed)
+        outer_turns = scope.turns
+        outer_meter = scope.meter
+        meter = outer_meter or Meter(timed)
+        scope.meter = meter
+        size = 0
         results: list[Value] = []
         gaps: list[Value] = []
         try:
@@ -31,32 +37,47 @@ def comprehension(item: Closure, loops: Sequence[CompiledLoop], name: str, timed
             for gap in _turns(loops, values, scope, meter):
                 value = item(scope) if gap is PRESENT else gap
                 size = allow(size + meter.built(value))
-                (results if gap is PRESENT and not isinstance(value, Unscored) else gaps).append(value)
+                if gap is PRESENT and not isinstance(value, Unscored):
+                    results.append(value)
+                else:
+                    gaps.append(value)
         except OverLimit as over:
-            if around:
+            if outer_meter:
                 raise
             return over.failure(name)
         finally:
-            scope.turns, scope.meter = outer, around
+            scope.turns = outer_turns
+            scope.meter = outer_meter
         if gaps:
             return absence(*gaps)
-        return TargetList() if of_target and not results else results
+        if of_target and not results:
+            return TargetList()
+        return results
 
     return run
 
 
 def _turns(loops: Sequence[CompiledLoop], values: Value, scope: Scope, meter: Meter) -> Iterator[Value]:
     """Set the variables for each item in turn and yield PRESENT, or yield why a list or a test has no value."""
-    loop, inner, outer = loops[0], loops[1:], scope.turns
-    if not isinstance(values := listed(values), list):
+    loop = loops[0]
+    inner = loops[1:]
+    outer_turns = scope.turns
+    values = listed(values)
+    if not isinstance(values, list):
         absent = absence(values)
-        yield Unscored(f"{loop.name} is {preview(values)}, not a list", "wrong type") if absent is PRESENT else absent
+        if absent is PRESENT:
+            yield Unscored(f"{loop.name} is {preview(values)}, not a list", "wrong type")
+        else:
+            yield absent
         return
     for turn, value in enumerate(items_of(values, loop.name)):
         meter.turn()
-        scope.names[loop.slot], scope.turns = value, (*outer, turn)
+        scope.names[loop.slot] = value
+        scope.turns = (*outer_turns, turn)
         passed = loop.passes(scope)
         if passed is True and inner:
             yield from _turns(inner, inner[0].items(scope), scope, meter)
+        elif passed is True:
+            yield PRESENT
         elif passed is not False:
-            yield PRESENT if passed is True else passed
+            yield passed

@@ -45,12 +45,16 @@ def mark_answer(scope: Scope, answer: Value) -> None:
 def mark_default(scope: Scope, replaced: Value, marks_before: int) -> None:
     """Note that a default stands in for a value, unless the dataset left that value blank."""
     has_failed = isinstance(replaced, Unscored) and not isinstance(replaced, NeverReported)
-    if has_failed or (is_none(replaced) and any(mark in _SKIPPING for mark in scope.marks[marks_before:])):
+    was_skipped = is_none(replaced) and any(mark in _SKIPPING for mark in scope.marks[marks_before:])
+    if has_failed or was_skipped:
         scope.marks += (Gap.FALLBACK,)
 
 
 def mark_condition(scope: Scope, tested: Value, marks_before: int) -> None:
-    """A condition may ask whether a function found anything, but it reads an abstention as "no"."""
+    """Drop the marks of a tested value that was skipped, and note it if the test read an abstention as "no".
+
+    A condition may rightly ask whether a function found anything, so that is no gap.
+    """
     new_marks = scope.marks[marks_before:]
     scope.marks = scope.marks[:marks_before] + tuple(mark for mark in new_marks if mark not in _SKIPPING)
     if is_none(tested) and Gap.ABSTAINED in new_marks:
@@ -79,11 +83,14 @@ def without_answer(value: Value, worst: float | None, reason: str, scope: Scope)
 
 
 def _point_of(value: Value) -> Value:
-    """A likelihood keeps a verdict's value off the end of its scale, so its label decides."""
+    """The value of a verdict's label, since a likelihood keeps the verdict's own value off the end of its scale."""
     if not isinstance(value, Verdict):
         return value
-    point = value.scale.point_named(value.label) if value.label else None
-    return point.value if point else value.value
+    if value.label:
+        point = value.scale.point_named(value.label)
+        if point:
+            return point.value
+    return value.value
 
 
 def _lacks_a_value(answer: Value) -> bool:

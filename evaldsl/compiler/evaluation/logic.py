@@ -10,7 +10,7 @@ from evaldsl.core.values import Missing, Unscored, Value, Verdict
 
 
 def conjunction(first: Closure, second: Closure, numeric: bool) -> Closure:
-    """False comes first, then a failure, then none."""
+    """Make the closure for `and`. In its result false comes first, then a failure, then none."""
 
     def run(scope: Scope) -> Value:
         left = first(scope)
@@ -19,36 +19,51 @@ def conjunction(first: Closure, second: Closure, numeric: bool) -> Closure:
         right = second(scope)
         if isinstance(right, Pending) or _is_false(right):
             return _as_truth(right)
-        if isinstance(left, Unscored) or (is_none(left) and not isinstance(right, Unscored)):
+        if isinstance(left, Unscored):
             return left
-        return _as_truth(right) if numeric else right
+        if is_none(left) and not isinstance(right, Unscored):
+            return left
+        if numeric:
+            return _as_truth(right)
+        return right
 
     return run
 
 
 def disjunction(first: Closure, second: Closure, default: bool) -> Closure:
-    """True comes first, then a failure, then false. A constant second operand is a `default`, and hides no failure."""
+    """Make the closure for `or`. In its result true comes first, then a failure, then false.
+
+    A constant second operand is a `default`, and hides no failure.
+    """
 
     def run(scope: Scope) -> Value:
-        earlier_miss, marks = scope.miss, len(scope.marks)
+        earlier_miss = scope.miss
+        marks_before = len(scope.marks)
         left = first(scope)
         if isinstance(left, Pending) or (not isinstance(left, Unscored) and holds(left)):
             return left
-        miss, scope.miss = scope.miss, earlier_miss
+        first_miss = scope.miss
+        scope.miss = earlier_miss
         if default:
-            mark_condition(scope, left, marks)
+            mark_condition(scope, left, marks_before)
         right = second(scope)
-        if default or not (isinstance(left, Missing) or holds(right)):  # else a second try has made up for the miss
-            scope.miss = miss or scope.miss
-        if isinstance(left, Unscored):
-            return right if isinstance(right, Pending) or (_is_yes(right) and not default) else left
-        if left is False and (is_none(right) or isinstance(right, Missing)):
-            return left
-        if is_none(right) and not (default or is_none(left)):
-            return left
-        return left if isinstance(right, Missing) and _is_false(left) and not isinstance(left, str | list) else right
+        is_second_try = not default and (isinstance(left, Missing) or holds(right))
+        if first_miss and not is_second_try:  # a second try makes up for the miss
+            scope.miss = first_miss
+        return right if _second_decides(left, right, default) else left
 
     return run
+
+
+def _second_decides(left: Value, right: Value, default: bool) -> bool:
+    """Whether `or` gives its second operand, where the first does not hold."""
+    if isinstance(left, Unscored):
+        return isinstance(right, Pending) or (_is_yes(right) and not default)
+    if is_none(right):
+        return left is not False and (default or is_none(left))
+    if isinstance(right, Missing):
+        return isinstance(left, str | list) or not _is_false(left)
+    return True
 
 
 def _is_false(value: Value) -> bool:
@@ -56,8 +71,12 @@ def _is_false(value: Value) -> bool:
 
 
 def _is_yes(value: Value) -> bool:
-    return value.value == value.scale.high == 1 if isinstance(value, Verdict) else bool(value == 1)
+    if isinstance(value, Verdict):
+        return value.value == value.scale.high == 1
+    return bool(value == 1)
 
 
 def _as_truth(value: Value) -> Value:
-    return holds(value) if isinstance(value, Missing | str | list | dict) else value
+    if isinstance(value, Missing | str | list | dict):
+        return holds(value)
+    return value

@@ -32,16 +32,23 @@ from evaldsl.data import structured
 
 Names: TypeAlias = tuple[str, str]
 Operation: TypeAlias = Callable[[Value, Value, Names], Value]
+Compare: TypeAlias = Callable[[Value, Value], bool]
 
 PRESENT: Value = object()
 NOT_TEXT = 'an image or a PDF cannot be inserted into text: use a list, such as `["Describe this.", image]`'
 VERDICT_FIELDS = ("value", "label", "reasoning", "values", "unit", "flipped")
+
+# Most operands have exactly one of these types, and need none of the rules for special values.
+_PLAIN_NUMBERS = frozenset({int, float, bool})
+_PLAIN_TYPES = _PLAIN_NUMBERS | {str, list, dict}
 
 
 def absence(*values: Value) -> Value:
     """What these operands make of a result if one is not an ordinary value, and otherwise PRESENT."""
     found = PRESENT
     for value in values:
+        if type(value) in _PLAIN_TYPES:
+            continue
         if isinstance(value, Unscored):
             return value
         if is_none(value):
@@ -57,18 +64,27 @@ def is_none(value: Value) -> bool:
 
 def holds(value: Value) -> bool:
     """Whether `or` keeps a value: it is there, and neither empty nor zero."""
+    if type(value) in _PLAIN_TYPES:
+        return bool(value)
     if isinstance(value, Grade):
         return value.passed
-    return not isinstance(value, Missing) and bool(value.value if isinstance(value, Verdict) else listed(value))
+    if isinstance(value, Verdict):
+        return bool(value.value)
+    if isinstance(value, Missing):
+        return False
+    return bool(listed(value))
 
 
 def _calculation(calculate: Callable[[float, float], float]) -> Operation:
     def operate(left: Value, right: Value, names: Names) -> Value:
-        left, right = as_number(left, names[0]), as_number(right, names[1])
-        if (absent := absence(left, right)) is not PRESENT:
+        left = as_number(left, names[0])
+        right = as_number(right, names[1])
+        absent = absence(left, right)
+        if absent is not PRESENT:
             return absent
         try:
-            if math.isfinite(result := calculate(left, right)):
+            result = calculate(left, right)
+            if math.isfinite(result):
                 return result
         except ZeroDivisionError:
             return Unscored(f"division by zero: {names[1]} is 0", "division by zero")
@@ -79,30 +95,38 @@ def _calculation(calculate: Callable[[float, float], float]) -> Operation:
     return operate
 
 
-_sum = _calculation(operator.add)
-
-
-def _may_be_numbers(left: str, right: str, names: Names) -> Unscored | None:
+def _numbers_as_text(left: str, right: str, names: Names) -> Unscored | None:
+    """The failure for two texts that both spell numbers, since either reading of them may be meant."""
     if read_number(left) is None or read_number(right) is None:
         return None
     return Unscored(f"{names[0]} and {names[1]} are numbers stored as text: wrap them in `number()`", "not a number")
 
 
+_sum = _calculation(operator.add)
+
+
 def add(left: Value, right: Value, names: Names) -> Value:
+    """`+` between values of any type: it joins texts, joins lists and adds numbers."""
     if isinstance(left, list | ListCell) and isinstance(right, list | ListCell):
         left, right = listed(left), listed(right)
     if isinstance(left, str) and isinstance(right, str):
-        return _may_be_numbers(left, right, names) or left + right
+        return _numbers_as_text(left, right, names) or left + right
+    if isinstance(left, list) and isinstance(right, list):
+        joined = items_of(left, names[0]) + items_of(right, names[1])
+        if joined:
+            return joined
+        return left if isinstance(left, TargetList) else right  # a target's empty list stays the target's
     if isinstance(left, str | list) or isinstance(right, str | list):
-        if (absent := absence(left, right)) is not PRESENT:
+        absent = absence(left, right)
+        if absent is not PRESENT:
             return absent
-        if isinstance(left, list) and isinstance(right, list):
-            joined = items_of(left, names[0]) + items_of(right, names[1])
-            return joined or (left if isinstance(left, TargetList) else right)
     return _sum(left, right, names)
 
 
 def join(left: Value, right: Value, _: Names) -> Value:
+    """`+` where the spec shows that text is meant."""
+    if type(left) is str and type(right) is str:
+        return left + right
     absent = absence(left, right)
     if absent is not PRESENT:
         return absent
@@ -112,73 +136,114 @@ def join(left: Value, right: Value, _: Names) -> Value:
 
 
 def _comparable(value: Value, other: Value, name: str) -> Value:
-    """A value as it compares with `other`: text that meets a verdict may be one of its labels."""
-    if isinstance(value, str) and isinstance(other, Verdict) and (point := other.scale.point_named(value)):
-        return point.value
+    """A value as the number that it compares as. Text that meets a verdict may be one of its labels."""
+    if isinstance(value, str) and isinstance(other, Verdict):
+        point = other.scale.point_named(value)
+        if point:
+            return point.value
     return as_number(value, name)
 
 
-def _same_label(verdict: Value, other: Value, name: str) -> bool | Unscored | None:
+def _same_labels(left: Value, right: Value, names: Names) -> bool | Unscored | None:
+    """Whether two operands, one of them a verdict, have the same label. None where their values must decide."""
+    if isinstance(left, Verdict) and isinstance(right, Verdict) and None in (left.value, right.value):
+        return None
+    same = _has_label(left, right, names[0])
+    if same is None:
+        return _has_label(right, left, names[1])
+    return same
+
+
+def _has_label(verdict: Value, other: Value, name: str) -> bool | Unscored | None:
     """Whether a verdict has the label that `other` spells or carries. None where their values must decide."""
     if not (isinstance(verdict, Verdict) and verdict.scale.kind == "labels"):
         return None
     if isinstance(other, Verdict) and other.scale.points == verdict.scale.points:
         other = other.label
-    if not (isinstance(other, str) and (point := verdict.scale.point_named(other))):
+    if not isinstance(other, str):
         return None
-    if point.value is not None and verdict.value is None:
+    point = verdict.scale.point_named(other)
+    if point is None or (point.value is not None and verdict.value is None):
         return None
-    if verdict.label is None and verdict.value == point.value and len(verdict.scale.labels_of(point.value or 0)) > 1:
-        return no_single_label(name)
-    return None if verdict.label is None and point.value is not None else verdict.label == point.label
+    if verdict.label is None:
+        if verdict.value == point.value and len(verdict.scale.labels_of(point.value or 0)) > 1:
+            return no_single_label(name)
+        if point.value is not None:
+            return None
+    return verdict.label == point.label
 
 
 def no_single_label(name: str) -> Unscored:
     return Unscored(f'the samples of {name} disagree on its label: use `combine: "majority"`', "no majority")
 
 
-def _as_held(left: Value, right: Value, ordering: bool) -> tuple[Value, Value]:
-    """Two texts as they compare, where one is a cell that holds a list, or a number other than it shows."""
-    if isinstance(left, str) and isinstance(right, str):
-        if isinstance(left, SheetNumber) or isinstance(right, SheetNumber):
-            numbers = read_number(left), read_number(right)
-            return (left, right) if None in numbers else numbers
-        if not ordering and left != right and (isinstance(left, ListCell) or isinstance(right, ListCell)):
-            return structured(left), structured(right)
+def _as_compared(left: Value, right: Value, ordering: bool) -> tuple[Value, Value]:
+    """Two operands as they compare. Beside text, content parts are their text, and a cell is what it holds."""
+    if isinstance(left, str) != isinstance(right, str):
+        left, right = text_if_parts(left), text_if_parts(right)
+    if not (isinstance(left, str) and isinstance(right, str)):
+        return left, right
+    if isinstance(left, SheetNumber) or isinstance(right, SheetNumber):
+        numbers = read_number(left), read_number(right)
+        if None not in numbers:
+            return numbers
+    elif not ordering and left != right and (isinstance(left, ListCell) or isinstance(right, ListCell)):
+        return structured(left), structured(right)
     return left, right
 
 
-def _comparison(compare: Callable[[Value, Value], bool], of_missing: bool = False) -> Operation:
+def _compare_values(compare: Compare, left: Value, right: Value, names: Names, ordering: bool) -> Value:
+    """Compare two operands that are not both text. The result is missing if one of them is."""
+    if not ordering and (isinstance(left, Verdict) or isinstance(right, Verdict)):
+        same = _same_labels(left, right, names)
+        if isinstance(same, Unscored):
+            return same
+        if same is not None:
+            return compare(same, True)
+    if isinstance(left, Grade) and not isinstance(right, dict):
+        left = left.passed
+    elif isinstance(right, Grade) and not isinstance(left, dict):
+        right = right.passed
+    absent = absence(left, right)
+    if absent is not PRESENT:
+        return absent
+    if not ordering and (isinstance(left, list | dict) or isinstance(right, list | dict)):
+        return compare(_same_structure(left, right, names), True)
+    left, right = _comparable(left, right, names[0]), _comparable(right, left, names[1])
+    absent = absence(left, right)
+    if absent is not PRESENT:
+        return absent
+    return compare(left, right)
+
+
+def _same_structure(left: Value, right: Value, names: Names) -> bool:
+    """Whether a list or a record equals another value. Text is read as JSON, and items compare as `==` does."""
+    if isinstance(left, str):
+        left = structured(left)
+    if isinstance(right, str):
+        right = structured(right)
+    if isinstance(left, list) and isinstance(right, list) and len(left) == len(right):
+        return all(a == b or equals(a, b, names) is True for a, b in zip(left, right, strict=True))
+    return bool(left == right)
+
+
+def _comparison(compare: Compare, of_missing: bool = False) -> Operation:
+    """Make a comparison operator. `of_missing` is its result where an operand is missing."""
     ordering = compare not in (operator.eq, operator.ne)
 
     def operate(left: Value, right: Value, names: Names) -> Value:
-        if isinstance(left, str) != isinstance(right, str):
-            left, right = text_if_parts(left), text_if_parts(right)
+        if type(left) in _PLAIN_NUMBERS and type(right) in _PLAIN_NUMBERS:
+            return compare(left, right)
         if type(left) is not str or type(right) is not str:
-            left, right = _as_held(left, right, ordering)
+            left, right = _as_compared(left, right, ordering)
         if isinstance(left, str) and isinstance(right, str):
-            return (ordering and _may_be_numbers(left, right, names)) or compare(left, right)
-        if not ordering and (isinstance(left, Verdict) or isinstance(right, Verdict)):
-            sides = (left, right, names[0]), (right, left, names[1])
-            abstained = isinstance(left, Verdict) and isinstance(right, Verdict) and None in (left.value, right.value)
-            for same in (_same_label(*side) for side in sides if not abstained):
-                if same is not None:
-                    return same if isinstance(same, Unscored) else compare(same, True)
-        if isinstance(left, dict) != isinstance(right, dict):
-            left, right = (side.passed if isinstance(side, Grade) else side for side in (left, right))
-        if (absent := absence(left, right)) is PRESENT:
-            if not ordering and (isinstance(left, list | dict) or isinstance(right, list | dict)):
-                left, right = (structured(it) if isinstance(it, str) else it for it in (left, right))
-            if not ordering and isinstance(left, list) and isinstance(right, list) and len(left) == len(right):
-                return compare(
-                    all(a == b or equals(a, b, names) is True for a, b in zip(left, right, strict=True)), True
-                )
-            if not ordering and (isinstance(left, list | dict) or isinstance(right, list | dict)):
-                return compare(left, right)
-            left, right = _comparable(left, right, names[0]), _comparable(right, left, names[1])
-            if (absent := absence(left, right)) is PRESENT:
-                return compare(left, right)
-        return absent.in_check(of_missing) if isinstance(absent, Missing) else absent
+            if ordering:
+                return _numbers_as_text(left, right, names) or compare(left, right)
+            return compare(left, right)
+        result = _compare_values(compare, left, right, names, ordering)
+        if isinstance(result, Missing):
+            return result.in_check(of_missing)
+        return result
 
     return operate
 
@@ -187,22 +252,40 @@ equals: Operation = _comparison(operator.eq)
 
 
 def is_in(item: Value, whole: Value, names: Names) -> Value:
-    if (absent := absence(item, whole := listed(whole))) is not PRESENT:
-        return absent.in_check() if isinstance(absent, Missing) else absent
-    item = item if isinstance(item, dict) else text_if_parts(item)
+    whole = listed(whole)
+    absent = absence(item, whole)
+    if isinstance(absent, Missing):
+        return absent.in_check()
+    if absent is not PRESENT:
+        return absent
+    if not isinstance(item, str | dict):
+        item = text_if_parts(item)
     if isinstance(item, str) and isinstance(whole, list):
         whole = text_if_parts(whole)
     if isinstance(whole, str | dict):
         return to_text(item) in whole
     if not isinstance(whole, list):
         return Unscored(f"{names[1]} is {preview(whole)}, but `in` needs a list, a record or text", "wrong type")
-    matches = [equals(item, other, (names[0], f"an item of {names[1]}")) for other in whole]
-    return True in matches or next((match for match in matches if isinstance(match, Unscored)), False)
+    return _is_among(item, whole, (names[0], f"an item of {names[1]}"))
+
+
+def _is_among(item: Value, items: list[Value], names: Names) -> bool | Unscored:
+    """Whether any of the items equals this one. If none does, the first failure to compare is the result."""
+    failure = None
+    for other in items:
+        same = equals(item, other, names)
+        if same is True:
+            return True
+        if failure is None and isinstance(same, Unscored):
+            failure = same
+    return failure or False
 
 
 def is_not_in(item: Value, whole: Value, names: Names) -> Value:
     found = is_in(item, whole, names)
-    return not found if isinstance(found, bool) else found
+    if isinstance(found, bool):
+        return not found
+    return found
 
 
 def look_up(whole: Value, key: Value, names: Names) -> Value:
@@ -216,40 +299,57 @@ def look_up(whole: Value, key: Value, names: Names) -> Value:
 def _part_of(whole: Value, key: Value, names: Names) -> Value:
     if isinstance(whole, Verdict) and key in VERDICT_FIELDS:
         return getattr(whole, key)
-    if (absent := absence(whole := listed(whole), key)) is not PRESENT:
+    whole = listed(whole)
+    absent = absence(whole, key)
+    if absent is not PRESENT:
         return absent
     if isinstance(whole, dict):
         return field_of(whole, to_text(key), names[0])
-    index = read_number(key) if isinstance(key, str) else as_number(key, names[1])
-    if isinstance(whole, list | str) and isinstance(index, int | float) and index == int(index):
-        if -len(whole) <= index < len(whole):
-            return whole[int(index)]
-        return Missing(f"{names[0]} has no item {int(index)}, since its length is {len(whole)}")
-    return Missing(f"{names[0]} is {preview(whole)}, which has no field `{to_text(key)}`")
+    index = _whole_number(key)
+    if index is None or not isinstance(whole, list | str):
+        return Missing(f"{names[0]} is {preview(whole)}, which has no field `{to_text(key)}`")
+    if -len(whole) <= index < len(whole):
+        return whole[index]
+    return Missing(f"{names[0]} has no item {index}, since its length is {len(whole)}")
+
+
+def _whole_number(value: Value) -> int | None:
+    """The whole number that an index or a slice's bound stands for, if any."""
+    number = read_number(value) if isinstance(value, str) else as_number(value, "")
+    if isinstance(number, int | float) and number % 1 == 0:
+        return int(number)
+    return None
 
 
 def slice_of(whole: Value, start: Value, stop: Value, name: str) -> Value:
     """`a[start:stop]`. A bound past either end stands for that end."""
-    if (absent := absence(whole := listed(whole), start, stop)) is not PRESENT:
+    whole = listed(whole)
+    absent = absence(whole, start, stop)
+    if absent is not PRESENT:
         return absent
     bounds = []
     for bound in (start, stop):
-        number = read_number(bound) if isinstance(bound, str) else as_number(bound, name)
-        if not (isinstance(number, int | float) and number % 1 == 0):
+        number = _whole_number(bound)
+        if number is None:
             return Unscored(f"a slice of {name} needs whole numbers, not {preview(bound)}", "not a number")
-        bounds.append(int(number))
+        bounds.append(number)
     if not isinstance(whole, list | str):
         return Missing(f"{name} is {preview(whole)}, but a slice needs a list or text")
     part = whole[bounds[0] : bounds[1]]
-    return TargetList(part) if isinstance(whole, TargetList) else part
+    if isinstance(whole, TargetList):
+        return TargetList(part)
+    return part
 
 
 def field_of(record: dict[str, Value], key: str, name: str) -> Value:
+    """A record's field, by its exact name or else as column names are matched."""
     if key in record:
         return record[key]
     wanted = plain_name(key)
-    alike = (value for other, value in record.items() if plain_name(other) == wanted)
-    return next(alike, Missing(f"{name} has no field `{key}`"))
+    for other, value in record.items():
+        if plain_name(other) == wanted:
+            return value
+    return Missing(f"{name} has no field `{key}`")
 
 
 OPERATIONS: dict[str, Operation] = {

@@ -7,7 +7,8 @@ from typing import Any
 from urllib.parse import quote
 
 import jinja2
-from jinja2.runtime import LoopContext
+from jinja2.nodes import EvalContext
+from jinja2.runtime import Context, LoopContext
 from jinja2.sandbox import SandboxedEnvironment
 
 from evaldsl.compiler.evaluation.bounds import Meter, allow, calculated_size, formatted_size, replaced_size, size_of
@@ -29,12 +30,20 @@ LIST_FILTERS = (
     "rejectattr", "reverse", "select", "selectattr", "slice", "sort", "sum", "unique",
 )  # fmt: skip
 
+_PASSED_BY_JINJA = (jinja2.Environment, EvalContext, Context)  # what some filters take before their value
+
+
+def _indented_size(s: Any, width: int | str = 4, first: bool = False, blank: bool = False) -> int:
+    lines = max(1, len(_text(s).splitlines()))
+    if isinstance(width, str):
+        return lines * len(width)
+    return lines * width
+
+
 # The size, or the work, that a filter's arguments would lead to. The parameters are named as Jinja's are.
 _FORECASTS: dict[str, Callable[..., int]] = {
     "center": lambda value, width=80: width,
-    "indent": lambda s, width=4, first=False, blank=False: (
-        len(_text(s).splitlines() or " ") * (len(width) if isinstance(width, str) else width)
-    ),
+    "indent": _indented_size,
     "replace": replaced_size,
     "format": lambda value, *values, **named: formatted_size(str(value), *values, **named),
     "batch": lambda value, linecount, fill_with=None: linecount * size_of(fill_with),
@@ -54,7 +63,9 @@ class Verbatim(str):
 
 
 def concatenated(pieces: Iterable[str]) -> str:
-    kept, size = [], 0
+    """Join texts, and raise OverLimit as soon as they are too long together."""
+    kept = []
+    size = 0
     for piece in pieces:
         size = allow(size + len(piece))
         kept.append(piece)
@@ -66,20 +77,27 @@ class _Environment(SandboxedEnvironment):
     concat = staticmethod(concatenated)
 
     def getattr(self, obj: Any, attribute: str) -> Any:
-        return super().getattr(obj, attribute) if isinstance(obj, LoopContext) else self.getitem(obj, attribute)
+        if isinstance(obj, LoopContext):
+            return super().getattr(obj, attribute)
+        return self.getitem(obj, attribute)
 
     def getitem(self, obj: Any, argument: Any) -> Any:
-        """A field or an item, and never a Python attribute."""
+        """Look up a field or an item, and never a Python attribute."""
         if isinstance(obj, jinja2.Undefined):
             return obj
         if isinstance(argument, slice):
             return obj[argument]
-        found = look_up(list(obj) if isinstance(obj, tuple) else obj, argument, ("a value", "its index"))
-        return self.undefined(found.reason, name=f"….{argument}") if isinstance(found, Missing | Unscored) else found
+        if isinstance(obj, tuple):
+            obj = list(obj)
+        found = look_up(obj, argument, ("a value", "its index"))
+        if isinstance(found, Missing | Unscored):
+            return self.undefined(found.reason, name=f"….{argument}")
+        return found
 
     def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
-        left, right = _beside(left, right), _beside(right, left)
-        right = _formattable(right) if operator == "%" and isinstance(left, str) else right
+        left, right = _as_operand(left, right), _as_operand(right, left)
+        if operator == "%" and isinstance(left, str):
+            right = _formattable(right)
         allow(calculated_size(operator, left, right))
         return _just_built(super().call_binop(context, operator, left, right))
 
@@ -94,38 +112,53 @@ class _Unprintable(jinja2.ChainableUndefined):
 def _text(value: Any) -> str:
     if isinstance(value, str | jinja2.Undefined):
         return str(value)
-    value = list(value) if isinstance(value, Iterable) and not isinstance(value, dict) else value
+    if isinstance(value, Iterable) and not isinstance(value, dict):
+        value = list(value)
     if any(attachments_in(value)):
         raise ValueError(f"{NOT_TEXT}, or write `| tojson`")
     return to_text(text_if_parts(value, others=()))
 
 
-def _beside(value: Any, other: Any) -> Any:
-    """Text that meets a number is read as one, if it spells one."""
-    number = read_number(value) if isinstance(value, str) and isinstance(other, int | float) else None
-    return value if number is None else number
+def _as_operand(value: Any, other: Any) -> Any:
+    """Read text that meets a number as a number, if it spells one."""
+    if isinstance(value, str) and isinstance(other, int | float):
+        number = read_number(value)
+        if number is not None:
+            return number
+    return value
 
 
 def _formattable(value: Any) -> Any:
+    """A value as `%` may format it, so that it never shows in Python's spelling."""
     if isinstance(value, tuple):
         return tuple(map(_formattable, value))
-    return _text(value) if value is None or isinstance(value, list | dict | bool) else value
+    if value is None or isinstance(value, list | dict | bool):
+        return _text(value)
+    return value
 
 
 def _compared(left: Any, operator: str, right: Any) -> bool:
-    """As an expression compares, with none and missing false."""
-    sides = (
-        Missing("") if isinstance(it, jinja2.Undefined) else list(it) if isinstance(it, tuple) else it
-        for it in (left, right)
-    )
-    result = OPERATIONS[operator](next(sides), next(sides), ("a value", "a value"))
+    """Compare as an expression does, with none and missing false."""
+    result = OPERATIONS[operator](_as_value(left), _as_value(right), ("a value", "a value"))
     if isinstance(result, Unscored):
         raise ValueError(result.reason)
-    return operator in ("!=", "not in") if result is None else bool(result)
+    if result is None:
+        return operator in ("!=", "not in")
+    return bool(result)
+
+
+def _as_value(operand: Any) -> Any:
+    """One of Jinja's values as an expression would have it."""
+    if isinstance(operand, jinja2.Undefined):
+        return Missing("")
+    if isinstance(operand, tuple):
+        return list(operand)
+    return operand
 
 
 def _listed(value: Any, or_text: bool = False) -> Any:
-    if isinstance(value := listed(value, or_text), Unscored):
+    value = listed(value, or_text)
+    if isinstance(value, Unscored):
         raise ValueError(value.reason)
     return value
 
@@ -145,48 +178,50 @@ def _just_built(value: Any) -> Any:
 
 
 def _metered(name: str, original: Callable[..., Any]) -> Callable[..., Any]:
-    """A filter that reads lists and records as JSON where it takes text, and keeps within the limits."""
-    skipped, forecast = int(hasattr(original, "jinja_pass_arg")), _FORECASTS.get(name)
+    """Wrap a filter so that it reads lists and records as JSON where it takes text, and keeps within the limits."""
+    forecast = _FORECASTS.get(name)
+    takes_text = name in _TEXT_FILTERS
 
     @wraps(original)
     def filtered(*arguments: Any, **options: Any) -> Any:
-        value, *others = arguments[skipped:]
-        value = _text(value) if name in _TEXT_FILTERS else value
+        position = 1 if isinstance(arguments[0], _PASSED_BY_JINJA) else 0
+        value, *others = arguments[position:]
+        if takes_text:
+            value = _text(value)
         if name == "format":
-            others, options = list(map(_formattable, others)), {key: _formattable(it) for key, it in options.items()}
+            others = [_formattable(other) for other in others]
+            options = {key: _formattable(option) for key, option in options.items()}
         if forecast:
             allow(forecast(value, *others, **options))
-        return _just_built(original(*arguments[:skipped], value, *others, **options))
+        return _just_built(original(*arguments[:position], value, *others, **options))
 
     return filtered
 
 
+def _default(value: Any, otherwise: Any = "", boolean: bool = False) -> Any:
+    """Jinja's `default`, which here replaces none too."""
+    if value is None or isinstance(value, jinja2.Undefined) or (boolean and not value):
+        return otherwise
+    return value
+
+
 @cache
 def environment_for(strict: bool, in_url: bool) -> jinja2.Environment:
+    """The environment for a kind of template. `strict` fails on an absent field, and `in_url` escapes each value."""
+
     # Taking the context keeps Jinja from passing the template's own text through this too.
     @jinja2.pass_context
     def finalize(_: Any, value: Any) -> str:
         if isinstance(value, jinja2.Undefined) and value._undefined_name:
             LEFT_EMPTY.get().append(value._undefined_name)
-        return quote(_text(value), safe="") if in_url and not isinstance(value, Verbatim) else _text(value)
+        if in_url and not isinstance(value, Verbatim):
+            return quote(_text(value), safe="")
+        return _text(value)
 
     undefined = _Unprintable if strict else jinja2.ChainableUndefined
     environment = _Environment(undefined=undefined, finalize=finalize, keep_trailing_newline=True, optimized=False)
     environment.globals.clear()
-    filters: dict[str, Any] = environment.filters
-
-    def join(items: Any, separator: str = "", attribute: str | None = None) -> str:
-        texts = (_text(environment.getitem(item, attribute) if attribute else item) for item in items or ())
-        return concatenated(piece for index, text in enumerate(texts) for piece in (separator if index else "", text))
-
-    def default(value: Any, otherwise: Any = "", boolean: bool = False) -> Any:
-        return otherwise if value is None or isinstance(value, jinja2.Undefined) or (boolean and not value) else value
-
-    filters.update(join=join, default=default, d=default, tojson=lambda value, indent=None: to_json(value))
-    for name in ("random", "pprint", "attr", "urlize"):
-        del filters[name]
-    filters.update({name: _metered(name, it) for name, it in filters.items() if name not in ("length", "count")})
-    filters.update({COMPARED: _compared, EACH_TURN: _each_turn, JUST_BUILT: _just_built, LISTED: _listed})
+    _replace_filters(environment)
     # Jinja's own take `%` of anything, and on text that formats it, to any width.
     tests: dict[str, Any] = environment.tests
     tests.update(
@@ -195,3 +230,27 @@ def environment_for(strict: bool, in_url: bool) -> jinja2.Environment:
         even=lambda value: abs(value) % 2 == 0,
     )
     return environment
+
+
+def _replace_filters(environment: jinja2.Environment) -> None:
+    """Remove the filters that a template may not use, meter the rest, and add ours."""
+
+    def joined_pieces(items: Any, separator: str, attribute: str | None) -> Iterator[str]:
+        for index, item in enumerate(items or ()):
+            if attribute:
+                item = environment.getitem(item, attribute)
+            text = _text(item)
+            if index > 0:
+                yield separator
+            yield text
+
+    def join(items: Any, separator: str = "", attribute: str | None = None) -> str:
+        return concatenated(joined_pieces(items, separator, attribute))
+
+    filters: dict[str, Any] = environment.filters
+    filters.update(join=join, default=_default, d=_default, tojson=lambda value, indent=None: to_json(value))
+    for name in ("random", "pprint", "attr", "urlize"):
+        del filters[name]
+    for name in filters.keys() - {"length", "count"}:
+        filters[name] = _metered(name, filters[name])
+    filters.update({COMPARED: _compared, EACH_TURN: _each_turn, JUST_BUILT: _just_built, LISTED: _listed})

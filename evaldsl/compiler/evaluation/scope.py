@@ -50,7 +50,8 @@ class Scope:
     )  # fmt: skip
 
     def __init__(self, row: dict[str, Value], names: dict[str, Value]) -> None:
-        self.row, self.names = row, names
+        self.row = row
+        self.names = names
         self.answers: dict[CallKey, Value] = {}
         self.wanted: dict[CallKey, dict[str, Value]] = {}
         self.turns: tuple[int, ...] = ()
@@ -65,6 +66,7 @@ class Scope:
         self.reasons: dict[str, dict[CallKey, str]] = {}  # by step, the `reason` of each Grade that a function gave
 
     def ask(self, site: Site, arguments: dict[str, Value]) -> Value:
+        """The answer of a call. If there is none yet, note the call as wanted and give PENDING."""
         key = (site, self.turns)
         answer = self.answers.get(key, PENDING)
         if answer is PENDING:

@@ -1,7 +1,7 @@
 """Jinja templates in which data is never code: rendered once, sandboxed, with lists and records as JSON."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
@@ -64,7 +64,10 @@ class TemplateProblem(Exception):
 
     def __init__(self, message: str, hint: str | None, word: str = "", line: int = 1) -> None:
         super().__init__(message)
-        self.message, self.hint, self.word, self.line = message, hint, word, line
+        self.message = message
+        self.hint = hint
+        self.word = word
+        self.line = line
 
 
 @dataclass(frozen=True)
@@ -77,18 +80,26 @@ class Template:
     metered: bool = False
 
     def given(self, constants: Mapping[str, Value]) -> "Template":
-        return replace(self, constants={k: Verbatim(v) if isinstance(v, str) else v for k, v in constants.items()})
+        """This template, with the values of the constants that it names."""
+        values = dict(constants)
+        for name, value in constants.items():
+            if isinstance(value, str):
+                values[name] = Verbatim(value)
+        return replace(self, constants=values)
 
     def render(self, values: Mapping[str, Value], left_empty: list[str] | None = None) -> str | Unscored:
-        """`left_empty` is given the names that it prints and does not find."""
+        """Fill in the template. The names that it prints and does not find are added to `left_empty`."""
         if self.compiled is None:
             return self.text
-        present = {name: value for name, value in values.items() if not isinstance(value, Missing)}
+        variables = dict(self.constants)
+        for name, value in values.items():
+            if not isinstance(value, Missing):
+                variables[name] = value
         LEFT_EMPTY.set([] if left_empty is None else left_empty)
         if self.metered:
             METER.set(Meter())
         try:
-            context = self.compiled.new_context({**self.constants, **present}, shared=True)
+            context = self.compiled.new_context(variables, shared=True)
             return concatenated(self.compiled.root_render_func(context))
         except OverLimit as over:
             return over.failure("the template")
@@ -98,7 +109,11 @@ class Template:
 
 @lru_cache(maxsize=512)
 def parse_template(text: str, strict: bool = False, in_url: bool = False, plain: bool = False) -> Template:
-    """A `strict` template fails on an absent field, where a target's leaves it empty. Raises TemplateProblem."""
+    """Parse, check and compile a template, or raise TemplateProblem.
+
+    A `strict` template fails on an absent field, where a target's leaves it empty. A `plain` one may hold only what a
+    library that is not trusted may write.
+    """
     if not any(opener in text for opener in ("{{", "{%", "{#")):
         return Template(text, frozenset(), frozenset(), None)
     environment = environment_for(strict, in_url)
@@ -118,37 +133,47 @@ def parse_template(text: str, strict: bool = False, in_url: bool = False, plain:
 
 
 def _check(parsed: nodes.Template, environment: jinja2.Environment) -> None:
+    """Raise TemplateProblem for what no template may hold."""
     for node in parsed.find_all(nodes.Node):
         if tag := _REFUSED.get(type(node)):
             hint = 'join texts with `+`, and read a file with `file("…")`'
             raise TemplateProblem(f"a template cannot use `{tag}`", hint, tag, node.lineno)
-        if isinstance(node, nodes.Filter | nodes.Test):
-            noun, known = (
-                ("filter", environment.filters) if isinstance(node, nodes.Filter) else ("test", environment.tests)
-            )
-            if node.name not in known:
-                fix = "templates cannot use random values" if node.name == "random" else suggest(node.name, known)
-                raise TemplateProblem(f"there is no {noun} `{node.name}`", fix, node.name, node.lineno)
+        if isinstance(node, nodes.Filter):
+            _check_known(node, "filter", environment.filters)
+        if isinstance(node, nodes.Test):
+            _check_known(node, "test", environment.tests)
         if isinstance(node, nodes.Call):
             name = str(getattr(node.node, "attr", None) or getattr(node.node, "name", ""))
-            hint = f"write the filter `| {name}`" if name in environment.filters else "use a filter, such as `| upper`"
+            hint = "use a filter, such as `| upper`"
+            if name in environment.filters:
+                hint = f"write the filter `| {name}`"
             raise TemplateProblem(f"a template cannot call `{name}()`", hint, name, node.lineno)
 
 
+def _check_known(node: nodes.Filter | nodes.Test, noun: str, known: Collection[str]) -> None:
+    if node.name in known:
+        return
+    hint = suggest(node.name, known)
+    if node.name == "random":
+        hint = "templates cannot use random values"
+    raise TemplateProblem(f"there is no {noun} `{node.name}`", hint, node.name, node.lineno)
+
+
 def _check_plain(parsed: nodes.Template) -> None:
+    """Raise TemplateProblem for what a library that is not trusted may not write."""
     for node in parsed.find_all(nodes.Node):
         hint = "a template may use variables, `if`, `for` and plain filters"
         if isinstance(node, nodes.Filter) and node.name not in PLAIN_FILTERS:
-            word, hint = node.name, f"the allowed filters are {listing(PLAIN_FILTERS, most=len(PLAIN_FILTERS))}"
+            word = node.name
+            hint = f"the allowed filters are {listing(PLAIN_FILTERS, most=len(PLAIN_FILTERS))}"
         elif isinstance(node, nodes.For) and node.recursive:
             word = "recursive"
         elif not isinstance(node, _PLAIN):
             word = _SPELLINGS.get(type(node)) or getattr(node, "operator", type(node).__name__.lower())
         else:
             continue
-        raise TemplateProblem(
-            f"a template of a library that is not trusted cannot use `{word}`", hint, word, node.lineno or 1
-        )
+        message = f"a template of a library that is not trusted cannot use `{word}`"
+        raise TemplateProblem(message, hint, word, node.lineno or 1)
 
 
 class _Rewriting(NodeTransformer):
@@ -169,7 +194,7 @@ class _Rewriting(NodeTransformer):
 
 
 def _read_list_cells(node: nodes.Node) -> None:
-    """Makes a list cell its list where this node tests, slices or filters it."""
+    """Read a list cell as its list where this node tests, slices or filters it."""
     if isinstance(node, nodes.If | nodes.CondExpr):
         node.test = _tested(node.test)
     elif isinstance(node, nodes.Not):
@@ -179,12 +204,15 @@ def _read_list_cells(node: nodes.Node) -> None:
 
 
 def _takes_a_list(node: nodes.Getitem | nodes.Filter) -> bool:
-    return node.name in LIST_FILTERS if isinstance(node, nodes.Filter) else isinstance(node.arg, nodes.Slice)
+    if isinstance(node, nodes.Filter):
+        return node.name in LIST_FILTERS
+    return isinstance(node.arg, nodes.Slice)
 
 
 def _tested(node: nodes.Node) -> nodes.Filter:
     if isinstance(node, nodes.And | nodes.Or):
-        node.left, node.right = _tested(node.left), _tested(node.right)
+        node.left = _tested(node.left)
+        node.right = _tested(node.right)
     return _filtered(node, LISTED, nodes.Const(True))  # a cell that holds no list is tested as text
 
 
@@ -193,27 +221,35 @@ def _filtered(node: nodes.Node, name: str, *arguments: nodes.Node) -> nodes.Filt
 
 
 def _row_fields(parsed: nodes.Template) -> Iterable[str]:
-    for node in parsed.find_all((nodes.Getattr, nodes.Getitem)):
-        if isinstance(node, nodes.Getattr | nodes.Getitem) and getattr(node.node, "name", None) == "row":
-            key = node.attr if isinstance(node, nodes.Getattr) else getattr(node.arg, "value", None)
-            if isinstance(key, str):
-                yield key
+    """The columns that a template names as `row.x` or `row["x"]`."""
+    for attribute in parsed.find_all(nodes.Getattr):
+        if _is_row(attribute.node):
+            yield attribute.attr
+    for item in parsed.find_all(nodes.Getitem):
+        if _is_row(item.node) and isinstance(item.arg, nodes.Const) and isinstance(item.arg.value, str):
+            yield item.arg.value
+
+
+def _is_row(node: nodes.Node) -> bool:
+    return isinstance(node, nodes.Name) and node.name == "row"
 
 
 def _explained(error: jinja2.TemplateSyntaxError, text: str) -> TemplateProblem:
+    """Say what one of Jinja's syntax errors is in the user's terms."""
     message = (error.message or "").split(". ")[0].rstrip(".")
     for opener, closer in (("{{", "}}"), ("{%", "%}"), ("{#", "#}")):
         if text.count(opener) > text.count(closer):
             pieces = text.split(opener)
-            unclosed = next(i for i, piece in enumerate(pieces) if i and closer not in piece)
+            unclosed = next(index for index in range(1, len(pieces)) if closer not in pieces[index])
             line = opener.join(pieces[:unclosed]).count("\n") + 1
             hint = f"end it with `{closer}`, or put text that is not a template between {{% raw %}} and {{% endraw %}}"
             return TemplateProblem(f"this `{opener}` is never closed", hint, opener, line)
     if "end of template" in message.lower():
         return TemplateProblem("an `if` or `for` in this template never ends", "add {% endif %} or {% endfor %}", "{%")
-    if name := re.search(r"\{\{-? *([0-9]+_?[a-zA-Z]\w*) *-?\}\}", text):
-        hint = f"a column of that name is `{{{{ row['{name[1]}'] }}}}`"
-        return TemplateProblem(f"`{name[1]}` starts with a digit, so it is not a name", hint, name[1], error.lineno)
+    if match := re.search(r"\{\{-? *([0-9]+_?[a-zA-Z]\w*) *-?\}\}", text):
+        name = match[1]
+        hint = f"a column of that name is `{{{{ row['{name}'] }}}}`"
+        return TemplateProblem(f"`{name}` starts with a digit, so it is not a name", hint, name, error.lineno)
     if "expected" in message:
         hint = "write `{{ name }}`; a column with a space in its name is `{{ golden_answer }}`"
         return TemplateProblem("this template has a syntax error", hint, "{{", error.lineno)
