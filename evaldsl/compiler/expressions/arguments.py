@@ -1,5 +1,6 @@
 """Matching a call's arguments to a signature, and checking their types."""
 
+import math
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -7,7 +8,7 @@ from evaldsl.compiler.expressions import types
 from evaldsl.compiler.expressions.context import BROKEN, Code, Context, constant
 from evaldsl.core.errors import counted, listing, suggest
 from evaldsl.core.signatures import REQUIRED, Kind, Parameter, Signature
-from evaldsl.core.values import preview
+from evaldsl.core.values import Value, preview
 from evaldsl.functions import pattern_problem
 from evaldsl.syntax import tree
 
@@ -28,9 +29,12 @@ _CONVERSIONS = {
 
 
 def expect(code: Code, wanted: Kind, node: tree.Node, context: Context, what: str) -> bool:
+    """Whether a value can stand where `what` needs one of this kind. If not, it reports that."""
     if types.fits(code.type, wanted, code.value):
         return True
-    found = f"the text {preview(code.value)}" if isinstance(code.value, str) else str(code.type)
+    found = str(code.type)
+    if isinstance(code.value, str):
+        found = f"the text {preview(code.value)}"
     hint = _CONVERSIONS.get((code.type.kind, wanted), f"give {wanted.value} here")
     context.error(node.span, f"{what} needs {wanted.value}, not {found}", hint)
     return False
@@ -41,40 +45,50 @@ def bind(
 ) -> dict[str, tree.Expression] | None:
     """Each given argument by its parameter's name. `options` may only be given by name. None after a mistake."""
     names = [parameter.name for parameter in signature.parameters]
-    known = names + [option.name for option in (options.parameters if options else ())]
-    usage, sound = f"the signature is `{signature}`", True
+    known = list(names)
+    if options:
+        known += [option.name for option in options.parameters]
+    usage = f"the signature is `{signature}`"
     bound: dict[str, tree.Expression] = {}
     for position, argument in enumerate(call.arguments):
-        name = argument.name.text if argument.name else names[position] if position < len(names) else None
-        if argument.name and name not in known:
-            hint = suggest(argument.name.text, known) or usage
-            context.error(argument.name.span, f"`{signature.name}` has no parameter `{name}`", hint)
-        elif not argument.name and position and call.arguments[position - 1].name:
+        if argument.name:
+            name = argument.name.text
+            if name not in known:
+                hint = suggest(name, known) or usage
+                context.error(argument.name.span, f"`{signature.name}` has no parameter `{name}`", hint)
+                continue
+        elif position > 0 and call.arguments[position - 1].name:
             context.error(argument.span, "an argument without a name follows one with a name", "move it, or name it")
-        elif name is None:
+            continue
+        elif position >= len(names):
             given = sum(not other.name for other in call.arguments)
-            context.error(
-                argument.span, f"`{signature.name}` takes {counted(len(names), 'argument')}, not {given}", usage
-            )
+            message = f"`{signature.name}` takes {counted(len(names), 'argument')}, not {given}"
+            context.error(argument.span, message, usage)
             return None
-        elif name in bound:
+        else:
+            name = names[position]
+        if name in bound:
             context.error(argument.span, f"`{name}` is given twice", usage)
         else:
             bound[name] = argument.value
-            continue
-        sound = False
-    lacking = [p.name for p in signature.parameters if p.default is REQUIRED and p.name not in bound]
-    if lacking and sound:
-        context.error(call.span, f"`{signature.name}` needs {listing(lacking)}", usage)
-    return bound if sound and not lacking else None
+    if len(bound) < len(call.arguments):
+        return None
+    required = [parameter.name for parameter in signature.parameters if parameter.default is REQUIRED]
+    absent = [name for name in required if name not in bound]
+    if absent:
+        context.error(call.span, f"`{signature.name}` needs {listing(absent)}", usage)
+        return None
+    return bound
 
 
 def compile_argument(
     node: tree.Expression | None, parameter: Parameter, function: str, context: Context, compile_node: Compile
 ) -> Code:
+    """Compile an argument and check it against its parameter. Without a node, it is the parameter's default."""
     if node is None:
         return constant(parameter.default)
-    code, what = compile_node(node), f"`{parameter.name}` of `{function}`"
+    code = compile_node(node)
+    what = f"`{parameter.name}` of `{function}`"
     if parameter.or_record and code.type.kind is Kind.RECORD:
         return code
     if code is BROKEN or not expect(code, parameter.kind, node, context, what):
@@ -83,31 +97,42 @@ def compile_argument(
         return context.error(node.span, f"{what} must be the same for every row", "give a value or a constant")
     if not code.constant or (code.value is None and parameter.default is None):
         return code
-    if parameter.kind is Kind.PATTERN and isinstance(code.value, str) and (problem := pattern_problem(code.value)):
-        return context.error(
-            node.span, problem, "write it in single quotes, with `\\` before a literal ( ) [ ] . * + ?"
-        )
-    if parameter.choices and code.value not in parameter.choices:
-        hint = suggest(str(code.value), parameter.choices, "choices")
-        return context.error(node.span, f"{what} cannot be {preview(code.value)}", hint)
-    if parameter.bounds:
-        low, high = parameter.bounds
-        whole = isinstance(low, int) and high == float("inf")
-        if type(code.value) not in ((int,) if whole else (int, float)) or not low <= code.value <= high:
-            wanted = f"a whole number, {low} or more" if whole else f"a number from {low:g} to {high:g}"
-            return context.error(node.span, f"{what} cannot be {preview(code.value)}", f"give {wanted}")
+    if problem := _value_problem(code.value, parameter, what):
+        return context.error(node.span, *problem)
     return code
 
 
+def _value_problem(value: Value, parameter: Parameter, what: str) -> tuple[str, str | None] | None:
+    """The message and the hint for a constant that its parameter does not allow."""
+    if parameter.kind is Kind.PATTERN and isinstance(value, str):
+        problem = pattern_problem(value)
+        if problem:
+            return problem, "write it in single quotes, with `\\` before a literal ( ) [ ] . * + ?"
+    if parameter.choices and value not in parameter.choices:
+        return f"{what} cannot be {preview(value)}", suggest(str(value), parameter.choices, "choices")
+    if not parameter.bounds:
+        return None
+    low, high = parameter.bounds
+    if isinstance(low, int) and high == math.inf:
+        has_type = type(value) is int
+        hint = f"give a whole number, {low} or more"
+    else:
+        has_type = type(value) in (int, float)
+        hint = f"give a number from {low:g} to {high:g}"
+    if has_type and low <= value <= high:
+        return None
+    return f"{what} cannot be {preview(value)}", hint
+
+
 def check_arguments(call: tree.Call, context: Context, compile_node: Compile) -> Code:
-    """The arguments of a call that is wrong may have mistakes of their own."""
+    """Check the arguments of a call that is wrong, since they may have mistakes of their own."""
     for argument in call.arguments:
-        if not (argument.name and argument.name.text in ("judge", "model", "embedder")) and not _names_a_model(
-            argument, context
-        ):
+        if not _names_a_model(argument, context):
             compile_node(argument.value)
     return BROKEN
 
 
 def _names_a_model(argument: tree.Argument, context: Context) -> bool:
+    if argument.name and argument.name.text in ("judge", "model", "embedder"):
+        return True
     return argument.value.span.text in context.module.names("model")

@@ -1,16 +1,19 @@
 """`attach(path)`. The file is read as a call is made, so once for a row however often its step is evaluated."""
 
-from evaldsl.compiler.evaluation.scope import Scope, Site
+from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.compiler.expressions import types
 from evaldsl.compiler.expressions.arguments import Compile, compile_argument
 from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Origin, constant
 from evaldsl.compiler.loading.guards import refusal
+from evaldsl.compiler.loading.modules import Module
 from evaldsl.compiler.spec import Attach
 from evaldsl.core.errors import EvaldslError
 from evaldsl.core.signatures import Signature
 from evaldsl.core.values import Unscored, Value
 from evaldsl.data.attachments import content_hash, read_attachment
+from evaldsl.libraries.library import Library
 from evaldsl.syntax import tree
+from evaldsl.syntax.source import SourceSpan
 
 
 def compile_attach(
@@ -18,18 +21,21 @@ def compile_attach(
 ) -> Code:
     from evaldsl.libraries.project import project_folder
 
-    trace, compilation = context.trace, context.module.compilation
-    earlier_sites, earlier_origins = len(trace.sites), len(trace.origins)
-    if (path := compile_argument(node, signature.parameters[0], "attach", context, compile_node)) is BROKEN:
+    trace = context.trace
+    sites_before = len(trace.sites)
+    origins_before = len(trace.origins)
+    path = compile_argument(node, signature.parameters[0], "attach", context, compile_node)
+    if path is BROKEN:
         return BROKEN
-    names = [code for it in node.walk() if isinstance(it, tree.Name) and (code := context.names.get(it.text))]
-    loops_over_constant = any(not name.trace and name.source is Origin.SPEC for name in names)
-    origins = trace.origins[0 if loops_over_constant else earlier_origins :]
-    authors = (it for it in compilation.guarded_modules() if any(at.file is it.document.file for at in origins))
-    if library := next(authors, context.module).guarded:
+    names = context.names_in(node)
+    origins = trace.origins[origins_before:]
+    if any(not name.trace and name.source is Origin.SPEC for name in names):
+        origins = trace.origins  # the path comes from a loop over a constant, which was compiled earlier
+    if library := _untrusted_author(origins, context.module):
         error = refusal(library, "attach a file")
         return context.error(call.span, error.message, error.hint)
-    folder = next(iter(compilation.modules), context.module.path).parent
+    spec_path = next(iter(context.module.compilation.modules), context.module.path)
+    folder = spec_path.parent
     project = project_folder(folder)
     if path.constant:
         try:
@@ -40,25 +46,31 @@ def compile_attach(
         if not context.calls:  # a constant, a prompt's field or a rubric's example
             return constant(part)
     elif not (context.columns and context.calls):
-        hint = "attach it in a target, a `let` or a `score`, and use that value here"
-        return context.error(
-            call.span, f"{context.place} can attach only a path that is written directly in the spec", hint
-        )
-    elif len(trace.sites) > earlier_sites or any(_is_a_result(name, context) for name in names):
+        message = f"{context.place} can attach only a path that is written directly in the spec"
+        return context.error(call.span, message, "attach it in a target, a `let` or a `score`, and use that value here")
+    elif len(trace.sites) > sites_before or any(_is_a_result(name, context) for name in names):
         message = "the path to attach must come from the row or the spec, so that it can be checked before any call"
-        return context.error(
-            call.span, message, "to use an image that a target made, have the target return a data URL"
-        )
-    effect = Attach(
-        folder, project, call.span, not path.constant, path.run if all(name.trace for name in names) else None
-    )
-    trace.sites.append(site := Site(effect, context.step, context.conditional, context.looped))
+        hint = "to use an image that a target made, have the target return a data URL"
+        return context.error(call.span, message, hint)
+    reads_loop_variable = any(not name.trace for name in names)
+    effect = Attach(folder, project, call.span, not path.constant, None if reads_loop_variable else path.run)
+    site = context.add_site(effect)
 
     def run(scope: Scope) -> Value:
         written = path.run(scope)
-        return written if isinstance(written, Unscored) else scope.ask(site, {"path": written})
+        if isinstance(written, Unscored):
+            return written
+        return scope.ask(site, {"path": written})
 
     return Code(run, types.ATTACHMENT, source=min(path.source, Origin.DATA))
+
+
+def _untrusted_author(origins: list[SourceSpan], module: Module) -> Library | None:
+    """The library that wrote a part of the path or the call itself, if it is not trusted."""
+    for author in module.compilation.guarded_modules():
+        if any(origin.file is author.document.file for origin in origins):
+            return author.guarded
+    return module.guarded
 
 
 def _is_a_result(name: Code, context: Context) -> bool:

@@ -13,9 +13,14 @@ from evaldsl.libraries.library import STD
 
 
 def declared_types(context: Context) -> dict[str, CheckType]:
-    """A rubric or a function takes the place of a built-in type of its name. A `let` does not."""
-    steps = {name: code for name, code in context.names.items() if name in context.steps and name not in ALL_NAMES}
-    found = {name: _of_step(name, code) for name, code in steps.items()}
+    """The types of check that the spec declares.
+
+    A rubric or a function takes the place of a built-in type of its name. A `let` does not.
+    """
+    found = {}
+    for name, code in context.names.items():
+        if name in context.steps and name not in ALL_NAMES:
+            found[name] = _of_step(name, code)
     for name in context.module.names("rubric", "function"):
         match _compiled(name, context.module):
             case Rubric() as rubric:
@@ -32,14 +37,18 @@ def _of_step(name: str, code: Code) -> CheckType:
 
 
 def _compiled(name: str, module: Module) -> Rubric | UserFunction | None:
-    library, _, own = name.rpartition(".")
-    declared = (module.declared[library].compiled() if library else module).declared[own]
-    compiled: Rubric | UserFunction | None = None if declared.is_only_extended else declared.compiled()
+    library, _, own_name = name.rpartition(".")
+    if library:
+        module = module.declared[library].compiled()
+    declared = module.declared[own_name]
+    if declared.is_only_extended:
+        return None
+    compiled: Rubric | UserFunction | None = declared.compiled()
     return compiled
 
 
 def callee_of(name: str, check: Check, context: Context, embedders: tuple[Model, ...]) -> Effect | None:
-    """None where a mistake has been reported elsewhere."""
+    """What a check calls under this name. None where a mistake has been reported elsewhere."""
     trace = context.trace
     if name == EMBEDDER:
         if not embedders:
@@ -55,7 +64,7 @@ def callee_of(name: str, check: Check, context: Context, embedders: tuple[Model,
         raise EvaldslError(f"no model is named to judge the check `{check.name}`", "add `judge: MODEL` to the eval")
     if callee is None or context.judges is None:
         return None
-    if callee.scale.kind == "real" and any(callee.reply_of(it).kind == "likelihood" for it in context.judges):
+    if callee.scale.kind == "real" and any(callee.reply_of(judge).kind == "likelihood" for judge in context.judges):
         message = (
             f"the judge uses likelihoods, which need a scale with separate points, but `{callee.scale.name}` is "
             "continuous"
@@ -67,8 +76,10 @@ def callee_of(name: str, check: Check, context: Context, embedders: tuple[Model,
 
 
 def _standard_rubric(reference: str, module: Module) -> Rubric | None:
-    """Of a reference such as `std/answers:meets_rubric`."""
+    """The rubric that a reference such as `std/answers:meets_rubric` names."""
     path, _, name = reference.partition(":")
     library = module.compilation.load_from(STD, STD.file(path), path.rpartition("/")[2] + ".")
-    rubric: Rubric | None = library.declared[name].compiled() if library else None
+    if library is None:
+        return None
+    rubric: Rubric | None = library.declared[name].compiled()
     return rubric

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from itertools import chain
 
 from evaldsl.compiler.evaluation.bounds import MAX_BUILT, OverLimit, allow, size_of
 from evaldsl.compiler.evaluation.scope import OF_THE_TARGET, Closure, Scope, Site
@@ -11,7 +12,7 @@ from evaldsl.compiler.expressions.columns import KnownColumns
 from evaldsl.compiler.expressions.review import Review
 from evaldsl.compiler.expressions.types import Type
 from evaldsl.compiler.loading.modules import Declared, Module, with_article
-from evaldsl.compiler.spec import WHOLE_ROW, Model, digest
+from evaldsl.compiler.spec import WHOLE_ROW, Effect, Model, digest
 from evaldsl.core.errors import suggest
 from evaldsl.core.signatures import Kind
 from evaldsl.core.values import Missing, Unscored, Value, from_target
@@ -59,7 +60,8 @@ class Dependencies:
         self.judges |= other.judges
         self.has_breakdown |= other.has_breakdown
         self.declares_direction |= other.declares_direction
-        self.origins += {id(origin): origin for origin in other.origins}.values()
+        distinct_origins = {id(origin): origin for origin in other.origins}
+        self.origins += distinct_origins.values()
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,8 @@ def output_variable(type_: Type) -> Code:
     """A target's output, which is missing where its `extract` found nothing."""
 
     def run(scope: Scope) -> Value:
-        if type(value := scope.names["output"]) is Missing:
+        value = scope.names["output"]
+        if type(value) is Missing:
             scope.miss = scope.miss or "extract"
         if scope.step_marks:
             scope.marks += scope.step_marks.get(OF_THE_TARGET, ())
@@ -150,43 +153,66 @@ class Context:
     varied: Varied = field(default_factory=Varied)
     trace: Dependencies = field(default_factory=Dependencies)
     review: Review = field(default_factory=Review)
-    special: Callable[[tree.Expression], Code | None] | None = None  # has the first word on each node
+    special: Callable[[tree.Expression], Code | None] | None = None  # may compile a node in place of the walk
 
     @property
     def has_targets(self) -> bool:
         return any(code.source is Origin.TARGET for code in self.names.values())
 
+    @property
+    def column_names(self) -> list[str]:
+        """Each known column as an expression would name it."""
+        return self.columns.bare_names() if self.columns else []
+
     def error(self, span: SourceSpan, message: str, hint: str | None = None) -> Code:
         self.module.error(span, message, hint)
         return BROKEN
 
+    def names_in(self, node: tree.Expression) -> list[Code]:
+        """The code for each of `names` that an expression mentions."""
+        words = (part.text for part in node.walk() if isinstance(part, tree.Name))
+        return [self.names[word] for word in words if word in self.names]
+
+    def add_site(self, effect: Effect) -> Site:
+        """Note that the expression calls out here."""
+        site = Site(effect, self.step, self.conditional, self.looped)
+        self.trace.sites.append(site)
+        return site
+
     def branch(self, taken: bool | None = None) -> "Context":
-        """For what `if`, `and` or `or` may skip. One that is never `taken` is checked, but needs no model."""
+        """The context for what `if`, `and` or `or` may skip. What is never `taken` is checked, but needs no model."""
         if taken is None:
             return replace(self, conditional=True)
-        return self if taken else replace(self, trace=Dependencies(), review=Review())
+        if taken:
+            return self
+        return replace(self, trace=Dependencies(), review=Review())
 
     def build(self, node: tree.Node, run: Closure, type_: Type, parts: Iterable[Code]) -> Code:
         """The code for a pure operation on `parts`: evaluated now if they are all constant."""
         parts = list(parts)
         if any(part is BROKEN for part in parts):
             return BROKEN
-        if not all(part.constant for part in parts):
-            limited = _within_limit(run, f"a value in {self.place}") if self.module.guarded else run
-            return Code(limited, type_, source=source_of(parts))
+        if all(part.constant for part in parts):
+            return self._evaluated(node, run, parts)
+        if self.module.guarded:
+            run = _within_limit(run, f"a value in {self.place}")
+        return Code(run, type_, source=source_of(parts))
+
+    def _evaluated(self, node: tree.Node, run: Closure, parts: list[Code]) -> Code:
         value = run(Scope({}, {}))
         if isinstance(value, Unscored):
             return self.error(node.span, value.reason)
         if size_of(value) > MAX_CONSTANT_SIZE:
             return self.error(node.span, f"this constant is larger than the limit of {MAX_CONSTANT_SIZE:,} characters")
-        if not self._affords(value):
+        if not self._count_constant(value):
             return BROKEN
-        origins = tuple(dict.fromkeys(origin for part in parts for origin in part.origins))
-        # Wherever a library's text ends up, it must be known for the library's.
-        return constant(value, origins or ((node.span,) if self.module.guarded else ()))
+        origins = tuple(dict.fromkeys(chain.from_iterable(part.origins for part in parts)))
+        if not origins and self.module.guarded:
+            origins = (node.span,)  # wherever a library's text ends up, it must be known for the library's
+        return constant(value, origins)
 
     def resolve(self, name: tree.Name) -> Code:
-        """The eval's own names come first, then a target's varied names, then constants, then columns."""
+        """Find what a name means: one of the eval's own, else a varied name, else a constant, else a column."""
         if code := self.names.get(name.text):
             if code.trace:
                 self.trace.include(code.trace)
@@ -199,41 +225,47 @@ class Context:
         declared = self.module.declared.get(name.text)
         if declared and declared.kind == "constant":
             return self.constant_of(declared, name.span)
-        if self.columns and name.text == "row":
-            self.trace.columns.add(WHOLE_ROW)
-            return Code(lambda scope: scope.row, types.of_kind(Kind.RECORD), source=self.cells)
-        if self.columns and (code := self._column(name.text)):
-            return code
-        if name.text in self.out_of_reach:
-            return self.error(name.span, *self.out_of_reach[name.text])
-        if declared:
-            hint = f"call it: `{name.text}(…)`" if declared.kind in ("rubric", "prompt", "function") else None
-            return self.error(name.span, f"`{name.text}` is {with_article(declared.kind)}, not a value", hint)
-        self.module.unknown(name, self._no_such(name.text), self._nearest(name.text))
+        if self.columns:
+            if name.text == "row":
+                self.trace.columns.add(WHOLE_ROW)
+                return Code(lambda scope: scope.row, types.of_kind(Kind.RECORD), source=self.cells)
+            if code := self._column(name.text):
+                return code
+        self._report_no_value(name, declared)
         return BROKEN
+
+    def _report_no_value(self, name: tree.Name, declared: Declared | None) -> None:
+        if name.text in self.out_of_reach:
+            self.error(name.span, *self.out_of_reach[name.text])
+        elif declared:
+            hint = None
+            if declared.kind in ("rubric", "prompt", "function"):
+                hint = f"call it: `{name.text}(…)`"
+            self.error(name.span, f"`{name.text}` is {with_article(declared.kind)}, not a value", hint)
+        else:
+            self.module.unknown(name, self._unknown_message(name.text), self._unknown_hint(name.text))
 
     def constant_of(self, declared: Declared, used_at: SourceSpan) -> Code:
         code: Code = declared.compiled(used_at) or BROKEN
-        if not self._affords(code.value):
+        if not self._count_constant(code.value):
             return BROKEN
         self.trace.written.append(code.value)
         self.trace.origins += code.origins
         return code
 
-    def _affords(self, value: Value) -> bool:
-        """Constants that are each within their limit may still be too much together."""
-        module, compilation = self.module, self.module.compilation
-        if module.guarded and compilation.spent <= MAX_BUILT:
+    def _count_constant(self, value: Value) -> bool:
+        """Count a constant of a library that is not trusted, and say whether all of them are still within the limit."""
+        if not self.module.guarded:
+            return True
+        compilation = self.module.compilation
+        if compilation.spent <= MAX_BUILT:
             compilation.spent += size_of(value)
-        if module.guarded and compilation.spent > MAX_BUILT:
-            message = f"the constants of this library together exceed the limit of {MAX_BUILT:,} characters"
-            module.error(
-                SourceSpan(module.document.file, 0, 0),
-                message,
-                "the library's authors must use fewer or smaller constants",
-            )
-            return False
-        return True
+        if compilation.spent <= MAX_BUILT:
+            return True
+        message = f"the constants of this library together exceed the limit of {MAX_BUILT:,} characters"
+        hint = "the library's authors must use fewer or smaller constants"
+        self.error(SourceSpan(self.module.document.file, 0, 0), message, hint)
+        return False
 
     def column(self, name: tree.Name) -> Code:
         """`row.name`, which always reaches the column."""
@@ -241,48 +273,67 @@ class Context:
         return self._column(name.text) or self.error(name.span, *self.columns.no_such(name.text))
 
     def or_column(self, code: Code) -> Code:
-        """Where a value that never varies would make no sense, text that is a column's name means the column."""
-        known = self.columns and self.columns.table and isinstance(code.value, str)
-        return (self._column(code.value) if known else None) or code
+        """Read text that is a column's name as the column. It is for places where a constant would make no sense."""
+        if self.columns and self.columns.table and isinstance(code.value, str):
+            return self._column(code.value) or code
+        return code
 
     def _column(self, name: str) -> Code | None:
         assert self.columns
-        if (header := self.columns.find(name)) is None:
+        header = self.columns.find(name)
+        if header is None:
             return None
         self.trace.columns.add(header)
         if self.cells is Origin.TARGET:
-            blank = Missing(f"`{header}` is blank", "null")
-            return Code(
-                lambda scope: blank if (cell := scope.row.get(header)) is None else from_target(cell),
-                self.columns.type_of(header),
-                source=self.cells,
-            )
-        if header == "documents" and not self.testing and self.columns.table and self.columns.find("trace_id"):
-            return Code(_retrieved_documents, self.columns.type_of(header), source=self.cells)
-        absent = Missing(f"this row has no `{header}`", "null") if self.testing else None
-        return Code(lambda scope: scope.row.get(header, absent), self.columns.type_of(header), source=self.cells)
+            run = _target_cell(header)
+        elif self.testing:
+            run = _cell(header, absent=Missing(f"this row has no `{header}`", "null"))
+        elif header == "documents" and self.columns.table and self.columns.find("trace_id"):
+            run = _retrieved_documents
+        else:
+            run = _cell(header, absent=None)
+        return Code(run, self.columns.type_of(header), source=self.cells)
 
-    def _no_such(self, name: str) -> str:
+    def _unknown_message(self, name: str) -> str:
         if self.columns:
             return f"there is no column or name `{name}`"
-        return f"{self.place} has no parameter `{name}`" if self.head else f"there is no constant `{name}`"
+        if self.head:
+            return f"{self.place} has no parameter `{name}`"
+        return f"there is no constant `{name}`"
 
-    def _nearest(self, name: str) -> str:
+    def _unknown_hint(self, name: str) -> str:
         if name in _FOREIGN_WORDS:
             return f"write `{_FOREIGN_WORDS[name]}`"
-        columns = self.columns.bare_names() if self.columns else []
-        declaration = f"{self.head}({', '.join([*self.names, name])})"
-        return (
-            suggest(name, [*self.names, *self.varied.codes, *columns, *self.module.names("constant")])
-            or (self.columns.way_to(name) if self.columns else None)
-            or suggest(name, columns, "columns")
-            or (f"declare `{declaration}`, and pass `{name}` in each call" if self.head else None)
-            or f'if it is text, put it in quotes: "{name}"'
-        )
+        columns = self.column_names
+        hint = suggest(name, [*self.names, *self.varied.codes, *columns, *self.module.names("constant")])
+        if not hint and self.columns:
+            hint = self.columns.nested_hint(name) or suggest(name, columns, "columns")
+        if hint:
+            return hint
+        if self.head:
+            return f"declare `{self.head}({', '.join([*self.names, name])})`, and pass `{name}` in each call"
+        return f'if it is text, put it in quotes: "{name}"'
+
+
+def _cell(header: str, absent: Missing | None) -> Closure:
+    return lambda scope: scope.row.get(header, absent)
+
+
+def _target_cell(header: str) -> Closure:
+    """Read a cell that holds a target's result, in which a blank counts against the target."""
+    blank = Missing(f"`{header}` is blank", "null")
+
+    def run(scope: Scope) -> Value:
+        cell = scope.row.get(header)
+        if cell is None:
+            return blank
+        return from_target(cell)
+
+    return run
 
 
 def _retrieved_documents(scope: Scope) -> Value:
-    """A trace without documents is the system's doing, so the dataset does not excuse it."""
+    """Read a trace's `documents`. Having none is the system's doing, so the dataset does not excuse it."""
     documents = scope.row.get("documents")
     if documents is None:
         scope.marks += (Gap.EMPTY_RETRIEVAL,)

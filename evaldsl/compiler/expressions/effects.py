@@ -4,7 +4,7 @@ import math
 
 from evaldsl.compiler.evaluation.gaps import mark_answer
 from evaldsl.compiler.evaluation.operators import PRESENT, absence, is_none
-from evaldsl.compiler.evaluation.scope import Placeholder, Scope, Site
+from evaldsl.compiler.evaluation.scope import Placeholder, Scope
 from evaldsl.compiler.expressions import types
 from evaldsl.compiler.expressions.arguments import Compile, bind, check_arguments, compile_argument
 from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Origin
@@ -34,49 +34,41 @@ def find_models(node: tree.Expression, context: Context) -> tuple[Model, ...] | 
     names = node.items if isinstance(node, tree.ListOf) else (node,)
     if not names:
         context.error(node.span, "this list names no model", suggest("", context.module.names("model"), "models"))
+        return None
     found = [context.module.find(name, "model") for name in names]
-    models = tuple(model for declared in found if declared and (model := declared.compiled(node.span)))
+    compiled = [declared.compiled(node.span) for declared in found if declared]
+    models = tuple(model for model in compiled if model)
     if len(set(models)) < len(models):
         context.error(node.span, "this list names a model twice", "to ask a judge twice, write `samples: 2`")
-    return models if models and len(models) == len(names) else None
+    if len(models) < len(names):
+        return None
+    return models
 
 
 def _arguments(bound: dict[str, tree.Expression], signature: Signature, compile_node: Compile) -> dict[str, Code]:
-    return {p.name: compile_node(bound[p.name]) for p in signature.parameters if p.name in bound}
+    """Compile the given arguments, in the order of the parameters."""
+    names = (parameter.name for parameter in signature.parameters)
+    return {name: compile_node(bound[name]) for name in names if name in bound}
 
 
 def compile_judgement(call: tree.Call, rubric: Rubric, context: Context, compile_node: Compile) -> Code:
-    if (bound := bind(call, rubric.signature, context, JUDGE_OPTIONS)) is None:
+    bound = bind(call, rubric.signature, context, JUDGE_OPTIONS)
+    if bound is None:
         return check_arguments(call, context, compile_node)
     arguments = _arguments(bound, rubric.signature, compile_node)
-    for name in rubric.interpolated & arguments.keys():
-        if not types.is_numeric(arguments[name].type) and _reads_an_output(bound[name], context):
-            message = (
-                f"`{rubric.name}` inserts `{name}` into its instructions, so the judge could mistake an output for "
-                "instructions"
-            )
-            context.module.warning(
-                bound[name].span,
-                message,
-                f"remove `{{{{ {name} }}}}`; the value is then shown to the judge separately, inside tags",
-            )
+    _warn_of_inserted_outputs(rubric, bound, arguments, context)
     options = [
         compile_argument(bound.get(option.name), option, rubric.name, context, compile_node)
         for option in JUDGE_OPTIONS.parameters[1:]
     ]
-    judges = find_models(bound["judge"], context) if "judge" in bound else context.judges
-    if judges == () and "models" in context.calls:
-        context.error(
-            call.callee.span,
-            f"no model is named to judge `{rubric.name}`",
-            "add `judge: MODEL` to the eval, or to this call",
-        )
+    judges = _judges_of(call, rubric, bound, context)
     if BROKEN in options:
         return BROKEN
     samples, combine, reasks = (option.value for option in options)
     if samples > MAX_SAMPLES:
         return context.error(bound["samples"].span, f"`samples` is above the limit of {MAX_SAMPLES:,}")
-    judges = judges or ()
+    if reasks is None:
+        reasks = rubric.reasks
     weighted = [judge for judge in judges if rubric.reply_of(judge).kind == "likelihood"]
     if weighted and rubric.scale.kind == "real":
         message = (
@@ -90,18 +82,43 @@ def compile_judgement(call: tree.Call, rubric: Rubric, context: Context, compile
             context.error(bound["samples"].span, message, f"remove `seed` or `samples`; {KEEP_SEED}")
     context.trace.rubrics[rubric.name] = rubric.fingerprint
     context.trace.judges.update(judge.identity for judge in judges)
-    averaged = bool(rubric.swap) or (samples * len(judges) > 1 and combine in ("mean", "median"))
-    effect = Judgement(rubric, judges, samples, combine, rubric.reasks if reasks is None else reasks)
-    type_ = types.of_verdict(rubric.scale, averaged, bool(weighted), _direction(rubric, bound, context))
     context.trace.declares_direction |= rubric.better is not None
-    return call_out(call, effect, arguments, type_, context)
+    averaged = bool(rubric.swap) or (samples * len(judges) > 1 and combine in ("mean", "median"))
+    type_ = types.of_verdict(rubric.scale, averaged, bool(weighted), _direction(rubric, bound, context))
+    return call_out(call, Judgement(rubric, judges, samples, combine, reasks), arguments, type_, context)
+
+
+def _warn_of_inserted_outputs(
+    rubric: Rubric, bound: dict[str, tree.Expression], arguments: dict[str, Code], context: Context
+) -> None:
+    for name in rubric.interpolated & arguments.keys():
+        if types.is_numeric(arguments[name].type) or not _reads_an_output(bound[name], context):
+            continue
+        message = (
+            f"`{rubric.name}` inserts `{name}` into its instructions, so the judge could mistake an output for "
+            "instructions"
+        )
+        hint = f"remove `{{{{ {name} }}}}`; the value is then shown to the judge separately, inside tags"
+        context.module.warning(bound[name].span, message, hint)
+
+
+def _judges_of(
+    call: tree.Call, rubric: Rubric, bound: dict[str, tree.Expression], context: Context
+) -> tuple[Model, ...]:
+    """The judges that the call names, or else the eval's. Empty after a mistake."""
+    if "judge" in bound:
+        return find_models(bound["judge"], context) or ()
+    if context.judges == () and "models" in context.calls:
+        hint = "add `judge: MODEL` to the eval, or to this call"
+        context.error(call.callee.span, f"no model is named to judge `{rubric.name}`", hint)
+    return context.judges or ()
 
 
 def _direction(rubric: Rubric, bound: dict[str, tree.Expression], context: Context) -> int:
-    """The top of a pairwise scale favours the first of the two, which may be the baseline's output."""
+    """Which way a verdict is better. The top of a pairwise scale favours the first output, perhaps the baseline's."""
     declared = SIGNS.get(rubric.better or "", 0)
-    sides = [_results_read(bound[name], context) for name in rubric.swap or () if name in bound]
-    is_baseline = ["baseline" in results for results in sides]
+    swapped = [bound[name] for name in rubric.swap or () if name in bound]
+    is_baseline = ["baseline" in _results_read(side, context) for side in swapped]
     if is_baseline == [False, True]:
         return declared or 1
     if is_baseline == [True, False]:
@@ -111,9 +128,8 @@ def _direction(rubric: Rubric, bound: dict[str, tree.Expression], context: Conte
 
 def _results_read(node: tree.Expression, context: Context) -> set[str]:
     results: set[str] = set()
-    for part in node.walk():
-        code = context.names.get(part.text) if isinstance(part, tree.Name) else None
-        if code and code.trace:
+    for code in context.names_in(node):
+        if code.trace:
             results |= code.trace.reads
     return results
 
@@ -123,18 +139,19 @@ def _reads_an_output(node: tree.Expression, context: Context) -> bool:
 
 
 def compile_prompt_call(call: tree.Call, prompt: Prompt, context: Context, compile_node: Compile) -> Code:
-    if (bound := bind(call, prompt.signature, context)) is None:
+    bound = bind(call, prompt.signature, context)
+    if bound is None:
         return check_arguments(call, context, compile_node)
-    arguments, name = _arguments(bound, prompt.signature, compile_node), prompt.signature.name
-    model = prompt.conversation.model or next(iter(context.judges or ()), None)
+    arguments = _arguments(bound, prompt.signature, compile_node)
+    name = prompt.signature.name
+    model = prompt.conversation.model
     if model is None:
-        if context.judges is not None:
-            context.error(
-                call.callee.span,
-                f"no model is named to answer `{name}`",
-                "add `model:` to the prompt, or `judge:` to the eval",
-            )
-        return BROKEN
+        if context.judges is None:
+            return BROKEN
+        if not context.judges:
+            hint = "add `model:` to the prompt, or `judge:` to the eval"
+            return context.error(call.callee.span, f"no model is named to answer `{name}`", hint)
+        model = context.judges[0]
     context.trace.rubrics[name] = prompt.fingerprint
     context.trace.judges.add(model.identity)
     return call_out(call, PromptCall(prompt, model), arguments, types.of_kind(prompt.signature.returns), context)
@@ -144,45 +161,61 @@ def compile_function_call(call: tree.Call, function: UserFunction, context: Cont
     if function.checked and bind(call, function.signature, context) is None:
         return check_arguments(call, context, compile_node)
     context.trace.written.append(function.function.fingerprint())
-    # An argument without a name goes by its position, as a number.
-    arguments = {a.name.text if a.name else str(i): compile_node(a.value) for i, a in enumerate(call.arguments)}
+    arguments = {}
+    for position, argument in enumerate(call.arguments):
+        # An argument without a name goes by its position, as a number.
+        name = argument.name.text if argument.name else str(position)
+        arguments[name] = compile_node(argument.value)
     return call_out(call, function, arguments, types.of_kind(function.signature.returns), context)
 
 
 def call_out(call: tree.Call, effect: Effect, arguments: dict[str, Code], type_: types.Type, context: Context) -> Code:
-    needs = "functions" if isinstance(effect, UserFunction) else "models"
-    if needs not in context.calls:
+    """The code for a call that the runner makes. No call is made with an argument that has no value."""
+    is_function = isinstance(effect, UserFunction)
+    callee = "function" if is_function else "model"
+    if f"{callee}s" not in context.calls:
         hint = "call it in a `let` or a `score` of the eval, and use that name"
-        return context.error(call.callee.span, f"{context.place} cannot call a {needs[:-1]}", hint)
-    site = Site(effect, context.step, context.conditional, context.looped)
-    context.trace.sites.append(site)
+        return context.error(call.callee.span, f"{context.place} cannot call a {callee}", hint)
+    site = context.add_site(effect)
     runs = [(name, code.run) for name, code in arguments.items()]
-    judged = effect.rubric.name if isinstance(effect, Judgement) else None
-
-    given = [name for name, code in arguments.items() if code.source is Origin.TARGET]
-    nothing = Missing(f"`{call.callee.span.text}` has no result, because the target's result is empty")
+    from_target = [name for name, code in arguments.items() if code.source is Origin.TARGET]
+    no_result = Missing(f"`{call.callee.span.text}` has no result, because the target's result is empty")
 
     def ask(scope: Scope, values: dict[str, Value]) -> Value:
         answer = scope.ask(site, values)
         mark_answer(scope, answer)
-        if isinstance(effect, UserFunction) and isinstance(answer := Grade.marked(answer), Grade):
-            scope.reasons.setdefault(site.step, {})[site, scope.turns] = to_text(answer.get("reason"))
+        if is_function:
+            answer = Grade.marked(answer)
+            if isinstance(answer, Grade):
+                scope.reasons.setdefault(site.step, {})[site, scope.turns] = to_text(answer.get("reason"))
         # A callee may say that a row does not apply, but a target cannot bring that about by saying nothing.
-        excused = given and (is_none(answer) or answer == []) and all(_is_empty(values[name]) for name in given)
-        return nothing if excused else answer
+        if from_target and (is_none(answer) or answer == []) and all(_is_empty(values[name]) for name in from_target):
+            return no_result
+        return answer
 
     def run(scope: Scope) -> Value:
         values = {name: evaluate(scope) for name, evaluate in runs}
         if all(type(value) is str for value in values.values()):
             return ask(scope, values)
-        values = {name: it.reason if isinstance(it, Placeholder) else it for name, it in values.items()}
+        for name, value in values.items():
+            if isinstance(value, Placeholder):
+                values[name] = value.reason
         absent = absence(*values.values())
-        if judged and absent is not None and not isinstance(absent, Unscored) and (gap := missing_in(values)):
-            return Unscored(f"`{judged}` had nothing to judge: {gap.reason}", "missing")
-        return ask(scope, values) if absent is PRESENT else absent
+        if absent is None or isinstance(absent, Unscored):
+            return absent
+        if isinstance(effect, Judgement):
+            missing = missing_in(values)
+            if missing:
+                return Unscored(f"`{effect.rubric.name}` had nothing to judge: {missing.reason}", "missing")
+        if absent is not PRESENT:
+            return absent
+        return ask(scope, values)
 
     return Code(run, type_, source=Origin.OTHER)
 
 
 def _is_empty(value: Value) -> bool:
-    return not value.strip() if isinstance(value := listed(value, or_text=True), str) else value in ([], {})
+    value = listed(value, or_text=True)
+    if isinstance(value, str):
+        return not value.strip()
+    return value in ([], {})

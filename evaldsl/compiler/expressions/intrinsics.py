@@ -83,46 +83,56 @@ def compile_intrinsic(call: tree.Call, signature: Signature, context: Context, c
     if signature.name == "secret":
         hint = 'write `api_key: secret("NAME")`, or `"Bearer " + secret("NAME")` as a header'
         return context.error(call.span, "`secret()` can be used only in `api_key` and `headers`", hint)
-    if (bound := bind(call, signature, context)) is None:
+    bound = bind(call, signature, context)
+    if bound is None:
         return check_arguments(call, context, compile_node)
     if signature is EXPECT:
         return compile_expect(call, bound, context, compile_node)
     if signature.name == "attach":
         return compile_attach(call, bound["path"], signature, context, compile_node)
-    parameters = [parameter for parameter in signature.parameters if parameter.kind is not Kind.MODEL]
-    codes = [compile_argument(bound.get(p.name), p, signature.name, context, compile_node) for p in parameters]
-    if BROKEN in codes:
+    arguments = {}
+    for parameter in signature.parameters:
+        if parameter.kind is not Kind.MODEL:
+            node = bound.get(parameter.name)
+            arguments[parameter.name] = compile_argument(node, parameter, signature.name, context, compile_node)
+    if BROKEN in arguments.values():
         return BROKEN
     if signature.name == "similarity":
-        if not (models := find_models(bound["model"], context)):
-            return BROKEN
-        context.trace.judges.add(models[0].identity)
-        type_ = replace(types.NUMBER, low=-1, high=1, better=direction_of_match(codes))
-        return call_out(call, Similarity(models[0]), {"a": codes[0], "b": codes[1]}, type_, context)
+        return _similarity(call, arguments, bound["model"], context)
     if signature.name == "fallback":
-        return _fallback(call, codes[0], codes[1], context)
-    name = str(codes[0].value)
-    code = (
-        _env(call, name, codes[1] if "default" in bound else None, context)
-        if signature.name == "env"
-        else _file(bound["path"], name, context)
-    )
+        return _fallback(call, arguments["value"], arguments["otherwise"], context)
+    if signature.name == "env":
+        default = arguments["default"] if "default" in bound else None
+        code = _env(call, str(arguments["name"].value), default, context)
+    else:
+        code = _file(bound["path"], str(arguments["path"].value), context)
     context.trace.written.append(code.value)
     return code
+
+
+def _similarity(call: tree.Call, texts: dict[str, Code], model: tree.Expression, context: Context) -> Code:
+    models = find_models(model, context)
+    if not models:
+        return BROKEN
+    context.trace.judges.add(models[0].identity)
+    type_ = replace(types.NUMBER, low=-1, high=1, better=direction_of_match(list(texts.values())))
+    return call_out(call, Similarity(models[0]), texts, type_, context)
 
 
 def _fallback(call: tree.Call, value: Code, otherwise: Code, context: Context) -> Code:
     first, second = value.run, otherwise.run
 
     def run(scope: Scope) -> Value:
-        wanted, earlier_miss, marks = len(scope.wanted), scope.miss, len(scope.marks)
+        wanted_before = len(scope.wanted)
+        marks_before = len(scope.marks)
+        earlier_miss = scope.miss
         found = first(scope)
-        if found is PENDING or len(scope.wanted) > wanted:
+        if found is PENDING or len(scope.wanted) > wanted_before:
             return PENDING
         if isinstance(found, Pending) or absence(found) is PRESENT:
             return found
         scope.fallbacks += 1
-        mark_default(scope, found, marks)
+        mark_default(scope, found, marks_before)
         if not otherwise.constant:  # a second try, which has a miss of its own if it fails too
             scope.miss = earlier_miss
         return second(scope)
@@ -135,8 +145,10 @@ def _env(call: tree.Call, name: str, default: Code | None, context: Context) -> 
     if name in compilation.environment:
         compilation.variables[name] = compilation.environment[name]
         return constant(compilation.environment[name], (call.span,))
+    if default:
+        return default
     hint = f'set it in the environment or in `.env`, or give a default: `env("{name}", "…")`'
-    return default or context.error(call.span, f"the variable `{name}` is not set", hint)
+    return context.error(call.span, f"the variable `{name}` is not set", hint)
 
 
 def _file(node: tree.Expression, name: str, context: Context) -> Code:

@@ -3,11 +3,14 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from itertools import product
+from typing import Literal, TypeAlias
 
 from evaldsl.core.content import attachment_of
 from evaldsl.core.signatures import Kind
 from evaldsl.core.values import Scale, Value, read_number, read_truth
+
+Level: TypeAlias = Literal["truth", "share", "number", "open"]
 
 
 @dataclass(frozen=True)
@@ -18,7 +21,7 @@ class Type:
     scale: Scale | None = None
     cell: bool = False  # text straight from a table, which may spell a number
     # What the spec declares about the value as a number. It decides the method of its interval.
-    level: Literal["truth", "share", "number", "open"] = "open"
+    level: Level = "open"
     low: float | None = None
     high: float | None = None
     better: int = 0  # 1 where a higher value is better, and -1 where a lower one is
@@ -50,10 +53,18 @@ def list_of(item: Type) -> Type:
 
 
 def of_kind(kind: Kind) -> Type:
-    return {Kind.NUMBER: NUMBER, Kind.TRUTH: TRUTH}.get(kind) or Type(kind)
+    if kind is Kind.NUMBER:
+        return NUMBER
+    if kind is Kind.TRUTH:
+        return TRUTH
+    return Type(kind)
 
 
 def of_value(value: Value) -> Type:
+    if value is None:
+        return NONE
+    if isinstance(value, str):
+        return TEXT
     if isinstance(value, bool):
         return TRUTH
     if isinstance(value, int | float):
@@ -63,13 +74,21 @@ def of_value(value: Value) -> Type:
     if isinstance(value, dict):
         fields = {name: of_value(item) for name, item in value.items()}
         return Type(Kind.RECORD, fields=fields, attaches=attachment_of(value) is not None)
-    return TEXT if isinstance(value, str) else NONE if value is None else ANY
+    return ANY
 
 
 def of_verdict(scale: Scale, averaged: bool, weighted: bool, better: int = 0) -> Type:
-    """`averaged` over samples or orders, or `weighted` by likelihood, a verdict falls between the scale's points."""
-    binary = scale.kind != "real" and scale.values == (0, 1) and not weighted
-    level: Literal["truth", "share", "number"] = "number" if not binary else "share" if averaged else "truth"
+    """The type of a verdict.
+
+    One that is `averaged` over samples or orders, or `weighted` by likelihood, falls between the scale's points.
+    """
+    level: Level
+    if weighted or scale.kind == "real" or scale.values != (0, 1):
+        level = "number"
+    elif averaged:
+        level = "share"
+    else:
+        level = "truth"
     return Type(Kind.VERDICT, scale=scale, level=level, low=scale.low, high=scale.high, better=better)
 
 
@@ -79,22 +98,52 @@ def either(*types: Type) -> Type:
 
 
 def _common(types: tuple[Type, ...]) -> Type:
+    if not types:
+        return ANY
     present = [type_ for type_ in types if type_.kind is not Kind.NONE]
-    if not present or all(type_ == present[0] for type_ in present):
-        return present[0] if present else NONE if types else ANY
-    if all(type_.kind in _NUMERIC for type_ in present):
-        levels = {type_.level for type_ in present}
-        lows, highs = [type_.low for type_ in present], [type_.high for type_ in present]
-        scale = next((type_.scale for type_ in present if type_.scale), None)
-        return Type(
-            Kind.VERDICT if scale else Kind.NUMBER,
-            scale=scale,
-            level="truth" if levels == {"truth"} else "share" if levels <= {"truth", "share"} else "number",
-            low=None if None in lows else min(low for low in lows if low is not None),
-            high=None if None in highs else max(high for high in highs if high is not None),
-            better=agreed(type_.better for type_ in present if not _is_fixed(type_)),
-        )
-    return Type(present[0].kind) if all(type_.kind is present[0].kind for type_ in present) else ANY
+    if not present:
+        return NONE
+    first = present[0]
+    if all(type_ == first for type_ in present):
+        return first
+    if all(is_numeric(type_) for type_ in present):
+        return _common_number(present)
+    if all(type_.kind is first.kind for type_ in present):
+        return Type(first.kind)
+    return ANY
+
+
+def _common_number(types: list[Type]) -> Type:
+    levels = {type_.level for type_ in types}
+    level: Level
+    if levels == {"truth"}:
+        level = "truth"
+    elif levels <= {"truth", "share"}:
+        level = "share"
+    else:
+        level = "number"
+    lows, highs = zip(*map(_range, types), strict=True)
+    scale = next((type_.scale for type_ in types if type_.scale), None)
+    return Type(
+        Kind.VERDICT if scale else Kind.NUMBER,
+        scale=scale,
+        level=level,
+        low=_bound(min(lows)),
+        high=_bound(max(highs)),
+        better=agreed(type_.better for type_ in types if not _is_fixed(type_)),
+    )
+
+
+def _range(type_: Type) -> tuple[float, float]:
+    """A number's lowest and highest value, which are infinite where they are not known."""
+    low = -math.inf if type_.low is None else type_.low
+    high = math.inf if type_.high is None else type_.high
+    return low, high
+
+
+def _bound(end: float) -> float | None:
+    """One end of a range as a type holds it."""
+    return end if -math.inf < end < math.inf else None
 
 
 def as_measured(type_: Type) -> Type:
@@ -104,24 +153,50 @@ def as_measured(type_: Type) -> Type:
 
 def calculated(operator: str, left: Type, right: Type) -> Type:
     """The type of a sum, difference, product or quotient, with the range that its operands' ranges give it."""
-    (a, b), (c, d) = (
-        (-math.inf if it.low is None else it.low, math.inf if it.high is None else it.high) for it in (left, right)
-    )
-    if operator == "/":
-        if c < 0 < d or c == d == 0:
-            return NUMBER
-        c, d = 1 / d if d else -math.inf, 1 / c if c else math.inf
-    if operator in "*/":
-        ends = [x * y if x and y else 0 for x in (a, b) for y in (c, d)]
+    left_low, left_high = _range(left)
+    right_low, right_high = _range(right)
+    # A slope is 1 where the result rises with that operand, -1 where it falls, and 0 where that is not known.
+    if operator == "+":
+        ends = [left_low + right_low, left_high + right_high]
+        slopes = (1, 1)
+    elif operator == "-":
+        ends = [left_low - right_high, left_high - right_low]
+        slopes = (1, -1)
+    elif operator == "*":
+        ends = _products((left_low, left_high), (right_low, right_high))
+        slopes = (_sign(right_low, right_high), _sign(left_low, left_high))
+    elif right_low < 0 < right_high or right_low == right_high == 0:
+        return NUMBER
     else:
-        ends = [a + c, b + d] if operator == "+" else [a - d, b - c]
-    low, high = (round(end, 12) if math.isfinite(end) else None for end in (min(ends), max(ends)))
-    if operator in "+-":
-        slopes = [1, 1 if operator == "+" else -1]
-    else:  # each side raises the result where the other is never negative; a divisor lowers it
-        slopes = [(c >= 0) - (d <= 0), ((a >= 0) - (b <= 0)) * (1 if operator == "*" else -1)]
-    better = agreed(it.better * slope for it, slope in zip((left, right), slopes, strict=True) if not _is_fixed(it))
-    return replace(NUMBER, low=low, high=high, better=better)
+        reciprocal = _reciprocal(right_low, right_high)
+        ends = _products((left_low, left_high), reciprocal)
+        slopes = (_sign(*reciprocal), -_sign(left_low, left_high))
+    sides = zip((left, right), slopes, strict=True)
+    better = agreed(side.better * slope for side, slope in sides if not _is_fixed(side))
+    return replace(NUMBER, low=_bound(round(min(ends), 12)), high=_bound(round(max(ends), 12)), better=better)
+
+
+def _products(left: tuple[float, float], right: tuple[float, float]) -> list[float]:
+    """The products of the ends of two ranges. Zero times an infinite end is zero."""
+    return [x * y if x and y else 0 for x, y in product(left, right)]
+
+
+def _reciprocal(low: float, high: float) -> tuple[float, float]:
+    """The range of 1 / x, for a range that has zero at most as one of its ends."""
+    if high == 0:
+        return -math.inf, 1 / low
+    if low == 0:
+        return 1 / high, math.inf
+    return 1 / high, 1 / low
+
+
+def _sign(low: float, high: float) -> int:
+    """The sign of the values in a range, or 0 if they have both signs or none."""
+    if low >= 0 and high > 0:
+        return 1
+    if low < 0 and high <= 0:
+        return -1
+    return 0
 
 
 def absolute(type_: Type) -> Type:
@@ -131,7 +206,9 @@ def absolute(type_: Type) -> Type:
     negated = calculated("-", of_value(0), type_)
     if type_.high is not None and type_.high <= 0:
         return negated
-    return replace(AMOUNT, high=None if type_.high is None or negated.high is None else max(type_.high, negated.high))
+    if type_.high is None or negated.high is None:
+        return AMOUNT
+    return replace(AMOUNT, high=max(type_.high, negated.high))
 
 
 def agreed(directions: Iterable[int]) -> int:

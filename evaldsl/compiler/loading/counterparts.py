@@ -25,5 +25,8 @@ def counterpart(name: str) -> str | None:
 
 
 def percentile_hint(name: str, values: str = "latency") -> str | None:
-    rank = re.fullmatch(r"p([1-9][0-9])", name)
-    return f"declare `metric {name} = percentile({values}, {rank[1]})`" if rank else None
+    """The hint for a name such as `p95`."""
+    match = re.fullmatch(r"p([1-9][0-9])", name)
+    if not match:
+        return None
+    return f"declare `metric {name} = percentile({values}, {match[1]})`"

@@ -28,39 +28,43 @@ _FIELDS = {
 _CALLS = {"env": "read the environment", "secret": "read a secret"}
 
 
-def refusal(library: Library, deed: str) -> EvaldslError:
+def refusal(library: Library, action: str) -> EvaldslError:
     hint = (
         f"if you trust its authors to run code on your machine, set `trusted = true` for `{library.name}` in "
         "evaldsl.toml"
     )
-    return EvaldslError(f"the library `{library.name}` is not trusted, so it cannot {deed}", hint)
+    return EvaldslError(f"the library `{library.name}` is not trusted, so it cannot {action}", hint)
+
+
+def violations(document: tree.Document, library: Library) -> Iterator[Diagnostic]:
+    """An error for each forbidden action that shows in a file's text.
+
+    Paths and templates are checked later, as their values become known.
+    """
+    for declaration in document.declarations:
+        for node, action in _forbidden_actions(declaration):
+            error = refusal(library, action)
+            yield Diagnostic(node.span, error.message, error.hint)
+
+
+def _forbidden_actions(declaration: tree.Declaration) -> Iterator[tuple[tree.Node, str]]:
+    if isinstance(declaration, tree.Block):
+        if declaration.kind in _KINDS:
+            yield declaration.name, _KINDS[declaration.kind]
+        for field in declaration.fields:
+            place = (declaration.kind, field.name.text)
+            if place in _FIELDS:
+                yield field.name, _FIELDS[place]
+            if place == ("rubric", "reasks") and not _is_few(field.value):
+                yield field.value, f"set `reasks` to anything but a number up to {MAX_REASKS}"
+    for node in declaration.walk():
+        if isinstance(node, tree.Call) and isinstance(node.callee, tree.Name) and node.callee.text in _CALLS:
+            yield node, _CALLS[node.callee.text]
 
 
 def check_path(library: Library, path: Path, written: str) -> None:
     if not library.holds(path):
         raise refusal(library, f"read `{written}`, which is hidden or outside it")
-
-
-def breaches(document: tree.Document, library: Library) -> Iterator[Diagnostic]:
-    """Those that show in a file's text. Paths and templates are checked as their values become known."""
-    for node, deed in _deeds(document):
-        error = refusal(library, deed)
-        yield Diagnostic(node.span, error.message, error.hint)
-
-
-def _deeds(document: tree.Document) -> Iterator[tuple[tree.Node, str]]:
-    for declaration in document.declarations:
-        if isinstance(declaration, tree.Block):
-            if declaration.kind in _KINDS:
-                yield declaration.name, _KINDS[declaration.kind]
-            for field in declaration.fields:
-                if deed := _FIELDS.get((declaration.kind, field.name.text)):
-                    yield field.name, deed
-                if (declaration.kind, field.name.text) == ("rubric", "reasks") and not _is_few(field.value):
-                    yield field.value, f"set `reasks` to anything but a number up to {MAX_REASKS}"
-        for node in declaration.walk():
-            if isinstance(node, tree.Call) and isinstance(node.callee, tree.Name) and node.callee.text in _CALLS:
-                yield node, _CALLS[node.callee.text]
 
 
 def _is_few(node: tree.Expression) -> bool:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from evaldsl.backend import installed_backends
 from evaldsl.compiler.loading.counterparts import counterpart
-from evaldsl.compiler.loading.guards import breaches, check_path
+from evaldsl.compiler.loading.guards import check_path, violations
 from evaldsl.compiler.spec import Overrides
 from evaldsl.core.decoding import read_text
 from evaldsl.core.errors import shown_path, suggest
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from evaldsl.libraries.project import Project
 
 MAX_CHAIN = 40  # declarations, or files, that each need the next
+_TOO_MANY_TO_LIST = 20  # known names, in a hint
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +51,17 @@ class Declared:
 
     @property
     def is_only_extended(self) -> bool:
-        """A base for others may be incomplete: its fields are checked as part of them. A rubric's tests are its own."""
-        blocks = [it.node for it in self.module.of_kind(self.kind) if isinstance(it.node, tree.Block)]
-        if not any(block.parent == self.node.name for block in blocks) or self.block.parent:
+        """Whether it is only a base for others. Such a base may be incomplete: its fields are checked as part of them.
+
+        A rubric that is complete stands on its own too, since its tests are its own.
+        """
+        siblings = (sibling.node for sibling in self.module.of_kind(self.kind))
+        is_extended = any(isinstance(node, tree.Block) and node.parent == self.node.name for node in siblings)
+        if not is_extended or self.block.parent:
             return False
         given = {field.name.text for field in self.block.fields}
-        return not (self.kind == "rubric" and "scale" in given and given & {"criteria", "user"})
+        is_complete_rubric = self.kind == "rubric" and "scale" in given and ("criteria" in given or "user" in given)
+        return not is_complete_rubric
 
     def compiled(self, used_at: SourceSpan | None = None) -> Any:
         """What it compiles to; None if that needs itself, or a mistake left nothing of it."""
@@ -91,7 +97,8 @@ class Compilation:
 
     @contextmanager
     def muted(self, muted: bool = True) -> Iterator[None]:
-        before, self.diagnostics.muted = self.diagnostics.muted, muted
+        before = self.diagnostics.muted
+        self.diagnostics.muted = muted
         yield
         self.diagnostics.muted = before
 
@@ -109,18 +116,24 @@ class Compilation:
         return self.modules[path]
 
     def load_from(self, library: Library, path: Path, prefix: str = "") -> "Module | None":
-        """The same for a library's file, unless it does what the library is not trusted to."""
+        """Parse a library's file and all that it uses. None if it does what the library is not trusted to."""
         if not library.trusted:
             check_path(library, path, path.name)
-        if (key := (Path(os.path.realpath(path)), library)) not in self.library_modules:
-            document = parse(self.source(key[0]), self.diagnostics)
-            found = [] if library.trusted else list(breaches(document, library))
-            for breach in found:
-                self.diagnostics.add(breach)
-            module = self.library_modules[key] = None if found else Module(self, document, prefix, library)
-            if module:
-                module.load_uses()
-        return self.library_modules[key]
+        real_path = Path(os.path.realpath(path))
+        key = (real_path, library)
+        if key in self.library_modules:
+            return self.library_modules[key]
+        document = parse(self.source(real_path), self.diagnostics)
+        errors = [] if library.trusted else list(violations(document, library))
+        for error in errors:
+            self.diagnostics.add(error)
+        if errors:
+            self.library_modules[key] = None
+            return None
+        module = Module(self, document, prefix, library)
+        self.library_modules[key] = module
+        module.load_uses()
+        return module
 
     def guarded_modules(self) -> list["Module"]:
         return [module for module in self.library_modules.values() if module and module.guarded]
@@ -136,28 +149,35 @@ class Compilation:
         return self._compiled[declared]
 
     def may_need(self, chain: list[Declared], declared: Declared, used_at: SourceSpan) -> bool:
-        """Whether the last of a chain of declarations may depend on this one. If not, it says why."""
+        """Whether the last of a chain of declarations may depend on this one. If not, it reports why."""
         if declared in chain:
             circle = " → ".join(link.node.name.text for link in [*chain[chain.index(declared) :], declared])
-            self.diagnostics.error(
-                used_at, f"`{declared.node.name.text}` depends on itself: {circle}", "remove one of these references"
-            )
-        elif len(chain) >= MAX_CHAIN:
-            self.diagnostics.error(
-                used_at, f"more than {MAX_CHAIN} declarations depend on each other in a chain", "shorten the chain"
-            )
-        return declared not in chain and len(chain) < MAX_CHAIN
+            message = f"`{declared.node.name.text}` depends on itself: {circle}"
+            self.diagnostics.error(used_at, message, "remove one of these references")
+            return False
+        if len(chain) >= MAX_CHAIN:
+            message = f"more than {MAX_CHAIN} declarations depend on each other in a chain"
+            self.diagnostics.error(used_at, message, "shorten the chain")
+            return False
+        return True
 
     def files_being_used(self) -> list[Path]:
         return [link.module.path for link in self._under_way if link.kind == "library"]
 
 
 class Module:
+    """One file of a spec, and the names that it declares."""
+
     def __init__(
         self, compilation: Compilation, document: tree.Document, prefix: str, library: Library | None = None
     ) -> None:
-        self.compilation, self.document, self.prefix, self.library = compilation, document, prefix, library
-        self.guarded = library if library and not library.trusted else None
+        self.compilation = compilation
+        self.document = document
+        self.prefix = prefix
+        self.library = library
+        self.guarded: Library | None = None  # its library, if that is not trusted
+        if library and not library.trusted:
+            self.guarded = library
         self.path = document.file.path
         self.declared: dict[str, Declared] = {}
         for node in document.declarations:
@@ -200,39 +220,55 @@ class Module:
         return node.base.text in self.declared and self.declared[node.base.text].kind == "library"
 
     def find(self, node: tree.Expression, *kinds: str, also: tuple[str, ...] = ()) -> Declared | None:
-        """The declaration that `name` or `library.name` refers to. If there is none of these kinds, it says so."""
-        noun, module, name = kinds[0], self, node
+        """The declaration that `name` or `library.name` refers to. If there is none of these kinds, it reports that.
+
+        `also` has the built-in names that a hint may suggest.
+        """
+        if isinstance(node, tree.Name):
+            return self._find_in(self, node, kinds, also)
         if isinstance(node, tree.Attribute) and isinstance(node.base, tree.Name):
             use = self.find(node.base, "library")
-            if not (use and (module := use.compiled())):
+            module = use.compiled() if use else None
+            if module is None:
                 return None
-            name = node.name
-        if not isinstance(name, tree.Name):
-            if not isinstance(node, tree.Hole):
-                self.error(node.span, f"this must be the name of a {noun}", self._how_to_name(node, noun))
-            return None
+            return self._find_in(module, node.name, kinds, also)
+        if not isinstance(node, tree.Hole):
+            self.error(node.span, f"this must be the name of a {kinds[0]}", self._how_to_name(node, kinds[0]))
+        return None
+
+    def _find_in(
+        self, module: "Module", name: tree.Name, kinds: tuple[str, ...], also: tuple[str, ...]
+    ) -> Declared | None:
         declared = module.declared.get(name.text)
         if declared and declared.kind in kinds:
             return declared
-        known = [*module.names(*kinds), *(also if module is self else ())]
-        hint = suggest(name.text, known, f"{noun}s".replace("ys", "ies") if len(known) < 20 else None)
+        noun = kinds[0]
+        known = module.names(*kinds)
+        if module is self:
+            known += also
+        plural = f"{noun}s".replace("ys", "ies")
+        hint = suggest(name.text, known, plural if len(known) < _TOO_MANY_TO_LIST else None)
         if declared:
             self.error(name.span, f"`{name.text}` is {with_article(declared.kind)}, not {with_article(noun)}", hint)
         elif module is self:
-            hint = (counterpart(name.text) if noun == "function" else None) or hint
+            if noun == "function":
+                hint = counterpart(name.text) or hint
             self.unknown(name, f"there is no {noun} `{name.text}`", hint or _how_to_declare(noun, name.text))
         else:
             module.unknown(name, f"{shown_path(module.path)} has no {noun} `{name.text}`", hint)
         return None
 
     def _how_to_name(self, node: tree.Expression, noun: str) -> str:
+        """The hint for a value that stands where a declaration's name belongs."""
         if not (isinstance(node, tree.Literal) and isinstance(node.value, str)):
             return _how_to_declare(noun, "name")
         if node.value in self.declared:
             return f"remove the quotes: `{node.value}`"
-        field_name = {"model": "id", "dataset": "from"}.get(noun)
-        example = f"{noun} name {{ {field_name}: {node.span.text} }}"
-        return f"declare `{example}` and write its name here" if field_name else _how_to_declare(noun, "name")
+        if noun == "model":
+            return f"declare `model name {{ id: {node.span.text} }}` and write its name here"
+        if noun == "dataset":
+            return f"declare `dataset name {{ from: {node.span.text} }}` and write its name here"
+        return _how_to_declare(noun, "name")
 
 
 def with_article(noun: str) -> str:
@@ -240,5 +276,8 @@ def with_article(noun: str) -> str:
 
 
 def _how_to_declare(noun: str, name: str) -> str:
-    forms = {"library": f'use "./{name}.eval" as {name}', "constant": f"let {name} = …"}
-    return f"declare it: `{forms.get(noun, f'{noun} {name} {{ … }}')}`"
+    if noun == "library":
+        return f'declare it: `use "./{name}.eval" as {name}`'
+    if noun == "constant":
+        return f"declare it: `let {name} = …`"
+    return f"declare it: `{noun} {name} {{ … }}`"

@@ -15,27 +15,36 @@ if TYPE_CHECKING:
 
 def compile_use(declared: Declared) -> Module | None:
     assert isinstance(declared.node, tree.Use)
-    module, written = declared.module, declared.node.path
-    compilation = module.compilation
+    written = declared.node.path
     try:
-        path, library = _locate(str(written.value), module)
-        using, real = compilation.files_being_used(), Path(os.path.realpath(path))
-        if real in using:
-            circle = " → ".join(link.name for link in [*using[using.index(real) :], real])
-            raise EvaldslError(f"these files use each other: {circle}", "move what they share into a third file")
-        prefix = declared.name + "."
-        used = compilation.load_from(library, path, prefix) if library else compilation.load(real, prefix)
-        if used is None:
-            message = f"`{written.value}` does something that only a trusted library may do"
-            raise EvaldslError(message, "see the errors reported for that file")
-        return used
+        return _load(str(written.value), declared.module, prefix=declared.name + ".")
     except EvaldslError as error:
-        module.error(written.span, error.message, error.hint)
+        declared.module.error(written.span, error.message, error.hint)
         return None
 
 
+def _load(written: str, module: Module, prefix: str) -> Module:
+    compilation = module.compilation
+    path, library = _locate(written, module)
+    real_path = Path(os.path.realpath(path))
+    using = compilation.files_being_used()
+    if real_path in using:
+        circle = " → ".join(link.name for link in [*using[using.index(real_path) :], real_path])
+        raise EvaldslError(f"these files use each other: {circle}", "move what they share into a third file")
+    if library is None:
+        return compilation.load(real_path, prefix)
+    used = compilation.load_from(library, path, prefix)
+    if used is None:
+        message = f"`{written}` does something that only a trusted library may do"
+        raise EvaldslError(message, "see the errors reported for that file")
+    return used
+
+
 def _locate(written: str, module: Module) -> tuple[Path, Library | None]:
-    """A path that starts with a dot or ends in `.eval` is a file's. Any other starts with a library's name."""
+    """Find the file that a `use` names, and its library.
+
+    A path that starts with a dot or ends in `.eval` is a file's. Any other starts with a library's name.
+    """
     name, slash, _ = written.partition("/")
     path = module.path.parent / written
     if written.startswith(".") or PurePath(written).is_absolute() or written.endswith(".eval"):
@@ -47,7 +56,9 @@ def _locate(written: str, module: Module) -> tuple[Path, Library | None]:
         return path, module.library
     if not slash and os.path.lexists(f"{path}.eval"):
         raise EvaldslError(f"`{written}` names neither a file nor a library's file", f'write "./{written}.eval"')
-    library = STD if name == STD.name else _project_of(module).named(name, module.library)
+    if name == STD.name:
+        return STD.file(written), STD
+    library = _project_of(module).named(name, module.library)
     return library.file(written), library
 
 
@@ -55,7 +66,9 @@ def _project_of(module: Module) -> "Project":
     from evaldsl.libraries.project import Project, project_folder
 
     compilation = module.compilation
-    folder = (module.library and module.library.project) or project_folder(module.path.parent)
+    folder = module.library.project if module.library else None
+    if folder is None:
+        folder = project_folder(module.path.parent)
     if folder not in compilation.projects:
         compilation.projects[folder] = Project.at(folder, compilation.fetches)
     return compilation.projects[folder]
