@@ -1,10 +1,10 @@
-"""Before any call: each row's files are checked, and so is whether the models that get them can take them.
+"""Checks each row's files before any call, and whether the models that get them can take them.
 
 A row's expressions are evaluated with a stand-in for every result of a call, and the calls that they want are examined.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from itertools import chain
 
 from evaldsl.backend import load_backend
 from evaldsl.compiler.evaluation.scope import PENDING, Closure, Placeholder, Scope, Site
@@ -20,8 +20,9 @@ from evaldsl.syntax.source import SourceSpan
 MAX_REPORTED = 10
 ATTACHMENT_KINDS = ("image", "pdf")
 
-# A call is still made with the first as an argument, and `and` and `or` go on past the second.
-_UNKNOWN = (Placeholder("unknown"), Unscored("unknown"))
+# The two stand-ins. A call is still made with the first as an argument, and `and` and `or` go on past the second.
+_PLACEHOLDER = Placeholder("unknown")
+_FAILURE = Unscored("unknown")
 
 
 def unsupported(model: Model, attachment: Attachment) -> EvaldslError:
@@ -32,27 +33,32 @@ def unsupported(model: Model, attachment: Attachment) -> EvaldslError:
 def check_attachments(
     spec: Spec,
     eval_: Eval,
-    called: Sequence[Called],
+    callees: Sequence[Called],
     rows: Iterable[tuple[Row, list[Target]]],
     diagnostics: Diagnostics,
 ) -> None:
-    models = {model for it in called for model in it.models}
+    models = set(chain.from_iterable(callee.models for callee in callees))
     kinds = {model: getattr(load_backend(model.backend), "attachments", ()) for model in models}
-    attaches = [it for it in called if isinstance(it, Attach)]
-    if (chosen := [it for it in attaches if it.reads_row]) and eval_.dataset.span.file.path in spec.untrusted:
+    attaches = [callee for callee in callees if isinstance(callee, Attach)]
+    from_row = [attach for attach in attaches if attach.reads_row]
+    if from_row and eval_.dataset.span.file.path in spec.untrusted:
         message = f"the dataset `{eval_.dataset.name}` is from a library that is not trusted, so it cannot name a file"
-        diagnostics.error(chosen[0].span, message, "copy its rows, or set `trusted = true` in evaldsl.toml")
+        diagnostics.error(from_row[0].span, message, "copy its rows, or set `trusted = true` in evaldsl.toml")
         return
-    if not attaches and all(kind in taken for taken in kinds.values() for kind in ATTACHMENT_KINDS):
+    if not attaches and all(set(supported).issuperset(ATTACHMENT_KINDS) for supported in kinds.values()):
         return
     checker = _Checker(eval_, kinds, diagnostics)
     for number, (row, targets) in enumerate(rows):
         # The first row shows what the spec itself attaches.
-        if attaches or number == 0 or any(attachments_in(list(map(parsed_parts, row.values.values())))):
+        if attaches or number == 0 or _has_attachment(row):
             for target in targets:
                 checker.check(row, target)
         if checker.errors >= MAX_REPORTED:
             return
+
+
+def _has_attachment(row: Row) -> bool:
+    return any(attachments_in([parsed_parts(cell) for cell in row.values.values()]))
 
 
 class _Names(dict[str, Value]):
@@ -67,20 +73,25 @@ class _Names(dict[str, Value]):
 
 class _Checker:
     def __init__(self, eval_: Eval, kinds: dict[Model, Sequence[str]], diagnostics: Diagnostics) -> None:
-        self._eval, self._kinds, self._diagnostics = eval_, kinds, diagnostics
+        self._eval = eval_
+        self._kinds = kinds  # of attachment, that each model takes
+        self._diagnostics = diagnostics
         self._reported: set[str] = set()
-        self.errors = self._warnings = 0
+        self._warnings = 0
+        self.errors = 0
 
     def check(self, row: Row, target: Target) -> None:
         reached: set[Site] = set()
-        unreached: dict[Site, Value] = {}
-        for unknown in _UNKNOWN:
+        unreached: dict[Site, Value] = {}  # with the path that each would attach
+        for unknown in (_PLACEHOLDER, _FAILURE):
             scope = Scope(row.values, _Names(unknown))
             for sites, value in self._evaluated(row, target, scope, unknown):
                 reached.update(site for site, _ in scope.answers)
-                if isinstance(value, Unscored) and unknown is _UNKNOWN[0]:
-                    files = (it for it in sites if isinstance(it.effect, Attach) and it.effect.path)
-                    unreached |= {site: site.effect.path(scope) for site in files if site not in reached}
+                if unknown is not _PLACEHOLDER or not isinstance(value, Unscored):
+                    continue
+                for site in sites:
+                    if isinstance(site.effect, Attach) and site.effect.path and site not in reached:
+                        unreached[site] = site.effect.path(scope)
             if unreached.keys() <= reached:
                 return
         for site, path in unreached.items():
@@ -91,33 +102,39 @@ class _Checker:
     def _evaluated(
         self, row: Row, target: Target, scope: Scope, unknown: Value
     ) -> Iterator[tuple[Sequence[Site], Value]]:
-        value_of = partial(self._value_of, row, scope, unknown)
-        inputs = value_of(target.inputs)
+        """Evaluate the target's inputs and then each step, and yield the sites and the value of each."""
+        inputs = self._value_of(target.inputs, row, scope, unknown)
         yield target.sites, inputs
         if isinstance(inputs, dict):
-            self._check_models(row, target.kind, list(map(parsed_parts, inputs.values())))
+            self._check_models(row, target.kind, [parsed_parts(value) for value in inputs.values()])
             if target.kind.is_recorded and not target.extract:
                 scope.names["output"] = from_target(inputs.get("output"))
         for step in self._eval.steps:
-            yield step.sites, (value := value_of(step.run))
+            value = self._value_of(step.run, row, scope, unknown)
+            yield step.sites, value
             if step.kind != "measure":
                 scope.names[step.name] = value
 
-    def _value_of(self, row: Row, scope: Scope, unknown: Value, expression: Closure) -> Value:
+    def _value_of(self, expression: Closure, row: Row, scope: Scope, unknown: Value) -> Value:
+        """Evaluate an expression, checking each call that it wants and answering it with `unknown`."""
         value = expression(scope)
         while scope.wanted:
-            wanted, scope.wanted = scope.wanted, {}
+            wanted = scope.wanted
+            scope.wanted = {}
             for key, arguments in wanted.items():
-                if isinstance(effect := key[0].effect, Attach):
-                    scope.answers[key] = self._attached(row, effect, arguments["path"])
+                site, _ = key
+                if isinstance(site.effect, Attach):
+                    scope.answers[key] = self._attached(row, site.effect, arguments["path"])
                 else:
-                    self._check_models(row, effect, arguments)
+                    self._check_models(row, site.effect, arguments)
                     scope.answers[key] = unknown
             value = expression(scope)
-        return unknown if value is PENDING else value
+        if value is PENDING:
+            return unknown
+        return value
 
     def _attached(self, row: Row, effect: Attach, path: Value, certain: bool = True) -> Value:
-        """A part of the right kind, without the file's content."""
+        """Check a file, and give a part of its kind without its content."""
         try:
             _, media_type = check_attachment(path, effect.folder, effect.project)
         except EvaldslError as error:
@@ -125,10 +142,13 @@ class _Checker:
             return Unscored(error.message)
         return Attachment("image" if media_type.startswith("image") else "pdf", f"data:{media_type};base64,").part
 
-    def _check_models(self, row: Row, called: Called, sent: Value) -> None:
-        for model in called.models:
-            for attachment in (it for it in attachments_in(sent) if it.kind not in self._kinds[model]):
-                if (error := unsupported(model, attachment)).message not in self._reported:
+    def _check_models(self, row: Row, callee: Called, sent: Value) -> None:
+        for model in callee.models:
+            for attachment in attachments_in(sent):
+                if attachment.kind in self._kinds[model]:
+                    continue
+                error = unsupported(model, attachment)
+                if error.message not in self._reported:
                     self._reported.add(error.message)
                     message = f"{error.message}, but one is sent to it for {_name_of(row, self._eval)}"
                     self._report(self._eval.dataset.span, message, error.hint)
@@ -137,9 +157,15 @@ class _Checker:
         if message in self._reported or (not certain and self._warnings >= MAX_REPORTED):
             return
         self._reported.add(message)
-        self.errors, self._warnings = self.errors + certain, self._warnings + (not certain)
-        (self._diagnostics.error if certain else self._diagnostics.warning)(span, message, hint)
+        if certain:
+            self.errors += 1
+            self._diagnostics.error(span, message, hint)
+        else:
+            self._warnings += 1
+            self._diagnostics.warning(span, message, hint)
 
 
 def _name_of(row: Row, eval_: Eval) -> str:
-    return f"row `{row.key}` ({row.place})" if eval_.dataset.key else row.place
+    if eval_.dataset.key:
+        return f"row `{row.key}` ({row.place})"
+    return row.place

@@ -31,10 +31,11 @@ class Catalogue:
         The `suffix` is `.id` or `.provider`, if the flag has one.
         """
         compilation = self.module.compilation
-        overrides = replace(compilation.overrides, models={name + suffix: id_} if id_ else {})
-        anew = Compilation(BUILDERS, compilation.environment, overrides, projects=compilation.projects)
-        model: Model = anew.load(self.module.path).declared[name].compiled()
-        _raise_mistakes(anew)
+        models = {name + suffix: id_} if id_ else {}
+        overrides = replace(compilation.overrides, models=models)
+        overridden = Compilation(BUILDERS, compilation.environment, overrides, projects=compilation.projects)
+        model: Model = overridden.load(self.module.path).declared[name].compiled()
+        _raise_mistakes(overridden)
         return model
 
     def source_of(self, name: str) -> str:
@@ -57,13 +58,18 @@ def of_reference(reference: str, project: Project) -> Iterable[Catalogue]:
     library = STD if name == STD.name else project.named(name)
     if not inner:
         return (of_library_file(file, library, project) for file in library.files())
-    file, entry = f"{name}/{inner}", ""
-    if file not in library.files() and (cut := max(inner.rfind("."), inner.rfind("/"))) > 0:
-        file, entry = f"{name}/{inner[:cut]}", inner[cut + 1 :]
-    found = of_library_file(file, library, project)
-    if entry and entry not in found.entries:
-        raise EvaldslError(f"`{file}` has no rubric `{entry}`", suggest(entry, found.entries, "rubrics"))
-    return [replace(found, entries={entry: found.entries[entry]}) if entry else found]
+    file = f"{name}/{inner}"
+    entry = ""
+    last_separator = max(inner.rfind("."), inner.rfind("/"))
+    if file not in library.files() and last_separator > 0:
+        file = f"{name}/{inner[:last_separator]}"
+        entry = inner[last_separator + 1 :]
+    catalogue = of_library_file(file, library, project)
+    if not entry:
+        return [catalogue]
+    if entry not in catalogue.entries:
+        raise EvaldslError(f"`{file}` has no rubric `{entry}`", suggest(entry, catalogue.entries, "rubrics"))
+    return [replace(catalogue, entries={entry: catalogue.entries[entry]})]
 
 
 def model_of(id_: str, overrides: Overrides) -> Model:
@@ -78,14 +84,18 @@ def model_of(id_: str, overrides: Overrides) -> Model:
 def _catalogue(name: str, compilation: Compilation, path: Path, library: Library | None) -> Catalogue:
     try:
         module = compilation.load_from(library, path) if library else compilation.load(path)
-        declarations = module.of_kind("rubric", "prompt") if module else []
-        entries = {it.name: it.compiled() for it in declarations if not it.is_only_extended}
+        entries = _entries_of(module) if module else {}
         check_libraries(compilation)
     except RecursionError:
         raise EvaldslError(f"{name} is nested too deeply to compile", "simplify its longest expressions") from None
     _raise_mistakes(compilation)
     assert module
     return Catalogue(name, module, entries)
+
+
+def _entries_of(module: Module) -> dict[str, Rubric | Prompt]:
+    declarations = module.of_kind("rubric", "prompt")
+    return {declared.name: declared.compiled() for declared in declarations if not declared.is_only_extended}
 
 
 def _raise_mistakes(compilation: Compilation) -> None:

@@ -2,10 +2,10 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from evaldsl.compiler.attachments import check_attachments
@@ -47,8 +47,12 @@ class EvalPlan:
 
     @property
     def sites(self) -> list[Site]:
-        groups = [*(target.sites for target in self.targets), *(step.sites for step in self.eval.steps)]
-        return [site for group in groups for site in group]
+        sites: list[Site] = []
+        for target in self.targets:
+            sites += target.sites
+        for step in self.eval.steps:
+            sites += step.sites
+        return sites
 
     @property
     def callees(self) -> list[Called]:
@@ -59,7 +63,7 @@ class EvalPlan:
     @property
     def functions(self) -> list[Function]:
         """The user's Python that is called: targets, functions and aggregates."""
-        called = (function for it in self.callees for function in it.functions)
+        called = chain.from_iterable(callee.functions for callee in self.callees)
         return [*called, *self.eval.functions.values()]
 
     def targets_of(self, row: Row) -> list[int]:
@@ -69,12 +73,25 @@ class EvalPlan:
         return [index for index, target in enumerate(self.targets) if _passes(target.where, row)]
 
     def rows(self) -> Iterator[tuple[Row, list[int]]]:
-        left = sum(self.counts) if self.counts else -1
+        """Yield each chosen row with the positions of its targets. Reading stops at the last of them."""
+        total = sum(self.counts) if self.counts else None
+        yielded = 0
         for row in self.table.rows():
-            if (self.keys is None or row.key in self.keys) and (indexes := self.targets_of(row)):
-                yield row, indexes
-                if (left := left - len(indexes)) == 0:
-                    return
+            if self.keys is not None and row.key not in self.keys:
+                continue
+            indexes = self.targets_of(row)
+            if not indexes:
+                continue
+            yield row, indexes
+            yielded += len(indexes)
+            if yielded == total:
+                return
+
+    def with_stored_targets(self) -> "EvalPlan":
+        """The plan in which no target is called. An eval without targets has nothing stored but its rows."""
+        if not self.eval.has_targets:
+            return self
+        return replace(self, targets=tuple(map(_stored, self.targets)))
 
 
 @dataclass(frozen=True)
@@ -86,12 +103,16 @@ class Plan:
 
     @property
     def models(self) -> list[Model]:
-        return list(dict.fromkeys(model for part in self.evals for it in part.callees for model in it.models))
+        models: list[Model] = []
+        for eval_plan in self.evals:
+            for callee in eval_plan.callees:
+                models += callee.models
+        return list(dict.fromkeys(models))
 
     @property
     def records(self) -> int:
-        """One for each row, target and repeat."""
-        return sum(sum(part.counts) * part.eval.repeats for part in self.evals)
+        """How many records the run makes: one for each row, target and repeat."""
+        return sum(sum(eval_plan.counts) * eval_plan.eval.repeats for eval_plan in self.evals)
 
     def with_evals(self) -> "Plan":
         if not self.evals:
@@ -100,38 +121,35 @@ class Plan:
         return self
 
     def fingerprints(self) -> tuple[str, str]:
-        """Equal for two plans that would do the same: one by the spec's text, and one by its meaning."""
-        parts = [[it.eval.name, it.table.fingerprint(), [t.name for t in it.targets]] for it in self.evals]
+        """Two digests that are equal for plans that would do the same: one by the spec's text, one by its meaning."""
+        parts = []
+        for eval_plan in self.evals:
+            target_names = [target.name for target in eval_plan.targets]
+            parts.append([eval_plan.eval.name, eval_plan.table.fingerprint(), target_names])
         chosen = (parts, self.selection.limit, self.selection.sample, self.selection.seed)
         return digest(self.spec.fingerprint, *chosen), digest(self.spec.meaning, *chosen)
 
     def with_stored_targets(self) -> "Plan":
-        """The plan in which no target is called. An eval without targets has nothing stored but its rows."""
-
-        def stored(target: Target) -> Target:
-            return Target(
-                target.name, Stored(), lambda _: {}, where=target.where, summary=target.summary, replaces=target
-            )
-
-        evals = (
-            replace(it, targets=tuple(map(stored, it.targets))) if it.eval.has_targets else it for it in self.evals
-        )
-        return replace(self, evals=tuple(evals))
+        """The plan in which no target is called."""
+        return replace(self, evals=tuple(eval_plan.with_stored_targets() for eval_plan in self.evals))
 
 
 def make_plan(spec: Spec, selection: Selection | None = None) -> Plan:
     """Read each dataset through once. Raises SpecError for a bad row, a repeated key or no rows at all."""
     selection = selection or Selection()
-    diagnostics, plans = Diagnostics(), []
+    diagnostics = Diagnostics()
     for warning in spec.warnings:
         diagnostics.add(warning)
+    plans = []
     for eval_, targets in _selected(spec, selection):
-        if eval_.dataset.table is not None and (
-            plan := _surveyed(EvalPlan(eval_, eval_.dataset.table, targets), diagnostics)
-        ):
-            plans.append(plan := _narrowed(plan, selection))
-            rows = ((row, [plan.targets[index] for index in indexes]) for row, indexes in plan.rows())
-            check_attachments(spec, eval_, plan.callees, rows, diagnostics)
+        if eval_.dataset.table is None:
+            continue
+        plan = _surveyed(EvalPlan(eval_, eval_.dataset.table, targets), diagnostics)
+        if plan is None:
+            continue
+        plan = _narrowed(plan, selection)
+        plans.append(plan)
+        check_attachments(spec, eval_, plan.callees, _rows_with_targets(plan), diagnostics)
     if diagnostics.failed:
         raise SpecError(diagnostics)
     return Plan(spec, tuple(plans), selection, diagnostics)
@@ -146,40 +164,66 @@ def check_spec(path: Path, overrides: Overrides | None = None) -> list[Diagnosti
 
 
 def _selected(spec: Spec, selection: Selection) -> Iterator[tuple[Eval, tuple[Target, ...]]]:
+    """The selected evals, each with the targets to run. Raises EvaldslError for a name that selects nothing."""
     for name in selection.evals:
         if name not in spec.evals:
             raise EvaldslError(f"{spec.path.name} has no eval `{name}`", suggest(name, spec.evals, "evals"))
-    evals = [it for it in spec.evals.values() if not selection.evals or it.name in selection.evals]
-    known = [target.name for eval_ in evals for target in eval_.targets]
+    evals = list(spec.evals.values())
+    if selection.evals:
+        evals = [eval_ for eval_ in evals if eval_.name in selection.evals]
+    known = [target.name for target in chain.from_iterable(eval_.targets for eval_ in evals)]
     for name in selection.targets:
         if not any(is_named(other, name) for other in known):
             raise EvaldslError(f"there is no target `{name}` to run", suggest(name, known, "targets"))
     for eval_ in evals:
         names = selection.targets or [target.name for target in eval_.targets]
         chosen = [target for target in eval_.targets if any(is_named(target.name, name) for name in names)]
-        comparing = (it for it in eval_.requirements if it.compares and any(it.covers(one.name) for one in chosen))
-        needs_baseline = "baseline" in eval_.reads or any(comparing)
-        if chosen:
-            yield eval_, tuple(dict.fromkeys([eval_.targets[0], *chosen] if needs_baseline else chosen))
+        if not chosen:
+            continue
+        if _needs_baseline(eval_, chosen):
+            chosen.insert(0, eval_.targets[0])
+        yield eval_, tuple(dict.fromkeys(chosen))
+
+
+def _needs_baseline(eval_: Eval, targets: list[Target]) -> bool:
+    if "baseline" in eval_.reads:
+        return True
+    for requirement in eval_.requirements:
+        if requirement.compares and any(requirement.covers(target.name) for target in targets):
+            return True
+    return False
+
+
+def _stored(target: Target) -> Target:
+    return Target(target.name, Stored(), lambda _: {}, where=target.where, summary=target.summary, replaces=target)
+
+
+def _rows_with_targets(plan: EvalPlan) -> Iterator[tuple[Row, list[Target]]]:
+    for row, indexes in plan.rows():
+        yield row, [plan.targets[index] for index in indexes]
 
 
 def _passes(test: Closure | None, row: Row) -> bool:
-    passed = test is None or test(Scope(row.values, {}))
+    if test is None:
+        return True
+    passed: bool | Unscored = test(Scope(row.values, {}))
     if isinstance(passed, Unscored):
-        raise EvaldslError(
-            f"{row.place}: `where` cannot be evaluated: {passed.reason}", "fix the cell or the condition"
-        )
+        message = f"{row.place}: `where` cannot be evaluated: {passed.reason}"
+        raise EvaldslError(message, "fix the cell or the condition")
     return passed
 
 
 def _surveyed(plan: EvalPlan, diagnostics: Diagnostics) -> EvalPlan | None:
+    """Check every row, and give the plan with each target's count of rows. None if a row is bad."""
     dataset = plan.eval.dataset
     divided = any(target.where for target in plan.targets)
     try:
-        found = survey(
-            plan.table,
-            plan.targets_of if divided else (lambda row: plan.targets_of(row)[:1]) if dataset.where else None,
-        )
+        if divided:
+            found = survey(plan.table, plan.targets_of)
+        elif dataset.where:
+            found = survey(plan.table, lambda row: plan.targets_of(row)[:1])
+        else:
+            found = survey(plan.table)
     except EvaldslError as error:
         diagnostics.add(row_diagnostic(error, dataset))
         return None
@@ -187,15 +231,14 @@ def _surveyed(plan: EvalPlan, diagnostics: Diagnostics) -> EvalPlan | None:
         diagnostics.add(row_diagnostic(problem, dataset))
     if found.problems:
         return None
-    counts = tuple(found.counts[index] if divided else found.rows for index in range(len(plan.targets)))
+    counts = (found.rows,) * len(plan.targets)
+    if divided:
+        counts = tuple(found.counts[index] for index in range(len(plan.targets)))
     for target, count in zip(plan.targets, counts, strict=True):
         if count == 0:
             owner = f"the target `{target.name}`" if target.where else f"the dataset `{dataset.name}`"
-            diagnostics.error(
-                dataset.span,
-                f"no row passes the `where` of {owner}",
-                "check that the values in the condition are spelt as they are in the data",
-            )
+            hint = "check that the values in the condition are spelt as they are in the data"
+            diagnostics.error(dataset.span, f"no row passes the `where` of {owner}", hint)
     if not dataset.key and len(plan.targets) > 1 and sum(counts) == found.rows:
         message = f"the targets of `{plan.eval.name}` have different rows, which cannot be paired without a key"
         diagnostics.warning(dataset.span, message, "name the column that they share: `key: id`")
@@ -203,26 +246,28 @@ def _surveyed(plan: EvalPlan, diagnostics: Diagnostics) -> EvalPlan | None:
 
 
 def _narrowed(plan: EvalPlan, selection: Selection) -> EvalPlan:
-    """A sample takes the keys with the least seeded hash, so reordering the file does not change it."""
-    seeded = partial(seeded_hash, selection.seed)
-
-    def keys_by_target() -> list[Iterator[str]]:
-        """Targets that pair follow the first one's choice of rows."""
-        pair = plan.eval.dataset.key or not any(target.where for target in plan.targets)
-        return [_keys_of(plan, index) for index in range(1 if pair else len(plan.targets))]
-
-    if (size := selection.sample) is not None:
-        plan = _only(plan, [key for keys in keys_by_target() for key in heapq.nsmallest(size, keys, key=seeded)])
-    if (limit := selection.limit) is not None:
-        plan = _only(plan, [key for keys in keys_by_target() for key in islice(keys, limit)])
+    """The plan for the rows that `sample` and then `limit` choose."""
+    size, limit = selection.sample, selection.limit
+    if size is not None:
+        # A sample takes the keys with the least seeded hash, so reordering the file does not change it.
+        seeded = partial(seeded_hash, selection.seed)
+        plan = _with_chosen_rows(plan, lambda keys: heapq.nsmallest(size, keys, key=seeded))
+    if limit is not None:
+        plan = _with_chosen_rows(plan, lambda keys: islice(keys, limit))
     return plan
+
+
+def _with_chosen_rows(plan: EvalPlan, choose: Callable[[Iterator[str]], Iterable[str]]) -> EvalPlan:
+    """The plan for the rows that `choose` picks from each target's keys. Targets that pair follow the first one."""
+    keys = set(choose(_keys_of(plan, 0)))
+    are_paired = plan.eval.dataset.key or not any(target.where for target in plan.targets)
+    if not are_paired:
+        for index in range(1, len(plan.targets)):
+            keys.update(choose(_keys_of(plan, index)))
+    plan = replace(plan, keys=frozenset(keys), counts=())
+    counts = Counter(chain.from_iterable(indexes for _, indexes in plan.rows()))
+    return replace(plan, counts=tuple(counts[index] for index in range(len(plan.targets))))
 
 
 def _keys_of(plan: EvalPlan, target: int) -> Iterator[str]:
     return (row.key for row, indexes in plan.rows() if target in indexes)
-
-
-def _only(plan: EvalPlan, keys: list[str]) -> EvalPlan:
-    plan = replace(plan, keys=frozenset(keys), counts=())
-    counts = Counter(index for _, indexes in plan.rows() for index in indexes)
-    return replace(plan, counts=tuple(counts[index] for index in range(len(plan.targets))))

@@ -1,6 +1,6 @@
 """Compiling a whole spec: every declaration of the file, used or not, and what the command line replaces."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -47,40 +47,54 @@ BUILDERS: dict[str, Callable[[Declared], Any]] = {
 def compile_spec(path: Path, overrides: Overrides | None = None, runs_code: bool = False, fetches: bool = True) -> Spec:
     """The spec at a path, or SpecError with all its mistakes. Unless `runs_code`, none of the user's code runs."""
     path = path.absolute()
-    compilation = Compilation(
-        BUILDERS, load_environment(path.parent), overrides or Overrides(), runs_code, fetches=fetches
-    )
+    environment = load_environment(path.parent)
+    compilation = Compilation(BUILDERS, environment, overrides or Overrides(), runs_code, fetches=fetches)
     module = check_file(path, compilation)
     if compilation.diagnostics.failed:
         _check_rows(module)
         raise SpecError(compilation.diagnostics)
-    sources, replaced = tuple(compilation.sources.values()), compilation.overrides
-    public = {name: value for name, value in compilation.variables.items() if value not in compilation.secrets}
-    given = (public, dict(replaced.constants), dict(replaced.models), replaced.backend)
-    trees = {it.document.file.path: it.document for it in compilation.modules.values()}
+    fingerprint, meaning = _fingerprints(compilation)
+    rubrics = [declared for declared in module.of_kind("rubric") if not declared.is_only_extended]
     return Spec(
         path,
         evals={declared.name: declared.compiled() for declared in module.of_kind("eval")},
-        rubrics={it.name: it.compiled() for it in module.of_kind("rubric") if not it.is_only_extended},
+        rubrics={declared.name: declared.compiled() for declared in rubrics},
         warnings=tuple(compilation.diagnostics),
-        sources=sources,
+        sources=tuple(compilation.sources.values()),
         environment=compilation.environment,
         secrets=tuple(compilation.secrets),
-        fingerprint=digest([it.text for it in sources], *given),
-        meaning=digest([_without_limits(trees[it.path]) if it.path in trees else it.text for it in sources], *given),
-        untrusted=frozenset(it.path for it in compilation.guarded_modules() if it.guarded is not STD),
+        fingerprint=fingerprint,
+        meaning=meaning,
+        untrusted=frozenset(used.path for used in compilation.guarded_modules() if used.guarded is not STD),
     )
+
+
+def _fingerprints(compilation: Compilation) -> tuple[str, str]:
+    """Two digests of the sources and of all that was put into them: one by their text, and one by their meaning."""
+    overrides = compilation.overrides
+    public = {name: value for name, value in compilation.variables.items() if value not in compilation.secrets}
+    given = (public, dict(overrides.constants), dict(overrides.models), overrides.backend)
+    documents = {module.path: module.document for module in compilation.modules.values()}
+    texts = []
+    meanings = []
+    for source in compilation.sources.values():
+        texts.append(source.text)
+        if source.path in documents:
+            meanings.append(_without_limits(documents[source.path]))
+        else:
+            meanings.append(source.text)
+    return digest(texts, *given), digest(meanings, *given)
 
 
 def _without_limits(document: tree.Document) -> str:
     """What a file says, apart from its layout, its comments and the fields that only pace or price its calls."""
-    declarations = (
-        replace(it, fields=tuple(field for field in it.fields if field.name.text not in _LIMITS))
-        if isinstance(it, tree.Block)
-        else it
-        for it in document.declarations
-    )
-    return repr(list(declarations))
+    declarations = []
+    for declaration in document.declarations:
+        if isinstance(declaration, tree.Block):
+            fields = tuple(field for field in declaration.fields if field.name.text not in _LIMITS)
+            declaration = replace(declaration, fields=fields)
+        declarations.append(declaration)
+    return repr(declarations)
 
 
 def check_file(path: Path, compilation: Compilation) -> Module:
@@ -98,7 +112,7 @@ def check_file(path: Path, compilation: Compilation) -> Module:
 
 
 def check_libraries(compilation: Compilation) -> None:
-    """A library's file is held to the guards as a whole, whatever the spec takes from it. No dataset is opened."""
+    """Hold each library's file to the guards as a whole, whatever the spec takes from it. No dataset is opened."""
     for module in compilation.guarded_modules():
         for declared in module.of_kind(*BUILDERS):
             if not declared.is_only_extended:
@@ -117,33 +131,48 @@ def _check(declared: Declared) -> None:
 
 
 def _check_rows(module: Module) -> None:
-    """A spec with mistakes gets no plan, which is where rows are checked. Theirs still belong in this one pass."""
-    for eval_ in filter(None, (declared.compiled() for declared in module.of_kind("eval"))):
-        dataset, filtered = eval_.dataset, eval_.dataset.where or any(target.where for target in eval_.targets)
-        for problem in survey(dataset.table).problems if dataset.table else ():
-            if not (filtered and problem.field == "key"):
+    """Report the bad rows of a spec that has mistakes. It gets no plan, which is where rows are otherwise checked."""
+    for declared in module.of_kind("eval"):
+        eval_ = declared.compiled()
+        if not (eval_ and eval_.dataset.table):
+            continue
+        dataset = eval_.dataset
+        is_filtered = dataset.where or any(target.where for target in eval_.targets)
+        for problem in survey(dataset.table).problems:
+            if not (is_filtered and problem.field == "key"):
                 module.compilation.diagnostics.add(row_diagnostic(problem, dataset))
 
 
 def _is_named_in_an_eval(declared: Declared) -> bool:
-    fields = (field for it in declared.module.of_kind("eval") for field in it.block.fields)
-    return any(node == declared.node.name for field in fields for node in field.value.walk())
+    for eval_ in declared.module.of_kind("eval"):
+        for field in eval_.block.fields:
+            if declared.node.name in field.value.walk():
+                return True
+    return False
 
 
 def _check_overrides(module: Module) -> None:
+    """Raise EvaldslError if the command line or a program replaces something that the spec does not declare."""
     overrides = module.compilation.overrides
-    given: tuple[tuple[str, Mapping[str, Any]], ...] = (
-        ("constant", overrides.constants),
-        ("model", overrides.models),
-        ("dataset", {name: it for name, it in overrides.datasets.items() if name != ONLY_DATASET}),
-    )
-    if ONLY_DATASET in overrides.datasets and len(used := names_in_evals(module, "dataset")) > 1:
-        hint = f'name the one to replace: `rows={{"{used[0]}": …}}`'
-        raise EvaldslError(f"{module.path.name} uses the datasets {listing(used)}", hint)
-    for kind, names in given:
-        known = module.names(kind) if names else []
-        for name in names:
-            named = {name, name.removesuffix(".id"), name.removesuffix(".provider")} if kind == "model" else {name}
-            if named.isdisjoint(known) and named.isdisjoint(module.document.unparsed):
-                hint = suggest(name, known, f"{kind}s") or f"it declares no {kind}"
-                raise EvaldslError(f"{module.path.name} has no {kind} `{name}` to replace", hint)
+    if ONLY_DATASET in overrides.datasets:
+        used = names_in_evals(module, "dataset")
+        if len(used) > 1:
+            hint = f'name the one to replace: `rows={{"{used[0]}": …}}`'
+            raise EvaldslError(f"{module.path.name} uses the datasets {listing(used)}", hint)
+    for name in overrides.constants:
+        _check_declared(module, "constant", name)
+    for name in overrides.models:
+        _check_declared(module, "model", name)
+    for name in overrides.datasets:
+        if name != ONLY_DATASET:
+            _check_declared(module, "dataset", name)
+
+
+def _check_declared(module: Module, kind: str, name: str) -> None:
+    known = module.names(kind)
+    readings = {name}
+    if kind == "model":
+        readings |= {name.removesuffix(".id"), name.removesuffix(".provider")}
+    if readings.isdisjoint(known) and readings.isdisjoint(module.document.unparsed):
+        hint = suggest(name, known, f"{kind}s") or f"it declares no {kind}"
+        raise EvaldslError(f"{module.path.name} has no {kind} `{name}` to replace", hint)

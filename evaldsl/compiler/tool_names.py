@@ -27,8 +27,10 @@ def unoffered(names: Iterable[CalledName], offered: Collection[str]) -> list[Dia
         if called.name in offered:
             continue
         message = f"no target of this eval offers a tool `{called.name}`"
+        if called.place:
+            message = f"{called.place}: {message}"
         nearest = suggest(called.name, offered) or f"the tools are {listing(sorted(offered))}."
         invented = f'`"{called.name}" in [call.name for call in tool_calls]`'
         hint = f"{nearest} To look for a tool that the model invents, write {invented}"
-        errors.append(Diagnostic(called.span, f"{called.place}: {message}" if called.place else message, hint))
+        errors.append(Diagnostic(called.span, message, hint))
     return errors[:MAX_REPORTED]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from evaldsl.compiler.declarations.model_ids import id_warning
+from evaldsl.compiler.declarations.models import id_warning
 from evaldsl.core.model_table import retirement_date
 
 ROOT = Path(__file__).parents[2]

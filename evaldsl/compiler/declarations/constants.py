@@ -12,31 +12,34 @@ from evaldsl.syntax.source import SourceFile, SourceSpan
 
 def compile_constant(declared: Declared) -> Code:
     assert isinstance(declared.node, tree.Let)
-    context, node = Context(declared.module), declared.node.value
+    context = Context(declared.module)
     given = declared.module.compilation.overrides.constants
     if declared.name not in given:
-        return compile_expression(node, context)
-    if not isinstance(value := given[declared.name], str):
-        return constant(value)
-    # What `--set` gives is text where the spec has text, and elsewhere read as the spec would write it.
-    file = SourceFile(Path(f"--set {declared.name}"), value)
+        return compile_expression(declared.node.value, context)
+    value = given[declared.name]
+    if isinstance(value, str):
+        return _compile_override(declared.name, value, declared.node.value, context)
+    return constant(value)
+
+
+def _compile_override(name: str, text: str, node: tree.Expression, context: Context) -> Code:
+    """Compile what `--set` gives. It is text where the spec has text, and elsewhere read as the spec would write it."""
+    file = SourceFile(Path(f"--set {name}"), text)
+    span = SourceSpan(file, 0, len(text))
     replacement = parse_expression(file)
-    as_text = constant(value, (SourceSpan(file, 0, len(value)),))
-    if isinstance(replacement, tree.Call) and replacement.callee == tree.Name(node.span, "file"):
+    as_text = constant(text, (span,))
+    if isinstance(replacement, tree.Call) and replacement.callee == tree.Name(span, "file"):
         return compile_expression(replacement, context)
     if isinstance(replacement, tree.Literal) and isinstance(replacement.value, str):
-        return constant(replacement.value, as_text.origins)
+        return constant(replacement.value, (span,))
     if isinstance(node, tree.Call) and node.callee.span.text in ("env", "file"):
         return as_text
     original = compile_expression(node, context)
     if original is BROKEN or isinstance(original.value, str):
         return as_text
-    if replacement is None or isinstance(replacement, tree.Name):
-        if original.value is None:
-            return as_text
-        return context.error(
-            as_text.origins[0],
-            f"`{declared.name}` is {original.type}, but this value is not",
-            f"the spec has `{node.span.text}`",
-        )
-    return compile_expression(replacement, context)
+    if replacement is not None and not isinstance(replacement, tree.Name):
+        return compile_expression(replacement, context)
+    if original.value is None:
+        return as_text
+    message = f"`{name}` is {original.type}, but this value is not"
+    return context.error(span, message, f"the spec has `{node.span.text}`")

@@ -17,7 +17,7 @@ from evaldsl.compiler.spec import ONLY_DATASET, Dataset
 from evaldsl.core.errors import EvaldslError, shown_path, suggest
 from evaldsl.core.usercode import Function, failure_of
 from evaldsl.core.values import Value
-from evaldsl.data import DataError, Join, Source
+from evaldsl.data import DataError, Join, Source, Table
 from evaldsl.data.files import find_files
 from evaldsl.data.source import clean_header
 from evaldsl.syntax import tree
@@ -35,34 +35,46 @@ class WrittenDataset:
     source: Source | None
 
     def span_of(self, field: str | None) -> SourceSpan:
-        names = (field, "from", "rows", "python", "traces")
-        return next(
-            (self.written[name].node.span for name in names if name in self.written), self.declared.node.name.span
-        )
+        """Where a field is written or, failing that, where the dataset names its rows."""
+        for name in (field, "from", "rows", "python", "traces"):
+            if name in self.written:
+                return self.written[name].node.span
+        return self.declared.node.name.span
 
     def open(self, wanted: set[str]) -> KnownColumns:
-        compilation = self.declared.module.compilation
-        table = None
-        try:
-            table = compilation.open_table(replace(self.source, wanted=frozenset(wanted))) if self.source else None
-        except EvaldslError as error:
-            compilation.diagnostics.add(data_diagnostic(error, self.span_of(getattr(error, "field", None))))
-        for warning in table.warnings if table else ():
-            self.declared.module.warning(self.span_of(warning.field), _placed(warning), warning.hint)
+        table = self._open_table(wanted)
+        if table:
+            for warning in table.warnings:
+                self.declared.module.warning(self.span_of(warning.field), _with_place(warning), warning.hint)
         is_traces = bool(self.source and self.source.is_traces)
-        return KnownColumns(table, self.declared.name, compilation.reads_all_rows, is_traces)
+        return KnownColumns(table, self.declared.name, self.declared.module.compilation.reads_all_rows, is_traces)
+
+    def _open_table(self, wanted: set[str]) -> Table | None:
+        if self.source is None:
+            return None
+        compilation = self.declared.module.compilation
+        try:
+            return compilation.open_table(replace(self.source, wanted=frozenset(wanted)))
+        except EvaldslError as error:
+            compilation.diagnostics.add(_data_diagnostic(error, self.span_of(getattr(error, "field", None))))
+            return None
 
     def over(self, columns: KnownColumns) -> Dataset:
-        fields, cluster = self.fields, None
-        where = fields.where and compile_test(
-            fields.where.node, Context(fields.where.module, "`where`", columns=columns, plain_text=True)
-        )
-        if (named := _column_named(fields.cluster)) and (cluster := columns.find(named)) is None:
-            self.declared.module.error(self.span_of("cluster"), *columns.no_such(named))
-        key_span = self.span_of("key") if fields.key or columns.is_traces else None
-        return Dataset(
-            self.declared.name, self.span_of(None), columns.table, key_span, where.run if where else None, cluster
-        )
+        """The dataset, with its `where` and its `cluster` checked against these columns."""
+        fields = self.fields
+        where = None
+        if fields.where:
+            context = Context(fields.where.module, "`where`", columns=columns, plain_text=True)
+            where = compile_test(fields.where.node, context).run
+        cluster = None
+        if cluster_name := _column_named(fields.cluster):
+            cluster = columns.find(cluster_name)
+            if cluster is None:
+                self.declared.module.error(self.span_of("cluster"), *columns.no_such(cluster_name))
+        key_span = None
+        if fields.key or columns.is_traces:
+            key_span = self.span_of("key")
+        return Dataset(self.declared.name, self.span_of(None), columns.table, key_span, where, cluster)
 
 
 def _column_named(field: Written | None) -> str | None:
@@ -70,54 +82,71 @@ def _column_named(field: Written | None) -> str | None:
     if field is None:
         return None
     node = field.node
-    if isinstance(node, tree.Attribute | tree.Index) and node.base.span.text == "row":
-        if isinstance(node, tree.Attribute):
-            return node.name.text
+    if isinstance(node, tree.Attribute) and node.base.span.text == "row":
+        return node.name.text
+    if isinstance(node, tree.Index) and node.base.span.text == "row":
         node = node.index
     if isinstance(node, tree.Name) and node.text not in field.module.names("constant"):
         return node.text
     code = compile_expression(node, Context(field.module, columns=KnownColumns()))
-    if code is not BROKEN and not (isinstance(code.value, str) and code.value):
-        field.module.error(
-            node.span, f"`{field.name.text}` must name one column", f"write it like `{field.name.text}: id`"
-        )
-        return None
-    return str(code.value) if code.constant else None
+    if isinstance(code.value, str) and code.value:
+        return str(code.value)
+    if code is not BROKEN:
+        name = field.name.text
+        field.module.error(node.span, f"`{name}` must name one column", f"write it like `{name}: id`")
+    return None
 
 
-def data_diagnostic(error: EvaldslError, span: SourceSpan) -> Diagnostic:
+def _data_diagnostic(error: EvaldslError, span: SourceSpan) -> Diagnostic:
     """A fault in the data, shown at the field of the spec that names the data."""
-    return Diagnostic(span, _placed(error), error.hint)
+    return Diagnostic(span, _with_place(error), error.hint)
 
 
 def row_diagnostic(error: EvaldslError, dataset: Dataset) -> Diagnostic:
-    return data_diagnostic(error, (getattr(error, "field", None) == "key" and dataset.key) or dataset.span)
+    if dataset.key and getattr(error, "field", None) == "key":
+        return _data_diagnostic(error, dataset.key)
+    return _data_diagnostic(error, dataset.span)
 
 
-def _placed(error: EvaldslError) -> str:
+def _with_place(error: EvaldslError) -> str:
+    """An error's message, after the file and the line of the data where it has them."""
     if not (isinstance(error, DataError) and error.path):
         return error.message
-    return f"{shown_path(error.path)}{f':{error.line}' if error.line else ''}: {error.message}"
+    place = shown_path(error.path)
+    if error.line:
+        place += f":{error.line}"
+    return f"{place}: {error.message}"
 
 
 def compile_dataset(declared: Declared) -> WrittenDataset:
     fields, written = read_fields(declared, DatasetFields)
+    return WrittenDataset(declared, fields, written, _source_of(declared, fields, written))
+
+
+def _source_of(declared: Declared, fields: DatasetFields, written: dict[str, Written]) -> Source | None:
+    """Where a dataset's rows come from. None after a mistake, and for Python that may not be run."""
     compilation = declared.module.compilation
     source = Source(name=f"the dataset `{declared.name}`", key=_column_named(fields.key), rename=fields.columns or {})
     given = compilation.overrides.datasets
-    records: Callable[[], Value] | None = given.get(declared.name) or given.get(ONLY_DATASET)
-    if records is None and fields.paths is not None:
-        files, join = _files(source, fields, written), _join(fields.join) if fields.join else None
-        is_sound = files and (join or not fields.join)
-        return WrittenDataset(declared, fields, written, replace(files, join=join) if files and is_sound else None)
-    if records is None and fields.traces is not None:
-        return WrittenDataset(declared, fields, written, _traces(source, fields.traces, written["traces"]))
-    if records is None and fields.rows is not None:
-        records = fields.rows.copy
-    if records is None and fields.python:
-        found = inspect_reference(fields.python, written["python"])
-        records = _called_once(found.function) if found and compilation.runs_code else None
-    return WrittenDataset(declared, fields, written, replace(source, records=records) if records else None)
+    if records := given.get(declared.name) or given.get(ONLY_DATASET):
+        return replace(source, records=records)
+    if fields.paths is not None:
+        files = _files(source, fields, written)
+        if not fields.join:
+            return files
+        join = _join(fields.join)
+        if not (files and join):
+            return None
+        return replace(files, join=join)
+    if fields.traces is not None:
+        return _traces(source, fields.traces, written["traces"])
+    if fields.rows is not None:
+        return replace(source, records=fields.rows.copy)
+    if fields.python:
+        inspected = inspect_reference(fields.python, written["python"])
+        if inspected and compilation.runs_code:
+            return replace(source, records=_called_once(inspected.function))
+    return None
 
 
 def _files(source: Source, fields: DatasetFields, written: dict[str, Written]) -> Source | None:
@@ -125,47 +154,58 @@ def _files(source: Source, fields: DatasetFields, written: dict[str, Written]) -
     if fields.paths is None:
         return None
     if fields.header is not None and not (fields.header and all(map(clean_header, fields.header))):
-        written["header"].module.error(written["header"].node.span, "`header` needs a name for each column")
+        written["header"].error("`header` needs a name for each column")
         return None
-    paths = (fields.paths,) if isinstance(fields.paths, str) else tuple(fields.paths)
     options = fields.model_dump(include=set(READING_OPTIONS))
     options["header"] = tuple(fields.header or ())
-    source = replace(source, paths=paths, folder=written["from"].module.path.parent, **options)
-    return source if _may_read(source, written["from"]) else None
+    return _with_paths(replace(source, **options), fields.paths, written["from"])
 
 
-def _traces(source: Source, named: str | list[str], field: Written) -> Source | None:
-    paths, key = (named,) if isinstance(named, str) else tuple(named), source.key or "trace_id"
-    source = replace(source, paths=paths, folder=field.module.path.parent, key=key, is_traces=True)
-    return source if _may_read(source, field) else None
+def _traces(source: Source, paths: str | list[str], field: Written) -> Source | None:
+    return _with_paths(replace(source, key=source.key or "trace_id", is_traces=True), paths, field)
+
+
+def _with_paths(source: Source, paths: str | list[str], field: Written) -> Source | None:
+    """A source with the paths that a field gives. None if the field's library may not read them."""
+    if isinstance(paths, str):
+        paths = [paths]
+    source = replace(source, paths=tuple(paths), folder=field.module.path.parent)
+    if not _may_read(source, field):
+        return None
+    return source
 
 
 def _join(field: Written) -> Join | None:
-    """`join` holds `on`, and those fields of a dataset that say how to read a file."""
-    module, known = field.module, ("from", "on", "columns", *READING_OPTIONS)
+    """Compile `join`, which holds `on`, and those fields of a dataset that say how to read a file."""
+    module = field.module
+    known = ("from", "on", "columns", *READING_OPTIONS)
+    parts = field.node.fields if isinstance(field.node, tree.RecordOf) else ()
     written: dict[str, Written] = {}
-    for part in field.node.fields if isinstance(field.node, tree.RecordOf) else ():
-        if (name := part.name.text) not in known:
+    for part in parts:
+        name = part.name.text
+        if name not in known:
             module.error(part.name.span, f"`join` has no field `{name}`", suggest(name, known, "fields"))
             return None
         if name in written:
             module.error(part.name.span, f"`join` has `{name}` twice", "delete one of them")
         written[name] = Written(part.name, part.value, module)
-    if not written.keys() >= {"from", "on"}:
-        hint = 'write it like `join: { from: "answers.jsonl", on: id }`'
-        module.error(field.node.span, "`join` needs `from` and `on`", hint)
+    if "from" not in written or "on" not in written:
+        field.error("`join` needs `from` and `on`", 'write it like `join: { from: "answers.jsonl", on: id }`')
         return None
     on = _column_named(written.pop("on"))
     fields = validated(written, DatasetFields)
     if fields.paths is None and not module.compilation.diagnostics.failed:
-        module.error(written["from"].node.span, "`from` in `join` must name a file")
+        written["from"].error("`from` in `join` must name a file")
     source = _files(Source(rename=fields.columns or {}), fields, written)
-    return Join(source, on) if source and on else None
+    if not (source and on):
+        return None
+    return Join(source, on)
 
 
 def _may_read(source: Source, field: Written) -> bool:
-    """A library's data stays inside it: the paths as written, and then the files that they match."""
-    if not (library := field.module.guarded):
+    """Whether a library's data stays inside it: the paths as written, and then the files that they match."""
+    library = field.module.guarded
+    if not library:
         return True
     try:
         for written in source.paths:
@@ -174,7 +214,7 @@ def _may_read(source: Source, field: Written) -> bool:
         for path in find_files(source):
             check_path(library, path, path.name)
     except EvaldslError as error:
-        field.module.error(field.node.span, error.message, error.hint)
+        field.error(error.message, error.hint)
         return False
     return True
 
@@ -186,8 +226,9 @@ def _called_once(function: Function) -> Callable[[], Value]:
         try:
             rows = give_rows()
             # A Hugging Face dataset has `to_dict` too, but only a DataFrame iterates over its names.
-            is_frame = hasattr(type(rows), "columns") and hasattr(rows, "to_dict")
-            return rows.to_dict("records") if is_frame else list(rows)
+            if hasattr(type(rows), "columns") and hasattr(rows, "to_dict"):
+                return rows.to_dict("records")
+            return list(rows)
         except (Exception, SystemExit) as error:
             failure = failure_of(error, f"`{function.reference}`")
             raise EvaldslError(failure.reason, failure.detail) from error

@@ -28,6 +28,7 @@ _WANTED = {
     "model": "a record",
 }
 _LIMITS = {"ge": "{:g} or more", "gt": "more than {:g}", "le": "{:g} or less"}
+_PROBLEMS = {"missing": "is not given", "extra_forbidden": "is not known", "string_too_short": "is empty"}
 
 
 def field_infos(schema: type[Fields]) -> dict[str, FieldInfo]:
@@ -40,9 +41,8 @@ def ancestry(declared: Declared) -> list[Declared]:
     while parent := chain[-1].block.parent:
         module = chain[-1].module
         if declared.kind not in _EXTENSIBLE:
-            module.error(
-                parent.span, f"{with_article(declared.kind)} cannot extend another", f"only {listing(_EXTENSIBLE)} can"
-            )
+            message = f"{with_article(declared.kind)} cannot extend another"
+            module.error(parent.span, message, f"only {listing(_EXTENSIBLE)} can")
             break
         found = module.find(parent, declared.kind)
         if not found or not module.compilation.may_need(chain, found, parent.span):
@@ -58,59 +58,74 @@ def read_fields(declared: Declared, schema: type[F]) -> tuple[F, dict[str, Writt
 
 
 def written_fields(declared: Declared, schema: type[Fields]) -> dict[str, Written]:
+    """A declaration's own fields, and those that it inherits."""
     chain = ancestry(declared)
     written: dict[str, Written] = {}
     for ancestor in reversed(chain):
         own = _own_fields(ancestor, schema)
-        replaced = {other for group in schema.exclusive if own.keys() & group for other in group} - own.keys()
-        written = {name: it for name, it in written.items() if replaced.isdisjoint((name, schema.goes_with.get(name)))}
+        # A field replaces the inherited ones that it excludes, and those that go with them.
+        replaced = set()
+        for name in own:
+            replaced.update(_excluded_by(name, schema))
+        for name in list(written):
+            if name in replaced or schema.goes_with.get(name) in replaced:
+                del written[name]
         written |= own
     if not chain[-1].block.parent:
         _check_presence(declared, schema, written, chain)
     return written
 
 
+def _excluded_by(name: str, schema: type[Fields]) -> list[str]:
+    """The fields that cannot be given together with this one."""
+    excluded = []
+    for group in schema.exclusive:
+        if name in group:
+            excluded += [other for other in group if other != name]
+    return excluded
+
+
 def validated(written: dict[str, Written], schema: type[F], varied: Varied | None = None) -> F:
-    values, infos, varied = {}, field_infos(schema), varied or Varied()
+    """Evaluate and validate the fields that are constants. One with a mistake is reported, and left at its default."""
+    infos = field_infos(schema)
+    varied = varied or Varied()
+    values = {}
     for name, field in written.items():
         if infos[name].annotation == Expression:
             values[name] = field
-        elif (code := compile_expression(field.node, Context(field.module, f"`{name}`", varied=varied))).constant:
+            continue
+        code = compile_expression(field.node, Context(field.module, f"`{name}`", varied=varied))
+        if code.constant:
             values[name] = code.value
     try:
         return schema.model_validate(values)
     except ValidationError as invalid:
         # Of the errors for the members of one union, the one that got furthest says most.
-        worst: dict[str, Any] = {}
+        errors: dict[str, Any] = {}
         for error in sorted(invalid.errors(), key=lambda error: -len(error["loc"])):
-            worst.setdefault(str(error["loc"][0]), error)
-        for name, error in worst.items():
+            errors.setdefault(str(error["loc"][0]), error)
+        for name, error in errors.items():
             _report(written[name], error, infos[name])
-        return schema.model_validate({name: value for name, value in values.items() if name not in worst})
+        return schema.model_validate({name: value for name, value in values.items() if name not in errors})
 
 
 def _own_fields(declared: Declared, schema: type[Fields]) -> dict[str, Written]:
-    module, known = declared.module, field_infos(schema)
-    own: dict[str, Written] = {}
+    module = declared.module
+    noun = with_article(declared.kind)
     if declared.block.parameters and declared.kind not in ("rubric", "prompt"):
-        message = f"{with_article(declared.kind)} has no parameters"
-        module.error(
-            declared.block.parameters[0].span, message, "only a rubric or a prompt can have parameters; delete them"
-        )
+        hint = "only a rubric or a prompt can have parameters; delete them"
+        module.error(declared.block.parameters[0].span, f"{noun} has no parameters", hint)
+    known = field_infos(schema)
+    own: dict[str, Written] = {}
     for field in declared.block.fields:
-        name = field.name.text
-        rivals = [other for group in schema.exclusive if name in group for other in group if other in own]
+        name, span = field.name.text, field.name.span
+        conflicting = [other for other in _excluded_by(name, schema) if other in own]
         if name not in known:
-            module.error(
-                field.name.span, f"{with_article(declared.kind)} has no field `{name}`", _fix_for(name, schema)
-            )
+            module.error(span, f"{noun} has no field `{name}`", _fix_for(name, schema))
         elif name in own:
-            module.error(
-                field.name.span, f"`{name}` is already set on line {own[name].name.span.line}", "keep one of them"
-            )
-        elif rivals:
-            message = f"{with_article(declared.kind)} cannot have both `{rivals[0]}` and `{name}`"
-            module.error(field.name.span, message, "keep one of them")
+            module.error(span, f"`{name}` is already set on line {own[name].name.span.line}", "keep one of them")
+        elif conflicting:
+            module.error(span, f"{noun} cannot have both `{conflicting[0]}` and `{name}`", "keep one of them")
         else:
             own[name] = Written(field.name, field.value, module)
     return own
@@ -128,43 +143,73 @@ def _fix_for(name: str, schema: type[Fields]) -> str | None:
 def _check_presence(
     declared: Declared, schema: type[Fields], written: dict[str, Written], chain: list[Declared]
 ) -> None:
-    # A field that is misspelt, or that did not parse, has its own message.
-    attempted = {field.name.text for link in chain for field in link.block.fields} - written.keys()
-    excused = {word for name in attempted for word in (_fix_for(name, schema) or "").split("`")[1:2]}
-    present = written.keys() | attempted | excused | declared.module.document.unparsed
+    """Report each required field that is absent, or else each field that lacks the one that it goes with."""
+    present = written.keys() | _attempted_fields(chain, schema, written) | declared.module.document.unparsed
+    required = list(schema.required)
     speaks_first = "model" in written and present.isdisjoint(("messages", "history", "simulated_user"))
-    groups = [*schema.required, *([("user", "turns")] if speaks_first and schema is TargetFields else [])]
-    lacking = [group for group in dict.fromkeys(groups) if present.isdisjoint(group)]
-    for group in lacking:
+    if schema is TargetFields and speaks_first:
+        required.append(("user", "turns"))
+    absent = [group for group in required if present.isdisjoint(group)]
+    for group in absent:
         message = f"the {declared.kind} `{declared.node.name.text}` needs {listing(group, 'or')}"
         hint = f"add `{group[0]}: …`. {field_infos(schema)[group[0]].description}".rstrip(".")
         declared.module.error(declared.node.name.span, message, hint)
+    if absent:
+        return
     for name, companion in schema.goes_with.items():
         opens_for_a_user = name == "user" and "simulated_user" in present
-        if name in written and companion not in present and not (lacking or opens_for_a_user):
+        if name in written and companion not in present and not opens_for_a_user:
             message = f"`{name}` has no effect without `{companion}`"
             written[name].module.error(written[name].name.span, message, "delete it")
 
 
+def _attempted_fields(chain: list[Declared], schema: type[Fields], written: dict[str, Written]) -> set[str]:
+    """The fields that were given but not kept, and those that their hints name. Each has a message of its own."""
+    attempted = set()
+    for link in chain:
+        for field in link.block.fields:
+            name = field.name.text
+            if name in written:
+                continue
+            attempted.add(name)
+            hint = _fix_for(name, schema)
+            if hint and "`" in hint:
+                attempted.add(hint.split("`")[1])
+    return attempted
+
+
 def _report(field: Written, error: Any, info: FieldInfo) -> None:
-    node, name = field.node, f"`{field.name.text}`"
+    """Report one of pydantic's errors in plain words, at the part of the field that it is about."""
+    node = field.node
+    name = f"`{field.name.text}`"
     for step in error["loc"][1:]:
         if isinstance(step, int):
             name = f"an item of {name}"
         elif isinstance(node, tree.RecordOf) or error["type"] in ("missing", "extra_forbidden"):
             name = f"`{step}` in {name}"
         node = part_of(node, step)
-    kind, found = error["type"], preview(error["input"]).replace("null", "none")
-    limit = next((_LIMITS[key].format(bound) for key, bound in error.get("ctx", {}).items() if key in _LIMITS), None)
-    special = {"missing": "is not given", "extra_forbidden": "is not known", "string_too_short": "is empty"}
-    problem = special.get(kind) or f"must be {limit or _WANTED.get(kind.split('_')[0], 'something else')}, not {found}"
     description = (info.description or "").rstrip(".")
-    field.module.error(node.span, f"{name} {problem}", description[0].lower() + description[1:])
+    field.module.error(node.span, f"{name} {_problem_of(error)}", description[0].lower() + description[1:])
+
+
+def _problem_of(error: Any) -> str:
+    kind = error["type"]
+    if kind in _PROBLEMS:
+        return _PROBLEMS[kind]
+    found = preview(error["input"]).replace("null", "none")
+    for key, bound in error.get("ctx", {}).items():
+        if key in _LIMITS:
+            return f"must be {_LIMITS[key].format(bound)}, not {found}"
+    wanted = _WANTED.get(kind.split("_")[0], "something else")
+    return f"must be {wanted}, not {found}"
 
 
 def part_of(node: tree.Expression, step: str | int) -> tree.Expression:
     """Where an item or a field of a value is written: as near as the expression shows it."""
     if isinstance(node, tree.ListOf) and isinstance(step, int):
         return node.items[step]
-    fields = node.fields if isinstance(node, tree.RecordOf) else ()
-    return next((field.value for field in fields if field.name.text == step), node)
+    if isinstance(node, tree.RecordOf):
+        for field in node.fields:
+            if field.name.text == step:
+                return field.value
+    return node

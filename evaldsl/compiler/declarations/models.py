@@ -2,65 +2,56 @@
 
 import re
 from contextlib import suppress
-from datetime import date
+from datetime import date, timedelta
 
 from evaldsl.backend import Endpoint, load_backend
 from evaldsl.compiler.declarations.fields import part_of, read_fields
-from evaldsl.compiler.declarations.model_ids import id_warning
-from evaldsl.compiler.declarations.schemas import ModelFields
+from evaldsl.compiler.declarations.schemas import ModelFields, Written
 from evaldsl.compiler.declarations.secrets import SecretReader
 from evaldsl.compiler.expressions.context import Context
 from evaldsl.compiler.loading.modules import Declared
 from evaldsl.compiler.spec import Model
 from evaldsl.core.errors import EvaldslError, listing
-from evaldsl.core.values import to_plain, to_text
+from evaldsl.core.model_table import is_provider, retirement_date
+from evaldsl.core.values import to_plain
 
 _SENT = ("temperature", "top_p", "max_tokens", "seed", "stop", "reasoning_effort")
 _OURS = {"model", "messages", "input", "stream"}
 _THIS_MACHINE = "this machine"
+_RETIREMENT_NOTICE = timedelta(days=90)
+
+# promptfoo may put the route after the provider. `mistral:7b` and `mistral:latest` are Ollama's names.
+_WITH_COLON = re.compile(r"([\w-]+):(?:(?:chat|completion|messages|responses|embeddings?):)?(?!\d|latest$)(.+)")
+_OTHER_NAMES = {
+    **dict.fromkeys(("google", "google-gla", "google_genai"), "gemini"),
+    **dict.fromkeys(("vertex", "google-vertex", "google_vertexai"), "vertex_ai"),
+    **dict.fromkeys(("azureopenai", "azure_openai"), "azure"),
+}
 
 
 def compile_model(declared: Declared) -> Model:
     fields, written = read_fields(declared, ModelFields)
     compilation = declared.module.compilation
     overrides = compilation.overrides
-    dropped = []
-    at_provider = overrides.models.get(f"{declared.name}.provider")
-    if replacement := at_provider or overrides.models.get(declared.name):
-        dropped = [name for name in ("base_url", "headers") if getattr(fields, name)]
-        plain = {"backend": "litellm", "base_url": None, "api_key": None, "headers": None}
-        fields = fields.model_copy(update={"id": replacement, **plain})
-    if id_ := overrides.models.get(f"{declared.name}.id"):
-        fields = fields.model_copy(update={"id": id_})
-    backend, keeps_format = overrides.backend or fields.backend, True
+    fields, discarded = _overridden(fields, declared)
+    backend = overrides.backend or fields.backend
+    keeps_format = True
     try:
         keeps_format = load_backend(backend, compilation.backends).keeps_format
     except EvaldslError as error:
         if overrides.backend or fields.backend == "litellm":
             raise
-        declared.module.error(written["backend"].node.span, error.message, error.hint)
-    if dropped and not at_provider:
-        where = _destination(backend, fields.id, declared)
-        message = f"`--model` discards the {listing(dropped)} of `{declared.name}`, so its rows will go to {where}"
-        hint = (
-            f"to change only the id, use `--model {declared.name}.id={fields.id}`; to send the rows there, use "
-            f"`--model {declared.name}.provider={fields.id}`"
-        )
-        field = written[dropped[0]]
-        do_rows_leave = "base_url" in dropped and where != _THIS_MACHINE
-        (field.module.error if do_rows_leave else field.module.warning)(field.name.span, message, hint)
-    if "id" in written and (warning := id_warning(fields.id, backend, fields.base_url, date.today())):
-        written["id"].module.warning(written["id"].node.span, *warning)
-    if fields.base_url and not fields.base_url.startswith(("http://", "https://")):
-        message = "`base_url` must start with http:// or https://"
-        declared.module.error(written["base_url"].node.span, message, 'write it like "http://localhost:8000/v1"')
-    for name in (fields.extra or {}).keys() & _OURS:
-        span = part_of(written["extra"].node, name).span
-        written["extra"].module.error(span, f"`extra` cannot set `{name}`, because evaldsl sets it", "delete it")
+        written["backend"].error(error.message, error.hint)
+    if discarded:
+        _report_discarded(discarded, written, fields.id, backend, declared)
+    _check_fields(fields, written, backend)
     secrets = SecretReader()
-    key, headers = fields.api_key, fields.headers
-    api_key = secrets.key(key.node, Context(key.module, "`api_key`")) if key else None
-    sent_headers = secrets.headers(headers.node, Context(headers.module, "`headers`")).value if headers else None
+    api_key = None
+    if fields.api_key:
+        api_key = secrets.key(fields.api_key.node, Context(fields.api_key.module, "`api_key`"))
+    headers = {}
+    if fields.headers:
+        headers = secrets.constant_headers(fields.headers.node, Context(fields.headers.module, "`headers`"))
     return Model(
         name=declared.name,
         id=fields.id,
@@ -68,7 +59,7 @@ def compile_model(declared: Declared) -> Model:
         keeps_format=keeps_format,
         base_url=fields.base_url,
         api_key=api_key,
-        headers={name: to_text(value) for name, value in (sent_headers or {}).items()},
+        headers=headers,
         secrets=secrets.found(),
         settings={name: getattr(fields, name) for name in _SENT if getattr(fields, name) is not None},
         extra=to_plain(fields.extra or {}),
@@ -82,10 +73,82 @@ def compile_model(declared: Declared) -> Model:
     )
 
 
+def _overridden(fields: ModelFields, declared: Declared) -> tuple[ModelFields, list[str]]:
+    """The fields after `--model`, and the names of those that it discards without the user having asked for that."""
+    models = declared.module.compilation.overrides.models
+    discarded = []
+    at_provider = models.get(f"{declared.name}.provider")
+    if replacement := at_provider or models.get(declared.name):
+        if not at_provider:
+            discarded = [name for name in ("base_url", "headers") if getattr(fields, name)]
+        update = {"id": replacement, "backend": "litellm", "base_url": None, "api_key": None, "headers": None}
+        fields = fields.model_copy(update=update)
+    if id_ := models.get(f"{declared.name}.id"):
+        fields = fields.model_copy(update={"id": id_})
+    return fields, discarded
+
+
+def _report_discarded(
+    names: list[str], written: dict[str, Written], id_: str, backend: str, declared: Declared
+) -> None:
+    """Report the fields that `--model` discards. It is an error if rows would then go to another machine."""
+    where = _destination(backend, id_, declared)
+    message = f"`--model` discards the {listing(names)} of `{declared.name}`, so its rows will go to {where}"
+    hint = (
+        f"to change only the id, use `--model {declared.name}.id={id_}`; to send the rows there, use "
+        f"`--model {declared.name}.provider={id_}`"
+    )
+    field = written[names[0]]
+    if "base_url" in names and where != _THIS_MACHINE:
+        field.module.error(field.name.span, message, hint)
+    else:
+        field.module.warning(field.name.span, message, hint)
+
+
 def _destination(backend: str, id_: str, declared: Declared) -> str:
-    compilation, address = declared.module.compilation, None
+    """Where a model's requests go, in words for a message."""
+    compilation = declared.module.compilation
+    address = None
     with suppress(Exception):  # a faulty backend is reported before the first call
-        made = load_backend(backend, compilation.backends)(Endpoint(id_, environment=compilation.environment))
-        address = _THIS_MACHINE if made.free else getattr(made, "destination", made.address)
-    # A query or a user name may hold a key.
-    return re.sub(r"(?<=//)[^/]*@|\?.*", "", address) if address else f"the provider of `{id_}` itself"
+        instance = load_backend(backend, compilation.backends)(Endpoint(id_, environment=compilation.environment))
+        if instance.free:
+            return _THIS_MACHINE
+        address = getattr(instance, "destination", instance.address)
+    if not address:
+        return f"the provider of `{id_}` itself"
+    return re.sub(r"(?<=//)[^/]*@|\?.*", "", address)  # a query or a user name may hold a key
+
+
+def _check_fields(fields: ModelFields, written: dict[str, Written], backend: str) -> None:
+    if "id" in written:
+        warning = id_warning(fields.id, backend, fields.base_url, date.today())
+        if warning:
+            written["id"].module.warning(written["id"].node.span, *warning)
+    if fields.base_url and not fields.base_url.startswith(("http://", "https://")):
+        message = "`base_url` must start with http:// or https://"
+        written["base_url"].error(message, 'write it like "http://localhost:8000/v1"')
+    for name in _OURS.intersection(fields.extra or ()):
+        span = part_of(written["extra"].node, name).span
+        written["extra"].module.error(span, f"`extra` cannot set `{name}`, because evaldsl sets it", "delete it")
+
+
+def id_warning(id_: str, backend: str, base_url: str | None, today: date) -> tuple[str, str] | None:
+    """The message and the hint for an id that is spelt as other tools spell it, or that its provider retires.
+
+    Only litellm's names are known, and a server of one's own may serve any model.
+    """
+    uses_litellm_names = backend == "litellm" or (backend == "direct" and not base_url)
+    if not uses_litellm_names:
+        return None
+    if match := _WITH_COLON.fullmatch(id_):
+        provider = _OTHER_NAMES.get(match[1], match[1])
+        if is_provider(provider):
+            return f"`{id_}` names its provider with `:`, not `/`", f'write "{provider}/{match[2]}"'
+    if base_url:
+        return None
+    day = retirement_date(id_)
+    if not day or day > today + _RETIREMENT_NOTICE:
+        return None
+    verb = "was" if day <= today else "will be"
+    message = f"`{id_}` {verb} retired on {day}, according to litellm's table"
+    return message, "choose a current model from the provider's list"

@@ -4,6 +4,7 @@ import ast
 import re
 import warnings
 from dataclasses import dataclass
+from pathlib import Path
 
 from evaldsl.compiler.declarations.fields import read_fields
 from evaldsl.compiler.declarations.schemas import FunctionFields, Written
@@ -12,6 +13,7 @@ from evaldsl.compiler.spec import UserFunction
 from evaldsl.core.errors import backslash_hint, escaped, suggest
 from evaldsl.core.signatures import REQUIRED, Kind, Parameter, Signature
 from evaldsl.core.usercode import Function
+from evaldsl.core.values import Value
 
 _REFERENCE = re.compile(r"(.+\.py|[\w.]+):[^\W\d][\w.]*")
 
@@ -24,40 +26,43 @@ class Inspected:
 
 
 def inspect_reference(reference: str, field: Written) -> Inspected | None:
-    module, span = field.module, field.node.span
+    """Find the function that a reference such as `app.py:answer` names. None after a mistake."""
     if not _REFERENCE.fullmatch(reference):
-        module.error(
-            span, f"`{reference}` does not name a function", 'write the file and the function: "app.py:answer"'
-        )
+        field.error(f"`{reference}` does not name a function", 'write the file and the function: "app.py:answer"')
         return None
-    function = Function(reference, module.path.parent)
-    if (file := function.file) is None:
+    function = Function(reference, field.module.path.parent)
+    file = function.file
+    if file is None:
         return Inspected(function)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            parsed = ast.parse(file.read_bytes(), file)
-    except OSError:
-        hint = backslash_hint(reference) or suggest(file.name, (other.name for other in file.parent.glob("*.py")))
-        module.error(
-            span,
-            f"there is no file {escaped(reference.rpartition(':')[0])}",
-            hint or "the path is relative to the spec",
-        )
+    parsed = _parse(file, reference, field)
+    if parsed is None:
         return None
-    except (SyntaxError, ValueError, RecursionError) as error:
-        line = f":{error.lineno}" if isinstance(error, SyntaxError) and error.lineno else ""
-        module.error(span, f"{file.name}{line} is not valid Python: {error.args[0]}", "fix that file")
-        return None
-    defined = {it.name: it for it in parsed.body if isinstance(it, ast.FunctionDef | ast.AsyncFunctionDef)}
+    defined = {node.name: node for node in parsed.body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)}
     if definition := defined.get(function.name):
         returns = Kind.TRUTH if getattr(definition.returns, "id", None) == "bool" else Kind.ANY
-        return Inspected(function, None if definition.decorator_list else _parameters(definition.args), returns)
+        if definition.decorator_list:
+            return Inspected(function, None, returns)
+        return Inspected(function, _parameters(definition.args), returns)
     if {function.name.split(".")[0], "*", "__getattr__"}.isdisjoint(_bound_names(parsed)):
-        module.error(
-            span, f"{file.name} has no function `{function.name}`", suggest(function.name, defined, "functions")
-        )
+        field.error(f"{file.name} has no function `{function.name}`", suggest(function.name, defined, "functions"))
         return None
     return Inspected(function)
+
+
+def _parse(file: Path, reference: str, field: Written) -> ast.Module | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(file.read_bytes(), file)
+    except OSError:
+        written_path = reference.rpartition(":")[0]
+        hint = backslash_hint(reference) or suggest(file.name, (other.name for other in file.parent.glob("*.py")))
+        field.error(f"there is no file {escaped(written_path)}", hint or "the path is relative to the spec")
+    except (SyntaxError, ValueError, RecursionError) as error:
+        place = file.name
+        if isinstance(error, SyntaxError) and error.lineno:
+            place += f":{error.lineno}"
+        field.error(f"{place} is not valid Python: {error.args[0]}", "fix that file")
+    return None
 
 
 def _parameters(arguments: ast.arguments) -> tuple[Parameter, ...] | None:
@@ -65,17 +70,17 @@ def _parameters(arguments: ast.arguments) -> tuple[Parameter, ...] | None:
         return None
     positional = [*arguments.posonlyargs, *arguments.args]
     defaults = [None] * (len(positional) - len(arguments.defaults)) + [*arguments.defaults, *arguments.kw_defaults]
-    return tuple(
-        Parameter(
-            argument.arg,
-            default=REQUIRED
-            if default is None
-            else getattr(default, "value", None)
-            if isinstance(default, ast.Constant)
-            else None,
-        )
-        for argument, default in zip([*positional, *arguments.kwonlyargs], defaults, strict=True)
-    )
+    pairs = zip([*positional, *arguments.kwonlyargs], defaults, strict=True)
+    return tuple(Parameter(argument.arg, default=_default_of(default)) for argument, default in pairs)
+
+
+def _default_of(node: ast.expr | None) -> Value:
+    """A parameter's default, which is None where only running the code would show it."""
+    if node is None:
+        return REQUIRED
+    if isinstance(node, ast.Constant):
+        return node.value
+    return None
 
 
 def _bound_names(parsed: ast.Module) -> set[str]:
@@ -92,8 +97,12 @@ def _bound_names(parsed: ast.Module) -> set[str]:
 
 def compile_function(declared: Declared) -> UserFunction | None:
     fields, written = read_fields(declared, FunctionFields)
-    if not (fields.python and (found := inspect_reference(fields.python, written["python"]))):
+    if not fields.python:
         return None
-    signature = Signature(declared.name, found.parameters or (), found.returns, declared.node.span.comment_above())
+    inspected = inspect_reference(fields.python, written["python"])
+    if inspected is None:
+        return None
+    doc = declared.node.span.comment_above()
+    signature = Signature(declared.name, inspected.parameters or (), inspected.returns, doc)
     concurrency = declared.module.compilation.overrides.concurrency or fields.concurrency
-    return UserFunction(signature, found.function, found.parameters is not None, concurrency, fields.timeout)
+    return UserFunction(signature, inspected.function, inspected.parameters is not None, concurrency, fields.timeout)

@@ -27,19 +27,27 @@ def compile_scale(declared: Declared) -> WrittenScale | None:
     points: dict[str, Point] = {}
     meanings: dict[str, tree.Literal] = {}
     for written in node.points:
-        if point := _point(written, node, module):
-            if plain_name(point.label).replace("_", "-") in points:
-                module.error(written.span, f"this scale has `{point.label}` twice", "keep one of them")
-            points[plain_name(point.label).replace("_", "-")] = point
-            meanings |= {point.label: written.meaning} if written.meaning else {}
+        point = _point(written, node, module)
+        if point is None:
+            continue
+        key = plain_name(point.label).replace("_", "-")  # a negative number keeps its sign
+        if key in points:
+            module.error(written.span, f"this scale has `{point.label}` twice", "keep one of them")
+        points[key] = point
+        if written.meaning:
+            meanings[point.label] = written.meaning
     scale = _ranged(declared.name, node.range, points, module) if node.range else _labelled(declared, points)
-    return WrittenScale(scale, meanings, module) if scale else None
+    if scale is None:
+        return None
+    return WrittenScale(scale, meanings, module)
 
 
 def inline_scale(ends: tree.Range, module: Module) -> WrittenScale | None:
-    """`scale: 1..5` in a rubric. The range is also its name."""
+    """Compile `scale: 1..5` in a rubric. The range is also its name."""
     scale = _ranged(f"{ends.low.value}..{ends.high.value}", ends, {}, module)
-    return WrittenScale(scale, {}) if scale else None
+    if scale is None:
+        return None
+    return WrittenScale(scale, {})
 
 
 def _number(literal: tree.Literal) -> float:
@@ -52,44 +60,52 @@ def _is_whole(ends: tree.Range) -> bool:
 
 
 def _point(written: tree.ScalePoint, node: tree.ScaleBlock, module: Module) -> Point | None:
+    """One point of a scale. None after a mistake."""
     meaning = to_text(written.meaning.value) if written.meaning else ""
-    if written.label and node.range:
-        module.error(
-            written.span, "a scale with a range has numbers, not labels", 'write `1 "meaning"`, or remove the range'
-        )
-    elif written.label and not written.label.text.strip():
+    if written.label is None:
+        return _numbered_point(written.value, meaning, node, module)
+    if node.range:
+        hint = 'write `1 "meaning"`, or remove the range'
+        module.error(written.span, "a scale with a range has numbers, not labels", hint)
+        return None
+    if not written.label.text.strip():
         module.error(written.label.span, "a label cannot be empty", "give it a name")
-    elif written.label:
-        return Point(written.label.text, None if written.value.value is None else _number(written.value), meaning)
-    elif not node.range:
-        module.error(
-            node.name.span, "a scale of numbers needs its range", f"write `scale {node.name.text} 1..5 {{ … }}`"
-        )
-    elif not _number(node.range.low) <= (value := _number(written.value)) <= _number(node.range.high):
-        module.error(written.value.span, f"{value} is outside the range {node.range.span.text}", "widen the range")
-    elif _is_whole(node.range) and not isinstance(value, int):
-        module.error(
-            written.value.span, f"{value} is not a whole number", "write the range with decimal points, as in 1.0..5.0"
-        )
-    else:
-        return Point(to_text(value), value, meaning)
-    return None
+        return None
+    if written.value.value is None:
+        return Point(written.label.text, None, meaning)
+    return Point(written.label.text, _number(written.value), meaning)
+
+
+def _numbered_point(number: tree.Literal, meaning: str, node: tree.ScaleBlock, module: Module) -> Point | None:
+    if node.range is None:
+        hint = f"write `scale {node.name.text} 1..5 {{ … }}`"
+        module.error(node.name.span, "a scale of numbers needs its range", hint)
+        return None
+    value = _number(number)
+    if not _number(node.range.low) <= value <= _number(node.range.high):
+        module.error(number.span, f"{value} is outside the range {node.range.span.text}", "widen the range")
+        return None
+    if _is_whole(node.range) and not isinstance(value, int):
+        hint = "write the range with decimal points, as in 1.0..5.0"
+        module.error(number.span, f"{value} is not a whole number", hint)
+        return None
+    return Point(to_text(value), value, meaning)
 
 
 def _ranged(name: str, ends: tree.Range, points: dict[str, Point], module: Module) -> Scale | None:
     low, high = _number(ends.low), _number(ends.high)
     if low >= high:
         module.error(ends.span, "a range must go from a lower number to a higher one", "write it like 1..5")
-    elif not _is_whole(ends):
+        return None
+    if not _is_whole(ends):
         return Scale(name, "real", low, high, tuple(sorted(points.values(), key=lambda point: point.value or 0)))
-    elif high - low >= MAX_POINTS:
-        module.error(
-            ends.span, f"this scale has more than {MAX_POINTS:,} points", f"write {low}.0..{high}.0 for real numbers"
-        )
-    else:
-        numbers = range(int(low), int(high) + 1)
-        return Scale(name, "whole", low, high, tuple(points.get(str(n)) or Point(str(n), n) for n in numbers))
-    return None
+    if high - low >= MAX_POINTS:
+        hint = f"write {low}.0..{high}.0 for real numbers"
+        module.error(ends.span, f"this scale has more than {MAX_POINTS:,} points", hint)
+        return None
+    numbers = range(int(low), int(high) + 1)
+    every_point = tuple(points.get(str(number)) or Point(str(number), number) for number in numbers)
+    return Scale(name, "whole", low, high, every_point)
 
 
 def _labelled(declared: Declared, points: dict[str, Point]) -> Scale | None:

@@ -18,6 +18,10 @@ class Written:
     node: tree.Expression
     module: Module
 
+    def error(self, message: str, hint: str | None = None) -> None:
+        """Report a mistake in its value."""
+        self.module.error(self.node.span, message, hint)
+
 
 def _no_truth_value(value: Any) -> Any:
     if isinstance(value, bool):

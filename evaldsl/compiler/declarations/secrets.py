@@ -38,20 +38,29 @@ class SecretReader:
     def headers(self, node: tree.Expression, context: Context) -> Code:
         if not isinstance(node, tree.RecordOf):
             code = compile_input(node, context)
-            return code if expect(code, Kind.RECORD, node, context, "`headers`") else BROKEN
-        headers = {}
-        for header in node.fields:
-            name, before = header.name.text, len(self.values) + len(self.unset)
-            if not _HEADER_NAME.fullmatch(name):
-                context.error(
-                    header.name.span, f"`{name}` cannot be the name of a header", "use letters, digits and `-`"
-                )
-            code = headers[name] = self._joined(header.value, context)
-            if code.constant and _CARRIES_A_KEY.search(name):
-                self._keep(to_text(code.value).rpartition(" ")[2], context)
-            if len(self.values) + len(self.unset) > before:
-                self.header_names.add(name)
+            if not expect(code, Kind.RECORD, node, context, "`headers`"):
+                return BROKEN
+            return code
+        headers = {header.name.text: self._header(header, context) for header in node.fields}
         return context.build(node, record_of(headers), types.of_kind(Kind.RECORD), headers.values())
+
+    def constant_headers(self, node: tree.Expression, context: Context) -> dict[str, str]:
+        """The headers of a model or a tool, which are the same for every row."""
+        headers = self.headers(node, context).value or {}
+        return {name: to_text(value) for name, value in headers.items()}
+
+    def _header(self, header: tree.Field, context: Context) -> Code:
+        """Compile one header, and note its name if it carries a secret."""
+        name = header.name.text
+        if not _HEADER_NAME.fullmatch(name):
+            context.error(header.name.span, f"`{name}` cannot be the name of a header", "use letters, digits and `-`")
+        secrets_before = len(self.values) + len(self.unset)
+        code = self._joined(header.value, context)
+        if code.constant and _CARRIES_A_KEY.search(name):
+            self._keep(to_text(code.value).rpartition(" ")[2], context)
+        if len(self.values) + len(self.unset) > secrets_before:
+            self.header_names.add(name)
+        return code
 
     def _keep(self, value: str, context: Context) -> None:
         if value:
@@ -59,11 +68,13 @@ class SecretReader:
             context.module.compilation.secrets.add(value)
 
     def _joined(self, node: tree.Expression, context: Context) -> Code:
-        """Texts and secrets, joined with `+`."""
+        """Compile texts and secrets that are joined with `+`."""
         if isinstance(node, tree.Call) and node.callee == tree.Name(node.span, "secret"):
             return self._secret(node, context)
         if not (isinstance(node, tree.Binary) and node.operator == "+"):
-            return compile_input(node, context) if context.columns else compile_expression(node, context)
+            if context.columns:
+                return compile_input(node, context)
+            return compile_expression(node, context)
         parts = [self._joined(node.left, context), self._joined(node.right, context)]
 
         def run(scope: Scope) -> Value:
@@ -74,13 +85,14 @@ class SecretReader:
 
     def _secret(self, call: tree.Call, context: Context) -> Code:
         bound = bind(call, INTRINSICS["secret"], context)
-        name = compile_expression(bound["name"], Context(context.module)) if bound else BROKEN
+        if not bound:
+            return BROKEN
+        name = compile_expression(bound["name"], Context(context.module))
         if not name.constant:
             return BROKEN
         if not re.fullmatch(r"[A-Za-z_][\w.]*", to_text(name.value)):
-            return context.error(
-                call.span, "`secret()` takes the name of a variable, not the key", "put the key in `.env`"
-            )
+            message = "`secret()` takes the name of a variable, not the key"
+            return context.error(call.span, message, "put the key in `.env`")
         value = context.module.compilation.environment.get(name.value, "").strip()
         self._keep(value, context)
         if not value:

@@ -163,10 +163,9 @@ def _result_type(operator: str, left: Operand, right: Operand, context: Context)
             context.error(right.node.span, f"`{operator}` needs a list, a record or text, not {right.type}")
             return None
         return types.TRUTH
-    if not (
-        _is_comparable(left, right.type, operator, context) and _is_comparable(right, left.type, operator, context)
-    ):
-        return None
+    for side, other in ((left, right), (right, left)):
+        if not _is_comparable(side, other.type, operator, context):
+            return None
     return replace(types.TRUTH, better=direction_of_comparison(operator, left.code, right.code))
 
 
