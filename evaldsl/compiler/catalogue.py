@@ -83,7 +83,10 @@ def model_of(id_: str, overrides: Overrides) -> Model:
 
 def _catalogue(name: str, compilation: Compilation, path: Path, library: Library | None) -> Catalogue:
     try:
-        module = compilation.load_from(library, path) if library else compilation.load(path)
+        if library:
+            module = compilation.load_from(library, path)
+        else:
+            module = compilation.load(path)
         entries = _entries_of(module) if module else {}
         check_libraries(compilation)
     except RecursionError:

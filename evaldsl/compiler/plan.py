@@ -236,7 +236,10 @@ def _surveyed(plan: EvalPlan, diagnostics: Diagnostics) -> EvalPlan | None:
         counts = tuple(found.counts[index] for index in range(len(plan.targets)))
     for target, count in zip(plan.targets, counts, strict=True):
         if count == 0:
-            owner = f"the target `{target.name}`" if target.where else f"the dataset `{dataset.name}`"
+            if target.where:
+                owner = f"the target `{target.name}`"
+            else:
+                owner = f"the dataset `{dataset.name}`"
             hint = "check that the values in the condition are spelt as they are in the data"
             diagnostics.error(dataset.span, f"no row passes the `where` of {owner}", hint)
     if not dataset.key and len(plan.targets) > 1 and sum(counts) == found.rows:

@@ -118,7 +118,9 @@ class Builder(Transformer[Token, Any]):
         return tree.Range(self._span(meta), low, high)
 
     def labelled_point(self, meta: Meta, label: Token, value: tree.Literal, meaning: Token | None) -> tree.ScalePoint:
-        return tree.ScalePoint(self._span(meta), self._word(label), value, self._string(meaning) if meaning else None)
+        if meaning is None:
+            return tree.ScalePoint(self._span(meta), self._word(label), value, None)
+        return tree.ScalePoint(self._span(meta), self._word(label), value, self._string(meaning))
 
     def numbered_point(self, meta: Meta, value: tree.Literal, meaning: Token) -> tree.ScalePoint:
         return tree.ScalePoint(self._span(meta), None, value, self._string(meaning))

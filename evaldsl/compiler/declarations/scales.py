@@ -22,7 +22,8 @@ BUILT_IN = {"yes_no": WrittenScale(YES_NO, {})}
 
 
 def compile_scale(declared: Declared) -> WrittenScale | None:
-    node, module = declared.node, declared.module
+    node = declared.node
+    module = declared.module
     assert isinstance(node, tree.ScaleBlock)
     points: dict[str, Point] = {}
     meanings: dict[str, tree.Literal] = {}
@@ -36,7 +37,10 @@ def compile_scale(declared: Declared) -> WrittenScale | None:
         points[key] = point
         if written.meaning:
             meanings[point.label] = written.meaning
-    scale = _ranged(declared.name, node.range, points, module) if node.range else _labelled(declared, points)
+    if node.range:
+        scale = _ranged(declared.name, node.range, points, module)
+    else:
+        scale = _labelled(declared, points)
     if scale is None:
         return None
     return WrittenScale(scale, meanings, module)

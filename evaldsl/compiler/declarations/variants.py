@@ -116,8 +116,10 @@ def as_variant(target: Target, model: Model | None, is_listed: bool, varied: Var
     for varied_name, label in varied.labels.items():
         if label.startswith("#"):
             by_value[varied_name] = f"#{digest(varied.codes[varied_name].value)}"
-    identity = _variant_name(prefix, by_value)
-    return replace(target, name=name, variant=Variant(target.name, labels, identity if identity != name else None))
+    identity = None
+    if by_value != varied.labels:
+        identity = _variant_name(prefix, by_value)
+    return replace(target, name=name, variant=Variant(target.name, labels, identity))
 
 
 def _variant_name(prefix: str, labels: Mapping[str, str]) -> str:

@@ -19,7 +19,10 @@ from evaldsl.core.values import Missing, Unscored, listed, read_number, to_json,
 METER: ContextVar[Meter] = ContextVar("meter")
 LEFT_EMPTY: ContextVar[list[str]] = ContextVar("left_empty")  # the names that were printed and not found
 # Filters that are put into a template once it is parsed. No template can spell them.
-EACH_TURN, JUST_BUILT, COMPARED, LISTED = "@turn", "@built", "@compared", "@listed"
+EACH_TURN = "@turn"
+JUST_BUILT = "@built"
+COMPARED = "@compared"
+LISTED = "@listed"
 
 _TEXT_FILTERS = (
     "capitalize", "center", "indent", "lower", "replace", "string", "striptags", "title", "trim", "truncate",
@@ -240,8 +243,7 @@ def _replace_filters(environment: jinja2.Environment) -> None:
             if attribute:
                 item = environment.getitem(item, attribute)
             text = _text(item)
-            if index > 0:
-                yield separator
+            yield separator if index > 0 else ""
             yield text
 
     def join(items: Any, separator: str = "", attribute: str | None = None) -> str:

@@ -53,8 +53,8 @@ def compile_attach(
         hint = "to use an image that a target made, have the target return a data URL"
         return context.error(call.span, message, hint)
     reads_loop_variable = any(not name.trace for name in names)
-    effect = Attach(folder, project, call.span, not path.constant, None if reads_loop_variable else path.run)
-    site = context.add_site(effect)
+    evaluate_path = None if reads_loop_variable else path.run
+    site = context.add_site(Attach(folder, project, call.span, reads_row=not path.constant, path=evaluate_path))
 
     def run(scope: Scope) -> Value:
         written = path.run(scope)

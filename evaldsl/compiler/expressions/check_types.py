@@ -56,7 +56,11 @@ def callee_of(name: str, check: Check, context: Context, embedders: tuple[Model,
             raise EvaldslError(f"the check `{check.name}` needs an embedding model", hint)
         trace.judges.add(embedders[0].identity)
         return Similarity(embedders[0])
-    callee = _standard_rubric(name, context.module) if ":" in name else _compiled(name, context.module)
+    callee: Rubric | UserFunction | None
+    if ":" in name:
+        callee = _standard_rubric(name, context.module)
+    else:
+        callee = _compiled(name, context.module)
     if isinstance(callee, UserFunction):
         trace.written.append(callee.function.fingerprint())
         return callee
