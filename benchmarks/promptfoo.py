@@ -37,49 +37,64 @@ class Server:
     """A reply depends only on the request. An `expected` one holds most of the checks' values, so that some pass."""
 
     def __init__(self, kind, values):
-        self.kind, self.values, self.asked = kind, values, set()  # evaldsl sends equal requests once
+        self.kind = kind
+        self.values = values
+        self.asked = set()  # evaldsl sends equal requests once
 
     def __call__(self, seen):
         if seen.format == "embedding":
             return Answer()
-        messages, calls = messages_of(seen.body), []
-        said = "\n".join(texts_in([message["content"] for message in messages]))
-        if verdict := OF_A_JUDGE.search(said):
+        messages = messages_of(seen.body)
+        calls = []
+        prompt = "\n".join(texts_in([message["content"] for message in messages]))
+        if verdict := OF_A_JUDGE.search(prompt):
             text = (
-                said.rpartition("form:\n")[2]
+                prompt.rpartition("form:\n")[2]
                 .replace("[your reasoning]", "It fits.")
                 .replace("[your verdict]", verdict[1])
             )
-        elif OF_PROMPTFOOS_JUDGE.search(said):
+        elif OF_PROMPTFOOS_JUDGE.search(prompt):
             text = json.dumps({"pass": True, "score": 1, "category": "C", "reason": "It fits. Y"})
         else:
             self.asked.add(json.dumps(request_of(seen), sort_keys=True))
-            text, calls = self.reply(seen.body, said)
+            text, calls = self.reply(seen.body, prompt)
         if seen.path.endswith("/responses"):
             return Answer(body=response_of(seen.model, text))
         return Answer(text, tool_calls=calls, usage=(20, 10))
 
-    def reply(self, body, said):
+    def reply(self, body, prompt):
+        """The reply's text, and its tool calls."""
         if self.kind == "echo":
-            return said[-400:], []
-        text = " ".join(it for it in self.values if zlib.crc32((said + it).encode()) % 8) or "Nothing."
-        if tool := next((it["function"] for it in body.get("tools", []) if "function" in it), None):
-            arguments = dict.fromkeys(tool.get("parameters", {}).get("required", []), said[-60:])
-            return None, [{"name": tool["name"], "arguments": arguments}]
-        return json.dumps({"answer": text}) if "json" in json.dumps(body).lower() else text, []
+            return prompt[-400:], []
+        functions = [tool["function"] for tool in body.get("tools", []) if "function" in tool]
+        if functions:
+            required = functions[0].get("parameters", {}).get("required", [])
+            return None, [{"name": functions[0]["name"], "arguments": dict.fromkeys(required, prompt[-60:])}]
+        text = " ".join(value for value in self.values if zlib.crc32((prompt + value).encode()) % 8) or "Nothing."
+        if "json" in json.dumps(body).lower():
+            text = json.dumps({"answer": text})
+        return text, []
 
 
 def messages_of(body):
-    """In the chat API's form. The Responses API has several spellings of the same message."""
+    """A request's messages in the chat API's form. The Responses API has several spellings of the same message."""
     if "messages" in body:
         return body["messages"]
-    given = [{"role": "user", "content": body["input"]}] if isinstance(body["input"], str) else body["input"]
-    messages = [{"role": "system", "content": body["instructions"]}] if body.get("instructions") else []
-    for message in given:
-        parts = message["content"] if isinstance(message["content"], list) else [{"text": message["content"]}]
-        contents = [part.get("text", part.get("image_url")) for part in parts]
-        messages.append({"role": message["role"], "content": contents[0] if len(contents) == 1 else contents})
+    messages = []
+    if body.get("instructions"):
+        messages.append({"role": "system", "content": body["instructions"]})
+    if isinstance(body["input"], str):
+        return [*messages, {"role": "user", "content": body["input"]}]
+    for message in body["input"]:
+        messages.append({"role": message["role"], "content": content_of(message)})
     return messages
+
+
+def content_of(message):
+    if not isinstance(message["content"], list):
+        return message["content"]
+    contents = [part.get("text", part.get("image_url")) for part in message["content"]]
+    return contents[0] if len(contents) == 1 else contents
 
 
 def request_of(seen):
@@ -91,7 +106,7 @@ def request_of(seen):
         "limit": body.get("max_tokens") or body.get("max_completion_tokens") or body.get("max_output_tokens"),
         "effort": body.get("reasoning_effort") or body.get("reasoning", {}).get("effort"),
         "format": body.get("response_format") or body.get("text", {}).get("format", {}).get("schema"),
-        "tools": [[tool.get(it) for it in ("name", "description", "parameters")] for tool in tools],
+        "tools": [[tool.get(field) for field in ("name", "description", "parameters")] for tool in tools],
     }
 
 
@@ -121,79 +136,93 @@ def run(command, server, folder):
 
 def in_promptfoo(oracle, config, server, folder):
     """Whether each test passed, by its row and its column."""
-    (out := folder / "promptfoo.json").unlink(missing_ok=True)
+    out = folder / "promptfoo.json"
+    out.unlink(missing_ok=True)
     flags = ["--no-cache", "--no-write", "--no-table"]
-    said = run([oracle, "eval", "-c", config, "-o", out, *flags], server, folder)
+    printed = run([oracle, "eval", "-c", config, "-o", out, *flags], server, folder)
     if not out.exists():
-        sys.exit(f"promptfoo wrote no results for {config}:\n{said}")
+        sys.exit(f"promptfoo wrote no results for {config}:\n{printed}")
     results = json.loads(out.read_text(encoding="utf-8"))["results"]["results"]
-    columns = sorted({it["promptIdx"] for it in results})
-    return {(it["testIdx"], columns.index(it["promptIdx"])): it["success"] for it in results}
+    columns = sorted({result["promptIdx"] for result in results})
+    return {(result["testIdx"], columns.index(result["promptIdx"])): result["success"] for result in results}
 
 
 def in_evaldsl(imported, server, folder):
-    (out := folder / "results.jsonl").unlink(missing_ok=True)
-    said = run([sys.executable, "-m", "evaldsl", "run", imported.paths[0], "--no-cache", "--out", out], server, folder)
+    out = folder / "results.jsonl"
+    out.unlink(missing_ok=True)
+    command = [sys.executable, "-m", "evaldsl", "run", imported.paths[0], "--no-cache", "--out", out]
+    printed = run(command, server, folder)
     if not out.exists():
-        sys.exit(f"evaldsl wrote no results for {imported.paths[0]}:\n{said}")
+        sys.exit(f"evaldsl wrote no results for {imported.paths[0]}:\n{printed}")
     return results_of(imported, out)
 
 
 def results_of(imported, out):
     keys = [row.key for row in open_table(Source((imported.paths[1].name,), imported.paths[1].parent)).rows()]
-    columns = [it.name for it in sorted(imported.targets, key=lambda target: target.provider.place)]
+    columns = [target.name for target in sorted(imported.targets, key=lambda target: target.provider.place)]
     records = [json.loads(line) for line in out.read_text(encoding="utf-8").split("\n") if line]
     repeats = max(record["repeat"] for record in records)
-    return {
-        (keys.index(it["key"]) * repeats + it["repeat"] - 1, columns.index(it["target"])): passed(it) for it in records
-    }
+    results = {}
+    for record in records:
+        row = keys.index(record["key"]) * repeats + record["repeat"] - 1
+        results[row, columns.index(record["target"])] = passed(record)
+    return results
 
 
 def passed(record):
-    """None for a row that is unscored, which is neither."""
+    """Whether a row passed, or None if it is unscored."""
     return next(iter(record["scores"].values())).get("value")
 
 
 def as_lines(results):
     """A line for each row, with a sign for each column."""
-    rows, columns = (range(1 + max(key[side] for key in results)) for side in (0, 1))
+    rows = range(1 + max(row for row, _ in results))
+    columns = range(1 + max(column for _, column in results))
     signs = {True: "+", False: "-", None: "?", "absent": "."}
     return ["".join(signs[results.get((row, column), "absent")] for column in columns) for row in rows]
 
 
 def expected_values(imported):
-    def values_in(value):
-        if isinstance(value, dict) and re.match(r"i?contains|equals|starts", str(value.get("type"))):
-            return list(texts_in(value.get("value")))
-        items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-        return [text for item in items for text in values_in(item)]
+    """The texts that the rows' checks look for."""
+    rows = yaml.safe_load(imported.paths[1].read_bytes())
+    return list(dict.fromkeys(checked_texts(rows)))
 
-    return list(dict.fromkeys(values_in(yaml.safe_load(imported.paths[1].read_bytes()))))
+
+def checked_texts(value):
+    if isinstance(value, list):
+        for item in value:
+            yield from checked_texts(item)
+    elif isinstance(value, dict):
+        if re.match(r"i?contains|equals|starts", str(value.get("type"))):
+            yield from texts_in(value.get("value"))
+        else:
+            yield from checked_texts(list(value.values()))
 
 
 def compare(oracle, config, imported, totals):
-    """Prints the differences, and gives what promptfoo did."""
-    folder, differences = imported.paths[0].parent, []
-    values, recorded = expected_values(imported), {}
-    for kind in KINDS if any(target.model for target in imported.targets) else KINDS[:1]:
-        first, second = Server(kind, values), Server(kind, values)
-        theirs, ours = in_promptfoo(oracle, config, first, folder), in_evaldsl(imported, second, folder)
-        recorded[kind] = {"requests": sorted(first.asked), "results": as_lines(theirs)}
-        only = first.asked - second.asked, second.asked - first.asked
-        differences += [
-            f"only {tool} sent {it}" for tool, asked in zip(("promptfoo", "evaldsl"), only, strict=True) for it in asked
-        ]
+    """Prints the differences, and returns what promptfoo did."""
+    folder = imported.paths[0].parent
+    values = expected_values(imported)
+    kinds = KINDS if any(target.model for target in imported.targets) else KINDS[:1]
+    differences = []
+    recorded = {}
+    for kind in kinds:
+        their_server = Server(kind, values)
+        our_server = Server(kind, values)
+        theirs = in_promptfoo(oracle, config, their_server, folder)
+        ours = in_evaldsl(imported, our_server, folder)
+        recorded[kind] = {"requests": sorted(their_server.asked), "results": as_lines(theirs)}
+        only_theirs = their_server.asked - our_server.asked
+        only_ours = our_server.asked - their_server.asked
+        differences += [f"only promptfoo sent {request}" for request in only_theirs]
+        differences += [f"only evaldsl sent {request}" for request in only_ours]
         unlike = [key for key in sorted({*theirs, *ours}) if theirs.get(key, "absent") != ours.get(key, "absent")]
         differences += [f"test {key}, {kind}: {theirs.get(key)} in promptfoo, {ours.get(key)} here" for key in unlike]
-        totals.update(requests=len(first.asked), other_requests=len(only[0]))
+        totals.update(requests=len(their_server.asked), other_requests=len(only_theirs))
         totals.update(results=len(theirs), passes=sum(theirs.values()), other_results=len(unlike))
     totals.update(compared=1, alike=not differences)
-    print(
-        f"{'DIFFERS' if differences else 'alike':8}{config.parent.name}/{config.name}",
-        *differences[:10],
-        sep="\n  ",
-        flush=True,
-    )
+    outcome = "DIFFERS" if differences else "alike"
+    print(f"{outcome:8}{config.parent.name}/{config.name}", *differences[:10], sep="\n  ", flush=True)
     return recorded
 
 
@@ -202,14 +231,16 @@ def main():
     parser.add_argument("folder", type=Path, help="a folder with promptfooconfig*.yaml files, at any depth")
     parser.add_argument("--oracle", type=Path, help="the promptfoo executable")
     parser.add_argument("--record", type=Path, help="a JSON file for what promptfoo did, by folder")
-    options, totals, recorded = parser.parse_args(), Counter(), {}
+    options = parser.parse_args()
+    totals = Counter()
+    recorded = {}
     with tempfile.TemporaryDirectory() as scratch:
         configs = sorted(shutil.copytree(options.folder, Path(scratch, "configs")).rglob("promptfooconfig*.yaml"))
         for number, config in enumerate(configs):
             imported = import_config(config, Path(scratch, str(number)))
             if imported.omissions:
                 continue
-            assert not [it for it in check_spec(imported.paths[0]) if it.severity == "error"], config
+            assert all(diagnostic.severity != "error" for diagnostic in check_spec(imported.paths[0])), config
             totals["whole"] += 1
             if options.oracle and is_for_loopback(imported):
                 recorded[config.parent.name] = compare(options.oracle.absolute(), config, imported, totals)

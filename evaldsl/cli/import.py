@@ -25,13 +25,18 @@ def command(config: Path, out: Path) -> None:
     imported = import_config(config, out)
     spec = shlex.quote(str(imported.paths[0]))
     lines = [f"Wrote {path}" for path in imported.paths] + [f"note: {note}" for note in imported.notes]
-    size = counted(imported.rows, "row") + f", {counted(len(imported.targets), 'target')}" * bool(imported.targets)
+    size = counted(imported.rows, "row")
+    if imported.targets:
+        size += f", {counted(len(imported.targets), 'target')}"
     if not imported.omissions:
         show(map(harmless, [*lines, f"Everything was carried over: {size}.", f"Next: evaldsl plan {spec}"]))
         return
     lines += ["", "Not carried over:"]
     for omission in imported.omissions:
-        lines += [f"  {omission.place}: {omission.message}", *[f"    help: {omission.remedy}"] * bool(omission.remedy)]
+        lines.append(f"  {omission.place}: {omission.message}")
+        if omission.remedy:
+            lines.append(f"    help: {omission.remedy}")
     lines += ["", f"Incomplete: {size}, and {counted(len(imported.omissions), 'thing')} not carried over."]
-    show(map(harmless, [*lines, f"They are listed at the top of {spec}, and no run passes until that list is empty."]))
+    lines.append(f"They are listed at the top of {spec}, and no run passes until that list is empty.")
+    show(map(harmless, lines))
     raise SystemExit(INCOMPLETE)

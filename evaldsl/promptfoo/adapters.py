@@ -15,6 +15,7 @@ from evaldsl.promptfoo.findings import excerpt
 
 FILE = "adapters.py"
 
+_DOCSTRING = '"""Calls the Python checks and providers that were written for promptfoo."""'
 _HELPERS = ("context_of", "options_of", "load", "call", "grade", "ask", "run")
 _IMPORTS = {
     "asyncio.": "import asyncio",
@@ -30,36 +31,45 @@ _IMPORTS = {
     "Any": "from typing import Any",
 }
 RESERVED = (*_HELPERS, "asyncio", "importlib", "inspect", "math", "subprocess", "sys", "cache")
+_COMMON_WORDS = re.compile(r"\b(output|context|vars|return|import \w+)\b")  # which would make a poor name
 _NOT_GIVEN = re.compile(r"""\bcontext(?:\[|\.get\()['"](prompt|test|provider\w*|logProbs|trace|metadata)['"]""")
 
 
-def python_check(code: str, wish: str, negated: bool, draft: Draft) -> RawExpression:
-    """Declares a function for a check's code or file, once."""
-    if (key := (code, negated)) in draft.functions:
+def python_check(code: str, base_name: str, negated: bool, draft: Draft) -> RawExpression:
+    """Declares a function for a check's code or file, once, and returns its name."""
+    key = (code, negated)
+    if key in draft.functions:
         return draft.functions[key]
     if is_reference(code):
-        path, function = _function(code, "get_assert", draft)
-        name = draft.name(wish or (path.stem if function == "get_assert" else function), "check")
-        callee, inline = f"load({draft.relative(path)!r}, {function!r})", ""
+        path, function = _find_function(code, "get_assert", draft)
+        default_name = path.stem if function == "get_assert" else function
+        name = draft.name(base_name or default_name, "check")
+        callee = _load_call(path, function, draft)
+        definition = ""
     else:
-        name = draft.name(
-            wish or words_of(re.sub(r"\b(output|context|vars|return|import \w+)\b", "", code), 3), "check"
-        )
-        callee, inline = f"_{name}", _inline(f"_{name}", code)
-    arguments = f"{callee}, output, context_of(row, config=config)" + ", negated=True" * negated
-    draft.adapters.append(f"{inline}def {name}(output, row, config):\n    return grade({arguments})\n")
+        default_name = words_of(_COMMON_WORDS.sub("", code), 3)
+        name = draft.name(base_name or default_name, "check")
+        callee = f"_{name}"
+        definition = _inline_function(callee, code)
+    arguments = f"{callee}, output, context_of(row, config=config)"
+    if negated:
+        arguments += ", negated=True"
+    draft.adapters.append(f"{definition}def {name}(output, row, config):\n    return grade({arguments})\n")
     draft.functions[key] = draft.declare("function", RawExpression(name), {"python": f"{FILE}:{name}"})
     return RawExpression(name)
 
 
-def _inline(name: str, code: str) -> str:
+def _inline_function(name: str, code: str) -> str:
+    """The source of a function for a check whose code is written in the config."""
     if "{{" in code or "{%" in code:
         raise EvaldslError(
             "this Python check is a template, but evaldsl never inserts data into code",
             'read the values from `context["vars"]` instead',
         )
     _refuse_context(code, "this Python check")
-    body = textwrap.dedent(code).strip("\n") if "\n" in code else f"return {code.strip()}"
+    body = f"return {code.strip()}"
+    if "\n" in code:
+        body = textwrap.dedent(code).strip("\n")
     source = f"def {name}(output, context):\n{textwrap.indent(body, '    ')}\n\n\n"
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -70,44 +80,52 @@ def _inline(name: str, code: str) -> str:
     raise EvaldslError(f"the Python check {excerpt(code)} has a syntax error", "fix the code")
 
 
-def python_provider(reference: str, wish: str, draft: Draft) -> str:
-    path, function = _function(reference, "call_api", draft)
-    return _provider(
-        wish, f"ask(load({draft.relative(path)!r}, {function!r}), prompt, {_options(draft)}, context_of(row))", draft
-    )
+def python_provider(reference: str, base_name: str, draft: Draft) -> str:
+    path, function = _find_function(reference, "call_api", draft)
+    result = f"ask({_load_call(path, function, draft)}, prompt, {_options_call(draft)}, context_of(row))"
+    return _add_provider(base_name, result, draft)
 
 
-def script_provider(command: str, wish: str, draft: Draft) -> str:
+def script_provider(command: str, base_name: str, draft: Draft) -> str:
     words = ["".join(parts) for parts in re.findall(r"""([^\s"']+)|"([^"]*)"|'([^']*)'""", command)]
     if not words or "{{" in command:
         raise EvaldslError(f"the command {excerpt(command)} is not carried over", "give a target `command`")
-    return _provider(wish, f"run({words!r}, prompt, {_options(draft)}, context_of(row))", draft)
+    return _add_provider(base_name, f"run({words!r}, prompt, {_options_call(draft)}, context_of(row))", draft)
 
 
-def _options(draft: Draft) -> str:
+def echo_provider(draft: Draft) -> str:
+    """An echo as a function, for checks of `latency`: a recorded output is not timed."""
+    return _add_provider("echo", "prompt", draft)
+
+
+def _load_call(path: Path, function: str, draft: Draft) -> str:
+    return f"load({draft.relative(path)!r}, {function!r})"
+
+
+def _options_call(draft: Draft) -> str:
     return f"options_of(config, {draft.relative(draft.files.folder)!r})"
 
 
-def _provider(wish: str, result: str, draft: Draft) -> str:
-    name = draft.name(f"call {wish}", "provider")
+def _add_provider(base_name: str, result: str, draft: Draft) -> str:
+    """Adds a function that returns the expression `result`, and returns the value for a target's `python`."""
+    name = draft.name(f"call {base_name}", "provider")
     draft.adapters.append(f"def {name}(prompt, config, row):\n    return {result}\n")
     return f"{FILE}:{name}"
 
 
-def echo_provider(draft: Draft) -> str:
-    """For an echo that is timed, which a recorded output is not."""
-    return _provider("echo", "prompt", draft)
-
-
-def _function(reference: str, default: str, draft: Draft) -> tuple[Path, str]:
-    if not (found := draft.files.python_function(reference, default)):
+def _find_function(reference: str, default: str, draft: Draft) -> tuple[Path, str]:
+    """The file and the function that a reference names, once its source shows that an adapter can call it."""
+    found = draft.files.python_function(reference, default)
+    if not found:
         raise EvaldslError(
             f"{excerpt(reference)} is not a Python file", "write it in Python, and declare it in the spec"
         )
-    source = draft.files.text(found[0])
-    if not re.search(rf"\b{re.escape(found[1].rpartition('.')[2])}\b|import \*", source):
-        raise EvaldslError(f"`{shown_path(found[0])}` has no function `{found[1]}`", "check its name")
-    _refuse_context(source, f"`{shown_path(found[0])}`")
+    path, function = found
+    source = draft.files.text(path)
+    last_name = function.rpartition(".")[2]
+    if not re.search(rf"\b{re.escape(last_name)}\b|import \*", source):
+        raise EvaldslError(f"`{shown_path(path)}` has no function `{function}`", "check its name")
+    _refuse_context(source, f"`{shown_path(path)}`")
     return found
 
 
@@ -120,11 +138,17 @@ def _refuse_context(source: str, what: str) -> None:
 
 
 def adapters_file(draft: Draft) -> str:
-    parts = list(draft.adapters)
+    """The text of `adapters.py`: the draft's adapters, with the helpers and the imports that they use."""
+    functions = list(draft.adapters)
     for name in reversed(_HELPERS):  # each uses only those before it
-        if any(re.search(rf"(?<![\w.]){name}\(", part) for part in parts):
-            parts.append(inspect.getsource(getattr(helpers, name)))
-    imports = [line for use, line in _IMPORTS.items() if any(use in part for part in parts)]
-    added = list(dict.fromkeys(name for case in draft.cases for name in case.columns))
-    head = ['"""Calls the Python checks and providers that were written for promptfoo."""', "\n".join(imports)]
-    return "\n\n".join([*filter(None, head), f"NOT_VARIABLES = {added!r}\n", *parts])
+        if any(re.search(rf"(?<![\w.]){name}\(", function) for function in functions):
+            functions.append(inspect.getsource(getattr(helpers, name)))
+    imports = []
+    for use, line in _IMPORTS.items():
+        if any(use in function for function in functions):
+            imports.append(line)
+    added_columns = list(dict.fromkeys(name for case in draft.cases for name in case.columns))
+    head = [_DOCSTRING]
+    if imports:
+        head.append("\n".join(imports))
+    return "\n\n".join([*head, f"NOT_VARIABLES = {added_columns!r}\n", *functions])

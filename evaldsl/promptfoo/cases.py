@@ -13,7 +13,7 @@ from evaldsl.promptfoo.draft import Case, Draft
 from evaldsl.promptfoo.files import DATA_SUFFIXES, SCHEME, is_code, is_reference
 from evaldsl.promptfoo.findings import ConfigTooLarge, Place, excerpt
 from evaldsl.promptfoo.tables import read_table, test_of_row
-from evaldsl.promptfoo.variables import resolved
+from evaldsl.promptfoo.variables import resolve_variables
 
 MAX_ROWS = 100_000
 
@@ -35,37 +35,57 @@ _REMEDIES = {
 
 
 def read_cases(config: Record, draft: Draft) -> list[Case]:
-    default = Record(config.at("defaultTest"))
+    default = Record(config.field_place("defaultTest"))
     with draft.findings.attempt(default.place):
         default = next(_tests(config.get("defaultTest"), default.place, draft), default)
-    tests = list(_tests(config.get("tests"), config.at("tests"), draft))
-    for scenario in _records(config.get("scenarios"), config.at("scenarios"), draft):
-        scenario.report_others(draft.findings, "a scenario", ("config", "tests"), ("description",))
-        own = list(_tests(scenario.get("tests"), scenario.place, draft)) or [Record(scenario.place)]
-        shared = list(_tests(scenario.get("config"), scenario.place, draft))
-        _check_count(len(tests) + len(own) * len(shared), scenario.place)
-        tests += [_merged(test, data) for data in shared for test in own]
+    tests = _all_tests(config, draft)
+    if not (config.get("tests") or config.get("scenarios")):
+        tests = [Record(default.place)]
     cases: list[Case] = []
-    for test in tests if config.get("tests") or config.get("scenarios") else [Record(default.place)]:
-        with draft.findings.attempt(test.place):
-            skips = test.record("options").over(default.record("options")).get("disableDefaultAsserts")
-            whole = _merged(test, Record(default.place, [("assert", [])]).over(default) if skips else default)
-            for date in (it for it in texts_in([whole["vars"], whole["assert"]]) if isinstance(it, Date)):
-                message = f"`{date}` is kept as text, where promptfoo reads a date and prints something else"
-                draft.findings.omit(date.place, message, "if the text is what you meant, nothing needs changing")
-            inherited = len(whole["assert"]) - len(test.get("assert") or [])
-            for variables in _combinations(whole, len(cases), draft):
-                cases.append(Case(whole, *resolved(variables, test.place, draft), inherited))
-                draft.count(cases[-1].variables, whole["assert"], place=test.place)
+    for own in tests:
+        with draft.findings.attempt(own.place):
+            test = _with_default(own, default)
+            _report_dates(test, draft)
+            inherited = len(test["assert"]) - len(own.get("assert") or [])
+            for written in _combinations(test, len(cases), draft):
+                variables, in_text = resolve_variables(written, own.place, draft)
+                cases.append(Case(test, variables, in_text, inherited))
+                draft.count_size(variables, test["assert"], place=own.place)
     return cases
 
 
+def _all_tests(config: Record, draft: Draft) -> list[Record]:
+    """The config's own tests, then each scenario's tests with each item of its `config`."""
+    tests = list(_tests(config.get("tests"), config.field_place("tests"), draft))
+    for scenario in _records(config.get("scenarios"), config.field_place("scenarios"), draft):
+        scenario.report_others(draft.findings, "a scenario", ("config", "tests"), ("description",))
+        own = list(_tests(scenario.get("tests"), scenario.place, draft)) or [Record(scenario.place)]
+        bases = list(_tests(scenario.get("config"), scenario.place, draft))
+        _check_count(len(tests) + len(own) * len(bases), scenario.place)
+        tests += [_merged(test, base) for base, test in product(bases, own)]
+    return tests
+
+
+def _with_default(test: Record, default: Record) -> Record:
+    options = test.record("options").merged_over(default.record("options"))
+    if options.get("disableDefaultAsserts"):
+        default = Record(default.place, [("assert", [])]).merged_over(default)
+    return _merged(test, default)
+
+
+def _report_dates(test: Record, draft: Draft) -> None:
+    for text in texts_in([test["vars"], test["assert"]]):
+        if isinstance(text, Date):
+            message = f"`{text}` is kept as text, where promptfoo reads a date and prints something else"
+            draft.findings.omit(text.place, message, "if the text is what you meant, nothing needs changing")
+
+
 def _merged(test: Record, base: Record) -> Record:
-    merged = Record(test.place, ((name, it) for name, it in test.items() if it is not None))
+    merged = Record(test.place, ((name, value) for name, value in test.items() if value is not None))
     merged.places = test.places
-    merged = merged.over(base)
+    merged = merged.merged_over(base)
     for name in ("vars", "options", "metadata"):
-        merged[name] = test.record(name).over(base.record(name))
+        merged[name] = test.record(name).merged_over(base.record(name))
     merged["assert"] = [*(base.get("assert") or []), *(test.get("assert") or [])]
     return merged
 
@@ -74,27 +94,36 @@ def _tests(value: Any, place: Place, draft: Draft) -> Iterator[Record]:
     for test in _records(value, place, draft):
         with draft.findings.attempt(test.place):
             if "path" in test:
-                yield from _tests(test.of("path", str), test.place, draft)
-                continue
-            test.report_others(draft.findings, "a test", _FIELDS, remedies=_REMEDIES)
-            test = Record(test.place).over(test)
-            if isinstance(test.get("vars"), str | list):
-                parts = _records(test["vars"], test.at("vars"), draft, test.place.path.parent)
-                test["vars"] = Record(test.at("vars"), (field for part in parts for field in part.items()))
-            if test.get("assert"):
-                test["assert"] = list(_records(test["assert"], test.at("assert"), draft))
-            for name in ("vars", "options", "metadata"):
-                test.record(name)
-            yield test
+                yield from _tests(test.typed("path", str), test.place, draft)
+            else:
+                yield _read_test(test, draft)
+
+
+def _read_test(written: Record, draft: Draft) -> Record:
+    """A copy of a test, with the files that its `vars` and `assert` name read in."""
+    written.report_others(draft.findings, "a test", _FIELDS, remedies=_REMEDIES)
+    test = Record(written.place).merged_over(written)
+    if isinstance(test.get("vars"), str | list):
+        variables = Record(test.field_place("vars"))
+        for part in _records(test["vars"], variables.place, draft, test.place.path.parent):
+            variables.update(part)
+        test["vars"] = variables
+    if test.get("assert"):
+        test["assert"] = list(_records(test["assert"], test.field_place("assert"), draft))
+    for name in ("vars", "options", "metadata"):
+        test.typed(name, dict)  # raises if it is no mapping
+    return test
 
 
 def _records(value: Any, place: Place, draft: Draft, folder: Path | None = None, depth: int = 0) -> Iterator[Record]:
     """The mappings that a field holds, or that the files named in it do."""
-    with draft.findings.attempt(place := place_of(value, place)):
+    place = place_of(value, place)
+    with draft.findings.attempt(place):
         if isinstance(value, Record):
             yield value
         elif isinstance(value, list):
-            yield from (record for item in value for record in _records(item, place, draft, folder, depth))
+            for item in value:
+                yield from _records(item, place, draft, folder, depth)
         elif isinstance(value, str) and depth < 3:
             yield from _records(_in_files(value, draft, folder), place, draft, folder, depth + 1)
         elif value is not None:
@@ -105,7 +134,10 @@ def _in_files(reference: str, draft: Draft, folder: Path | None) -> list[Any]:
     if is_code(reference):
         remedy = "save the tests that it generates as JSON, name that file in the config, and import again"
         raise EvaldslError(f"{excerpt(reference)} is code, which is not run", remedy)
-    name, sheet = reference.split("#", 1) if ".xlsx#" in reference or ".xls#" in reference else (reference, "")
+    name = reference
+    sheet = ""
+    if ".xlsx#" in reference or ".xls#" in reference:
+        name, sheet = reference.split("#", 1)
     found: list[Any] = []
     for path in draft.files.matching(name, folder):
         if path.suffix in (".csv", ".xlsx", ".xls"):
@@ -117,18 +149,25 @@ def _in_files(reference: str, draft: Draft, folder: Path | None) -> list[Any]:
     return found
 
 
-def _combinations(test: Record, before: int, draft: Draft) -> Iterator[dict[str, Any]]:
-    """A list of texts, or a glob, gives a case for each of its items."""
-    variables, expands = test["vars"], not test["options"].get("disableVarExpansion")
-    choices = []
-    for value in variables.values():
-        is_texts = isinstance(value, list) and value and isinstance(value[0], str)
-        choices.append(value if expands and is_texts else [value])
-        if expands and is_reference(value) and "*" in value:
-            with draft.findings.attempt(place_of(value, test.place)):
-                choices[-1] = [SCHEME + os.path.relpath(it, draft.files.folder) for it in draft.files.matching(value)]
-    _check_count(before + prod(map(len, choices)), test.place)
+def _combinations(test: Record, cases_so_far: int, draft: Draft) -> Iterator[dict[str, Any]]:
+    """The variables of each case that a test expands to."""
+    variables = test["vars"]
+    if test["options"].get("disableVarExpansion"):
+        choices = [[value] for value in variables.values()]
+    else:
+        choices = [_expanded(value, test.place, draft) for value in variables.values()]
+    _check_count(cases_so_far + prod(map(len, choices)), test.place)
     return (dict(zip(variables, values, strict=True)) for values in product(*choices))
+
+
+def _expanded(value: Any, place: Place, draft: Draft) -> list[Any]:
+    """The values that a variable takes in turn: the items of a list of texts, the files of a glob, or its own."""
+    if isinstance(value, list) and value and isinstance(value[0], str):
+        return value
+    if is_reference(value) and "*" in value:
+        with draft.findings.attempt(place_of(value, place)):
+            return [SCHEME + os.path.relpath(path, draft.files.folder) for path in draft.files.matching(value)]
+    return [value]
 
 
 def _check_count(count: int, place: Place) -> None:

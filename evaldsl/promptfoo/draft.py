@@ -1,4 +1,4 @@
-"""The spec while it is being made: its names and declarations, and how values are spelt in it."""
+"""The spec while it is being made: its names and declarations, and how values are written in it."""
 
 import builtins
 import json
@@ -31,28 +31,34 @@ _FILLER = r"\b(an?|the|of|to|is|are|your?|this|that|it|as|be|and|or|in|for|with|
 
 
 class RawExpression(str):
-    """An expression, which `spelt` writes as it stands."""
+    """An expression, which `to_source` writes as it stands."""
 
     __slots__ = ()
 
     @classmethod
     def joined(cls, parts: Iterable[str]) -> "RawExpression":
-        """Texts and expressions, one after another."""
-        return cls(" + ".join(spelt(part, on_one_line=True) for part in parts if part))
+        """The expression that joins these texts and expressions."""
+        return cls(" + ".join(to_source(part, on_one_line=True) for part in parts if part))
 
 
-def spelt(value: Any, on_one_line: bool = False) -> str:
+def to_source(value: Any, on_one_line: bool = False) -> str:
     """A value as an expression. The formatter breaks the lines."""
     if isinstance(value, RawExpression):
         return value
     if isinstance(value, str):
         return _string(str(value), on_one_line)
     if isinstance(value, Mapping):
-        fields = (f"{name if is_name(name) else _quoted(name)}: {spelt(item)}" for name, item in value.items())
-        return _bracketed("{", list(fields), "}")
+        fields = [f"{_field_name(name)}: {to_source(item)}" for name, item in value.items()]
+        return _bracketed("{", fields, "}")
     if isinstance(value, list):
-        return _bracketed("[", list(map(spelt, value)), "]")
-    return "none" if value is None else json.dumps(value)
+        return _bracketed("[", list(map(to_source, value)), "]")
+    if value is None:
+        return "none"
+    return json.dumps(value)
+
+
+def _field_name(name: str) -> str:
+    return name if is_name(name) else _quoted(name)
 
 
 def _bracketed(opener: str, items: list[str], closer: str) -> str:
@@ -72,8 +78,13 @@ def _string(text: str, on_one_line: bool) -> str:
 
 
 def _quoted(text: str) -> str:
-    escaped = json.dumps(text, ensure_ascii=False)
-    return "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in escaped)
+    characters = []
+    for character in json.dumps(text, ensure_ascii=False):
+        if character.isprintable():
+            characters.append(character)
+        else:
+            characters.append(json.dumps(character)[1:-1])
+    return "".join(characters)
 
 
 def is_name(text: str) -> bool:
@@ -86,12 +97,15 @@ def is_free_name(text: str) -> bool:
 
 def column(name: str) -> RawExpression:
     """The expression that reaches a column."""
-    return RawExpression(name if is_name(name) and name not in _BUILT_IN else f"row[{_quoted(name)}]")
+    if is_name(name) and name not in _BUILT_IN:
+        return RawExpression(name)
+    return RawExpression(f"row[{_quoted(name)}]")
 
 
 def words_of(text: str, most: int = 4) -> str:
     """The first words of a sentence that say something, to make a name from."""
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"\{[{%#].*?[}%#]\}|'|" + _FILLER, "", text[:500].lower()))[:most])
+    without_filler = re.sub(r"\{[{%#].*?[}%#]\}|'|" + _FILLER, "", text[:500].lower())
+    return " ".join(re.findall(r"[^\W_]+", without_filler)[:most])
 
 
 @dataclass
@@ -107,6 +121,10 @@ class Case:
     @property
     def options(self) -> Record:
         return self.test.record("options")
+
+    @property
+    def row(self) -> dict[str, Any]:
+        return self.variables | self.columns
 
 
 @dataclass
@@ -129,9 +147,7 @@ class Draft:
     variables: dict[str, str] = field(default_factory=dict)  # by its `env(…)`: the name of a constant
     declarations: list[Declaration] = field(default_factory=list)
     lets: dict[str, str] = field(default_factory=dict)  # by expression: the name of a step of the eval
-    functions: dict[tuple[str, bool], RawExpression] = field(
-        default_factory=dict
-    )  # by a Python check's code, and its `not-`
+    functions: dict[tuple[str, bool], RawExpression] = field(default_factory=dict)  # by a check's code and its `not-`
     adapters: list[str] = field(default_factory=list)  # the source of each
     _taken: set[str] = field(default_factory=_TAKEN.copy)
     _counts: dict[str, int] = field(default_factory=dict)
@@ -141,16 +157,16 @@ class Draft:
     def reserve(self, names: Iterable[str]) -> None:
         self._taken.update(map(plain_name, names))
 
-    def name(self, wish: str, kind: str) -> str:
-        """A name that nothing else has, in the spec or in Python: `GPT-4.1 mini` gives `gpt_4_1_mini`."""
-        ascii_only = unicodedata.normalize("NFKD", wish).encode("ascii", "ignore").decode()
-        base = "_".join(re.findall(r"[a-z0-9]+", ascii_only.lower())[:8])[:48].rstrip("_") or kind
-        is_kept = base[0].isdigit() or keyword.iskeyword(base) or hasattr(builtins, base)
-        name = base = (
-            f"{kind}_{base}"
-            if is_kept or (base in self._taken and kind not in base and base not in self._counts)
-            else base
-        )
+    def name(self, base_name: str, kind: str) -> str:
+        """Takes a name that nothing else has, in the spec or in Python: `GPT-4.1 mini` gives `gpt_4_1_mini`."""
+        ascii_only = unicodedata.normalize("NFKD", base_name).encode("ascii", "ignore").decode()
+        words = re.findall(r"[a-z0-9]+", ascii_only.lower())
+        base = "_".join(words[:8])[:48].rstrip("_") or kind
+        clashes_with_python = base[0].isdigit() or keyword.iskeyword(base) or hasattr(builtins, base)
+        is_reserved = base in self._taken and base not in self._counts
+        if clashes_with_python or (is_reserved and kind not in base):
+            base = f"{kind}_{base}"
+        name = base
         while name in self._taken:
             self._counts[base] = self._counts.get(base, 1) + 1
             name = f"{base}_{self._counts[base]}"
@@ -158,49 +174,51 @@ class Draft:
         self._counts.setdefault(base, 1)
         return name
 
-    def declare(self, kind: str, wish: str, fields: dict[str, Any]) -> RawExpression:
-        """A wish that is Code is a name that has been taken for it already."""
-        name = wish if isinstance(wish, RawExpression) else self.name(wish, kind)
+    def declare(self, kind: str, base_name: str, fields: dict[str, Any]) -> RawExpression:
+        """Adds a declaration. A `base_name` that is a RawExpression is a name that has been taken for it already."""
+        name = base_name if isinstance(base_name, RawExpression) else self.name(base_name, kind)
         self.declarations.append(Declaration(kind, name, fields))
         return RawExpression(name)
 
-    def constant(self, wish: str, value: Any) -> RawExpression:
-        self.constants[name := self.name(wish, "the")] = value
+    def constant(self, base_name: str, value: Any) -> RawExpression:
+        name = self.name(base_name, "the")
+        self.constants[name] = value
         return RawExpression(name)
 
-    def let(self, wish: str, expression: str) -> RawExpression:
-        """A step of the eval. Equal expressions share one."""
+    def let(self, base_name: str, expression: str) -> RawExpression:
+        """Adds a step to the eval, and returns its name. Equal expressions share one."""
         if expression not in self.lets:
             if len(self.lets) == MAX_LETS:
                 remedy = "put what differs between the tests into variables, and read `context.vars`"
                 raise EvaldslError(f"the checks need more than the limit of {MAX_LETS} expressions", remedy)
-            self.lets[expression] = self.name(wish, "check")
+            self.lets[expression] = self.name(base_name, "check")
         return RawExpression(self.lets[expression])
 
     def variable(self, name: str, default: str) -> str:
         """The constant for `{{ env.NAME }}`."""
-        value = RawExpression(f"env({spelt(name)}, {spelt(self.environment.get(name, default), on_one_line=True)})")
+        default = self.environment.get(name, default)
+        value = RawExpression(f"env({to_source(name)}, {to_source(default, on_one_line=True)})")
         if value not in self.variables:
             self.variables[value] = self.constant(name, value)
         return self.variables[value]
 
-    def secret_for(self, text: str, wish: str) -> str:
+    def secret_for(self, text: str, base_name: str) -> str:
         """The variable for a hidden key. Keys in two places may differ, so each place has its own."""
         place = place_of(text, Place(self.out))
-        if (place, wish) not in self._secrets:
-            count = sum(other == wish for _, other in self._secrets)
-            self._secrets[place, wish] = f"{wish}_{count + 1}" if count else wish
-        return self._secrets[place, wish]
+        if (place, base_name) not in self._secrets:
+            count = sum(other == base_name for _, other in self._secrets)
+            self._secrets[place, base_name] = f"{base_name}_{count + 1}" if count else base_name
+        return self._secrets[place, base_name]
 
-    def add_column(self, wish: str, values: Iterable[tuple[Case, Any]]) -> RawExpression:
-        name = self.name(wish, "test")
+    def add_column(self, base_name: str, values: Iterable[tuple[Case, Any]]) -> RawExpression:
+        name = self.name(base_name, "test")
         for case, value in values:
             if value is not None:
                 case.columns[name] = value
         return RawExpression(name)
 
-    def count(self, *values: Any, place: Place) -> None:
-        """Holds the rows to their limit, since each may repeat a large value."""
+    def count_size(self, *values: Any, place: Place) -> None:
+        """Counts these values toward the limit on the rows' size, since each may repeat a large value."""
         self._size += sum(VALUE_SIZE + len(text) for text in texts_in(list(values)))
         if self._size > 4 * MAX_SIZE:
             raise ConfigTooLarge(

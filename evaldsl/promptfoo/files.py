@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from evaldsl.core.decoding import read_text
 from evaldsl.core.errors import EvaldslError
-from evaldsl.promptfoo.document import MAX_DEPTH, MAX_SIZE, VALUE_SIZE, PlacedText, Record, parse
+from evaldsl.promptfoo.document import MAX_DEPTH, MAX_SIZE, VALUE_SIZE, PlacedText, Record, as_list, parse
 from evaldsl.promptfoo.findings import ConfigError, ConfigTooLarge, Place, excerpt
 from evaldsl.promptfoo.keys import Keys
 
@@ -36,7 +36,8 @@ class Files:
 
     def matching(self, reference: str, folder: Path | None = None) -> list[Path]:
         """The file, or the files of a glob in order of name."""
-        name, folder = reference.removeprefix(SCHEME), folder or self.folder
+        name = reference.removeprefix(SCHEME)
+        folder = folder or self.folder
         if "{{" in name or "://" in name or "\0" in name:
             raise EvaldslError(
                 f"{excerpt(name)} is not the path of a local file", "save it as a file next to the config"
@@ -44,8 +45,10 @@ class Files:
         try:
             if (folder / name).exists() or not re.search(r"[*?\[{]", name):
                 return [folder / name]
-            names = (glob.glob(each, root_dir=folder, recursive=True) for each in _alternatives(name))  # noqa: PTH207
-            found = {folder / it for matches in names for it in matches}
+            found: set[Path] = set()
+            for pattern in _alternatives(name):
+                matches = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
+                found.update(folder / match for match in matches)
         except OSError as error:
             raise EvaldslError(f"{excerpt(name)} cannot be read: {error.strerror}") from None
         if files := sorted(path for path in found if path.is_file()):
@@ -57,7 +60,8 @@ class Files:
         match = _CODE.fullmatch(reference.removeprefix(SCHEME))
         if not match or match[2] != "py":
             return None
-        self.text(path := self.folder / match[1])
+        path = self.folder / match[1]
+        self.text(path)  # raises if it cannot be read
         return path, match[3] or default
 
     def javascript(self, code: str) -> str:
@@ -71,12 +75,13 @@ class Files:
         return self.text(self.folder / code.removeprefix(SCHEME))
 
     def text(self, path: Path) -> PlacedText:
+        """The text of a file, with its keys hidden."""
         if path not in self._texts:
             self._texts[path] = self.keys.hidden(PlacedText.at(Place(path), self.source(path)))
         return self._texts[path]
 
     def source(self, path: Path) -> str:
-        """With any keys, and with its own line ends, since promptfoo sends those."""
+        """The text of a file with any keys, and with its own line ends, since promptfoo sends those."""
         return read_text(path, newline="")
 
     def data(self, path: Path, is_provider: bool = False) -> Any:
@@ -86,27 +91,27 @@ class Files:
 
     def loaded(self, value: Any, is_provider: bool = False, depth: int = 0) -> Any:
         """A value with the content of each file that it names, but for code."""
-        self._count(value, self.folder)
+        self._count_size(value, self.folder)
         if depth > MAX_DEPTH:
             raise EvaldslError("these files refer to each other in a cycle")
         if isinstance(value, Record):
             copy = Record(value.place)
             for name, item in value.items():
-                copy.put(name, self.loaded(item, is_provider, depth + 1), value.at(name))
+                copy.put(name, self.loaded(item, is_provider, depth + 1), value.field_place(name))
             return copy
         if isinstance(value, list):
             return [self.loaded(item, is_provider, depth + 1) for item in value]
         if not is_reference(value) or is_code(value):
             return value
-        contents = [
-            self.loaded(self.data(path, is_provider), is_provider, depth + 1)
-            if path.suffix in DATA_SUFFIXES
-            else self.text(path)
-            for path in self.matching(value)
-        ]
+        contents = [self._content(path, is_provider, depth) for path in self.matching(value)]
         if "*" not in value:
             return contents[0]
-        return [item for content in contents for item in (content if isinstance(content, list) else [content])]
+        return [item for content in contents for item in as_list(content)]
+
+    def _content(self, path: Path, is_provider: bool, depth: int) -> Any:
+        if path.suffix in DATA_SUFFIXES:
+            return self.loaded(self.data(path, is_provider), is_provider, depth + 1)
+        return self.text(path)
 
     def _parse(self, path: Path) -> Any:
         if path not in self._parsed:
@@ -118,15 +123,17 @@ class Files:
                 self._parsed[path] = parse(text, path)
         return self._parsed[path]
 
-    def _count(self, value: Any, path: Path) -> None:
-        self._size += VALUE_SIZE + (len(value) if isinstance(value, str) else 0)
+    def _count_size(self, value: Any, path: Path) -> None:
+        self._size += VALUE_SIZE
+        if isinstance(value, str):
+            self._size += len(value)
         if self._size > 2 * MAX_SIZE:
             raise ConfigTooLarge(
                 Place(path), f"the files and `$ref`s expand to more than the limit of {2 * MAX_SIZE // 10**6} MB"
             )
 
     def _dereferenced(self, value: Any, path: Path, depth: int) -> Any:
-        self._count(value, path)
+        self._count_size(value, path)
         if depth > MAX_DEPTH:
             raise ConfigTooLarge(
                 Place(path), f"values are nested more than {MAX_DEPTH} deep", "does a `$ref` lead back to itself?"
@@ -135,33 +142,46 @@ class Files:
             return [self._dereferenced(item, path, depth + 1) for item in value]
         if not isinstance(value, Record):
             return value
-        copy, is_ref = Record(value.place), isinstance(value.get("$ref"), str)
+        copy = Record(value.place)
+        has_ref = isinstance(value.get("$ref"), str)
         for name, item in value.items():
-            is_schema = name in _SCHEMAS or (name == "value" and str(value.get("type")).endswith("-json"))
-            if is_schema and not (isinstance(item, Record) and list(item) == ["$ref"]):
-                copy.put(name, item, value.at(name))
-            elif name != "$ref" or not is_ref:
-                copy.put(name, self._dereferenced(item, path, depth + 1), value.at(name))
-        if not is_ref:
+            if name == "$ref" and has_ref:
+                continue
+            if not _is_inline_schema(value, name):
+                item = self._dereferenced(item, path, depth + 1)
+            copy.put(name, item, value.field_place(name))
+        if not has_ref:
             return copy
-        target = self._dereferenced(*self._follow(value["$ref"], path), depth + 1)
-        return copy.over(target) if copy and isinstance(target, Record) else target
+        target, target_path = self._follow(value["$ref"], path)
+        target = self._dereferenced(target, target_path, depth + 1)
+        if copy and isinstance(target, Record):
+            return copy.merged_over(target)
+        return target
 
     def _follow(self, reference: PlacedText, path: Path) -> tuple[Any, Path]:
+        """The value that a `$ref` points to, and the file that it is in."""
         name, _, pointer = reference.partition("#")
         try:
-            path = self.matching(name, path.parent)[0] if name else path
+            if name:
+                path = self.matching(name, path.parent)[0]
             found = self._parse(path)
             for step in pointer.split("/")[1:]:
                 step = unquote(step).replace("~1", "/").replace("~0", "~")
                 found = found[int(step) if isinstance(found, list) else step]
         except (LookupError, TypeError, ValueError):
             raise ConfigError(reference.place, "this `$ref` cannot be resolved", "check its spelling") from None
-        except EvaldslError as error:
-            if isinstance(error, ConfigError):
-                raise
+        except ConfigError:
+            raise
+        except EvaldslError:
             raise ConfigError(reference.place, "this `$ref` names no local file that can be read") from None
         return found, path
+
+
+def _is_inline_schema(record: Record, name: str) -> bool:
+    """Whether a field is a JSON Schema that is written out there, and not just a `$ref` to one."""
+    is_schema = name in _SCHEMAS or (name == "value" and str(record.get("type")).endswith("-json"))
+    is_only_a_ref = isinstance(record[name], Record) and list(record[name]) == ["$ref"]
+    return is_schema and not is_only_a_ref
 
 
 def _alternatives(pattern: str) -> list[str]:

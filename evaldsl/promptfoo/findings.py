@@ -52,16 +52,20 @@ class Findings:
 
     @contextmanager
     def attempt(self, place: Place) -> Iterator[None]:
-        """An error in the block becomes an omission, at this place unless it has its own."""
+        """Turns an error in the block into an omission, at this place unless it has its own."""
         try:
             yield
         except ConfigTooLarge:
             raise
+        except ConfigError as error:
+            self.omit(error.place, error.message, error.hint)
         except EvaldslError as error:
-            self.omit(error.place if isinstance(error, ConfigError) else place, error.message, error.hint)
+            self.omit(place, error.message, error.hint)
 
 
 def excerpt(text: object, most: int = 60) -> str:
     """The start of a text on one line, in backticks."""
     line = " ".join(str(text).split())
-    return f"`{line if len(line) <= most else line[: most - 1] + '…'}`"
+    if len(line) > most:
+        line = line[: most - 1] + "…"
+    return f"`{line}`"

@@ -20,7 +20,7 @@ from evaldsl.promptfoo.keys import HIDDEN
 from evaldsl.promptfoo.messages import attachable
 from evaldsl.promptfoo.nunjucks import TAG, js_text
 from evaldsl.promptfoo.options import read_options, repeats_of
-from evaldsl.promptfoo.prompts import read_prompts
+from evaldsl.promptfoo.prompts import ImportedPrompt, read_prompts
 from evaldsl.promptfoo.providers import read_providers
 from evaldsl.promptfoo.scores import convert_score
 from evaldsl.promptfoo.targets import ImportedTarget, TargetBuilder
@@ -43,7 +43,9 @@ def import_config(path: Path, out: Path) -> Imported:
     options = read_options(config, draft)
     draft.cases = read_cases(config, draft)
     if not draft.cases:
-        draft.findings.omit(config.at("tests"), "no test is carried over", "put the rows into the dataset's file")
+        draft.findings.omit(
+            config.field_place("tests"), "no test is carried over", "put the rows into the dataset's file"
+        )
         draft.cases = [Case(Record(config.place, [("assert", [])]), {}, {}, 0)]
     names, targets = _declare_targets(config, options, draft)
     _add_descriptions(draft)
@@ -57,7 +59,7 @@ def import_config(path: Path, out: Path) -> Imported:
     }
     description = js_text(config.get("description"))
     name = draft.name(words_of(description) or "imported", "eval")
-    evaluation = Declaration("eval", name, {name: value for name, value in fields.items() if value is not None})
+    evaluation = Declaration("eval", name, {field: value for field, value in fields.items() if value is not None})
     paths = write_new(_files(draft, evaluation, score, description, config.place), out)
     return Imported(paths, len(draft.cases), targets, sorted(draft.findings.omissions), list(draft.findings.notes))
 
@@ -73,71 +75,98 @@ def _read_config(path: Path, draft: Draft) -> Record:
 
 
 def _declare_targets(config: Record, options: Record, draft: Draft) -> tuple[list[RawExpression], list[ImportedTarget]]:
-    prompts, field = read_prompts(config, draft), "targets" if config.get("targets") else "providers"
-    in_templates = (word for it in prompts for tag in TAG.findall(it.template) for word in re.findall(r"\w+", tag))
-    draft.reserve([*{name for case in draft.cases for name in case.variables}, *in_templates, *adapters.RESERVED])
+    """Declares the targets. Returns the names for the eval's `targets`, and each pair of a prompt and a provider."""
+    prompts = read_prompts(config, draft)
+    _reserve_names(prompts, draft)
     if recorded := recorded_target(draft):
         return [recorded], []
-    providers = list(read_providers(config.get(field) or [], config.at(field), draft))
-    written = {text for case in draft.cases for text in texts_in(case.test["assert"])}
-    types = {text.removeprefix("not-") for text in written}
+    field = "targets" if config.get("targets") else "providers"
+    providers = list(read_providers(config.get(field) or [], config.field_place(field), draft))
+    assertions = [case.test["assert"] for case in draft.cases]
+    types = {text.removeprefix("not-") for text in texts_in(assertions)}
     if all(provider.kind == "model" for provider in providers) and "python" not in types:
         draft.attached = attachable(prompts, draft)
     targets = TargetBuilder(draft, types, options.get("maxConcurrency")).build(prompts, providers)
-    run = {id(case) for target in targets for case in target.cases}
-    for case in [case for case in draft.cases if id(case) not in run and not draft.findings.omissions]:
-        draft.findings.omit(case.test.place, "no provider runs a prompt for this test", "declare a target for it")
+    if not draft.findings.omissions:
+        _report_cases_without_target(targets, draft)
     return declare_targets(targets, prompts, draft), targets
 
 
+def _reserve_names(prompts: list[ImportedPrompt], draft: Draft) -> None:
+    """Keeps the spec's own names apart from those of the variables, the templates and `adapters.py`."""
+    draft.reserve({name for case in draft.cases for name in case.variables})
+    for prompt in prompts:
+        for tag in TAG.findall(prompt.template):
+            draft.reserve(re.findall(r"\w+", tag))
+    draft.reserve(adapters.RESERVED)
+
+
+def _report_cases_without_target(targets: list[ImportedTarget], draft: Draft) -> None:
+    with_target = {id(case) for target in targets for case in target.cases}
+    for case in draft.cases:
+        if id(case) not in with_target:
+            draft.findings.omit(case.test.place, "no provider runs a prompt for this test", "declare a target for it")
+
+
 def _add_descriptions(draft: Draft) -> None:
-    """A row needs some value, so a test without any gets its number."""
-    descriptions = [
-        js_text(case.test.get("description")) or (None if any(case.variables.values()) else f"Test {number}")
-        for number, case in enumerate(draft.cases, 1)
-    ]
-    draft.add_column("description", zip(draft.cases, descriptions, strict=True))
+    """Adds the columns for the tests' descriptions and metadata."""
+    descriptions = []
+    for number, case in enumerate(draft.cases, 1):
+        if description := js_text(case.test.get("description")):
+            descriptions.append((case, description))
+        elif not any(case.variables.values()):  # a row needs some value
+            descriptions.append((case, f"Test {number}"))
+    draft.add_column("description", descriptions)
     draft.add_column("metadata", ((case, plain(case.test.record("metadata")) or None) for case in draft.cases))
 
 
 def _files(draft: Draft, evaluation: Declaration, score: str, description: str, start: Place) -> dict[str, bytes]:
-    """With an omission for each key that they lack, and for each error that `check` finds in them."""
-    passes, to_do, done = (draft.name(wish, "test") for wish in ("passes", "to do", "carried over"))
-    data, omit = data_files(draft), draft.findings.omit
+    """The files to write. Adds an omission for each key that they lack, and for each error that `check` finds."""
+    passes = draft.name("passes", "test")
+    to_do = draft.name("to do", "test")
+    carried_over = draft.name("carried over", "test")
+    data = data_files(draft)
 
-    def files() -> dict[str, bytes]:
-        listed = [f"{_relative(it.place, draft)}: {it.message}" for it in sorted(draft.findings.omissions)]
-        scores = {passes: score} | ({done: f"len({to_do}) == 0"} if listed else {})
+    def current_files() -> dict[str, bytes]:
+        """The spec lists the omissions, so it changes with each one that is added."""
+        scores = {passes: score}
+        to_do_lists = {}
+        if omissions := sorted(draft.findings.omissions):
+            scores[carried_over] = f"len({to_do}) == 0"
+            to_do_lists[to_do] = [f"{_relative(omission.place, draft)}: {omission.message}" for omission in omissions]
         statements = [
-            "\n".join(f"score {it} = {scores[it]}" for it in scores),
-            "\n".join(f"require {it} == 1" for it in scores),
+            "\n".join(f"score {name} = {expression}" for name, expression in scores.items()),
+            "\n".join(f"require {name} == 1" for name in scores),
         ]
-        return {
-            SPEC: spec_text(draft, evaluation, statements, description, {to_do: listed} if listed else {}).encode()
-        } | data
+        spec = spec_text(draft, evaluation, statements, description, to_do_lists)
+        return {SPEC: spec.encode(), **data}
 
-    if any(HIDDEN.encode() in content for content in files().values()):
+    if any(HIDDEN.encode() in content for content in current_files().values()):
         for place in draft.files.keys.places or [start]:
-            omit(
+            draft.findings.omit(
                 place,
                 f"this looks like a key, so it was replaced with `{HIDDEN}`",
                 "use `secret()`, or put the text back if it is not a key",
             )
     if not draft.findings.omissions:
-        for message, hint in _errors(files()):
-            omit(start, f"the spec does not pass `check`: {message}", hint)
-    return files()
+        for message, hint in _check_errors(current_files()):
+            draft.findings.omit(start, f"the spec does not pass `check`: {message}", hint)
+    return current_files()
 
 
-def _errors(files: dict[str, bytes]) -> list[tuple[str, str | None]]:
+def _check_errors(files: dict[str, bytes]) -> list[tuple[str, str | None]]:
+    """The message and the hint of each error that `check` finds in these files."""
+    errors = []
     with tempfile.TemporaryDirectory() as folder:
         try:
-            found = [
-                (it.message, it.hint) for it in check_spec(write_new(files, Path(folder))[0]) if it.severity == "error"
-            ]
+            spec = write_new(files, Path(folder))[0]
+            for diagnostic in check_spec(spec):
+                if diagnostic.severity == "error":
+                    errors.append((diagnostic.message, diagnostic.hint))
         except EvaldslError as error:
-            found = [(error.message, error.hint)]
-        return [(re.sub(rf"[^\s`]*{re.escape(Path(folder).name)}/", "", message), hint) for message, hint in found]
+            errors = [(error.message, error.hint)]
+    temporary_path = re.compile(rf"[^\s`]*{re.escape(Path(folder).name)}/")
+    return [(temporary_path.sub("", message), hint) for message, hint in errors]
 
 
 def _relative(place: Place, draft: Draft) -> str:

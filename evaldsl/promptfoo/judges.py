@@ -5,6 +5,7 @@ from typing import Any
 
 from evaldsl.promptfoo.document import Record, compact_json
 from evaldsl.promptfoo.draft import Case, Draft, RawExpression
+from evaldsl.promptfoo.findings import Place
 from evaldsl.promptfoo.models import convert_model
 from evaldsl.promptfoo.providers import read_providers
 from evaldsl.promptfoo.vendors import is_embedder
@@ -19,41 +20,52 @@ class Judges:
     _graders: dict[str, str] = field(default_factory=dict)
 
     def add(self, assertion: Record, case: Case, embeds: bool) -> None:
-        role, findings = "embedder" if embeds else "judge", self.draft.findings
+        """Declares the model that a check needs. An eval has one for each role, so the first check decides it."""
+        role = "embedder" if embeds else "judge"
         holder = assertion if assertion.get("provider") else case.options
-        grader, place = _grader(holder.get("provider"), embeds), holder.at("provider")
+        grader = _grader(holder.get("provider"), embeds)
+        place = holder.field_place("provider")
         if not embeds:
-            findings.note("Judged checks use evaldsl's own rubrics, so a verdict may differ from promptfoo's.")
-            if case.options.get("rubricPrompt"):
-                remedy = "declare a `rubric` with that prompt, and write its name as the checks' `type`"
-                findings.omit(case.options.at("rubricPrompt"), "`rubricPrompt` is not carried over", remedy)
-        if role in self._graders:
-            if self._graders[role] != compact_json(grader):
-                remedy = "call a rubric with its own `judge:` in a `let`, or accept the eval's model for all checks"
-                findings.omit(
-                    place if grader else assertion.place,
-                    f"this check has a different grader from the eval's {role}",
-                    remedy,
-                )
-            return
-        self._graders[role] = compact_json(grader)
-        if grader is None:
-            findings.note(
-                f"The config names no {role}, so the spec uses an OpenAI model. Change its `id` to use another."
+            self._report_rubrics(case)
+        if role not in self._graders:
+            self._graders[role] = compact_json(grader)
+            self.names[role] = self._declare(role, grader, place)
+        elif self._graders[role] != compact_json(grader):
+            self.draft.findings.omit(
+                place if grader else assertion.place,
+                f"this check has a different grader from the eval's {role}",
+                "call a rubric with its own `judge:` in a `let`, or accept the eval's model for all checks",
             )
-        fields = {"id": _DEFAULTS[role]}
-        for provider in read_providers(grader, place, self.draft) if grader else ():
-            with findings.attempt(place):
-                fields = convert_model(provider, provider.config, self.draft, embeds).fields
-        self.names[role] = self.draft.declare("model", "embedder" if embeds else "grader", fields)
 
     def embedder_name(self) -> RawExpression:
         return self.names["embedder"]
 
+    def _report_rubrics(self, case: Case) -> None:
+        findings = self.draft.findings
+        findings.note("Judged checks use evaldsl's own rubrics, so a verdict may differ from promptfoo's.")
+        if case.options.get("rubricPrompt"):
+            remedy = "declare a `rubric` with that prompt, and write its name as the checks' `type`"
+            findings.omit(case.options.field_place("rubricPrompt"), "`rubricPrompt` is not carried over", remedy)
+
+    def _declare(self, role: str, grader: Any, place: Place) -> RawExpression:
+        embeds = role == "embedder"
+        fields = {"id": _DEFAULTS[role]}
+        if grader is None:
+            self.draft.findings.note(
+                f"The config names no {role}, so the spec uses an OpenAI model. Change its `id` to use another."
+            )
+        elif grader:
+            for provider in read_providers(grader, place, self.draft):
+                with self.draft.findings.attempt(place):
+                    fields = convert_model(provider, provider.config, self.draft, embeds).fields
+        return self.draft.declare("model", "embedder" if embeds else "grader", fields)
+
 
 def _grader(written: Any, embeds: bool) -> Any:
-    """`provider` is one grader, or one for each kind of check."""
+    """The grader for this kind of check, or None. A `provider` is one grader, or one for each kind."""
     if isinstance(written, Record) and written.keys() & {"text", "embedding"}:
         return written.get("embedding" if embeds else "text")
     id_ = written.get("id") if isinstance(written, Record) else written
-    return written if not isinstance(id_, str) or is_embedder(id_) == embeds or id_.startswith("file:") else None
+    if isinstance(id_, str) and is_embedder(id_) != embeds and not id_.startswith("file:"):
+        return None
+    return written

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 from evaldsl.core.redaction import Redactor
 from evaldsl.promptfoo.document import PlacedText, Record
@@ -36,6 +36,9 @@ _IN_A_PROVIDER = (
     re.compile(r"(?i)(?:api[-_]?key|token|secret|password)\"\s*:\s*\"" + _VALUE % 1),
 )
 _HOLD_PROVIDERS = ("providers", "targets", "provider", "config", "env")
+_PLAIN_HEADER = re.compile(r"(?i)type|accept|beta|version|agent")  # its value may look random, and is no key
+
+_Section = Literal["data", "provider", "headers"]  # the part of a config that a text is in
 
 
 class Keys:
@@ -53,12 +56,12 @@ class Keys:
         return self._replaced(value, own)
 
     def _replaced(self, value: Any, own: dict[int, list[str]]) -> Any:
+        """A copy with the keys hidden. `own` has the keys that were found in each text, by the text's id."""
         if isinstance(value, Record):
             copy = Record(value.place)
             for name, item in value.items():
-                copy.put(
-                    self._replaced(PlacedText.at(value.at(name), name), own), self._replaced(item, own), value.at(name)
-                )
+                place = value.field_place(name)
+                copy.put(self._replaced(PlacedText.at(place, name), own), self._replaced(item, own), place)
             return copy
         if isinstance(value, list):
             return [self._replaced(item, own) for item in value]
@@ -76,29 +79,37 @@ def is_key_name(name: str) -> bool:
     return bool(_KEY_NAME.search(name))
 
 
-def _keys_in(value: Any, name: str, within: str) -> Iterator[tuple[str, str]]:
-    """Each text that holds a key, and that key. `within` is "data", "provider" or "headers"."""
+def _keys_in(value: Any, name: str, section: _Section) -> Iterator[tuple[str, str]]:
+    """Each text that holds a key, and that key. `name` is that of the field which holds the value."""
     if isinstance(value, dict):
         for field, item in value.items():
-            is_header = field == "headers" and within != "data"
-            inner = "headers" if is_header else "provider" if field in _HOLD_PROVIDERS and name != "vars" else within
-            yield from _keys_in(item, field, inner)
+            yield from _keys_in(item, field, _section_of(field, name, section))
     elif isinstance(value, list):
         for item in value:
-            yield from _keys_in(item, name, within)
+            yield from _keys_in(item, name, section)
     elif isinstance(value, str):
-        if (key := _SCHEME.sub("", value, count=1).strip()) and _is_a_key(key, name, within):
+        key = _SCHEME.sub("", value, count=1).strip()
+        if key and _is_a_key(key, name, section):
             yield value, key
-        for pattern in _IN_ANY_TEXT + (() if within == "data" else _IN_A_PROVIDER):
-            yield from ((value, match[1]) for match in pattern.finditer(value))
+        patterns = _IN_ANY_TEXT if section == "data" else _IN_ANY_TEXT + _IN_A_PROVIDER
+        for pattern in patterns:
+            for match in pattern.finditer(value):
+                yield value, match[1]
 
 
-def _is_a_key(text: str, name: str, within: str) -> bool:
+def _section_of(field: str, parent: str, outer: _Section) -> _Section:
+    if field == "headers" and outer != "data":
+        return "headers"
+    if field in _HOLD_PROVIDERS and parent != "vars":
+        return "provider"
+    return outer
+
+
+def _is_a_key(text: str, name: str, section: _Section) -> bool:
     if "{{" in text or text.startswith("file://"):
         return False
-    if within == "data":
+    if section == "data":
         return bool(_VAR_NAME.search(name) and _RANDOM.fullmatch(text))
-    is_random = (
-        within == "headers" and _RANDOM.fullmatch(text) and not re.search(r"(?i)type|accept|beta|version|agent", name)
-    )
-    return bool(_KEY_NAME.search(name) or is_random)
+    if is_key_name(name):
+        return True
+    return section == "headers" and bool(_RANDOM.fullmatch(text)) and not _PLAIN_HEADER.search(name)

@@ -12,14 +12,21 @@ from evaldsl.promptfoo.draft import Case, Draft, RawExpression, column
 from evaldsl.promptfoo.findings import ConfigError
 from evaldsl.promptfoo.nunjucks import TAG, is_template, render
 from evaldsl.promptfoo.prompts import ImportedPrompt
-from evaldsl.promptfoo.templates import converted, faithful, map_texts, scope, with_constants
+from evaldsl.promptfoo.templates import (
+    converted_template,
+    map_texts,
+    template_or_column,
+    template_scope,
+    with_constants,
+)
 from evaldsl.promptfoo.variables import Image
 
 _IMAGE_URL = re.compile(r'"url":\s*"\{\{\s*\w+\s*\}\}"')
 
 
 @contextmanager
-def _at(prompt: ImportedPrompt) -> Iterator[None]:
+def _errors_at(prompt: ImportedPrompt) -> Iterator[None]:
+    """Gives the prompt's place to an error that has none."""
     try:
         yield
     except ConfigError:
@@ -29,53 +36,66 @@ def _at(prompt: ImportedPrompt) -> Iterator[None]:
 
 
 def prompt_text(prompt: ImportedPrompt, cases: Sequence[Case], draft: Draft, may_be_blank: bool) -> Any:
-    """For a target that is no model, and gets the prompt as one text."""
-    with _at(prompt):
+    """The prompt as one text, for a target that is no model."""
+    with _errors_at(prompt):
         texts = [prompt.text(case, draft) for case in cases]
         if not may_be_blank and not all(text.strip() for text in texts):
             raise EvaldslError(
                 "for some tests this prompt is blank, which leaves a row unscored", "fill in its variables"
             )
-        return faithful(prompt.text_templates(draft), cases, texts, f"{prompt.name} text", draft)
+        return template_or_column([prompt.text_template(draft)], cases, texts, f"{prompt.name} text", draft)
 
 
 def message_fields(prompt: ImportedPrompt, system: str | None, cases: Sequence[Case], draft: Draft) -> dict[str, Any]:
-    with _at(prompt):
+    """A model target's `system` and `user` where those are enough, and otherwise its `messages`."""
+    with _errors_at(prompt):
         conversations = [prompt.messages(case, draft) for case in cases]
         candidates = list(prompt.message_templates(draft))
         if system:
             system = with_constants(system, draft)
             for messages, case in zip(conversations, cases, strict=True):
-                messages.insert(0, {"role": "system", "content": render(system, scope(case.variables, draft))})
-            candidates = [[{"role": "system", "content": converted(system)}, *it] for it in candidates]
-        if all(_roles(it) == ["user"] and isinstance(it[0]["content"], str) for it in conversations):
-            texts = [it[0]["content"] for it in candidates if _roles(it) == ["user"]]
-            return {
-                "user": faithful(texts, cases, [it[0]["content"] for it in conversations], f"{prompt.name} text", draft)
-            }
-        messages = faithful(candidates, cases, conversations, f"{prompt.name} messages", draft)
-    if isinstance(messages, RawExpression):
-        return {"messages": messages}
-    is_short = all(_roles(it) in (["user"], ["system", "user"]) for it in conversations)
-    messages = _with_attachments(messages, draft)
-    return {it["role"]: it["content"] for it in messages} if is_short and _roles(messages) else {"messages": messages}
+                content = render(system, template_scope(case.variables, draft))
+                messages.insert(0, {"role": "system", "content": content})
+            system_message = {"role": "system", "content": converted_template(system)}
+            candidates = [[system_message, *candidate] for candidate in candidates]
+        if all(map(_is_one_user_text, conversations)):
+            templates = [candidate[0]["content"] for candidate in candidates if _roles(candidate) == ["user"]]
+            texts = [messages[0]["content"] for messages in conversations]
+            return {"user": template_or_column(templates, cases, texts, f"{prompt.name} text", draft)}
+        chosen = template_or_column(candidates, cases, conversations, f"{prompt.name} messages", draft)
+    if isinstance(chosen, RawExpression):
+        return {"messages": chosen}
+    is_short = all(_roles(messages) in (["user"], ["system", "user"]) for messages in conversations)
+    chosen = _with_attachments(chosen, draft)
+    if is_short and _roles(chosen):
+        return {message["role"]: message["content"] for message in chosen}
+    return {"messages": chosen}
+
+
+def _is_one_user_text(messages: list[Any]) -> bool:
+    return _roles(messages) == ["user"] and isinstance(messages[0]["content"], str)
 
 
 def _roles(messages: list[Any]) -> list[str]:
     """The roles of messages that `system` and `user` can stand for, or none."""
-    are_plain = (
-        isinstance(it, dict) and it.keys() == {"role", "content"} and str(it["content"] or "").strip()
-        for it in messages
-    )
-    return [it["role"] for it in messages if "{" not in str(it["role"])] if all(are_plain) else []
+    if not all(map(_is_plain, messages)):
+        return []
+    return [message["role"] for message in messages if "{" not in str(message["role"])]
+
+
+def _is_plain(message: Any) -> bool:
+    """Whether a message has a role, a content that is not blank, and nothing else."""
+    if not isinstance(message, dict) or message.keys() != {"role", "content"}:
+        return False
+    return bool(str(message["content"] or "").strip())
 
 
 def tools_field(tools: list[Any], cases: Sequence[Case], draft: Draft) -> Any:
-    """A tool's texts are no templates here, so tools that have some go into a column."""
+    """A target's `tools`. A tool's texts are no templates here, so tools that have some go into a column."""
     if not any(map(is_template, texts_in(tools))):
         return tools
     expected = [map_texts(tools, partial(render, variables=case.variables)) for case in cases]
-    return faithful([], cases, expected, "tools", draft)
+    return template_or_column([], cases, expected, "tools", draft)
 
 
 def roles_in(prompt: ImportedPrompt, cases: Sequence[Case], draft: Draft) -> set[str]:
@@ -84,31 +104,33 @@ def roles_in(prompt: ImportedPrompt, cases: Sequence[Case], draft: Draft) -> set
 
 def attachable(prompts: list[ImportedPrompt], draft: Draft) -> set[str]:
     """The variables that hold images, and that are used only as the whole `url` of an image."""
-    others = [_IMAGE_URL.sub("", prompt.template) for prompt in prompts]
-    used = " ".join(tag for text in others for tag in TAG.findall(text))
-    used += " ".join(
-        text for case in draft.cases for text in texts_in(case.test["assert"]) if "{{" in text or "vars" in text
-    )
-    images = {
-        name
-        for name in draft.cases[0].variables
-        if all(isinstance(it.variables.get(name), Image) for it in draft.cases)
-    }
-    return images - set(re.findall(r"\w+", used))
+    tags = []
+    for prompt in prompts:
+        tags += TAG.findall(_IMAGE_URL.sub("", prompt.template))
+    assertions = [case.test["assert"] for case in draft.cases]
+    in_checks = [text for text in texts_in(assertions) if "{{" in text or "vars" in text]
+    used_elsewhere = set(re.findall(r"\w+", " ".join([*tags, *in_checks])))
+    images = set()
+    for name in draft.cases[0].variables:
+        if all(isinstance(case.variables.get(name), Image) for case in draft.cases):
+            images.add(name)
+    return images - used_elsewhere
 
 
 def _with_attachments(value: Any, draft: Draft) -> Any:
+    """Messages with `attach(…)` for each image that comes from an attached variable."""
     if isinstance(value, list):
         return [_with_attachments(item, draft) for item in value]
     if not isinstance(value, dict):
         return value
-    if (named := re.fullmatch(r"\{\{\s*(\w+)\s*\}\}", str(value.get("url")))) and named[1] in draft.attached:
-        return value | {"url": RawExpression(f"attach({column(named[1])}).image_url.url")}
+    variable = re.fullmatch(r"\{\{\s*(\w+)\s*\}\}", str(value.get("url")))
+    if variable and variable[1] in draft.attached:
+        return value | {"url": RawExpression(f"attach({column(variable[1])}).image_url.url")}
     record = {name: _with_attachments(item, draft) for name, item in value.items()}
+    # A part that holds nothing but the URL is just what `attach` gives.
     image = record.get("image_url")
-    is_whole = record.keys() == {"type", "image_url"} and isinstance(image, dict) and list(image) == ["url"]
-    return (
-        RawExpression(image["url"].removesuffix(".image_url.url"))
-        if is_whole and image and isinstance(image["url"], RawExpression)
-        else record
-    )
+    if record.keys() != {"type", "image_url"} or not isinstance(image, dict) or list(image) != ["url"]:
+        return record
+    if isinstance(image["url"], RawExpression):
+        return RawExpression(image["url"].removesuffix(".image_url.url"))
+    return record

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from evaldsl.core.errors import EvaldslError
-from evaldsl.promptfoo.document import Record, plain
+from evaldsl.promptfoo.document import Record, as_list, plain
 from evaldsl.promptfoo.draft import Draft
 from evaldsl.promptfoo.providers import ImportedProvider
 from evaldsl.promptfoo.secrets import header_values, secret, variable_name
@@ -14,8 +14,10 @@ from evaldsl.promptfoo.vendors import Api, Vendor, find_model
 
 
 def _named(own: str, extra: str = "", **renamed: str) -> dict[str, str]:
-    """Each setting with the model's field for it. One that starts with `+` goes into `extra`."""
-    return {it: it for it in own.split()} | {it: f"+{it}" for it in extra.split()} | renamed
+    """Maps each of promptfoo's settings to the model's field for it. A field that starts with `+` goes into `extra`."""
+    own_fields = {name: name for name in own.split()}
+    extra_fields = {name: f"+{name}" for name in extra.split()}
+    return own_fields | extra_fields | renamed
 
 
 _COMMON = "temperature top_p max_tokens stop"
@@ -46,22 +48,12 @@ _SETTINGS: dict[Api, dict[str, str]] = {
     "other": _named(_COMMON, "thinking", maxTokens="max_tokens", topP="top_p", region="+aws_region_name"),
 }  # fmt: skip
 _OF_ANY_API = (
-    *(
-        "apiKey",
-        "apiKeyEnvar",
-        "apiKeyRequired",
-        "apiBaseUrl",
-        "apiHost",
-        "apiVersion",
-        "headers",
-        "maxRetries",
-        "model",
-    ),
-    *("tools", "passthrough", "showThinking", "omitDefaults", "cost", "inputCost", "outputCost", "isReasoningModel"),
-)
+    "apiKey", "apiKeyEnvar", "apiKeyRequired", "apiBaseUrl", "apiHost", "apiVersion", "headers", "maxRetries", "model",
+    "tools", "passthrough", "showThinking", "omitDefaults", "cost", "inputCost", "outputCost", "isReasoningModel",
+)  # fmt: skip
 _HARMLESS = ("stream", "usage_tier")
 _SYSTEM: dict[Api, str] = {"responses": "instructions", "gemini": "systemInstruction"}
-_REASONS = re.compile(r"(^|/|ft:)(o[134]|gpt-[5-9])")
+_REASONING_MODEL = re.compile(r"(^|/|ft:)(o[134]|gpt-[5-9])")
 _TAKES_NO_TEMPERATURE = re.compile(r"claude-(?!3|[a-z]+-4($|[-.][0-6]\b|-\d{8}))")
 
 
@@ -77,130 +69,232 @@ class ImportedModel:
 
 def convert_model(provider: ImportedProvider, config: Record, draft: Draft, embeds: bool = False) -> ImportedModel:
     vendor, route, name = find_model(provider.id, config.get("model"), embeds)
+    api = vendor.api
     is_recent = provider.id.startswith("openai:") and not route and re.match(r"gpt-(5\.[6-9]|[6-9])", name)
-    api: Api = "responses" if route == "responses" or is_recent else vendor.api
+    if route == "responses" or is_recent:
+        api = "responses"
     own, extra = _settings(api, name, config, draft)
-    tools, own_tools = _tools(config, route == "responses" or api == "anthropic", draft)
-    extra |= {"tools": own_tools} if own_tools else {}
+    tools, hosted_tools = _tools(config, route == "responses" or api == "anthropic", draft)
+    if hosted_tools:
+        extra["tools"] = hosted_tools
+    if extra:
+        own["extra"] = extra
+
+    prefix = vendor.prefix
     # promptfoo asks recent models through the Responses API. Only some settings need that here.
-    needs_responses = route == "responses" or (api == "responses" and bool(extra.keys() & {"reasoning", "truncation"}))
-    prefix = "ollama" if embeds and api == "ollama" else vendor.prefix + "/responses" * needs_responses
+    if route == "responses" or (api == "responses" and extra.keys() & {"reasoning", "truncation"}):
+        prefix += "/responses"
+    if embeds and api == "ollama":
+        prefix = "ollama"
     fields = {"id": setting(f"{prefix}/{name}", draft), **_access(provider, vendor, config, draft)}
-    fields |= setting(own | ({"extra": extra} if extra else {}), draft) | _limits(provider, config)
-    form = extra.get("response_format")
+    fields |= setting(own, draft) | _limits(provider, config)
+
     model = ImportedModel(api, fields, _system(config.get(_SYSTEM.get(api, ""))), tools)
-    model.gives_json = isinstance(form, dict) and form.get("type") == "json_schema"
-    if own_tools:
+    response_format = extra.get("response_format")
+    model.gives_json = isinstance(response_format, dict) and response_format.get("type") == "json_schema"
+    if hosted_tools:
         model.difference = "what the provider's own tools did"
-    elif model.tools and api not in ("chat", "mistral", "ollama"):
+    elif tools and api not in ("chat", "mistral", "ollama"):
         model.difference = "this API's tool calls, in their own form"
-    elif config.record("thinking").get("type", "disabled") != "disabled" and config.get("showThinking") is not False:
+    elif _thinks(config) and config.get("showThinking") is not False:
         model.difference = "the model's thinking"
     return model
 
 
+def _thinks(config: Record) -> bool:
+    return bool(config.record("thinking").get("type", "disabled") != "disabled")
+
+
 def _settings(api: Api, name: str, config: Record, draft: Draft) -> tuple[dict[str, Any], dict[str, Any]]:
     """The model's own fields, and those for its `extra`."""
-    fields, known, extra = _SETTINGS[api], [*_SETTINGS[api], *_OF_ANY_API, _SYSTEM.get(api, "")], dict[str, Any]()
+    field_names = _SETTINGS[api]
+    known = [*field_names, *_OF_ANY_API, _SYSTEM.get(api, "")]
+    extra: dict[str, Any] = {}
     if api == "gemini":  # the rest of `generationConfig` is sent as it stands
-        config = (generation := config.record("generationConfig")).over(config)
-        if rest := {it: config[it] for it in (*generation, "topK") if it in config and it not in fields}:
+        generation = config.record("generationConfig")
+        config = generation.merged_over(config)
+        rest = {key: config[key] for key in (*generation, "topK") if key in config and key not in field_names}
+        if rest:
             extra["generationConfig"] = rest
         known += ["generationConfig", *rest]
     remedies = dict.fromkeys(config, "if the provider takes it in a request, add it to the model's `extra`")
     config.report_others(draft.findings, "a provider's `config`", known, _HARMLESS, remedies)
-    given = {it: plain(value) for it, value in config.items() if it in fields and value is not None}
-    sent = {fields[it]: value for it, value in _as_sent(given, api, name, config, draft).items()}
-    extra |= {it[1:]: sent.pop(it) for it in list(sent) if it.startswith("+")} | config.record("passthrough")
-    return sent, extra | ({"api_version": config["apiVersion"]} if config.get("apiVersion") else {})
+
+    given = {key: plain(value) for key, value in config.items() if key in field_names and value is not None}
+    own = {}
+    for key, value in _as_sent(given, api, name, config, draft).items():
+        field_name = field_names[key]
+        if field_name.startswith("+"):
+            extra[field_name[1:]] = value
+        else:
+            own[field_name] = value
+    extra |= config.record("passthrough")
+    if config.get("apiVersion"):
+        extra["api_version"] = config["apiVersion"]
+    return own, extra
 
 
 def _as_sent(given: dict[str, Any], api: Api, name: str, config: Record, draft: Draft) -> dict[str, Any]:
     """The settings with promptfoo's defaults, and without those that it keeps from this kind of model."""
-    reasons = bool(_REASONS.search(name) or config.get("isReasoningModel")) and api in ("chat", "responses")
-    thinks = config.record("thinking").get("type", "disabled") != "disabled"
-    defaults: dict[str, Any] = {}
-    has_defaults = api in ("chat", "responses", "anthropic", "mistral") and "embed" not in name
-    if has_defaults and not reasons and not config.get("omitDefaults"):
-        defaults = {"max_output_tokens" if api == "responses" else "max_tokens": 2048 if thinks else 1024}
-        if not (thinks or _TAKES_NO_TEMPERATURE.search(name) or (api == "anthropic" and "top_p" in given)):
-            defaults = {"temperature": 0} | defaults
-    unsent = ["max_tokens", *["temperature"] * (given.get("reasoning_effort") != "none")] if reasons else []
-    unsent += ["reasoning_effort", "max_completion_tokens", "verbosity"] * bool(re.match(r"gpt-[34]", name))
-    for unused in (it for it in unsent if it in given):
-        draft.findings.note(f"`{unused}` is left out for `{name}`, since promptfoo does not send it to that model.")
+    is_reasoning = bool(_REASONING_MODEL.search(name) or config.get("isReasoningModel")) and api in (
+        "chat",
+        "responses",
+    )
+    defaults = _defaults(given, api, name, config, is_reasoning)
+    unsent = _unsent(given, name, is_reasoning)
+    for key in unsent:
+        if key in given:
+            draft.findings.note(f"`{key}` is left out for `{name}`, since promptfoo does not send it to that model.")
     if defaults.keys() - given.keys():
         draft.findings.note(
             "promptfoo's default `temperature` and `max_tokens` are written into the spec for the models that "
             "promptfoo sends them to."
         )
-    sent = {it: value for it, value in (defaults | given).items() if it not in unsent}
-    if api == "responses" and isinstance(reasoning := sent.get("reasoning"), dict) and list(reasoning) == ["effort"]:
-        sent["reasoning_effort"] = sent.pop("reasoning")["effort"]
-    if api == "responses" and isinstance(form := sent.get("response_format"), dict) and "schema" in form:
-        schema = {
-            "name": form.get("name", "response_schema"),
-            "schema": form["schema"],
-            "strict": form.get("strict", True),
-        }
-        sent["response_format"] = {"type": "json_schema", "json_schema": schema}
+    sent = {key: value for key, value in (defaults | given).items() if key not in unsent}
+    if api == "responses":
+        _convert_to_chat_form(sent)
     return sent
 
 
+def _defaults(given: dict[str, Any], api: Api, name: str, config: Record, is_reasoning: bool) -> dict[str, Any]:
+    thinks = _thinks(config)
+    has_defaults = api in ("chat", "responses", "anthropic", "mistral") and "embed" not in name
+    if not has_defaults or is_reasoning or config.get("omitDefaults"):
+        return {}
+    defaults = {}
+    if not (thinks or _TAKES_NO_TEMPERATURE.search(name) or (api == "anthropic" and "top_p" in given)):
+        defaults["temperature"] = 0
+    limit = "max_output_tokens" if api == "responses" else "max_tokens"
+    defaults[limit] = 2048 if thinks else 1024
+    return defaults
+
+
+def _unsent(given: dict[str, Any], name: str, is_reasoning: bool) -> list[str]:
+    """The settings that promptfoo does not send to this model."""
+    unsent = []
+    if is_reasoning:
+        unsent.append("max_tokens")
+        if given.get("reasoning_effort") != "none":
+            unsent.append("temperature")
+    if re.match(r"gpt-[34]", name):
+        unsent += ["reasoning_effort", "max_completion_tokens", "verbosity"]
+    return unsent
+
+
+def _convert_to_chat_form(settings: dict[str, Any]) -> None:
+    """Rewrites the Responses API's `reasoning` and `response_format` as the chat API has them."""
+    reasoning = settings.get("reasoning")
+    if isinstance(reasoning, dict) and list(reasoning) == ["effort"]:
+        settings["reasoning_effort"] = settings.pop("reasoning")["effort"]
+    response_format = settings.get("response_format")
+    if isinstance(response_format, dict) and "schema" in response_format:
+        schema = {
+            "name": response_format.get("name", "response_schema"),
+            "schema": response_format["schema"],
+            "strict": response_format.get("strict", True),
+        }
+        settings["response_format"] = {"type": "json_schema", "json_schema": schema}
+
+
 def _access(provider: ImportedProvider, vendor: Vendor, config: Record, draft: Draft) -> dict[str, Any]:
-    host, key, variable = (config.of(name, str) for name in ("apiHost", "apiKey", "apiKeyEnvar"))
-    address = config.of("apiBaseUrl", str) or vendor.address
+    """The model's `base_url`, `api_key` and `headers`."""
+    host = config.typed("apiHost", str)
+    key = config.typed("apiKey", str)
+    variable = config.typed("apiKeyEnvar", str)
+    address = config.typed("apiBaseUrl", str) or vendor.address
     if host:
-        address = f"https://{host.removeprefix('https://')}" + "/v1" * (vendor.prefix in ("openai", "mistral"))
-    fields: dict[str, Any] = {"base_url": setting(address, draft)} if address else {}
-    if key:  # the vendor's own key must not go to an address that had another
-        fields["api_key"] = secret(key, variable_name(provider.name, "api key") if address else vendor.key, draft)
-    elif variable or ((address or not vendor.litellm_reads_key) and config.get("apiKeyRequired") is not False):
-        fields["api_key"] = secret(f"{{{{ env.{variable_name(variable or vendor.key)} }}}}", "", draft)
+        address = f"https://{host.removeprefix('https://')}"
+        if vendor.prefix in ("openai", "mistral"):
+            address += "/v1"
+    fields: dict[str, Any] = {}
+    if address:
+        fields["base_url"] = setting(address, draft)
+    must_name_key = (address or not vendor.litellm_reads_key) and config.get("apiKeyRequired") is not False
+    if key:
+        # The vendor's own key must not go to an address that had another.
+        variable = variable_name(provider.name, "api key") if address else vendor.key
+        fields["api_key"] = secret(key, variable, draft)
+    elif variable or must_name_key:
+        fields["api_key"] = secret("{{ env." + variable_name(variable or vendor.key) + " }}", "", draft)
     if headers := config.record("headers"):
         fields["headers"] = header_values(headers, provider.name, draft, setting)
     return fields
 
 
 def _limits(provider: ImportedProvider, config: Record) -> dict[str, Any]:
-    prices = [config.of(name, int, float) or config.of("cost", int, float) for name in ("inputCost", "outputCost")]
-    delay = provider.fields.of("delay", int, float)
-    fields = {
-        "retries": config.of("maxRetries", int),
-        "rpm": max(1, int(60_000 / delay)) if delay and delay >= 1 else None,
-        "price": {"input": round(prices[0] * 1e6, 9), "output": round(prices[1] * 1e6, 9)} if all(prices) else None,
-    }
-    return {name: value for name, value in fields.items() if value is not None}
+    """The model's `retries`, `rpm` and `price`."""
+    input_cost = config.typed("inputCost", int, float) or config.typed("cost", int, float)
+    output_cost = config.typed("outputCost", int, float) or config.typed("cost", int, float)
+    delay = provider.fields.typed("delay", int, float)
+    retries = config.typed("maxRetries", int)
+    fields: dict[str, Any] = {}
+    if retries is not None:
+        fields["retries"] = retries
+    if delay and delay >= 1:
+        fields["rpm"] = max(1, int(60_000 / delay))
+    if input_cost and output_cost:
+        fields["price"] = price_field(input_cost, output_cost)
+    return fields
+
+
+def price_field(input_cost: float, output_cost: float) -> dict[str, float]:
+    """A model's `price`, which is for a million tokens, from the costs of one."""
+    return {"input": round(input_cost * 1e6, 9), "output": round(output_cost * 1e6, 9)}
 
 
 def _system(value: Any) -> str | None:
-    if isinstance(value, dict) and isinstance(parts := value.get("parts"), list) and len(parts) == 1:
-        value = parts[0].get("text") if isinstance(parts[0], dict) else parts[0]
+    """The text of a system instruction, which Gemini may have as a single part."""
+    match value:
+        case {"parts": [dict() as part]}:
+            value = part.get("text")
+        case {"parts": [part]}:
+            value = part
     if value is not None and not isinstance(value, str):
         raise EvaldslError("this provider's system instruction is not a single string", "give the target a `system`")
     return value
 
 
-def _tools(config: Record, takes_own: bool, draft: Draft) -> tuple[list[Any], list[Any]]:
+def _tools(config: Record, takes_hosted: bool, draft: Draft) -> tuple[list[Any], list[Any]]:
     """The functions, and the tools that the provider runs itself. A request can have only one of the two."""
-    tools, written = [], plain(config.get("tools") or [])
-    for item in written if isinstance(written, list) else [written]:
-        declared = isinstance(item, dict) and (item.get("functionDeclarations") or item.get("function_declarations"))
-        tools += declared if isinstance(declared, list) else item if isinstance(item, list) else [item]
-    records = [it for it in tools if isinstance(it, dict)]
-    functions = [it for it in records if it.get("type", "function") == "function" and it.keys() & {"function", "name"}]
-    if takes_own and not functions and records == tools:
+    tools = []
+    for item in as_list(plain(config.get("tools") or [])):
+        tools += _tools_in(item)
+    functions = [tool for tool in tools if _is_function(tool)]
+    if takes_hosted and not functions and all(isinstance(tool, dict) for tool in tools):
         return [], tools
     if functions != tools:
         remedy = "write a function's schema into the target's `tools`, or a provider's own tool into `extra`"
-        draft.findings.omit(config.at("tools"), "a tool that is not a function's schema is not carried over", remedy)
+        draft.findings.omit(
+            config.field_place("tools"), "a tool that is not a function's schema is not carried over", remedy
+        )
     return functions, []
 
 
+def _tools_in(item: Any) -> list[Any]:
+    """The tools in one item of `tools`: a tool, a list of them, or Gemini's declarations."""
+    if isinstance(item, dict):
+        declared = item.get("functionDeclarations") or item.get("function_declarations")
+        if isinstance(declared, list):
+            return declared
+    return as_list(item)
+
+
+def _is_function(tool: Any) -> bool:
+    if not isinstance(tool, dict) or tool.get("type", "function") != "function":
+        return False
+    return "function" in tool or "name" in tool
+
+
 def keep_roles(model: ImportedModel, roles: set[str]) -> None:
-    """litellm sends `developer` as `system`, except to OpenAI's o-series, where it sends `system` as `user`."""
-    is_o_series = re.match(r"(openai|azure)/(responses/)?o\d", model.fields["id"])
-    if (changed := "system" if is_o_series else "developer") not in roles or (is_o_series and is_o_series[2]):
+    """Gives a model the `direct` backend if litellm would change one of these roles.
+
+    litellm sends `developer` as `system`, except to OpenAI's o-series, where it sends `system` as `user`.
+    """
+    o_series = re.match(r"(openai|azure)/(?P<responses>responses/)?o\d", model.fields["id"])
+    if o_series and o_series["responses"]:
+        return
+    changed = "system" if o_series else "developer"
+    if changed not in roles:
         return
     if not re.match(r"openai/(?!responses/)", model.fields["id"]):
         raise EvaldslError(f"litellm would send this model a `{changed}` message under another role", "change the role")

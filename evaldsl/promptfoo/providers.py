@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from evaldsl.core.errors import EvaldslError
-from evaldsl.promptfoo.document import Record, place_of
+from evaldsl.promptfoo.document import Record, as_list, place_of
 from evaldsl.promptfoo.draft import Draft
 from evaldsl.promptfoo.files import DATA_SUFFIXES, is_reference
 from evaldsl.promptfoo.findings import Place, excerpt
@@ -33,11 +33,13 @@ class ImportedProvider:
             return "http"
         if self.id.startswith("exec:"):
             return "script"
-        return "python" if self.id.startswith(("file://", "python:")) else "model"
+        if self.id.startswith(("file://", "python:")):
+            return "python"
+        return "model"
 
     @property
     def name(self) -> str:
-        """A wish for the name of what stands for it."""
+        """What its names in the spec are made from."""
         if self.label or self.kind in ("echo", "script"):
             return self.label or self.kind
         if self.kind == "python":
@@ -49,32 +51,45 @@ class ImportedProvider:
 
 
 def read_providers(value: Any, place: Place, draft: Draft, depth: int = 0) -> Iterator[ImportedProvider]:
-    for item in value if isinstance(value, list) else [value]:
-        with draft.findings.attempt(at := place_of(item, place)):
+    for item in as_list(value):
+        item_place = place_of(item, place)
+        with draft.findings.attempt(item_place):
             if is_reference(item) and item.endswith(DATA_SUFFIXES) and depth < 3:
                 for path in draft.files.matching(item):
-                    yield from read_providers(draft.files.data(path, is_provider=True), at, draft, depth + 1)
+                    yield from read_providers(draft.files.data(path, is_provider=True), item_place, draft, depth + 1)
+            elif isinstance(item, Record):
+                yield _provider(item, draft)
             else:
-                yield _provider(item if isinstance(item, Record) else Record(at, [("id", item)]), draft)
+                yield _provider(Record(item_place, [("id", item)]), draft)
 
 
 def _provider(fields: Record, draft: Draft) -> ImportedProvider:
-    id_, label = fields.get("id"), fields.of("label", str)
-    if id_ is None and len(fields) == 1 and isinstance(inner := next(iter(fields.values())), Record):
-        id_, fields = next(iter(fields)), inner  # `- openai:name: { id: a label, config: … }`
-        label = fields.of("label", str) or fields.of("id", str)
+    id_ = fields.get("id")
+    label = fields.typed("label", str)
+    if id_ is None and len(fields) == 1:
+        [(key, inner)] = fields.items()
+        if isinstance(inner, Record):  # `- openai:name: { id: a label, config: … }`
+            id_ = key
+            fields = inner
+            label = fields.typed("label", str) or fields.typed("id", str)
     if not isinstance(id_, str):
         raise EvaldslError(f"the provider {excerpt(id_ or '')} has no id", "give it one, such as `openai:gpt-4.1`")
     fields.report_others(draft.findings, "a provider", _FIELDS, remedies=_REMEDIES)
-    loaded = draft.files.loaded(fields.of("config", dict, str), is_provider=True)
-    return ImportedProvider(
-        str(id_), label or "", Record(fields.at("config"), [("config", loaded)]).record("config"), fields
-    )
+    loaded = draft.files.loaded(fields.typed("config", dict, str), is_provider=True)
+    # A file that `config` names must hold a mapping too.
+    config = Record(fields.field_place("config"), [("config", loaded)]).record("config")
+    return ImportedProvider(str(id_), label or "", config, fields)
 
 
 def is_chosen(references: Iterable[str], choices: Any) -> bool:
     """Whether a list such as a test's `providers` names one of these. A choice may end in `*`, or before a `:`."""
     if not isinstance(choices, list):
         return True
-    starts = tuple(it[:-1] if it.endswith("*") else f"{it}:" for it in map(str, choices))
-    return any(reference in choices or reference.startswith(starts) for reference in references if reference)
+    prefixes = tuple(_prefix_of(str(choice)) for choice in choices)
+    return any(reference in choices or reference.startswith(prefixes) for reference in references if reference)
+
+
+def _prefix_of(choice: str) -> str:
+    if choice.endswith("*"):
+        return choice[:-1]
+    return f"{choice}:"

@@ -1,64 +1,83 @@
 """The eval's score: what the checks are run on, and which of them all rows share."""
 
+from collections.abc import Collection
 from typing import Any
 
 from evaldsl.assertions import CHECK_TYPES
 from evaldsl.core.model_table import model_table, row_of
 from evaldsl.promptfoo import javascript
 from evaldsl.promptfoo.assertions import AssertionConverter, name_for
-from evaldsl.promptfoo.draft import Draft, spelt
-from evaldsl.promptfoo.javascript.terms import Level, Term
+from evaldsl.promptfoo.document import Record
+from evaldsl.promptfoo.draft import Draft, to_source
+from evaldsl.promptfoo.findings import Place
+from evaldsl.promptfoo.javascript.terms import Level, Term, TermKind
 from evaldsl.promptfoo.judges import Judges
+from evaldsl.promptfoo.models import price_field
 from evaldsl.promptfoo.targets import ImportedTarget
 
 
 def convert_score(targets: list[ImportedTarget], judges: Judges, draft: Draft) -> str:
     """The expression for whether a row passes."""
     converter = AssertionConverter(draft, judges, _transformed(_output(targets, draft), draft))
-    thresholds, lists = [], []
+    thresholds = []
+    checks_by_case = []
     for case in draft.cases:
-        with draft.findings.attempt(case.test.at("threshold")):
-            case.test.of("threshold", int, float)
-        thresholds.append(case.test.get("threshold"))
-        lists.append([converter.convert(it, case, thresholds[-1] is not None) for it in case.test["assert"]])
-    _report_unreadable(converter, targets, draft)
-    answers = f"{converter.output.code} != none"
-    if not any(map(any, lists)):
+        with draft.findings.attempt(case.test.field_place("threshold")):
+            case.test.typed("threshold", int, float)
+        threshold = case.test.get("threshold")
+        thresholds.append(threshold)
+        is_scored = threshold is not None
+        checks_by_case.append([converter.convert(assertion, case, is_scored) for assertion in case.test["assert"]])
+    _report_unreadable(converter.places, targets, draft)
+
+    has_answer = f"{converter.output.code} != none"
+    have_checks = [any(checks) for checks in checks_by_case]
+    if not any(have_checks):
         draft.findings.note("No test has a check, so a row passes if its target answers.")
-        return answers
-    checks, some_have_none = _place_checks(lists, draft), not all(map(any, lists))
+        return has_answer
+    checks = _place_checks(checks_by_case, draft)
     arguments = [converter.output.code, checks]
     if len(set(map(repr, thresholds))) > 1:
-        arguments.append(f"threshold: {draft.add_column('threshold', zip(draft.cases, thresholds, strict=True))}")
+        column = draft.add_column("threshold", zip(draft.cases, thresholds, strict=True))
+        arguments.append(f"threshold: {column}")
     elif thresholds[0] is not None:
-        arguments.append(f"threshold: {spelt(thresholds[0])}")
-    arguments += [f"embedder: {judges.embedder_name()}"] if "embedder" in judges.names else []
-    # `expect` skips a row without checks, which promptfoo passes.
-    return f"expect({', '.join(arguments)})" + f" if {checks} else {answers}" * some_have_none
+        arguments.append(f"threshold: {to_source(thresholds[0])}")
+    if "embedder" in judges.names:
+        arguments.append(f"embedder: {judges.embedder_name()}")
+    score = f"expect({', '.join(arguments)})"
+    if not all(have_checks):  # `expect` skips a row without checks, which promptfoo passes
+        score += f" if {checks} else {has_answer}"
+    return score
 
 
-def _place_checks(lists: list[list[dict[str, Any] | None]], draft: Draft) -> str:
-    """Those of `defaultTest` that are the same for every row go into the spec, and all others into a column."""
-    count = min(case.inherited for case in draft.cases)
-    shared = [at for at in range(count) if all(checks[at] == lists[0][at] for checks in lists)]
-    own = [[check for at, check in enumerate(checks) if check and at not in shared] for checks in lists]
+def _place_checks(checks_by_case: list[list[dict[str, Any] | None]], draft: Draft) -> str:
+    """Stores the checks, and returns the expression for those of a row.
+
+    Those of `defaultTest` that are the same for every row go into the spec, and all others into a column.
+    """
+    first = checks_by_case[0]
+    inherited = min(case.inherited for case in draft.cases)
+    shared = [index for index in range(inherited) if all(checks[index] == first[index] for checks in checks_by_case)]
+    own_checks = []
+    for case, checks in zip(draft.cases, checks_by_case, strict=True):
+        if own := [check for index, check in enumerate(checks) if check and index not in shared]:
+            own_checks.append((case, own))
     names = []
-    if defaults := [lists[0][at] for at in shared if lists[0][at]]:
+    if defaults := [first[index] for index in shared if first[index]]:
         names.append(draft.constant("default checks", defaults))
-    if any(own):
-        names.append(
-            draft.add_column("checks", ((case, it or None) for case, it in zip(draft.cases, own, strict=True)))
-        )
-    return names[0] if len(names) == 1 else f"[{', '.join(names)}]"
+    if own_checks:
+        names.append(draft.add_column("checks", own_checks))
+    if len(names) == 1:
+        return names[0]
+    return f"[{', '.join(names)}]"
 
 
 def _output(targets: list[ImportedTarget], draft: Draft) -> Term:
     """The output as promptfoo's checks get it. For a reply that calls tools, that is the calls."""
-    is_text = all(target.output.kind == "text" for target in targets) and bool(targets)
-    output = Term("output", "text" if is_text else "any", may_be_record=any(it.output.may_be_record for it in targets))
     models = [target.model for target in targets if target.model]
     if not any(model.tools for model in models):
-        return output
+        may_be_record = any(target.output.may_be_record for target in targets)
+        return Term("output", _common_kind([target.output for target in targets]), may_be_record=may_be_record)
     if any("transcript" in case.variables for case in draft.cases):
         draft.findings.omit(
             targets[0].provider.place, "a variable `transcript` hides the tool calls", "rename the variable"
@@ -68,70 +87,84 @@ def _output(targets: list[ImportedTarget], draft: Draft) -> Term:
     return Term(draft.let("text or calls", calls), "any", may_be_record=True)
 
 
+def _common_kind(terms: list[Term]) -> TermKind:
+    if terms and all(term.kind == "text" for term in terms):
+        return "text"
+    return "any"
+
+
 def _transformed(output: Term, draft: Draft) -> Term:
-    """After the tests' `transform`. If they differ, a column says which one a row has."""
-    terms: list[Term] = []
-    wishes = {}
+    """The output after the tests' `transform`. If they differ, a column says which one a row has."""
+    terms = []
+    base_names = {}
     for case in draft.cases:
-        terms.append(output)
-        name = "transform" if case.options.get("transform") else "postprocess"
-        with draft.findings.attempt(case.options.at(name)):
-            if code := case.options.of(name, str):
-                terms[-1] = javascript.transform(draft.files.javascript(code), {"output": output}, case.variables)
-                wishes[terms[-1].code] = name_for(code) or "parsed"
-    different = {term.code: term for term in terms}
-    if list(different) == [output.code]:
+        term = output
+        option = "transform" if case.options.get("transform") else "postprocess"
+        with draft.findings.attempt(case.options.field_place(option)):
+            if code := case.options.typed(option, str):
+                term = javascript.transform(draft.files.javascript(code), {"output": output}, case.variables)
+                base_names[term.code] = name_for(code) or "parsed"
+        terms.append(term)
+    distinct = {term.code: term for term in terms}
+    if list(distinct) == [output.code]:
         return output
-    if len(different) == 1:
+    if len(distinct) == 1:
         return Term(draft.let("answer", terms[0].code), terms[0].kind, items=terms[0].items)
-    labels = {code: draft.name(wishes[code], "transform") for code in different if code != output.code}
-    column = draft.add_column(
-        "transform", ((case, labels.get(it.code)) for case, it in zip(draft.cases, terms, strict=True))
-    )
-    branches = "".join(
-        f"{different[code].at(Level.OR)} if {column} == {spelt(label)} else " for code, label in labels.items()
-    )
-    is_text = all(term.kind == "text" for term in terms)
-    return Term(draft.let("answer", branches + output.code), "text" if is_text else "any")
+    labels = {code: draft.name(base_names[code], "transform") for code in distinct if code != output.code}
+    column = draft.add_column("transform", zip(draft.cases, [labels.get(term.code) for term in terms], strict=True))
+    branches = ""
+    for code, label in labels.items():
+        branches += f"{distinct[code].code_at(Level.OR)} if {column} == {to_source(label)} else "
+    return Term(draft.let("answer", branches + output.code), _common_kind(terms))
 
 
-def _report_unreadable(converter: AssertionConverter, targets: list[ImportedTarget], draft: Draft) -> None:
-    """Checks that would get something else here than in promptfoo, or nothing."""
-    omit, places = draft.findings.omit, converter.places
-    types = {str(it.get("type")).removeprefix("not-") for case in draft.cases for it in case.test["assert"]}
-    read_text = any(
-        not (known := CHECK_TYPES.get(name)) or not (known.calls or {"cost", "latency"} & set(known.reads))
-        for name in types
-    )
+def _report_unreadable(places: dict[str, Place], targets: list[ImportedTarget], draft: Draft) -> None:
+    """Reports the checks that would get something else here than in promptfoo, or nothing.
+
+    `places` has the first use of each built-in type of check.
+    """
+    omit = draft.findings.omit
+    reads_text = any(_reads_text(assertion) for case in draft.cases for assertion in case.test["assert"])
     for target in targets:
-        model, provider = target.model, target.provider
-        if model and model.difference and read_text:
-            remedy = "make sure that the checks work on the reply's text alone"
-            omit(
-                provider.place,
-                f"promptfoo's checks also see {model.difference}, but the imported checks do not",
-                remedy,
-            )
-        if "cost" in places and model and not _find_price(model.fields):
-            omit(
-                provider.place, "a check reads `cost`, and this model's price is not known", "give the model a `price`"
-            )
-        lacking = [name for name in places if {"finish_reason", "offered_tools"} & set(CHECK_TYPES[name].reads)]
-        for name in (
-            lacking + ["cost"] * ("cost" in places and provider.kind in ("http", "script")) if not model else ()
-        ):
-            omit(
-                places[name],
-                f"the check `{name}` needs a result that only a model target reports",
-                "leave the check out for other targets",
-            )
+        model = target.model
+        if model is None:
+            for name in _needing_a_model(places, target):
+                message = f"the check `{name}` needs a result that only a model target reports"
+                omit(places[name], message, "leave the check out for other targets")
+            continue
+        if model.difference and reads_text:
+            message = f"promptfoo's checks also see {model.difference}, but the imported checks do not"
+            omit(target.provider.place, message, "make sure that the checks work on the reply's text alone")
+        if "cost" in places and not _ensure_price(model.fields):
+            message = "a check reads `cost`, and this model's price is not known"
+            omit(target.provider.place, message, "give the model a `price`")
 
 
-def _find_price(fields: dict[str, Any]) -> bool:
-    """Whether a run will know the model's price. litellm's table has none for an id that names its route."""
+def _reads_text(assertion: Record) -> bool:
+    """Whether a check may read the output's text by itself, without a model."""
+    check_type = CHECK_TYPES.get(str(assertion.get("type")).removeprefix("not-"))
+    if not check_type:
+        return True
+    return not check_type.calls and {"cost", "latency"}.isdisjoint(check_type.reads)
+
+
+def _needing_a_model(types: Collection[str], target: ImportedTarget) -> list[str]:
+    """The types of check that read a result which this target, being no model, does not report."""
+    names = [name for name in types if {"finish_reason", "offered_tools"} & set(CHECK_TYPES[name].reads)]
+    if "cost" in types and target.provider.kind in ("http", "script"):
+        names.append("cost")
+    return names
+
+
+def _ensure_price(fields: dict[str, Any]) -> bool:
+    """Whether a run will know the model's price.
+
+    litellm's table has none for an id that names its route, so that of the plain id is written into the fields.
+    """
     if "price" in fields or row_of(model_table(), fields["id"]):
         return True
     row = row_of(model_table(), fields["id"].replace("/responses/", "/")) or {}
-    if is_known := {"input_cost_per_token", "output_cost_per_token"} <= row.keys():
-        fields["price"] = {side: round(row[f"{side}_cost_per_token"] * 1e6, 9) for side in ("input", "output")}
-    return is_known
+    if "input_cost_per_token" not in row or "output_cost_per_token" not in row:
+        return False
+    fields["price"] = price_field(row["input_cost_per_token"], row["output_cost_per_token"])
+    return True

@@ -14,7 +14,14 @@ from evaldsl.promptfoo.nunjucks import TAG, js_text, render
 from evaldsl.promptfoo.prompts import ImportedPrompt, json_in
 from evaldsl.promptfoo.providers import ImportedProvider
 from evaldsl.promptfoo.secrets import header_values
-from evaldsl.promptfoo.templates import ENV, converted, faithful, map_texts, scope, with_constants
+from evaldsl.promptfoo.templates import (
+    ENV,
+    converted_template,
+    map_texts,
+    template_or_column,
+    template_scope,
+    with_constants,
+)
 
 _FIELDS = (
     "url",
@@ -38,34 +45,63 @@ def service_fields(
     config = provider.config
     config.report_others(draft.findings, "an HTTP provider", _FIELDS, remedies=dict.fromkeys(config, _AS_A_FUNCTION))
     request = _Request(prompt, cases, draft)
-    headers, body = Record(config.place).over(config.record("headers")), config.get("body")
-    types = [js_text(headers.pop(name)) for name in list(headers) if name.lower() == "content-type" and body]
-    is_json = "application/json" in types[0] if types else not isinstance(body, str)
-    if (config.of("method", str) or "GET").upper() != ("POST" if body else "GET") or not is_json:
-        raise EvaldslError("only a GET without a body, or a POST of JSON, is carried over", _AS_A_FUNCTION)
-    if auth := config.record("auth"):
-        if auth.get("type") == "bearer" and auth.of("token", str):
-            headers["Authorization"] = PlacedText.at(auth.at("token"), f"Bearer {auth['token']}")
-        else:
-            draft.findings.omit(auth.place, "only `auth` of the type `bearer` is carried over", "add it to `headers`")
-    fields = {
-        "http": request.url(config.of("url", str) or provider.id, config.record("queryParams")),
-        "body": request.body(body) if body else None,
-        "headers": header_values(headers, provider.name, draft, lambda text, _: request.text(text)) or None,
-        "retries": config.of("maxRetries", int),
+    headers = Record(config.place).merged_over(config.record("headers"))
+    body = config.get("body")
+    content_type = _pop_content_type(headers) if body else None
+    _check_method(config, content_type)
+    _add_authorization(headers, config.record("auth"), draft)
+
+    fields: dict[str, Any] = {
+        "http": request.url(config.typed("url", str) or provider.id, config.record("queryParams"))
     }
+    if body:
+        fields["body"] = request.body(body)
+    if headers:
+        fields["headers"] = header_values(headers, provider.name, draft, lambda text, _: request.header(text))
+    fields["retries"] = config.typed("maxRetries", int)
+    return {name: value for name, value in fields.items() if value is not None}, _output(config, draft)
+
+
+def _pop_content_type(headers: Record) -> str | None:
+    """Removes the content type, however it is spelt and however often, and returns the first."""
+    values = [js_text(headers.pop(name)) for name in list(headers) if name.lower() == "content-type"]
+    return values[0] if values else None
+
+
+def _check_method(config: Record, content_type: str | None) -> None:
+    body = config.get("body")
+    is_json = not isinstance(body, str)
+    if content_type is not None:
+        is_json = "application/json" in content_type
+    method = (config.typed("method", str) or "GET").upper()
+    supported = "POST" if body else "GET"
+    if method != supported or not is_json:
+        raise EvaldslError("only a GET without a body, or a POST of JSON, is carried over", _AS_A_FUNCTION)
+
+
+def _add_authorization(headers: Record, auth: Record, draft: Draft) -> None:
+    if not auth:
+        return
+    if auth.get("type") == "bearer" and auth.typed("token", str):
+        headers["Authorization"] = PlacedText.at(auth.field_place("token"), f"Bearer {auth['token']}")
+    else:
+        draft.findings.omit(auth.place, "only `auth` of the type `bearer` is carried over", "add it to `headers`")
+
+
+def _output(config: Record, draft: Draft) -> Term:
     output = Term("reply", "any")
-    for name in (name for name in ("responseParser", "transformResponse") if config.get(name)):
-        with draft.findings.attempt(config.at(name)):
-            output = _response(draft.files.javascript(config.of(name, str).strip()))
+    for name in ("responseParser", "transformResponse"):
+        if config.get(name):
+            with draft.findings.attempt(config.field_place(name)):
+                output = _transformed_reply(draft.files.javascript(config.typed(name, str).strip()))
     if "text(reply)" in output.code:
         draft.findings.note(
             "If the service answers with JSON, `text(reply)` may have different spacing from the service's reply."
         )
-    return {name: value for name, value in fields.items() if value is not None}, output
+    return output
 
 
-def _response(code: str) -> Term:
+def _transformed_reply(code: str) -> Term:
     # The reply is the JSON value if there is one, and otherwise the text.
     given = {"json": Term("reply", "any"), "text": Term("text(reply)", "text")}
     term = javascript.response_transform(code, given)
@@ -77,72 +113,88 @@ def _response(code: str) -> Term:
         raise EvaldslError(
             "a response transform that builds a record is not carried over", "give the target an `extract`"
         )
-    return Term("fallback(reply.output, reply)", "any") if term.code == "reply" else term
+    if term.code == "reply":
+        return Term("fallback(reply.output, reply)", "any")
+    return term
 
 
 class _Request:
     """The parts of a request, whose templates see the test's variables and its filled-in `prompt`."""
 
     def __init__(self, prompt: ImportedPrompt, cases: Sequence[Case], draft: Draft) -> None:
-        self._prompt, self._cases, self._draft = prompt, cases, draft
+        self._prompt = prompt
+        self._cases = cases
+        self._draft = draft
         self._scopes = [case.variables | {"prompt": prompt.text(case, draft)} for case in cases]
 
-    def _rendered(self, template: str) -> list[str]:
-        return [render(template, scope(variables, self._draft)) for variables in self._scopes]
-
-    def _with_prompt(self, template: str) -> str:
-        return _PROMPT.sub(lambda _: self._prompt.text_templates(self._draft)[0], converted(template))
-
-    def text(self, written: str) -> Any:
+    def header(self, written: str) -> Any:
         template = with_constants(written, self._draft)
-        return faithful([self._with_prompt(template)], self._cases, self._rendered(template), "header", self._draft)
+        candidates = [self._with_prompt(template)]
+        return template_or_column(candidates, self._cases, self._rendered(template), "header", self._draft)
 
     def url(self, address: str, query: Record) -> RawExpression:
-        """A row's values are percent-encoded in a target's URL, so each must come whole from a column."""
+        """The target's `http`. A row's values are percent-encoded there, so each must come whole from a column."""
         if "{%" in address:
             raise EvaldslError("a URL with `{% %}` is not carried over", "write the target's `http` without it")
         url = TAG.sub(lambda tag: self._in_url(tag[0], is_encoded=False), address)
-        pairs = (
-            f"{quote(name, safe='')}={self._in_url(js_text(value), is_encoded=True)}" for name, value in query.items()
-        )
-        return RawExpression.joined([url + ("&" if "?" in url else "?") * bool(query) + "&".join(pairs)])
+        for name, value in query.items():
+            url += "&" if "?" in url else "?"
+            url += f"{quote(name, safe='')}={self._in_url(js_text(value), is_encoded=True)}"
+        return RawExpression.joined([url])
+
+    def body(self, written: Any) -> Any:
+        template = with_constants(plain(written), self._draft)
+        if isinstance(template, str):
+            template = json_in(template) or template
+        bodies = [_filled_body(template, template_scope(variables, self._draft)) for variables in self._scopes]
+        candidates = (map_texts(template, change) for change in (self._with_prompt, self._with_messages))
+        return template_or_column(candidates, self._cases, bodies, "body", self._draft)
+
+    def _rendered(self, template: str) -> list[str]:
+        return [render(template, template_scope(variables, self._draft)) for variables in self._scopes]
+
+    def _with_prompt(self, template: str) -> str:
+        """A template with the prompt's own in place of each `{{ prompt }}`."""
+        return _PROMPT.sub(lambda _: self._prompt.text_template(self._draft), converted_template(template))
+
+    def _with_messages(self, template: str) -> Any:
+        """The same, except that a lone `{{ prompt }}` becomes the prompt's messages."""
+        if _PROMPT.fullmatch(template):
+            return next(self._prompt.message_templates(self._draft))
+        return self._with_prompt(template)
 
     def _in_url(self, written: str, is_encoded: bool) -> str:
+        """One tag of the address or one value of the query. `is_encoded` says whether promptfoo encodes it."""
+        if "{" not in written:
+            return quote(written, safe="")
         template = with_constants(written, self._draft)
-        if ENV.fullmatch(written) or "{" not in written:
-            return str(template) if "{" in written else quote(written, safe="")
+        if ENV.fullmatch(written):
+            return str(template)
         values = self._rendered(template)
         if not is_encoded and any(re.search(r"[/&#+%\n]", value) for value in values):
             raise EvaldslError(
                 "a value in this URL contains `/`, `&`, `#`, `+` or `%`, which would be encoded", "use `queryParams`"
             )
-        columns = [f"{{{{ {name} }}}}" for name in self._cases[0].variables if is_name(name)]
-        found = faithful(columns, self._cases, values, "query", self._draft)
-        return f"{{{{ {found} }}}}" if isinstance(found, RawExpression) else str(found)
+        columns = ["{{ " + name + " }}" for name in self._cases[0].variables if is_name(name)]
+        found = template_or_column(columns, self._cases, values, "query", self._draft)
+        if isinstance(found, RawExpression):
+            return "{{ " + found + " }}"
+        return str(found)
 
-    def body(self, written: Any) -> Any:
-        template = with_constants(plain(written), self._draft)
-        template = (json_in(template) or template) if isinstance(template, str) else template
-        bodies = [self._body_of(template, scope(variables, self._draft)) for variables in self._scopes]
 
-        def with_messages(text: str) -> Any:
-            return (
-                next(self._prompt.message_templates(self._draft))
-                if _PROMPT.fullmatch(text)
-                else self._with_prompt(text)
-            )
+def _filled_body(template: Any, variables: dict[str, Any]) -> Any:
+    """The body that promptfoo sends for one test."""
+    body = map_texts(template, lambda text: _filled_text(text, variables))
+    if isinstance(body, str):  # it may be JSON only once its variables are escaped
+        escaped = map_texts(variables, lambda text: compact_json(text)[1:-1])
+        body = _filled_text(template, escaped)
+    if isinstance(body, str):
+        raise EvaldslError("for some tests this body is not JSON", _AS_A_FUNCTION)
+    return body
 
-        candidates = (map_texts(template, change) for change in (self._with_prompt, with_messages))
-        return faithful(candidates, self._cases, bodies, "body", self._draft)
 
-    def _body_of(self, template: Any, variables: dict[str, Any]) -> Any:
-        """promptfoo parses each filled-in text that is a JSON record or list."""
-
-        def filled(text: str, variables: dict[str, Any] = variables) -> Any:
-            return parsed if isinstance(parsed := json_in(text := render(text, variables)), dict | list) else text
-
-        if isinstance(body := map_texts(template, filled), str):  # JSON only once its variables are escaped
-            body = filled(template, map_texts(variables, lambda text: compact_json(text)[1:-1]))
-        if isinstance(body, str):
-            raise EvaldslError("for some tests this body is not JSON", _AS_A_FUNCTION)
-        return body
+def _filled_text(template: str, variables: dict[str, Any]) -> Any:
+    """Renders one text of a body. promptfoo parses it if it is then a JSON record or list."""
+    text = render(template, variables)
+    parsed = json_in(text)
+    return parsed if isinstance(parsed, dict | list) else text

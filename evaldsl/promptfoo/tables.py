@@ -10,19 +10,22 @@ from typing import Any
 from evaldsl.assertions.cells import read_cell
 from evaldsl.core.decoding import MAX_TEXT_BYTES, open_bytes
 from evaldsl.core.errors import EvaldslError
-from evaldsl.promptfoo.document import PlacedText, Record, placed
+from evaldsl.promptfoo.document import PlacedText, Record, with_place
 from evaldsl.promptfoo.files import Files
 from evaldsl.promptfoo.findings import ConfigError, Place
 from evaldsl.promptfoo.nunjucks import js_text
 
 _OF_THE_TEST = ("__description", "__providerOutput")
 _OPTIONS = ("__prefix", "__suffix")
+_NOT_VARIABLES = ("__expected", "__meta", "__config:", "__metric", "__threshold", *_OF_THE_TEST, *_OPTIONS)
 
 
 def read_table(path: Path, files: Files, sheet: str = "") -> list[Record]:
     """Each row below the header. Cells are exactly as written, where a dataset's reader would tidy them."""
     lines = _csv_lines(path, files) if path.suffix == ".csv" else _sheet_lines(path, sheet)
-    header, rows = [name.strip() for name in next(lines, (1, []))[1]], []
+    _, first_line = next(lines, (1, []))
+    header = [name.strip() for name in first_line]
+    rows = []
     for number, cells in lines:
         place = Place(path, number)
         if len(cells) != len(header):
@@ -36,7 +39,8 @@ def read_table(path: Path, files: Files, sheet: str = "") -> list[Record]:
 
 def _csv_lines(path: Path, files: Files) -> Iterator[tuple[int, list[str]]]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT_BYTES))
-    reader, number = csv.reader(io.StringIO(files.source(path), newline="")), 1
+    reader = csv.reader(io.StringIO(files.source(path), newline=""))
+    number = 1
     try:
         for cells in reader:
             if cells:
@@ -52,7 +56,9 @@ def _sheet_lines(path: Path, sheet: str) -> Iterator[tuple[int, list[str]]]:
     try:
         with open_bytes(path) as file:
             book = CalamineWorkbook.from_filelike(file)
-            name = book.sheet_names[int(sheet or 1) - 1] if sheet.isdecimal() or not sheet else sheet
+            name = sheet or "1"
+            if name.isdecimal():
+                name = book.sheet_names[int(name) - 1]
             rows = book.get_sheet_by_name(name).to_python()
     except (CalamineError, IndexError) as error:
         raise EvaldslError(f"`{path.name}` cannot be read as a workbook: {error}", "save it as CSV") from None
@@ -68,29 +74,38 @@ def test_of_row(row: Record) -> Record:
     test: dict[str, Any] = {"vars": {}, "assert": [], "options": {}, "metadata": {}}
     thresholds = {}
     for name, cell in row.items():
-        if not name.startswith(
-            ("__expected", "__meta", "__config:", "__metric", "__threshold", *_OF_THE_TEST, *_OPTIONS)
-        ):
+        if not name.startswith(_NOT_VARIABLES):
             test["vars"][name] = cell
         elif not cell.strip():
             continue
         elif name.startswith("__expected"):
-            test["assert"].append(read_cell(cell) | ({"metric": row["__metric"]} if row.get("__metric") else {}))
-        elif name in _OF_THE_TEST or name in _OPTIONS:
-            (test["options"] if name in _OPTIONS else test)[name[2:]] = cell
+            check = dict(read_cell(cell))
+            if row.get("__metric"):
+                check["metric"] = row["__metric"]
+            test["assert"].append(check)
+        elif name in _OF_THE_TEST:
+            test[name.removeprefix("__")] = cell
+        elif name in _OPTIONS:
+            test["options"][name.removeprefix("__")] = cell
         elif name == "__threshold":
             test["threshold"] = _number(cell, row)
         elif name.startswith("__metadata:"):
-            items = [item.strip().replace("\\,", ",") for item in re.split(r"(?<!\\),", cell)]
-            test["metadata"][name.partition(":")[2].removesuffix("[]")] = items if name.endswith("[]") else cell
+            key = name.removeprefix("__metadata:").removesuffix("[]")
+            test["metadata"][key] = _items(cell) if name.endswith("[]") else cell
         elif setting := re.fullmatch(r"__config:__expected(\d{0,4}):threshold", name):
             thresholds[int(setting[1] or 1)] = _number(cell, row)
         elif name != "__metric":
             raise ConfigError(row.place, f"the column `{name}` is not carried over", "check its spelling")
     for number, check in enumerate(test["assert"], 1):
-        check |= {"threshold": thresholds[number]} if number in thresholds else {}
-    made: Record = placed(test, row.place)
-    return made
+        if number in thresholds:
+            check["threshold"] = thresholds[number]
+    placed: Record = with_place(test, row.place)
+    return placed
+
+
+def _items(cell: str) -> list[str]:
+    """The items of a list that is written with commas. A backslash keeps a comma inside an item."""
+    return [item.strip().replace("\\,", ",") for item in re.split(r"(?<!\\),", cell)]
 
 
 def _number(cell: str, row: Record) -> float:

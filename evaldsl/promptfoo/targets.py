@@ -40,84 +40,93 @@ class TargetBuilder:
     _functions: dict[ImportedProvider, str] = field(default_factory=dict)
 
     def build(self, prompts: list[ImportedPrompt], providers: list[ImportedProvider]) -> list[ImportedTarget]:
-        targets, settings = [], shared_settings(self.draft)
+        settings = shared_settings(self.draft)
+        targets = []
         for prompt, provider in product(prompts, providers):
             with self.draft.findings.attempt(provider.place):
                 if cases := self._cases_of(prompt, provider):
-                    targets.append(self._target(prompt, provider, settings.over(prompt.config), cases))
+                    targets.append(self._target(prompt, provider, settings.merged_over(prompt.config), cases))
         return targets
 
     def _cases_of(self, prompt: ImportedPrompt, provider: ImportedProvider) -> list[Case]:
-        return [
-            case
-            for case in self.draft.cases
-            if is_chosen(prompt.references, provider.fields.get("prompts"))
-            and is_chosen(prompt.references, case.test.get("prompts"))
-            and is_chosen((provider.label, provider.id), case.test.get("providers"))
-        ]
+        if not is_chosen(prompt.references, provider.fields.get("prompts")):
+            return []
+        cases = []
+        for case in self.draft.cases:
+            has_prompt = is_chosen(prompt.references, case.test.get("prompts"))
+            if has_prompt and is_chosen((provider.label, provider.id), case.test.get("providers")):
+                cases.append(case)
+        return cases
 
     def _target(
         self, prompt: ImportedPrompt, provider: ImportedProvider, settings: Record, cases: list[Case]
     ) -> ImportedTarget:
-        draft = self.draft
         target = ImportedTarget(prompt, provider, cases, {}, Term("reply", "text"))
         if provider.kind == "model":
             self._fill_for_model(target, settings)
-        elif provider.kind == "http":
-            target.fields, target.output = service_fields(provider, prompt, cases, draft)
-        elif provider.kind == "echo" and "latency" not in self.types:
-            target.fields = {"output": prompt_text(prompt, cases, draft, may_be_blank=False)}
         else:
-            self._fill_for_function(target)
-        if provider.kind != "model":
-            settings.report_others(draft.findings, f"the options for a provider of the kind `{provider.kind}`", ())
-            target.fields |= {"cost": 0} if provider.kind == "echo" and "cost" in self.types else {}
-        if provider.kind in ("http", "script") and self.concurrency:
-            target.fields["concurrency"] = self.concurrency
-        if provider.kind != "model" and provider.fields.get("delay"):
-            draft.findings.note(
-                "`delay` is left out for a provider that is not a model. Lower its `concurrency` if necessary."
-            )
-        with draft.findings.attempt(provider.fields.at("transform")):
-            if code := provider.fields.of("transform", str):
-                if target.model and target.model.tools:
-                    raise EvaldslError(
-                        "a provider's `transform` of tool calls is not carried over",
-                        "move the `transform` to `defaultTest`",
-                    )
-                shared = {
-                    name: it for name, it in cases[0].variables.items() if all(name in case.variables for case in cases)
-                }
-                target.output = javascript.transform(draft.files.javascript(code), {"output": target.output}, shared)
-        target.fields |= {} if target.output.code == "reply" else {"extract": RawExpression(target.output.code)}
+            self._fill_for_other(target, settings)
+        with self.draft.findings.attempt(provider.fields.field_place("transform")):
+            if code := provider.fields.typed("transform", str):
+                target.output = self._transformed(target, code)
+        if target.output.code != "reply":
+            target.fields["extract"] = RawExpression(target.output.code)
         return target
+
+    def _transformed(self, target: ImportedTarget, code: str) -> Term:
+        """The target's output after its provider's `transform`."""
+        if target.model and target.model.tools:
+            raise EvaldslError(
+                "a provider's `transform` of tool calls is not carried over", "move the `transform` to `defaultTest`"
+            )
+        shared_variables = {}
+        for name, value in target.cases[0].variables.items():
+            if all(name in case.variables for case in target.cases):
+                shared_variables[name] = value
+        return javascript.transform(self.draft.files.javascript(code), {"output": target.output}, shared_variables)
 
     def _fill_for_model(self, target: ImportedTarget, settings: Record) -> None:
         provider, draft = target.provider, self.draft
-        target.model = convert_model(provider, settings.over(provider.config), draft)
-        messages = message_fields(target.prompt, target.model.system, target.cases, draft)
-        keep_roles(target.model, roles_in(target.prompt, target.cases, draft))
-        fields = target.model.fields
-        fields |= {"concurrency": self.concurrency} if self.concurrency else {}
-        if (key := (provider, compact_json(fields))) not in self._models:
-            self._models[key] = draft.declare("model", provider.name, fields), fields
-        name, target.model.fields = self._models[key]
+        model = target.model = convert_model(provider, settings.merged_over(provider.config), draft)
+        messages = message_fields(target.prompt, model.system, target.cases, draft)
+        keep_roles(model, roles_in(target.prompt, target.cases, draft))
+        if self.concurrency:
+            model.fields["concurrency"] = self.concurrency
+        key = (provider, compact_json(model.fields))
+        if key not in self._models:
+            self._models[key] = draft.declare("model", provider.name, model.fields), model.fields
+        name, model.fields = self._models[key]  # the declaration's own fields, which may get a `price` later
         target.fields = {"model": name, **messages}
-        if target.model.tools:
-            target.fields["tools"] = tools_field(target.model.tools, target.cases, draft)
-        if target.model.gives_json:
+        if model.tools:
+            target.fields["tools"] = tools_field(model.tools, target.cases, draft)
+        if model.gives_json:
             target.output = Term("(json(reply) if is_json(reply) else reply)", "any", may_be_record=True)
+
+    def _fill_for_other(self, target: ImportedTarget, settings: Record) -> None:
+        """Fills in a target whose provider is no model."""
+        provider, draft = target.provider, self.draft
+        if provider.kind == "http":
+            target.fields, target.output = service_fields(provider, target.prompt, target.cases, draft)
+        elif provider.kind == "echo" and "latency" not in self.types:
+            target.fields = {"output": prompt_text(target.prompt, target.cases, draft, may_be_blank=False)}
+        else:
+            self._fill_for_function(target)
+        settings.report_others(draft.findings, f"the options for a provider of the kind `{provider.kind}`", ())
+        if provider.kind == "echo" and "cost" in self.types:
+            target.fields["cost"] = 0
+        if provider.kind in ("http", "script") and self.concurrency:
+            target.fields["concurrency"] = self.concurrency
+        if provider.fields.get("delay"):
+            draft.findings.note(
+                "`delay` is left out for a provider that is not a model. Lower its `concurrency` if necessary."
+            )
 
     def _fill_for_function(self, target: ImportedTarget) -> None:
         provider, draft = target.provider, self.draft
-        reference = re.sub(r"^(exec:|python:)", "", provider.id)
         if provider.config.get("pythonExecutable"):
             draft.findings.note("`pythonExecutable` is left out. A Python provider runs in evaldsl's own Python.")
         if provider not in self._functions:
-            make = adapters.python_provider if provider.kind == "python" else adapters.script_provider
-            self._functions[provider] = (
-                adapters.echo_provider(draft) if provider.kind == "echo" else make(reference, provider.name, draft)
-            )
+            self._functions[provider] = self._add_adapter(provider)
         config = setting(plain(provider.config), draft)
         prompt = prompt_text(target.prompt, target.cases, draft, may_be_blank=True)
         target.fields = {
@@ -126,5 +135,14 @@ class TargetBuilder:
         }
         if provider.kind == "python":
             target.output = Term("reply.output", "any")
-            target.fields |= {"cost": RawExpression("reply.cost")} if "cost" in self.types else {}
-            target.fields["concurrency"] = provider.config.of("workers", int) or 1  # as in promptfoo
+            if "cost" in self.types:
+                target.fields["cost"] = RawExpression("reply.cost")
+            target.fields["concurrency"] = provider.config.typed("workers", int) or 1  # as in promptfoo
+
+    def _add_adapter(self, provider: ImportedProvider) -> str:
+        if provider.kind == "echo":
+            return adapters.echo_provider(self.draft)
+        reference = re.sub(r"^(exec:|python:)", "", provider.id)
+        if provider.kind == "python":
+            return adapters.python_provider(reference, provider.name, self.draft)
+        return adapters.script_provider(reference, provider.name, self.draft)

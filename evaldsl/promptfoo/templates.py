@@ -25,14 +25,17 @@ def map_texts(value: Any, change: Callable[[str], Any]) -> Any:
         return {str(name): map_texts(item, change) for name, item in value.items()}
     if isinstance(value, list):
         return [map_texts(item, change) for item in value]
-    return change(str(value)) if isinstance(value, str) else value
+    if isinstance(value, str):
+        return change(str(value))
+    return value
 
 
 def with_constants(value: Any, draft: Draft) -> Any:
-    """A constant of the spec in place of each `env.NAME`."""
+    """A value with a constant of the spec in place of each `env.NAME`."""
 
     def constant(match: re.Match[str]) -> str:
-        if is_key_name(name := match["name"] or match["quoted"]):
+        name = match["name"] or match["quoted"]
+        if is_key_name(name):
             remedy = "a key can be sent only as a model's `api_key` or in `headers`, with `secret()`"
             raise EvaldslError(f"`env.{name}` looks like a key, and would be stored with the results", remedy)
         return "{{ " + draft.variable(name, match["default"] or "") + " }}"
@@ -51,17 +54,19 @@ def setting(value: Any, draft: Draft) -> Any:
                 "a setting that depends on a test's variables is not carried over", "declare a model for each value"
             )
         parts = re.split(r"\{\{ (\w+) \}\}", with_constants(text, draft))
-        return RawExpression.joined(RawExpression(part) if at % 2 else part for at, part in enumerate(parts))
+        parts[1::2] = map(RawExpression, parts[1::2])  # every other part is a constant's name
+        return RawExpression.joined(parts)
 
     return map_texts(value, joined)
 
 
-def scope(variables: dict[str, Any], draft: Draft) -> dict[str, Any]:
+def template_scope(variables: dict[str, Any], draft: Draft) -> dict[str, Any]:
+    """What a template sees: the variables, and a stand-in for each constant that reads the environment."""
     return variables | {name: _UNKNOWN + name for name in draft.variables.values()}
 
 
-def converted(template: str) -> str:
-    """Jinja's nearest spelling."""
+def converted_template(template: str) -> str:
+    """A Nunjucks template in Jinja's nearest spelling."""
 
     def respelt(tag: re.Match[str]) -> str:
         text = tag[0]
@@ -70,10 +75,14 @@ def converted(template: str) -> str:
         return text
 
     source = in_jinja(template)
-    return source if "endraw" in source else TAG.sub(respelt, source)
+    if "endraw" in source:
+        return source
+    return TAG.sub(respelt, source)
 
 
-def faithful(candidates: Iterable[Any], cases: Sequence[Case], expected: list[Any], wish: str, draft: Draft) -> Any:
+def template_or_column(
+    candidates: Iterable[Any], cases: Sequence[Case], expected: list[Any], base_name: str, draft: Draft
+) -> Any:
     """The first of these templates that gives the expected value in each case, or else a new column with the values."""
     for candidate in candidates:
         if all(_gives(candidate, case, value, draft) for case, value in zip(cases, expected, strict=True)):
@@ -86,20 +95,21 @@ def faithful(candidates: Iterable[Any], cases: Sequence[Case], expected: list[An
     for name in draft.filled_in:
         if all(case.columns.get(name) == value for case, value in zip(cases, expected, strict=True)):
             return name
-    draft.filled_in.append(name := draft.add_column(wish, zip(cases, expected, strict=True)))
+    name = draft.add_column(base_name, zip(cases, expected, strict=True))
+    draft.filled_in.append(name)
     draft.findings.note(f"A template would be filled in differently here, so the column `{name}` contains its results.")
     return name
 
 
 def _gives(candidate: Any, case: Case, expected: Any, draft: Draft) -> bool:
-    row = case.variables | case.columns
-    known = scope({plain_name(name): value for name, value in row.items()} | {"row": row}, draft)
+    """Whether a run would fill in the candidate as the expected value."""
+    row = case.row
+    known = template_scope({plain_name(name): value for name, value in row.items()} | {"row": row}, draft)
 
     def filled(text: str) -> Any:
         template = parse_template(text)
-        found = template.render(
-            {name: known[plain_name(name)] for name in template.variables if plain_name(name) in known}
-        )
+        variables = {name: known[plain_name(name)] for name in template.variables if plain_name(name) in known}
+        found = template.render(variables)
         return found if isinstance(found, str) else None
 
     try:
@@ -109,7 +119,7 @@ def _gives(candidate: Any, case: Case, expected: Any, draft: Draft) -> bool:
 
 
 def _add_absent_variables(candidate: Any, draft: Draft) -> None:
-    """promptfoo leaves a name empty that no test sets. Here it would be an error."""
+    """Adds an empty column for each name that no test sets. promptfoo leaves it empty, where a spec has an error."""
     first = draft.cases[0]
     for name in sorted({name for text in texts_in(candidate) for name in names_in(text)}):
         is_set = any(plain_name(name) in map(plain_name, (*case.variables, *case.columns)) for case in draft.cases)

@@ -18,7 +18,7 @@ MAX_IMAGE = 10_000_000
 _IMAGE_TYPES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
 _IMAGES = re.compile(r"\.(png|jpe?g|gif|webp|bmp|tiff?|ico|avif|hei[cf]|svg)")
 _NOT_TEXT = re.compile(r"\.(pdf|mp[34]|m4[av]|wav|ogg|opus|flac|aac|aiff?|wma|webm|mov|avi|wmv|mkv)")
-_NAME = re.compile(r"\{\{\s*(env\.)?(\w+)\s*\}\}")
+_NAME = re.compile(r"\{\{\s*(?P<env>env\.)?(?P<name>\w+)\s*\}\}")
 _ROUNDS = 5  # promptfoo's limit on variables that name each other
 
 
@@ -29,7 +29,7 @@ class Image(str):
     content: bytes
 
     @classmethod
-    def of(cls, path: Path) -> Self:
+    def read(cls, path: Path) -> Self:
         with open_bytes(path) as file:
             content = file.read(MAX_IMAGE + 1)
         kind = next((kind for start, kind in _IMAGE_TYPES.items() if content.startswith(start)), None)
@@ -38,26 +38,36 @@ class Image(str):
                 f"`{shown_path(path)}` is not a PNG, JPEG, GIF or WebP image of up to 10 MB", "convert it"
             )
         image = cls(f"data:image/{kind};base64,{base64.b64encode(content).decode()}")
-        image.path, image.content = path, content
+        image.path = path
+        image.content = content
         return image
 
 
-def resolved(written: dict[str, Any], place: Place, draft: Draft) -> tuple[dict[str, Any], dict[str, Any]]:
+def resolve_variables(written: dict[str, Any], place: Place, draft: Draft) -> tuple[dict[str, Any], dict[str, Any]]:
     """The variables, and the same as a prompt of plain text gets them: it renders each as a template first."""
     variables: dict[str, Any] = plain(written)
     for name, value in written.items():
         with draft.findings.attempt(place_of(value, place)):
             variables[name] = _loaded(value, draft)
     templates = [name for name, value in variables.items() if isinstance(value, str) and is_template(value)]
-    for name in templates * _ROUNDS:
-        if (named := _NAME.search(text := variables[name])) and named[2] in (
-            known := draft.environment if named[1] else variables
-        ):
-            variables[name] = text.replace(named[0], js_text(known[named[2]]), 1)
-            if len(variables[name]) > MAX_TEXT:
-                raise EvaldslError(f"the variable `{name}` grows beyond {MAX_TEXT // 10**6} million characters")
+    for _ in range(_ROUNDS):
+        for name in templates:
+            _fill_in_first_name(name, variables, draft)
     complete = [name for name in templates if names_in(variables[name]) <= {*variables, "env"}]
     return variables, variables | {name: render(variables[name], variables) for name in complete}
+
+
+def _fill_in_first_name(name: str, variables: dict[str, Any], draft: Draft) -> None:
+    """Replaces the first `{{ other }}` or `{{ env.OTHER }}` in a variable, if its value is known."""
+    tag = _NAME.search(variables[name])
+    if not tag:
+        return
+    known = draft.environment if tag["env"] else variables
+    if tag["name"] not in known:
+        return
+    variables[name] = variables[name].replace(tag[0], js_text(known[tag["name"]]), 1)
+    if len(variables[name]) > MAX_TEXT:
+        raise EvaldslError(f"the variable `{name}` grows beyond {MAX_TEXT // 10**6} million characters")
 
 
 def _loaded(value: Any, draft: Draft) -> Any:
@@ -70,8 +80,10 @@ def _loaded(value: Any, draft: Draft) -> Any:
         return str(value).removesuffix("\n")
     path = draft.files.folder / value.removeprefix(SCHEME)
     if _IMAGES.fullmatch(path.suffix.lower()):
-        return Image.of(path)
+        return Image.read(path)
     if _NOT_TEXT.fullmatch(path.suffix.lower()):
         remedy = "put its text into the row; a PDF can also be sent whole, with `attach`"
         raise EvaldslError(f"a variable comes from `{shown_path(path)}`, which is neither text nor an image", remedy)
-    return compact_json(draft.files.data(path)) if path.suffix in (".yaml", ".yml") else draft.files.text(path).strip()
+    if path.suffix in (".yaml", ".yml"):
+        return compact_json(draft.files.data(path))
+    return draft.files.text(path).strip()

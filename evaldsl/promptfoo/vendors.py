@@ -49,7 +49,7 @@ _VENDORS = {
     "voyage": Vendor("voyage", "VOYAGE_API_KEY", "other"),
     "xai": Vendor("xai", "XAI_API_KEY"),
 }
-_ROUTE = re.compile(r"(?:(chat|messages|responses|converse|completion|embeddings?)(?::|$))?(.*)", re.DOTALL)
+_ROUTES = ("chat", "messages", "responses", "converse", "completion", "embedding", "embeddings")
 # Routes and models that are not a conversation in text.
 _NOT_CHAT = re.compile(
     r"^(agents?|agents-api|assistant|audio|chatkit|claude-agent-sdk|claude-code|codex(-sdk|-app-server|-desktop)?|decisions"
@@ -66,11 +66,21 @@ def is_embedder(id_: str) -> bool:
 def find_model(id_: str, configured: object, embeds: bool) -> tuple[Vendor, str, str]:
     """The vendor, the route and the model's name in an id such as `openai:chat:gpt-4.1`."""
     prefix, _, rest = id_.partition(":")
-    route, name = (match[1] or "", match[2]) if (match := _ROUTE.fullmatch(rest)) else ("", "")
-    name, vendor = name or str(configured or ""), _VENDORS.get(prefix)
-    is_other_use = (route == "completion" and prefix != "ollama") or (route == "responses" and prefix != "openai")
-    is_other_use = is_other_use or (prefix == "huggingface" and route != "chat")
-    if not (vendor and name) or is_other_use or _NOT_CHAT.search(name) or is_embedder(id_) != embeds:
+    vendor = _VENDORS.get(prefix)
+    route, _, name = rest.partition(":")
+    if route not in _ROUTES:
+        route, name = "", rest
+    name = name or str(configured or "")
+    is_usable = _is_supported_route(prefix, route) and not _NOT_CHAT.search(name) and is_embedder(id_) == embeds
+    if not (vendor and name and is_usable):
         remedy = "declare a `model` with its litellm id, or a target with `python`, `http` or `command`"
         raise EvaldslError(f"the provider {excerpt(id_)} is not carried over", remedy)
     return vendor, route, name
+
+
+def _is_supported_route(prefix: str, route: str) -> bool:
+    if route == "completion":
+        return prefix == "ollama"
+    if route == "responses":
+        return prefix == "openai"
+    return prefix != "huggingface" or route == "chat"

@@ -12,7 +12,7 @@ import yaml
 from evaldsl.core.errors import EvaldslError
 from evaldsl.promptfoo import adapters
 from evaldsl.promptfoo.document import plain
-from evaldsl.promptfoo.draft import Declaration, Draft, spelt
+from evaldsl.promptfoo.draft import Declaration, Draft, to_source
 from evaldsl.syntax.formatter import format_source
 from evaldsl.syntax.source import SourceFile
 
@@ -23,6 +23,9 @@ _ORDER = ("function", "model", "dataset", "target")
 _LONG = 80  # characters of an expression
 _PIECE = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"| and | or |.""", re.DOTALL)
 _IMAGES = "attachments"
+_TO_DO_COMMENT = (
+    "# These were not carried over from promptfoo. Fix each one and delete its line; until then no run passes."
+)
 
 
 class _Dumper(yaml.SafeDumper):
@@ -30,10 +33,12 @@ class _Dumper(yaml.SafeDumper):
         return True
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
-        needs_quotes = not text.replace("\n", "").isprintable() or re.fullmatch(r"[-+.\deE]*\d", text)
-        return self.represent_scalar(
-            "tag:yaml.org,2002:str", text, '"' if needs_quotes else "|" if "\n" in text else None
-        )
+        style = None
+        if not text.replace("\n", "").isprintable() or re.fullmatch(r"[-+.\deE]*\d", text):
+            style = '"'
+        elif "\n" in text:
+            style = "|"
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
 _Dumper.add_representer(str, _Dumper.represent_text)
@@ -44,47 +49,55 @@ def rows_name(draft: Draft) -> str:
 
 
 def data_files(draft: Draft) -> dict[str, bytes]:
-    """All but the spec, by path."""
+    """The content of each file but the spec, by path."""
+    rows = [case.row for case in draft.cases]
+    images = _move_images_to_files(rows, sorted(draft.attached))
+    texts = {rows_name(draft): _rows_text(rows, rows_name(draft))}
+    if draft.adapters:
+        texts[adapters.FILE] = adapters.adapters_file(draft)
+    return {name: text.encode(errors="replace") for name, text in texts.items()} | images
+
+
+def _move_images_to_files(rows: list[dict[str, Any]], variables: list[str]) -> dict[str, bytes]:
+    """Replaces each image in these variables with the path of its copy. Returns the copies, by path."""
     files: dict[str, bytes] = {}
-    paths: dict[Path, str] = {}
-    rows = [case.variables | case.columns for case in draft.cases]
+    paths: dict[Path, str] = {}  # of the copy of each image
     for row in rows:
-        for name in sorted(draft.attached):
-            if (image := row[name]).path not in paths:
+        for name in variables:
+            image = row[name]
+            if image.path not in paths:
                 path = f"{_IMAGES}/{image.path.name}"
-                paths[image.path] = path if path not in files else f"{_IMAGES}/{len(paths)}-{image.path.name}"
-                files[paths[image.path]] = image.content
+                if path in files:
+                    path = f"{_IMAGES}/{len(paths)}-{image.path.name}"
+                paths[image.path] = path
+                files[path] = image.content
             row[name] = paths[image.path]
-    if rows_name(draft).endswith(".jsonl"):
-        text = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
-    else:
-        text = "\n".join(
-            yaml.dump([plain(row)], Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120) for row in rows
-        )
-    texts = {rows_name(draft): text} | ({adapters.FILE: adapters.adapters_file(draft)} if draft.adapters else {})
-    return {name: text.encode(errors="replace") for name, text in texts.items()} | files
+    return files
+
+
+def _rows_text(rows: list[dict[str, Any]], file_name: str) -> str:
+    if file_name.endswith(".jsonl"):
+        return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+    return "\n".join(
+        yaml.dump([plain(row)], Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120) for row in rows
+    )
 
 
 def spec_text(
     draft: Draft, evaluation: Declaration, statements: list[str], description: str, to_do: Mapping[str, list[str]]
 ) -> str:
-    """`to_do` has the constant that lists the omissions, if there are any."""
+    """The formatted spec. `to_do` has the constant that lists the omissions, if there are any."""
     parts = []
     for name, items in to_do.items():
-        comment = (
-            "# These were not carried over from promptfoo. Fix each one and delete its line; until then no run passes."
-        )
-        parts.append(
-            f"{comment}\nlet {name} = [\n" + "".join(spelt(it, on_one_line=True) + ",\n" for it in items) + "]"
-        )
-    parts += [f"let {name} = {spelt(value)}" for name, value in draft.constants.items()]
-    for declaration in sorted(draft.declarations, key=lambda it: _ORDER.index(it.kind)):
+        lines = "".join(to_source(item, on_one_line=True) + ",\n" for item in items)
+        parts.append(f"{_TO_DO_COMMENT}\nlet {name} = [\n{lines}]")
+    parts += [f"let {name} = {to_source(value)}" for name, value in draft.constants.items()]
+    for declaration in sorted(draft.declarations, key=lambda declaration: _ORDER.index(declaration.kind)):
         parts.append(f"{declaration.kind} {declaration.name} {_block(declaration.fields)}")
-    lines = ("".join(char if char.isprintable() else " " for char in line).strip() for line in description.split("\n"))
-    comment = "".join(f"# {line}\n" for line in lines if line)
     lets = [f"let {name} = {_in_lines(expression)}" for expression, name in draft.lets.items()]
-    body = "\n\n".join(filter(None, ["\n".join(_fields(evaluation.fields)), "\n".join(lets), *statements]))
-    parts.append(f"{comment}eval {evaluation.name} {{\n{body}\n}}")
+    sections = ["\n".join(_fields(evaluation.fields)), "\n".join(lets), *statements]
+    body = "\n\n".join(filter(None, sections))
+    parts.append(f"{_comment(description)}eval {evaluation.name} {{\n{body}\n}}")
     text = "\n\n".join(parts) + "\n"
     try:
         return format_source(SourceFile(Path(SPEC), text))
@@ -92,28 +105,46 @@ def spec_text(
         return text
 
 
+def _comment(text: str) -> str:
+    comment = ""
+    for line in text.split("\n"):
+        printable = "".join(char if char.isprintable() else " " for char in line).strip()
+        if printable:
+            comment += f"# {printable}\n"
+    return comment
+
+
 def _in_lines(expression: str) -> str:
     """A long expression with a line for each `and` or `or` outside its brackets."""
-    depth, pieces = 0, _PIECE.findall(expression)
-    for at, piece in enumerate(pieces):
-        depth += (piece in ("(", "[", "{")) - (piece in (")", "]", "}"))
-        if not depth and piece in (" and ", " or ") and len(expression) > _LONG:
-            pieces[at] = "\n" + piece
+    if len(expression) <= _LONG:
+        return expression
+    pieces = []
+    depth = 0
+    for piece in _PIECE.findall(expression):
+        if piece in ("(", "[", "{"):
+            depth += 1
+        elif piece in (")", "]", "}"):
+            depth -= 1
+        elif depth == 0 and piece in (" and ", " or "):
+            pieces.append("\n")
+        pieces.append(piece)
     return "".join(pieces)
 
 
 def _fields(fields: dict[str, Any]) -> list[str]:
-    return [f"{name}: {spelt(value)}" for name, value in fields.items()]
+    return [f"{name}: {to_source(value)}" for name, value in fields.items()]
 
 
 def _block(fields: dict[str, Any]) -> str:
     lines = _fields(fields)
-    is_short = len(lines) <= 3 and len(line := ", ".join(lines)) < 70 and "\n" not in line
-    return f"{{ {line} }}" if is_short else "{\n" + "\n".join(lines) + "\n}"
+    one_line = ", ".join(lines)
+    if len(lines) <= 3 and len(one_line) < 70 and "\n" not in one_line:
+        return "{ " + one_line + " }"
+    return "{\n" + "\n".join(lines) + "\n}"
 
 
 def write_new(files: Mapping[str, bytes], folder: Path) -> list[Path]:
-    """All the files, or none of them. The spec comes last, so that one which exists has its data."""
+    """Writes all the files, or none of them. The spec comes last, so that one which exists has its data."""
     paths = [folder / name for name in files]
     if taken := [path for path in paths if os.path.lexists(path)]:
         raise EvaldslError(f"{taken[0]} already exists, so nothing was written", "name a new folder with `--out`")

@@ -5,15 +5,29 @@ that into a pass. So each term carries the conditions under which JavaScript doe
 """
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any, Literal
 
-from evaldsl.promptfoo.draft import spelt
+from evaldsl.promptfoo.draft import to_source
 
 MAX_LENGTH = 4000
 
 TermKind = Literal["text", "number", "truth", "list", "record", "any", "null", "pattern", "match", "type"]
+
+# Values that mark a term which is no literal.
+PIECES = "pieces"  # of a split at a pattern, whose code lists the separators
+ALL_MATCHES = "all"  # of a match with the flag `g`
+
+_JSON_TYPES = {
+    "string": "string",
+    "number": "number",
+    "boolean": "boolean",
+    "array": "array",
+    "object": ["object", "array"],
+}
+_MAY_READ_AS_NUMBER = re.compile(r"(?i)\d|^\W*(true|false|yes|no|pass|fail|)\W*$")
 
 
 class Unsupported(Exception):
@@ -42,135 +56,159 @@ class Term:
         if len(self.code) + sum(map(len, self.needs + self.implies)) > MAX_LENGTH:
             raise Unsupported
 
-    def at(self, level: int) -> str:
+    def code_at(self, level: int) -> str:
+        """The code, in parentheses if it binds less tightly than this."""
         return self.code if self.level >= level else f"({self.code})"
 
-    def of(self, *kinds: TermKind) -> "Term":
+    def require(self, *kinds: TermKind) -> "Term":
         if self.kind not in kinds:
             raise Unsupported
         return self
 
     def tested(self) -> "Term":
-        """With all its conditions tested, for a place where false could lead to a pass."""
+        """The term with all its conditions tested, for a place where false could lead to a pass."""
         return replace(self, needs=_unique(self.needs + self.implies), implies=())
 
     def present(self) -> "Term":
-        """As the value before a dot, where null throws."""
-        is_sure = self.kind != "any" or self.code.isidentifier()
-        return self if is_sure else replace(self, implies=(*self.implies, f"{self.at(Level.SUM)} != none"))
+        """The term as the value before a dot, where null throws."""
+        if self.kind != "any" or self.code.isidentifier():
+            return self
+        return replace(self, implies=(*self.implies, f"{self.code_at(Level.SUM)} != none"))
 
 
 def _unique(conditions: tuple[str, ...]) -> tuple[str, ...]:
-    """Without repeats, and without `a != none` beside `a.b != none`."""
-    parents = {it.rpartition(".")[0] + " != none" for it in conditions if re.search(r"\.\w+ != none$", it)}
-    return tuple(it for it in dict.fromkeys(conditions) if it not in parents)
+    """The conditions without repeats, and without `a != none` beside `a.b != none`."""
+    parents = set()
+    for condition in conditions:
+        if re.search(r"\.\w+ != none$", condition):
+            parents.add(condition.rpartition(".")[0] + " != none")
+    return tuple(condition for condition in dict.fromkeys(conditions) if condition not in parents)
 
 
-def made(code: str, kind: TermKind, *parts: Term, level: Level = Level.ATOM, items: TermKind = "any") -> Term:
-    """A term that evaluates all of its parts."""
-    needs = _unique(tuple(it for part in parts for it in part.needs))
-    return Term(code, kind, level, needs, _unique(tuple(it for part in parts for it in part.implies)), items=items)
+def _not_needed_by(term: Term, conditions: Iterable[str]) -> list[str]:
+    return [condition for condition in conditions if condition not in term.needs]
+
+
+def combined(code: str, kind: TermKind, *parts: Term, level: Level = Level.ATOM, items: TermKind = "any") -> Term:
+    """A term that evaluates all of its parts, and so has all their conditions."""
+    needs = _unique(tuple(condition for part in parts for condition in part.needs))
+    implies = _unique(tuple(condition for part in parts for condition in part.implies))
+    return Term(code, kind, level, needs, implies, items=items)
 
 
 def comparison(left: str, sign: Literal["==", "in"], right: str, *parts: Term) -> Term:
-    opposite = f"{left} {'!=' if sign == '==' else 'not in'} {right}"
-    return replace(made(f"{left} {sign} {right}", "truth", *parts, level=Level.TEST), opposite=opposite)
+    opposite_sign = "!=" if sign == "==" else "not in"
+    term = combined(f"{left} {sign} {right}", "truth", *parts, level=Level.TEST)
+    return replace(term, opposite=f"{left} {opposite_sign} {right}")
 
 
 def literal(value: str | float | bool) -> Term:
-    kind: TermKind = "text" if isinstance(value, str) else "truth" if isinstance(value, bool) else "number"
-    return Term(spelt(value, on_one_line=True), kind, value=value)
+    code = to_source(value, on_one_line=True)
+    if isinstance(value, str):
+        return Term(code, "text", value=value)
+    if isinstance(value, bool):
+        return Term(code, "truth", value=value)
+    return Term(code, "number", value=value)
 
 
 def as_json(term: Term) -> str:
-    """In a list, text keeps its quotes, so `"1"` and `1` differ."""
+    """The code for a term's JSON. It is put in a list, where text keeps its quotes, so that `"1"` and `1` differ."""
     return f"text([{term.code}])"
 
 
 def truth(term: Term) -> Term:
-    code = term.at(Level.SUM)
-    tests = {
-        "text": f'{code} != ""',
-        "number": f"{code} != 0",
-        "match": f"len({term.code}) > 0",
-        "any": f"""{code} != none and {as_json(term)} not in ["[false]", "[0]", '[""]']""",
-    }
-    if term.of("truth", "text", "number", "match", "any").kind == "truth":
-        return term
-    term = term.tested() if term.kind in ("text", "number") else term
-    return made(tests[term.kind], "truth", term, level=Level.AND if term.kind == "any" else Level.TEST)
+    """Whether JavaScript takes a value for true."""
+    code = term.code_at(Level.SUM)
+    match term.kind:
+        case "truth":
+            return term
+        case "text":
+            return combined(f'{code} != ""', "truth", term.tested(), level=Level.TEST)
+        case "number":
+            return combined(f"{code} != 0", "truth", term.tested(), level=Level.TEST)
+        case "match":
+            return combined(f"len({term.code}) > 0", "truth", term, level=Level.TEST)
+        case "any":
+            test = f"""{code} != none and {as_json(term)} not in ["[false]", "[0]", '[""]']"""
+            return combined(test, "truth", term, level=Level.AND)
+    raise Unsupported
 
 
 def negation(term: Term) -> Term:
     term = truth(term).tested()
-    return made(term.opposite or f"not {term.at(Level.SUM)}", "truth", term, level=Level.NOT)
+    return combined(term.opposite or f"not {term.code_at(Level.SUM)}", "truth", term, level=Level.NOT)
 
 
 def both(left: Term, right: Term) -> Term:
-    left, right = truth(left), truth(right)
-    further = [it for it in right.needs if it not in left.needs]
-    code = " and ".join([left.at(Level.AND), *further, right.at(Level.AND)])
-    implies = (f"(not {left.at(Level.SUM)} or {it})" for it in (*further, *right.implies))
+    left = truth(left)
+    right = truth(right)
+    further = _not_needed_by(left, right.needs)
+    code = " and ".join([left.code_at(Level.AND), *further, right.code_at(Level.AND)])
+    implies = [f"(not {left.code_at(Level.SUM)} or {condition})" for condition in (*further, *right.implies)]
     return Term(code, "truth", Level.AND, left.needs, (*left.implies, *implies))
 
 
 def either(left: Term, right: Term) -> Term:
-    left, right = truth(left).tested(), truth(right)
-    further = [it for it in right.needs if it not in left.needs]
-    code = f"{left.at(Level.OR)} or " + " and ".join([*further, right.at(Level.AND)])
-    implies = (f"({left.at(Level.OR)} or {it})" for it in (*further, *right.implies) if it not in left.needs)
-    return Term(code, "truth", Level.OR, left.needs, tuple(implies))
+    left = truth(left).tested()
+    right = truth(right)
+    further = _not_needed_by(left, right.needs)
+    code = f"{left.code_at(Level.OR)} or " + " and ".join([*further, right.code_at(Level.AND)])
+    of_right = [*further, *_not_needed_by(left, right.implies)]
+    implies = tuple(f"({left.code_at(Level.OR)} or {condition})" for condition in of_right)
+    return Term(code, "truth", Level.OR, left.needs, implies)
 
 
 def choice(test: Term, then: Term, otherwise: Term) -> Term:
-    test, then, otherwise = truth(test).tested(), then.tested(), otherwise.tested()
+    test = truth(test).tested()
+    then = then.tested()
+    otherwise = otherwise.tested()
     for branch in (then, otherwise):
-        branch.of("text", "number", "truth", "list", "record", "any")
-    needs = [f"(not {test.at(Level.SUM)} or {it})" for it in then.needs if it not in test.needs]
-    needs += [f"({test.at(Level.OR)} or {it})" for it in otherwise.needs if it not in test.needs]
-    code = f"{then.at(Level.OR)} if {test.at(Level.OR)} else {otherwise.code}"
-    return Term(code, then.kind if then.kind == otherwise.kind else "any", Level.CHOICE, (*test.needs, *needs))
+        branch.require("text", "number", "truth", "list", "record", "any")
+    needs = list(test.needs)
+    needs += [f"(not {test.code_at(Level.SUM)} or {condition})" for condition in _not_needed_by(test, then.needs)]
+    needs += [f"({test.code_at(Level.OR)} or {condition})" for condition in _not_needed_by(test, otherwise.needs)]
+    code = f"{then.code_at(Level.OR)} if {test.code_at(Level.OR)} else {otherwise.code}"
+    kind = then.kind if then.kind == otherwise.kind else "any"
+    return Term(code, kind, Level.CHOICE, tuple(needs))
 
 
 def equality(left: Term, right: Term, is_strict: bool) -> Term:
-    """The language reads text that meets a number as one. JavaScript's `===` does not."""
-    left, right = (right, left) if left.value is not None or left.kind == "null" else (left, right)
+    """The term for `==` or `===`. The language reads text that meets a number as one, which `===` does not."""
+    if left.value is not None or left.kind == "null":  # a literal goes on the right
+        left, right = right, left
     if left.kind == "type":
         return has_type(replace(left, kind=left.items), right.value)
     if right.kind == "null":
-        if is_strict and left.kind != "match":  # null and undefined are alike here
-            raise Unsupported
-        return negation(
-            truth(left) if left.kind == "match" else made(f"{left.code} != none", "truth", left, level=Level.TEST)
-        )
-    kinds, ours, theirs = {left.kind, right.kind}, left.at(Level.SUM), right.at(Level.SUM)
+        return _is_null(left, is_strict)
+    kinds = {left.kind, right.kind}
     if kinds - {"text", "number", "truth", "any"}:
         raise Unsupported
-    is_word = isinstance(right.value, str) and not re.search(
-        r"(?i)\d|^\W*(true|false|yes|no|pass|fail|)\W*$", right.value
-    )
+    left_code = left.code_at(Level.SUM)
+    right_code = right.code_at(Level.SUM)
     if len(kinds) == 1 and "any" not in kinds:
-        return comparison(ours, "==", theirs, left, right)
+        return comparison(left_code, "==", right_code, left, right)
+    is_word = isinstance(right.value, str) and not _MAY_READ_AS_NUMBER.search(right.value)
     if is_word or (not is_strict and right.kind == "number"):  # `==` would leave a number beside a word unscored
-        return comparison(ours, "in", f"[{theirs}]", left, right)
+        return comparison(left_code, "in", f"[{right_code}]", left, right)
     if not is_strict:
         raise Unsupported
     if right.kind == "number" and right.value is not None:
-        return made(f"is_json({as_json(left)}, {{ const: [{theirs}] }})", "truth", left, right)
+        return combined(f"is_json({as_json(left)}, {{ const: [{right_code}] }})", "truth", left, right)
     return comparison(as_json(left), "==", as_json(right), left, right)
 
 
-def has_type(term: Term, name: Any) -> Term:
-    kinds = {
-        "string": ["string"],
-        "number": ["number"],
-        "boolean": ["boolean"],
-        "array": ["array"],
-        "object": ["object", "array"],
-    }
-    if name not in kinds:
+def _is_null(term: Term, is_strict: bool) -> Term:
+    if term.kind == "match":
+        return negation(term)
+    if is_strict:  # null and undefined are alike here
         raise Unsupported
-    if term.of("text", "any").kind == "text":
-        return made(spelt(name == "string"), "truth", term.tested())
-    schema = spelt({"items": {"type": kinds[name] if name == "object" else name}})
-    return made(f"is_json({as_json(term)}, {schema})", "truth", term)
+    return negation(combined(f"{term.code} != none", "truth", term, level=Level.TEST))
+
+
+def has_type(term: Term, name: Any) -> Term:
+    if name not in _JSON_TYPES:
+        raise Unsupported
+    if term.require("text", "any").kind == "text":
+        return combined(to_source(name == "string"), "truth", term.tested())
+    schema = to_source({"items": {"type": _JSON_TYPES[name]}})
+    return combined(f"is_json({as_json(term)}, {schema})", "truth", term)
