@@ -21,7 +21,10 @@ class Analysis:
 
 
 def analyse(path: Path, unsaved: Mapping[Path, str], open_table: Callable[[Source], Table | None]) -> Analysis:
-    """A spec that reads the environment is compiled twice: with the values for its mistakes, and without to show."""
+    """Compiles a file as the editor has it.
+
+    A spec that reads the environment is compiled twice: with the values to find its mistakes, and without to show it.
+    """
     opened: dict[str, Table | None] = {}
 
     def open_anew(source: Source) -> Table | None:
@@ -30,7 +33,9 @@ def analyse(path: Path, unsaved: Mapping[Path, str], open_table: Callable[[Sourc
         return opened[source.name]
 
     def open_as_before(source: Source) -> Table | None:
-        return opened[source.name] if source.name in opened else open_anew(source)
+        if source.name in opened:
+            return opened[source.name]
+        return open_anew(source)
 
     new_compilation = partial(Compilation, BUILDERS, fetches=False, reads_all_rows=False, unsaved=unsaved)
     real = new_compilation({}, open_table=open_anew)
@@ -43,8 +48,9 @@ def analyse(path: Path, unsaved: Mapping[Path, str], open_table: Callable[[Sourc
         return found
     stand_ins = {name: f"${name}" for name in real.environment}
     shown = _checked(path, new_compilation(stand_ins, open_table=open_as_before))
-    alike = {(it.path, it.span.start, it.message): it for it in shown.diagnostics}
-    return Analysis(shown.module, [_without_values(it, alike, real.variables) for it in found.diagnostics])
+    showable = {(mistake.path, mistake.span.start, mistake.message): mistake for mistake in shown.diagnostics}
+    diagnostics = [_without_values(mistake, showable, real.variables) for mistake in found.diagnostics]
+    return Analysis(shown.module, diagnostics)
 
 
 def _checked(path: Path, compilation: Compilation) -> Analysis:
@@ -61,14 +67,14 @@ def _report(error: EvaldslError, path: Path, compilation: Compilation) -> None:
 
 
 def _without_values(
-    diagnostic: Diagnostic, alike: Mapping[tuple[Path, int, str], Diagnostic], variables: Mapping[str, str]
+    diagnostic: Diagnostic, showable: Mapping[tuple[Path, int, str], Diagnostic], variables: Mapping[str, str]
 ) -> Diagnostic:
     """The same mistake as the compilation without values words it. Even a part of a value cannot be in that."""
     masked = diagnostic.message
     for name, value in variables.items():
         masked = masked.replace(value, f"${name}")
     for message in (diagnostic.message, masked):
-        if same := alike.get((diagnostic.path, diagnostic.span.start, message)):
+        if same := showable.get((diagnostic.path, diagnostic.span.start, message)):
             return same
     message = "the value that `env()` reads is not valid here; the editor does not show that value"
     return replace(diagnostic, message=message, hint="run `evaldsl check` for details")

@@ -37,38 +37,64 @@ class Cursor:
 
 
 def cursor_at(file: SourceFile, offset: int) -> Cursor | None:
-    """None in a comment."""
+    """Describes the place at an offset, or returns None in a comment."""
     text = file.text
     tokens = scan(text, comments=True)
-    token = next((it for it in tokens if it.start < offset <= it.end), None)
+    token = next((token for token in tokens if token.start < offset <= token.end), None)
     if token and token.kind == "comment":
         return None
-    in_string = token and (token.kind == "unclosed" or (token.kind == "string" and offset < token.end))
-    string = token if in_string else None
-    before = text[max(0, offset - _LOOK_BACK) : offset]
-    *owners, typed = _match(r"[\w.]*", before[::-1])[::-1].split(".")
+    string = token if token and _is_inside_string(token, offset) else None
+
+    look_back = max(0, offset - _LOOK_BACK)
+    dotted = _dotted_name_at_end(text[look_back:offset])
+    *owners, typed = dotted.split(".")
     word = SourceSpan(file, offset - len(typed), offset + len(_match(r"\w*", text, offset)))
-    # The parser's view of a mistake is the same as ours of an unfinished line. `_` stands for what comes next.
-    written = _joined(text, tokens)[: string.start if string else word.start - len(".".join([*owners, ""]))] + "_"
-    start, _ = list(declaration_ranges(written))[-1]
-    place = Mistake(written[start:], len(written) - start - 1)
-    is_outside = not place.open and place.starts_line and place.token is not place.first and place.previous.text == "}"
-    earlier = [] if is_outside else [it.text for it in place.tokens[: place.index] if it.kind != "newline"]
+    in_template = bool(string and _IN_BRACES.search(text, max(string.start, look_back), offset))
+
+    end = string.start if string else offset - len(dotted)
+    place = _place_after(_joined(text, tokens)[:end])
+    item = earlier = _earlier_words(place)
+    if place.in_block:
+        item = tuple(token.text for token in place.item)
     call = next((bracket for bracket in reversed(place.open) if bracket.text == "("), None)
-    callee = _match(r"[\w.]*", place.text[: call.start].rstrip()[::-1])[::-1] if call else ""
     return Cursor(
-        word,
-        tuple(owners),
-        _match(r" *.?", text, word.end).strip(),
-        string,
-        bool(string and _IN_BRACES.search(text, max(string.start, offset - _LOOK_BACK), offset)),
-        tuple(earlier[:2]),
-        place.in_block,
-        tuple(it.text for it in place.item) if place.in_block else tuple(earlier),
-        tuple(callee.split(".")) if callee else (),
-        bool(call and call is place.open[-1] and place.previous.text in ("(", ",")),
-        bool(place.open and place.open[-1].text == "["),
+        word=word,
+        owners=tuple(owners),
+        following=_match(r" *.?", text, word.end).strip(),
+        string=string,
+        in_template=in_template,
+        head=earlier[:2],
+        in_block=place.in_block,
+        item=item,
+        callee=_callee(place, call),
+        starts_argument=bool(call and call is place.open[-1] and place.previous.text in ("(", ",")),
+        in_brackets=bool(place.open and place.open[-1].text == "["),
     )
+
+
+def _is_inside_string(token: Token, offset: int) -> bool:
+    return token.kind == "unclosed" or (token.kind == "string" and offset < token.end)
+
+
+def _place_after(text: str) -> Mistake:
+    """What surrounds the end of a text. The parser's view of a mistake is the same as ours of an unfinished line."""
+    text += "_"  # stands for what comes next
+    start, _ = list(declaration_ranges(text))[-1]
+    return Mistake(text[start:], len(text) - start - 1)
+
+
+def _earlier_words(place: Mistake) -> tuple[str, ...]:
+    """The tokens of the declaration up to this place. There are none on a line after its closing brace."""
+    if not place.open and place.starts_line and place.token is not place.first and place.previous.text == "}":
+        return ()
+    return tuple(token.text for token in place.tokens[: place.index] if token.kind != "newline")
+
+
+def _callee(place: Mistake, parenthesis: Token | None) -> tuple[str, ...]:
+    if not parenthesis:
+        return ()
+    name = _dotted_name_at_end(place.text[: parenthesis.start].rstrip())
+    return tuple(name.split(".")) if name else ()
 
 
 def _joined(text: str, tokens: list[Token]) -> str:
@@ -78,6 +104,11 @@ def _joined(text: str, tokens: list[Token]) -> str:
         if token.text in ("+", "and", "or") and following.kind == "newline":
             characters[following.start] = " "
     return "".join(characters)
+
+
+def _dotted_name_at_end(text: str) -> str:
+    # A pattern that is anchored at the end would be tried from every start, so the text is read backwards.
+    return _match(r"[\w.]*", text[::-1])[::-1]
 
 
 def _match(pattern: str, text: str, start: int = 0) -> str:

@@ -42,13 +42,14 @@ class Editor:
         self._marked: set[str] = set()  # the files that show diagnostics
 
     def changed(self) -> None:
-        """Any file may use any other, so all are compiled again."""
+        """Forgets every analysis, since any file may use any other."""
         self._analyses.clear()
         self._on_change()
 
     def edited(self, uri: str, text: str) -> None:
         path = Path(to_fs_path(uri) or re.sub(r"\W", "-", uri)).absolute()
-        self._files[uri] = SourceFile(path, re.sub(r"\r\n?", "\n", re.sub(r"\A\ufeff", " ", text)))
+        text = re.sub(r"\A\ufeff", " ", text)  # a space keeps the columns of the first line
+        self._files[uri] = SourceFile(path, re.sub(r"\r\n?", "\n", text))
         self.changed()
 
     def saved(self) -> None:
@@ -60,16 +61,20 @@ class Editor:
         self.changed()
 
     def diagnostics(self) -> dict[str, list[types.Diagnostic]]:
-        """By URI: for each open file, each that they use and that has some, and each that had some before."""
+        """The diagnostics by URI: of the open files, of those that they use, and of those that had some before."""
         found: dict[str, list[types.Diagnostic]] = {uri: [] for uri in (*self._marked, *self._files)}
-        for diagnostic in {str(it): it for uri in self._files for it in self._analysis(uri).diagnostics}.values():
+        distinct: dict[str, Diagnostic] = {}
+        for uri in self._files:
+            distinct |= {str(diagnostic): diagnostic for diagnostic in self._analysis(uri).diagnostics}
+        for diagnostic in distinct.values():
             found.setdefault(self._uri(diagnostic.path), []).append(self._diagnostic(diagnostic))
         self._marked = {uri for uri, listed in found.items() if listed}
         self._tables.sweep()
         return found
 
     def completion(self, uri: str, position: types.Position) -> list[types.CompletionItem]:
-        if not (scope := self._scope(uri, position)):
+        scope = self._scope(uri, position)
+        if not scope:
             return []
         distinct: dict[tuple[str, bool, bool], Symbol] = {}
         for symbol in scope.offered():
@@ -78,46 +83,77 @@ class Editor:
 
     def hover(self, uri: str, position: types.Position) -> types.Hover | None:
         scope = self._scope(uri, position)
-        if not (scope and (symbol := scope.written()) and (text := described(symbol))):
+        if not scope:
+            return None
+        symbol = scope.written()
+        if not symbol:
+            return None
+        text = described(symbol)
+        if not text:
             return None
         return types.Hover(_markdown(text), self.positions.range(scope.cursor.word))
 
     def definition(self, uri: str, position: types.Position) -> types.Location | None:
         scope = self._scope(uri, position)
-        span = scope and _definition(scope)
-        return types.Location(self._uri(span.file.path), self.positions.range(span)) if span else None
+        if not scope:
+            return None
+        span = _definition(scope)
+        if not span:
+            return None
+        return types.Location(self._uri(span.file.path), self.positions.range(span))
 
     def formatting(self, uri: str) -> list[types.TextEdit]:
-        with suppress(EvaldslError):  # the diagnostics say why a file does not parse
-            if (file := self._files.get(uri)) and (text := format_source(file)) != file.text:
-                return [types.TextEdit(self.positions.range(SourceSpan(file, 0, len(file.text))), text)]
-        return []
+        file = self._files.get(uri)
+        if not file:
+            return []
+        try:
+            text = format_source(file)
+        except EvaldslError:  # the diagnostics say why a file does not parse
+            return []
+        if text == file.text:
+            return []
+        return [types.TextEdit(self.positions.range(SourceSpan(file, 0, len(file.text))), text)]
 
     def _analysis(self, uri: str) -> Analysis:
         if uri not in self._analyses:
-            files = self._files.values()
-            unsaved = {path: it.text for it in files for path in (it.path, Path(os.path.realpath(it.path)))}
+            unsaved = {}
+            for file in self._files.values():
+                unsaved[file.path] = file.text
+                unsaved[Path(os.path.realpath(file.path))] = file.text
             self._analyses[uri] = analyse(self._files[uri].path, unsaved, self._tables.open)
         return self._analyses[uri]
 
     def _scope(self, uri: str, position: types.Position) -> CursorScope | None:
-        if not (file := self._files.get(uri)):
+        file = self._files.get(uri)
+        if not file:
             return None
-        module, cursor = self._analysis(uri).module, cursor_at(file, self.positions.offset(file, position))
-        return CursorScope(module, cursor) if module and cursor else None
+        module = self._analysis(uri).module
+        cursor = cursor_at(file, self.positions.offset(file, position))
+        if not (module and cursor):
+            return None
+        return CursorScope(module, cursor)
 
     def _uri(self, path: Path) -> str:
-        """An open file keeps the editor's own spelling."""
+        """The URI of a path. An open file keeps the editor's own spelling."""
         real = os.path.realpath(path)
-        return next((uri for uri, it in self._files.items() if os.path.realpath(it.path) == real), Path(real).as_uri())
+        for uri, file in self._files.items():
+            if os.path.realpath(file.path) == real:
+                return uri
+        return Path(real).as_uri()
 
-    def _diagnostic(self, it: Diagnostic) -> types.Diagnostic:
-        message = f"{it.message}\nhelp: {it.hint}" if it.hint else it.message
-        return types.Diagnostic(self.positions.range(it.span), message, _SEVERITIES[it.severity], source="evaldsl")
+    def _diagnostic(self, diagnostic: Diagnostic) -> types.Diagnostic:
+        message = diagnostic.message
+        if diagnostic.hint:
+            message += f"\nhelp: {diagnostic.hint}"
+        severity = _SEVERITIES[diagnostic.severity]
+        return types.Diagnostic(self.positions.range(diagnostic.span), message, severity, source="evaldsl")
 
     def _item(self, symbol: Symbol, cursor: Cursor, rank: int) -> types.CompletionItem:
-        label = f"{symbol.name}:" if symbol.role == "field" else symbol.name
-        text = f"{label} " if symbol.role == "field" and cursor.following != ":" else symbol.name
+        label = text = symbol.name
+        if symbol.role == "field":
+            label += ":"
+            if cursor.following != ":":
+                text += ": "
         return types.CompletionItem(
             label,
             kind=_KINDS[symbol.role],
@@ -135,11 +171,15 @@ def _definition(scope: CursorScope) -> SourceSpan | None:
         symbol = scope.written()
         return symbol.defined_at if symbol else None
     for use in scope.module.of_kind("library"):
-        if use.node.span.start < cursor.word.start < use.node.span.end and (library := use.compiled()):
+        if not use.node.span.start < cursor.word.start < use.node.span.end:
+            continue
+        if library := use.compiled():
             return SourceSpan(library.document.file, 0, 0)
     with suppress(ValueError, OSError):
-        path = scope.module.path.parent / re.sub(r"(?<=\.py):.*", "", string_value(cursor.string.text))
-        return SourceSpan(SourceFile(path, ""), 0, 0) if path.is_file() else None
+        file_name = re.sub(r"(?<=\.py):.*", "", string_value(cursor.string.text))
+        path = scope.module.path.parent / file_name
+        if path.is_file():
+            return SourceSpan(SourceFile(path, ""), 0, 0)
     return None
 
 

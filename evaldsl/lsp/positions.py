@@ -8,7 +8,10 @@ _UNITS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-
 
 
 class Positions:
-    """pygls has such a codec, but it also ends lines at form feeds and U+2028, which no editor does."""
+    """Converts between offsets and an editor's positions.
+
+    pygls has such a codec, but it also ends lines at form feeds and U+2028, which no editor does.
+    """
 
     def __init__(self, encoding: str | None) -> None:
         self._codec, self._size = _UNITS[encoding or "utf-16"]
@@ -18,14 +21,16 @@ class Positions:
         if position.line >= len(lines):
             return len(file.text)
         before = self._encoded(lines[position.line])[: position.character * self._size]
-        return sum(len(line) + 1 for line in lines[: position.line]) + len(before.decode(self._codec, "ignore"))
+        line_start = sum(len(line) + 1 for line in lines[: position.line])
+        return line_start + len(before.decode(self._codec, "ignore"))
 
     def range(self, span: SourceSpan) -> types.Range:
         return types.Range(self._position(span.file, span.start), self._position(span.file, span.end))
 
     def _position(self, file: SourceFile, offset: int) -> types.Position:
         line, column = file.position(offset)
-        return types.Position(line - 1, len(self._encoded(file.line(line)[: column - 1])) // self._size)
+        before = self._encoded(file.line(line)[: column - 1])
+        return types.Position(line - 1, len(before) // self._size)
 
     def _encoded(self, text: str) -> bytes:
         return text.encode(self._codec, "replace")

@@ -1,7 +1,7 @@
 """Which symbols may stand at a cursor. Completion lists them; hover and go-to-definition pick the one written there."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from evaldsl.compiler.declarations.evals import RESULTS
 from evaldsl.compiler.declarations.fields import ancestry
@@ -23,7 +23,6 @@ from evaldsl.lsp.cursor import Cursor
 from evaldsl.lsp.symbols import Symbol, words
 from evaldsl.stats.catalog import AGGREGATES
 from evaldsl.syntax import tree
-from evaldsl.syntax.source import SourceSpan
 
 # The fields and arguments that name a declaration, with its kind.
 _REFERENCES = {
@@ -35,16 +34,19 @@ _REFERENCES = {
     "tools": "tool",
 }
 _NAMING = (*tree.DECLARATIONS, "score", "metric", "as")
+_CALLABLE = ("rubric", "prompt", "function")
+
+_NamedStatement = tree.Let | tree.Score | tree.Metric
 
 
 class CursorScope:
     def __init__(self, module: Module, cursor: Cursor) -> None:
-        self.module, self.cursor = module, cursor
-        declared = module.declared.get(cursor.head[1]) if len(cursor.head) > 1 else None
-        self.owner = declared if declared and declared.kind == cursor.kind and declared.kind in FIELDS else None
+        self.module = module
+        self.cursor = cursor
+        self.owner = _declaration_around(cursor, module)
 
     def offered(self) -> list[Symbol]:
-        """The symbols in the order in which the compiler tries them."""
+        """The symbols that may stand here, in the order in which the compiler tries them."""
         cursor = self.cursor
         if cursor.string and not cursor.in_template:
             return self._in_string()
@@ -57,54 +59,74 @@ class CursorScope:
         if self._is_being_named():
             return []
         if kind := self._referred_kind():
-            built_in = words(BUILT_IN if kind == "scale" else (), "declaration", "built-in scale")
-            return [*symbols.declarations(self.module, kind, "library"), *built_in]
+            found = list(symbols.declarations(self.module, kind, "library"))
+            if kind == "scale":
+                found += words(BUILT_IN, "declaration", "built-in scale")
+            return found
         if not cursor.in_block and cursor.kind != "let":
-            return words({"use": ["as"], "eval": [], "scale": []}.get(cursor.kind, ["extends"]), "keyword")
+            return self._after_name()
         return [*self._arguments(), *self._in_expression()]
 
     def written(self) -> Symbol | None:
         """The symbol that the word under the cursor stands for."""
-        cursor, name = self.cursor, self.cursor.word.text
-        candidates = self.offered()
-        if self._is_being_named() and not cursor.string:
-            candidates = self._statements() if cursor.in_block else [*symbols.declarations(self.module, *BUILDERS)]
-        found = [
-            it
-            for it in candidates
-            if it.name == name or (it.role == "column" and plain_name(it.name) == plain_name(name))
-        ]
-        is_field, is_call = cursor.following == ":" and not cursor.in_brackets, cursor.following == "("
-        found = [it for it in found if (it.role == "field") == is_field]
-        return min(found, key=lambda it: (it.role == "function") != is_call, default=None)
+        cursor = self.cursor
+        if cursor.string or not self._is_being_named():
+            candidates = self.offered()
+        elif cursor.in_block:
+            candidates = self._statements()
+        else:
+            candidates = list(symbols.declarations(self.module, *BUILDERS))
+        is_field = cursor.following == ":" and not cursor.in_brackets
+        found = [symbol for symbol in candidates if _has_name(symbol, cursor.word.text)]
+        found = [symbol for symbol in found if (symbol.role == "field") == is_field]
+        # A function and a value may share a name. A `(` after it says which is meant.
+        is_call = cursor.following == "("
+        for symbol in found:
+            if (symbol.role == "function") == is_call:
+                return symbol
+        return found[0] if found else None
 
     def _is_being_named(self) -> bool:
         item = self.cursor.item
         return bool(item) and item[-1] in _NAMING and (len(item) == 1 or item[0] == "use")
 
     def _item_heads(self) -> list[Symbol]:
+        """What a declaration, a field or a statement may start with."""
         if not self.cursor.in_block:
             return words(tree.DECLARATIONS, "keyword")
-        statements = tree.STATEMENTS if self.cursor.kind == "eval" else ()
-        return [*words(statements, "keyword"), *symbols.fields_of(self.cursor.kind)]
+        fields = symbols.fields_of(self.cursor.kind)
+        if self.cursor.kind == "eval":
+            return [*words(tree.STATEMENTS, "keyword"), *fields]
+        return fields
+
+    def _after_name(self) -> list[Symbol]:
+        if self.cursor.kind == "use":
+            return words(["as"], "keyword")
+        if self.cursor.kind in ("eval", "scale"):
+            return []
+        return words(["extends"], "keyword")
 
     def _referred_kind(self) -> str | None:
-        cursor, item = self.cursor, self.cursor.item
-        if not cursor.in_block and item[-1:] == ("extends",):
+        """The kind of declaration that must be named here, if one must."""
+        cursor = self.cursor
+        if not cursor.in_block and cursor.item[-1:] == ("extends",):
             return cursor.kind
-        if cursor.in_block and item[1:2] == (":",) and cursor.subject in _REFERENCES:
+        if cursor.in_block and cursor.item[1:2] == (":",) and cursor.subject in _REFERENCES:
             return _REFERENCES[cursor.subject]
-        label = max((index for index, token in enumerate(item) if token == ":"), default=0)
-        still_in_value = item[label + 1 :] == () or (item[label + 1] == "[" and "]" not in item[label:])
-        names_model = label and item[label - 1] in ("judge", "model") and item[label - 2] != "["
-        return "model" if cursor.callee and names_model and still_in_value else None
+        if cursor.callee and _ends_in_model_argument(cursor.item):
+            return "model"
+        return None
 
     def _in_expression(self) -> list[Symbol]:
         cursor = self.cursor
-        if cursor.kind == "rubric" and cursor.subject in ("reply", "swap"):
-            return symbols.functions(FORMATS.values()) if cursor.subject == "reply" else self._variables()
-        keywords = tree.RESERVED if cursor.subject == "metric" else tree.RESERVED - {"by", "where"}
-        callables = ("rubric", "prompt", "function") if cursor.kind in ("eval", "target") else ()
+        if cursor.kind == "rubric" and cursor.subject == "reply":
+            return symbols.functions(FORMATS.values())
+        if cursor.kind == "rubric" and cursor.subject == "swap":
+            return self._variables()
+        keywords = set(tree.RESERVED)
+        if cursor.subject != "metric":
+            keywords -= {"by", "where"}
+        callables = _CALLABLE if cursor.kind in ("eval", "target") else ()
         return [
             *self._variables(),
             *symbols.declarations(self.module, "constant"),
@@ -115,135 +137,235 @@ class CursorScope:
         ]
 
     def _built_in(self) -> dict[str, Signature]:
-        if (self.cursor.kind, self.cursor.subject) == ("rubric", "reply"):
+        """The built-in functions that may be called here."""
+        if self.cursor.kind == "rubric" and self.cursor.subject == "reply":
             return FORMATS
         row_functions = {name: function.signature for name, function in FUNCTIONS.items()} | INTRINSICS
         if self.cursor.subject == "require":
             return row_functions | {NO_REGRESSION.name: NO_REGRESSION}
-        return row_functions | AGGREGATES if self.cursor.subject == "metric" else row_functions
+        if self.cursor.subject == "metric":
+            return row_functions | AGGREGATES
+        return row_functions
 
     def _signatures(self) -> list[Signature]:
-        """Those that name the arguments of the call that is open."""
-        declared = self._declared(self.cursor.callee)
-        if declared and (signature := symbols.signature_of(declared)):
-            return [signature, JUDGE_OPTIONS] if declared.kind == "rubric" else [signature]
+        """The signatures that name the arguments of the call that is open."""
+        if declared := self._declared(self.cursor.callee):
+            signature = symbols.signature_of(declared)
+            if signature and declared.kind == "rubric":
+                return [signature, JUDGE_OPTIONS]
+            if signature:
+                return [signature]
         built_in = self._built_in().get(".".join(self.cursor.callee))
         return [built_in] if built_in else []
 
     def _arguments(self) -> list[Symbol]:
-        signatures = self._signatures() if self.cursor.starts_argument else []
-        return [symbol for signature in signatures for symbol in symbols.arguments_of(signature)]
+        if not self.cursor.starts_argument:
+            return []
+        return [symbol for signature in self._signatures() for symbol in symbols.arguments_of(signature)]
 
     def _in_string(self) -> list[Symbol]:
         cursor = self.cursor
         if cursor.item[-2:] == ("row", "[") or (cursor.kind == "dataset" and cursor.subject in ("key", "cluster")):
-            headers = (header for it in self._datasets() if it.table for header in it.table.columns)
-            return words((json.dumps(header, ensure_ascii=False)[1:-1] for header in headers), "value", "column")
-        parameters = (it for signature in self._signatures() for it in signature.parameters)
-        return words(
-            (choice for it in parameters if cursor.item[-2:] == (it.name, ":") for choice in it.choices), "value"
-        )
+            return self._headers()
+        choices: list[str] = []
+        for signature in self._signatures():
+            for parameter in signature.parameters:
+                if cursor.item[-2:] == (parameter.name, ":"):
+                    choices += parameter.choices
+        return words(choices, "value")
+
+    def _headers(self) -> list[Symbol]:
+        """The columns' names, escaped to stand in a string."""
+        headers = []
+        for dataset in self._datasets():
+            if dataset.table:
+                headers += [json.dumps(header, ensure_ascii=False)[1:-1] for header in dataset.table.columns]
+        return words(headers, "value", "column")
 
     def _members(self, owners: tuple[str, ...]) -> list[Symbol]:
-        statement = next((it for it in self._earlier() if it.name.text == owners[0]), None)
+        """What may follow a dotted name and its last dot."""
+        statement = next((earlier for earlier in self._earlier() if earlier.name.text == owners[0]), None)
         if self.cursor.subject == "require" and (statement or not owners[0]):  # no name: it follows a slice's `]`
-            parts = {(): FIGURE_PARTS, ("change",): CHANGE_PARTS}.get(owners[1:], ())
-            return words(parts, "value", "part of a figure")
+            return _figure_parts(owners[1:])
         if statement:
-            callee = statement.value.callee.span.text if isinstance(statement.value, tree.Call) else ""
-            is_verdict = (called := self._declared(tuple(callee.split(".")))) and called.kind == "rubric"
-            return words(VERDICT_FIELDS if is_verdict and len(owners) == 1 else (), "value", "part of a verdict")
-        if (use := self._declared(owners)) and use.kind == "library" and (library := use.compiled()):
-            kinds = [kind] if (kind := self._referred_kind()) else ["constant", "rubric", "prompt", "function"]
-            return list(symbols.declarations(library, *kinds))
+            if self._is_verdict(statement) and len(owners) == 1:
+                return words(VERDICT_FIELDS, "value", "part of a verdict")
+            return []
+        if library := _library_of(self._declared(owners)):
+            if kind := self._referred_kind():
+                return list(symbols.declarations(library, kind))
+            return list(symbols.declarations(library, "constant", *_CALLABLE))
         match owners:
             case ("row",):
-                return [it for it in self._columns() if it.name.isidentifier() and it.role == "column"]
+                return [symbol for symbol in self._columns() if symbol.name.isidentifier() and symbol.role == "column"]
             case ("baseline",):
                 return words(("output", *RESULTS), "value", "of the first target")
             case ("labelled",):
-                return [it for it in self._statements() if it.detail == "score"]
+                return [symbol for symbol in self._statements() if symbol.detail == "score"]
         return []
 
-    def _declared(self, names: tuple[str, ...]) -> Declared | None:
-        """What `name` or `library.name` refers to."""
-        found = self.module.declared.get(names[0]) if len(names) in (1, 2) else None
-        if found and len(names) == 2:
-            library: Module | None = found.compiled() if found.kind == "library" else None
-            return library.declared.get(names[1]) if library else None
-        return found
+    def _is_verdict(self, statement: _NamedStatement) -> bool:
+        if not isinstance(statement.value, tree.Call):
+            return False
+        called = self._declared(statement.value.callee.span.text.split("."))
+        return called is not None and called.kind == "rubric"
 
-    def _earlier(self) -> list[tree.Let | tree.Score | tree.Metric]:
-        """The statements that this one can see. Metrics see all rows' values, and requirements all figures."""
-        subject, start = self.cursor.subject, self.cursor.word.start
-        seen: list[tree.Let | tree.Score | tree.Metric] = []
-        for it in self.owner.block.statements if self.owner else ():
-            if isinstance(it, tree.Require) or it.span.start <= start <= it.span.end:
-                continue
-            is_above, is_figure = it.span.end < start, isinstance(it, tree.Metric)
-            if subject in ("require", "rank", "lower_is_better"):
-                seen += [it] * (not isinstance(it, tree.Let))
-            elif subject == "metric":
-                seen += [it] * (is_above or not is_figure)
-            elif subject in ("let", "score"):
-                seen += [it] * (is_above and not is_figure)
-        return seen
+    def _declared(self, names: Sequence[str]) -> Declared | None:
+        """What `name` or `library.name` refers to."""
+        if len(names) == 1:
+            return self.module.declared.get(names[0])
+        if len(names) != 2:
+            return None
+        if library := _library_of(self.module.declared.get(names[0])):
+            return library.declared.get(names[1])
+        return None
+
+    def _named_statements(self) -> list[_NamedStatement]:
+        if not self.owner:
+            return []
+        return [statement for statement in self.owner.block.statements if not isinstance(statement, tree.Require)]
+
+    def _earlier(self) -> list[_NamedStatement]:
+        """The statements that the one at the cursor can see."""
+        return [statement for statement in self._named_statements() if self._can_see(statement)]
+
+    def _can_see(self, statement: _NamedStatement) -> bool:
+        """Whether a statement is in scope. Metrics see all rows' values, and requirements all figures."""
+        subject = self.cursor.subject
+        start = self.cursor.word.start
+        if statement.span.start <= start <= statement.span.end:
+            return False
+        is_above = statement.span.end < start
+        is_metric = isinstance(statement, tree.Metric)
+        if subject in ("require", "rank", "lower_is_better"):
+            return not isinstance(statement, tree.Let)
+        if subject == "metric":
+            return is_above or not is_metric
+        if subject in ("let", "score"):
+            return is_above and not is_metric
+        return False
 
     def _statements(self) -> list[Symbol]:
-        statements = self.owner.block.statements if self.owner else ()
-        return [_statement(it) for it in statements if not isinstance(it, tree.Require)]
+        return [_statement_symbol(statement) for statement in self._named_statements()]
 
     def _variables(self) -> list[Symbol]:
-        cursor, found = self.cursor, [*self._turns(), *map(_statement, self._earlier())]
+        cursor = self.cursor
+        found = [*self._loop_variables(), *map(_statement_symbol, self._earlier())]
         if self.owner and cursor.kind in ("rubric", "prompt"):
-            written = (it for link in ancestry(self.owner) for it in link.block.parameters or ())
-            found += [Symbol(it.name.text, "value", "parameter", defined_at=it.name.span) for it in written]
-        for vary in _fields(self.owner, "vary") if self.owner and cursor.subject != "vary" else ():
-            names = (it.name for it in vary.fields) if isinstance(vary, tree.RecordOf) else ()
-            found += [Symbol(it.text, "value", "name from `vary`", defined_at=it.span) for it in names]
+            found += _parameters(self.owner)
+        if self.owner and cursor.subject != "vary":
+            found += _varied_names(self.owner)
         if cursor.subject == "extract":
             found += words(("reply", "replies", "tool_calls"), "value", "the raw result")
         if cursor.kind == "eval" and cursor.subject in ("let", "score", "metric"):
             found += words(("output", *RESULTS), "value", "the target's result")
             found += words(["baseline"], "value", "the first target's results")
-            if self.owner and any(field.name.text == "labels" for field in self.owner.block.fields):
+            if self.owner and _fields(self.owner, "labels"):
                 found += words(["labelled"], "value", "human labels for this output")
         return found
 
-    def _turns(self) -> Iterator[Symbol]:
-        for node in self.owner.node.walk() if self.owner else ():
-            if isinstance(node, tree.Comprehension) and node.span.start < self.cursor.word.start < node.span.end:
-                for loop in reversed(node.loops):
-                    name, source = loop.variable, loop.source.span
-                    if not node.loops[0].span.start <= self.cursor.word.start < name.span.start:
-                        yield Symbol(name.text, "value", f"each of {source.text}", "", name.span)
+    def _loop_variables(self) -> Iterator[Symbol]:
+        """The variables of the comprehensions around the cursor."""
+        if not self.owner:
+            return
+        start = self.cursor.word.start
+        for node in self.owner.node.walk():
+            if not (isinstance(node, tree.Comprehension) and node.span.start < start < node.span.end):
+                continue
+            for loop in reversed(node.loops):
+                name = loop.variable
+                is_bound_later = node.loops[0].span.start <= start < name.span.start
+                if not is_bound_later:
+                    yield Symbol(name.text, "value", f"each of {loop.source.span.text}", defined_at=name.span)
 
     def _columns(self) -> list[Symbol]:
-        found = [
-            Symbol(name, "column", f"column of {columns.dataset}", "", self._place_of(columns))
-            for columns in self._datasets()
-            for name in columns.bare_names()
-        ]
-        return [*found, Symbol("row", "value", "the row, as a record")] if found else []
-
-    def _place_of(self, columns: KnownColumns) -> SourceSpan | None:
-        declared = self._declared(tuple(columns.dataset.split(".")))
-        return declared.node.name.span if declared else None
+        found = []
+        for columns in self._datasets():
+            declared = self._declared(columns.dataset.split("."))
+            defined_at = declared.node.name.span if declared else None
+            for name in columns.bare_names():
+                found.append(Symbol(name, "column", f"column of {columns.dataset}", defined_at=defined_at))
+        if found:
+            found.append(Symbol("row", "value", "the row, as a record"))
+        return found
 
     def _datasets(self) -> list[KnownColumns]:
-        """Those whose rows reach this place. For a target that no eval names yet, any may."""
-        owner, evals = self.owner, self.module.of_kind("eval")
+        """The datasets whose rows reach this place. For a target that no eval names yet, any may."""
+        owner = self.owner
         if not owner or self.cursor.subject == "require" or owner.kind not in ("dataset", "target", "eval"):
             return []
-        users = [it for it in evals if it is owner or any(owner.node.name in f.walk() for f in _fields(it, "targets"))]
-        named = (self._declared(tuple(f.span.text.split("."))) for it in users for f in _fields(it, "dataset"))
-        datasets = [owner] if owner.kind == "dataset" else [it for it in named if it and it.kind == "dataset"]
-        return [it.compiled().open(set()) for it in datasets or self.module.of_kind("dataset")]
+        if owner.kind == "dataset":
+            datasets = [owner]
+        else:
+            datasets = list(self._datasets_of_evals(owner)) or list(self.module.of_kind("dataset"))
+        return [dataset.compiled().open(set()) for dataset in datasets]
+
+    def _datasets_of_evals(self, owner: Declared) -> Iterator[Declared]:
+        """The dataset of this eval, or of each eval that names this target."""
+        for evaluation in self.module.of_kind("eval"):
+            names_owner = any(owner.node.name in targets.walk() for targets in _fields(evaluation, "targets"))
+            if not (evaluation is owner or names_owner):
+                continue
+            for name in _fields(evaluation, "dataset"):
+                declared = self._declared(name.span.text.split("."))
+                if declared and declared.kind == "dataset":
+                    yield declared
+
+
+def _declaration_around(cursor: Cursor, module: Module) -> Declared | None:
+    """The declaration that the cursor is in, if it is of a kind that has fields."""
+    if len(cursor.head) < 2:
+        return None
+    declared = module.declared.get(cursor.head[1])
+    if declared and declared.kind == cursor.kind and declared.kind in FIELDS:
+        return declared
+    return None
+
+
+def _has_name(symbol: Symbol, name: str) -> bool:
+    return symbol.name == name or (symbol.role == "column" and plain_name(symbol.name) == plain_name(name))
+
+
+def _ends_in_model_argument(item: tuple[str, ...]) -> bool:
+    """Whether these tokens end just after `judge:` or `model:`, or inside the list that follows it."""
+    colon = max((index for index, token in enumerate(item) if token == ":"), default=0)
+    if colon == 0 or item[colon - 1] not in ("judge", "model") or item[colon - 2] == "[":  # `[model:` is a slice
+        return False
+    value = item[colon + 1 :]
+    return not value or (value[0] == "[" and "]" not in value)
+
+
+def _figure_parts(path: tuple[str, ...]) -> list[Symbol]:
+    if not path:
+        return words(FIGURE_PARTS, "value", "part of a figure")
+    if path == ("change",):
+        return words(CHANGE_PARTS, "value", "part of a figure")
+    return []
+
+
+def _library_of(declared: Declared | None) -> Module | None:
+    if not declared or declared.kind != "library":
+        return None
+    library: Module | None = declared.compiled()
+    return library
+
+
+def _parameters(declared: Declared) -> Iterator[Symbol]:
+    for ancestor in ancestry(declared):
+        for parameter in ancestor.block.parameters or ():
+            yield Symbol(parameter.name.text, "value", "parameter", defined_at=parameter.name.span)
+
+
+def _varied_names(declared: Declared) -> Iterator[Symbol]:
+    for vary in _fields(declared, "vary"):
+        if isinstance(vary, tree.RecordOf):
+            for field in vary.fields:
+                yield Symbol(field.name.text, "value", "name from `vary`", defined_at=field.name.span)
 
 
 def _fields(declared: Declared, name: str) -> list[tree.Expression]:
     return [field.value for field in declared.block.fields if field.name.text == name]
 
 
-def _statement(node: tree.Let | tree.Score | tree.Metric) -> Symbol:
+def _statement_symbol(node: _NamedStatement) -> Symbol:
     return Symbol(node.name.text, "value", type(node).__name__.lower(), symbols.excerpt(node), node.name.span)

@@ -24,12 +24,18 @@ class _Reading:
     sought: frozenset[str]
     heads: Heads | None = None
     task: asyncio.Task[None] | None = None
-    in_doubt: bool = False
+    header_in_doubt: bool = False  # the spec seeks names that this reading neither sought nor found
 
     @property
     def names(self) -> set[str]:
-        parts = self.heads if isinstance(self.heads, list) else []
-        return {header_key(name) for part in parts for _, names in part.headers for name in names}
+        """The names in the headers that were found."""
+        if not isinstance(self.heads, list):
+            return set()
+        found: set[str] = set()
+        for part in self.heads:
+            for _, names in part.headers:
+                found.update(map(header_key, names))
+        return found
 
 
 class Tables:
@@ -46,29 +52,35 @@ class Tables:
         found = self._reading(source).heads
         if isinstance(found, EvaldslError):
             raise found.with_traceback(None)
-        return None if found is None else Table(source, found)
+        if found is None:
+            return None
+        return Table(source, found)
 
     def _reading(self, source: Source) -> _Reading:
-        sources = [source, source.join.source] if source.join else [source]
+        """The reading of a dataset's files as they are on disk. It is started if there is none."""
+        sources = [source]
+        if source.join:
+            sources.append(source.join.source)
         try:
-            statuses = {path: path.stat() for it in sources for path in find_files(it)}
+            statuses = {path: path.stat() for part in sources for path in find_files(part)}
         except OSError as error:
             raise DataError(f"cannot read `{error.filename}`", field="from") from None
         is_small = sum(status.st_size for status in statuses.values()) <= _SMALL
         stamps = tuple((path, status.st_mtime_ns, status.st_size) for path, status in statuses.items())
         options = source.delimiter, source.decimal, source.encoding, source.sheet, source.header, source.each
-        key = (stamps, options, source.is_traces, repr(source.join), is_small and source.sought)
+        sought = source.sought if is_small else None  # a large file is not read again for each name that is typed
+        key = (stamps, options, source.is_traces, repr(source.join), sought)
         reading = self._readings.pop(key, None) or _Reading(source.sought)
-        self._readings[key] = reading
+        self._readings[key] = reading  # last, as the most recently used
         self._asked.add(key)
         if reading.heads is None and is_small:
             reading.heads = read_heads(source)
         elif reading.heads is None and reading.task is None:
-            reading.task = asyncio.create_task(self._read_aside(source, reading))
-        reading.in_doubt = bool(source.sought - reading.sought - reading.names)
+            reading.task = asyncio.create_task(self._read_in_subprocess(source, reading))
+        reading.header_in_doubt = bool(source.sought - reading.sought - reading.names)
         return reading
 
-    async def _read_aside(self, source: Source, reading: _Reading) -> None:
+    async def _read_in_subprocess(self, source: Source, reading: _Reading) -> None:
         async with self._one_at_a_time:
             # -P keeps the working directory, and so the user's code, off the module path.
             process = await asyncio.create_subprocess_exec(
@@ -80,8 +92,11 @@ class Tables:
                 with suppress(ProcessLookupError):
                     process.kill()
                 await process.wait()
-        failure = DataError("the editor could not read this dataset", "run `evaldsl check` for details", field="from")
-        reading.heads = failure if process.returncode else pickle.loads(output)
+        if process.returncode:
+            hint = "run `evaldsl check` for details"
+            reading.heads = DataError("the editor could not read this dataset", hint, field="from")
+        else:
+            reading.heads = pickle.loads(output)
         self._on_read()
 
     def sweep(self) -> None:
@@ -94,5 +109,7 @@ class Tables:
         self._asked = set()
 
     def reconsider(self) -> None:
-        """The names that a spec seeks help to find a file's header, so a file that lacks new ones is read again."""
-        self._readings = {key: it for key, it in self._readings.items() if it.heads is None or not it.in_doubt}
+        """Forget the readings that lack names which a spec seeks, since those help to find a file's header."""
+        for key, reading in list(self._readings.items()):
+            if reading.heads is not None and reading.header_in_doubt:
+                del self._readings[key]
