@@ -17,7 +17,7 @@ _NOT_CONTENT = {"__pycache__", "evaldsl.lock", "Thumbs.db", "desktop.ini"}
 
 
 def is_content(parts: Sequence[str]) -> bool:
-    """Hidden files, and those that tools leave behind, are no part of a library."""
+    """Whether a path is part of a library. Hidden files, and those that tools leave behind, are not."""
     return not any(not part or part.startswith(".") or part in _NOT_CONTENT for part in parts)
 
 
@@ -40,7 +40,9 @@ def _walk(folder: Path) -> Iterator[str]:
     waiting = [""]
     while waiting:
         prefix = waiting.pop()
-        for entry in (it for it in os.scandir(folder / prefix) if is_content([it.name])):
+        for entry in os.scandir(folder / prefix):
+            if not is_content([entry.name]):
+                continue
             if entry.is_dir(follow_symlinks=False):
                 waiting.append(f"{prefix}{entry.name}/")
             elif entry.is_symlink() or entry.is_file():
@@ -69,19 +71,22 @@ class Content:
         return content
 
     def hash(self) -> str:
-        """The same on every system, whatever git or an editor did to the line ends."""
-        parts = [
-            (name, b"link", Path(os.fsdecode(to)).as_posix().encode(errors="replace"))
-            for name, to in self.links.items()
-        ]
-        parts += [(name, b"file", it if b"\0" in it else it.replace(b"\r\n", b"\n")) for name, it in self.files.items()]
+        """The hash that pins the content. It is the same on every system, whatever was done to the line ends."""
+        entries = []
+        for name, target in self.links.items():
+            posix_target = Path(os.fsdecode(target)).as_posix().encode(errors="replace")
+            entries.append((unicodedata.normalize("NFC", name), b"link", posix_target))
+        for name, data in self.files.items():
+            if b"\0" not in data:  # it is text
+                data = data.replace(b"\r\n", b"\n")
+            entries.append((unicodedata.normalize("NFC", name), b"file", data))
         whole = hashlib.sha256()
-        for name, kind, data in sorted((unicodedata.normalize("NFC", name), kind, data) for name, kind, data in parts):
+        for name, kind, data in sorted(entries):
             whole.update(b"\0".join([os.fsencode(name), kind, hashlib.sha256(data).digest()]))
         return f"sha256:{whole.hexdigest()}"
 
     def write(self, folder: Path) -> None:
-        """The folder gets all of it in one step, in place of what it held."""
+        """Writes all of it to a folder in one step, in place of what the folder held."""
         draft = folder.with_name(f".{os.urandom(4).hex()}.part")
         try:
             draft.mkdir(parents=True)

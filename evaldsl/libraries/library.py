@@ -20,7 +20,9 @@ class Library:
 
     def holds(self, path: Path) -> bool:
         """Whether a path, with its links resolved, leads to a part of what is pinned."""
-        real = PurePath(os.path.realpath(path)) if "\0" not in str(path) else PurePath()
+        if "\0" in str(path):
+            return False
+        real = PurePath(os.path.realpath(path))
         return real.is_relative_to(self.root) and is_content(real.relative_to(self.root).parts)
 
     def files(self) -> list[str]:
@@ -29,16 +31,14 @@ class Library:
 
     def file(self, reference: str) -> Path:
         """The file that a reference such as `acme/tone` names."""
-        reference, known = reference.removesuffix(".eval"), self.files()
-        if reference not in known:
-            inner = reference.partition("/")[2]
-            message = (
-                f"the library `{self.name}` has no file `{inner}`"
-                if inner
-                else f"`{self.name}` is a whole library, not one of its files"
-            )
-            raise EvaldslError(message, suggest(reference if inner else "", known, "files"))
-        return self.root / f"{reference.partition('/')[2]}.eval"
+        reference = reference.removesuffix(".eval")
+        inner = reference.partition("/")[2]
+        known = self.files()
+        if reference in known:
+            return self.root / f"{inner}.eval"
+        if inner:
+            raise EvaldslError(f"the library `{self.name}` has no file `{inner}`", suggest(reference, known, "files"))
+        raise EvaldslError(f"`{self.name}` is a whole library, not one of its files", suggest("", known, "files"))
 
 
 STD = Library("std", Path(__file__).resolve().parents[1] / "std")

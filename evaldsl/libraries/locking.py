@@ -10,7 +10,7 @@ from evaldsl.core.errors import EvaldslError
 from evaldsl.core.saving import draft_of, put_in_place
 from evaldsl.libraries import git
 from evaldsl.libraries.content import Content
-from evaldsl.libraries.formats import LOCK, MANIFEST, Pin, lock_text, manifest_with, placed
+from evaldsl.libraries.formats import LOCK, MANIFEST, Pin, errors_at, lock_text, manifest_with
 from evaldsl.libraries.project import Project, text_of
 from evaldsl.libraries.sources import LibrarySource, Need
 
@@ -18,7 +18,7 @@ MAX_LIBRARIES = 100
 
 
 def relock(project: Project, changed: Mapping[str, Need], moving: Collection[str] = ()) -> Project:
-    """The project with the `changed` entries, locked. A pin stays if its source does, unless `moving`."""
+    """Locks the project with the `changed` entries. A pin stays if its source does, unless its name is in `moving`."""
     needs = {**project.needs, **changed}
     locker = _Locker(Project(project.folder, needs, project.pins), moving)
     for name, need in needs.items():
@@ -42,9 +42,10 @@ class _Locker:
     _wanted: dict[str, Need] = field(default_factory=dict)
 
     def visit(self, name: str, need: Need, users: tuple[str, ...]) -> None:
+        """Pins a library and all that it needs. `users` are the libraries that led to it, the nearest last."""
         if name in users:
-            circle = " → ".join([*users[users.index(name) :], name])
-            message = f"{need.place}: these libraries use each other: {circle}"
+            cycle = " → ".join([*users[users.index(name) :], name])
+            message = f"{need.place}: these libraries use each other: {cycle}"
             raise EvaldslError(message, "their authors must move what they share into a third library")
         first = self._wanted.setdefault(name, self.project.needs.get(name, need))
         if not first.source.is_same(need.source, self.project.folder):
@@ -60,42 +61,53 @@ class _Locker:
             raise EvaldslError(
                 f"{need.place}: a project may have at most {MAX_LIBRARIES} libraries", "use fewer libraries"
             )
-        with placed(f"the library `{name}`" + f" ({need.place})" * bool(users)):
+        place = f"the library `{name}`"
+        if users:
+            place += f" ({need.place})"
+        with errors_at(place):
             self.pins[name], self.contents[name] = self._pinned(name, first.source, users)
         for inner, inner_need in self.project.needs_of(name, first.source, self.contents[name]).items():
             self.visit(inner, inner_need, (*users, name))
 
     def _pinned(self, name: str, source: LibrarySource, users: tuple[str, ...]) -> tuple[Pin, Content]:
-        project, old, commit = self.project, self.project.pins.get(name), self._commit_of_user(source, users)
-        if (
-            old
-            and old.source.is_same(source, project.folder)
-            and name not in self.moving
-            and commit in ("", old.commit)
-        ):
-            return Pin(source, old.hash, old.commit), self._kept(name, old)
-        content, commit = (
-            git.fetch(source, project.folder, commit) if source.kind == "git" else (self._local(source), "")
-        )
+        commit = self._commit_of_user(source, users)
+        old = self.project.pins.get(name)
+        if old and name not in self.moving:
+            has_same_source = old.source.is_same(source, self.project.folder)
+            if has_same_source and commit in ("", old.commit):
+                return Pin(source, old.hash, old.commit), self._kept(name, old)
+        if source.kind == "git":
+            content, commit = git.fetch(source, self.project.folder, commit)
+        else:
+            content = self._local(source)
+            commit = ""
         if not any(file.endswith(".eval") for file in content.files):
             raise EvaldslError(f"{source} contains no .eval file", "check the source, the tag and the subfolder")
         return Pin(source, content.hash(), commit), content
 
     def _commit_of_user(self, source: LibrarySource, users: tuple[str, ...]) -> str:
-        """Two folders of one repository are taken from one commit."""
-        user = self.pins[users[-1]] if users else None
-        return user.commit if user and (user.source.location, user.source.tag) == (source.location, source.tag) else ""
+        """The commit of the library that needs this one, if both are folders of one repository at one tag."""
+        if not users:
+            return ""
+        user = self.pins[users[-1]]
+        if user.source.location == source.location and user.source.tag == source.tag:
+            return user.commit
+        return ""
 
     def _kept(self, name: str, pin: Pin) -> Content:
-        """What a pin that stays stands for. A copy that is absent or changed is fetched again."""
+        """The content of a pin that stays. A copy that is absent or changed is fetched again."""
         if not pin.commit:
             return self._local(pin.source)
-        if (copy := self.project.copy_of(name, pin)).is_dir() and (content := Content.of(copy)).hash() == pin.hash:
-            return content
+        copy = self.project.copy_of(name, pin)
+        if copy.is_dir():
+            content = Content.of(copy)
+            if content.hash() == pin.hash:
+                return content
         return self.project.fetch(name, pin)
 
     def _local(self, source: LibrarySource) -> Content:
-        if self.project.folder.is_relative_to(folder := source.folder(self.project.folder)):
+        folder = source.folder(self.project.folder)
+        if self.project.folder.is_relative_to(folder):
             message = f"{source} contains this project, so each edit would change the library"
             raise EvaldslError(
                 message,
@@ -105,7 +117,7 @@ class _Locker:
 
 
 def _write_together(texts: Mapping[Path, str]) -> None:
-    """All are drafted before any is replaced. Each keeps its line ends and its byte order mark."""
+    """Writes the files that change, drafting all before any is replaced. Each keeps its line ends and its BOM."""
     with ExitStack() as stack:
         drafts = {path: stack.enter_context(draft_of(path)) for path, text in texts.items() if text != text_of(path)}
         for path, draft in drafts.items():

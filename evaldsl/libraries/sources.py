@@ -36,9 +36,9 @@ class LibrarySource:
         if _PASSWORD.search(self.location):
             hint = "remove it from the URL, and store it in git's credential helper"
             raise EvaldslError("this URL contains a password or a token, which evaldsl never stores", hint)
-        if not (self.location and self.location.isprintable()) or (
-            self.kind == "git" and (self.location.startswith("-") or re.match(r"[\w+.-]+::", self.location))
-        ):
+        # git would take these for an option, or for a remote helper to run.
+        is_unsafe = self.kind == "git" and (self.location.startswith("-") or re.match(r"[\w+.-]+::", self.location))
+        if not self.location or not self.location.isprintable() or is_unsafe:
             raise EvaldslError(f"`{self.location}` is not a URL or a folder", "write it as for `git clone`")
         if self.kind == "package" and not _PACKAGE.fullmatch(self.location):
             raise EvaldslError(f"`{self.location}` is not a valid package name", "write it as for Python's `import`")
@@ -52,8 +52,12 @@ class LibrarySource:
         object.__setattr__(self, "subfolder", "" if subfolder == "." else subfolder)
 
     def __str__(self) -> str:
-        where = f"the package {self.location}" if self.kind == "package" else self.location
-        return where + (f" ({self.subfolder})" if self.subfolder else "") + (f" at {self.tag}" if self.tag else "")
+        text = f"the package {self.location}" if self.kind == "package" else self.location
+        if self.subfolder:
+            text += f" ({self.subfolder})"
+        if self.tag:
+            text += f" at {self.tag}"
+        return text
 
     @property
     def is_path(self) -> bool:
@@ -65,23 +69,28 @@ class LibrarySource:
         return self.is_path or self.location.lower().startswith("file:")
 
     def fields(self) -> dict[str, str]:
-        """As `evaldsl.toml` and the lock write it."""
+        """Its keys and values in `evaldsl.toml` and the lock."""
         given = {self.kind: self.location, "tag": self.tag, "subfolder": self.subfolder}
         return {name: value for name, value in given.items() if value}
 
     def is_same(self, other: "LibrarySource", project: Path) -> bool:
         """Whether both name one thing, however each spells its path or URL."""
-        return self._plain(project) == other._plain(project)
+        return self._normalized(project) == other._normalized(project)
 
-    def _plain(self, project: Path) -> tuple[str, ...]:
+    def _normalized(self, project: Path) -> tuple[str, ...]:
         location = self.address(project).removeprefix("file://").rstrip("/")
-        return self.kind, location.removesuffix(".git") if self.kind == "git" else location, self.tag, self.subfolder
+        if self.kind == "git":
+            location = location.removesuffix(".git")
+        return self.kind, location, self.tag, self.subfolder
 
     def address(self, project: Path) -> str:
-        return os.path.realpath(project / self.location) if self.is_path else self.location
+        """The location, with a path made absolute."""
+        if self.is_path:
+            return os.path.realpath(project / self.location)
+        return self.location
 
     def folder(self, project: Path) -> Path:
-        """Where a folder or a package is now."""
+        """Where a folder or a package is on this machine."""
         found = _package_folder(self.location) if self.kind == "package" else Path(self.address(project))
         if found is None:
             raise EvaldslError(
@@ -121,25 +130,38 @@ def source_given(text: str, tag: str, subfolder: str, project: Path) -> LibraryS
         text, _, fragment = text.partition("#")
         subfolder = subfolder or fragment.removeprefix("subdirectory=")
     if os.path.isdir(text):  # noqa: PTH112
-        path = Path(text)
-        is_bare = (path / "HEAD").is_file() and (path / "objects").is_dir()
-        location = path if path.is_absolute() else Path(os.path.relpath(path.resolve(), project))
-        written = f"./{location}" if str(location).startswith("-") else location.as_posix()
-        return LibrarySource("git" if tag or is_bare else "path", written, tag, subfolder)
+        return _folder_source(Path(text), tag, subfolder, project)
     if _REMOTE.match(text):
         return LibrarySource("git", text, tag, subfolder)
-    if _PACKAGE.fullmatch(package := text.replace("-", "_")) and _package_folder(package):
+    package = text.replace("-", "_")
+    if _PACKAGE.fullmatch(package) and _package_folder(package):
         return LibrarySource("package", package, tag, subfolder)
     hint = "give a URL as for `git clone`, a folder, or a package's name as for Python's `import`"
     raise EvaldslError(f"`{text}` is not a git URL, a folder or an installed package", hint)
 
 
+def _folder_source(path: Path, tag: str, subfolder: str, project: Path) -> LibrarySource:
+    is_bare_repository = (path / "HEAD").is_file() and (path / "objects").is_dir()
+    kind = "git" if tag or is_bare_repository else "path"
+    if not path.is_absolute():
+        path = Path(os.path.relpath(path.resolve(), project))
+    location = path.as_posix()
+    if location.startswith("-"):  # it would look like an option
+        location = f"./{path}"
+    return LibrarySource(kind, location, tag, subfolder)
+
+
 def _package_folder(name: str) -> Path | None:
-    """Looking for `a.b` would import `a`, so only `a` is looked for."""
+    """The folder of an installed package. Looking for `a.b` would import `a`, so only `a` is looked for."""
     top, *inner = name.split(".")
     try:
         spec = find_spec(top)
     except (ImportError, ValueError):
         return None
-    folders = (Path(place, *inner) for place in (spec and spec.submodule_search_locations) or ())
-    return next((folder for folder in folders if folder.is_dir()), None)
+    if not spec:
+        return None
+    for location in spec.submodule_search_locations or ():
+        folder = Path(location, *inner)
+        if folder.is_dir():
+            return folder
+    return None
