@@ -15,7 +15,8 @@ from evaldsl.records.rows import RowRecord, ScoreRecord
 from evaldsl.records.run import Run
 from evaldsl.stats.calibration.judges import Calibration, calibrate
 
-_OFF_SCALE, _FAILED = Unscored("not on the scale"), Unscored("unscored")
+_OFF_SCALE = Unscored("not on the scale")
+_FAILED = Unscored("unscored")
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,10 @@ class Rated:
 
 
 def calibrations_of(run: Run, scores: Sequence[Score] | None = None) -> list[Calibrated]:
-    """One for each score and target with a labelled output. A labels file that cannot be read is an EvaldslError."""
-    return list(map(calibrated, rated_in_file(run, scores_of(run.summary) if scores is None else scores)))
+    """Calibrates each score and target with a labelled output. Raises EvaldslError if a labels file is unreadable."""
+    if scores is None:
+        scores = scores_of(run.summary)
+    return [calibrated(rated) for rated in rated_in_file(run, scores)]
 
 
 def rated_in_file(run: Run, scores: Sequence[Score]) -> list[Rated]:
@@ -59,21 +62,27 @@ def rated_in_file(run: Run, scores: Sequence[Score]) -> list[Rated]:
 
 
 def rated_in_column(run: Run, scores: Sequence[Score], column: str, renamed: Mapping[str, str]) -> list[Rated]:
-    """`renamed` gives the label that a cell's text stands for. Blank cells are rows that nobody labelled."""
+    """The labels in a column of the dataset. Blank cells are rows that nobody labelled.
+
+    `renamed` gives the label that a cell's text stands for.
+    """
     meanings = {plain_name(text): label for text, label in renamed.items()}
     columns: dict[str, str] = {}
-    judged: dict[str, str] = {}  # for each row, the target that its label is taken to be about
+    targets: dict[str, str] = {}  # for each row, the target that its label is taken to be about
     rated: list[tuple[Output, Value]] = []
     for output in outputs_of(run, scores):
         record = output.record
         columns |= {plain_name(name): name for name in record["row"]}
-        text = to_text(record["row"].get(columns.get(plain_name(column), ""))).strip()
+        header = columns.get(plain_name(column), "")
+        text = to_text(record["row"].get(header)).strip()
         if not text or record["target"] == output.score.baseline:
             continue
-        if judged.setdefault(digest(record["eval"], record["row"]), record["target"]) != record["target"]:
+        first_target = targets.setdefault(digest(record["eval"], record["row"]), record["target"])
+        if first_target != record["target"]:
             message = f"the column `{column}` has one label for the outputs of several targets"
             raise EvaldslError(message, "use `--target` to say which target's outputs the labels are for")
-        rated.append((output, spelt_out(meanings.get(plain_name(text), text), output.score.scale)))
+        label = meanings.get(plain_name(text), text)
+        rated.append((output, spelt_out(label, output.score.scale)))
     if plain_name(column) not in columns:
         raise EvaldslError(f"this run's rows have no column `{column}`", suggest(column, columns.values(), "columns"))
     if not rated:
@@ -82,7 +91,8 @@ def rated_in_column(run: Run, scores: Sequence[Score], column: str, renamed: Map
         )
     fitting = {output.score for output, given in rated if point_of(given, output.score.scale)}
     if not fitting:
-        score, held = rated[0][0].score, listing(dict.fromkeys(given[:40] for _, given in rated), most=6)
+        score = rated[0][0].score
+        held = listing(dict.fromkeys(given[:40] for _, given in rated), most=6)
         message = f"`{score.name}` is {score.answers}, but the column `{column}` contains {held}"
         raise EvaldslError(message, "say which label each value means, with `--map TEXT=LABEL`")
     return list(_grouped([score for score in scores if score in fitting], rated, {}))
@@ -101,34 +111,49 @@ def _grouped(
 
 
 def calibrated(rated: Rated) -> Calibrated:
-    score, pairs, notes = rated.score, rated.pairs, rated.notes
-    records = [output.record for output, _ in pairs]
+    score = rated.score
+    records = [output.record for output, _ in rated.pairs]
     verdicts = [record["scores"][score.name] for record in records]
-    points = [point_of(given, score.scale) for _, given in pairs]
+    points = [point_of(given, score.scale) for _, given in rated.pairs]
     judged = [judged_value(verdict, score.scale) for verdict in verdicts]
     human = [point.value if point else _OFF_SCALE for point in points]
     scale = _bounded(score.scale, [value for value in (*judged, *human) if isinstance(value, int | float)])
     clusters = [record.get("cluster", record["key"]) for record in records]
-    labels = [verdict.get("label") for verdict in verdicts], [point.label if point else None for point in points]
+    judge_labels = [verdict.get("label") for verdict in verdicts]
+    human_labels = [point.label if point else None for point in points]
     flipped = [verdict.get("flipped", False) for verdict in verdicts]
-    found = calibrate(judged, human, scale, clusters, *labels, flipped)
-    if odd := Counter(preview(given, 40) for (_, given), point in zip(pairs, points, strict=True) if not point):
-        examples = ", ".join(text for text, _ in odd.most_common(3))
-        notes = [*notes, f"left out {counted(odd.total(), 'label')} not on the scale, such as {examples}"]
-    disagreements = tuple(Disagreement(records[it], point) for it in found.disagreements if (point := points[it]))
-    return Calibrated(score.eval, rated.target, score.name, scale, found, disagreements, tuple(notes))
+    calibration = calibrate(judged, human, scale, clusters, judge_labels, human_labels, flipped)
+
+    disagreements = []
+    for index in calibration.disagreements:
+        if point := points[index]:
+            disagreements.append(Disagreement(records[index], point))
+    notes = list(rated.notes)
+    if off_scale := [given for (_, given), point in zip(rated.pairs, points, strict=True) if not point]:
+        notes.append(_off_scale_note(off_scale))
+    return Calibrated(score.eval, rated.target, score.name, scale, calibration, tuple(disagreements), tuple(notes))
+
+
+def _off_scale_note(labels: list[Value]) -> str:
+    counts = Counter(preview(label, 40) for label in labels)
+    examples = ", ".join(text for text, _ in counts.most_common(3))
+    return f"left out {counted(len(labels), 'label')} not on the scale, such as {examples}"
 
 
 def judged_value(verdict: ScoreRecord, scale: Scale) -> Value:
-    """A value that several labels share says nothing without its label."""
+    """The judge's value, or Unscored. A value that several labels share says nothing without its label."""
     value = verdict["value"]
-    unnamed = value is not None and not verdict.get("label") and len(scale.labels_of(value)) > 1
-    return _FAILED if verdict["status"] == "unscored" or unnamed else value
+    is_ambiguous = value is not None and not verdict.get("label") and len(scale.labels_of(value)) > 1
+    if verdict["status"] == "unscored" or is_ambiguous:
+        return _FAILED
+    return value
 
 
 def _bounded(scale: Scale, values: list[float]) -> Scale:
-    """A score with no declared ends is given ends so far beyond its values that they cut no interval."""
-    reach = 1000 * (1 + max(map(abs, values), default=0))
-    return replace(
-        scale, low=-reach if math.isinf(scale.low) else scale.low, high=reach if math.isinf(scale.high) else scale.high
-    )
+    """The scale with finite ends. Undeclared ones lie so far beyond the values that they cut no interval."""
+    far = 1000 * (1 + max(map(abs, values), default=0))
+    if math.isinf(scale.low):
+        scale = replace(scale, low=-far)
+    if math.isinf(scale.high):
+        scale = replace(scale, high=far)
+    return scale

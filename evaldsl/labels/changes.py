@@ -1,5 +1,6 @@
 """Two runs' judges beside the same labels, on the outputs that both runs have."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -53,77 +54,106 @@ class _Rating:
 
 
 def judge_changes(before: Run, after: Run, rated: Sequence[Rated]) -> list[JudgeChange]:
-    """One for each of `rated`, whose labels serve both runs. It is an error if none can be compared."""
+    """Compares the two runs' judges on each of `rated`, whose labels serve both. It is an error if none can be."""
     if before.summary.run == after.summary.run:
         raise EvaldslError(f"both runs are {after.summary.run}", "give `--against` the run from before the change")
     before = RunPair.of(before, after).renamed
-    earlier = {(score.eval, score.name): score for score in scores_of(before.summary)}
-    found = []
-    for it in rated:
-        name = it.score.eval
-        score = earlier.get((name, it.score.name))
-        if score and it.target in before.summary.evals[name].targets:
-            found.append(_change(before, replace(score, targets=(it.target,)), it))
+    earlier_scores = {(score.eval, score.name): score for score in scores_of(before.summary)}
+    changes = []
+    for group in rated:
+        score = earlier_scores.get((group.score.eval, group.score.name))
+        if not score:
+            changes.append(_absent(before, group, f"score `{group.score.name}` in `{group.score.eval}`"))
+        elif group.target not in before.summary.evals[score.eval].targets:
+            changes.append(_absent(before, group, f"target `{group.target}`"))
         else:
-            lacking = f"target `{it.target}`" if score else f"score `{it.score.name}` in `{name}`"
-            found.append(JudgeChange(name, it.target, it.score.name, notes=[f"run {before.address} has no {lacking}"]))
-    if not any(it.figures for it in found):
+            changes.append(_change(before, replace(score, targets=(group.target,)), group))
+    if not any(change.figures for change in changes):
         hint = f"to score that run's outputs with the current judge, run with `--outputs-from {before.address}`"
-        raise EvaldslError(f"the judges cannot be compared: {found[0].notes[0]}", hint)
-    _adjust_for_targets(found)
-    return [replace(change, notes=[*change.notes, *it.notes]) for change, it in zip(found, rated, strict=True)]
+        raise EvaldslError(f"the judges cannot be compared: {changes[0].notes[0]}", hint)
+    _adjust_for_targets(changes)
+    return [replace(change, notes=[*change.notes, *group.notes]) for change, group in zip(changes, rated, strict=True)]
+
+
+def _absent(before: Run, rated: Rated, what: str) -> JudgeChange:
+    return JudgeChange(rated.score.eval, rated.target, rated.score.name, notes=[f"run {before.address} has no {what}"])
 
 
 def _change(before: Run, score: Score, rated: Rated) -> JudgeChange:
-    wanted = {output.record["key"] for output, _ in rated.pairs}
-    earlier: dict[object, Output] = {}
-    for output in outputs_of(before, [score]):
-        if output.record["key"] in wanted:
-            earlier.setdefault(output.subject, output)
-    both = [
-        (_rating(old, given), _rating(new, given)) for new, given in rated.pairs if (old := earlier.get(new.subject))
-    ]
-    pairs = [(old, new) for old, new in both if old and new]
-    found = JudgeChange(
-        score.eval, rated.target, score.name, len(pairs), len(rated.pairs) - len(both), len(both) - len(pairs)
+    """The change from the earlier run's `score` to the one that was rated."""
+    matched = _matched_ratings(before, score, rated)
+    pairs = [(old, new) for old, new in matched if old and new]
+    change = JudgeChange(
+        score.eval,
+        rated.target,
+        score.name,
+        n=len(pairs),
+        unmatched=len(rated.pairs) - len(matched),
+        unrated=len(matched) - len(pairs),
     )
-    notes = _left_out(found, before, lost=sum(bool(old and not new) for old, new in both))
     if not _are_comparable(score, rated.score):
-        return replace(found, n=0, notes=[f"`{score.name}` has a different kind or range of scale in each run"])
+        return replace(change, n=0, notes=[f"`{score.name}` has a different kind or range of scale in each run"])
+    lost = sum(1 for old, new in matched if old and not new)
+    notes = _left_out(change, before, lost)
     if not pairs:
-        return replace(found, notes=notes)
+        return replace(change, notes=notes)
     if _made_with(score) == _made_with(rated.score):
         notes.append(f"`{score.name}` has the same rubric, judge and expression in both runs")
-    first, second = _ratings([old for old, _ in pairs], score), _ratings([new for _, new in pairs], rated.score)
-    units = [new.record.get("cluster", new.record["key"]) for _, new in pairs]
-    gains = [old - new for old, new in zip(errors_of(*first), errors_of(*second), strict=True)]
-    rows = [(gain, MovedRow(old.record, new.record, new.human)) for gain, (old, new) in zip(gains, pairs, strict=True)]
-    rows.sort(key=lambda row: -abs(row[0]))
-    mended, broken = [row for gain, row in rows if gain > 0], [row for gain, row in rows if gain < 0]
-    return replace(found, figures=paired_figures(first, second, units), mended=mended, broken=broken, notes=notes)
+
+    old_ratings = _ratings([old for old, _ in pairs], score)
+    new_ratings = _ratings([new for _, new in pairs], rated.score)
+    clusters = [new.record.get("cluster", new.record["key"]) for _, new in pairs]
+    gains = [old - new for old, new in zip(errors_of(*old_ratings), errors_of(*new_ratings), strict=True)]
+    mended, broken = _moved_rows(pairs, gains)
+    figures = paired_figures(old_ratings, new_ratings, clusters)
+    return replace(change, figures=figures, mended=mended, broken=broken, notes=notes)
+
+
+def _matched_ratings(before: Run, score: Score, rated: Rated) -> list[tuple[_Rating | None, _Rating | None]]:
+    """The earlier and the later rating of each labelled output that both runs have."""
+    keys = {output.record["key"] for output, _ in rated.pairs}
+    earlier: dict[object, Output] = {}
+    for output in outputs_of(before, [score]):
+        if output.record["key"] in keys:
+            earlier.setdefault(output.subject, output)
+    matched = []
+    for new, given in rated.pairs:
+        if old := earlier.get(new.subject):
+            matched.append((_rating(old, given), _rating(new, given)))
+    return matched
+
+
+def _moved_rows(pairs: list[tuple[_Rating, _Rating]], gains: list[float]) -> tuple[list[MovedRow], list[MovedRow]]:
+    """The rows where the judge came nearer to people, and those where it moved away, each with the largest first."""
+    rows = [MovedRow(old.record, new.record, new.human) for old, new in pairs]
+    largest_first = sorted(zip(gains, rows, strict=True), key=lambda pair: -abs(pair[0]))
+    mended = [row for gain, row in largest_first if gain > 0]
+    broken = [row for gain, row in largest_first if gain < 0]
+    return mended, broken
 
 
 def _rating(output: Output, given: Value) -> _Rating | None:
     scale = output.score.scale
     value = on_scale(judged_value(output.record["scores"][output.score.name], scale), scale)
     human = point_of(given, scale)
-    return (
-        _Rating(output.record, value, human) if isinstance(value, float) and human and human.value is not None else None
-    )
+    if isinstance(value, float) and human and human.value is not None:
+        return _Rating(output.record, value, human)
+    return None
 
 
 def _ratings(ratings: list[_Rating], score: Score) -> tuple[Ratings, Ratings]:
+    """The judge's ratings, and people's."""
     verdicts = [rating.record["scores"][score.name] for rating in ratings]
     labels = [verdict.get("label") for verdict in verdicts]
     flipped = [verdict.get("flipped", False) for verdict in verdicts]
-    return (
-        Ratings.of([rating.value for rating in ratings], labels, score.scale, flipped),
-        Ratings.of([float(it.human.value or 0) for it in ratings], [it.human.label for it in ratings], score.scale),
-    )
+    judge = Ratings.of([rating.value for rating in ratings], labels, score.scale, flipped)
+    points = [rating.human for rating in ratings]
+    human = Ratings.of([float(point.value or 0) for point in points], [point.label for point in points], score.scale)
+    return judge, human
 
 
 def _are_comparable(before: Score, after: Score) -> bool:
-    """Agreement on labels outlasts a change of their values. A number means something else on another range."""
+    """Whether agreement means the same on both scales. Labels may change their values, but a number not its range."""
     old, new = before.scale, after.scale
     return old.kind == new.kind == "labels" or (old.kind, old.low, old.high) == (new.kind, new.low, new.high)
 
@@ -132,21 +162,26 @@ def _made_with(score: Score) -> object:
     return score.metric.expression, score.metric.rubrics, score.metric.judges
 
 
-def _left_out(found: JudgeChange, before: Run, lost: int) -> list[str]:
+def _left_out(change: JudgeChange, before: Run, lost: int) -> list[str]:
+    """Notes on the labelled outputs that are not compared. `lost` of them were rated only by the earlier judge."""
     notes = []
-    if found.unmatched:
-        total = counted(found.n + found.unmatched + found.unrated, "labelled output")
-        notes.append(f"the outputs differ: run {before.address} does not have {found.unmatched:,} of the {total}")
-    if found.unrated:
-        note = (
-            f"left out {counted(found.unrated, 'output')} with no verdict in one of the runs, or no label on the scale"
-        )
-        notes.append(note + f". The earlier judge rated {lost:,} of them, and this one did not" * bool(lost))
+    if change.unmatched:
+        total = counted(change.n + change.unmatched + change.unrated, "labelled output")
+        notes.append(f"the outputs differ: run {before.address} does not have {change.unmatched:,} of the {total}")
+    if change.unrated:
+        outputs = counted(change.unrated, "output")
+        note = f"left out {outputs} with no verdict in one of the runs, or no label on the scale"
+        if lost:
+            note += f". The earlier judge rated {lost:,} of them, and this one did not"
+        notes.append(note)
     return notes
 
 
-def _adjust_for_targets(found: Sequence[JudgeChange]) -> None:
-    """As in a run, each figure's p allows for the number of targets."""
-    figures = [((it.eval, it.score, name), part.change) for it in found for name, part in it.figures.items()]
-    for group in {group for group, _ in figures}:
-        adjust([change for own, change in figures if own == group])
+def _adjust_for_targets(changes: Sequence[JudgeChange]) -> None:
+    """Adjusts each figure's p for the number of targets, as a run does."""
+    across_targets = defaultdict(list)
+    for change in changes:
+        for name, figure in change.figures.items():
+            across_targets[change.eval, change.score, name].append(figure.change)
+    for group in across_targets.values():
+        adjust(group)

@@ -38,12 +38,15 @@ class Label:
 
 
 def read_labels(path: Path) -> dict[Subject, Label]:
-    """A file that is not there holds no labels yet."""
+    """The labels in a file. One that is not there holds none yet."""
+    if not os.path.lexists(path):
+        return {}
     labels: dict[Subject, Label] = {}
-    for line, record in _records(read_text(path) if os.path.lexists(path) else "", path):
+    for line, record in _records(read_text(path), path):
         subject, label = _checked(record, path, line)
         first = labels.setdefault(subject, label)
-        if str(first.given).casefold() != str(label.given).casefold() and first.given != label.given:
+        agrees = first.given == label.given or str(first.given).casefold() == str(label.given).casefold()
+        if not agrees:
             message = f"this output is labelled {preview(label.given)} here and {preview(first.given)} on line"
             raise EvaldslError(
                 f"{path}:{line}: {message} {first.line}", "decide which label is right, and delete the other"
@@ -63,14 +66,18 @@ def change_labels(path: Path, changes: Mapping[Subject, Label | None]) -> None:
 
 
 def _line(subject: Subject, label: Label) -> str:
-    seed = {} if label.seed is None else {"seed": label.seed}
-    record = {"format": FORMAT, **subject._asdict(), "label": label.given, **seed, **label.notes}
+    record = {"format": FORMAT, **subject._asdict(), "label": label.given}
+    if label.seed is not None:
+        record["seed"] = label.seed
+    record.update(label.notes)
     return json.dumps(record, ensure_ascii=False) + "\n"
 
 
 def _records(text: str, path: Path) -> Iterator[tuple[int, Any]]:
     """Each JSON value with its line, even if an editor has spread it over several."""
-    decoder, start, end, line = json.JSONDecoder(), 0, 0, 1
+    decoder = json.JSONDecoder()
+    start = end = 0
+    line = 1
     while found := _NEXT.search(text, end):
         line += text.count("\n", start, found.start())
         start = found.start()
@@ -96,16 +103,16 @@ def _checked(record: Any, path: Path, line: int) -> tuple[Subject, Label]:
         message = f"{path}:{line}: this label has format {version}, from a newer evaldsl"
         raise EvaldslError(message, "upgrade evaldsl to read it")
     names = {name: notes.pop(name, None) for name in Subject._fields}
-    given, seed = notes.pop("label", None), notes.pop("seed", None)
-    sound = {
+    given = notes.pop("label", None)
+    seed = notes.pop("seed", None)
+    validity = {
         "format": version == FORMAT,
         **{name: isinstance(text, str) for name, text in names.items()},
         "label": isinstance(given, str | int | float),
         "seed": isinstance(seed, int | None),
     }
-    if odd := next((name for name, passed in sound.items() if not passed), None):
-        hint = "fix or delete the line; `labels` must name a file written by `evaldsl label`"
-        raise EvaldslError(
-            f"{path}:{line}: this line is not a label: its `{odd}` is missing or has the wrong type", hint
-        )
+    for name, is_valid in validity.items():
+        if not is_valid:
+            message = f"{path}:{line}: this line is not a label: its `{name}` is missing or has the wrong type"
+            raise EvaldslError(message, "fix or delete the line; `labels` must name a file written by `evaldsl label`")
     return Subject(**names), Label(given, seed, notes, line)

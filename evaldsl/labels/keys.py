@@ -15,45 +15,67 @@ COMMANDS: dict[str, Command] = {"u": "undo", "s": "skip", "q": "quit"}
 
 
 def keys_of(scale: Scale) -> dict[str, Point]:
-    """A digit stands for itself, and a label has a letter of its own. Labels without one are numbered."""
+    """The point that each key gives. A digit stands for itself. Labels have letters, or failing that numbers."""
     if scale.kind == "labels":
         return _lettered(scale) or {str(number): point for number, point in enumerate(scale.points, 1)}
-    single = scale.kind == "whole" and scale.low >= 0 and scale.high <= 9
-    return {point.label: point for point in scale.points} if single else {}
+    if scale.kind == "whole" and scale.low >= 0 and scale.high <= 9:
+        return {point.label: point for point in scale.points}
+    return {}
 
 
 def _lettered(scale: Scale) -> dict[str, Point] | None:
     """Each label's initial if that is free, and otherwise its first free letter. Shorter labels choose first."""
     letters: dict[Point, str] = {}
-    for reach in (1, None):
-        for point in sorted(scale.points, key=lambda point: len(point.label)):
-            own = (it for it in point.label.lower()[:reach] if it.isascii() and it.isalnum())
-            if point not in letters and (free := [it for it in own if it not in (*COMMANDS, *letters.values())]):
-                letters[point] = free[0]
-    return {letters[point]: point for point in scale.points} if len(letters) == len(scale.points) else None
+
+    def take_first_free(point: Point, candidates: str) -> None:
+        for letter in candidates:
+            is_free = letter not in COMMANDS and letter not in letters.values()
+            if is_free and letter.isascii() and letter.isalnum():
+                letters.setdefault(point, letter)
+                return
+
+    shortest_first = sorted(scale.points, key=lambda point: len(point.label))
+    for point in shortest_first:
+        take_first_free(point, point.label.lower()[:1])
+    for point in shortest_first:
+        take_first_free(point, point.label.lower())
+    if len(letters) != len(scale.points):
+        return None
+    return {letters[point]: point for point in scale.points}
 
 
 def spelt_out(text: str, scale: Scale) -> str:
     """The label that a written key stands for, if the key is the initial of no other label. Other text stays."""
     key = text.lower()
-    point = keys_of(scale).get(key) if key.isalpha() else None
-    return point.label if point and [it for it in scale.points if it.label.lower().startswith(key)] == [point] else text
+    if not key.isalpha():
+        return text
+    point = keys_of(scale).get(key)
+    if not point:
+        return text
+    with_initial = [other for other in scale.points if other.label.lower().startswith(key)]
+    return point.label if with_initial == [point] else text
 
 
 def takes_one_key(scale: Scale) -> bool:
-    """Otherwise an answer is typed, and ended with Enter."""
+    """Whether one key gives an answer. Otherwise it is typed, and ended with Enter."""
     return {len(key) for key in keys_of(scale)} == {1}
 
 
 def point_for(word: str, scale: Scale) -> Point | None:
-    """By its key or its name. Where the keys are numbers, a number never means a point's value."""
+    """The point with this key or name. Where the keys are numbers, a number never means a point's value."""
     keys = keys_of(scale)
-    return keys.get(word.lower()) or (scale.point_named(word) if keys else point_of(word, scale))
+    if not keys:
+        return point_of(word, scale)
+    return keys.get(word.lower()) or scale.point_named(word)
 
 
 def _meaning(word: str, scale: Scale) -> Point | Command | None:
-    in_full = next((command for command in COMMANDS.values() if command == word.lower()), None)
-    return COMMANDS.get(word.lower()) or point_for(word, scale) or in_full
+    """What an answer means. A label goes before a command that is written in full."""
+    if word.lower() in COMMANDS:
+        return COMMANDS[word.lower()]
+    if point := point_for(word, scale):
+        return point
+    return next((command for command in COMMANDS.values() if command == word.lower()), None)
 
 
 def _pressed() -> str:
@@ -69,30 +91,40 @@ class Keyboard:
         self._words: deque[str] = deque()
 
     def answer(self, score: Score) -> Point | Command | None:
-        """None for a wrong key at the terminal. The end of the input quits."""
+        """Reads one answer, or None for a wrong key at the terminal. The end of the input quits."""
         if not self.live:
             return self._piped(score)
         if not takes_one_key(score.scale):
             line = sys.stdin.readline()
-            return _meaning(line.strip(), score.scale) if line else "quit"
-        # An arrow key or a paste comes as several characters, and none of them is a label.
-        return _meaning(pressed, score.scale) if len(pressed := _pressed()) == 1 else None
+            if not line:
+                return "quit"
+            return _meaning(line.strip(), score.scale)
+        pressed = _pressed()
+        if len(pressed) != 1:  # an arrow key or a paste comes as several characters, and none of them is a label
+            return None
+        return _meaning(pressed, score.scale)
 
     def last_word(self) -> Command:
-        """After the last output, all that is left is to undo it."""
+        """Reads the answer after the last output, when all that is left is to undo it."""
         word = _pressed() if self.live else self._word()
         return "undo" if word.lower() in ("u", "undo") else "quit"
 
     def _word(self, scale: Scale | None = None) -> str:
-        """A line that is one of the scale's labels is one word, even with spaces in it."""
+        """The next word from the pipe. A line that is one of the scale's labels is one word, even with spaces in it."""
+        if not sys.stdin:
+            return "q"
         while not self._words:
-            if not (line := sys.stdin.readline().lstrip("\ufeff") if sys.stdin else ""):
+            line = sys.stdin.readline().lstrip("\ufeff")
+            if not line:
                 return "q"
-            self._words.extend([line.strip()] if scale and scale.point_named(line) else line.split())
+            if scale and scale.point_named(line):
+                self._words.append(line.strip())
+            else:
+                self._words.extend(line.split())
         return self._words.popleft()
 
     def _piped(self, score: Score) -> Point | Command:
-        """A wrong key stops it, since each later key would go to the wrong output."""
+        """The next answer from the pipe. A wrong key is an error, since each later key would go to the wrong output."""
         word = self._word(score.scale)
         if found := _meaning(word, score.scale):
             return found

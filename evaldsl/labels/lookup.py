@@ -17,30 +17,38 @@ from evaldsl.stats.metric import Metric
 def label_lookup(path: Path, eval_: str, metrics: Sequence[Metric]) -> Callable[[RowRecord, Value], dict[str, Value]]:
     """Reads and checks an eval's labels. The result gives a record's labels by score, given the baseline's output."""
     scores = {metric.name: metric for metric in metrics if metric.is_score}
-    labels: dict[Subject, tuple[Label, Value]] = {
-        subject: (label, _value(label, scores[subject.score], path))
-        for subject, label in read_labels(path).items()
-        if subject.eval == eval_ and subject.score in scores
-    }
+    labels: dict[Subject, Label] = {}
+    values: dict[Subject, Value] = {}
+    for subject, label in read_labels(path).items():
+        if subject.eval == eval_ and subject.score in scores:
+            labels[subject] = label
+            values[subject] = _value(label, scores[subject.score], path)
     keys = {subject.key for subject in labels}
 
     def look_up(record: RowRecord, baseline: Value) -> dict[str, Value]:
         if record["key"] not in keys or "failure" in record:
             return {}
-        subjects = (subject_of(record, name, baseline if it.needs_baseline else None) for name, it in scores.items())
-        return {it.score: labels[it][1] for it in subjects if it in labels and is_current(labels[it][0], record)}
+        found = {}
+        for name, metric in scores.items():
+            subject = subject_of(record, name, baseline if metric.needs_baseline else None)
+            if subject in labels and is_current(labels[subject], record):
+                found[name] = values[subject]
+        return found
 
     return look_up
 
 
 def _value(label: Label, metric: Metric, path: Path) -> Value:
     scale = scale_of(metric)
-    if (point := point_of(label.given, scale)) is None:
-        names = [it.label for it in scale.points if scale.kind == "labels"]
+    point = point_of(label.given, scale)
+    if point is None:
+        names = [known.label for known in scale.points] if scale.kind == "labels" else []
         hint = suggest(str(label.given), names, "labels") or "fix or delete the line"
         raise EvaldslError(f"{path}:{label.line}: {preview(label.given)} is not on the scale of `{metric.name}`", hint)
-    # As a verdict, it can be compared with the scale's labels.
-    return Verdict(point.value, point.label, "", scale, ()) if metric.scale and point.value is not None else point.value
+    if metric.scale and point.value is not None:
+        # As a verdict, it can be compared with the scale's labels.
+        return Verdict(point.value, point.label, "", scale, ())
+    return point.value
 
 
 @dataclass
@@ -53,14 +61,15 @@ class LabelGaps:
 
 def label_gaps(run: Run, eval_: str) -> LabelGaps:
     scores = scores_of(run.summary, [eval_])
-    labelled = labelled_outputs(run, scores, labels := labels_of(scores))
-    matched = {(output.score.eval, output.score.name) for output, _ in labelled}
-    unmatched = [subject for subject in labels if (subject.eval, subject.score) not in matched]
-    # A row without an output says nothing of whether its output has changed.
-    failed = {(it["eval"], it["key"]) for it in (run.rows() if unmatched else ()) if "failure" in it}
-    gaps = LabelGaps(
-        sorted({subject.score for subject in unmatched if subject.eval == eval_ and (eval_, subject.key) not in failed})
-    )
+    labels = labels_of(scores)
+    labelled = labelled_outputs(run, scores, labels)
+    matched_scores = {output.score.name for output, _ in labelled}
+    unmatched = [subject for subject in labels if subject.score not in matched_scores]
+    gaps = LabelGaps()
+    if unmatched:
+        # A row without an output says nothing of whether its output has changed.
+        failed = {record["key"] for record in run.rows() if record["eval"] == eval_ and "failure" in record}
+        gaps.unmatched = sorted({subject.score for subject in unmatched if subject.key not in failed})
     for (score, target), keys in gaps_in(run, labelled).items():
         gaps.unlabelled.setdefault(target, {})[score.name] = keys
     return gaps

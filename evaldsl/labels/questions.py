@@ -25,77 +25,116 @@ class Question:
 
 
 def question_of(output: Output) -> Question:
-    """Where no judge was asked, it is the score's expression, the row and an agent's conversation."""
-    record, metric = output.record, output.score.metric
-    asked = _prompts(output)
-    prompts = [take_apart(prompt) for prompt, _ in asked]
-    texts: dict[str, dict[str, None]] = {}
-    for _, material in prompts or [("", _row_texts(record))]:
-        for name, text in material.items():
-            texts.setdefault(name, {})[text] = None
-    material = {name: "\n\n".join(parts) for name, parts in texts.items() if prompts or any(parts)}
-    instructions = list(dict.fromkeys(text for text, _ in prompts))
+    """What to show a person. Where no judge was asked, it is the score's expression, the row and any conversation."""
+    record = output.record
+    metric = output.score.metric
+    prompts = _prompts(output)
+    if prompts:
+        instructions, material = _merged([text for text, _ in prompts])
+        attachments = [attachment for _, attached in prompts for attachment in attached]
+    else:
+        instructions = []
+        material = {name: text for name, text in _row_texts(record).items() if text}
+        attachments = _row_attachments(record)
     if len(prompts) != 1 or "label" not in record["scores"][metric.name]:  # the score is more than that one verdict
         instructions.append(f"Your label is for the score as a whole: {metric.text}")
     shown = "\n".join([*instructions, *material.values()])
     for name, value in (("output", record.get("output")), ("baseline's output", output.baseline)):
-        if not _is_in(value, shown):
-            material[f"the {name}" if name in material else name] = display_text(value)
-    attachments = [it for _, own in asked for it in own] if asked else _row_attachments(record)
+        if not _is_shown(value, shown):
+            heading = f"the {name}" if name in material else name
+            material[heading] = display_text(value)
     return Question("\n\n".join(instructions), material, list(dict.fromkeys(attachments)))
 
 
+def _merged(prompts: list[str]) -> tuple[list[str], dict[str, str]]:
+    """The distinct instructions of these prompts, and the distinct texts that they give under each name, joined."""
+    instructions = []
+    texts: dict[str, list[str]] = {}
+    for prompt in prompts:
+        instruction, material = take_apart(prompt)
+        instructions.append(instruction)
+        for name, text in material.items():
+            texts.setdefault(name, []).append(text)
+    joined = {name: "\n\n".join(dict.fromkeys(parts)) for name, parts in texts.items()}
+    return list(dict.fromkeys(instructions)), joined
+
+
 def label_for(output: Output, point: Point, seed: int) -> Label:
-    """A short cell may be in a longer text by chance, so it counts as shown only where it stands alone."""
+    """A new label, which records the columns that its question shows."""
     question = question_of(output)
     shown = "\n".join([question.instructions, *question.material.values()])
-    cells = {name: display_text(cell) for name, cell in output.record["row"].items()}
-    own = (output.record["key"], display_text(output.record.get("output")))
-    columns = (
-        name
-        for name, text in cells.items()
-        if text not in own and (text in question.material.values() or (len(text) >= _LONG_CELL and text in shown))
-    )
+    in_subject = (output.record["key"], display_text(output.record.get("output")))
+    columns = []
+    for name, cell in output.record["row"].items():
+        text = display_text(cell)
+        # A short cell may be in a longer text by chance, so it counts as shown only where it stands alone.
+        is_shown = text in question.material.values() or (len(text) >= _LONG_CELL and text in shown)
+        if is_shown and text not in in_subject:
+            columns.append(name)
     return output.label(point, seed, columns)
 
 
 def _row_attachments(record: RowRecord) -> list[Attachment]:
-    sent = (message for call in model_events(record) if call.role == "target" for message in call.messages)
+    sent = []
+    for call in model_events(record):
+        if call.role == "target":
+            sent += call.messages
     return distinct_attachments(record["row"], *sent)
 
 
 def _row_texts(record: RowRecord) -> dict[str, str]:
-    if (conversation := conversation_of(record)) is None:
+    """The row's cells and, for an agent, its conversation in place of any cell that repeats it."""
+    conversation = conversation_of(record)
+    if conversation is None:
         return {name: display_text(value) for name, value in record["row"].items()}
     turns = readable(list(conversation))
-    texts = {name: readable(structured(it) if isinstance(it, str) else it) for name, it in record["row"].items()}
-    others = {name: without_base64(text) for name, text in texts.items() if text != turns}
-    return others | {"the conversation" if "conversation" in others else "conversation": turns}
+    texts = {}
+    for name, cell in record["row"].items():
+        text = readable(structured(cell) if isinstance(cell, str) else cell)
+        if text != turns:
+            texts[name] = without_base64(text)
+    heading = "the conversation" if "conversation" in texts else "conversation"
+    texts[heading] = turns
+    return texts
 
 
-def _is_in(value: Value, shown: str) -> bool:
-    """A record is shown if each of its fields is."""
-    return display_text(value) in shown or (isinstance(value, dict) and all(_is_in(it, shown) for it in value.values()))
+def _is_shown(value: Value, shown: str) -> bool:
+    """Whether a value is in the text that is shown. A record is if each of its fields is."""
+    if display_text(value) in shown:
+        return True
+    return isinstance(value, dict) and all(_is_shown(field, shown) for field in value.values())
 
 
 def _prompts(output: Output) -> list[tuple[str, tuple[Attachment, ...]]]:
-    """One judge's, in the first order and without re-asks. The score may have its verdict from an earlier statement."""
+    """One judge's prompts for the score, each with its attachments, in the first order and without re-asks."""
     metric = output.score.metric
-    calls = [call for call in model_events(output.record) if _is_first_asking(call)]
-    named = set(re.findall(r"\w+", metric.text))
-    calls = [it for it in calls if it.step == metric.name] or [it for it in calls if it.step in named]
-    asked = (call.messages for call in calls if call.model == calls[0].model)
-    return list(dict.fromkeys(("\n\n".join(map(_text_of, it)), _attachments_of(it)) for it in asked))
+    first_askings = [call for call in model_events(output.record) if _is_first_asking(call)]
+    calls = [call for call in first_askings if call.step == metric.name]
+    if not calls:  # the score may have its verdict from an earlier statement
+        names = set(re.findall(r"\w+", metric.text))
+        calls = [call for call in first_askings if call.step in names]
+    prompts = []
+    for call in calls:
+        if call.model == calls[0].model:
+            text = "\n\n".join(map(_text_of, call.messages))
+            prompts.append((text, _attachments_of(call.messages)))
+    return list(dict.fromkeys(prompts))
 
 
 def _attachments_of(messages: list[Message]) -> tuple[Attachment, ...]:
-    return tuple(part for message in messages for part in parts_of(message) if isinstance(part, Attachment))
+    parts = [part for message in messages for part in parts_of(message)]
+    return tuple(part for part in parts if isinstance(part, Attachment))
 
 
 def _text_of(message: Message) -> str:
-    """With the name of each attachment where it stood."""
-    parts = (part for part in parts_of(message) if isinstance(part, Text | Attachment))
-    return "".join(part.text if isinstance(part, Text) else f"[{part.description}]" for part in parts)
+    """A message's text, with the name of each attachment where it stood."""
+    pieces = []
+    for part in parts_of(message):
+        if isinstance(part, Text):
+            pieces.append(part.text)
+        elif isinstance(part, Attachment):
+            pieces.append(f"[{part.description}]")
+    return "".join(pieces)
 
 
 def _is_first_asking(call: ModelEvent) -> bool:

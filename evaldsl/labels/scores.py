@@ -36,7 +36,10 @@ class Score:
 
     @property
     def answers(self) -> str:
-        return "a number" if math.isinf(self.scale.high - self.scale.low) else allowed(self.scale)
+        """What a person may answer, in words."""
+        if math.isinf(self.scale.high - self.scale.low):
+            return "a number"
+        return allowed(self.scale)
 
 
 def scale_of(metric: Metric) -> Scale:
@@ -47,7 +50,8 @@ def scale_of(metric: Metric) -> Scale:
     column = metric.formula.columns[0]
     if column.kind == "truth":
         return YES_NO
-    low, high = -math.inf if column.low is None else column.low, math.inf if column.high is None else column.high
+    low = -math.inf if column.low is None else column.low
+    high = math.inf if column.high is None else column.high
     return Scale(metric.name, "real", low, high, ())
 
 
@@ -58,12 +62,14 @@ def point_of(given: Value, scale: Scale) -> Point | None:
         return point
     if read_truth(text) is not None and (scale.low, scale.high) != (0, 1):
         return None  # on 1..5, "pass" does not mean 1
-    for number in (as_number(spelling, "the label") for spelling in (text, DecimalComma(text))):
-        if isinstance(number, int | float):
-            if scale.kind == "real" and scale.low <= number <= scale.high:
-                return Point(f"{number:.15g}", number + 0)
-            if label := scale.only_label_of(number):
-                return scale.point_named(label)
+    for spelling in (text, DecimalComma(text)):
+        number = as_number(spelling, "the label")
+        if not isinstance(number, int | float):
+            continue
+        if scale.kind == "real" and scale.low <= number <= scale.high:
+            return Point(f"{number:.15g}", number + 0)  # adding 0 turns a truth value into a number
+        if label := scale.only_label_of(number):
+            return scale.point_named(label)
     return None
 
 
@@ -74,33 +80,35 @@ def scores_of(
     targets: Sequence[str] = (),
     path: Path | None = None,
 ) -> list[Score]:
-    """Those named, or all. `path` stands in for the evals' labels files."""
+    """The scores of a run, narrowed by any names that are given. `path` stands in for the evals' labels files."""
     _check_known(evals, summary.evals, "eval")
-    results = {name: it for name, it in summary.evals.items() if name in evals or not evals}
-    _check_known(targets, [name for it in results.values() for name in it.targets], "target")
-    _check_known(scores, [name for it in results.values() for name in _scores(it.definitions)], "score")
-    return [
-        Score(
-            name,
-            metric,
-            scale_of(metric),
-            tuple(target for target in result.targets if target in targets or not targets),
-            next(iter(result.targets)) if metric.needs_baseline else None,
-            path or (Path(result.labels) if result.labels else None),
-        )
-        for name, result in results.items()
-        for metric in _scores(result.definitions).values()
-        if metric.name in scores or not scores
-    ]
+    results = {name: result for name, result in summary.evals.items() if _is_chosen(name, evals)}
+    _check_known(targets, [name for result in results.values() for name in result.targets], "target")
+    _check_known(scores, [name for result in results.values() for name in _scores(result.definitions)], "score")
+    found = []
+    for name, result in results.items():
+        chosen_targets = tuple(target for target in result.targets if _is_chosen(target, targets))
+        labels_file = path
+        if not labels_file and result.labels:
+            labels_file = Path(result.labels)
+        for metric in _scores(result.definitions).values():
+            if _is_chosen(metric.name, scores):
+                baseline = next(iter(result.targets)) if metric.needs_baseline else None
+                found.append(Score(name, metric, scale_of(metric), chosen_targets, baseline, labels_file))
+    return found
+
+
+def _is_chosen(name: str, names: Sequence[str]) -> bool:
+    return not names or name in names
 
 
 def by_judges(scores: Sequence[Score]) -> list[Score]:
-    """Those that a model had a part in or, if there are none, all: people may check a rule or a function too."""
+    """The scores that a model had a part in or, if there are none, all: people may check a rule or a function too."""
     return [score for score in scores if score.metric.rubrics] or list(scores)
 
 
 def with_labels_file(scores: Sequence[Score], otherwise: str = "") -> list[Score]:
-    """Those whose eval keeps labels. It is an error if there are none."""
+    """The scores whose eval keeps labels. It is an error if there are none."""
     if kept := [score for score in scores if score.path]:
         return kept
     hint = f'add `labels: "labels.jsonl"` to it and run again, or give `--labels FILE`{otherwise}'
@@ -108,7 +116,7 @@ def with_labels_file(scores: Sequence[Score], otherwise: str = "") -> list[Score
 
 
 def check_is_here(summary: Summary, scores: Sequence[Score]) -> None:
-    """A run that was made on another machine names a labels file that must not be created on this one."""
+    """Refuses a run from another machine, which names a labels file that must not be created on this one."""
     if not (Path(summary.spec).exists() or all(score.file.exists() for score in scores)):
         message = f"this run was made elsewhere: its labels file {scores[0].file} is not here"
         raise EvaldslError(message, "give the file's path with `evaldsl label --labels FILE`")
