@@ -11,7 +11,10 @@ from importlib import import_module
 from typing import NoReturn
 
 INTERRUPTED = 130
-_FOR_THREADS, _AFTER_INTERRUPT = 3, 0.5  # seconds that threads get to end
+
+# Seconds that threads get to end.
+_THREAD_WAIT = 3
+_THREAD_WAIT_AFTER_INTERRUPT = 0.5
 
 COMMANDS = {
     "init": "Create a small working spec and dataset.",
@@ -37,7 +40,8 @@ COMMANDS = {
 
 def main() -> None:
     # Nothing needs tidying yet, and an import may turn a KeyboardInterrupt into some other error.
-    if heeded := signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+    handles_interrupts = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    if handles_interrupts:
         signal.signal(signal.SIGINT, lambda *_: os._exit(INTERRUPTED))
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
@@ -46,13 +50,13 @@ def main() -> None:
     gc.disable()
     from evaldsl.cli.group import cli
 
-    if sys.argv[1:] and sys.argv[1] in COMMANDS:
+    if len(sys.argv) > 1 and sys.argv[1] in COMMANDS:
         import_module(f"evaldsl.cli.{sys.argv[1]}")
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)
     gc.enable()
     try:
-        if heeded:
+        if handles_interrupts:
             signal.signal(signal.SIGINT, signal.default_int_handler)
         cli(prog_name="evaldsl")
     except KeyboardInterrupt:
@@ -62,16 +66,19 @@ def main() -> None:
 
 
 def _exit_despite_threads(code: int | str | None) -> NoReturn:
-    """Python waits for every thread before it exits, and the user's code may have left one that never ends."""
+    """Exits, even if the user's code has left a thread that never ends, for which Python would wait."""
 
     def leave() -> None:
         for stream in (sys.stdout, sys.stderr):
             with suppress(OSError, ValueError):
                 stream.flush()
-        os._exit(code if isinstance(code, int) else code is not None)
+        if isinstance(code, int):
+            os._exit(code)
+        os._exit(0 if code is None else 1)
 
     if threading.active_count() > 1:
-        timer = threading.Timer(_AFTER_INTERRUPT if code == INTERRUPTED else _FOR_THREADS, leave)
+        wait = _THREAD_WAIT_AFTER_INTERRUPT if code == INTERRUPTED else _THREAD_WAIT
+        timer = threading.Timer(wait, leave)
         timer.daemon = True
         timer.start()
         atexit.register(timer.cancel)  # the threads have ended by then, and exit handlers may take their time

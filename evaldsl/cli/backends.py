@@ -15,30 +15,40 @@ from evaldsl.reports.text import one_line, table, wrapped
 def command(as_json: bool) -> None:
     """List the installed backends, and show which of them cannot be used."""
     with reserved_stdout() as results:  # a plug-in may print as it loads
-        points = installed_backends()
-        found = [_described(name, points) for name in sorted(points)]
+        entry_points = installed_backends()
+        backends = [_described(name, entry_points) for name in sorted(entry_points)]
         if as_json:
-            show_json({"format": FORMAT, "backends": found}, results)
+            show_json({"format": FORMAT, "backends": backends}, results)
             return
         columns = ["name", "status", "package", "version"]
-        show(table(columns, [[one_line(it[column] or "") for column in columns] for it in found]), results)
-        for it in (it for it in found if it["problem"]):
-            show(["", *wrapped(it["problem"], width(), "", "  ")], results)
+        rows = [[one_line(backend[column] or "") for column in columns] for backend in backends]
+        show(table(columns, rows), results)
+        for backend in backends:
+            if backend["problem"]:
+                show(["", *wrapped(backend["problem"], width(), "", "  ")], results)
 
 
-def _described(name: str, points: dict[str, Any]) -> dict[str, Any]:
-    package, status, problem = points[name].dist, "ready", None
+def _described(name: str, entry_points: dict[str, Any]) -> dict[str, Any]:
+    status = "ready"
+    problem = None
     try:
-        _try_out(load_backend(name, points))
+        _try_out(load_backend(name, entry_points))
     except EvaldslError as error:
         status = "needs an extra" if isinstance(error, MissingExtra) else "broken"
         problem = f"{error.message}; {error.hint}"
-    source = {"package": package and package.name, "version": package and package.version, "class": points[name].value}
-    return {"name": name, "status": status, **source, "problem": problem}
+    package = entry_points[name].dist
+    return {
+        "name": name,
+        "status": status,
+        "package": package.name if package else None,
+        "version": package.version if package else None,
+        "class": entry_points[name].value,
+        "problem": problem,
+    }
 
 
 def _try_out(kind: Any) -> None:
-    """Only a missing package counts: any other complaint is about the made-up model."""
+    """Raises if a backend lacks a package. Any other complaint is about the made-up model."""
     try:
         kind(Endpoint("model")).check()
     except MissingExtra:

@@ -22,20 +22,24 @@ def info(store: Path | None, as_json: bool) -> None:
     """Count the cached replies of each model."""
     with Database(store_folder(store)) as database:
         cache = Cache(database)
-        models, to_resume, size = cache.contents(), cache.kept_to_resume(), database.size()
+        models = cache.contents()
+        to_resume = cache.kept_to_resume()
+        size = database.size()
     entries = sum(models.values())
     if as_json:
         found = {"entries": entries, "models": models, "to_resume": to_resume, "bytes": size}
         show_json({"format": FORMAT, "store": str(database.folder), **found})
         return
-    rows = [[one_line(model, 80), f"{count:,}"] for model, count in models.items()]
-    show([*table(["model or target", "results"], rows, ["results"]), ""] if rows else [])
+    if models:
+        rows = [[one_line(model, 80), f"{count:,}"] for model, count in models.items()]
+        show([*table(["model or target", "results"], rows, ["results"]), ""])
     place = one_line(shown_path(database.folder))
     if not size:
         show([f"There is no store at {place}."])
         return
     show([f"{counted(entries, 'result')} in the cache of {place}, which takes {size / 1e6:,.1f} MB with its runs."])
-    show([f"{to_resume:,} more are kept only for `--resume`."] if to_resume else [])
+    if to_resume:
+        show([f"{to_resume:,} more are kept only for `--resume`."])
 
 
 @command.command()
@@ -47,9 +51,12 @@ def clear(model: str | None, store: Path | None, as_json: bool) -> None:
     with Database(store_folder(store)) as database:
         cache = Cache(database)
         models = cache.contents()
-        if model is not None and model not in models:
+        if model is None:
+            removed = sum(models.values()) + cache.kept_to_resume()
+        elif model in models:
+            removed = models[model]
+        else:
             raise EvaldslError(f"the cache has no results for `{model}`", suggest(model, models, "cached models"))
-        removed = sum(models.values()) + cache.kept_to_resume() if model is None else models[model]
         if removed:
             cache.clear(model)
     if as_json:

@@ -1,3 +1,4 @@
+from collections import Counter
 from pathlib import Path
 
 import click
@@ -18,19 +19,20 @@ def command(paths: tuple[Path, ...], set: dict[str, str]) -> None:
     PATH is a file, or a folder to search for .eval files. The default is the current folder.
     """
     files = flags.spec_files(paths or [Path()])
-    found: dict[str, str] = {}  # a file that several use is reported once
+    severities: dict[str, str] = {}  # by each diagnostic's text, so that a file that several use is reported once
     for file in files:
         try:
-            found |= {str(diagnostic): diagnostic.severity for diagnostic in check_spec(file, Overrides(set))}
+            severities |= {str(diagnostic): diagnostic.severity for diagnostic in check_spec(file, Overrides(set))}
         except EvaldslError as error:
-            found[f"error: {error}"] = "error"
-    for text in found:
+            severities[f"error: {error}"] = "error"
+    for text in severities:
         tell(text + "\n")
-    errors, warnings = (list(found.values()).count(severity) for severity in ("error", "warning"))
-    counts = (counted(errors, "error") if errors else "no errors") + f", {counted(warnings, 'warning')}" * bool(
-        warnings
-    )
-    if errors:
-        tell(f"Checked {counted(len(files), 'file')}: {counts}.")
+    counts = Counter(severities.values())
+    outcome = counted(counts["error"], "error") if counts["error"] else "no errors"
+    if counts["warning"]:
+        outcome += f", {counted(counts['warning'], 'warning')}"
+    summary = f"Checked {counted(len(files), 'file')}: {outcome}."
+    if counts["error"]:
+        tell(summary)
         raise SystemExit(2)
-    show([f"Checked {counted(len(files), 'file')}: {counts}."])
+    show([summary])

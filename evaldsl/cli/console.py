@@ -47,7 +47,10 @@ def tell(text: str) -> None:
 
 
 def show_error(error: EvaldslError) -> None:
-    tell(str(error) if hasattr(error, "diagnostics") else f"error: {error}")
+    if hasattr(error, "diagnostics"):  # each of them says its own severity
+        tell(str(error))
+    else:
+        tell(f"error: {error}")
 
 
 @contextmanager
@@ -55,18 +58,19 @@ def reserved_stdout() -> Iterator[TextIO]:
     """Standard output, for results alone. What the user's code prints meanwhile goes to standard error."""
     results = sys.stdout
     try:
-        descriptor, other = results.fileno(), sys.stderr.fileno()
+        stdout_descriptor = results.fileno()
+        stderr_descriptor = sys.stderr.fileno()
     except (OSError, ValueError):  # not a real file, so only Python can write to it
         with redirect_stdout(sys.stderr):
             yield results
         return
     results.flush()
-    reserved = os.fdopen(os.dup(descriptor), "w", encoding=results.encoding, errors="backslashreplace")
-    os.dup2(other, descriptor)
+    reserved = os.fdopen(os.dup(stdout_descriptor), "w", encoding=results.encoding, errors="backslashreplace")
+    os.dup2(stderr_descriptor, stdout_descriptor)
     try:
         yield reserved
     finally:
         results.flush()
-        os.dup2(reserved.fileno(), descriptor)
+        os.dup2(reserved.fileno(), stdout_descriptor)
         with suppress(BrokenPipeError):
             reserved.close()

@@ -14,10 +14,14 @@ _SKIPPED_FOLDERS = {"node_modules", "__pycache__", "site-packages"}
 
 
 def pairs(_: click.Context, parameter: click.Parameter, given: Iterable[str]) -> dict[str, str]:
-    parted = [it.partition("=") for it in given]
-    if odd := [name + sign for name, sign, _ in parted if not (name and sign)]:
-        raise click.BadParameter(f"`{odd[0]}` is not {parameter.metavar}")
-    return {name.strip(): value for name, _, value in parted}
+    """Reads the values of a repeated flag, each written as NAME=VALUE."""
+    values = {}
+    for text in given:
+        name, sign, value = text.partition("=")
+        if not (name and sign):
+            raise click.BadParameter(f"`{name}{sign}` is not {parameter.metavar}")
+        values[name.strip()] = value
+    return values
 
 
 def together(*decorators: Callable[[C], C]) -> Callable[[C], C]:
@@ -33,44 +37,63 @@ def spec_in(path: Path) -> Path:
     """The spec at a path, which may be a folder that holds just one."""
     if not path.is_dir():
         return path
-    found = sorted(it for it in path.glob("*.eval") if it.is_file())
-    if len(found) != 1:
-        hint = f"name one: {listing(map(str, found), 'or')}" if found else "`evaldsl init` creates one"
-        raise EvaldslError(f"{path} is a folder with {len(found) or 'no'} .eval files", hint)
+    found = sorted(file for file in path.glob("*.eval") if file.is_file())
+    if not found:
+        raise EvaldslError(f"{path} is a folder with no .eval files", "`evaldsl init` creates one")
+    if len(found) > 1:
+        hint = f"name one: {listing(map(str, found), 'or')}"
+        raise EvaldslError(f"{path} is a folder with {len(found)} .eval files", hint)
     return found[0]
 
 
 def spec_files(paths: Iterable[Path]) -> list[Path]:
     """The files named, and the specs in the folders named. A binary `.eval` file in a folder is another tool's."""
-    from evaldsl.core.decoding import BinaryFile, read_text
-
     files: list[Path] = []
     for path in paths:
-        for found in _specs_under(path) if path.is_dir() else [path]:
-            try:
-                if found is not path:
-                    read_text(found)
-            except BinaryFile:
-                continue
-            except EvaldslError:
-                pass  # whoever reads it next reports that
-            files.append(found)
+        if path.is_dir():
+            files += [file for file in _specs_under(path) if not _is_binary(file)]
+        else:
+            files.append(path)
     if not files:
         raise EvaldslError("no .eval file was found", "`evaldsl init` creates one")
     return list(dict.fromkeys(files))
 
 
+def _is_binary(path: Path) -> bool:
+    from evaldsl.core.decoding import BinaryFile, read_text
+
+    try:
+        read_text(path)
+    except BinaryFile:
+        return True
+    except EvaldslError:
+        pass  # whoever reads it next reports that
+    return False
+
+
 def _specs_under(folder: Path) -> list[Path]:
-    inner = [it for it in sorted(folder.iterdir()) if not it.name.startswith(".") and it.name not in _SKIPPED_FOLDERS]
-    below = [spec for it in inner if it.is_dir() and not it.is_symlink() for spec in _specs_under(it)]
-    return [it for it in inner if it.suffix == ".eval" and it.is_file()] + below
+    """The `.eval` files in a folder, then those in its subfolders."""
+    here = []
+    below = []
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(".") or path.name in _SKIPPED_FOLDERS:
+            continue
+        if path.is_dir() and not path.is_symlink():
+            below += _specs_under(path)
+        elif path.suffix == ".eval" and path.is_file():
+            here.append(path)
+    return here + below
+
+
+def _spec_argument(_context: click.Context, _parameter: click.Parameter, path: Path | None) -> Path | None:
+    return spec_in(path) if path else None
 
 
 COUNT = click.IntRange(min=1)
 PATH = click.Path(path_type=Path)
 RUN = click.Path(readable=False)  # it may be a file, so a shell completes paths
 
-spec = click.argument("spec", type=PATH, callback=lambda context, _, path: path and spec_in(path))
+spec = click.argument("spec", type=PATH, callback=_spec_argument)
 store = click.option(
     "--store", metavar="DIR", type=PATH, help="The folder that contains the cache and the stored runs."
 )

@@ -17,6 +17,7 @@ from evaldsl.syntax.formatter import format_source
 from evaldsl.syntax.source import SourceFile
 
 _STANDARD_INPUT = Path("<stdin>")
+_DIFF_STYLES = {"-": "red", "+": "green", "@": "cyan"}
 
 
 @click.command()
@@ -33,43 +34,60 @@ def command(paths: tuple[Path, ...], check: bool, diff: bool) -> None:
     if piped and len(paths) > 1:
         raise click.UsageError("`-` cannot be combined with other paths")
     files = [_STANDARD_INPUT] if piped else flags.spec_files(paths or [Path()])
+    writes = not (check or diff)
     changed = failed = 0
     for path in files:
         try:
-            changed += _format(path, writes=not (check or diff), diff=diff)
+            if _format(path, writes, diff):
+                changed += 1
         except EvaldslError as error:
             show_error(error)
             tell("")
             failed += 1
     if not piped:
-        verb = "to format" if check or diff else "formatted"
-        counts = f"{changed or 'none'} {verb}" + (f", {failed} left with errors" if failed else "")
+        verb = "formatted" if writes else "to format"
+        counts = f"{changed or 'none'} {verb}"
+        if failed:
+            counts += f", {failed} left with errors"
         tell(f"Read {counted(len(files), 'file')}: {counts}.")
-    if failed or (changed and (check or diff)):
-        raise SystemExit(2 if failed else 1)
+    if failed:
+        raise SystemExit(2)
+    if changed and not writes:
+        raise SystemExit(1)
 
 
 def _format(path: Path, writes: bool, diff: bool) -> bool:
-    """Whether formatting changes the text."""
-    piped = sys.stdin.buffer.read() if path is _STANDARD_INPUT else None
-    before = read_text(path) if piped is None else decode(piped, str(path))
+    """Formats one file, or shows what that would do. Returns whether formatting changes the text."""
+    if path is _STANDARD_INPUT:
+        piped = sys.stdin.buffer.read()
+        before = decode(piped, str(path))
+    else:
+        piped = None
+        before = read_text(path)
     after = format_source(SourceFile(path, before))
     if writes and piped is not None:
         sys.stdout.buffer.write(_encoded_like(piped, after))
-    elif after != before and writes:
+        return after != before
+    if after == before:
+        return False
+    if writes:
         _rewrite(path, after)
         show([harmless(f"Formatted {path}")])
-    elif after != before:
-        show(_diff(path, before, after) if diff else [harmless(f"Would format {path}")])
-    return after != before
+    elif diff:
+        show(_diff(path, before, after))
+    else:
+        show([harmless(f"Would format {path}")])
+    return True
 
 
 def _diff(path: Path, before: str, after: str) -> list[str]:
     old, new = (re.findall(r".*\n|.+", text) for text in (before, after))
     lines = []
     for line in difflib.unified_diff(old, new, str(path), str(path)):
-        text, style = harmless(line.removesuffix("\n")), {"-": "red", "+": "green", "@": "cyan"}.get(line[0])
-        lines.append(styled(text, style) if style else text)
+        text = harmless(line.removesuffix("\n"))
+        if line[0] in _DIFF_STYLES:
+            text = styled(text, _DIFF_STYLES[line[0]])
+        lines.append(text)
         if not line.endswith("\n"):
             lines.append("\\ No newline at end of file")
     return lines
@@ -79,9 +97,11 @@ def _encoded_like(original: bytes, text: str) -> bytes:
     """Text in the encoding, and with the byte order mark and the first line end, that the original has."""
     encoding = encoding_of(io.BytesIO(original), "the spec")
     written = original.decode(encoding)
-    line_end = re.search(r"\r\n?|\n", written)
-    mark = "\ufeff" if written.startswith("\ufeff") else ""
-    return (mark + text.replace("\n", line_end[0] if line_end else "\n")).encode(encoding)
+    if line_end := re.search(r"\r\n?|\n", written):
+        text = text.replace("\n", line_end[0])
+    if written.startswith("\ufeff"):
+        text = "\ufeff" + text
+    return text.encode(encoding)
 
 
 def _rewrite(path: Path, text: str) -> None:
@@ -89,7 +109,8 @@ def _rewrite(path: Path, text: str) -> None:
     if not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
         raise EvaldslError(f"{path} is read-only, so it was not changed")
     with draft_of(path) as draft:
-        draft.write_bytes(data := _encoded_like(target.read_bytes(), text))
+        data = _encoded_like(target.read_bytes(), text)
+        draft.write_bytes(data)
         if target.stat().st_nlink > 1:  # a rename would part it from its other names
             target.write_bytes(data)
         else:

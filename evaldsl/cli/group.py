@@ -17,15 +17,14 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in COMMANDS:
             command: click.Command = import_module(f"evaldsl.cli.{cmd_name}").command
-            command.name, command.short_help = cmd_name, COMMANDS[cmd_name]
+            command.name = cmd_name
+            command.short_help = COMMANDS[cmd_name]
             return command
         if ctx.resilient_parsing:
             return None
-        hint = (
-            f"did you mean `evaldsl run {cmd_name}`?"
-            if cmd_name.endswith(".eval")
-            else suggest(cmd_name, COMMANDS, "commands")
-        )
+        hint = suggest(cmd_name, COMMANDS, "commands")
+        if cmd_name.endswith(".eval"):
+            hint = f"did you mean `evaldsl run {cmd_name}`?"
         raise click.UsageError(f"there is no command `{cmd_name}`; {hint}", ctx)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

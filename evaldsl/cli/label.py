@@ -39,16 +39,20 @@ def command(sample: int, seed: int | None, out: Path | None, sheet: Path | None,
     if out and sheet:
         raise EvaldslError("`--out` writes a sheet, and `--from` reads one", "keep one of them")
     run, scores = chosen_scores(**choices)
-    scores = with_labels_file(scores if sheet or choices["score"] else by_judges(scores))
+    if not (sheet or choices["score"]):
+        scores = by_judges(scores)
+    scores = with_labels_file(scores)
     if not (choices["labels"] or out):
         check_is_here(run.summary, scores)
     labels = labels_of(scores)
     if sheet:
         _take_sheet(sheet, run, scores, labels)
     else:
-        seed = usual_seed(labels) if seed is None else seed
+        if seed is None:
+            seed = usual_seed(labels)
         drawn = draw(run, scores, sample, seed)
-        if not (waiting := [output for output in drawn if not output.label_in(labels)]):
+        waiting = [output for output in drawn if not output.label_in(labels)]
+        if not waiting:
             show([f"The sample's {counted(len(drawn), 'label')} are all there. `--sample N` draws more than {sample}."])
         elif out:
             write_sheet(out, waiting, seed)
@@ -56,20 +60,23 @@ def command(sample: int, seed: int | None, out: Path | None, sheet: Path | None,
             show([f"  {_command_line('label', run, choices, '--from', str(out))}"])
             return
         else:
-            done = len(drawn) - len(waiting)
-            given = _ask(waiting, seed, done)
-            files = ", ".join(dict.fromkeys(shown_path(score.file) for score in scores))
-            saved = f"Saved {counted(given, 'label')}{f' to {files}' if given else ''}"
-            show(["", harmless(f"{saved}. The sample has {done + given:,} of {len(drawn):,}.")])
-    if labels := labels_of(scores):
+            _label_in_terminal(waiting, len(drawn), seed, scores)
+    _show_next_steps(run, scores, choices)
+
+
+def _show_next_steps(run: Run, scores: Sequence[Score], choices: dict[str, Any]) -> None:
+    labelled = {(subject.eval, subject.score) for subject in labels_of(scores)}
+    if labelled:
         show([f"To measure the judge: {_command_line('calibrate', run, choices)}"])
-        labelled = {(subject.eval, subject.score) for subject in labels}
-        show(correction_lines(run, [it for it in scores if (it.eval, it.name) in labelled]))
+        show(correction_lines(run, [score for score in scores if (score.eval, score.name) in labelled]))
 
 
 def _command_line(name: str, run: Run, choices: dict[str, Any], *more: str) -> str:
-    given = (word for flag in ("store", "labels") if choices[flag] for word in (f"--{flag}", str(choices[flag])))
-    return harmless(shlex.join(["evaldsl", name, run.address, *given, *more]))
+    words = ["evaldsl", name, run.address]
+    for flag in ("store", "labels"):
+        if choices[flag]:
+            words += [f"--{flag}", str(choices[flag])]
+    return harmless(shlex.join([*words, *more]))
 
 
 def _take_sheet(sheet: Path, run: Run, scores: Sequence[Score], labels: dict[Subject, Label]) -> None:
@@ -77,7 +84,8 @@ def _take_sheet(sheet: Path, run: Run, scores: Sequence[Score], labels: dict[Sub
     for path in dict.fromkeys(output.score.file for output, _ in found):
         change_labels(path, {output.subject: label for output, label in found if output.score.path == path})
     for output, label in found:
-        if (old := labels.get(output.subject)) and old.given != label.given:
+        old = labels.get(output.subject)
+        if old and old.given != label.given:
             place = f"row {one_line(output.subject.key, 40)}, `{output.score.name}`"
             tell(f"warning: {place}: {preview(label.given)} replaces {preview(old.given)}")
     show([harmless(f"Took {counted(len(found), 'label')} from {sheet}; {counted(blank, 'row')} left blank.")])
@@ -85,46 +93,84 @@ def _take_sheet(sheet: Path, run: Run, scores: Sequence[Score], labels: dict[Sub
         tell(f"warning: {sheet} contains no labels: fill in its column `label` with one of each row's `choices`")
 
 
+def _label_in_terminal(waiting: Sequence[Output], sample_size: int, seed: int, scores: Sequence[Score]) -> None:
+    done = sample_size - len(waiting)
+    given = _ask(waiting, seed, done)
+    message = f"Saved {counted(given, 'label')}"
+    if given:
+        message += " to " + ", ".join(dict.fromkeys(shown_path(score.file) for score in scores))
+    show(["", harmless(f"{message}. The sample has {done + given:,} of {sample_size:,}.")])
+
+
 def _ask(waiting: Sequence[Output], seed: int, done: int) -> int:
-    """Gives the number of labels that were saved."""
-    keyboard, saved = Keyboard(), list[bool]()  # for each output so far, whether it got a label
-    # At the end there is one more question, so that the last label can be undone too.
+    """Asks for a label of each output, and returns the number that were saved."""
+    keyboard = Keyboard()
+    saved: list[bool] = []  # for each output so far, whether it got a label
     while True:
-        if output := waiting[len(saved)] if len(saved) < len(waiting) else None:
-            show(_screen(output, done + len(saved) + 1, done + len(waiting)))
-            answer = _answer(keyboard, output.score)
+        if len(saved) == len(waiting):  # one more question, so that the last label can be undone too
+            if keyboard.live:
+                show(["", f"That was the last: {styled('u', 'bold')} undoes it, and any other key ends."])
+            if keyboard.last_word() == "quit":
+                return sum(saved)
+            _undo(waiting, saved)
+            continue
+        output = waiting[len(saved)]
+        show(_screen(output, done + len(saved) + 1, done + len(waiting)))
+        answer = _answer(keyboard, output.score)
+        if isinstance(answer, Point):
+            change_labels(output.score.file, {output.subject: label_for(output, answer, seed)})
+            saved.append(True)
+        elif answer == "skip":
+            saved.append(False)
+        elif answer == "undo":
+            _undo(waiting, saved)
         else:
-            show(["", f"That was the last: {styled('u', 'bold')} undoes it, and any other key ends."] * keyboard.live)
-            answer = keyboard.last_word()
-        if answer == "undo":
-            if saved and saved.pop():
-                change_labels(waiting[len(saved)].score.file, {waiting[len(saved)].subject: None})
-        elif answer == "quit" or not output:
             return sum(saved)
-        else:
-            if isinstance(answer, Point):
-                change_labels(output.score.file, {output.subject: label_for(output, answer, seed)})
-            saved.append(isinstance(answer, Point))
+
+
+def _undo(waiting: Sequence[Output], saved: list[bool]) -> None:
+    """Goes back by one output, and removes any label that it got."""
+    if not saved:
+        return
+    had_label = saved.pop()
+    if had_label:
+        output = waiting[len(saved)]
+        change_labels(output.score.file, {output.subject: None})
 
 
 def _answer(keyboard: Keyboard, score: Score) -> Point | str:
-    typed = not takes_one_key(score.scale)
-    keys = [f"{styled(key, 'bold')} {one_line(point.label, 40)}" for key, point in keys_of(score.scale).items()]
-    commands = "  ".join(f"{styled(key, 'bold')} {name}" for key, name in COMMANDS.items())
-    legend = "  ".join(keys) if score.scale.kind == "labels" else score.answers
-    show(["", f"{legend}{', then Enter' * typed}   |   {commands}"])
+    show(["", _legend(score)])
     while (answer := keyboard.answer(score)) is None:
         show([styled("That is none of those.", "yellow")])
-    show([styled(f"> {one_line(answer.label) if isinstance(answer, Point) else answer}", "green")])
+    text = one_line(answer.label) if isinstance(answer, Point) else answer
+    show([styled(f"> {text}", "green")])
     return answer
 
 
+def _legend(score: Score) -> str:
+    answers = score.answers
+    if score.scale.kind == "labels":
+        keys = keys_of(score.scale)
+        answers = "  ".join(f"{styled(key, 'bold')} {one_line(point.label, 40)}" for key, point in keys.items())
+    if not takes_one_key(score.scale):
+        answers += ", then Enter"
+    commands = "  ".join(f"{styled(key, 'bold')} {name}" for key, name in COMMANDS.items())
+    return f"{answers}   |   {commands}"
+
+
 def _screen(output: Output, number: int, total: int) -> Iterator[str]:
-    question, columns = question_of(output), width()
+    question = question_of(output)
+    columns = width()
     title = f"{number:,} of {total:,}: {output.score.name}, row {one_line(output.subject.key, 40)} "
-    yield from ("", styled(f"--- {harmless(title)}".ljust(columns, "-"), "bold"))
+    yield ""
+    yield styled(f"--- {harmless(title)}".ljust(columns, "-"), "bold")
     for name, text in [("", question.instructions), *question.material.items()]:
-        yield from ("", styled(one_line(name, 60), "cyan")) if name else ("",)
+        yield ""
+        margin = ""
+        if name:
+            yield styled(one_line(name, 60), "cyan")
+            margin = "  "
         for line in text.split("\n"):
-            text = line.lstrip(" ")
-            yield from wrapped(text, columns, ("  " if name else "") + " " * min(len(line) - len(text), columns // 2))
+            stripped = line.lstrip(" ")
+            indent = min(len(line) - len(stripped), columns // 2)
+            yield from wrapped(stripped, columns, margin + " " * indent)

@@ -37,13 +37,16 @@ def add(name: str, source: str, tag: str, subfolder: str, trusted: bool) -> None
     check_name(name)
     project = _project()
     need = Need(source_given(source, tag, subfolder, project.folder), trusted)
-    if (old := project.needs.get(name)) and old.trusted and old.source.location == need.source.location:
+    old = project.needs.get(name)
+    if old and old.trusted and old.source.location == need.source.location:
         need = replace(need, trusted=True)
     locked = relock(project, {name: need})
     show(_changes(project, locked))
     file = locked.locked(name).files()[0]
     alias = file.rpartition("/")[2].replace("-", "_")
-    show([harmless(f'To use it: use "{file}" as {alias if alias.isidentifier() else "name"}')])
+    if not alias.isidentifier():
+        alias = "name"
+    show([harmless(f'To use it: use "{file}" as {alias}')])
 
 
 @command.command()
@@ -56,7 +59,7 @@ def lock() -> None:
     locked = relock(project, {})
     show(_changes(project, locked))
     for name in locked.pins:
-        locked.locked(name)
+        locked.locked(name)  # raises if it does not match its pin
 
 
 @command.command()
@@ -74,10 +77,11 @@ def update(names: tuple[str, ...], tag: str | None) -> None:
             raise EvaldslError(f"there is no library `{name}`", suggest(name, known, "libraries"))
     changed = {}
     if tag is not None:
-        if len(names) != 1 or not (need := project.needs.get(names[0])):
+        if len(names) != 1 or names[0] not in project.needs:
             raise EvaldslError(
                 f"`--tag` needs the name of exactly one library from {MANIFEST}", f"write `lib update NAME --tag {tag}`"
             )
+        need = project.needs[names[0]]
         changed[names[0]] = replace(need, source=replace(need.source, tag=tag))
     show(_changes(project, relock(project, changed, names or known)))
 
@@ -88,19 +92,15 @@ def list_() -> None:
     project = _project()
     for name in dict.fromkeys([*project.needs, *project.pins, STD.name]):
         try:
-            library = (
-                STD if name == STD.name else project.named(name) if name in project.needs else project.locked(name)
-            )
+            library = _library(name, project)
         except EvaldslError as error:
             show([styled(harmless(name), "bold"), *_problem(name, error), ""])
             continue
-        origin = _described(project.pins[name]) if library is not STD else "ships with evaldsl"
-        remarks = ", trusted" * library.trusted + ", needed by another library" * (
-            name not in (STD.name, *project.needs)
-        )
-        show([f"{styled(name, 'bold')}: {origin}{remarks}"])
+        show([f"{styled(name, 'bold')}: {_origin(library, project)}"])
         catalogues, problems = _catalogues(library, project)
-        show([*(line for it in catalogues.values() for line in brief_lines(it, width())), *problems, ""])
+        for catalogue in catalogues.values():
+            show(brief_lines(catalogue, width()))
+        show([*problems, ""])
 
 
 @command.command("show")
@@ -111,7 +111,29 @@ def show_(path: str) -> None:
     PATH is a library (std), a file in a library (std/rag) or a single rubric (std/rag.groundedness).
     """
     for catalogue in of_reference(path, _project()):
-        show(full_lines(catalogue, width()) if catalogue.entries else [harmless(f"{catalogue.name} has no rubrics\n")])
+        if catalogue.entries:
+            show(full_lines(catalogue, width()))
+        else:
+            show([harmless(f"{catalogue.name} has no rubrics\n")])
+
+
+def _library(name: str, project: Project) -> Library:
+    if name == STD.name:
+        return STD
+    if name in project.needs:
+        return project.named(name)
+    return project.locked(name)
+
+
+def _origin(library: Library, project: Project) -> str:
+    if library is STD:
+        return "ships with evaldsl"
+    origin = _described(project.pins[library.name])
+    if library.trusted:
+        origin += ", trusted"
+    if library.name not in project.needs:
+        origin += ", needed by another library"
+    return origin
 
 
 def _project(must_exist: bool = False) -> Project:
@@ -124,38 +146,48 @@ def _project(must_exist: bool = False) -> Project:
 
 
 def _changes(before: Project, after: Project) -> Iterator[str]:
-    """What moved. A library that did not is compared too, since its rubrics may extend those of one that did."""
+    """Lines on what changed. An unchanged library is compared too, since its rubrics may extend those of another."""
     if before.pins == after.pins:
         yield harmless(f"No pinned version changed in {shown_path(after.folder / LOCK)}.")
         return
     superseded = Project(before.folder, before.needs, before.pins, superseded=True)
     for name in dict.fromkeys([*after.pins, *before.pins]):
-        old, new = before.pins.get(name), after.pins.get(name)
-        if not (old and new):
-            yield f"Added {styled(name, 'bold')}: {_described(new)}" if new else f"Removed {styled(name, 'bold')}"
+        old = before.pins.get(name)
+        new = after.pins.get(name)
+        title = styled(name, "bold")
+        if not new:
+            yield f"Removed {title}"
+        elif not old:
+            yield f"Added {title}: {_described(new)}"
         elif old != new:
-            yield f"Updated {styled(name, 'bold')}: {_described(new)}, from {old.source.tag} {old.version}".replace(
-                "  ", " "
-            )
-            yield from list(_rubric_changes(name, superseded, after)) or ["  No rubric or prompt changed."]
-        elif lines := list(_rubric_changes(name, superseded, after, quietly=True)):
-            yield from [f"Through the libraries that it uses, {styled(name, 'bold')} changed:", *lines]
+            line = f"Updated {title}: {_described(new)}, from {old.source.tag} {old.version}"
+            yield line.replace("  ", " ")  # the tag may be empty
+            changes, problems = _rubric_changes(name, superseded, after)
+            yield from changes
+            yield from problems
+            if not (changes or problems):
+                yield "  No rubric or prompt changed."
+        else:
+            changes, _ = _rubric_changes(name, superseded, after)
+            if changes:
+                yield f"Through the libraries that it uses, {title} changed:"
+                yield from changes
 
 
-def _rubric_changes(name: str, before: Project, after: Project, quietly: bool = False) -> Iterator[str]:
+def _rubric_changes(name: str, before: Project, after: Project) -> tuple[list[str], list[str]]:
+    """Lines on the rubrics and prompts that changed, and lines on what could not be compared."""
     try:
         new, problems = _catalogues(after.locked(name), after)
         old, _ = _catalogues(before.locked(name), before)
     except EvaldslError as error:
-        yield from () if quietly else [f"  The two versions cannot be compared: {one_line(error.message)}"]
-        return
-    yield from change_lines(old, new)
-    yield from () if quietly else problems
+        return [], [f"  The two versions cannot be compared: {one_line(error.message)}"]
+    return list(change_lines(old, new)), problems
 
 
 def _catalogues(library: Library, project: Project) -> tuple[dict[str, Catalogue], list[str]]:
-    """Those of the files that can be used, and a line on each of the others."""
-    catalogues, problems = {}, []
+    """The catalogues of the files that can be used, and lines on each of the others."""
+    catalogues = {}
+    problems = []
     for file in library.files():
         try:
             catalogues[file] = of_library_file(file, library, project)
@@ -165,10 +197,14 @@ def _catalogues(library: Library, project: Project) -> tuple[dict[str, Catalogue
 
 
 def _problem(name: str, error: EvaldslError) -> list[str]:
-    first = next((it for it in getattr(error, "diagnostics", ()) if it.severity == "error"), error)
+    diagnostics = getattr(error, "diagnostics", ())
+    first = next((diagnostic for diagnostic in diagnostics if diagnostic.severity == "error"), error)
     lines = [f"  {styled('unusable', 'red')} {one_line(name)}: {one_line(first.message)}"]
-    return lines + [f"      {one_line(first.hint)}"] * bool(first.hint)
+    if first.hint:
+        lines.append(f"      {one_line(first.hint)}")
+    return lines
 
 
 def _described(pin: Pin) -> str:
-    return one_line(f"{pin.source}, {'commit' if pin.commit else 'hash'} {pin.version}")
+    pinned_by = "commit" if pin.commit else "hash"
+    return one_line(f"{pin.source}, {pinned_by} {pin.version}")

@@ -41,10 +41,10 @@ class ProgressDisplay(Watcher):
         self._handler = _LogLines() if verbose else None
         self.progress = Progress()
         self.worst = WorstRows(_WORST_ROWS)
-        self._definitions: Mapping[str, Mapping[str, Metric]] = {}
+        self._definitions: dict[str, Mapping[str, Metric]] = {}
         self._line = ""
         self._bar: rich.progress.Progress | None = None
-        self._began = self._said = monotonic()
+        self._began = self._line_time = monotonic()
 
     def __enter__(self) -> Self:
         if self._handler:
@@ -62,10 +62,11 @@ class ProgressDisplay(Watcher):
             self._bar.stop()
 
     def planned(self, plan: Plan) -> None:
-        self._definitions = {it.eval.name: {metric.name: metric for metric in it.eval.metrics} for it in plan.evals}
+        for part in plan.evals:
+            self._definitions[part.eval.name] = {metric.name: metric for metric in part.eval.metrics}
         for warning in plan.warnings:
             tell(f"{warning}\n")
-        self._began = self._said = monotonic()
+        self._began = self._line_time = monotonic()
         if sys.stderr.isatty() and any(part.functions for part in plan.evals):
             import_module("rich.progress")  # beside threads that compute, this would take many seconds
 
@@ -76,28 +77,51 @@ class ProgressDisplay(Watcher):
         self.worst.add(record, self._definitions[record["eval"]])
 
     def advanced(self, progress: Progress) -> None:
-        self.progress, now = progress, monotonic()
+        self.progress = progress
         if self._handler or not sys.stderr.isatty():
-            if now - self._said > _LINE_EVERY:
-                line = f"{progress.done:,}/{progress.total:,} {_state(progress)}"
-                if not (progress.batches and line == self._line):  # a batch may stand still for hours
-                    tell(line)
-                self._said, self._line = now, line
-        elif self._bar or progress.starting or (now - self._began > _BAR_AFTER and progress.done < progress.total):
-            self._bar = self._bar or _start_bar(progress.total)
-            self._bar.update(self._bar.task_ids[0], completed=progress.done, description=_state(progress))
+            self._print_line(progress)
+        else:
+            self._update_bar(progress)
+
+    def _print_line(self, progress: Progress) -> None:
+        now = monotonic()
+        if now - self._line_time <= _LINE_EVERY:
+            return
+        line = f"{progress.done:,}/{progress.total:,} {_state(progress)}"
+        if not (progress.batches and line == self._line):  # a batch may stand still for hours
+            tell(line)
+        self._line = line
+        self._line_time = now
+
+    def _update_bar(self, progress: Progress) -> None:
+        if not self._bar:
+            is_slow = monotonic() - self._began > _BAR_AFTER and progress.done < progress.total
+            if not (progress.starting or is_slow):
+                return
+            self._bar = _start_bar(progress.total)
+        self._bar.update(self._bar.task_ids[0], completed=progress.done, description=_state(progress))
 
 
 def _state(progress: Progress) -> str:
     if progress.starting:
         return f"loading {one_line(progress.starting)}"
     usage = progress.usage()
-    counts = {"calls": usage.calls, "cached": usage.cached, "retried": usage.retries}
+    waiting = "waiting"
     pause = progress.paused_until - monotonic()
-    counts[f"waiting up to {pause:.0f} s" if pause >= _LONG_PAUSE else "waiting"] = progress.waiting
-    counts["unscored"] = progress.unscored
-    parts = [*_batch_state(progress), *(f"{count:,} {word}" for word, count in counts.items() if count)]
-    return ", ".join([*parts, money(usage.cost)] if usage.cost else parts)
+    if pause >= _LONG_PAUSE:
+        waiting += f" up to {pause:.0f} s"
+    counts = {
+        "calls": usage.calls,
+        "cached": usage.cached,
+        "retried": usage.retries,
+        waiting: progress.waiting,
+        "unscored": progress.unscored,
+    }
+    parts = list(_batch_state(progress))
+    parts += [f"{count:,} {word}" for word, count in counts.items() if count]
+    if usage.cost:
+        parts.append(money(usage.cost))
+    return ", ".join(parts)
 
 
 def _batch_state(progress: Progress) -> Iterator[str]:
@@ -105,10 +129,11 @@ def _batch_state(progress: Progress) -> Iterator[str]:
         yield f"{counted(progress.to_submit, 'request')} to prepare"
     elif batches := progress.batches:
         models = {batch.model for batch in batches}
-        of = one_line(min(models)) if len(models) == 1 else counted(len(models), "model")
-        done, size = sum(batches.values()), sum(batch.size for batch in batches)
-        number = "a batch" if len(batches) == 1 else f"{len(batches)} batches"
-        yield f"waiting for {number} of {of} ({done:,}/{size:,} done)"
+        which_models = one_line(min(models)) if len(models) == 1 else counted(len(models), "model")
+        how_many = "a batch" if len(batches) == 1 else f"{len(batches)} batches"
+        done = sum(batches.values())
+        size = sum(batch.size for batch in batches)
+        yield f"waiting for {how_many} of {which_models} ({done:,}/{size:,} done)"
         if progress.over_budget:
             yield f"{progress.over_budget:,} held back by the budget"
 
