@@ -20,8 +20,8 @@ from evaldsl.records.rows import RowRecord, flat_record
 from evaldsl.records.run import Run
 from evaldsl.records.summary import Summary
 from evaldsl.reports.files import check_writable, write_files
-from evaldsl.reports.notebook import summary_html
-from evaldsl.reports.terminal.summary import summary_lines
+from evaldsl.reports.model.report import Report, report_of
+from evaldsl.reports.terminal.summary import report_lines
 from evaldsl.reports.text import unstyled
 from evaldsl.runtime.options import Options
 from evaldsl.runtime.process.exits import exit_as_error, new_loop
@@ -58,13 +58,15 @@ class Result(Summary):
         return self.passed
 
     def __str__(self) -> str:
-        return unstyled("\n".join(summary_lines(self, (), _TEXT_WIDTH)))
+        return unstyled("\n".join(report_lines(report_of(self), _TEXT_WIDTH)))
 
     def __repr__(self) -> str:
         return f"<evaldsl.Result of run {self.run}: {self.status}>"
 
     def _repr_html_(self) -> str:
-        return summary_html(self)
+        from evaldsl.reports.notebook import notebook_html
+
+        return notebook_html(report_of(self))
 
 
 class _Frame(Protocol):
@@ -143,22 +145,24 @@ async def perform(path: Path, options: Options, out: Sequence[Path], watcher: Wa
         if options.against and _is_same_file(file, Path(options.against)):
             hint = "name another file, and replace the baseline only after a run that passed"
             raise EvaldslError(f"`--out {file}` would overwrite the run that this one is compared with", hint)
-    return await run_spec(path, options, _Guard(out, watcher))
+    return await run_spec(path, options, _InputGuard(out, watcher))
 
 
 def _is_same_file(one: Path, other: Path) -> bool:
     return one.exists() and other.exists() and one.samefile(other)
 
 
-def write_out(finished: Run, path: Path, options: Options, out: Sequence[Path]) -> None:
-    if out:
-        with Database(store_folder(options.store, path)) as database:
-            earlier = History(database).earlier_of(finished.summary, options.against)
-        write_files(out, finished, earlier)
+def write_out(finished: Run, path: Path, options: Options, out: Sequence[Path], report: Report | None = None) -> None:
+    """Write a run to the files in `out`. Give its `report` if that has been built already."""
+    if not out:
+        return
+    with Database(store_folder(options.store, path)) as database:
+        earlier = History(database).earlier_of(finished.summary, options.against)
+    write_files(out, finished, earlier, report)
 
 
 def exporter_for(path: Path, export: str | None) -> "Exporter | None":
-    """Made before the run, so that a missing extra or a bad setting is found before any call."""
+    """Make the exporter. It comes before the run, so that a missing extra or a bad setting is found before any call."""
     if export is None:
         return None
     if export != "otlp":
@@ -168,15 +172,18 @@ def exporter_for(path: Path, export: str | None) -> "Exporter | None":
     return Exporter(path.absolute().parent)
 
 
-class _Guard(Watcher):
+class _InputGuard(Watcher):
     """Stands before another watcher, and keeps the output files from replacing the run's own input."""
 
     def __init__(self, out: Sequence[Path], watcher: Watcher) -> None:
-        self._out, self._watcher = {path.resolve(): path for path in out}, watcher
+        self._out = {path.resolve(): path for path in out}
+        self._watcher = watcher
 
     def planned(self, plan: Plan) -> None:
-        read = [path for part in plan.evals for path in (*part.table.files, part.eval.labels) if path]
-        inputs = {path.resolve() for path in (*read, *(source.path for source in plan.spec.sources))}
+        read = [source.path for source in plan.spec.sources]
+        for part in plan.evals:
+            read += filter(None, [*part.table.files, part.eval.labels])
+        inputs = {path.resolve() for path in read}
         for resolved, path in self._out.items():
             if resolved in inputs:
                 raise EvaldslError(f"`--out {path}` would overwrite a file that the spec reads", "name another file")
@@ -194,18 +201,20 @@ class _Guard(Watcher):
 
 class _Warner(Watcher):
     def planned(self, plan: Plan) -> None:
-        for it in plan.warnings:
-            warnings.warn_explicit("; ".join(filter(None, [it.message, it.hint])), UserWarning, str(it.path), it.line)
+        for warning in plan.warnings:
+            text = "; ".join(filter(None, [warning.message, warning.hint]))
+            warnings.warn_explicit(text, UserWarning, str(warning.path), warning.line)
 
     def warned(self, warning: str) -> None:
         warnings.warn(warning, stacklevel=1)
 
 
 def _prepared(spec: _Place | Spec, keywords: Keywords) -> Coroutine[Any, Any, Result]:
-    """The keywords are read at once, in the caller's thread, to which a generator of rows may be bound."""
+    """Prepare a run. The keywords are read at once, in the caller's thread, to which their rows may be bound."""
     # A target may change the working directory.
     path = spec.path if isinstance(spec, Spec) else Path(spec).absolute()
-    options, out = _options(keywords), [Path(file).absolute() for file in _several(keywords.get("out"))]
+    options = _options(keywords)
+    out = [Path(file).absolute() for file in _as_list(keywords.get("out"))]
     options = replace(options, store=store_folder(options.store, path))
     if options.against and options.against.lower().endswith(".jsonl"):
         options = replace(options, against=str(Path(options.against).absolute()))
@@ -238,27 +247,37 @@ def _options(keywords: Keywords) -> Options:
         if not callable(target):
             raise TypeError(f"the target `{name}` must be callable, not a {type(target).__name__}")
     for name in ("against", "outputs_from", "resume"):
-        if not isinstance(run := given.get(name, False), bool):
-            given[name] = run.run if isinstance(run, Result) else os.fspath(run)
-    rows = given.pop("rows", {})
-    given |= {name: _several(given.get(name)) for name in ("eval", "target")}
-    given |= {"set": from_python(given["set"]), "tag": {name: str(it) for name, it in given["tag"].items()}}
-    by_dataset = rows if isinstance(rows, Mapping) else {ONLY_DATASET: rows}
-    return Options(**given, datasets={name: _repeatable(it) for name, it in by_dataset.items()})
+        if isinstance(given.get(name), Result):
+            given[name] = given[name].run
+        elif name in given and not isinstance(given[name], bool):
+            given[name] = os.fspath(given[name])
+    given["eval"] = _as_list(given.get("eval"))
+    given["target"] = _as_list(given.get("target"))
+    given["set"] = from_python(given["set"])
+    given["tag"] = {name: str(value) for name, value in given["tag"].items()}
+    datasets = given.pop("rows", {})
+    if not isinstance(datasets, Mapping):
+        datasets = {ONLY_DATASET: datasets}
+    return Options(**given, datasets={name: _repeatable(rows) for name, rows in datasets.items()})
 
 
-def _several(given: Any) -> list[Any]:
-    return [] if given is None else [given] if isinstance(given, str | os.PathLike) else list(given)
+def _as_list(given: Any) -> list[Any]:
+    if given is None:
+        return []
+    if isinstance(given, str | os.PathLike):
+        return [given]
+    return list(given)
 
 
 def _repeatable(rows: Any) -> Callable[[], Any]:
-    """Several evals may read one dataset, and a generator runs once."""
-    kept = list(rows) if isinstance(rows, Iterator) else rows
-    return lambda: kept
+    """Make rows readable again and again, since several evals may read one dataset and a generator runs once."""
+    if isinstance(rows, Iterator):
+        rows = list(rows)
+    return lambda: rows
 
 
 def _beside_this_loop(work: Coroutine[Any, Any, Result]) -> Result:
-    """On a loop of its own, in another thread. An interrupt cancels the run, which keeps its finished calls."""
+    """Run on a loop of its own, in another thread. An interrupt cancels the run, which keeps its finished calls."""
     loop = new_loop()
     task = loop.create_task(work, context=contextvars.copy_context())
 

@@ -13,8 +13,12 @@ from evaldsl.labels.changes import judge_changes
 from evaldsl.labels.outputs import labels_of
 from evaldsl.labels.scores import Score, by_judges, scores_of, with_labels_file
 from evaldsl.records.run import Run
-from evaldsl.reports.terminal.calibration import calibration_json, calibration_lines
-from evaldsl.reports.terminal.judge_changes import add_changes, change_lines
+from evaldsl.reports.terminal.calibration import (
+    calibration_json,
+    calibration_lines,
+    judge_change_lines,
+    with_judge_changes,
+)
 from evaldsl.reports.text import harmless, wrapped
 from evaldsl.store import Database, History, store_folder
 
@@ -36,10 +40,10 @@ score_choices: Callable[[Any], Any] = flags.together(
 
 def _finished_run(wanted: str, store: Path | None) -> Run:
     with Database(store_folder(store)) as database:
-        found = History(database).find(wanted)
-    if not found.summary.evals:
-        raise EvaldslError(f"run {found.address} was stopped before any eval ended", "finish it with `--resume`")
-    return found
+        run = History(database).find(wanted)
+    if not run.summary.evals:
+        raise EvaldslError(f"run {run.address} was stopped before any eval ended", "finish it with `--resume`")
+    return run
 
 
 def chosen_scores(
@@ -50,10 +54,11 @@ def chosen_scores(
     labels: Path | None,
     store: Path | None,
 ) -> tuple[Run, list[Score]]:
-    found = _finished_run(run, store)
-    if not (scores := scores_of(found.summary, eval, score, target, labels)):
-        raise EvaldslError(f"run {found.address} has no scores", "only a `score` can have labels, not a metric")
-    return found, scores
+    finished = _finished_run(run, store)
+    scores = scores_of(finished.summary, eval, score, target, labels)
+    if not scores:
+        raise EvaldslError(f"run {finished.address} has no scores", "only a `score` can have labels, not a metric")
+    return finished, scores
 
 
 @click.command()
@@ -98,44 +103,51 @@ def command(
         raise EvaldslError("`--map` translates the values of a column, so it needs `--column`", "add `--column NAME`")
     run, scores = chosen_scores(**choices)
     if column:
-        rated = rated_in_column(run, scores if choices["score"] else by_judges(scores), column, renamed)
+        if not choices["score"]:
+            scores = by_judges(scores)
+        rated = rated_in_column(run, scores, column, renamed)
     else:
         scores = with_labels_file(scores, " or `--column NAME`")
-        if not (rated := rated_in_file(run, scores)):
+        rated = rated_in_file(run, scores)
+        if not rated:
             raise _no_labels(run, scores)
     if against:
         _show_changes(_finished_run(against, choices["store"]), run, rated, worst, as_json)
         return
-    found = list(map(calibrated, rated))
+    calibrations = list(map(calibrated, rated))
     if as_json:
-        show_json(calibration_json(run, found, worst))
-    else:
-        show(calibration_lines(run, found, worst, width()))
-        labelled = set() if column else {(it.eval, it.score) for it in found}
-        show(correction_lines(run, [it for it in scores if (it.eval, it.name) in labelled]))
+        show_json(calibration_json(run, calibrations, worst))
+        return
+    show(calibration_lines(run, calibrations, worst, width()))
+    if not column:
+        labelled = {(calibration.eval, calibration.score) for calibration in calibrations}
+        show(correction_lines(run, [score for score in scores if (score.eval, score.name) in labelled]))
 
 
 def _show_changes(before: Run, after: Run, rated: list[Rated], worst: int, as_json: bool) -> None:
     changes = judge_changes(before, after, rated)
     if as_json:
-        show_json(add_changes(calibration_json(after, list(map(calibrated, rated)), worst), before, changes))
+        document = calibration_json(after, list(map(calibrated, rated)), worst)
+        show_json(with_judge_changes(document, before, changes))
     else:
-        show(change_lines(before, after, changes, worst, width()))
+        show(judge_change_lines(before, after, changes, worst, width()))
 
 
 def correction_lines(run: Run, labelled: Sequence[Score]) -> Iterator[str]:
-    """How to get a rate that these scores' labels correct. A run reads only its eval's own labels file."""
+    """Say how to get a rate that these scores' labels correct. A run reads only its eval's own labels file."""
     evals = run.summary.evals
-    if not (scores := [it for it in labelled if str(it.path) == evals[it.eval].labels]):
-        return iter(())
-    texts = (metric.text for score in scores for metric in evals[score.eval].definitions.values())
-    declared, name = any("corrected(" in text for text in texts), scores[0].name
-    first = "" if declared else f"add `metric {name}_corrected = corrected({name}, labelled.{name})` and "
+    scores = [score for score in labelled if str(score.path) == evals[score.eval].labels]
+    if not scores:
+        return
+    metrics = [metric for score in scores for metric in evals[score.eval].definitions.values()]
+    steps = "score these outputs again"
+    if not any("corrected(" in metric.text for metric in metrics):
+        name = scores[0].name
+        steps = f"add `metric {name}_corrected = corrected({name}, labelled.{name})` and {steps}"
+    advice = f"To get the corrected rate, {steps}. The same command tries a changed rubric on them:"
+    yield from wrapped(advice, width(), "", "  ")
     again = shlex.join(["evaldsl", "run", shown_path(Path(run.summary.spec)), "--outputs-from", run.address])
-    said = (
-        f"To get the corrected rate, {first}score these outputs again. The same command tries a changed rubric on them:"
-    )
-    return iter([*wrapped(said, width(), "", "  "), harmless(f"  {again}")])
+    yield harmless(f"  {again}")
 
 
 def _no_labels(run: Run, scores: list[Score]) -> EvaldslError:

@@ -14,10 +14,11 @@ from evaldsl.cli.show import LISTED, focusing
 from evaldsl.comparison.pair import RunPair
 from evaldsl.comparison.rows import ChangedRow, changed_rows
 from evaldsl.comparison.spec_changes import spec_changes
+from evaldsl.records.rows import RowRecord
 from evaldsl.records.run import Run
 from evaldsl.records.transcript import exported
-from evaldsl.reports.terminal.history import changed_row_lines, comparison_lines, conclusion_lines, spec_change_lines
-from evaldsl.reports.terminal.summary import section
+from evaldsl.reports.model.history import run_comparison
+from evaldsl.reports.terminal.history import comparison_lines
 from evaldsl.store import Database, History, store_folder
 
 
@@ -42,34 +43,39 @@ def command(earlier: str, later: str, limit: int | None, store: Path | None, as_
     focus.check(after)
     compared = focus.narrowed(compare_runs(pair, after))
     loss = partial(_loss, ranking=RowRanking(after, earlier=before))
-    rows, count = first_of(_changed(pair, after, focus), limit if as_json else limit or LISTED, loss)
+    if limit is None and not as_json:
+        limit = LISTED
+    rows, count = first_of(_changed(pair, after, focus), limit, loss)
     if as_json:
         more = {
             "before": with_fresh_figures(before).model_dump(mode="json"),
-            "rows": [{"before": exported(it.before), "after": exported(it.after), "moves": it.moves} for it in rows],
+            "rows": [_row_json(row) for row in rows],
             "rows_matched": count,
-            "spec_changes": [asdict(it) for it in edits.changes],
+            "spec_changes": [asdict(change) for change in edits.changes],
         }
         show_json(compared.model_dump(mode="json") | more)
         return
-    show(comparison_lines(with_fresh_figures(before), compared, width()))
-    show(section("What changed in the spec", spec_change_lines(edits, width())))
-    for name, result in after.summary.evals.items():
-        own = (line for it in rows if it.after["eval"] == name for line in changed_row_lines(it, result, width()))
-        show(section("Changed rows" + (f" of {name}" if len(compared.evals) > 1 else ""), own))
-    if count > len(rows):
-        show([f"  These are {len(rows):,} of {count:,} changed rows; `--limit` lists more."])
-    show(conclusion_lines(compared, width()))
+    comparison = run_comparison(with_fresh_figures(before), compared, after.summary, rows)
+    show(comparison_lines(comparison, edits, count, width()))
+
+
+def _row_json(row: ChangedRow) -> dict[str, Any]:
+    return {"before": exported(row.before), "after": exported(row.after), "moves": row.moves}
 
 
 def _changed(pair: RunPair, after: Run, focus: Focus) -> Iterator[ChangedRow]:
     for row in changed_rows(pair, after):
-        if focus.has(row.after) and (moves := {name: it for name, it in row.moves.items() if focus.has_score(name)}):
+        moves = {name: move for name, move in row.moves.items() if focus.has_score(name)}
+        if moves and focus.has(row.after):
             yield replace(row, moves=moves)
 
 
 def _loss(row: ChangedRow, ranking: RowRanking) -> float:
-    """How much worse a row got, on the scores that moved. To become unscored is a loss too."""
+    """Measure how much worse a row got, on the scores that moved. To become unscored is a loss too."""
     moved = Focus(scores=list(row.moves))
-    now, then = (ranking.shortfall(side, row.moves) + 2 * moved.is_unscored(side) for side in (row.after, row.before))
-    return now - then
+
+    def shortfall(record: RowRecord) -> float:
+        penalty = 2 if moved.is_unscored(record) else 0
+        return ranking.shortfall(record, row.moves) + penalty
+
+    return shortfall(row.after) - shortfall(row.before)

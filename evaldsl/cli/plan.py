@@ -8,9 +8,11 @@ from evaldsl.cli import flags
 from evaldsl.cli.console import reserved_stdout, show, show_json, tell, width
 from evaldsl.compiler.plan import make_plan
 from evaldsl.compiler.program import compile_spec
+from evaldsl.records.rows import RowRecord
 from evaldsl.records.transcript import events_of, exported
+from evaldsl.reports.model.whole_row import call_report
 from evaldsl.reports.terminal.plan import plan_as_json, plan_lines
-from evaldsl.reports.terminal.rows import event_lines
+from evaldsl.reports.terminal.whole_row import call_lines
 from evaldsl.reports.text import one_line, styled
 from evaldsl.runtime.estimates import DryRun
 from evaldsl.runtime.options import Options
@@ -38,7 +40,8 @@ def command(spec: Path, row: str | None, as_json: bool, **given: Any) -> None:
     options = Options(**given)
     with reserved_stdout() as results, Database(store_folder(options.store, spec)) as database:
         plan = make_plan(compile_spec(spec, options.overrides, runs_code=True), options.selection).with_evals()
-        plan = plan.with_stored_targets() if options.outputs_from else plan
+        if options.outputs_from:
+            plan = plan.with_stored_targets()
         dry_run = DryRun(plan, options, database)
         for warning in plan.warnings:
             tell(f"{warning}\n")
@@ -51,15 +54,20 @@ def command(spec: Path, row: str | None, as_json: bool, **given: Any) -> None:
             return
         records = asyncio.run(dry_run.prompts_of_row(row))
         if as_json:
-            show_json(
-                [
-                    {name: record.get(name, []) for name in ("eval", "target", "key", "calls")}
-                    for record in map(exported, records)
-                ],
-                results,
-            )
+            show_json([_prompts_json(record) for record in records], results)
             return
         for record in records:
-            title = one_line(f"{record['eval']}, target {record['target']}, row {record['key']}")
-            calls = dict.fromkeys("\n".join(event_lines(call)) for call in events_of(record))
-            show([styled(title, "bold"), *(calls or ["no model is called"]), ""], results)
+            show(_prompt_lines(record), results)
+
+
+def _prompts_json(record: RowRecord) -> dict[str, Any]:
+    public = exported(record)
+    return {name: public.get(name, []) for name in ("eval", "target", "key", "calls")}
+
+
+def _prompt_lines(record: RowRecord) -> list[str]:
+    title = one_line(f"{record['eval']}, target {record['target']}, row {record['key']}")
+    calls = list(dict.fromkeys("\n".join(call_lines(call_report(event))) for event in events_of(record)))
+    if not calls:
+        calls = ["no model is called"]
+    return [styled(title, "bold"), *calls, ""]

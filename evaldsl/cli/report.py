@@ -2,10 +2,8 @@ from pathlib import Path
 
 import click
 
-from evaldsl.analysis.comparing import compared
 from evaldsl.cli import flags
 from evaldsl.cli.console import show
-from evaldsl.comparison.pair import RunPair
 from evaldsl.core.errors import RunAborted
 from evaldsl.records.run import Run
 from evaldsl.reports.files import check_writable, write_files
@@ -33,8 +31,7 @@ def command(wanted: str, out: tuple[Path, ...], export: str | None, against: str
         raise click.UsageError("give `--out FILE` or `--export otlp`")
     for path in out:
         check_writable(path)
-    folder = store_folder(store)
-    with Database(folder) as database:
+    with Database(store_folder(store)) as database:
         history = History(database)
         run = history.find(wanted)
         earlier = None
@@ -42,14 +39,24 @@ def command(wanted: str, out: tuple[Path, ...], export: str | None, against: str
             earlier = history.find(against)
         elif out:
             earlier = history.earlier_of(run.summary)
-    write_files(out, compared(RunPair.of(earlier, run), run) if earlier else run, earlier)
+    write_files(out, _measured_from(earlier, run), earlier)
     show(harmless(f"Wrote {path}") for path in out)
     if export:
         _export(run, store)
 
 
+def _measured_from(earlier: Run | None, run: Run) -> Run:
+    if earlier is None:
+        return run
+    # These bring in the compiler, which a report of one run has no use for.
+    from evaldsl.analysis.comparing import compared
+    from evaldsl.comparison.pair import RunPair
+
+    return compared(RunPair.of(earlier, run), run)
+
+
 def _export(run: Run, store: Path | None) -> None:
-    """With the spec's `.env`, so that the rows go where `run` would have sent them."""
+    """Send a run with the spec's `.env`, so that the rows go where `run` would have sent them."""
     from evaldsl.export.otlp.exporting import Exporter
 
     delivery = Exporter(Path(run.summary.spec).parent).send(run, ["--store", str(store)] if store else [])

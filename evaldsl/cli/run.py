@@ -13,7 +13,8 @@ from evaldsl.cli.console import reserved_stdout, show, show_json, tell, width
 from evaldsl.cli.progress import ProgressDisplay
 from evaldsl.core.errors import RunAborted, shown_path
 from evaldsl.records.run import Run
-from evaldsl.reports.terminal.summary import summary_lines
+from evaldsl.reports.model.report import report_of
+from evaldsl.reports.terminal.summary import report_lines
 from evaldsl.reports.text import harmless
 from evaldsl.runtime.options import Options
 from evaldsl.runtime.process.exits import no_silent_exit
@@ -80,7 +81,7 @@ def command(
         3  the run is incomplete, or a requirement is not shown
       130  the run was interrupted
     """
-    options = Options(resume=resume is not None and (resume or True), **given)
+    options = Options(resume=_run_to_resume(resume), **given)
     exporter = exporter_for(spec, export)
     with reserved_stdout() as results:
         try:
@@ -88,37 +89,53 @@ def command(
                 run = run_interruptibly(perform(spec, options, out, display))
         except KeyboardInterrupt:
             if display.progress.run:
-                onward = _resuming(spec, options, out, export, display.progress)
-                tell(f"Interrupted. Finished calls are kept. {_going_on(display.progress)}\n  {onward}")
+                again = _resume_command(spec, options, out, export, display.progress)
+                tell(f"Interrupted. Finished calls are kept. {_how_to_continue(display.progress)}\n  {again}")
             raise
         summary = run.summary
+        report = None
         if as_json:
             show_json(summary.model_dump(mode="json"), results)
         else:
-            show(summary_lines(summary, display.worst.records(summary), width()), results)
+            report = report_of(summary, display.worst.records(summary))
+            show(report_lines(report, width()), results)
         try:
-            write_out(run, spec, options, out)
+            write_out(run, spec, options, out, report)
         except StoreError as error:
             raise RunAborted(error.message, error.hint) from error
+
         closing = [f"Wrote {path}" for path in out]
-        closing += _export(exporter, run, _store_flag(spec, options)) if exporter else []
+        if exporter:
+            closing += _export(exporter, run, _store_flag(spec, options))
         if summary.stopped:
-            onward = (
-                _resuming(spec, options, out, export, display.progress)
-                if summary.resumable
-                else "fix the problem and run again"
-            )
-            closing += [f"stopped: {summary.stopped}"] * as_json + [f"{_going_on(display.progress)} {onward}"]
-        which = _store_flag(spec, options)
+            if as_json:
+                closing.append(f"stopped: {summary.stopped}")
+            again = "fix the problem and run again"
+            if summary.resumable:
+                again = _resume_command(spec, options, out, export, display.progress)
+            closing.append(f"{_how_to_continue(display.progress)} {again}")
+        show_command = ["evaldsl", "show", summary.run, *_store_flag(spec, options)]
         if summary.has_unscored_rows:
-            which.append("--unscored")
-        closing.append(f"To see its rows: {shlex.join(['evaldsl', 'show', summary.run, *which])}")
+            show_command.append("--unscored")
+        closing.append(f"To see its rows: {shlex.join(show_command)}")
         show(map(harmless, closing), sys.stderr if as_json else results)
     raise SystemExit(summary.exit_code)
 
 
+def _run_to_resume(flag: str | None) -> str | bool:
+    """Read `--resume`. Without a value, it gives True, which stands for the latest run."""
+    if flag is None:
+        return False
+    if flag == "":
+        return True
+    return flag
+
+
 def _export(exporter: "Exporter", run: Run, store: list[str]) -> list[str]:
-    """The closing line, if all was sent. A failure is a warning: the run is stored, and its exit code stands."""
+    """Send a run, and return the closing line if all was sent.
+
+    A failure is only a warning: the run is stored, and its exit code stands.
+    """
     try:
         delivery = exporter.send(run, store, hurried=True)
     except KeyboardInterrupt:
@@ -126,36 +143,42 @@ def _export(exporter: "Exporter", run: Run, store: list[str]) -> list[str]:
         raise
     if delivery.reason:
         tell(f"warning: {delivery.message}\n  help: {delivery.hint}")
-    return [] if delivery.reason else [delivery.message]
+        return []
+    return [delivery.message]
 
 
-def _going_on(progress: Progress) -> str:
-    if not (count := len(progress.batches)):
+def _how_to_continue(progress: Progress) -> str:
+    count = len(progress.batches)
+    if count == 0:
         return "To continue:"
-    batches, them = ("A batch is", "it") if count == 1 else (f"{count} batches are", "them")
-    return f"{batches} still running at the provider and will be billed. To collect {them} and continue:"
+    if count == 1:
+        return "A batch is still running at the provider and will be billed. To collect it and continue:"
+    return f"{count} batches are still running at the provider and will be billed. To collect them and continue:"
 
 
 def _store_flag(spec: Path, options: Options) -> list[str]:
-    """Needed unless a command in this folder finds the same store by itself."""
+    """Return `--store` and its value, unless a command in this folder finds the same store by itself."""
     used = store_folder(options.store, spec)
-    return [] if used.resolve() == store_folder(None).resolve() else ["--store", shown_path(used)]
+    if used.resolve() == store_folder(None).resolve():
+        return []
+    return ["--store", shown_path(used)]
 
 
 def _rounded_down(dollars: float) -> str:
     return f"{Context(4, ROUND_DOWN).create_decimal(repr(dollars)):f}"
 
 
-def _resuming(spec: Path, options: Options, out: tuple[Path, ...], export: str | None, progress: Progress) -> str:
-    """A run takes over its own flags when it is resumed, but for these."""
+def _resume_command(spec: Path, options: Options, out: tuple[Path, ...], export: str | None, progress: Progress) -> str:
+    """Write the command that resumes a run, with the flags that a resumed run does not take over."""
     kept = {name: getattr(options, name) for name in ("store", "budget", "concurrency", "workers", "cluster")}
     if progress.budget != options.budget:
         kept["budget"] = "DOLLARS" if progress.budget is None else _rounded_down(progress.budget)
-    given = [
-        *((f"--{name}", value) for name, value in kept.items() if value is not None),
-        *(("--out", it) for it in out),
-        *([("--export", export)] if export else []),
-    ]
-    return shlex.join(
-        ["evaldsl", "run", str(spec), "--resume", progress.run, *(str(word) for pair in given for word in pair)]
-    )
+    words = ["evaldsl", "run", str(spec), "--resume", progress.run]
+    for name, value in kept.items():
+        if value is not None:
+            words += [f"--{name}", str(value)]
+    for path in out:
+        words += ["--out", str(path)]
+    if export:
+        words += ["--export", export]
+    return shlex.join(words)

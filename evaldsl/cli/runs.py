@@ -9,6 +9,7 @@ from evaldsl.cli import flags
 from evaldsl.cli.console import show, show_json, tell, width
 from evaldsl.core.errors import EvaldslError, counted, shown_path
 from evaldsl.records.summary import Summary
+from evaldsl.reports.model.history import listed_run
 from evaldsl.reports.terminal.history import run_list_lines
 from evaldsl.reports.text import harmless
 from evaldsl.store import Database, History, store_folder
@@ -40,18 +41,21 @@ def command(
     """List the stored runs, newest first, with the results of each eval's last target."""
     if context.invoked_subcommand:
         return
+    if limit is None and not as_json:
+        limit = _LISTED
     with Database(store_folder(store)) as database:
         history = History(database)
-        found = list(islice(history.summaries(name, tag), limit or (None if as_json else _LISTED)))
+        summaries = list(islice(history.summaries(name, tag), limit))
         total = history.count(name, tag)
     if as_json:
-        show_json([summary.model_dump(mode="json") for summary in found])
-    elif not found:
-        show([harmless(f"No {'such ' if name or tag else ''}runs in {shown_path(database.folder)}.")])
+        show_json([summary.model_dump(mode="json") for summary in summaries])
+    elif not summaries:
+        nothing = "No such runs" if name or tag else "No runs"
+        show([harmless(f"{nothing} in {shown_path(database.folder)}.")])
     else:
-        show(run_list_lines(found, width()))
-        if total > len(found):
-            tell(f"Showing {len(found):,} of {counted(total, 'run')}; `--limit` lists more.")
+        _show_list(summaries)
+        if total > len(summaries):
+            tell(f"Showing {len(summaries):,} of {counted(total, 'run')}; `--limit` lists more.")
 
 
 @command.command()
@@ -67,27 +71,36 @@ def delete(runs: tuple[str, ...], older_than: float | None, keep: int | None, dr
 
     If you give both --older-than and --keep, only the runs that meet both conditions are deleted.
     """
-    outer = click.get_current_context().parent  # the filters may stand before `delete` too
-    given = (outer.params if outer else own) | {name: value for name, value in own.items() if value}
-    if bool(runs) == (older_than is not None or keep is not None) or (runs and (given["name"] or given["tag"])):
+    given = dict(own)
+    if outer := click.get_current_context().parent:  # the filters may stand before `delete` too
+        given = outer.params | {name: value for name, value in own.items() if value}
+    is_by_age = older_than is not None or keep is not None
+    is_filtered = bool(given["name"] or given["tag"])
+    if (runs and (is_by_age or is_filtered)) or not (runs or is_by_age):
         raise EvaldslError("say which runs to delete", "name the runs, or select them with `--older-than` or `--keep`")
     with Database(store_folder(given["store"])) as database:
         history = History(database)
         if runs:
-            doomed = list({summary.run: summary for summary in map(history.summary, runs)}.values())
+            chosen = list({summary.run: summary for summary in map(history.summary, runs)}.values())
         else:
-            older = list(history.summaries(given["name"], given["tag"]))[keep or 0 :]
-            doomed = [it for it in older if _days_old(it) >= (older_than or 0)]
-        if running := [it.run for it in doomed if history.progress(it)]:
+            older = list(history.summaries(given["name"], given["tag"]))[keep:]
+            chosen = [summary for summary in older if _days_old(summary) >= (older_than or 0)]
+        running = [summary.run for summary in chosen if history.progress(summary)]
+        if running:
             tell(f"warning: not deleted, because still running: {', '.join(running)}")
-            doomed = [it for it in doomed if it.run not in running]
-        if doomed and not dry_run:
-            history.delete([summary.run for summary in doomed])
+            chosen = [summary for summary in chosen if summary.run not in running]
+        if chosen and not dry_run:
+            history.delete([summary.run for summary in chosen])
     if given["as_json"]:
-        show_json({"deleted": [summary.run for summary in doomed], "dry_run": dry_run})
+        show_json({"deleted": [summary.run for summary in chosen], "dry_run": dry_run})
         return
-    show(run_list_lines(doomed, width()) if doomed else ())
-    show([f"{'Would delete' if dry_run else 'Deleted'} {counted(len(doomed), 'run')}."])
+    if chosen:
+        _show_list(chosen)
+    show([f"{'Would delete' if dry_run else 'Deleted'} {counted(len(chosen), 'run')}."])
+
+
+def _show_list(summaries: list[Summary]) -> None:
+    show(run_list_lines([listed_run(summary) for summary in summaries], width()))
 
 
 def _days_old(summary: Summary) -> float:

@@ -1,5 +1,5 @@
 import shlex
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,13 @@ from evaldsl.core.errors import EvaldslError, counted, shown_path
 from evaldsl.records.rows import RowRecord
 from evaldsl.records.run import Run
 from evaldsl.records.transcript import exported
+from evaldsl.reports.model.report import report_of, run_heading
+from evaldsl.reports.model.rows import brief_row
+from evaldsl.reports.model.whole_row import whole_row
 from evaldsl.reports.terminal.history import heading_lines
-from evaldsl.reports.terminal.rows import row_lines
-from evaldsl.reports.terminal.summary import summary_lines
+from evaldsl.reports.terminal.rows import brief_row_lines
+from evaldsl.reports.terminal.summary import report_lines
+from evaldsl.reports.terminal.whole_row import whole_row_lines
 from evaldsl.reports.text import block, harmless, one_line, styled, wrapped
 from evaldsl.store import Database, History, store_folder
 
@@ -59,20 +63,21 @@ def command(
 
     RUN is an id, a name, a .jsonl file written by --out, or `last` (the default).
     """
-    if (failed or unscored) + every + (row is not None) + spec > 1:
+    is_list = failed or unscored or every
+    if [failed or unscored, every, row is not None, spec].count(True) > 1:
         raise click.UsageError("these cannot be combined: `--row`, `--spec`, `--all`, and `--failed` or `--unscored`")
-    if out and not (failed or unscored or every or row is not None):
+    if out and not is_list and row is None:
         raise click.UsageError(
             "`--out` needs to know which rows to write: add `--failed`, `--unscored`, `--all` or `--row KEY`"
         )
     with Database(store_folder(store)) as database:
         run = History(database).find(wanted)
-    focus, is_list = Focus(**names), failed or unscored or every
+    focus = Focus(**names)
     focus.check(run)
     if out:
         ranking = RowRanking(run, focus.scores) if failed else None
         records = _matching(run, focus, ranking, unscored) if row is None else rows_with_key(run, focus, row)
-        _write_dataset(run, _keys_of(records, ranking.shortfall if ranking else lambda _: 0, limit), out, as_json)
+        _write_dataset(run, _keys_of(records, ranking, limit), out, as_json)
         return
     if spec and not as_json:
         show(_spec_lines(run))
@@ -80,14 +85,16 @@ def command(
     if row is not None:
         rows, count = first_of(rows_with_key(run, focus, row), limit)
     elif is_list:
-        rows, count = _listed(run, focus, failed, unscored, limit if as_json else limit or 2 * LISTED)
+        if limit is None and not as_json:
+            limit = 2 * LISTED
+        rows, count = _listed(run, focus, failed, unscored, limit)
     else:
         rows, count = _worst(run, focus, limit or LISTED)
     if as_json:
         more = {"rows": list(map(exported, rows)), "rows_matched": count, "sources": run.sources}
         show_json(focus.narrowed(run.summary).model_dump(mode="json") | more)
         return
-    show([*heading_lines(run.summary, width()), ""])
+    show([*heading_lines(run_heading(run.summary), width()), ""])
     if row is None and not is_list:
         show(_overview(run, focus, rows))
     else:
@@ -97,26 +104,30 @@ def command(
 
 
 def _listed(run: Run, focus: Focus, failed: bool, unscored: bool, most: int | None) -> tuple[list[RowRecord], int]:
-    ranking = RowRanking(run, focus.scores) if failed else None
-    return first_of(_matching(run, focus, ranking, unscored), most, ranking.shortfall if ranking else None)
+    if not failed:
+        return first_of(_matching(run, focus, None, unscored), most)
+    ranking = RowRanking(run, focus.scores)
+    return first_of(_matching(run, focus, ranking, unscored), most, ranking.shortfall)
 
 
 def _matching(run: Run, focus: Focus, failed: RowRanking | None, unscored: bool) -> Iterator[RowRecord]:
-    """The rows that have failed by this ranking, and those that are unscored. If neither is asked for, all."""
+    """Give the rows that have failed by this ranking, and those that are unscored. If neither is asked for, all."""
+    wants_all = not (failed or unscored)
     for record in filter(focus.has, run.rows()):
-        if not (failed or unscored) or (failed and failed.is_bad(record)) or (unscored and focus.is_unscored(record)):
+        if wants_all or (failed and failed.is_bad(record)) or (unscored and focus.is_unscored(record)):
             yield record
 
 
-def _keys_of(
-    records: Iterable[RowRecord], rank: Callable[[RowRecord], float], most: int | None
-) -> list[tuple[str, str]]:
-    """Each row's eval and key. A row counts once towards the limit, by the worst of its targets and repeats."""
+def _keys_of(records: Iterable[RowRecord], ranking: RowRanking | None, most: int | None) -> list[tuple[str, str]]:
+    """List each row's eval and key. A row counts once towards the limit, by the worst of its targets and repeats."""
     ranks: dict[tuple[str, str], float] = {}
     for record in records:
         row = record["eval"], record["key"]
-        ranks[row] = max(ranks.get(row, 0), rank(record))
-    return first_of(ranks, most, ranks.__getitem__)[0]
+        ranks.setdefault(row, 0)
+        if ranking:
+            ranks[row] = max(ranks[row], ranking.shortfall(record))
+    keys, _ = first_of(ranks, most, ranks.__getitem__)
+    return keys
 
 
 def _write_dataset(run: Run, keys: list[tuple[str, str]], path: Path, as_json: bool) -> None:
@@ -132,40 +143,59 @@ def _write_dataset(run: Run, keys: list[tuple[str, str]], path: Path, as_json: b
     if as_json:
         show_json({"file": str(path), "added": added.rows, "already_there": added.known, "warnings": added.warnings})
     elif chosen.form:
-        known = f"; it already had {added.known:,} more" if added.rows else f"; it already had all {added.known:,}"
-        said = f"Added {counted(added.rows, 'row')} to {path}{known * bool(added.known)}."
-        show(map(harmless, [said, how_to_read(run, chosen.form, path)]))
+        message = f"Added {counted(added.rows, 'row')} to {path}"
+        if added.known and added.rows:
+            message += f"; it already had {added.known:,} more"
+        elif added.known:
+            message += f"; it already had all {added.known:,}"
+        show(map(harmless, [f"{message}.", how_to_read(run, chosen.form, path)]))
     else:
         show([harmless(f"Run {run.address} has no matching rows, so {path} was not written.")])
 
 
 def _worst(run: Run, focus: Focus, most: int) -> tuple[list[RowRecord], int]:
-    """A run that has no figures has no worst end either, and shows its first rows."""
+    """Find the worst rows. A run that has no figures has no worst end either, and shows its first rows."""
     if not run.summary.evals:
         return _listed(run, focus, False, False, most)
-    shown = focus.narrowed(run.summary)
-    records = (it for it in run.rows() if focus.has(it) and not is_only_baseline(shown, it["eval"], it["target"]))
+    narrowed = focus.narrowed(run.summary)
     ranking = RowRanking(run, focus.scores)
-    return first_of(filter(ranking.is_bad, records), most, ranking.shortfall)
+
+    def is_wanted(record: RowRecord) -> bool:
+        if not focus.has(record) or is_only_baseline(narrowed, record["eval"], record["target"]):
+            return False
+        return ranking.is_bad(record)
+
+    return first_of(filter(is_wanted, run.rows()), most, ranking.shortfall)
 
 
 def _overview(run: Run, focus: Focus, rows: list[RowRecord]) -> Iterator[str]:
-    summary = run.summary
-    yield from _row_list(run, focus, [it for it in rows if it["eval"] not in summary.evals], brief=True)
-    yield from summary_lines(focus.narrowed(summary), rows, width(), summary)
+    without_figures = [record for record in rows if record["eval"] not in run.summary.evals]
+    yield from _row_list(run, focus, without_figures, brief=True)
+    yield from report_lines(report_of(focus.narrowed(run.summary), rows, run.summary), width())
 
 
 def _row_list(run: Run, focus: Focus, rows: list[RowRecord], brief: bool) -> Iterator[str]:
-    evals = dict.fromkeys(record["eval"] for record in rows)
-    for name in evals:
-        yield from [styled(one_line(name), "bold")] * (len(evals) > 1 or len(run.summary.evals) > 1)
-        for record in (it for it in rows if it["eval"] == name):
-            yield from [*row_lines(record, run.summary.evals.get(name), width(), brief, focus.scores), ""]
+    by_eval: dict[str, list[RowRecord]] = {}
+    for record in rows:
+        by_eval.setdefault(record["eval"], []).append(record)
+    for name, records in by_eval.items():
+        if len(by_eval) > 1 or len(run.summary.evals) > 1:
+            yield styled(one_line(name), "bold")
+        result = run.summary.evals.get(name)
+        for record in records:
+            if brief:
+                yield from brief_row_lines(brief_row(record, result, focus.scores), width())
+            else:
+                yield from whole_row_lines(whole_row(record, result), width())
+            yield ""
 
 
 def _closing(run: Run, rows: list[RowRecord], count: int, store: Path | None, unscored: bool) -> Iterator[str]:
-    def line(purpose: str, *words: str) -> str:
-        return harmless(f"{purpose}: {shlex.join(['evaldsl', *words, *(['--store', str(store)] if store else [])])}")
+    def line(purpose: str, *arguments: str) -> str:
+        words = ["evaldsl", *arguments]
+        if store:
+            words += ["--store", str(store)]
+        return harmless(f"{purpose}: {shlex.join(words)}")
 
     if count > len(rows):
         yield from wrapped(
@@ -190,5 +220,7 @@ def _spec_lines(run: Run) -> Iterator[str]:
             "give the run's id or name instead, so that it is read from the store",
         )
     for index, (name, text) in enumerate(run.sources.items()):
-        yield from ["", styled(f"# ---- {one_line(name)} ----", "bold")] if index else ()
+        if index:
+            yield ""
+            yield styled(f"# ---- {one_line(name)} ----", "bold")
         yield from block(text.removesuffix("\n"), "")

@@ -1,6 +1,6 @@
 import asyncio
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,8 +15,11 @@ from evaldsl.core.environment import exported, load_environment
 from evaldsl.core.errors import EvaldslError, listing, suggest
 from evaldsl.libraries.library import STD
 from evaldsl.libraries.project import Project, project_folder
+from evaldsl.records.summary import EXIT_CODES
 from evaldsl.reports.files import check_writable, write_text
-from evaldsl.reports.terminal.rubric_tests import RubricTestReport
+from evaldsl.reports.junit import rubric_test_junit
+from evaldsl.reports.model.rubric_tests import rubric_test_report
+from evaldsl.reports.terminal.rubric_tests import rubric_test_json, rubric_test_lines
 from evaldsl.runtime.progress import Progress
 from evaldsl.runtime.rubric_tests import RubricTest, TestedRubrics, run_rubric_tests
 from evaldsl.store import Database, store_folder
@@ -76,24 +79,31 @@ def command(
     if out:
         check_writable(out)
     overrides = Overrides(backend=backend, concurrency=concurrency)
-    catalogues = list({it.name: it for path in paths or [Path()] for it in _catalogues(path, overrides)}.values())
+    catalogues = _all_catalogues(paths or [Path()], overrides)
     tests = _tests(catalogues, given, overrides)
-    # The keys and the store are the user's, never those that lie beside a library.
-    beside = next((it.module.path for it in catalogues if not it.module.library), Path.cwd() / "spec.eval")
+    beside = _users_spec(catalogues)
     environment = load_environment(beside.parent)
     with reserved_stdout() as results:
         with Database(store_folder(store, beside), create=True) as database:
-            tried = asyncio.run(_shown(tests, environment, database, verbose))
-        untested = [rubric.name for it in catalogues for rubric in it.rubrics if not rubric.tests]
-        report = RubricTestReport(tried, min_pass, untested)
+            tested = asyncio.run(_run_with_progress(tests, environment, database, verbose))
+        untested = [rubric.name for catalogue in catalogues for rubric in catalogue.rubrics if not rubric.tests]
+        report = rubric_test_report(tested, min_pass, untested)
         if as_json:
-            show_json(report.as_json(), results)
+            show_json(rubric_test_json(report), results)
         else:
-            show(report.lines(width()), results)
+            show(rubric_test_lines(report, width()), results)
     if out:
-        write_text(out, [report.as_junit()])
+        write_text(out, [rubric_test_junit(report)])
         tell(f"Wrote {out}")
-    sys.exit(report.exit_code)
+    sys.exit(EXIT_CODES[report.status])
+
+
+def _all_catalogues(paths: Sequence[Path], overrides: Overrides) -> list[Catalogue]:
+    by_name = {}
+    for path in paths:
+        for catalogue in _catalogues(path, overrides):
+            by_name[catalogue.name] = catalogue
+    return list(by_name.values())
 
 
 def _catalogues(path: Path, overrides: Overrides) -> list[Catalogue]:
@@ -104,39 +114,63 @@ def _catalogues(path: Path, overrides: Overrides) -> list[Catalogue]:
     return [of_file(file, overrides) for file in flags.spec_files([path])]
 
 
+def _users_spec(catalogues: Sequence[Catalogue]) -> Path:
+    """Find the file beside which the keys and the store lie. They are the user's, never those of a library."""
+    for catalogue in catalogues:
+        if not catalogue.module.library:
+            return catalogue.module.path
+    return Path.cwd() / "spec.eval"
+
+
 def _tests(catalogues: Sequence[Catalogue], given: Sequence[str], overrides: Overrides) -> list[RubricTest]:
-    tested = [(it, rubric) for it in catalogues for rubric in it.rubrics if rubric.tests]
+    tested = [(catalogue, rubric) for catalogue in catalogues for rubric in catalogue.rubrics if rubric.tests]
     if not tested:
         raise EvaldslError("no rubric with tests was found", 'add `tests: [{ answer: "…", verdict: "yes" }]` to one')
-    declared = {model.name: it for it in reversed(catalogues) for model in it.module.of_kind("model")}
+    declared = {name: catalogue for catalogue in reversed(catalogues) for name in _model_names(catalogue)}
     if not given and len(declared) != 1:
-        choice = f", or name {listing(declared, 'or')}" if declared else ""
-        raise EvaldslError("no judge was given", f"add `--model ID`, such as `--model openai/gpt-6-sol`{choice}")
-    models: dict[tuple[str, str], Model] = {}
+        hint = "add `--model ID`, such as `--model openai/gpt-6-sol`"
+        if declared:
+            hint += f", or name {listing(declared, 'or')}"
+        raise EvaldslError("no judge was given", hint)
+
     tests = []
     for judge in dict.fromkeys(given or declared):
-        name, sign, id_ = judge.partition("=")
-        if not name or (sign and not id_):
-            raise EvaldslError(
-                f"`--model {judge}` does not name a model", "give an id, a declared model's name, or NAME=ID"
-            )
-        suffix = next((end for end in (".id", ".provider") if sign and name.endswith(end)), "")
-        name = name.removesuffix(suffix)
-        if suffix and name not in declared:
-            raise EvaldslError(f"no file declares a model `{name}`", suggest(name, declared, "models"))
+        name, model_id, suffix = _parsed_judge(judge, declared)
+        models: dict[str | None, Model] = {}  # by the catalogue that declares it
         for catalogue, rubric in tested:
-            owner = catalogue if name in (it.name for it in catalogue.module.of_kind("model")) else declared.get(name)
-            if (key := (judge, owner.name if owner else "")) not in models:
-                models[key] = (
-                    owner.model(name, id_, suffix) if owner else replace(model_of(id_ or name, overrides), name=name)
-                )
-            tests += [
-                RubricTest(catalogue.name, rubric, n, judge, models[key]) for n in range(1, len(rubric.tests) + 1)
-            ]
+            owner = catalogue if name in _model_names(catalogue) else declared.get(name)
+            key = owner.name if owner else None
+            if key in models:
+                model = models[key]
+            elif owner:
+                model = models[key] = owner.model(name, model_id, suffix)
+            else:
+                model = models[key] = replace(model_of(model_id or name, overrides), name=name)
+            for number in range(1, len(rubric.tests) + 1):
+                tests.append(RubricTest(catalogue.name, rubric, number, judge, model))
     return tests
 
 
-async def _shown(
+def _model_names(catalogue: Catalogue) -> list[str]:
+    return [model.name for model in catalogue.module.of_kind("model")]
+
+
+def _parsed_judge(judge: str, declared: Mapping[str, Catalogue]) -> tuple[str, str, str]:
+    """Split a `--model` into its name, its id, and the `.id` or `.provider` that the name may end in."""
+    name, sign, model_id = judge.partition("=")
+    if not name or (sign and not model_id):
+        hint = "give an id, a declared model's name, or NAME=ID"
+        raise EvaldslError(f"`--model {judge}` does not name a model", hint)
+    for suffix in (".id", ".provider"):
+        if sign and name.endswith(suffix):
+            name = name.removesuffix(suffix)
+            if name not in declared:
+                raise EvaldslError(f"no file declares a model `{name}`", suggest(name, declared, "models"))
+            return name, model_id, suffix
+    return name, model_id, ""
+
+
+async def _run_with_progress(
     tests: Sequence[RubricTest], environment: dict[str, str], database: Database, verbose: bool
 ) -> TestedRubrics:
     progress = Progress(total=len(tests))

@@ -12,32 +12,39 @@ _PIECE = 2000  # the average length of the pieces that a text of many lines is c
 
 
 def pieces_of(texts: Iterable[str], line_end: str = "\n") -> dict[str, list[str]]:
-    """Each long text, as pieces that join to it. A text that holds another has that one's pieces among its own."""
-    found: dict[str, list[str]] = {}
+    """Cut each long text into pieces that join to it. A text that holds another has that one's pieces among its own."""
+    pieces: dict[str, list[str]] = {}
     innermost: list[str] = []  # those that hold no other, the longest last
-
-    for text in sorted(dict.fromkeys(text for text in texts if len(text) >= LONG), key=len):
-        held = [inner for inner in reversed(innermost[-_MOST_SOUGHT:]) if inner in text]
-        found[text] = list(filter(None, _cut(text, [(inner, found[inner]) for inner in held], line_end)))
-        innermost += [] if held else [text]
-    return found
+    long_texts = dict.fromkeys(text for text in texts if len(text) >= LONG)
+    for text in sorted(long_texts, key=len):
+        held = [(inner, pieces[inner]) for inner in reversed(innermost[-_MOST_SOUGHT:]) if inner in text]
+        pieces[text] = list(filter(None, _cut(text, held, line_end)))
+        if not held:
+            innermost.append(text)
+    return pieces
 
 
 def _cut(text: str, sought: Sequence[tuple[str, list[str]]], line_end: str) -> Iterator[str]:
-    """`sought` has the texts to cut around, each with its own pieces."""
-    for at, (inner, pieces) in enumerate(sought):
+    """Cut a text around those that are `sought`, each of which comes with its own pieces."""
+    for place, (inner, inner_pieces) in enumerate(sought):
         if inner in text:
-            for number, part in enumerate(text.split(inner)):
-                yield from pieces if number else ()
-                yield from _cut(part, sought[at + 1 :], line_end)
+            others = sought[place + 1 :]
+            first, *rest = text.split(inner)
+            yield from _cut(first, others, line_end)
+            for part in rest:
+                yield from inner_pieces
+                yield from _cut(part, others, line_end)
             return
     yield from _cut_between_lines(text, line_end)
 
 
 def _cut_between_lines(text: str, line_end: str) -> Iterator[str]:
-    """A line's own hash decides whether a piece ends after it, so an edit changes only the piece that it is in."""
+    """Cut after each line whose own hash says so. An edit then changes only the piece that it is in."""
+    if len(text) <= _PIECE:
+        yield text
+        return
     start = end = 0
-    for line in text.split(line_end)[:-1] if len(text) > _PIECE else ():
+    for line in text.split(line_end)[:-1]:
         end += len(line) + len(line_end)
         if crc32(line.encode(errors="replace")) % _PIECE < len(line):
             yield text[start:end]

@@ -1,1 +1,1 @@
-"""A run, or a plan, as people and their tools read it."""
+"""A run as people and their tools read it. `model/` decides what a report says, and each renderer lays that out."""

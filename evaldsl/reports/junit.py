@@ -3,13 +3,15 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from evaldsl.records.summary import EvalResult, Summary
-from evaldsl.reports.digest import losses_of
-from evaldsl.reports.notices import labelled_lines, notes_of, status_in_words
+from evaldsl.reports.model.evals import EvalReport
+from evaldsl.reports.model.report import Report
 from evaldsl.reports.text import harmless
+
+if TYPE_CHECKING:  # it would bring in the whole runtime
+    from evaldsl.reports.model.rubric_tests import RubricTestLine, RubricTestReport
 
 CaseStatus = Literal["passed", "failed", "error", "skipped"]
 
@@ -20,6 +22,7 @@ _OUTCOMES: dict[str, CaseStatus] = {
     "not shown": "error",
     "not checked": "skipped",
 }
+_TEST_OUTCOMES: dict[str, CaseStatus] = {"passed": "passed", "missed": "failed", "unscored": "error"}
 _NOT_CHARACTERS = re.compile("[\ufffe\uffff]")  # XML has no way to write these
 
 
@@ -39,29 +42,53 @@ class Suite:
     cases: Sequence[JUnitCase]
 
 
-def junit_of(summary: Summary) -> str:
-    """A case for each requirement and one for completeness, so that they fail exactly when the exit code does."""
-    suites = [Suite(name, list(_requirements(name, it))) for name, it in summary.evals.items() if it.requirements]
-    return junit_xml([*suites, Suite("evaldsl", [_completeness(summary)])])
+def junit_of(report: Report) -> str:
+    """Write a case for each requirement and one for completeness, so that they fail exactly when the exit code does."""
+    suites = [_requirement_suite(evaluation) for evaluation in report.evals if evaluation.has_requirements]
+    return junit_xml([*suites, Suite("evaldsl", [_completeness_case(report)])])
 
 
-def _requirements(name: str, result: EvalResult) -> Iterator[JUnitCase]:
-    for it in result.requirements:
-        if it.applies:
-            yield JUnitCase(it.text, f"{name}.{it.target}", _OUTCOMES[it.outcome], it.reason or "")
+def _requirement_suite(evaluation: EvalReport) -> Suite:
+    cases = [
+        JUnitCase(line.text, f"{evaluation.name}.{line.target}", _OUTCOMES[line.outcome], line.reason or "")
+        for line in evaluation.requirements
+    ]
+    return Suite(evaluation.name, cases)
 
 
-def _completeness(summary: Summary) -> JUnitCase:
-    losses = (
-        f"{name}, {it.target}, {', '.join(it.scores)}: {it.amount} unscored, first row {it.trouble.key}: "
-        + it.trouble.reason
-        for name, result in summary.evals.items()
-        for it in losses_of(result)
-    )
-    notes = [f"note: {note}" for name in (*summary.evals, None) for note in notes_of(summary, name)]
-    detail = "\n".join(filter(None, [summary.stopped, *losses, *labelled_lines(summary), *notes]))
-    outcome: CaseStatus = "error" if summary.status == "incomplete" else "passed"
-    return JUnitCase("the run is complete", "evaldsl", outcome, status_in_words(summary), detail, summary.seconds or 0)
+def _completeness_case(report: Report) -> JUnitCase:
+    run = report.run
+    outcome: CaseStatus = "error" if run.status == "incomplete" else "passed"
+    detail = "\n".join(_detail_lines(report))
+    return JUnitCase("the run is complete", "evaldsl", outcome, run.reason, detail, run.seconds or 0)
+
+
+def _detail_lines(report: Report) -> Iterator[str]:
+    if report.run.stopped:
+        yield report.run.stopped
+    for evaluation in report.evals:
+        for failure in evaluation.failures:
+            subject = ", ".join([evaluation.name, failure.target, *failure.scores])
+            yield f"{subject}: {failure.amount} unscored, first row {failure.key}: {failure.reason}"
+    yield from report.notices.labelled_lines()
+    notes = [note for evaluation in report.evals for note in evaluation.notes]
+    for note in notes + report.notices.notes:
+        yield f"note: {note}"
+
+
+def rubric_test_junit(report: "RubricTestReport") -> str:
+    """Write a suite for each rubric and judge, with a case for each test."""
+    suites = []
+    for name, by_judge in report.rubrics.items():
+        for judge, judged in by_judge.items():
+            suites.append(Suite(f"{name} ({judge})", [_rubric_test_case(test) for test in judged.tests]))
+    return junit_xml(suites)
+
+
+def _rubric_test_case(test: "RubricTestLine") -> JUnitCase:
+    title = f"test {test.number} ({test.judge})"
+    detail = "\n".join(f"{name}: {text}" for name, text in test.details)
+    return JUnitCase(title, test.rubric, _TEST_OUTCOMES[test.status], test.message, detail)
 
 
 def junit_xml(suites: Sequence[Suite]) -> str:

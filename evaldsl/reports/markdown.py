@@ -1,112 +1,120 @@
-"""A run as Markdown for a pull request's comment or a job's summary.
+"""A run's report as Markdown for a pull request's comment or a job's summary.
 
 What users and models wrote goes in code spans, the one place where GitHub makes no mention, link, emoji or HTML.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from evaldsl.analysis import wording
-from evaldsl.analysis.notes import findings_on, shares_in_words, shows_changes, usage_in_words
-from evaldsl.analysis.worst import WorstRows, falls_short
-from evaldsl.core.values import Value
-from evaldsl.records.rows import RowRecord
-from evaldsl.records.run import Run
-from evaldsl.records.summary import EvalResult, Summary
-from evaldsl.reports.digest import losses_of, size_of
-from evaldsl.reports.notices import accept_lines, accepted_of, blockers_of, notes_of, status_in_words, warnings_of
-from evaldsl.reports.repetition import without_copies
-from evaldsl.reports.tables import NUMERIC, Entry, entries_of, hidden_slices, ranking_grid, ranking_title
-from evaldsl.reports.terminal.rows import score_in_words
+from evaldsl.reports.model.evals import EvalReport, TargetFailure
+from evaldsl.reports.model.figures import FigureLine
+from evaldsl.reports.model.notices import RunNotices
+from evaldsl.reports.model.report import Report
+from evaldsl.reports.model.rows import RowExcerpt
+from evaldsl.reports.model.tables import NUMERIC, ReportTable
 from evaldsl.reports.text import one_line
 
 MOST_BYTES = 60_000  # GitHub refuses a comment of more than 65,536 characters
 
-_WORST_ROWS = 5
+_MOST_TAGS = 8
+_LEFT = ":--"
+_RIGHT = "--:"
 _SIGNS = {"passed": "✅", "failed": "❌", "incomplete": "⚠️"}
 _MARKS = {"failed": "❌ **fail**", "not shown": "⚠️ **not shown**", "not checked": "➖ not checked", "passed": "✅ pass"}
+_ARROWS = {"higher": "▲", "lower": "▼"}
 _CUT_SHORT = "*This report was shortened to fit in a comment. The HTML report has the rest.*"
+_QUOTE_OR_WORD = re.compile(r"(?<!\S)`([^`]+)`([.,;:]?)(?!\S)|(\S+)")
 _PLAIN_WORD = re.compile(r"\(?(?:[^\W\d_]+(?:['_-][^\W\d_]+)*|[+-]?\d[\d,]*(?:\.\d+)?%?)[).,;:?]*")
 
 
-@dataclass(frozen=True)
-class _Block:
-    """A table or a list, which may lose lines from its end."""
+class _MarkdownBlock(NamedTuple):
+    """A table or a list, which may lose lines from its end. Without any lines, it is left out."""
 
     opening: str
     lines: Iterable[str]
     closing: str = ""
 
 
-def markdown_of(run: Run) -> str:
-    summary, worst = run.summary, WorstRows(_WORST_ROWS)
-    for record in run.rows():
-        if result := summary.evals.get(record["eval"]):
-            worst.add(record, result.definitions)
-    heading = f"## {_SIGNS[summary.status]} {summary.status.capitalize()}: {prose(status_in_words(summary))}"
-    body = _fitted(_blocks(summary, worst.records(summary)), MOST_BYTES)
-    return "\n\n".join([heading, *body, _footer(summary)]) + "\n"
+def markdown_of(report: Report, worst: Mapping[str, Sequence[RowExcerpt]]) -> str:
+    """`worst` has each eval's worst rows."""
+    run = report.run
+    heading = f"## {_SIGNS[run.status]} {run.status.capitalize()}: {prose(run.reason)}"
+    body = _fitted(_blocks(report, worst), MOST_BYTES)
+    return "\n\n".join([heading, *body, _footer(report)]) + "\n"
 
 
-def code(value: Value, width: int = 200) -> str:
-    """A value as a code span on one line."""
-    text = one_line(value, width)
+def code(text: str | None, width: int = 200) -> str:
+    """Make a code span on one line."""
+    text = one_line(text, width)
+    if not text:
+        return ""
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    padding = " " if text.startswith("`") or text.endswith("`") else ""
-    return f"{fence}{padding}{text}{padding}{fence}" if text else ""
+    if text.startswith("`") or text.endswith("`"):
+        text = f" {text} "
+    return f"{fence}{text}{fence}"
 
 
 def prose(sentence: str) -> str:
-    """A sentence of ours that may quote data. Whatever in it is more than a plain word or number becomes code."""
-    pieces = re.findall(r"(?<!\S)`([^`]+)`([.,;:]?)(?!\S)|(\S+)", one_line(sentence, 600))
-    return " ".join(code(quoted) + mark if quoted else _word(word) for quoted, mark, word in pieces)
-
-
-def _word(word: str) -> str:
-    if _PLAIN_WORD.fullmatch(word):
-        return word
-    return code(word[:-1]) + word[-1] if len(word) > 1 and word[-1] in ",;:" else code(word)
-
-
-def _blocks(summary: Summary, worst: Sequence[RowRecord]) -> Iterator[_Block]:
-    """What matters most comes first, since the end may be cut."""
-    evals = summary.evals.items()
-    yield _Block("", [f"**Stopped:** {prose(summary.stopped)}"] if summary.stopped else [])
-    yield _Block("", (f"- **{prose(pair)}:** {prose(said)}" for pair, said in findings_on(summary)))
-    yield _Block("", (f"- {prose(note[0].upper() + note[1:])}" for note in notes_of(summary, None)))
-    yield _Block("**Blockers**\n\n", (f"- {prose(line.text)}" for line in blockers_of(summary)))
-    for advice, line in accept_lines(summary):
-        yield _Block(f"{prose(advice)}\n\n", [code(line, len(line))])
-    yield _Block("**Accepted**\n\n", (f"- {prose(line.text)}" for line in accepted_of(summary)))
-    yield from (_ranking(name, result) for name, result in evals if result.rank)
-    yield _requirements(summary)
-    for name, result in evals:
-        figures = [it for it in entries_of(result) if it.slice is None]
-        if shows_changes(summary, result):
-            yield _figures(f"### {code(name)}: {size_of(result)}\n\n", summary, result, figures)
+    """Write a sentence of ours that may quote data. Whatever in it is more than a plain word or number becomes code."""
+    words = []
+    for quoted, mark, word in _QUOTE_OR_WORD.findall(one_line(sentence, 600)):
+        if quoted:
+            words.append(code(quoted) + mark)
+        elif _PLAIN_WORD.fullmatch(word):
+            words.append(word)
+        elif len(word) > 1 and word[-1] in ",;:":
+            words.append(code(word[:-1]) + word[-1])
         else:
-            yield _folded("All figures", f" of {code(name)}" * (len(evals) > 1), _figures("", summary, result, figures))
-        yield _Block("**Unscored**\n\n", _unscored(result))
-    yield _Block("**Warnings**\n\n", (f"- {prose(line.text)}" for line in warnings_of(summary)))
-    for name, result in evals:
-        of = f" of {code(name)}" if len(evals) > 1 else ""
-        rows = (line for record in worst if record["eval"] == name for line in _row_lines(record, result))
-        notes, slices = (
-            [*notes_of(summary, name), *hidden_slices(result)],
-            [it for it in entries_of(result) if it.slice is not None],
-        )
-        yield _folded("Notes", of, _Block("", (f"- {prose(note)}" for note in notes)))
-        yield _folded("Worst rows", of, _Block("", rows))
-        yield _folded("Slices", of, _figures("", summary, result, slices))
-    yield _folded("Usage", "", _Block("", (f"- {prose(said)}" for said in shares_in_words(summary.usage))))
+            words.append(code(word))
+    return " ".join(words)
 
 
-def _fitted(blocks: Iterable[_Block], room: int) -> Iterator[str]:
+def _blocks(report: Report, worst: Mapping[str, Sequence[RowExcerpt]]) -> Iterator[_MarkdownBlock]:
+    """Give what matters most first, since the end may be cut."""
+    if report.run.stopped:
+        yield _MarkdownBlock("", [f"**Stopped:** {prose(report.run.stopped)}"])
+    yield _MarkdownBlock("", (f"- **{prose(subject)}:** {prose(text)}" for subject, text in report.findings))
+    yield from _notice_blocks(report.notices)
+    for evaluation in report.evals:
+        if evaluation.ranking_table:
+            yield _ranking(evaluation, evaluation.ranking_table)
+    yield _requirements(report.evals)
+
+    for evaluation in report.evals:
+        lines = [line for line in evaluation.figures if line.slice is None]
+        if evaluation.shows_changes:
+            yield _figures(_heading(evaluation), lines, evaluation, report)
+        else:
+            yield _folded("All figures", _figures("", lines, evaluation, report), _owner(evaluation, report))
+        yield _MarkdownBlock("**Unscored**\n\n", map(_failure_line, evaluation.failures))
+    yield _bullets((line.text for line in report.notices.warnings), "**Warnings**\n\n")
+
+    for evaluation in report.evals:
+        owner = _owner(evaluation, report)
+        rows = (line for row in worst[evaluation.name] for line in _row_lines(row))
+        slices = [line for line in evaluation.figures if line.slice is not None]
+        yield _folded("Notes", _bullets(evaluation.notes + evaluation.table_notes), owner)
+        yield _folded("Worst rows", _MarkdownBlock("", rows), owner)
+        yield _folded("Slices", _figures("", slices, evaluation, report), owner)
+    yield _folded("Usage", _bullets(report.usage.shares))
+
+
+def _notice_blocks(notices: RunNotices) -> Iterator[_MarkdownBlock]:
+    yield _bullets(note[0].upper() + note[1:] for note in notices.notes)
+    yield _bullets((line.text for line in notices.blockers), "**Blockers**\n\n")
+    for advice, line in notices.accept_lines:
+        yield _MarkdownBlock(f"{prose(advice)}\n\n", [code(line, len(line))])
+    yield _bullets((line.text for line in notices.accepted), "**Accepted**\n\n")
+
+
+def _fitted(blocks: Iterable[_MarkdownBlock], room: int) -> Iterator[str]:
     for block in blocks:
-        room, kept = room - len((block.opening + block.closing).encode()) - 2, []
+        room -= len((block.opening + block.closing).encode()) + 2
+        kept = []
         for line in block.lines:
-            if (room := room - len(line.encode()) - 1) < 0:
+            room -= len(line.encode()) + 1
+            if room < 0:
                 break
             kept.append(line)
         if kept:
@@ -116,92 +124,118 @@ def _fitted(blocks: Iterable[_Block], room: int) -> Iterator[str]:
             return
 
 
-def _folded(title: str, of: str, block: _Block) -> _Block:
-    subtitle = f"{title}{of}:\n\n" if of else ""
-    return _Block(f"<details><summary>{title}</summary>\n\n{subtitle}{block.opening}", block.lines, "\n\n</details>")
+def _bullets(sentences: Iterable[str], opening: str = "") -> _MarkdownBlock:
+    return _MarkdownBlock(opening, (f"- {prose(sentence)}" for sentence in sentences))
 
 
-def _table(title: str, headers: dict[str, str], rows: Iterable[Sequence[str]]) -> _Block:
-    """`headers` gives each column's alignment."""
-    return _Block(f"{title}{_table_row([*headers])}\n{_table_row([*headers.values()])}\n", map(_table_row, rows))
+def _heading(evaluation: EvalReport) -> str:
+    return f"### {code(evaluation.name)}: {evaluation.size}\n\n"
 
 
-def _table_row(cells: Sequence[str]) -> str:
+def _owner(evaluation: EvalReport, report: Report) -> str | None:
+    """Return an eval's name, if the report has others."""
+    return evaluation.name if len(report.evals) > 1 else None
+
+
+def _folded(title: str, block: _MarkdownBlock, owner: str | None = None) -> _MarkdownBlock:
+    opening = f"<details><summary>{title}</summary>\n\n"
+    if owner:
+        opening += f"{title} of {code(owner)}:\n\n"
+    return _MarkdownBlock(opening + block.opening, block.lines, "\n\n</details>")
+
+
+def _table(title: str, alignments: dict[str, str], rows: Iterable[Sequence[str]]) -> _MarkdownBlock:
+    """`alignments` has each column's header and alignment."""
+    head = f"{_table_row(alignments)}\n{_table_row(alignments.values())}\n"
+    return _MarkdownBlock(title + head, map(_table_row, rows))
+
+
+def _table_row(cells: Iterable[str]) -> str:
     return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
 
 
-def _requirements(summary: Summary) -> _Block:
-    several = len(summary.evals) > 1
-    rows = (
-        [mark, code(it.text), code(f"{name}.{it.target}" if several else it.target), prose(it.reason or "")]
-        for outcome, mark in _MARKS.items()
-        for name, result in summary.evals.items()
-        for it in result.requirements
-        if it.outcome == outcome and it.applies
-    )
-    return _table("", dict.fromkeys(["Result", "Requirement", "Target", "Why"], ":--"), rows)
+def _requirements(evals: Sequence[EvalReport]) -> _MarkdownBlock:
+    rows: dict[str, list[list[str]]] = {outcome: [] for outcome in _MARKS}
+    for evaluation in evals:
+        for text, target, outcome, reason in evaluation.requirements:
+            if len(evals) > 1:
+                target = f"{evaluation.name}.{target}"
+            rows[outcome].append([_MARKS[outcome], code(text), code(target), prose(reason or "")])
+    alignments = dict.fromkeys(["Result", "Requirement", "Target", "Why"], _LEFT)
+    return _table("", alignments, (row for group in rows.values() for row in group))
 
 
-def _ranking(name: str, result: EvalResult) -> _Block:
-    grid = ranking_grid(result)
-    headers = {it[0].upper() + it[1:]: "--:" if it in NUMERIC else ":--" for it in grid.headers}
-    # GitHub reads text between dollar signs as mathematics.
-    rows = ([code(target), *(cell.replace("$", r"\$") for cell in cells)] for target, *cells in grid.rows)
-    return _table(f"### {code(name)}: {size_of(result)}\n\n{prose(ranking_title(result))}.\n\n", headers, rows)
+def _ranking(evaluation: EvalReport, table: ReportTable) -> _MarkdownBlock:
+    alignments = {header.capitalize(): _RIGHT if header in NUMERIC else _LEFT for header in table.headers}
+    rows = []
+    for target, *cells in table.rows:
+        # GitHub reads text between dollar signs as mathematics.
+        rows.append([code(target), *(cell.replace("$", r"\$") for cell in cells)])
+    return _table(f"{_heading(evaluation)}{prose(table.title)}.\n\n", alignments, rows)
 
 
-def _figures(title: str, summary: Summary, result: EvalResult, entries: Sequence[Entry]) -> _Block:
-    headers = {"Metric": ":--", "Target": ":--", "Value": "--:", "95% interval": ":--", "Rows": ":--"}
-    if any(it.figure.change for it in entries):
-        source = f"run {code(summary.against)}" if summary.against else code(result.baseline)
-        headers |= {f"Change from {source}": ":--", "Finding": ":--"}
-    labels = [f"{code(it.metric.name)} {code(it.slice, 60)}".rstrip() for it in entries]
-    rows = (
-        ["" if label == above else label, *_cells(entry)][: len(headers)]
-        for entry, label, above in zip(entries, labels, ["", *labels], strict=False)
-    )
-    return _table(title, headers, rows)
+def _figures(title: str, lines: Sequence[FigureLine], evaluation: EvalReport, report: Report) -> _MarkdownBlock:
+    alignments = {"Metric": _LEFT, "Target": _LEFT, "Value": _RIGHT, "95% interval": _LEFT, "Rows": _LEFT}
+    has_changes = any(line.change for line in lines)
+    if has_changes:
+        source = f"run {code(report.run.against)}" if report.run.against else code(evaluation.baseline)
+        alignments |= {f"Change from {source}": _LEFT, "Finding": _LEFT}
+    rows = []
+    above = ""
+    for line in lines:
+        label = f"{code(line.metric)} {code(line.slice, 60)}".rstrip()
+        row = ["" if label == above else label, code(line.target), line.level.text, line.level.interval, line.counts]
+        if has_changes:
+            row += _change_cells(line)
+        rows.append(row)
+        above = label
+    return _table(title, alignments, rows)
 
 
-def _cells(entry: Entry) -> list[str]:
-    figure, whole = entry.figure, wording.is_whole(entry.metric)
-    value = "-" if figure.value is None else wording.number(figure.value, whole=whole)
-    cells = [code(entry.target), value, wording.interval(figure, whole=whole), wording.counts(figure)]
-    if not (change := figure.change):
-        return [*cells, "", ""]
-    size = f"{wording.number(change.value, True, whole)} ({wording.interval(change, True, whole)})"
-    size += f", {pairs}" if (pairs := wording.pairs(figure)) else ""
-    said = wording.finding(change, entry.metric.better)
+def _change_cells(line: FigureLine) -> list[str]:
+    change = line.change
+    if not change:
+        return ["", ""]
+    size = change.size.text
+    if change.size.value is not None:
+        size += f" ({change.size.interval})"
+        if line.pairs:
+            size += f", {line.pairs}"
     if change.direction:
-        said = f"{'▲' if change.direction == 'higher' else '▼'} **{said}**"
-    return [*cells, "-" if change.value is None else size, said]
+        return [size, f"{_ARROWS[change.direction]} **{change.finding}**"]
+    return [size, change.finding]
 
 
-def _unscored(result: EvalResult) -> Iterator[str]:
-    for it in losses_of(result):
-        example = f"{'such as ' if it.trouble.rows > 1 else ''}row {code(it.trouble.key, 40)}"
-        scores = ", ".join(map(code, it.scores))
-        yield f"- {scores} of {code(it.target)}: {it.amount}, {example}: {code(it.trouble.reason, 300)}"
+def _failure_line(failure: TargetFailure) -> str:
+    example = f"row {code(failure.key, 40)}"
+    if failure.rows > 1:
+        example = f"such as {example}"
+    scores = ", ".join(map(code, failure.scores))
+    return f"- {scores} of {code(failure.target)}: {failure.amount}, {example}: {code(failure.reason, 300)}"
 
 
-def _row_lines(record: RowRecord, result: EvalResult) -> Iterator[str]:
-    record = without_copies(record, result)
-    repeat = f", repeat {record['repeat']}" if result.repeats > 1 else ""
-    yield f"- **Row** {code(record['key'], 40)}, {code(record['target'])}{repeat}"
-    columns = [
-        (name, it) for name, it in record["row"].items() if it not in ("", None, record["key"], record["output"])
-    ]
-    yield from (f"  - {code(name, 40)}: {code(value)}" for name, value in columns[:3])
-    if record["output"] is not None:
-        yield f"  - output: {code(record['output'], 400)}"
-    for name, score in record["scores"].items():
-        if falls_short(score, result.definitions[name]):
-            yield f"  - {code(name)}: {code(score_in_words(score), 400)}"
+def _row_lines(row: RowExcerpt) -> Iterator[str]:
+    title = f"- **Row** {code(row.title.key, 40)}, {code(row.title.target)}"
+    if row.title.repeat is not None:
+        title += f", repeat {row.title.repeat}"
+    yield title
+    for name, text in row.inputs:
+        yield f"  - {code(name, 40)}: {code(text)}"
+    if row.output is not None:
+        yield f"  - output: {code(row.output, 400)}"
+    for name, text in row.scores:
+        yield f"  - {code(name)}: {code(text, 400)}"
 
 
-def _footer(summary: Summary) -> str:
-    parts = [f"Run {code(summary.run)}" + (f" named {code(summary.name, 60)}" if summary.name else "")]
-    parts += [f"commit {code(summary.commit[:7])}"] if summary.commit else []
-    parts += [code(f"{key}={value}", 60) for key, value in list(summary.tags.items())[:8]]
-    parts += [prose(usage_in_words(summary.usage))] if summary.usage.by else []
+def _footer(report: Report) -> str:
+    run = report.run
+    title = f"Run {code(run.id)}"
+    if run.name:
+        title += f" named {code(run.name, 60)}"
+    parts = [title]
+    if run.commit:
+        parts.append(f"commit {code(run.commit[:7])}")
+    parts += [code(tag, 60) for tag in run.tags[:_MOST_TAGS]]
+    if report.usage.lines:
+        parts.append(prose(report.usage.total))
     return " · ".join(parts)

@@ -1,60 +1,61 @@
-"""A run's summary as a fragment of HTML, which takes its looks from the notebook."""
+"""A run's report as a fragment of HTML, which takes its looks from the notebook."""
 
 from collections.abc import Iterator
 from html import escape
 
-from evaldsl.analysis.notes import findings_on, shows_changes
-from evaldsl.records.summary import Summary
-from evaldsl.reports.notices import labelled_lines, notes_of, status_in_words
-from evaldsl.reports.tables import (
-    NUMERIC,
-    Grid,
-    change_grid,
-    change_title,
-    figure_grid,
-    hidden_slices,
-    ranking_grid,
-    ranking_title,
-)
-from evaldsl.reports.terminal.summary import eval_title
-from evaldsl.reports.text import harmless, unstyled
+from evaldsl.reports.model.evals import EvalReport
+from evaldsl.reports.model.report import Report
+from evaldsl.reports.model.tables import NUMERIC, ReportTable
+from evaldsl.reports.text import harmless, one_line
 
 _MARKS = {"passed": "pass", "failed": "FAIL", "not shown": "not shown", "not checked": "not checked"}
 
 
-def summary_html(summary: Summary) -> str:
+def notebook_html(report: Report) -> str:
     # The classes keep a notebook from reading dollar signs as mathematics.
-    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(_parts(summary))}</div>'
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(_parts(report))}</div>'
 
 
-def _parts(summary: Summary) -> Iterator[str]:
-    yield f"<p><b>{summary.status.capitalize()}</b>: {_text(status_in_words(summary))}.</p>"
-    yield from (f"<p><b>{_text(subject)}</b>: {_text(finding)}.</p>" for subject, finding in findings_on(summary))
-    notes = [*labelled_lines(summary), *notes_of(summary, None), *filter(None, [summary.stopped])]
-    for name, result in summary.evals.items():
-        yield _table(ranking_title(result), ranking_grid(result)) if result.rank else ""
-        yield _table(unstyled(eval_title(name, result)), figure_grid(result))
-        yield _table(change_title(summary, result), change_grid(result)) if shows_changes(summary, result) else ""
-        applying = [checked for checked in result.requirements if checked.applies]
-        rows = [[checked.text, checked.target, _MARKS[checked.outcome], checked.reason or ""] for checked in applying]
-        yield _table("Requirements", Grid(["requirement", "target", "result", "reason"], rows))
-        notes += [*notes_of(summary, name), *hidden_slices(result)]
+def _parts(report: Report) -> Iterator[str]:
+    yield f"<p><b>{report.run.status.capitalize()}</b>: {_escaped(report.run.reason)}.</p>"
+    for subject, text in report.findings:
+        yield f"<p><b>{_escaped(subject)}</b>: {_escaped(text)}.</p>"
+    notes = [*report.notices.labelled_lines(), *report.notices.notes]
+    if report.run.stopped:
+        notes.append(report.run.stopped)
+    for evaluation in report.evals:
+        for table in _tables(evaluation):
+            if table.rows:
+                yield _table_html(table)
+        notes += evaluation.notes + evaluation.table_notes
     if notes:
-        yield f"<ul>{''.join(f'<li>{_text(note)}</li>' for note in notes)}</ul>"
+        items = "".join(f"<li>{_escaped(note)}</li>" for note in notes)
+        yield f"<ul>{items}</ul>"
 
 
-def _table(caption: str, grid: Grid) -> str:
-    def row(tag: str, cells: list[str]) -> str:
-        sides = ("right" if header in NUMERIC else "left" for header in grid.headers)
-        return "".join(
-            f'<{tag} style="text-align: {side}; white-space: pre-wrap">{_text(cell)}</{tag}>'
-            for side, cell in zip(sides, cells, strict=True)
-        )
-
-    body = "".join(f"<tr>{row('td', cells)}</tr>" for cells in grid.rows)
-    head = f"<caption>{_text(caption)}</caption><thead><tr>{row('th', grid.headers)}</tr></thead>"
-    return f"<table>{head}<tbody>{body}</tbody></table>" if body else ""
+def _tables(evaluation: EvalReport) -> Iterator[ReportTable]:
+    if evaluation.ranking_table:
+        yield evaluation.ranking_table
+    yield evaluation.figure_table._replace(title=f"{one_line(evaluation.name)}: {evaluation.subtitle}")
+    if evaluation.change_table:
+        yield evaluation.change_table
+    rows = [[line.text, line.target, _MARKS[line.outcome], line.reason or ""] for line in evaluation.requirements]
+    yield ReportTable("Requirements", ["requirement", "target", "result", "reason"], rows)
 
 
-def _text(text: str) -> str:
+def _table_html(table: ReportTable) -> str:
+    head = _row_html("th", table.headers, table.headers)
+    body = "".join(_row_html("td", cells, table.headers) for cells in table.rows)
+    return f"<table><caption>{_escaped(table.title)}</caption><thead>{head}</thead><tbody>{body}</tbody></table>"
+
+
+def _row_html(tag: str, cells: list[str], headers: list[str]) -> str:
+    elements = []
+    for header, cell in zip(headers, cells, strict=True):
+        side = "right" if header in NUMERIC else "left"
+        elements.append(f'<{tag} style="text-align: {side}; white-space: pre-wrap">{_escaped(cell)}</{tag}>')
+    return f"<tr>{''.join(elements)}</tr>"
+
+
+def _escaped(text: str) -> str:
     return escape(harmless(text))

@@ -20,7 +20,7 @@ _CUT = "… [cut]"
 
 
 def csv_lines(run: Run) -> Iterator[str]:
-    """It reads the rows twice, since the header needs them all."""
+    """Write a run as CSV. It reads the rows twice, since the header needs them all."""
     titles = _titles(map(_flat, run.rows()))
     yield "\ufeff" + _line(titles)  # without the mark, Excel assumes a local encoding
     for cells in map(_flat, run.rows()):
@@ -35,11 +35,13 @@ def _flat(record: RowRecord) -> dict[str, Value]:
 
 
 def _titles(records: Iterable[dict[str, Value]]) -> list[str]:
-    """A column that only some rows have stands after the one that it follows in them."""
+    """List the columns. One that only some rows have stands after the one that it follows in them."""
     titles = ["eval", "target", "key", "repeat"]
     known = set(titles)
     for cells in records:
-        for before, title in pairwise(cells) if cells.keys() - known else ():
+        if cells.keys() <= known:
+            continue
+        for before, title in pairwise(cells):
             if title not in known:
                 titles.insert(titles.index(before) + 1, title)
                 known.add(title)
@@ -53,11 +55,15 @@ def _line(values: Iterable[Value]) -> str:
 
 
 def _cell(value: Value) -> str:
-    if value is None or type(value) in (int, float):
-        return "" if value is None else repr(value)
+    if value is None:
+        return ""
+    if type(value) in (int, float):
+        return repr(value)
     text = harmless(display_text(value))
     if _FORMULA.match(text) and not (len(text) < 400 and _NUMBER.fullmatch(text)):
         text = "'" + text
-    if len(text) > LONGEST_CELL // 2 and len(units := text.encode("utf-16-le")) > 2 * LONGEST_CELL:
-        return units[: 2 * (LONGEST_CELL - len(_CUT))].decode("utf-16-le", "ignore") + _CUT
+    if len(text) > LONGEST_CELL // 2:
+        units = text.encode("utf-16-le")
+        if len(units) > 2 * LONGEST_CELL:
+            return units[: 2 * (LONGEST_CELL - len(_CUT))].decode("utf-16-le", "ignore") + _CUT
     return text

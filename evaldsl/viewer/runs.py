@@ -3,16 +3,20 @@
 from collections.abc import Collection
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path, PureWindowsPath
+from pathlib import PureWindowsPath
 
 from evaldsl.analysis import wording
 from evaldsl.analysis.comparing import comparable_pair, compared
 from evaldsl.analysis.notes import headline_metrics
 from evaldsl.core.errors import counted
-from evaldsl.records.summary import Summary
-from evaldsl.reports.html.figures import plotted
-from evaldsl.reports.html.page import Data, Page
-from evaldsl.reports.html.report import report_of, run_data
+from evaldsl.records.run import Run
+from evaldsl.records.summary import EvalResult, Summary
+from evaldsl.reports.html.data import HistoryData, RunData, StoredRunData, TrendPointData
+from evaldsl.reports.html.page import Page
+from evaldsl.reports.html.report import interval_data, report_page, run_data
+from evaldsl.reports.model.figures import worded_value
+from evaldsl.reports.model.listing.run import listing_of
+from evaldsl.reports.model.report import RunHeading, report_of, run_heading
 from evaldsl.store import History, RunProgress
 
 MOST_RUNS = 500
@@ -21,77 +25,91 @@ MOST_RUNS = 500
 def list_page(history: History) -> Page:
     summaries = list(islice(history.summaries(), MOST_RUNS + 1))
     specs = _short_names({summary.spec for summary in summaries})
-    runs = [
-        {
-            **run_data(summary),
-            **_state(summary, history.progress(summary)),
-            "spec": specs[summary.spec],
-            "cost": wording.money(summary.usage.cost if summary.has_ended else None),
-            "hasFigures": bool(summary.evals),
-            "points": _points(summary),
-        }
-        for summary in summaries[:MOST_RUNS]
-    ]
-    return Page("Runs", {"page": "history", "runs": runs, "more": len(summaries) > MOST_RUNS})
+    runs = [_stored_run(summary, history.progress(summary), specs[summary.spec]) for summary in summaries[:MOST_RUNS]]
+    return Page("Runs", HistoryData(page="history", runs=runs, more=len(summaries) > MOST_RUNS))
 
 
-def run_page(history: History, wanted: str, store: Path) -> Page:
+def run_page(history: History, wanted: str) -> Page:
     summary = history.summary(wanted)
     if progress := history.progress(summary):
         run = history.run_of(summary)
         # The page reads the rows twice, and more may come in between.
-        page = report_of(replace(run, rows=lambda: islice(run.rows(), progress.done)), is_running=True)
-    else:
-        summary = history.summary(summary.run)  # it may have ended just now
-        run = history.run_of(summary)
-        page = report_of(run, history.earlier_of(summary))
-    page.data["run"] |= _state(summary, progress)
-    return page
+        so_far = replace(run, rows=lambda: islice(run.rows(), progress.done))
+        return _report_page(so_far, None, progress)
+    summary = history.summary(summary.run)  # it may have ended just now
+    return _report_page(history.run_of(summary), history.earlier_of(summary))
 
 
 def comparison_page(history: History, first: str, second: str) -> Page:
-    before, after = (history.run_of(history.summary(it)) for it in (first, second))
-    page = report_of(compared(comparable_pair(before, after), after), before)
-    page.data["run"] |= _state(after.summary, None)
-    return page
+    before = history.run_of(history.summary(first))
+    after = history.run_of(history.summary(second))
+    return _report_page(compared(comparable_pair(before, after), after), before)
 
 
-def _state(summary: Summary, progress: RunProgress | None) -> Data:
-    """What the store adds to a summary: whether the run is going on, and whether it can be labelled."""
+def _report_page(run: Run, earlier: Run | None, progress: RunProgress | None = None) -> Page:
+    listing = listing_of(report_of(run.summary), run, earlier)
+    return report_page(listing, _served_run(listing.report.run, run.summary, progress))
+
+
+def _served_run(heading: RunHeading, summary: Summary, progress: RunProgress | None) -> RunData:
+    """Describe a run with what the store knows: whether it is going on, and whether it can be labelled."""
+    data = run_data(heading)
     if progress:
-        done = (
-            f"{progress.done:,} of {progress.total:,} outputs" if progress.total else counted(progress.done, "output")
-        )
-        return {"status": "running", "reason": f"{done} so far", "progress": progress._asdict()}
-    killed = {} if summary.has_ended else {"reason": "it was killed before it ended"}
-    return {"keepsLabels": any(result.labels for result in summary.evals.values()), **killed}
+        done = counted(progress.done, "output")
+        if progress.total:
+            done = f"{progress.done:,} of {progress.total:,} outputs"
+        data["status"] = "running"
+        data["reason"] = f"{done} so far"
+        data["progress"] = {"done": progress.done, "total": progress.total}
+        return data
+    data["keepsLabels"] = any(result.labels for result in summary.evals.values())
+    if not summary.has_ended:
+        data["reason"] = "it was killed before it ended"
+    return data
+
+
+def _stored_run(summary: Summary, progress: RunProgress | None, spec: str) -> StoredRunData:
+    points = []
+    for name, result in summary.evals.items():
+        points += _trend_points(name, result)
+    return {
+        **_served_run(run_heading(summary), summary, progress),
+        "spec": spec,
+        "cost": wording.money(summary.usage.cost if summary.has_ended else None),
+        "hasFigures": bool(summary.evals),
+        "points": points,
+    }
+
+
+def _trend_points(name: str, result: EvalResult) -> list[TrendPointData]:
+    points: list[TrendPointData] = []
+    for metric in headline_metrics(result):
+        for target, target_result in result.targets.items():
+            figure = target_result.metrics[metric.name]
+            if figure.value is None:
+                continue
+            points.append(
+                {
+                    "eval": name,
+                    "metric": metric.name,
+                    "target": target,
+                    "meaning": [metric.expression, *metric.rubrics.values(), *metric.judges],
+                    "scored": wording.scored(figure),
+                    **interval_data(worded_value(figure, wording.is_whole(metric))),
+                }
+            )
+    return points
 
 
 def _short_names(paths: Collection[str]) -> dict[str, str]:
-    """Each spec's name, with as many of its folders as tell it from the others."""
+    """Name each spec, with as many of its folders as tell it from the others."""
     parts = {path: PureWindowsPath(path).parts for path in paths}  # which splits at either slash
-
-    def name(own: tuple[str, ...]) -> str:
-        others = [other for other in parts.values() if other != own]
-        enough = (size for size in range(1, len(own)) if all(other[-size:] != own[-size:] for other in others))
-        return "/".join(own[-next(enough, len(own)) :])
-
-    return {path: name(own) for path, own in parts.items()}
+    return {path: _short_name(own, parts.values()) for path, own in parts.items()}
 
 
-def _points(summary: Summary) -> list[Data]:
-    return [
-        {
-            "eval": name,
-            "metric": metric.name,
-            "target": target,
-            # A line joins only the runs that measured the same thing.
-            "meaning": [metric.expression, *metric.rubrics.values(), *metric.judges],
-            "scored": wording.scored(figure),
-            **plotted(figure, wording.is_whole(metric)),
-        }
-        for name, result in summary.evals.items()
-        for metric in headline_metrics(result)
-        for target, part in result.targets.items()
-        if (figure := part.metrics[metric.name]).value is not None
-    ]
+def _short_name(own: tuple[str, ...], all_paths: Collection[tuple[str, ...]]) -> str:
+    others = [other for other in all_paths if other != own]
+    for size in range(1, len(own)):
+        if all(other[-size:] != own[-size:] for other in others):
+            return "/".join(own[-size:])
+    return "/".join(own)

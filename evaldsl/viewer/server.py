@@ -4,7 +4,6 @@ import json
 import re
 import secrets
 import sys
-from collections.abc import Iterable
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
@@ -34,7 +33,8 @@ class Viewer(ThreadingTCPServer):
     allow_reuse_address = sys.platform != "win32"  # there it would share a port that is in use
 
     def __init__(self, store: Path, port: int) -> None:
-        self.store, self.labelling = store, Labelling(store)
+        self.store = store
+        self.labelling = Labelling(store)
         self.token = secrets.token_urlsafe()  # only a page that was served here knows it
         try:
             super().__init__(("127.0.0.1", port), _Handler)
@@ -44,7 +44,7 @@ class Viewer(ThreadingTCPServer):
         self.url = f"http://127.0.0.1:{self.server_address[1]}/"
 
     def page_at(self, path: list[str], query: Query) -> Page | None:
-        """None if the store is as it was when the page that asks was made."""
+        """Make the page at an address. None if the store is as it was when the page that asks was made."""
         with Database(self.store) as database:
             history = History(database)
             revision = _revision_at(path, history, database)
@@ -54,12 +54,11 @@ class Viewer(ThreadingTCPServer):
                 case []:
                     page = list_page(history)
                 case ["runs", wanted]:
-                    page = run_page(history, wanted, self.store)
+                    page = run_page(history, wanted)
                 case ["compare", first, second]:
                     page = comparison_page(history, first, second)
                 case ["runs", wanted, "label"]:
-                    page = self.labelling.page(history.summary(wanted), query)
-                    page.data["token"] = self.token
+                    page = self.labelling.page(history.summary(wanted), query, self.token)
                 case ["runs", wanted, "label", output]:
                     page = self.labelling.question(history.summary(wanted), query, output)
                 case _:
@@ -82,10 +81,12 @@ class Viewer(ThreadingTCPServer):
 
 
 def _revision_at(path: list[str], history: History, database: Database) -> str:
-    """Differs whenever the page may. That of a run which is not in progress does not change with other runs."""
+    """Return what differs whenever the page may. That of a run which is not in progress ignores the other runs."""
     match path:
-        case ["runs", wanted] if not history.progress(summary := history.summary(wanted)):
-            return f"{summary.started} {summary.seconds}"
+        case ["runs", wanted]:
+            summary = history.summary(wanted)
+            if not history.progress(summary):
+                return f"{summary.started} {summary.seconds}"
     return database.revision()
 
 
@@ -98,16 +99,17 @@ class _Handler(BaseHTTPRequestHandler):
             return
         try:
             page = self.server.page_at(*self._address())
+        except StoreError as error:
+            self._refuse(HTTPStatus.INTERNAL_SERVER_ERROR, error)
         except EvaldslError as error:
-            self._refuse(
-                HTTPStatus.INTERNAL_SERVER_ERROR if isinstance(error, StoreError) else HTTPStatus.NOT_FOUND, error
-            )
+            self._refuse(HTTPStatus.NOT_FOUND, error)
         else:
             self._send(HTTPStatus.OK if page else HTTPStatus.NO_CONTENT, page)
 
     def do_POST(self) -> None:
         """Any website can make a browser post to this machine. It cannot set the origin, or read the token."""
-        host, token = self._own_host(), self.headers.get("X-Evaldsl-Token", "").encode(errors="replace")
+        host = self._own_host()
+        token = self.headers.get("X-Evaldsl-Token", "").encode(errors="replace")
         has_token = secrets.compare_digest(token, self.server.token.encode())
         if not (host and self.headers.get_all("Origin") == [f"http://{host}"] and has_token):
             error = EvaldslError("only a page from this viewer can save labels", "if you restarted it, reload the page")
@@ -122,14 +124,16 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _own_host(self) -> str | None:
         hosts = self.headers.get_all("Host", [])
-        return hosts[0] if len(hosts) == 1 and _OWN_HOST.fullmatch(hosts[0]) else None
+        if len(hosts) == 1 and _OWN_HOST.fullmatch(hosts[0]):
+            return hosts[0]
+        return None
 
     def _address(self) -> tuple[list[str], Query]:
         path, _, query = self.path.partition("?")
         return [unquote(part) for part in path.split("/") if part], parse_qs(query)
 
     def _body(self) -> Any:
-        """None unless it is short JSON."""
+        """Parse the request's body. None unless it is short JSON."""
         try:
             size = int(self.headers.get("Content-Length", ""))
             return json.loads(self.rfile.read(size)) if 0 < size <= _MOST_POSTED else None
@@ -141,13 +145,15 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _send(self, status: HTTPStatus, page: Page | None) -> None:
         as_json = self.headers.get("Accept") == "application/json"
-        pieces: Iterable[str] = () if not page else json_of(page) if as_json else html_of(page, served=True)
+        media_type = "application/json" if as_json else "text/html"
         self.send_response(status)
-        self.send_header("Content-Type", f"{'application/json' if as_json else 'text/html'}; charset=utf-8")
+        self.send_header("Content-Type", f"{media_type}; charset=utf-8")
         for name, value in _HEADERS.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.writelines(piece.encode(errors="backslashreplace") for piece in pieces)
+        if page:
+            pieces = json_of(page) if as_json else html_of(page, served=True)
+            self.wfile.writelines(piece.encode(errors="backslashreplace") for piece in pieces)
 
     def log_message(self, format: str, *arguments: Any) -> None:
         pass

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from evaldsl.reports.indenting import indented
-from evaldsl.reports.state import state_changes
+from evaldsl.reports.model.indenting import indented
+from evaldsl.reports.model.whole_row import state_changes
 from tests.support.agents import AGENT, REFUNDING, call, scripted, write_agent
 from tests.support.provider import Answer
 

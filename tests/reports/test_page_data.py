@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from evaldsl.reports.html import selection
+from evaldsl.reports.model.listing import selection
 from tests.support.reports import jsonl, write_hostile, write_pair
 
 

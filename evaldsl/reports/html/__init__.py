@@ -1,1 +1,1 @@
-"""The page: one file that works offline. Python works out every figure and word, and `assets/` draws them."""
+"""The page: one file that works offline. Python gives it the model as JSON, and the scripts in `assets/` draw that."""

@@ -1,137 +1,216 @@
-"""The page of one run."""
+"""The page of one run: its report and rows, in the form that the page's script reads."""
 
-from collections.abc import Iterator
 from pathlib import PureWindowsPath
 
-from evaldsl.analysis.notes import shows_changes
-from evaldsl.comparison.pair import RunPair
-from evaldsl.core.errors import EvaldslError, counted
-from evaldsl.labels import Calibrated, calibrations_of
-from evaldsl.records.notices import notice
-from evaldsl.records.run import Run
-from evaldsl.records.summary import EvalResult, Summary
-from evaldsl.reports.digest import size_of
-from evaldsl.reports.html.comparison import row_changes_of, slices_of_note, spec_changes_of
-from evaldsl.reports.html.counts import RowSets
-from evaldsl.reports.html.distributions import bins_of, distribution
-from evaldsl.reports.html.figures import metrics_of, slicing_name, slicings_of
-from evaldsl.reports.html.health import health_of, latencies_of, usage_of
-from evaldsl.reports.html.page import Data, Page, html_of
-from evaldsl.reports.html.ranking import ranking_of
-from evaldsl.reports.html.records import Listing, record_blocks
-from evaldsl.reports.html.selection import kept_rows
-from evaldsl.reports.html.survey import records_of_both, surveys_of
-from evaldsl.reports.notices import accept_lines, accepted_of, blockers_of, notes_of, status_in_words, warnings_of
+from evaldsl.reports.html.blocks import row_blocks
+from evaldsl.reports.html.data import (
+    CalibrationData,
+    ChangeData,
+    EffectData,
+    EffectLevelData,
+    EvalData,
+    IntervalData,
+    LineData,
+    MetricData,
+    RankedData,
+    RankingData,
+    ReportData,
+    RunData,
+    UsageData,
+    UsageShareData,
+    WorseSliceData,
+)
+from evaldsl.reports.html.page import Page
+from evaldsl.reports.model.calibration import CalibrationReport
+from evaldsl.reports.model.figures import ChangeReport, FigureLine, RankedLine, RankingReport, WordedValue
+from evaldsl.reports.model.listing.run import EvalListing, ListedMetric, RunListing, WorseSliceLine
+from evaldsl.reports.model.report import RunHeading, UsageReport
 from evaldsl.reports.text import one_line
 
 
-def report_page(run: Run, earlier: Run | None = None) -> Iterator[str]:
-    return html_of(report_of(run, earlier))
-
-
-def report_of(run: Run, earlier: Run | None = None, is_running: bool = False) -> Page:
-    """`earlier` is the run that this one's changes are measured from."""
-    earlier = earlier and RunPair.of(earlier, run).rescored(run)
-    summary, surveys = run.summary, surveys_of(run, earlier)
-    kept = kept_rows(surveys)
-    listings = {
-        name: Listing(place, it, kept[name], {score: bins_of(it, score) for score in it.scores}, slicings_of(it.result))
-        for place, (name, it) in enumerate(surveys.items())
-    }
-    try:
-        calibrations = calibrations_of(run)
-    except EvaldslError:
-        message = "people's labels could not be read, so the judge is not compared with them"
-        calibrations, summary = [], summary.model_copy(deep=True)
-        summary.add_notices([notice("warning", "unread-labels", message, "`evaldsl calibrate` says why")])
-    data = {
+def report_page(listing: RunListing, run: RunData | None = None) -> Page:
+    """Lay out a listing. The viewer gives its own `run`, since it knows whether that is still going on."""
+    report = listing.report
+    run = run or run_data(report.run)
+    data: ReportData = {
         "page": "report",
-        "run": run_data(summary),
-        "against": earlier and run_data(earlier.summary),
-        "specChanges": earlier and spec_changes_of(earlier, run),
-        "blockers": [line.text for line in blockers_of(summary)],
-        "acceptLines": list(accept_lines(summary)),
-        "accepted": [line.text for line in accepted_of(summary)],
-        "warnings": [line.text for line in warnings_of(summary)],
-        "notes": notes_of(summary, None),
-        "usage": usage_of(summary.usage) if summary.has_ended else None,
-        "sources": list(run.sources.items()),
-        "evals": [_eval(name, listing, summary, earlier, calibrations) for name, listing in listings.items()],
+        "run": run,
+        "against": run_data(listing.against) if listing.against else None,
+        "specChanges": None,
+        "blockers": [line.text for line in report.notices.blockers],
+        "acceptLines": report.notices.accept_lines,
+        "accepted": [line.text for line in report.notices.accepted],
+        "warnings": [line.text for line in report.notices.warnings],
+        "notes": report.notices.notes,
+        "usage": _usage_data(report.usage) if report.usage.is_known else None,
+        "sources": list(listing.sources.items()),
+        "evals": [_eval_data(evaluation) for evaluation in listing.evals],
     }
-    status = "Running" if is_running else summary.status.capitalize()
-    title = f"{status}: {one_line(summary.name or ', '.join(surveys) or summary.run, 80)}"
-    return Page(title, data, record_blocks(records_of_both(run, earlier), listings))
-
-
-def run_data(summary: Summary) -> Data:
-    return {
-        "id": summary.run,
-        "name": summary.name,
-        "status": summary.status,
-        "reason": status_in_words(summary),
-        "stopped": None if summary.stopped == "interrupted" else summary.stopped,
-        "tags": [f"{key}={value}" for key, value in summary.tags.items()],
-        "spec": PureWindowsPath(summary.spec).name,  # which parts at either slash; its folder is nobody else's business
-        "started": summary.started,
-        "seconds": summary.seconds,
-        "commit": summary.commit and summary.commit[:7],
-    }
-
-
-def _eval(name: str, listing: Listing, summary: Summary, earlier: Run | None, calibrations: list[Calibrated]) -> Data:
-    survey, result = listing.survey, listing.survey.result
-    sets = RowSets(key for key in survey.rows if key in listing.kept)
-    sides = [
-        {
-            "target": it.target,
-            "earlier": it.earlier,
-            "reference": it.reference.place if it.reference else None,
-            "description": result.targets[it.target].description if result and not it.earlier else "",
+    if edits := listing.spec_changes:
+        data["specChanges"] = {
+            "changes": [{"title": change.title, "lines": change.lines} for change in edits.changes],
+            "note": edits.note,
         }
-        for it in survey.sides.values()
-    ]
+    name = run["name"] or ", ".join(evaluation.name for evaluation in listing.evals) or run["id"]
+    return Page(f"{run['status'].capitalize()}: {one_line(name, 80)}", data, row_blocks(listing.records))
+
+
+def run_data(run: RunHeading) -> RunData:
     return {
-        "name": name,
-        "description": result.description if result else "",
-        "size": size_of(result) if result else f"{counted(len(survey.rows), 'row')} finished",
-        "source": f"run {summary.against}"
-        if summary.against and result
-        else result.baseline
-        if result and len(sides) > 1
-        else None,
-        "sides": sides,
-        "requirements": _requirements(result) if result else [],
-        "ranking": ranking_of(result) if result else None,
-        "leadsWithChanges": result is not None and shows_changes(summary, result),
-        "metrics": metrics_of(survey, sets),
-        "worseSlices": slices_of_note(result) if result else [],
-        "rowChanges": row_changes_of(survey, sets),
-        "slicings": [slicing_name(by) for by in listing.slicings],
-        "scores": [distribution(survey, score, bins, sets) for score, bins in listing.bins.items()],
-        "health": health_of(survey, sets, notes_of(summary, name), (own for own in calibrations if own.eval == name)),
-        "latencies": latencies_of(survey),
-        "rowNotes": list(_row_notes(listing, summary, earlier)),
-        "sets": sets.data(),
+        "id": run.id,
+        "name": run.name,
+        "status": run.status,
+        "reason": run.reason,
+        "stopped": run.problem,
+        "tags": run.tags,
+        "spec": PureWindowsPath(run.spec).name,  # which parts at either slash; its folder is nobody else's business
+        "started": run.started,
+        "seconds": run.seconds,
+        "commit": run.commit[:7] if run.commit else None,
     }
 
 
-def _requirements(result: EvalResult) -> list[Data]:
+def interval_data(worded: WordedValue) -> IntervalData:
+    return {
+        "value": worded.value,
+        "low": worded.low,
+        "high": worded.high,
+        "text": worded.text,
+        "interval": worded.interval,
+        "method": worded.method,
+    }
+
+
+def _usage_data(usage: UsageReport) -> UsageData:
+    shares = []
+    for line in usage.lines:
+        cells = [line.cost, line.calls, line.cached, line.input_tokens, line.output_tokens]
+        shares.append(UsageShareData(name=line.purpose, model=line.model, cells=cells))
+    return {"text": usage.total, "shares": shares}
+
+
+def _eval_data(listing: EvalListing) -> EvalData:
+    data: EvalData = {
+        "name": listing.name,
+        "description": "",
+        "size": listing.size,
+        "source": listing.source,
+        "sides": listing.sides,
+        "requirements": [],
+        "ranking": None,
+        "leadsWithChanges": False,
+        "metrics": [_metric_data(metric) for metric in listing.metrics],
+        "worseSlices": [_worse_slice_data(line) for line in listing.worse_slices],
+        "rowChanges": listing.row_changes,
+        "slicings": listing.slicings,
+        "scores": listing.scores,
+        "health": {
+            "unscored": listing.unscored,
+            "notes": listing.notes,
+            "calibrations": [_calibration_data(calibration) for calibration in listing.calibrations],
+        },
+        "latencies": listing.latencies,
+        "rowNotes": listing.row_notes,
+        "sets": listing.sets,
+    }
+    if report := listing.report:
+        data["description"] = report.description
+        data["leadsWithChanges"] = report.shows_changes
+        data["requirements"] = [
+            {"text": line.text, "target": line.target, "outcome": line.outcome, "reason": line.reason}
+            for line in report.requirements
+        ]
+        if report.ranking:
+            data["ranking"] = _ranking_data(report.ranking)
+    return data
+
+
+def _metric_data(metric: ListedMetric) -> MetricData:
+    figures = metric.figures
+    return {
+        "name": figures.name,
+        "text": figures.text,
+        "headline": metric.headline,
+        "lines": _lines_data(figures.lines, metric),
+        "span": metric.span,
+        "slicing": metric.slicing,
+        "slices": [{"name": name, "lines": _lines_data(lines, metric)} for name, lines in figures.slices.items()],
+        "moreSlices": figures.slice_count - len(figures.slices),
+    }
+
+
+def _lines_data(lines: list[FigureLine], metric: ListedMetric) -> list[LineData]:
     return [
-        {"text": checked.text, "target": checked.target, "outcome": checked.outcome, "reason": checked.reason}
-        for checked in result.requirements
-        if checked.applies
+        {
+            "target": line.target,
+            **interval_data(line.level),
+            "scored": line.counts,
+            "change": _change_data(line.change) if line.change else None,
+            **metric.counts[line.target, line.slice],
+        }
+        for line in lines
     ]
 
 
-def _row_notes(listing: Listing, summary: Summary, earlier: Run | None) -> Iterator[str]:
-    if len(listing.kept) < len(listing.survey.rows):
-        yield (
-            f"this page contains only {len(listing.kept):,} of the {len(listing.survey.rows):,} rows, chosen first "
-            "from those that are unscored, fell, rose or score lowest. The figures and counts cover all rows, but "
-            "search and filters cover only these. `--out rows.csv` writes all of them"
-        )
-    if summary.against and listing.survey.result and not earlier:
-        yield (
-            f"run {summary.against} is not in the store, so the list cannot show which rows rose or fell. "
-            f"To show them, run `evaldsl report {summary.run} --against FILE.jsonl --out report.html`"
-        )
+def _change_data(change: ChangeReport) -> ChangeData:
+    return {
+        **interval_data(change.size),
+        "p": change.p,
+        "direction": change.direction,
+        "tone": change.tone,
+        "conclusion": change.conclusion,
+    }
+
+
+def _worse_slice_data(line: WorseSliceLine) -> WorseSliceData:
+    return {
+        "target": line.target,
+        "metric": line.metric,
+        "slice": line.slice,
+        "clear": line.is_clear,
+        "pairs": line.change.pairs,
+        "change": _change_data(line.change),
+    }
+
+
+def _ranking_data(ranking: RankingReport) -> RankingData:
+    effects = []
+    for name, changes in ranking.effects.items():
+        levels: list[EffectLevelData] = [{"label": label, **_change_data(change)} for label, change in changes]
+        effects.append(EffectData(name=name, levels=levels))
+    return {
+        "metric": ranking.metric,
+        "better": ranking.better,
+        "advice": ranking.advice,
+        "lines": [_ranked_data(line) for line in ranking.lines],
+        "effects": effects,
+    }
+
+
+def _ranked_data(line: RankedLine) -> RankedData:
+    return {
+        **interval_data(line.level),
+        "target": line.target,
+        "scored": line.counts,
+        "mayBeBest": line.may_be_best,
+        "cost": line.cost,
+        "costText": line.cost_text,
+        "latency": line.latency,
+        "latencyText": line.latency_text,
+    }
+
+
+def _calibration_data(calibration: CalibrationReport) -> CalibrationData:
+    data: CalibrationData = {
+        "score": calibration.score,
+        "target": calibration.target,
+        "size": calibration.size,
+        "conclusion": calibration.conclusion,
+        "notes": calibration.notes,
+        "figures": [{"name": name, **interval_data(figure)} for name, figure in calibration.figures.items()],
+        "confusion": None,
+        "disagreements": calibration.disputed_keys,
+    }
+    if confusion := calibration.confusion:
+        data["confusion"] = {"labels": confusion.labels, "counts": confusion.counts, "ties": confusion.ties}
+    return data

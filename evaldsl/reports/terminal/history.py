@@ -1,26 +1,21 @@
 """Stored runs for the terminal: their list, one run's heading, and two runs side by side."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 
-from evaldsl.analysis import wording
-from evaldsl.analysis.notes import headline_metrics
-from evaldsl.comparison.rows import ChangedRow
 from evaldsl.comparison.spec_changes import SpecChanges
 from evaldsl.core.errors import counted, shown_path
-from evaldsl.records.summary import EvalResult, Summary, TargetResult
-from evaldsl.reports.notices import notes_of
-from evaldsl.reports.tables import hidden_slices
-from evaldsl.reports.terminal.rows import input_lines, labelled, output_lines, row_title, score_value
+from evaldsl.reports.model.history import ComparedRow, Headline, ListedRun, RunComparison
+from evaldsl.reports.model.report import RunHeading
+from evaldsl.reports.terminal.rows import answer_lines, input_lines, labelled, title_line
 from evaldsl.reports.terminal.summary import (
     STATUS_STYLES,
-    change_lines,
+    closing_lines,
     eval_title,
-    finding_lines,
     note_lines,
-    run_note_lines,
     section,
+    table_lines,
     warning_lines,
 )
 from evaldsl.reports.text import harmless, one_line, styled, table, unstyled, wrapped
@@ -30,119 +25,106 @@ _MOST_DIFF_LINES = 60  # of one file
 _DIFF_STYLES = {"-": "red", "+": "green", "@": "dim"}
 
 
-def run_list_lines(summaries: Sequence[Summary], width: int) -> Iterator[str]:
-    rows = [
-        [it.run, one_line(it.name or "", 30), _started(it), styled(_state(it), STATUS_STYLES[it.status]), _tags(it, 40)]
-        for it in summaries
-    ]
-    head, rule, *lines = table(["run", "name", "started", "status", "tags"], rows)
-    used = len(unstyled(rule))
-    if (room := width - used - 2) < _LEAST_HEADLINE:
-        yield from (head, rule)
-        for line, summary in zip(lines, summaries, strict=True):
-            yield from [line, *(styled(f"  {it}", "dim") for it in [_headline(summary, width - 2)] if it)]
+def run_list_lines(runs: Sequence[ListedRun], width: int) -> Iterator[str]:
+    headers = ["run", "name", "started", "status", "tags"]
+    rows = [_run_cells(listed.run) for listed in runs]
+    head, rule, *lines = table(headers, rows)
+    room = width - len(unstyled(rule)) - 2
+    if room >= _LEAST_HEADLINE:
+        for row, listed in zip(rows, runs, strict=True):
+            row.append(_headline_text(listed.headlines, room))
+        yield from table([*headers, "figures"], rows)
         return
-    rows = [[*row, _headline(summary, room)] for row, summary in zip(rows, summaries, strict=True)]
-    yield from table(["run", "name", "started", "status", "tags", "figures"], rows)
+    yield head
+    yield rule
+    for line, listed in zip(lines, runs, strict=True):
+        yield line
+        if text := _headline_text(listed.headlines, width - 2):
+            yield styled(f"  {text}", "dim")
 
 
-def heading_lines(summary: Summary, width: int, label: str = "Run") -> Iterator[str]:
-    parts = [f"named {summary.name}" if summary.name else "", shown_path(Path(summary.spec)) if summary.spec else ""]
-    parts += [_started(summary), f"commit {summary.commit[:8]}" if summary.commit else "", _tags(summary, 1000)]
-    return wrapped(
-        ", ".join(filter(None, parts)), width, styled(one_line(f"{label} {summary.run}"), "bold") + ": ", "  "
-    )
+def _run_cells(run: RunHeading) -> list[str]:
+    state = styled(run.state, STATUS_STYLES[run.status])
+    return [run.id, one_line(run.name or "", 30), _local_time(run.started), state, one_line(" ".join(run.tags), 40)]
 
 
-def comparison_lines(before: Summary, compared: Summary, width: int) -> Iterator[str]:
-    """The paired table of each eval."""
-    yield from heading_lines(before, width, "From")
-    yield from heading_lines(compared, width, "To")
-    for name, result in compared.evals.items():
-        partners = before.evals[name].targets if name in before.evals else {}
-        if lines := list(change_lines(result, width, partners)):
-            yield from ["", eval_title(name, result), "", *lines]
-            yield from section(
-                "Notes",
-                note_lines([*notes_of(compared, name), *_unscored(result, partners), *hidden_slices(result)], width),
-            )
+def _headline_text(headlines: Sequence[Headline], room: int) -> str:
+    """Join as many figures as fit."""
+    text = ""
+    for title, figures in headlines:
+        lead = f"; {title}: " if text else f"{title}: "
+        for figure in figures:
+            if text and len(text + lead + figure) > room:
+                return one_line(text, room)
+            text += lead + figure
+            lead = ", "
+    return one_line(text, room)
 
 
-def spec_change_lines(found: SpecChanges, width: int) -> Iterator[str]:
-    for change in found.changes:
+def _local_time(started: str) -> str:
+    try:
+        return f"{datetime.fromisoformat(started).astimezone():%Y-%m-%d %H:%M}"
+    except ValueError:
+        return one_line(started, 16)
+
+
+def heading_lines(run: RunHeading, width: int, label: str = "Run") -> Iterator[str]:
+    parts = []
+    if run.name:
+        parts.append(f"named {run.name}")
+    if run.spec:
+        parts.append(shown_path(Path(run.spec)))
+    parts.append(_local_time(run.started))
+    if run.commit:
+        parts.append(f"commit {run.commit[:8]}")
+    parts.append(one_line(" ".join(run.tags)))
+    title = styled(one_line(f"{label} {run.id}"), "bold")
+    return wrapped(", ".join(filter(None, parts)), width, f"{title}: ", "  ")
+
+
+def comparison_lines(comparison: RunComparison, edits: SpecChanges, row_count: int, width: int) -> Iterator[str]:
+    """`row_count` is the number of rows that changed, of which the comparison may have only some."""
+    yield from heading_lines(comparison.before, width, "From")
+    yield from heading_lines(comparison.after.run, width, "To")
+    for evaluation, changes, notes in comparison.evals:
+        yield from ["", eval_title(evaluation), "", *table_lines(changes, width)]
+        yield from section("Notes", note_lines(notes, width))
+    yield from section("What changed in the spec", _spec_change_lines(edits, width))
+
+    listed = 0
+    for title, rows in comparison.rows.items():
+        yield from section(title, (line for row in rows for line in _compared_row_lines(row, width)))
+        listed += len(rows)
+    if row_count > listed:
+        yield f"  These are {listed:,} of {row_count:,} changed rows; `--limit` lists more."
+
+    conclusion = [*warning_lines(comparison.after.notices, width), *closing_lines(comparison.after, width)]
+    if conclusion:
+        yield from ["", *conclusion]
+
+
+def _spec_change_lines(edits: SpecChanges, width: int) -> Iterator[str]:
+    for change in edits.changes:
         yield from wrapped(change.title, width, "  ", "    ")
         for line in change.lines[:_MOST_DIFF_LINES]:
-            text, style = harmless(line.expandtabs(4)), _DIFF_STYLES.get(line[:1])
-            yield f"    {styled(text, style) if style else text}"
-        if (more := len(change.lines) - _MOST_DIFF_LINES) > 0:
-            yield f"    … and {counted(more, 'more line')}, which `--json` includes"
-    if found.note:
-        yield from wrapped(f"{found.note[0].upper()}{found.note[1:]}.", width, "  ", "  ")
+            text = harmless(line.expandtabs(4))
+            if line[:1] in _DIFF_STYLES:
+                text = styled(text, _DIFF_STYLES[line[:1]])
+            yield f"    {text}"
+        left_out = len(change.lines) - _MOST_DIFF_LINES
+        if left_out > 0:
+            yield f"    … and {counted(left_out, 'more line')}, which `--json` includes"
+    if edits.note:
+        yield from wrapped(f"{edits.note[0].upper()}{edits.note[1:]}.", width, "  ", "  ")
 
 
-def conclusion_lines(compared: Summary, width: int) -> list[str]:
-    lines = [*warning_lines(compared, width), *run_note_lines(compared, width), *finding_lines(compared, width)]
-    return ["", *lines] if lines else []
-
-
-def changed_row_lines(row: ChangedRow, result: EvalResult, width: int) -> Iterator[str]:
-    """Both outputs, and for each score that differs both values, with the judge's reasons."""
-    yield f"  {row_title(row.after, result)}"
-    yield from input_lines(row.after, result, list(row.moves), width)
-    if (row.before["output"], row.before.get("failure")) == (row.after["output"], row.after.get("failure")):
-        yield from output_lines("same output", row.after, width)
-    else:
-        yield from output_lines("output before", row.before, width)
-        yield from output_lines("output after", row.after, width)
-    for name in row.moves:
-        old, new = row.before["scores"][name], row.after["scores"][name]
-        yield from labelled(name, f"{score_value(old)} -> {score_value(new)}", width, width, "cyan")
-        for side, score, record in (("before", old, row.before), ("after", new, row.after)):
-            if (why := score.get("reason") or score.get("reasoning")) and "failure" not in record:
-                yield from (f"  {line}" for line in labelled(side, why, width - 2, 3 * width))
-
-
-def _unscored(result: EvalResult, before: Mapping[str, TargetResult]) -> Iterator[str]:
-    for target, part in result.targets.items():
-        for name, figure in part.metrics.items():
-            old = before[target].metrics.get(name) if figure.change else None
-            if figure.change and (counts := [old.unscored if old else 0, figure.unscored]) != [0, 0]:
-                subject = name + (f" ({target})" if len(result.targets) > 1 else "")
-                unscored = f"{counted(counts[0], 'row')} unscored before and {counts[1]:,} after"
-                yield f"{subject}: {unscored}; the change is of the {figure.change.n:,} scored in both"
-
-
-def _state(summary: Summary) -> str:
-    if summary.stopped == "interrupted":
-        return "interrupted"
-    return "unfinished" if summary.seconds is None else summary.status
-
-
-def _started(summary: Summary) -> str:
-    """In local time."""
-    try:
-        return f"{datetime.fromisoformat(summary.started).astimezone():%Y-%m-%d %H:%M}"
-    except ValueError:
-        return one_line(summary.started, 16)
-
-
-def _tags(summary: Summary, most: int) -> str:
-    return one_line(" ".join(f"{name}={value}" for name, value in summary.tags.items()), most)
-
-
-def _headline(summary: Summary, room: int) -> str:
-    """As many figures as fit, of each eval's best or last target. Metrics come before the scores behind them."""
-    said = ""
-    for name, result in summary.evals.items():
-        target = result.ranking[0].target if result.ranking else list(result.targets)[-1]
-        figures, lead = (
-            result.targets[target].metrics,
-            f"{'; ' if said else ''}{name}{' (best)' * bool(result.ranking)}: ",
-        )
-        for metric in sorted(headline_metrics(result), key=lambda it: it.is_score):
-            if (value := figures[metric.name].value) is not None:
-                more = f"{lead}{metric.name} {wording.number(value, whole=wording.is_whole(metric))}"
-                if said and len(said + more) > room:
-                    return one_line(said, room)
-                said, lead = said + more, ", "
-    return one_line(said, room)
+def _compared_row_lines(row: ComparedRow, width: int) -> Iterator[str]:
+    yield title_line(row.title)
+    yield from input_lines(row.inputs, width)
+    for label, answer in row.answers.items():
+        yield from answer_lines(label, answer, width)
+    for score in row.scores:
+        yield from labelled(score.name, score.text, width, width, "cyan")
+        for side, reason in score.reasons:
+            for line in labelled(side, reason, width - 2, 3 * width):
+                yield f"  {line}"

@@ -28,70 +28,102 @@ def full_lines(catalogue: Catalogue, width: int) -> Iterator[str]:
         yield styled(harmless(_heading(catalogue, name)), "bold")
         if entry.signature.doc:
             yield from wrapped(entry.signature.doc, width)
-        tests = f", tests: {len(entry.tests)}" if isinstance(entry, Rubric) else ""
-        yield styled(f"  fingerprint: {entry.fingerprint}{tests}", "dim")
+        facts = f"  fingerprint: {entry.fingerprint}"
+        if isinstance(entry, Rubric):
+            facts += f", tests: {len(entry.tests)}"
+        yield styled(facts, "dim")
         yield from block("\n".join(["", *_definition(catalogue, name), ""]), "  ")
 
 
 def change_lines(before: Mapping[str, Catalogue], after: Mapping[str, Catalogue]) -> Iterator[str]:
-    """The rubrics and prompts that were added, removed or changed, from the catalogues of two versions by name."""
-    old, new = ({(it.name, name): it for it in side.values() for name in it.entries} for side in (before, after))
+    """List the rubrics and prompts that were added, removed or changed, from two versions' catalogues by name."""
+    old = _catalogues_by_entry(before)
+    new = _catalogues_by_entry(after)
     for file, name in sorted(old.keys() | new.keys()):
-        was, now, title = old.get((file, name)), new.get((file, name)), harmless(f"{file}.{name}")
-        if not (was and now):
-            yield f"  {styled('added', 'green') if now else styled('removed', 'red')} {title}"
+        title = harmless(f"{file}.{name}")
+        was = old.get((file, name))
+        now = new.get((file, name))
+        if was is None:
+            yield f"  {styled('added', 'green')} {title}"
+        elif now is None:
+            yield f"  {styled('removed', 'red')} {title}"
         elif was.entries[name].fingerprint != now.entries[name].fingerprint:
             yield f"  {styled('changed', 'yellow')} {title}: {_what_changed(was, now, name)}"
-            removed, added = ([_heading(it, name), *_definition(it, name)] for it in (was, now))
-            for line in list(unified_diff(removed, added, n=0, lineterm=""))[2:]:
-                if line[0] in _DIFF_STYLES:
-                    yield "    " + styled(harmless(f"{line[0]} {line[1:].strip()}"), _DIFF_STYLES[line[0]])
+            yield from _diff_lines(was, now, name)
+
+
+def _catalogues_by_entry(catalogues: Mapping[str, Catalogue]) -> dict[tuple[str, str], Catalogue]:
+    return {(catalogue.name, name): catalogue for catalogue in catalogues.values() for name in catalogue.entries}
+
+
+def _diff_lines(was: Catalogue, now: Catalogue, name: str) -> Iterator[str]:
+    old = [_heading(was, name), *_definition(was, name)]
+    new = [_heading(now, name), *_definition(now, name)]
+    for line in list(unified_diff(old, new, n=0, lineterm=""))[2:]:
+        if line[0] in _DIFF_STYLES:
+            yield "    " + styled(harmless(f"{line[0]} {line[1:].strip()}"), _DIFF_STYLES[line[0]])
 
 
 def _what_changed(was: Catalogue, now: Catalogue, name: str) -> str:
-    old, new = was.entries[name], now.entries[name]
+    old = was.entries[name]
+    new = now.entries[name]
     if not (isinstance(old, Rubric) and isinstance(new, Rubric)):
         return "its prompt"
-    aspects = {
-        "parameters": old.signature.parameters != new.signature.parameters,
-        "scale": _scale_lines(old.scale) != _scale_lines(new.scale),
-        "prompt": _prompt_lines(old) != _prompt_lines(new),
-    }
-    return f"its {' and '.join(aspect for aspect, differs in aspects.items() if differs) or 'prompt or reply'}"
+    aspects = []
+    if old.signature.parameters != new.signature.parameters:
+        aspects.append("parameters")
+    if _scale_lines(old.scale) != _scale_lines(new.scale):
+        aspects.append("scale")
+    if _prompt_lines(old) != _prompt_lines(new):
+        aspects.append("prompt")
+    if not aspects:
+        return "its prompt or reply"
+    return f"its {' and '.join(aspects)}"
 
 
 def _heading(catalogue: Catalogue, name: str) -> str:
-    parameters = (
-        it.name if it.default is REQUIRED else f"{it.name}: {'none' if it.default is None else to_json(it.default)}"
-        for it in catalogue.entries[name].signature.parameters
-    )
+    parameters = []
+    for parameter in catalogue.entries[name].signature.parameters:
+        if parameter.default is REQUIRED:
+            parameters.append(parameter.name)
+        elif parameter.default is None:
+            parameters.append(f"{parameter.name}: none")
+        else:
+            parameters.append(f"{parameter.name}: {to_json(parameter.default)}")
     return f"{catalogue.name}.{name}({', '.join(parameters)})"
 
 
 def _definition(catalogue: Catalogue, name: str) -> list[str]:
-    if isinstance(entry := catalogue.entries[name], Prompt):
+    entry = catalogue.entries[name]
+    if isinstance(entry, Prompt):
         return catalogue.source_of(name).split("\n")
-    swap = [f"Asked in both orders of {' and '.join(entry.swap)}."] if entry.swap else []
-    return [*_scale_lines(entry.scale), *swap, "", *_prompt_lines(entry)]
+    lines = _scale_lines(entry.scale)
+    if entry.swap:
+        lines.append(f"Asked in both orders of {' and '.join(entry.swap)}.")
+    return [*lines, "", *_prompt_lines(entry)]
 
 
 def _scale_in_brief(scale: Scale) -> str:
     if scale.kind == "labels":
         return ", ".join(f"{point.label} = {to_text(point.value) or 'none'}" for point in scale.points)
-    return f"{'whole' if scale.kind == 'whole' else 'real'} numbers from {scale.low} to {scale.high}"
+    return f"{scale.kind} numbers from {scale.low} to {scale.high}"
 
 
 def _scale_lines(scale: Scale) -> list[str]:
-    return [f"Scale: {_scale_in_brief(scale)}", *(f"  {it.label}: {it.meaning}" for it in scale.points if it.meaning)]
+    meanings = [f"  {point.label}: {point.meaning}" for point in scale.points if point.meaning]
+    return [f"Scale: {_scale_in_brief(scale)}", *meanings]
 
 
 def _prompt_lines(rubric: Rubric) -> list[str]:
-    """With a mark for each argument. A template that takes its arguments apart is shown as it is written."""
-    marks = {it.name: f"{{{{ {it.name} }}}}" for it in rubric.signature.parameters if it.default is REQUIRED}
-    messages = judge_prompt(rubric, marks, rubric.reply or DEFAULT_FORMAT)
+    """Show a prompt with a mark for each argument. A template that takes its arguments apart is shown as written."""
+    required = [parameter.name for parameter in rubric.signature.parameters if parameter.default is REQUIRED]
+    messages = judge_prompt(rubric, {name: f"{{{{ {name} }}}}" for name in required}, rubric.reply or DEFAULT_FORMAT)
     templates = {"criteria": rubric.criteria, "system": rubric.system, "user": rubric.user}
-    if isinstance(messages, Unscored) or any("{%" in it.text for it in templates.values() if it):
-        parts = {f"Template of `{field}`:": template.text for field, template in templates.items() if template}
-    else:
+    parts = {f"Template of `{field}`:": template.text for field, template in templates.items() if template}
+    if not isinstance(messages, Unscored) and not any("{%" in text for text in parts.values()):
         parts = {f"Prompt ({message['role']}):": display_text(message["content"]) for message in messages}
-    return [line for title, text in parts.items() for line in (title, *(f"  {it}" for it in text.split("\n")))]
+    lines = []
+    for title, text in parts.items():
+        lines.append(title)
+        lines += [f"  {line}" for line in text.split("\n")]
+    return lines

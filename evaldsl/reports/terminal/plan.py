@@ -23,7 +23,7 @@ def plan_as_json(plan: Plan, estimate: RunEstimate) -> dict[str, Any]:
         }
         for part in plan.evals
     }
-    models = {name: asdict(found) for name, found in estimate.models.items()}
+    models = {name: asdict(model) for name, model in estimate.models.items()}
     return {
         "format": FORMAT,
         "evals": evals,
@@ -35,76 +35,105 @@ def plan_as_json(plan: Plan, estimate: RunEstimate) -> dict[str, Any]:
 
 def plan_lines(plan: Plan, estimate: RunEstimate, width: int) -> Iterator[str]:
     for part in plan.evals:
-        repeats = f", {part.eval.repeats} repeats each" if part.eval.repeats > 1 else ""
-        size = counted(max(part.counts), "row")
-        yield f"{styled(part.eval.name, 'bold')}: {size} of {part.eval.dataset.name}{repeats}"
-        for kind, name, text in _steps(part):
-            yield from wrapped(
-                f"{name}: {text}" if name else text, width, f"  {styled(kind.ljust(7), 'dim')} ", " " * 12
-            )
+        yield from _eval_lines(part, width)
         yield ""
-    rows = [
-        [
-            one_line(it.name),
-            _span(it.calls),
-            f"{it.cached:,}",
-            _span(it.input_tokens),
-            _span(it.output_tokens),
-            _cost(it.cost),
-        ]
-        for it in estimate.models.values()
-    ]
-    headers = ["model", "calls", "cached", "tokens in", "tokens out", "cost"]
-    yield from [*table(headers, rows, headers[1:]), ""] if rows else []
+    if estimate.models:
+        yield from _model_table(estimate)
+        yield ""
     for name, runs in estimate.runs.items():
         yield f"{name} runs {counted(runs, 'time')}."
-    models = list(estimate.models.values())
-    calls = EstimateRange(sum(it.calls.low for it in models), sum(it.calls.high for it in models))
-    costs = [it.cost for it in models if it.cost]
-    total = (
-        EstimateRange(sum(it.low for it in costs), sum(it.high for it in costs)) if len(costs) == len(models) else None
-    )
-    yield styled(f"{_span(calls)} call{'' if calls.high == 1 else 's'} to make, cost {_cost(total)}.", "bold")
+    yield styled(_total_in_words(estimate), "bold")
     for unknown in estimate.unknowns:
         yield from wrapped(unknown, width, styled("note: ", "dim"), "  ")
 
 
+def _eval_lines(part: EvalPlan, width: int) -> Iterator[str]:
+    title = f"{styled(part.eval.name, 'bold')}: {counted(max(part.counts), 'row')} of {part.eval.dataset.name}"
+    if part.eval.repeats > 1:
+        title += f", {part.eval.repeats} repeats each"
+    yield title
+    for kind, name, text in _steps(part):
+        if name:
+            text = f"{name}: {text}"
+        yield from wrapped(text, width, f"  {styled(kind.ljust(7), 'dim')} ", " " * 12)
+
+
+def _model_table(estimate: RunEstimate) -> list[str]:
+    rows = []
+    for model in estimate.models.values():
+        tokens = [_range_in_words(model.input_tokens), _range_in_words(model.output_tokens)]
+        calls = _range_in_words(model.calls)
+        rows.append([one_line(model.name), calls, f"{model.cached:,}", *tokens, _cost_in_words(model.cost)])
+    headers = ["model", "calls", "cached", "tokens in", "tokens out", "cost"]
+    return table(headers, rows, headers[1:])
+
+
+def _total_in_words(estimate: RunEstimate) -> str:
+    models = estimate.models.values()
+    calls = _sum([model.calls for model in models])
+    costs = [model.cost for model in models if model.cost]
+    cost = _sum(costs) if len(costs) == len(models) else None
+    noun = "call" if calls.high == 1 else "calls"
+    return f"{_range_in_words(calls)} {noun} to make, cost {_cost_in_words(cost)}."
+
+
+def _sum(amounts: list[EstimateRange]) -> EstimateRange:
+    return EstimateRange(sum(amount.low for amount in amounts), sum(amount.high for amount in amounts))
+
+
 def _steps(part: EvalPlan) -> Iterator[tuple[str, str, str]]:
+    """Give each step's kind, name and text."""
     for target, count in zip(part.targets, part.counts, strict=True):
-        facts = [target.summary or "the dataset's rows (no target)", *map(_calls_of, target.sites)]
-        facts += [counted(count, "row")] if len(set(part.counts)) > 1 else []
-        facts += (
-            ["the baseline"] if len(part.eval.targets) > 1 and part.has_baseline and target is part.targets[0] else []
-        )
+        facts = [target.summary or "the dataset's rows (no target)", *map(_calls_in_words, target.sites)]
+        if len(set(part.counts)) > 1:
+            facts.append(counted(count, "row"))
+        if len(part.eval.targets) > 1 and part.has_baseline and target is part.targets[0]:
+            facts.append("the baseline")
         yield "target", target.name, ", ".join(facts)
     for step in part.eval.steps:
-        if step.kind != "measure":
-            calls = f" [{'; '.join(map(_calls_of, step.sites))}]" if step.sites else ""
-            yield step.kind, step.name, step.text + calls
-    yield from (("metric", metric.name, metric.text) for metric in part.eval.metrics if not metric.is_score)
-    yield from (("require", "", requirement.text) for requirement in part.eval.requirements)
+        if step.kind == "measure":
+            continue
+        text = step.text
+        if step.sites:
+            text += f" [{'; '.join(map(_calls_in_words, step.sites))}]"
+        yield step.kind, step.name, text
+    for metric in part.eval.metrics:
+        if not metric.is_score:
+            yield "metric", metric.name, metric.text
+    for requirement in part.eval.requirements:
+        yield "require", "", requirement.text
 
 
-def _calls_of(site: Site) -> str:
+def _calls_in_words(site: Site) -> str:
     effect = site.effect
     if isinstance(effect, Judgement):
-        count = effect.samples * len(effect.judges) * (2 if effect.rubric.swap else 1)
-        said = f"{counted(count, 'call')} to {', '.join(judge.id for judge in effect.judges)}"
-    elif isinstance(effect, PromptCall | Similarity):
-        said = f"{counted(1 + isinstance(effect, Similarity), 'call')} to {effect.model.id}"
+        orders = 2 if effect.rubric.swap else 1
+        judges = ", ".join(judge.id for judge in effect.judges)
+        words = f"{counted(effect.samples * len(effect.judges) * orders, 'call')} to {judges}"
+    elif isinstance(effect, PromptCall):
+        words = f"1 call to {effect.model.id}"
+    elif isinstance(effect, Similarity):
+        words = f"2 calls to {effect.model.id}"
     elif isinstance(effect, Attach):
-        said = "attaches a file"
+        words = "attaches a file"
     else:
-        said = f"runs {effect.function.reference}"
-    return said + (" for each item" if site.looped else " if needed" if site.conditional else "")
+        words = f"runs {effect.function.reference}"
+    if site.looped:
+        return f"{words} for each item"
+    if site.conditional:
+        return f"{words} if needed"
+    return words
 
 
-def _span(found: EstimateRange) -> str:
-    low, high = f"{found.low:,.0f}", f"{found.high:,.0f}"
+def _range_in_words(amount: EstimateRange) -> str:
+    low = f"{amount.low:,.0f}"
+    high = f"{amount.high:,.0f}"
     return low if low == high else f"{low} to {high}"
 
 
-def _cost(cost: EstimateRange | None) -> str:
+def _cost_in_words(cost: EstimateRange | None) -> str:
     if cost is None:
         return money(None)
-    return money(cost.low) if cost.low == cost.high else f"{money(cost.low)} to {money(cost.high)}"
+    if cost.low == cost.high:
+        return money(cost.low)
+    return f"{money(cost.low)} to {money(cost.high)}"

@@ -1,10 +1,10 @@
-"""Which rows a page contains, where a run has more than a browser opens with ease."""
+"""Which rows are listed, where a run has more than a browser opens with ease."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, zip_longest
 from typing import TypeVar
 
-from evaldsl.reports.html.survey import EvalSurvey
+from evaldsl.reports.model.listing.survey import EvalSurvey
 
 MOST_ROWS = 10_000
 MOST_RECORDED = 300_000_000  # characters of whole records, which are packed
@@ -13,25 +13,29 @@ T = TypeVar("T")
 
 
 def kept_rows(surveys: Mapping[str, EvalSurvey]) -> dict[str, set[str]]:
-    """The keys of each eval's rows. The evals take turns, and each offers first the rows that most need reading."""
+    """Choose the keys of each eval's rows. The evals take turns, and each offers first what most needs reading."""
+    offers = []
+    for name, survey in surveys.items():
+        offers.append([(name, key) for key in _by_priority(survey)])
     kept: dict[str, set[str]] = {name: set() for name in surveys}
     rows = recorded = 0
-    for name, key in _in_turn([(name, key) for key in _by_priority(survey)] for name, survey in surveys.items()):
-        facts = surveys[name].rows[key]
-        if recorded + facts.size <= MOST_RECORDED:
+    for name, key in _in_turn(offers):
+        size = surveys[name].rows[key].size
+        if recorded + size <= MOST_RECORDED:
             kept[name].add(key)
-            rows, recorded = rows + 1, recorded + facts.size
+            rows += 1
+            recorded += size
         if rows == MOST_ROWS:
             break
     return kept
 
 
 def _by_priority(survey: EvalSurvey) -> Iterable[str]:
-    """In turn a row that is unscored, one that fell, one that rose and one that scores low; then the others."""
+    """Give in turn a row that is unscored, one that fell, one that rose and one that scores low; then the others."""
     rankings: list[dict[str, float]] = [{}, {}, {}, {}]
-    for key, facts in survey.rows.items():
+    for key, row in survey.rows.items():
         moves = [move for side in survey.sides.values() for move in side.moves_of(key).values()]
-        weights = (facts.unscored, -min(moves, default=0), max(moves, default=0), facts.shortfall)
+        weights = (row.unscored, -min(moves, default=0), max(moves, default=0), row.shortfall)
         for ranking, weight in zip(rankings, weights, strict=True):
             if weight > 0:
                 ranking[key] = weight
@@ -40,4 +44,7 @@ def _by_priority(survey: EvalSurvey) -> Iterable[str]:
 
 
 def _in_turn(lists: Iterable[list[T]]) -> Iterator[T]:
-    return (item for items in zip_longest(*lists) for item in items if item is not None)
+    for items in zip_longest(*lists):
+        for item in items:
+            if item is not None:
+                yield item

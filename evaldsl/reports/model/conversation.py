@@ -1,16 +1,18 @@
-"""An agent's conversation as turns, with each tool call beside its result, for the terminal and the page alike."""
+"""An agent's conversation as turns, with each tool call beside its result."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
+from evaldsl.analysis import wording
 from evaldsl.core.content import Attachment
 from evaldsl.core.errors import counted
 from evaldsl.core.messages import Message, OtherPart, Part, Text, Thinking, ToolCall, parts_of, role_of
 from evaldsl.functions.conversations import call_message, tool_calls_of
 from evaldsl.records.rows import RowRecord
 from evaldsl.records.transcript import ApplicationEvent, Event, ModelEvent, conversation_of, events_of
-from evaldsl.reports.indenting import indented
+from evaldsl.reports.model.indenting import indented
 
 _ENDINGS = {
     "answer": "ended with an answer",
@@ -26,7 +28,7 @@ _FOR_PAIRING = ("tool_call_id", "error")  # a message's fields that are not its 
 class ToolUse:
     call: ToolCall
     result: "Turn | None" = None
-    seconds: float | None = None
+    took: str | None = None
     traceback: str | None = None  # which the model did not see
 
 
@@ -38,7 +40,7 @@ class Turn:
     error: bool = False
     uses: list[ToolUse] = field(default_factory=list)
     step: int | None = None  # the replies in a given history have none
-    seconds: float | None = None
+    took: str | None = None
 
     @property
     def title(self) -> str:
@@ -48,12 +50,14 @@ class Turn:
     def is_instruction(self) -> bool:
         return self.role in ("system", "developer")
 
-    def texts(self) -> Iterator[tuple[str, str]]:
-        """Each part's kind and text. The kind is "text", "thinking" or "data"."""
+    def texts(self) -> Iterator[tuple[Literal["text", "thinking", "data"], str]]:
+        """Give each part's kind and text."""
         for part in self.parts:
             match part:
+                case Text() if part.text and self.role == "tool":
+                    yield "data", indented(part.text)
                 case Text() if part.text:
-                    yield ("data", indented(part.text)) if self.role == "tool" else ("text", part.text)
+                    yield "text", part.text
                 case Thinking():
                     yield "thinking", part.text
                 case Attachment():
@@ -66,21 +70,28 @@ def is_agents(record: RowRecord) -> bool:
     return "conversation" in record.get("transcript", ())
 
 
+def seconds_in_words(seconds: float | None) -> str | None:
+    return None if seconds is None else f"{wording.number(seconds)} s"
+
+
 def turns_in(messages: Sequence[Message]) -> list[Turn]:
-    """A result that answers no call stays a turn of its own."""
+    """Make a turn of each message. A tool's result joins its call, and stays a turn only if it answers none."""
     turns = list(map(_turn, messages))
-    answers = _pair(messages, turns)
-    return [turn for at, turn in enumerate(turns) if at not in answers]
+    results = _pair_results(messages, turns)
+    return [turn for place, turn in enumerate(turns) if place not in results]
 
 
 def turns_of(record: RowRecord) -> list[Turn]:
-    """With their steps, times and thinking."""
+    """Return an episode's turns, with their steps, times and thinking."""
     turns = turns_in(conversation_of(record) or [])
-    replies, steps = [turn for turn in turns if turn.role == "assistant"], _steps(events_of(record))
+    replies = [turn for turn in turns if turn.role == "assistant"]
+    steps = _steps(events_of(record))
+    given = 0  # the replies that were in the history that the episode began with
     if "steps" in record:
         given = max(0, len(replies) - record["steps"])
-    else:
-        given = sum(role_of(message) == "assistant" for message in steps[0][0].messages) if steps else 0
+    elif steps:
+        first_request, _ = steps[0]
+        given = sum(role_of(message) == "assistant" for message in first_request.messages)
     for number, turn in enumerate(replies[given:], 1):
         turn.step = number
     for turn, (request, tools) in zip(replies[given:], steps, strict=False):
@@ -89,50 +100,62 @@ def turns_of(record: RowRecord) -> list[Turn]:
 
 
 def episode_in_words(record: RowRecord, turns: Sequence[Turn]) -> str:
-    """As in "4 steps, 1 tool error, ran out of steps; called look_up (3), refund". The part that may be cut is last."""
+    """Sum up an episode, as in "4 steps, 1 tool error, ran out of steps; called look_up (3), refund".
+
+    The part that may be cut is last.
+    """
     steps = [turn for turn in turns if turn.step]
     uses = [use for turn in steps for use in turn.uses]
     facts = [counted(len(steps), "step")]
-    if errors := sum(bool(use.result and use.result.error) for use in uses):
+    if errors := sum(1 for use in uses if use.result and use.result.error):
         facts.append(counted(errors, "tool error"))
     if ended := record.get("ended"):
         facts.append(_ENDINGS.get(ended, ended))
     elif "failure" in record:
         facts.append("did not finish")
-    names = [name if n == 1 else f"{name} ({n:,})" for name, n in Counter(use.call.name for use in uses).items()]
-    return f"{', '.join(facts)}; called {', '.join(names) or 'no tool'}"
+    tools = []
+    for name, count in Counter(use.call.name for use in uses).items():
+        tools.append(name if count == 1 else f"{name} ({count:,})")
+    return f"{', '.join(facts)}; called {', '.join(tools) or 'no tool'}"
 
 
 def _turn(message: Message) -> Turn:
     fields = {name: value for name, value in message.items() if name not in _FOR_PAIRING}
     name = fields.pop("name", None)
-    parts = parts_of(fields)
-    uses = [ToolUse(part) for part in parts if isinstance(part, ToolCall)]
-    others: list[Part] = [part for part in parts if not isinstance(part, ToolCall)]
-    return Turn(role_of(message), others, name and str(name), bool(message.get("error")), uses)
+    turn = Turn(role_of(message), [], error=bool(message.get("error")))
+    if name:
+        turn.name = str(name)
+    for part in parts_of(fields):
+        if isinstance(part, ToolCall):
+            turn.uses.append(ToolUse(part))
+        else:
+            turn.parts.append(part)
+    return turn
 
 
-def _pair(messages: Sequence[Message], turns: Sequence[Turn]) -> set[int]:
-    """Gives each call the result that the scores saw, and returns the positions of those results."""
+def _pair_results(messages: Sequence[Message], turns: Sequence[Turn]) -> set[int]:
+    """Give each call the result that the scores saw, and return the positions of those results."""
     outline = [
         {
             "role": turn.role,
-            "content": str(at),  # so that a call's `result` is the position of its message
+            "content": str(place),  # so that a call's `result` is the position of its message
             "tool_call_id": message.get("tool_call_id"),
             "tool_calls": [call_message(use.call.id, use.call.name, None) for use in turn.uses],
         }
-        for at, (message, turn) in enumerate(zip(messages, turns, strict=True))
+        for place, (message, turn) in enumerate(zip(messages, turns, strict=True))
     ]
-    answers = set()
-    for use, call in zip((use for turn in turns for use in turn.uses), tool_calls_of(outline), strict=True):
+    uses = [use for turn in turns for use in turn.uses]
+    results = set()
+    for use, call in zip(uses, tool_calls_of(outline), strict=True):
         if "result" in call:
-            answers.add(at := int(call["result"]))
-            use.result = turns[at]
-    return answers
+            place = int(call["result"])
+            results.add(place)
+            use.result = turns[place]
+    return results
 
 
 def _steps(events: Sequence[Event]) -> list[tuple[ModelEvent, list[ApplicationEvent]]]:
-    """Each request of the target, with the tools that were run for its reply."""
+    """List each request of the target, with the tools that were run for its reply."""
     steps: list[tuple[ModelEvent, list[ApplicationEvent]]] = []
     for event in events:
         if isinstance(event, ModelEvent) and event.role == "target":
@@ -143,10 +166,14 @@ def _steps(events: Sequence[Event]) -> list[tuple[ModelEvent, list[ApplicationEv
 
 
 def _add_events(turn: Turn, request: ModelEvent, tools: Sequence[ApplicationEvent]) -> None:
-    turn.seconds = request.seconds
-    turn.parts[:0] = [part for part in parts_of(request.reply) if isinstance(part, Thinking)] if request.reply else []
+    turn.took = seconds_in_words(request.seconds)
+    if request.reply:
+        thinking = [part for part in parts_of(request.reply) if isinstance(part, Thinking)]
+        turn.parts = [*thinking, *turn.parts]
     # A mocked or unknown tool has no event, and an event does not name its call. So they pair only if none is missing.
-    for use, event in zip(turn.uses, tools, strict=True) if len(tools) == len(turn.uses) else ():
-        use.seconds = event.seconds
+    if len(tools) != len(turn.uses):
+        return
+    for use, event in zip(turn.uses, tools, strict=True):
+        use.took = seconds_in_words(event.seconds)
         if use.result and use.result.error and isinstance(event.result, str) and event.result.startswith("Traceback"):
             use.traceback = event.result
