@@ -18,11 +18,13 @@ test-firefox: .venv/dev.stamp
 	$(BIN)/python -m tests.support.browser firefox
 	$(PYTEST) -m firefox tests/browser
 
-lint: .venv/dev.stamp
+lint: .venv/dev.stamp node_modules/install.stamp
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python -m evaldsl.reports.html.declarations > evaldsl/reports/html/assets/data.d.ts
+	node_modules/.bin/tsc
 	$(BIN)/evaldsl fmt --check specs evaldsl
 
 reference: .venv/dev.stamp
@@ -39,3 +41,8 @@ $(BIN)/python:
 .venv/dev.stamp: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[dev]'
 	touch $@ .venv/demo.stamp
+
+node_modules/install.stamp: package.json package-lock.json
+	@command -v npm >/dev/null || { echo "make lint needs Node.js 20 or newer, to check the page's scripts" >&2; exit 1; }
+	npm ci --ignore-scripts --no-audit --no-fund
+	touch $@

@@ -5,22 +5,24 @@ import { counted, h, icon, notice, phrase, sentence, when } from "./dom.js";
 import { arrowOf } from "./plots.js";
 import { rankingCard } from "./ranking.js";
 
+/** @typedef {{ evaluation: EvalData, metric: MetricData, line: LineData, change: ChangeData }} HeadlineChange */
+
 const MOST_HEADLINES = 5;
 const TONE_ORDER = ["worse", "better", "moved", "unclear"];
-const OUTCOMES = new Map([
-  ["failed", ["failed", "fails"]],
-  ["not shown", ["incomplete", "not shown"]],
-  ["not checked", ["unchecked", "not checked"]],
-  ["passed", ["passed", "passes"]],
-]);
+const OUTCOMES = /** @type {const} */ ({
+  failed: { status: "failed", word: "fails" },
+  "not shown": { status: "incomplete", word: "not shown" },
+  "not checked": { status: "unchecked", word: "not checked" },
+  passed: { status: "passed", word: "passes" },
+});
 
+/** @type {(run: RunData) => string} */
 export const statusWord = (run) => run.status[0].toUpperCase() + run.status.slice(1);
 
+/** @type {(data: ReportData) => HTMLElement} */
 export function answer(data) {
-  const { run } = data;
-  const unfinished =
-    !run.progress && !data.evals.some((it) => it.metrics.length) && "the run ended before its figures were made";
-  const notices = [run.stopped && `stopped: ${run.stopped}`, unfinished, ...data.warnings];
+  const { run, evals } = data;
+  const hasFigures = evals.some((evaluation) => evaluation.metrics.length > 0);
   return h(
     "section.answer",
     { id: "answer" },
@@ -28,30 +30,38 @@ export function answer(data) {
     provenance(data),
     run.progress && progressCard(run.progress),
     data.notes.map((note) => h("p.stopped", sentence(note))),
-    data.evals.map((it) => it.ranking && rankingCard(it, data.evals.length > 1)),
-    h("div.pair", changes(data.evals), requirements(data.evals)),
+    evals.map(({ name, ranking }) => ranking && rankingCard(ranking, evals.length > 1 && `${name}: `)),
+    h("div.pair", changesCard(evals), requirementsCard(evals)),
     noticeCard("Blockers", data.blockers, data.acceptLines.map(acceptLine)),
     noticeCard("Accepted", data.accepted),
-    notices.filter(Boolean).map(notice),
+    run.stopped && notice(`stopped: ${run.stopped}`),
+    !run.progress && !hasFigures && notice("the run ended before its figures were made"),
+    data.warnings.map(notice),
     data.specChanges && specChangesCard(data.specChanges),
   );
 }
 
+/** @type {(title: string, lines: string[], more?: Child) => Child} */
 function noticeCard(title, lines, more = []) {
+  if (!lines.length) return null;
   const items = lines.map((line) => h("li", sentence(line)));
-  return items.length > 0 && h(`div.card.${title.toLowerCase()}`, h("h2", title), h("ul.notes", items), more);
+  return h(`div.card.${title.toLowerCase()}`, h("h2", title), h("ul.notes", items), more);
 }
 
+/** @type {(line: [string, string]) => Child} */
 const acceptLine = ([advice, line]) => [h("p.quiet", phrase(advice)), h("p", h("code", line))];
 
+/** @type {(progress: ProgressData) => HTMLElement} */
 export const progressBar = ({ done, total }) =>
   h("progress", { value: total ? done : null, max: total || null, "aria-label": "Progress" });
 
+/** @type {(progress: ProgressData) => HTMLElement} */
 function progressCard(progress) {
-  const said = "This page follows the run. Its figures and intervals are computed when it ends.";
-  return h("div.card", progressBar(progress), h("p.quiet", said));
+  const remark = "This page follows the run. Its figures and intervals are computed when it ends.";
+  return h("div.card", progressBar(progress), h("p.quiet", remark));
 }
 
+/** @type {(data: ReportData) => HTMLElement} */
 function provenance({ run, against, evals }) {
   const facts = [
     run.name && h("b", run.name),
@@ -62,52 +72,62 @@ function provenance({ run, against, evals }) {
     against && ["against ", against.name && `${against.name} `, h("code", against.id)],
     run.commit && ["commit ", h("code", run.commit)],
   ];
+  const items = facts.filter(Boolean).map((fact) => h("span.fact", [fact]));
   const tags = run.tags.map((tag) => h("span.tag", tag));
-  return h(
-    "p.facts",
-    facts.filter(Boolean).map((fact) => h("span.fact", [fact])),
-    tags,
-  );
+  return h("p.facts", items, tags);
 }
 
-function changes(evals) {
-  const [leading, named] = [evals.filter((it) => it.leadsWithChanges), evals.length > 1];
-  const all = leading.flatMap((evaluation) =>
-    evaluation.metrics.flatMap((metric) =>
-      metric.lines
-        .filter((line) => metric.headline && Number.isFinite(line.change?.value))
-        .map((line) => ({ evaluation, metric, line })),
-    ),
-  );
+/** @type {(evals: EvalData[]) => HeadlineChange[]} */
+function headlineChanges(evals) {
+  const changes = [];
+  for (const evaluation of evals) {
+    for (const metric of evaluation.metrics) {
+      if (!metric.headline) continue;
+      for (const line of metric.lines) {
+        const { change } = line;
+        if (change && Number.isFinite(change.value)) changes.push({ evaluation, metric, line, change });
+      }
+    }
+  }
+  return changes;
+}
+
+/** @type {(evals: EvalData[]) => Child} */
+function changesCard(evals) {
+  const leading = evals.filter((evaluation) => evaluation.leadsWithChanges);
+  const named = evals.length > 1;
+  const all = headlineChanges(leading);
   const moved = rowChangeLines(leading, named);
   if (!all.length && !moved.length) return null;
-  const rank = ({ line }) => TONE_ORDER.indexOf(line.change.tone);
-  const clear = all.filter(({ line }) => line.change.direction).sort((a, b) => rank(a) - rank(b));
+
   const slices = sliceHeadlines(leading, named);
-  const unclear = all.toSorted((a, b) => !a.line.change.value - !b.line.change.value);
-  const shown = clear.length ? clear.slice(0, MOST_HEADLINES) : unclear.slice(0, slices.length ? 1 : MOST_HEADLINES);
-  const sources = [...new Set(leading.map((it) => it.source).filter(Boolean))];
-  const rest = [
-    clear.length > shown.length && `${counted(clear.length - shown.length, "more clear change")} below.`,
-    all.length > clear.length &&
-      `No clear change in ${all.length - clear.length} of ${counted(all.length, "comparison")}.`,
-    ...sliceRemarks(leading),
-  ];
+  const clear = all.filter(({ change }) => change.direction);
+  clear.sort((a, b) => TONE_ORDER.indexOf(a.change.tone) - TONE_ORDER.indexOf(b.change.tone));
+  let shown = clear.slice(0, MOST_HEADLINES);
+  if (!clear.length) {
+    const zerosLast = all.toSorted((a, b) => Number(!a.change.value) - Number(!b.change.value));
+    shown = zerosLast.slice(0, slices.length ? 1 : MOST_HEADLINES);
+  }
+
+  const remarks = [];
+  if (clear.length > shown.length) remarks.push(`${counted(clear.length - shown.length, "more clear change")} below.`);
+  if (all.length > clear.length) {
+    remarks.push(`No clear change in ${all.length - clear.length} of ${counted(all.length, "comparison")}.`);
+  }
+  remarks.push(...sliceRemarks(leading));
+  const sources = [...new Set(leading.map((evaluation) => evaluation.source).filter(Boolean))];
+  const items = shown.map((change) => headline(change, named));
   return h(
     "div.card.changes",
     h("h2", `What changed from ${sources.length === 1 ? sources[0] : "each baseline"}`),
-    h(
-      "ul",
-      shown.map((it) => headline(it, named)),
-      slices,
-    ),
+    h("ul", items, slices),
     moved,
-    rest.some(Boolean) && h("p.quiet", rest.filter(Boolean).join(" ")),
+    remarks.length > 0 && h("p.quiet", remarks.join(" ")),
   );
 }
 
-function headline({ evaluation, metric, line }, named) {
-  const { change } = line;
+/** @type {(shown: HeadlineChange, named: boolean) => HTMLElement} */
+function headline({ evaluation, metric, line, change }, named) {
   return h(
     "li",
     h("span", h("b", named && `${evaluation.name}: `, metric.headline), ` of ${line.target} is ${line.text}`),
@@ -117,35 +137,33 @@ function headline({ evaluation, metric, line }, named) {
   );
 }
 
-function requirements(evals) {
-  const items = evals.flatMap((evaluation) =>
-    [...new Set(evaluation.requirements.map((it) => it.text))].map((text) => {
-      const results = evaluation.requirements.filter((it) => it.text === text);
-      const title = [evals.length > 1 && `${evaluation.name}: `, h("code", text)];
-      return { failed: results.some((it) => it.outcome === "failed"), element: requirement(title, results) };
-    }),
-  );
-  items.sort((a, b) => b.failed - a.failed);
-  return (
-    items.length > 0 &&
-    h(
-      "div.card.requirements",
-      h("h2", "Requirements"),
-      h(
-        "ul",
-        items.map((it) => it.element),
-      ),
-    )
-  );
+/**
+ * List each requirement once, with its targets. Those that failed come first.
+ * @type {(evals: EvalData[]) => Child}
+ */
+function requirementsCard(evals) {
+  const failed = [];
+  const others = [];
+  for (const evaluation of evals) {
+    for (const [text, results] of Map.groupBy(evaluation.requirements, (result) => result.text)) {
+      const item = requirementItem([evals.length > 1 && `${evaluation.name}: `, h("code", text)], results);
+      if (results.some((result) => result.outcome === "failed")) failed.push(item);
+      else others.push(item);
+    }
+  }
+  if (!failed.length && !others.length) return null;
+  return h("div.card.requirements", h("h2", "Requirements"), h("ul", failed, others));
 }
 
-function requirement(title, results) {
+/** @type {(title: Child, results: RequirementData[]) => HTMLElement} */
+function requirementItem(title, results) {
   const outcomes = results.map(({ outcome, target }) => {
-    const [status, word] = OUTCOMES.get(outcome);
+    const { status, word } = OUTCOMES[outcome];
     return h(`span.outcome.${status}`, icon(status), `${target} ${word}`);
   });
-  const reasons = results
-    .filter((it) => it.reason && it.outcome !== "not shown")
-    .map((it) => h("small", `${it.target}: `, phrase(it.reason)));
+  const reasons = [];
+  for (const { reason, outcome, target } of results) {
+    if (reason && outcome !== "not shown") reasons.push(h("small", `${target}: `, phrase(reason)));
+  }
   return h("li", h("div", title), h("div.outcomes", outcomes), reasons);
 }

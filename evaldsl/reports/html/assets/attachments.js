@@ -4,12 +4,20 @@ import { h } from "./dom.js";
 
 const RASTER = /^data:image\/(png|jpeg|gif|webp);base64,/;
 
-/** Draws what `attachment_data` in records.py gives. A click on an image shows it at full size. */
+/** @type {(attachment: AttachmentData) => HTMLElement} */
 export function attachmentFigure({ description, source }) {
-  const onclick = ({ currentTarget }) =>
-    currentTarget.setAttribute("aria-pressed", currentTarget.getAttribute("aria-pressed") === "false");
-  const image =
-    RASTER.test(source ?? "") &&
-    h("button", { onclick, "aria-pressed": "false", title: "Full size" }, h("img", { src: source, alt: description }));
+  const image = source !== null && RASTER.test(source) && imageButton(source, description);
   return h("figure.attachment", image, h("figcaption", { dir: "auto" }, description));
+}
+
+/**
+ * A click shows the image at full size.
+ * @type {(src: string, alt: string) => HTMLElement}
+ */
+function imageButton(src, alt) {
+  const button = h("button", { "aria-pressed": "false", title: "Full size" }, h("img", { src, alt }));
+  button.addEventListener("click", () => {
+    button.setAttribute("aria-pressed", String(button.getAttribute("aria-pressed") === "false"));
+  });
+  return button;
 }

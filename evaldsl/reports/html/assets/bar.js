@@ -1,12 +1,15 @@
 // The bar at the top of every page.
 
 import { choose } from "./address.js";
-import { fill, h } from "./dom.js";
+import { fill, h, shellElement } from "./dom.js";
 
 const root = document.documentElement;
 const THEME = "evaldsl.theme";
 
-/** A browser may refuse a page any storage. The theme then lasts only as long as the page. */
+/**
+ * A browser may refuse a page any storage. The theme then lasts only as long as the page.
+ * @type {<T>(use: (storage: Storage) => T) => T | null}
+ */
 function withStorage(use) {
   try {
     return use(localStorage);
@@ -24,27 +27,32 @@ addEventListener("pageshow", restoreTheme);
 
 function switchTheme() {
   const dark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  root.dataset.theme = dark ? "light" : "dark";
-  withStorage((storage) => storage.setItem(THEME, root.dataset.theme));
+  const theme = dark ? "light" : "dark";
+  root.dataset.theme = theme;
+  withStorage((storage) => storage.setItem(THEME, theme));
 }
 
+/** @type {(id: string | undefined) => void} */
 export function goTo(id) {
-  document.getElementById(id)?.focus({ preventScroll: true });
-  document.getElementById(id)?.scrollIntoView();
+  const element = document.getElementById(id ?? "");
+  element?.focus({ preventScroll: true });
+  element?.scrollIntoView();
 }
 
-/** `links` lead to other pages, and `places` are this one's [title, section] pairs. */
+/**
+ * `links` lead to other pages, and `places` are this one's sections, each after its title.
+ * @type {(links?: Child[], places?: [string, HTMLElement][]) => void}
+ */
 export function drawBar(links = [], places = []) {
-  const jumps = places.map(([title, { id }]) =>
-    h("button.plain", { onclick: () => (choose({ at: id }, true), goTo(id)) }, title),
-  );
-  const theme = h(
-    "button.plain.theme",
-    { onclick: switchTheme, "aria-label": "Switch between light and dark" },
-    h("i"),
-  );
-  fill(
-    document.getElementById("bar"),
-    h("div", h("b.brand", "evaldsl"), h("nav", { "aria-label": "Page" }, links, jumps), theme),
-  );
+  const jumps = places.map(([title, { id }]) => {
+    function onclick() {
+      choose({ at: id }, true);
+      goTo(id);
+    }
+    return h("button.plain", { onclick }, title);
+  });
+  const label = "Switch between light and dark";
+  const theme = h("button.plain.theme", { onclick: switchTheme, "aria-label": label }, h("i"));
+  const navigation = h("nav", { "aria-label": "Page" }, links, jumps);
+  fill(shellElement("bar"), h("div", h("b.brand", "evaldsl"), navigation, theme));
 }

@@ -9,13 +9,19 @@ import { withMarks } from "./text.js";
 const MOST_NAMED_SLICES = 3;
 const MOST_UNFOLDED = 16; // lines of all diffs
 
-const slicesIn = (evals) => evals.flatMap((evaluation) => evaluation.worseSlices.map((it) => ({ evaluation, ...it })));
+/** @type {(evals: EvalData[], clear: boolean) => (WorseSliceData & { evaluation: EvalData })[]} */
+function slicesIn(evals, clear) {
+  const slices = evals.flatMap((evaluation) => evaluation.worseSlices.map((slice) => ({ evaluation, ...slice })));
+  return slices.filter((slice) => slice.clear === clear);
+}
 
+/** @type {(evals: EvalData[], named: boolean) => HTMLElement[]} */
 export function sliceHeadlines(evals, named) {
-  const clear = slicesIn(evals).filter((it) => it.clear);
-  return clear.slice(0, MOST_NAMED_SLICES).map(({ evaluation, metric, slice, target, change, pairs }) => {
-    const slices = evaluation.metrics.find((it) => it.name === metric)?.slices;
-    const moves = slices?.find((it) => it.name === slice)?.lines.find((it) => it.target === target)?.moves;
+  const clear = slicesIn(evals, true).slice(0, MOST_NAMED_SLICES);
+  return clear.map(({ evaluation, metric, slice, target, change, pairs }) => {
+    const slices = evaluation.metrics.find(({ name }) => name === metric)?.slices;
+    const lines = slices?.find(({ name }) => name === slice)?.lines;
+    const moves = lines?.find((line) => line.target === target)?.moves;
     const verb = change.direction === "lower" ? "fell" : "rose";
     return h(
       "li.slice",
@@ -27,17 +33,24 @@ export function sliceHeadlines(evals, named) {
   });
 }
 
-/** Of the slices that have no headline. */
+/**
+ * Mention the slices that have no headline.
+ * @type {(evals: EvalData[]) => string[]}
+ */
 export function sliceRemarks(evals) {
-  const [clear, doubtful] = [true, false].map((wanted) => slicesIn(evals).filter((it) => it.clear === wanted));
-  const names = doubtful.slice(0, MOST_NAMED_SLICES).map((it) => `${it.slice} (${it.metric} of ${it.target})`);
-  const more = doubtful.length > names.length ? ` and ${doubtful.length - names.length} more` : "";
-  return [
-    clear.length > MOST_NAMED_SLICES && `${counted(clear.length - MOST_NAMED_SLICES, "more slice")} clearly worsened.`,
-    names.length > 0 && `Also worse, but among this many slices that may be chance: ${names.join(", ")}${more}.`,
-  ];
+  const remarks = [];
+  const unnamed = slicesIn(evals, true).length - MOST_NAMED_SLICES;
+  if (unnamed > 0) remarks.push(`${counted(unnamed, "more slice")} clearly worsened.`);
+  const doubtful = slicesIn(evals, false).map(({ slice, metric, target }) => `${slice} (${metric} of ${target})`);
+  if (doubtful.length > 0) {
+    let names = doubtful.slice(0, MOST_NAMED_SLICES).join(", ");
+    if (doubtful.length > MOST_NAMED_SLICES) names += ` and ${doubtful.length - MOST_NAMED_SLICES} more`;
+    remarks.push(`Also worse, but among this many slices that may be chance: ${names}.`);
+  }
+  return remarks;
 }
 
+/** @type {(evals: EvalData[], named: boolean) => HTMLElement[]} */
 export const rowChangeLines = (evals, named) =>
   evals.flatMap((evaluation) =>
     evaluation.rowChanges.map(({ target, counts }) =>
@@ -45,32 +58,43 @@ export const rowChangeLines = (evals, named) =>
     ),
   );
 
-/** Where lines were replaced, the words that differ are marked. */
+/** @typedef {{ sign: string, lines: string[] }} DiffGroup */
+
+/**
+ * Draw a unified diff. Where lines were replaced, the words that differ are marked.
+ * @type {(lines: string[]) => Child}
+ */
 function diffLines(lines) {
-  const runs = [];
+  /** @type {DiffGroup[]} */
+  const groups = [];
   for (const line of lines) {
-    if (runs.at(-1)?.sign === line[0]) runs.at(-1).lines.push(line.slice(1));
-    else runs.push({ sign: line[0], lines: [line.slice(1)] });
+    const last = groups.at(-1);
+    if (last && last.sign === line[0]) last.lines.push(line.slice(1));
+    else groups.push({ sign: line[0], lines: [line.slice(1)] });
   }
-  return runs.flatMap(({ sign, lines: own }, at) => {
-    if (sign === "@") return h("div.quiet", `line ${own[0].match(/\+(\d+)/)[1]}`);
-    const [tag, partner] = { "-": ["del", runs[at + 1]], "+": ["ins", runs[at - 1]] }[sign] ?? [];
-    const others = partner && "-+".includes(partner.sign) ? partner.lines : [];
-    return own.map((line, place) => {
-      const marks = place < others.length ? differences(line, others[place]) : [];
-      return h(`div.${{ "-": "removed", "+": "added" }[sign] ?? ""}`, `${sign} `, withMarks(line, marks, tag));
-    });
+  return groups.map((group, place) => {
+    if (group.sign === "@") return h("div.quiet", `line ${group.lines[0].match(/\+(\d+)/)?.[1]}`);
+    if (group.sign === "-") return changedLines("div.removed", "del", group, groups[place + 1]);
+    if (group.sign === "+") return changedLines("div.added", "ins", group, groups[place - 1]);
+    return group.lines.map((line) => h("div", `${group.sign} `, line));
   });
 }
 
+/** @type {(selector: string, tag: string, group: DiffGroup, neighbour: DiffGroup | undefined) => Child} */
+function changedLines(selector, tag, { sign, lines }, neighbour) {
+  const others = neighbour && "-+".includes(neighbour.sign) ? neighbour.lines : [];
+  return lines.map((line, place) => {
+    const marks = place < others.length ? differences(line, others[place]) : [];
+    return h(selector, `${sign} `, withMarks(line, marks, tag));
+  });
+}
+
+/** @type {(edits: SpecChangesData) => HTMLElement} */
 export function specChangesCard({ changes, note }) {
-  const open = changes.reduce((sum, it) => sum + it.lines.length, 0) <= MOST_UNFOLDED;
-  const item = ({ title, lines }) =>
-    lines.length ? fold(phrase(title), () => h("pre.diff", diffLines(lines)), open) : h("p", sentence(title));
-  return h(
-    "div.card.edits",
-    h("h2", "What changed in the spec"),
-    changes.map(item),
-    note && h("p.quiet", sentence(note)),
-  );
+  const open = changes.flatMap((change) => change.lines).length <= MOST_UNFOLDED;
+  const items = changes.map(({ title, lines }) => {
+    if (!lines.length) return h("p", sentence(title));
+    return fold(phrase(title), () => h("pre.diff", diffLines(lines)), open);
+  });
+  return h("div.card.edits", h("h2", "What changed in the spec"), items, note && h("p.quiet", sentence(note)));
 }

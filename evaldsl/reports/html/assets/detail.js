@@ -3,7 +3,7 @@
 import { choose, chosen } from "./address.js";
 import { attachmentFigure } from "./attachments.js";
 import { agentSide, foldedIfLong } from "./conversation.js";
-import { recordsOf } from "./dataset.js";
+import { openedEntries } from "./dataset.js";
 import { fill, fold, grouped, h } from "./dom.js";
 import { targetOf } from "./filters.js";
 import { inputsOf, outputOf, scoreChip, sidesGrid, sidesShown, unmoved } from "./outputs.js";
@@ -11,116 +11,139 @@ import { sideName } from "./scores.js";
 import { markdownSwitch, wholeText } from "./text.js";
 
 export function rowDialog() {
-  const [title, position, body] = [h("h2", { id: "row-title" }), h("span.quiet"), h("div.opened", { tabindex: -1 })];
-  let neighbours = [];
-  const step = (way) => neighbours[way] && choose({ row: neighbours[way].key }, true);
-  const steps = ["← Previous", "Next →"].map((text, way) => h("button", { onclick: () => step(way) }, text));
-  const [markdown, updateMarkdown] = markdownSwitch();
-  const close = () => choose({ row: null });
-  const element = h(
-    "dialog",
-    {
-      "aria-labelledby": "row-title",
-      onclose: () => element.open || close(),
-      onclick: ({ target }) => target === element && close(),
-      onkeydown: ({ key, altKey, metaKey, shiftKey }) =>
-        altKey || metaKey || shiftKey || step(["ArrowLeft", "ArrowRight"].indexOf(key)),
-    },
-    h("header", title, position, h("div.buttons", markdown, steps, h("button", { onclick: close }, "Close"))),
-    body,
-  );
+  const title = h("h2", { id: "row-title" });
+  const position = h("span.quiet");
+  const body = h("div.opened", { tabindex: -1 });
+  /** @type {(Row | undefined)[]} */
+  let neighbours = []; // the previous row and the next
 
-  /** Follow the address. `matching` are the rows to step through. */
+  /** @type {(way: number) => void} */
+  function step(way) {
+    const row = neighbours[way];
+    if (row) choose({ row: row.key }, true);
+  }
+
+  const steps = ["← Previous", "Next →"].map((text, way) => h("button", { onclick: () => step(way) }, text));
+  const markdown = markdownSwitch();
+  const close = () => choose({ row: null });
+  const buttons = h("div.buttons", markdown.button, steps, h("button", { onclick: close }, "Close"));
+  const element = h("dialog", { "aria-labelledby": "row-title" }, h("header", title, position, buttons), body);
+  element.addEventListener("close", () => {
+    if (!element.open) close();
+  });
+  element.addEventListener("click", ({ target }) => {
+    if (target === element) close();
+  });
+  element.addEventListener("keydown", ({ key, altKey, metaKey, shiftKey }) => {
+    if (!(altKey || metaKey || shiftKey)) step(["ArrowLeft", "ArrowRight"].indexOf(key));
+  });
+
+  /**
+   * Follow the address. `matching` are the rows to step through.
+   * @type {(evaluation: Evaluation, matching: Row[]) => Promise<void>}
+   */
   async function update(evaluation, matching) {
     const { row: key, ...choices } = chosen();
     if (key === undefined) return element.close();
-    const row = evaluation.rows.find((it) => it.key === key);
-    const place = matching.indexOf(row);
+    const row = evaluation.rows.find((candidate) => candidate.key === key);
+    const place = row ? matching.indexOf(row) : -1;
     neighbours = place < 0 ? [] : [matching[place - 1], matching[place + 1]];
-    const records = row && (await recordsOf(row));
+    const entries = row && (await openedEntries(row));
     if (chosen().row !== key) return;
-    const focused = document.activeElement;
-    steps.forEach((button, way) => button.setAttribute("aria-disabled", !neighbours[way]));
+
+    const isOnButton = [...steps, markdown.button].some((button) => button === document.activeElement);
+    steps.forEach((button, way) => button.setAttribute("aria-disabled", String(!neighbours[way])));
     fill(title, `Row ${key}`);
     fill(position, place >= 0 && `${grouped(place + 1)} of ${grouped(matching.length)}`);
-    updateMarkdown();
-    const target = targetOf(evaluation, choices);
-    fill(body, row ? openedRow(evaluation, row, records, target) : h("p", "This page does not contain that row."));
+    markdown.update();
+    if (entries) fill(body, openedRow(evaluation, entries, targetOf(evaluation, choices)));
+    else fill(body, h("p", "This page does not contain that row."));
     if (!element.open) element.showModal();
-    if (![...steps, markdown].includes(focused)) body.focus(); // so that the keys scroll it
+    if (!isOnButton) body.focus(); // so that the keys scroll it
     body.scrollTop = 0;
   }
   return { element, update };
 }
 
-const pairs = (items, ofAgent) =>
-  items.length > 0 &&
-  h(
-    "dl.inputs",
-    items.map((it) => [h("dt", it.name), h("dd", ofAgent ? foldedIfLong(it) : wholeText("div", it))]),
-  );
-
-function openedRow(evaluation, row, records, target) {
-  const { sides } = evaluation;
-  const shown = sidesShown(evaluation, target);
-  const repeats = [...new Set(row.entries.map((entry) => entry.repeat))].sort((a, b) => a - b);
-  const first = records.find((record) => record.episode) ?? records[0];
-  const common = new Map(first.inputs.map(({ name, text }) => [name, text]));
-  const has = (record, { source, description }) =>
-    record.attachments.some((it) => it.source === source && it.description === description);
-  const isShared = (attachment) => records.every((record) => has(record, attachment));
-  const blocks = repeats.map((repeat) => {
-    const indexAt = (place) => row.entries.findIndex((entry) => entry.side === place && entry.repeat === repeat);
-    const cells = shown
-      .filter((place) => indexAt(place) >= 0)
-      .map((place) => {
-        const [entry, record] = [row.entries[indexAt(place)], records[indexAt(place)]];
-        const listed = repeats.length > 1 ? entry.scores.map(unmoved) : entry.scores;
-        // An agent's inputs lack its conversation, so they cannot be compared with those of another target.
-        const own = !record.episode === !first.episode ? inputsOf(record, records) : [];
-        const differing = own.filter(({ name, text }) => common.get(name) !== text);
-        const unread = record.unscored.filter(([name]) => !record.scores.some((score) => score.name === name));
-        const lets = [...record.lets, ...unread.map(([name, reason]) => ({ name, text: `unscored: ${reason}` }))];
-        const head = [
-          h("h3", sideName(sides[place]), " ", h("small", record.spent.join(" · "))),
-          pairs(differing, record.episode),
-          outputOf(record, sides, place, shown, (other) => records[indexAt(other)]),
-          record.attachments.filter((it) => !isShared(it)).map(attachmentFigure),
-          record.failure?.detail ? h("pre", record.failure.detail) : null,
-          pairs(lets, record.episode),
-          record.scores.map((score) => scoreInFull(score, listed, evaluation.scores)),
-        ];
-        const requests = record.calls.length > 0 && (() => record.calls.map(exchange));
-        if (record.episode) return agentSide(head, record.episode, requests, repeat === repeats[0]);
-        return h("div.side", head, requests && [h("h4", "Prompts and replies"), requests()]);
-      });
-    return [repeats.length > 1 && h("h3.repeat", `Repeat ${repeat}`), sidesGrid(evaluation, shown, cells)];
-  });
-  const attachments = first.attachments.filter(isShared).map(attachmentFigure);
-  return [pairs(inputsOf(first, records), first.episode), attachments, blocks];
+/** @type {(values: ShownValue[], record: RowDetails) => Child} */
+function valueList(values, { episode }) {
+  if (!values.length) return null;
+  const items = values.map((value) => [
+    h("dt", value.name),
+    h("dd", episode ? foldedIfLong(value) : wholeText("div", value)),
+  ]);
+  return h("dl.inputs", items);
 }
 
-function scoreInFull(score, listed, scores) {
-  const place = scores.findIndex((it) => it.name === score.name);
-  const samples = score.samples.map((it) =>
-    h("li", h("b", it.text), " ", h("small", it.judge), wholeText("div.why", { text: it.why ?? "" })),
+/** @type {(attachment: AttachmentData, entries: OpenedEntry[]) => boolean} */
+function isInAll({ source, description }, entries) {
+  return entries.every(({ record }) =>
+    record.attachments.some((other) => other.source === source && other.description === description),
   );
-  const summed = !samples.length || score.text.startsWith("unscored");
+}
+
+/** @type {(evaluation: Evaluation, entries: OpenedEntry[], target: string | undefined) => Child} */
+function openedRow(evaluation, entries, target) {
+  const { sides } = evaluation;
+  const shown = sidesShown(evaluation, target);
+  const repeats = [...new Set(entries.map((entry) => entry.repeat))].sort((a, b) => a - b);
+  const first = (entries.find(({ record }) => record.episode) ?? entries[0]).record;
+  const common = new Map(first.inputs.map(({ name, text }) => [name, text]));
+
+  /** @type {(side: number, repeat: number) => OpenedEntry | undefined} */
+  const entryAt = (side, repeat) => entries.find((entry) => entry.side === side && entry.repeat === repeat);
+
+  /** @type {(entry: OpenedEntry | undefined) => Child} */
+  function openedSide(entry) {
+    if (!entry) return null;
+    const { record, side, repeat } = entry;
+    const listed = repeats.length > 1 ? entry.scores.map(unmoved) : entry.scores;
+    // An agent's inputs lack its conversation, so they cannot be compared with those of another kind of target.
+    const isComparable = Boolean(record.episode) === Boolean(first.episode);
+    const differing = inputsOf(record, entries).filter(({ name, text }) => common.get(name) !== text);
+    const unread = record.unscored.filter(([name]) => !record.scores.some((score) => score.name === name));
+    const lets = [...record.lets, ...unread.map(([name, reason]) => ({ name, text: `unscored: ${reason}` }))];
+    const head = [
+      h("h3", sideName(sides[side]), " ", h("small", record.spent.join(" · "))),
+      isComparable && valueList(differing, record),
+      outputOf(record, sides, side, shown, (other) => entryAt(other, repeat)?.record),
+      record.attachments.filter((attachment) => !isInAll(attachment, entries)).map(attachmentFigure),
+      record.failure?.detail && h("pre", record.failure.detail),
+      valueList(lets, record),
+      record.scores.map((score) => scoreInFull(score, listed, evaluation.scores)),
+    ];
+    const requests = record.calls.length > 0 ? () => record.calls.map(exchange) : null;
+    if (record.episode) return agentSide(head, record.episode, requests, repeat === repeats[0]);
+    return h("div.side", head, requests && [h("h4", "Prompts and replies"), requests()]);
+  }
+
+  const blocks = repeats.map((repeat) => {
+    const cells = shown.map((side) => openedSide(entryAt(side, repeat)));
+    return [repeats.length > 1 && h("h3.repeat", `Repeat ${repeat}`), sidesGrid(evaluation, shown, cells)];
+  });
+  const attachments = first.attachments.filter((attachment) => isInAll(attachment, entries));
+  return [valueList(inputsOf(first, entries), first), attachments.map(attachmentFigure), blocks];
+}
+
+/** @type {(score: ScoreDetails, listed: (ChipScore | null)[], scores: ScoreDistribution[]) => HTMLElement} */
+function scoreInFull(score, listed, scores) {
+  const place = scores.findIndex(({ name }) => name === score.name);
+  const samples = score.samples.map(({ text, judge, why }) =>
+    h("li", h("b", text), " ", h("small", judge), wholeText("div.why", { text: why ?? "" })),
+  );
+  const hasOwnReason = !samples.length || score.text.startsWith("unscored");
   return h(
     "div.score",
     scoreChip(listed[place] ?? score, scores[place] ?? score),
     score.flipped && h("span.chip.warned", "the order flipped it"),
-    summed && score.why ? wholeText("div.why", { text: score.why }) : null,
-    score.detail ? h("pre", score.detail) : null,
+    hasOwnReason && score.why && wholeText("div.why", { text: score.why }),
+    score.detail && h("pre", score.detail),
     samples.length > 0 && h("ol.samples", samples),
   );
 }
 
-function exchange(call) {
-  const title = [
-    h("b", call.step),
-    " ",
-    h("small", `${call.role}, ${call.model}`, call.verdict && `: ${call.verdict}`),
-  ];
-  return fold(title, () => call.turns.map(([role, text]) => h("div.turn", h("small", role), h("pre", text))));
+/** @type {(call: CallData) => HTMLElement} */
+function exchange({ step, role, model, verdict, turns }) {
+  const title = [h("b", step), " ", h("small", `${role}, ${model}`, verdict && `: ${verdict}`)];
+  return fold(title, () => turns.map(([speaker, text]) => h("div.turn", h("small", speaker), h("pre", text))));
 }

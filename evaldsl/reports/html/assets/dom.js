@@ -2,7 +2,10 @@
 
 const CONTROLS = /[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
 
-/** Text with each control character spelt out, as the other reports have it. */
+/**
+ * Spell out each control character, as the other reports do.
+ * @type {(text: string) => string}
+ */
 function harmless(text) {
   return text.replace(CONTROLS, (found) => {
     const code = found.charCodeAt(0);
@@ -10,50 +13,79 @@ function harmless(text) {
   });
 }
 
+/** @type {(value: unknown) => boolean} */
 const isShown = (value) => value !== null && value !== undefined && value !== false;
 
-function nodesOf(children) {
-  const nodes = children.flat(Infinity).filter(isShown);
-  return nodes.map((child) => (child instanceof Node ? child : harmless(String(child))));
+/** @type {(fragment: DocumentFragment, child: Child) => void} */
+function appendChild(fragment, child) {
+  if (Array.isArray(child)) child.forEach((item) => appendChild(fragment, item));
+  else if (child instanceof Node) fragment.append(child);
+  else if (isShown(child)) fragment.append(harmless(String(child)));
 }
 
+/** @type {<E extends Element>(element: E, ...children: Child[]) => E} */
 export function fill(element, ...children) {
   const fragment = document.createDocumentFragment(); // there may be more nodes than a call takes arguments
-  for (const node of nodesOf(children)) fragment.append(node);
+  appendChild(fragment, children);
   element.replaceChildren(fragment);
   return element;
 }
 
-function build(create, selector, parts) {
-  const [tag, ...classes] = selector.split(".");
-  const element = create(tag);
+/** @type {<E extends HTMLElement | SVGElement>(element: E, classes: string[], parts: (Attributes | Child)[]) => E} */
+function build(element, classes, parts) {
   element.classList.add(...classes.filter(Boolean));
-  const attributes = parts[0]?.constructor === Object ? parts.shift() : {};
+  const attributes = /** @type {Attributes} */ (parts[0]?.constructor === Object ? parts.shift() : {});
   for (const [name, value] of Object.entries(attributes)) {
     if (!isShown(value)) continue;
-    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
-    else if (name.startsWith("--")) element.style.setProperty(name, value);
-    else element.setAttribute(name, value === true ? "" : value);
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), /** @type {EventListener} */ (value));
+    else if (name.startsWith("--")) element.style.setProperty(name, String(value));
+    else element.setAttribute(name, value === true ? "" : String(value));
   }
-  return fill(element, parts);
+  return fill(element, /** @type {Child[]} */ (parts));
 }
 
-/** h("a.quiet", { href }, "text", [children]). The attributes may be left out, and so may any child, as false. */
-export const h = (selector, ...parts) => build((tag) => document.createElement(tag), selector, parts);
+/**
+ * h("a.quiet", { href }, "text", [children]). The attributes may be left out, and so may any child, as false.
+ * @template {string} Selector
+ * @param {Selector} selector
+ * @param {[(Attributes | Child)?, ...Child[]]} parts
+ */
+export function h(selector, ...parts) {
+  const [tag, ...classes] = selector.split(".");
+  return /** @type {ElementOf<Selector>} */ (build(document.createElement(tag), classes, parts));
+}
 
-export const svg = (selector, ...parts) =>
-  build((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag), selector, parts);
+/** @type {(selector: string, ...parts: [(Attributes | Child)?, ...Child[]]) => SVGElement} */
+export function svg(selector, ...parts) {
+  const [tag, ...classes] = selector.split(".");
+  return build(document.createElementNS("http://www.w3.org/2000/svg", tag), classes, parts);
+}
 
+/**
+ * Find one of the elements that page.html has.
+ * @type {(id: "bar" | "main") => HTMLElement}
+ */
+export const shellElement = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
+
+/** @type {(number: number) => string} */
 export const grouped = (number) => number.toLocaleString("en-US");
 
+/** @type {(number: number, noun: string) => string} */
 export const counted = (number, noun) => `${grouped(number)} ${noun}${number === 1 ? "" : "s"}`;
 
-/** Words of ours, with `names` as code. */
+/**
+ * Draw words of ours, with `names` as code.
+ * @type {(text: string) => Child[]}
+ */
 export const phrase = (text) => text.split(/`([^`]+)`/).map((part, place) => (place % 2 ? h("code", part) : part));
 
-export const sentence = (text) =>
-  phrase(text.charAt(0).toUpperCase() + text.slice(1) + (/[.?]$/.test(text) ? "" : "."));
+/** @type {(text: string) => Child[]} */
+export function sentence(text) {
+  const stop = /[.?]$/.test(text) ? "" : ".";
+  return phrase(text.charAt(0).toUpperCase() + text.slice(1) + stop);
+}
 
+/** @type {(moment: string) => string} */
 export function when(moment) {
   return moment ? new Date(moment).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" }) : "";
 }
@@ -66,28 +98,45 @@ const ICONS = {
   running: "M8 4.4V8l2.4 1.6",
 };
 
-/** A status as a shape. Words go beside it. */
+/**
+ * Draw a status as a shape. Words go beside it.
+ * @type {(status: keyof typeof ICONS) => SVGElement}
+ */
 export function icon(status) {
   const shapes = [svg("circle", { cx: 8, cy: 8, r: 8 }), svg("path", { d: ICONS[status] })];
   return svg(`svg.icon.${status}`, { viewBox: "0 0 16 16", "aria-hidden": "true" }, shapes);
 }
 
+/** @type {(id: string, title: string, lead: Child, ...children: Child[]) => HTMLElement} */
 export function section(id, title, lead, ...children) {
   return h("section", { id, tabindex: -1 }, h("h2", title), lead && h("p.lead", lead), children);
 }
 
-/** A table that scrolls sideways where it must. The columns from `firstNumber` on hold numbers. */
+/**
+ * Draw a table that scrolls sideways where it must. The columns from `firstNumber` on hold numbers.
+ * @type {(headers: Child[], rows: Child[][], firstNumber?: number) => HTMLElement}
+ */
 export function table(headers, rows, firstNumber = Infinity) {
-  const cell = (tag) => (content, place) => h(place < firstNumber ? tag : `${tag}.number`, [content]);
-  const body = rows.map((cells) => h("tr", cells.map(cell("td"))));
-  return h("div.scroll", h("table", h("thead", h("tr", headers.map(cell("th")))), h("tbody", body)));
+  /** @type {(tag: string, contents: Child[]) => HTMLElement} */
+  function row(tag, contents) {
+    const cells = contents.map((content, place) => h(place < firstNumber ? tag : `${tag}.number`, [content]));
+    return h("tr", cells);
+  }
+  const body = rows.map((contents) => row("td", contents));
+  return h("div.scroll", h("table", h("thead", row("th", headers)), h("tbody", body)));
 }
 
-/** A part that is drawn when it is first opened. */
+/**
+ * Make a part that is drawn when it is first opened.
+ * @type {(title: Child, draw: () => Child, open?: boolean) => HTMLDetailsElement}
+ */
 export function fold(title, draw, open = false) {
   const inside = h("div.folded", open && draw());
-  const ontoggle = () => inside.hasChildNodes() || fill(inside, draw());
+  function ontoggle() {
+    if (!inside.hasChildNodes()) fill(inside, draw());
+  }
   return h("details", { open, ontoggle }, h("summary", [title]), inside);
 }
 
+/** @type {(text: string) => HTMLElement} */
 export const notice = (text) => h("p.notice", icon("incomplete"), h("span", sentence(text)));

@@ -3,68 +3,123 @@
 import { setNamed } from "./dataset.js";
 
 const FILTERS = ["set", "q", "show", "score", "value", "target", "slice", "sort"];
+
+/** @type {(choices: Choices) => Choices} */
 export const filtersIn = (choices) =>
   Object.fromEntries(Object.entries(choices).filter(([name]) => FILTERS.includes(name)));
 
-const some = (test) => (scores) => scores.some(test);
+/** @typedef {(scores: EntryScore[], entries: RowEntry[]) => boolean} RowTest */
+
+/** @type {(test: (score: EntryScore) => unknown) => RowTest} */
+const anyScore = (test) => (scores) => scores.some(test);
+
+/** @type {Record<string, { title: string, test: RowTest, ofRuns?: boolean }>} */
 export const SHOWN = {
-  fell: { title: "Fell", test: some((score) => score.move < 0) },
-  rose: { title: "Rose", test: some((score) => score.move > 0) },
-  unscored: { title: "Unscored", test: some((score) => score.unscored) },
-  lost: { title: "Became unscored", test: some((score) => score.change === "lost"), ofRuns: true },
-  recovered: { title: "Recovered", test: some((score) => score.change === "recovered"), ofRuns: true },
-  reworded: { title: "New text, same score", test: (_, entries) => entries.some((it) => it.reworded), ofRuns: true },
-  split: { title: "Judge split", test: some((score) => score.split) },
+  fell: { title: "Fell", test: anyScore(({ move = 0 }) => move < 0) },
+  rose: { title: "Rose", test: anyScore(({ move = 0 }) => move > 0) },
+  unscored: { title: "Unscored", test: anyScore((score) => score.unscored) },
+  lost: { title: "Became unscored", test: anyScore((score) => score.change === "lost"), ofRuns: true },
+  recovered: { title: "Recovered", test: anyScore((score) => score.change === "recovered"), ofRuns: true },
+  reworded: {
+    title: "New text, same score",
+    test: (_, entries) => entries.some((entry) => entry.reworded),
+    ofRuns: true,
+  },
+  split: { title: "Judge split", test: anyScore((score) => score.split) },
 };
 
-const valuesOf = (scores) => scores.filter((it) => it.value !== null).map((it) => Number(it.value));
-const movesOf = (scores) => scores.map((it) => it.move ?? 0);
-const meanOf = (numbers) => (numbers.length ? numbers.reduce((sum, it) => sum + it) / numbers.length : NaN);
+/** @type {(scores: EntryScore[]) => number[]} */
+const movesOf = (scores) => scores.map((score) => score.move ?? 0);
 
-// Rows go from the least rank to the greatest, and those without one come last.
+/**
+ * NaN if no score has a value.
+ * @type {(scores: EntryScore[]) => number}
+ */
+function meanOf(scores) {
+  const values = scores.filter((score) => score.value !== null).map((score) => Number(score.value));
+  return values.reduce((sum, value) => sum + value, 0) / values.length;
+}
+
+/**
+ * Rows go from the least rank to the greatest, and those without one come last.
+ * @type {Record<string, { title: string, rank: (scores: EntryScore[]) => number, paired?: boolean }>}
+ */
 export const ORDERS = {
-  lowest: { title: "Lowest score", rank: (scores) => meanOf(valuesOf(scores)) },
-  highest: { title: "Highest score", rank: (scores) => -meanOf(valuesOf(scores)) },
+  lowest: { title: "Lowest score", rank: meanOf },
+  highest: { title: "Highest score", rank: (scores) => -meanOf(scores) },
   fall: { title: "Largest fall", rank: (scores) => Math.min(0, ...movesOf(scores)), paired: true },
   rise: { title: "Largest rise", rank: (scores) => -Math.max(0, ...movesOf(scores)), paired: true },
 };
 
+/** @type {(a: number, b: number) => number} */
+function compareRanks(a, b) {
+  if (Number.isNaN(a) || Number.isNaN(b)) return Number(Number.isNaN(a)) - Number(Number.isNaN(b));
+  return a - b;
+}
+
+/** @type {(entry: RowEntry) => string[]} */
 export const sliceNames = (entry) =>
   (entry.slices ?? []).flatMap((names, slicing) => names.map((name) => `${slicing}:${name}`));
 
-/** The target that the reader chose, or else the one that the chosen count was of. */
+/**
+ * Name the target that the reader chose, or else the one that the chosen count was of.
+ * @type {(evaluation: Evaluation, choices: Choices) => string | undefined}
+ */
 export function targetOf(evaluation, { target, set }) {
+  if (target !== undefined) return target;
   const { sides } = evaluation;
   const place = setNamed(evaluation, set)?.side;
-  return target ?? (sides[place]?.earlier ? sides.find((side) => side.reference === place) : sides[place])?.target;
+  if (place === undefined) return undefined;
+  if (sides[place].earlier) return sides.find((side) => side.reference === place)?.target;
+  return sides[place].target;
 }
 
-/** The rows that match, and how many each of SHOWN would leave under the other choices. A search needs `loadTexts`. */
-export function filtered(evaluation, { set, q = "", show, score, value, target, slice, sort }) {
+/**
+ * Find the rows that match, and how many each of SHOWN would leave under the other choices.
+ * A search needs `loadTexts`.
+ * @type {(evaluation: Evaluation, choices: Choices) => { rows: Row[], counts: Record<string, number> }}
+ */
+export function filtered(evaluation, choices) {
+  const { set, q = "", show = "", score, value, target, slice, sort = "" } = choices;
   const within = setNamed(evaluation, set);
-  const place = evaluation.scores.findIndex((it) => it.name === score);
-  const bins = evaluation.scores[place]?.bins;
-  const meant = targetOf(evaluation, { target, set });
-  const sides = evaluation.sides.map(
-    (side, at) => (!side.earlier && (!meant || side.target === meant)) || (!target && at === within?.side),
-  );
+  const candidates = set ? (within?.rows ?? []) : evaluation.rows;
+  const place = evaluation.scores.findIndex(({ name }) => name === score);
+  const meant = targetOf(evaluation, choices);
+  const isSideWanted = evaluation.sides.map((side, at) => {
+    if (!target && at === within?.side) return true;
+    return !side.earlier && (!meant || side.target === meant);
+  });
+
+  /** @type {(entry: RowEntry) => boolean} */
+  function isWanted(entry) {
+    if (!isSideWanted[entry.side]) return false;
+    if (slice && !sliceNames(entry).includes(slice)) return false;
+    if (place < 0 || !value) return true;
+    const bin = entry.scores[place]?.bin;
+    return bin !== undefined && evaluation.scores[place].bins[bin] === value;
+  }
+
   const words = q.toLowerCase().split(/\s+/).filter(Boolean);
   const kinds = Object.entries(SHOWN);
-  const counts = Object.fromEntries([["", 0], ...kinds.map(([name]) => [name, 0])]);
+  const counts = Object.fromEntries(["", ...Object.keys(SHOWN)].map((name) => [name, 0]));
   const test = SHOWN[show]?.test;
   const rank = ORDERS[sort]?.rank;
   const found = [];
-  for (const row of within?.rows ?? (set ? [] : evaluation.rows)) {
+  for (const row of candidates) {
     if (!words.every((word) => row.text.includes(word))) continue;
-    let entries = row.entries.filter((it) => sides[it.side] && (!slice || sliceNames(it).includes(slice)));
-    if (bins && value) entries = entries.filter((it) => bins[it.scores[place]?.bin] === value);
+    const entries = row.entries.filter(isWanted);
     if (!entries.length) continue;
     const scores = [];
-    for (const entry of entries) scores.push(...(bins ? [entry.scores[place]] : entry.scores).filter(Boolean));
+    for (const entry of entries) {
+      const own = place < 0 ? entry.scores : [entry.scores[place]];
+      scores.push(...own.filter((listed) => listed !== null));
+    }
     counts[""] += 1;
-    for (const [name, kind] of kinds) counts[name] += kind.test(scores, entries);
+    for (const [name, kind] of kinds) {
+      if (kind.test(scores, entries)) counts[name] += 1;
+    }
     if (!test || test(scores, entries)) found.push({ row, rank: rank ? rank(scores) : 0 });
   }
-  if (rank) found.sort((a, b) => Number.isNaN(a.rank) - Number.isNaN(b.rank) || a.rank - b.rank || 0);
-  return { rows: found.map((it) => it.row), counts };
+  if (sort) found.sort((a, b) => compareRanks(a.rank, b.rank));
+  return { rows: found.map(({ row }) => row), counts };
 }

@@ -4,34 +4,25 @@ import { linkTo } from "./address.js";
 import { grouped, h, icon, notice, phrase, section, table } from "./dom.js";
 import { countLink, rowLink } from "./links.js";
 
+/** @type {(evaluation: Evaluation) => HTMLElement} */
 export function healthSection(evaluation) {
-  const { health } = evaluation;
-  const cards = [
-    unscoredCard(evaluation),
-    notesCard(evaluation),
-    health.calibrations.map((it) => calibrationCard(evaluation, it)),
-  ];
-  return section(
-    "health",
-    "Health",
-    "A failure is never a score: it is counted here, and left out of the figures.",
-    cards,
-  );
+  const calibrations = evaluation.health.calibrations.map((calibration) => calibrationCard(evaluation, calibration));
+  const lead = "A failure is never a score: it is counted here, and left out of the figures.";
+  return section("health", "Health", lead, unscoredCard(evaluation), notesCard(evaluation), calibrations);
 }
 
+/** @type {(evaluation: Evaluation) => HTMLElement} */
 function unscoredCard(evaluation) {
   const { unscored } = evaluation.health;
   if (!unscored.length) return h("p.card.fine", icon("passed"), "No row is unscored.");
-  const rows = unscored.flatMap(({ target, total, causes }) => [
-    [h("b", target), h("b", "all causes"), h("b", countLink(evaluation, total)), "", ""],
-    ...causes.map(({ cause, count, scores, key, reasons }) => [
-      "",
-      cause,
-      countLink(evaluation, count),
-      scores.join(", "),
-      h("div.example", rowLink(evaluation, key), ": ", phrase(reasons.join("; "))),
-    ]),
-  ]);
+  const rows = [];
+  for (const { target, total, causes } of unscored) {
+    rows.push([h("b", target), h("b", "all causes"), h("b", countLink(evaluation, total)), "", ""]);
+    for (const { cause, count, scores, key, reasons } of causes) {
+      const example = h("div.example", rowLink(evaluation, key), ": ", phrase(reasons.join("; ")));
+      rows.push(["", cause, countLink(evaluation, count), scores.join(", "), example]);
+    }
+  }
   return h(
     "article.card.unscored",
     h("h3", "Unscored rows ", h("small", "Each row is counted once, under all of its causes together.")),
@@ -39,37 +30,20 @@ function unscoredCard(evaluation) {
   );
 }
 
-function notesCard(evaluation) {
-  const { notes } = evaluation.health;
-  const split = evaluation.rows.some((row) => row.entries.some((entry) => entry.scores.some((score) => score?.split)));
-  const link =
-    split &&
-    h(
-      "p",
-      h("a", { href: linkTo({ eval: evaluation.name, show: "split" }) }, "Read the rows where the judge was split"),
-    );
-  return (
-    notes.length > 0 &&
-    h(
-      "article.card",
-      h("h3", "Notes"),
-      h(
-        "ul.notes",
-        notes.map((it) => h("li", phrase(it))),
-      ),
-      link,
-    )
-  );
+/** @type {(evaluation: Evaluation) => Child} */
+function notesCard({ name, health, rows }) {
+  if (!health.notes.length) return null;
+  const items = health.notes.map((note) => h("li", phrase(note)));
+  const isSplit = rows.some((row) => row.entries.some((entry) => entry.scores.some((score) => score?.split)));
+  const link = h("a", { href: linkTo({ eval: name, show: "split" }) }, "Read the rows where the judge was split");
+  return h("article.card", h("h3", "Notes"), h("ul.notes", items), isSplit && h("p", link));
 }
 
+/** @type {(evaluation: Evaluation, calibration: CalibrationData) => HTMLElement} */
 function calibrationCard(evaluation, { score, target, size, conclusion, notes, figures, confusion, disagreements }) {
-  const titles = () => ["People ↓ Judge →", ...confusion.labels, ...(confusion.ties.length > 0 ? ["(tie)"] : [])];
-  const counts = () =>
-    confusion.counts.map((cells, place) => [
-      confusion.labels[place],
-      ...[...cells, ...confusion.ties.slice(place, place + 1)].map(grouped),
-    ]);
+  const rows = figures.map(({ name, text, interval }) => [name, text, interval]);
   const links = disagreements.map((key, place) => [place > 0 && ", ", rowLink(evaluation, key)]);
+  const widest = links.length > 0 && h("p.quiet", "Widest disagreements: ", links);
   return h(
     "article.card.calibration",
     h("h3", `${score} of ${target}, compared with people's labels `, h("small", size)),
@@ -77,17 +51,19 @@ function calibrationCard(evaluation, { score, target, size, conclusion, notes, f
     notes.map(notice),
     h(
       "div.pair",
-      figures.length > 0 &&
-        table(
-          ["Figure", "Value", "95% interval"],
-          figures.map((it) => [it.name, it.text, it.interval]),
-          1,
-        ),
-      h(
-        "div",
-        confusion && table(titles(), counts(), 1),
-        links.length > 0 && h("p.quiet", "Widest disagreements: ", links),
-      ),
+      rows.length > 0 && table(["Figure", "Value", "95% interval"], rows, 1),
+      h("div", confusion && confusionTable(confusion), widest),
     ),
   );
+}
+
+/** @type {(confusion: ConfusionData) => HTMLElement} */
+function confusionTable({ labels, counts, ties }) {
+  const headers = ["People ↓ Judge →", ...labels];
+  const rows = counts.map((cells, place) => [labels[place], ...cells.map(grouped)]);
+  if (ties.length > 0) {
+    headers.push("(tie)");
+    rows.forEach((row, place) => row.push(grouped(ties[place])));
+  }
+  return table(headers, rows, 1);
 }

@@ -7,13 +7,17 @@ import { counted, fill, h, icon, notice, phrase, section, sentence, table, when 
 import { keepUpToDate } from "./live.js";
 import { trendCards } from "./trends.js";
 
+/** @type {(run: RunData) => Child} */
 export const labelLink = (run) =>
   run.keepsLabels && h("a", { href: `/runs/${encodeURIComponent(run.id)}/label` }, "Label");
 
-export function drawHistory(main, page) {
-  let { data } = page;
-  let listed = null; // what the list was last drawn from
-  const [cut, list, charts] = [h("div"), h("div.card.runs"), h("div.cards")];
+/** @type {(main: HTMLElement, data: HistoryData) => void} */
+export function drawHistory(main, data) {
+  /** @type {{ data?: HistoryData, q?: string, count: number }} */
+  let listed = { count: 0 }; // what the list was last drawn from
+  const cut = h("div");
+  const list = h("div.card.runs");
+  const charts = h("div.cards");
   const status = h("p.status", { role: "status" });
   const compare = h("button.primary", { onclick: comparePicked }, "Compare two runs");
   const search = h("input", {
@@ -21,8 +25,8 @@ export function drawHistory(main, page) {
     placeholder: "Filter by name, tag, spec or commit",
     "aria-label": "Filter",
     autocomplete: "off",
-    oninput: () => choose({ q: search.value }, true),
   });
+  search.addEventListener("input", () => choose({ q: search.value }, true));
   const lead =
     "Each mark is a run, with its 95% interval. A line breaks where the metric, its rubric or its judge changed.";
   const controls = h("div.toolbar", h("div", search, compare));
@@ -31,31 +35,41 @@ export function drawHistory(main, page) {
   const empty = emptyPage("No runs yet", "run a spec with `evaldsl run`, and it will appear here");
 
   const picked = () => (chosen().pick?.split(",") ?? []).filter((id) => data.runs.some((run) => run.id === id));
-  const pick = ({ target }) => {
-    const others = picked().filter((id) => id !== target.value);
-    choose({ pick: String([...others, ...(target.checked ? [target.value] : [])].slice(-2)) }, true);
-  };
-  const box = ({ id, hasFigures }) =>
-    hasFigures &&
-    h("input", { type: "checkbox", value: id, autocomplete: "off", "aria-label": `Pick run ${id}`, onchange: pick });
   const pickedRuns = () => data.runs.filter((run) => picked().includes(run.id)).reverse();
+
+  /** @type {(run: StoredRunData) => Child} */
+  function pickBox({ id, hasFigures }) {
+    if (!hasFigures) return null;
+    const box = h("input", { type: "checkbox", value: id, autocomplete: "off", "aria-label": `Pick run ${id}` });
+    box.addEventListener("change", () => {
+      const ids = picked().filter((other) => other !== id);
+      if (box.checked) ids.push(id);
+      choose({ pick: ids.slice(-2).join(",") }, true);
+    });
+    return box;
+  }
 
   function comparePicked() {
     const [before, after] = pickedRuns().map((run) => encodeURIComponent(run.id));
     location.href = `/compare/${before}/${after}`;
   }
 
+  /** @type {(q: string) => void} */
   function drawRuns(q) {
     const words = q.toLowerCase().split(/\s+/);
-    const textOf = (run) => [run.id, run.name, run.spec, run.commit, run.status, ...run.tags].join(" ").toLowerCase();
-    const found = data.runs.filter((run) => words.every((word) => textOf(run).includes(word)));
+    const found = data.runs.filter((run) => words.every((word) => searchedText(run).includes(word)));
     const headers = ["Pick", "Run", "Result", "Spec", "Tags", "Started", "Cost"];
-    const rows = found.map((run) => [box(run), ...runCells(run)]);
-    const scrolled = list.firstChild?.scrollTop ?? 0;
-    fill(list, table(headers, rows, 6)).firstChild.scrollTop = scrolled;
+    const rows = found.map((run) => [pickBox(run), ...runCells(run)]);
+    const scrolled = list.firstElementChild?.scrollTop ?? 0;
+    const runTable = table(headers, rows, 6);
+    fill(list, runTable);
+    runTable.scrollTop = scrolled;
     fill(charts, trendCards(found));
     fill(cut, data.more && notice(`these are the latest ${data.runs.length} runs; \`evaldsl runs\` lists the others`));
-    [top.hidden, trends.hidden, empty.hidden] = [!data.runs.length, !charts.hasChildNodes(), data.runs.length > 0];
+    empty.hidden = data.runs.length > 0;
+    top.hidden = !empty.hidden;
+    trends.hidden = !charts.hasChildNodes();
+    /** @type {[string, HTMLElement][]} */
     const places = [
       ["Runs", top],
       ["Over time", trends],
@@ -64,11 +78,12 @@ export function drawHistory(main, page) {
     listed = { data, q, count: found.length };
   }
 
+  /** @type {(isNew: boolean) => void} */
   function draw(isNew) {
     const { q = "", at } = chosen();
     if (search.value !== q) search.value = q;
-    if (listed?.data !== data || listed.q !== q) drawRuns(q);
-    for (const it of list.querySelectorAll("input")) it.checked = picked().includes(it.value);
+    if (listed.data !== data || listed.q !== q) drawRuns(q);
+    for (const box of list.querySelectorAll("input")) box.checked = picked().includes(box.value);
     const names = pickedRuns().map((run) => run.name ?? run.id);
     const narrowed = listed.count < data.runs.length && `${listed.count} of `;
     fill(status, narrowed, counted(data.runs.length, "run"), names.length > 0 && `; picked ${names.join(" and ")}`);
@@ -79,9 +94,16 @@ export function drawHistory(main, page) {
   fill(main, empty, top, trends);
   followAddress(draw);
   addEventListener("pageshow", () => draw(false)); // after Back, a browser may put old values into the fields
-  keepUpToDate("/", page, (newer) => ((data = newer.data), draw(false)));
+  keepUpToDate("/", data, (newer) => {
+    data = newer;
+    draw(false);
+  });
 }
 
+/** @type {(run: RunData) => string} */
+const searchedText = (run) => [run.id, run.name, run.spec, run.commit, run.status, ...run.tags].join(" ").toLowerCase();
+
+/** @type {(run: StoredRunData) => Child[]} */
 function runCells(run) {
   return [
     [
@@ -100,14 +122,14 @@ function runCells(run) {
   ];
 }
 
-const emptyPage = (title, ...said) =>
-  h(
-    "section.empty",
-    h("h1", title),
-    said.filter(Boolean).map((it) => h("p.lead", sentence(it))),
-  );
+/** @type {(title: string, ...texts: (string | null)[]) => HTMLElement} */
+function emptyPage(title, ...texts) {
+  const paragraphs = texts.map((text) => text && h("p.lead", sentence(text)));
+  return h("section.empty", h("h1", title), paragraphs);
+}
 
-export function drawProblem(main, { data: { message = "there is no such page", hint } }) {
+/** @type {(main: HTMLElement, message: string, hint: string | null) => void} */
+export function drawProblem(main, message, hint) {
   drawBar([h("a", { href: "/" }, "All runs")]);
   fill(main, emptyPage("Nothing to show", message, hint));
 }

@@ -5,62 +5,94 @@ import { fill, h, notice } from "./dom.js";
 const PAUSE = 1000; // milliseconds
 const IDLE_SHARE = 4; // a page that is slow to make waits this many times as long, so as not to slow the run
 
-/** The page at an address as data, or null if there is nothing to say. It throws what the viewer refused. */
+/**
+ * Fetch the page at an address as data, or null if there is nothing to say. It throws what the viewer refused.
+ * @type {(address: string, options?: RequestInit) => Promise<PageContent | null>}
+ */
 export async function ask(address, options = {}) {
   const headers = { Accept: "application/json", ...options.headers };
   const response = await fetch(address, { ...options, headers }).catch(() => {
     throw new Error("the viewer does not answer; start it again with `evaldsl view`");
   });
-  const page = response.status === 204 ? null : await response.json();
-  if (!response.ok) throw new Error([page.data.message, page.data.hint].filter(Boolean).join("; "));
+  if (response.status === 204) return null;
+  /** @type {PageContent} */
+  const page = await response.json();
+  if (page.data.page === "problem") throw new Error([page.data.message, page.data.hint].filter(Boolean).join("; "));
   return page;
 }
 
+/** @type {(error: unknown) => string} */
+export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
+
 const isInUse = () => document.querySelector("dialog[open], :is(select:open)") || String(getSelection());
 
-/** Drawing replaces the elements, so the focus goes to the one that is most alike. */
+/**
+ * Describe an element by its attributes or, if it has none of these, by its text.
+ * @type {(element: Element) => string}
+ */
+function identityOf(element) {
+  const attributes = ["href", "name", "value", "aria-label"].map((name) => element.getAttribute(name) ?? "");
+  return JSON.stringify(attributes.some(Boolean) ? attributes : element.textContent);
+}
+
+/**
+ * Drawing replaces the elements, so afterwards the focus goes to the one that is most alike.
+ * @type {(draw: () => unknown) => Promise<void>}
+ */
 async function keepingFocus(draw) {
-  const identity = (it) => [
-    it.tagName,
-    ...["href", "name", "value", "aria-label"].map((name) => it.getAttribute(name)),
-  ];
-  const text = (it) => (identity(it).slice(1).some(Boolean) ? "" : it.textContent);
   const focused = document.activeElement;
   await draw();
-  if (focused.isConnected) return;
-  const isAlike = (it) => String(identity(it)) === String(identity(focused)) && text(it) === text(focused);
-  [...document.querySelectorAll(focused.tagName)].find(isAlike)?.focus({ preventScroll: true });
+  if (!focused || focused.isConnected) return;
+  const candidates = [...document.querySelectorAll(focused.tagName)];
+  const alike = candidates.find((element) => identityOf(element) === identityOf(focused));
+  if (alike instanceof HTMLElement || alike instanceof SVGElement) alike.focus({ preventScroll: true });
 }
 
-/** What the reader is looking at stays where it is, although what is above it may grow. */
+function landmarks() {
+  return [...document.querySelectorAll("main section[id], .row .key")].map((element) => ({
+    name: element.id || element.textContent,
+    top: element.getBoundingClientRect().top,
+  }));
+}
+
+/**
+ * Keep what the reader is looking at where it is, although what is above it may grow.
+ * @type {(draw: () => unknown) => Promise<void>}
+ */
 async function keepingPlace(draw) {
-  const landmarks = () => [...document.querySelectorAll("main section[id], .row .key")];
-  const nameOf = (it) => it.id || it.textContent;
-  const top = (it) => it.getBoundingClientRect().top;
-  const seen = scrollY > 0 && landmarks().findLast((it) => top(it) < innerHeight / 2);
-  const before = seen && top(seen);
+  const before = scrollY > 0 && landmarks().findLast(({ top }) => top < innerHeight / 2);
   await draw();
-  const same = seen && landmarks().find((it) => nameOf(it) === nameOf(seen));
-  if (same) scrollBy(0, top(same) - before);
+  if (!before) return;
+  const after = landmarks().find(({ name }) => name === before.name);
+  if (after) scrollBy(0, after.top - before.top);
 }
 
-/** Draws the page anew whenever the store has changed, for as long as it `goesOn`. */
-export async function keepUpToDate(address, page, draw, goesOn = () => true) {
+/**
+ * Draw the page anew whenever the store has changed, for as long as it `goesOn`.
+ * @template {PageContent["data"]} Data
+ * @param {string} address
+ * @param {Data} data
+ * @param {(data: Data, blocks: RowBlock[]) => unknown} draw
+ * @param {(data: Data) => boolean} goesOn
+ */
+export async function keepUpToDate(address, data, draw, goesOn = () => true) {
   const trouble = h("div.trouble", { role: "alert" });
   document.body.append(trouble);
-  for (let pause = PAUSE; goesOn(page.data);) {
+  let pause = PAUSE;
+  while (goesOn(data)) {
     await new Promise((resolve) => setTimeout(resolve, pause));
     if (document.hidden || isInUse()) continue;
     const started = performance.now();
     try {
-      const newer = await ask(`${address}?${new URLSearchParams({ since: page.data.revision })}`);
+      const newer = await ask(`${address}?${new URLSearchParams({ since: data.revision ?? "" })}`);
       fill(trouble);
       if (newer && !isInUse()) {
         document.title = `${newer.title} · evaldsl`;
-        await keepingPlace(() => keepingFocus(() => draw((page = newer))));
+        data = /** @type {Data} */ (newer.data); // an address always gives the same kind of page
+        await keepingPlace(() => keepingFocus(() => draw(data, newer.blocks)));
       }
     } catch (error) {
-      fill(trouble, notice(`this page is not being updated: ${error.message}`));
+      fill(trouble, notice(`this page is not being updated: ${messageOf(error)}`));
     }
     pause = Math.max(PAUSE, IDLE_SHARE * (performance.now() - started));
   }

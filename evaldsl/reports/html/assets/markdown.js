@@ -25,56 +25,82 @@ const SPAN = new RegExp(
   "gu",
 );
 
+/** @type {(text: string, depth: number) => Child[]} */
 function spans(text, depth) {
+  if (depth >= MOST_NESTED) return [text];
+  /** @type {Child[]} */
   const parts = [];
   let done = 0;
-  for (const found of depth < MOST_NESTED ? text.matchAll(SPAN) : []) {
-    const { escaped, code, image, name, address } = found.groups;
-    const tag = ["strong", "em", "s"].find((it) => found.groups[it]);
-    const link = address && [image && "image: ", spans(name, depth + 1), " ", h("small", `(${address})`)];
-    const part = escaped ?? link ?? (tag ? h(tag, spans(found.groups[tag], depth + 1)) : h("code", code));
-    parts.push(text.slice(done, found.index), part);
+  for (const found of text.matchAll(SPAN)) {
+    parts.push(text.slice(done, found.index), drawnSpan(found.groups ?? {}, depth + 1));
     done = found.index + found[0].length;
   }
   return [...parts, text.slice(done)];
 }
 
-function markdownTable([head, , ...body]) {
-  const cells = (line) =>
-    line
-      .trim()
-      .replace(/^\||\|$/g, "")
-      .split(/(?<!\\)\|/);
-  const row = (tag) => (line) =>
-    h(
-      "tr",
-      cells(line).map((cell) => h(tag, { dir: "auto" }, spans(cell.trim().replaceAll("\\|", "|"), 0))),
-    );
-  return h("div.scroll", h("table", h("thead", row("th")(head)), h("tbody", body.map(row("td")))));
+/** @type {(groups: Record<string, string>, depth: number) => Child} */
+function drawnSpan({ escaped, code, strong, em, s, image, name, address }, depth) {
+  if (escaped) return escaped;
+  if (address) return [image && "image: ", spans(name, depth), " ", h("small", `(${address})`)];
+  if (strong) return h("strong", spans(strong, depth));
+  if (em) return h("em", spans(em, depth));
+  if (s) return h("s", spans(s, depth));
+  return h("code", code);
 }
 
+/** @type {(tag: string, line: string) => HTMLElement} */
+function markdownRow(tag, line) {
+  const inner = line.trim().replace(/^\||\|$/g, "");
+  const texts = inner.split(/(?<!\\)\|/).map((text) => text.trim().replaceAll("\\|", "|"));
+  const cells = texts.map((text) => h(tag, { dir: "auto" }, spans(text, 0)));
+  return h("tr", cells);
+}
+
+/** @type {(lines: string[]) => HTMLElement} */
+function markdownTable([head, , ...body]) {
+  const rows = body.map((line) => markdownRow("td", line));
+  return h("div.scroll", h("table", h("thead", markdownRow("th", head)), h("tbody", rows)));
+}
+
+/** @type {(lines: string[], depth: number) => HTMLElement[]} */
 function blocks(lines, depth) {
   const parts = [];
   let at = 0;
+
+  /**
+   * Take this line, and the next ones for as long as the block `goesOn`.
+   * @type {(goesOn: (line: string, place: number) => boolean) => string[]}
+   */
   function take(goesOn) {
     const first = at++;
     while (at < lines.length && goesOn(lines[at], at)) at++;
     return lines.slice(first, at);
   }
-  const isTable = (place) => lines[place].includes("|") && DIVIDER.test(lines[place + 1] ?? "");
-  const opens = (line, place) => [FENCE, HEADING, RULE, QUOTE, ITEM].some((it) => it.test(line)) || isTable(place);
 
-  function list() {
-    const [items, [, start, delimiter]] = [[], lines[at].match(ITEM)];
-    for (let item; (item = lines[at]?.match(ITEM)) && item[2] === delimiter;) {
-      const own = new RegExp(`^ {${item[0].search(/\S/) + 2},${Math.max(item[0].length, item[0].search(/\S/) + 2)}}`);
-      const [first, ...rest] = take((line) => !line.trim() || own.test(line));
-      const inside = [first.slice(item[0].length), ...rest.map((line) => line.replace(own, ""))];
+  /** @type {(place: number) => boolean} */
+  const isTable = (place) => lines[place].includes("|") && DIVIDER.test(lines[place + 1] ?? "");
+
+  /** @type {(line: string, place: number) => boolean} */
+  const opensBlock = (line, place) =>
+    [FENCE, HEADING, RULE, QUOTE, ITEM].some((pattern) => pattern.test(line)) || isTable(place);
+
+  /** @type {(firstItem: RegExpMatchArray) => HTMLElement} */
+  function list([, start, delimiter]) {
+    const items = [];
+    while (at < lines.length) {
+      const item = lines[at].match(ITEM);
+      if (!item || item[2] !== delimiter) break;
+      const [marker] = item;
+      const leastIndent = marker.search(/\S/) + 2;
+      const indent = new RegExp(`^ {${leastIndent},${Math.max(marker.length, leastIndent)}}`);
+      const [first, ...rest] = take((line) => !line.trim() || indent.test(line));
+      const inside = [first.slice(marker.length), ...rest.map((line) => line.replace(indent, ""))];
       items.push(h("li", blocks(inside, depth + 1)));
     }
     return h(start ? "ol" : "ul", { start, dir: "auto" }, items);
   }
 
+  /** @type {(line: string) => HTMLElement} */
   function block(line) {
     const fence = line.match(FENCE)?.[1];
     if (fence) {
@@ -82,15 +108,24 @@ function blocks(lines, depth) {
       at++;
       return h("pre", code.slice(1).join("\n"));
     }
-    if (HEADING.test(line)) return h("p.heading", { dir: "auto" }, spans(lines[at++].match(HEADING)[1], 0));
-    if (RULE.test(line)) return (at++, h("hr"));
+    const heading = line.match(HEADING);
+    if (heading) {
+      at++;
+      return h("p.heading", { dir: "auto" }, spans(heading[1], 0));
+    }
+    if (RULE.test(line)) {
+      at++;
+      return h("hr");
+    }
     if (isTable(at)) return markdownTable(take((next) => next.includes("|")));
-    if (depth < MOST_NESTED && ITEM.test(line)) return list();
+    const item = line.match(ITEM);
+    if (depth < MOST_NESTED && item) return list(item);
     if (depth < MOST_NESTED && QUOTE.test(line)) {
       const quoted = take((next) => QUOTE.test(next)).map((next) => next.replace(QUOTE, ""));
       return h("blockquote", { dir: "auto" }, blocks(quoted, depth + 1));
     }
-    return h("p.text", spans(take((next, place) => next.trim() && !opens(next, place)).join("\n"), 0));
+    const paragraph = take((next, place) => next.trim() !== "" && !opensBlock(next, place));
+    return h("p.text", spans(paragraph.join("\n"), 0));
   }
 
   while (at < lines.length) {
@@ -100,5 +135,8 @@ function blocks(lines, depth) {
   return parts;
 }
 
-/** Null for a text that is too long. */
+/**
+ * Null for a text that is too long.
+ * @type {(text: string) => HTMLElement[] | null}
+ */
 export const renderedMarkdown = (text) => (text.length > MOST_RENDERED ? null : blocks(text.split(/\r?\n/), 0));

@@ -5,107 +5,137 @@ import { counted, fold, grouped, h, section } from "./dom.js";
 import { countLink, countLinks } from "./links.js";
 import { arrowOf, axisLabels, axisOf, intervalPlot } from "./plots.js";
 
+/** @type {(evaluation: EvalData) => HTMLElement | null} */
 export function metricsSection(evaluation) {
   if (!evaluation.metrics.length) return null;
   const paired = evaluation.source && ` Changes are from ${evaluation.source}, paired row with row.`;
   const lead = ["Each dot is an estimate and each line its 95% interval.", paired];
-  return section(
-    "metrics",
-    "Metrics",
-    lead,
-    evaluation.metrics.map((metric) => metricCard(evaluation, metric)),
-  );
+  const cards = evaluation.metrics.map((metric) => metricCard(evaluation, metric));
+  return section("metrics", "Metrics", lead, cards);
 }
 
+/** @type {(evaluation: EvalData, metric: MetricData) => HTMLElement} */
 function metricCard(evaluation, metric) {
-  const slices = () => [
-    figureTable(evaluation, metric, metric.slices),
-    metric.moreSlices > 0 && h("p.quiet", `${counted(metric.moreSlices, "more slice")} in the JSON summary.`),
-  ];
-  const title = `By ${evaluation.slicings[metric.slicing] ?? "name"} (${grouped(metric.slices.length + metric.moreSlices)})`;
   const names = [...new Set([metric.headline ?? metric.name, metric.name])];
   return h(
     "article.card.metric",
     h("h3", names.join(" and "), " ", h("code", metric.text)),
     figureTable(evaluation, metric, [{ name: null, lines: metric.lines }]),
-    metric.slices.length > 0 && sliceFold(metric.name, title, slices),
+    metric.slices.length > 0 && sliceFold(evaluation, metric),
   );
 }
 
 const unfolded = () => chosen().open?.split(",") ?? [];
 
-function sliceFold(name, title, slices) {
-  const element = fold(title, slices, unfolded().includes(name));
+/** @type {(evaluation: EvalData, metric: MetricData) => HTMLElement} */
+function sliceFold(evaluation, metric) {
+  const { name, slicing, slices, moreSlices } = metric;
+  const by = slicing === null ? "name" : evaluation.slicings[slicing];
+  const draw = () => [
+    figureTable(evaluation, metric, slices),
+    moreSlices > 0 && h("p.quiet", `${counted(moreSlices, "more slice")} in the JSON summary.`),
+  ];
+  const element = fold(`By ${by} (${grouped(slices.length + moreSlices)})`, draw, unfolded().includes(name));
   element.dataset.metric = name;
   element.addEventListener("toggle", () => {
-    const others = unfolded().filter((it) => it !== name);
-    if (element.open !== unfolded().includes(name))
-      choose({ open: String([...others, ...(element.open ? [name] : [])]) }, true);
+    if (element.open === unfolded().includes(name)) return;
+    const names = unfolded().filter((other) => other !== name);
+    if (element.open) names.push(name);
+    choose({ open: names.join(",") }, true);
   });
   return element;
 }
 
-/** Open the slices that the address names, and no others. */
+/**
+ * Open the slices that the address names, and no others.
+ * @type {(parent: HTMLElement) => void}
+ */
 export function unfoldSlices(parent) {
-  for (const it of parent.querySelectorAll("[data-metric]")) it.open = unfolded().includes(it.dataset.metric);
+  for (const element of parent.querySelectorAll("details")) {
+    const { metric } = element.dataset;
+    if (metric !== undefined) element.open = unfolded().includes(metric);
+  }
 }
 
+/** @type {(kind: string, cells: Child) => HTMLElement} */
 const gridRow = (kind, cells) => h(`div.line.${kind}`, { role: "row" }, cells);
 
-/** `groups` are the slices, or one group without a name for the whole. They share their axes. */
+/** @type {(kind: string, content: Child) => HTMLElement} */
+const gridHeader = (kind, content) => h(`div.${kind}`, { role: "columnheader" }, content);
+
+/** @type {(kind: string, ...content: Child[]) => HTMLElement} */
+const gridCell = (kind, ...content) => h(`div.${kind}`, { role: "cell" }, content);
+
+/**
+ * `groups` are the slices, or one group without a name for the whole. They share their axes.
+ * @param {EvalData} evaluation
+ * @param {MetricData} metric
+ * @param {{ name: string | null, lines: LineData[] }[]} groups
+ */
 function figureTable(evaluation, metric, groups) {
-  const lines = groups.flatMap((group) => group.lines);
-  const changes = lines.map((line) => line.change).filter(Boolean);
-  const axes = {
-    level: axisOf(lines, lines.length > 1 ? [] : metric.span),
-    change: changes.length > 0 && axisOf(changes, [0]),
-  };
-  const heading = (kind, content) => h(`div.${kind}`, { role: "columnheader" }, [content]);
+  const all = groups.flatMap((group) => group.lines);
+  const changes = all.map((line) => line.change).filter((change) => change !== null);
+  const levelAxis = axisOf(all, all.length > 1 ? [] : metric.span);
+  const changeAxis = changes.length > 0 && axisOf(changes, [0]);
   const header = gridRow("head", [
-    heading("who", "Target"),
-    heading("level", "Value"),
-    heading("level-plot", axisLabels(axes.level)),
-    axes.change && [
-      heading("change", "Change"),
-      heading("change-plot", axisLabels(axes.change, true)),
-      heading("said", "Finding"),
+    gridHeader("who", "Target"),
+    gridHeader("level", "Value"),
+    gridHeader("level-plot", axisLabels(levelAxis)),
+    changeAxis && [
+      gridHeader("change", "Change"),
+      gridHeader("change-plot", axisLabels(changeAxis, true)),
+      gridHeader("said", "Finding"),
     ],
   ]);
-  const body = groups.map(({ name, lines }) => [
-    name !== null && gridRow("slice", h("div", { role: "rowheader" }, name)),
-    lines.map((line) => figureLine(line, axes, evaluation, metric)),
-  ]);
-  return h(`div.figures.${axes.change ? "paired" : ""}`, { role: "table", "aria-label": metric.name }, header, body);
+  const body = [];
+  for (const { name, lines } of groups) {
+    if (name !== null) body.push(gridRow("slice", h("div", { role: "rowheader" }, name)));
+    for (const line of lines) {
+      const cells = [
+        levelCells(evaluation, line, levelAxis),
+        changeAxis && changeCells(evaluation, line, changeAxis, name === null),
+      ];
+      body.push(gridRow(line.change ? "changed" : "unchanged", cells));
+    }
+  }
+  const selector = changeAxis ? "div.figures.paired" : "div.figures";
+  return h(selector, { role: "table", "aria-label": metric.name }, header, body);
 }
 
-function figureLine(line, axes, evaluation, metric) {
-  const cell = (kind, ...content) => h(`div.${kind}`, { role: "cell" }, content);
-  const interval = (part) => part.value !== null && h("small", part.interval);
-  const { change } = line;
-  const isBaseline = line.target === evaluation.source;
-  const tested = change?.p !== "-";
-  const [conclusion, advice] = change?.conclusion.split("; ") ?? [];
-  return gridRow(change ? "changed" : "unchanged", [
-    cell("who", h("b", line.target), h("small", countLinks(evaluation, line.counts))),
-    cell("level", h("b", line.text), interval(line)),
-    cell("level-plot", intervalPlot(line, axes.level, isBaseline ? "baseline" : "own")),
-    axes.change && [
-      cell("change", change && [h(`b.${change.tone}`, change.text), interval(change)]),
-      cell("change-plot", intervalPlot(change, axes.change, change?.tone ?? "", true)),
-      cell(
-        "said",
-        isBaseline && h("span.unclear", "baseline"),
-        change && [
-          h(`span.${change.tone}`, arrowOf(change.direction), conclusion),
-          h(
-            "small",
-            line.moves.length > 0 && [countLinks(evaluation, line.moves), tested && " · "],
-            tested && h("span.unbroken", `p ${change.p}`),
-          ),
-          line.pairs && h("small", countLink(evaluation, line.pairs)),
-          advice && metric.lines.includes(line) && h("small", advice),
-        ],
-      ),
-    ],
-  ]);
+/** @type {(part: IntervalData) => Child} */
+const intervalText = ({ value, interval }) => value !== null && h("small", interval);
+
+/** @type {(evaluation: EvalData, line: LineData, axis: Axis) => Child} */
+function levelCells(evaluation, line, axis) {
+  return [
+    gridCell("who", h("b", line.target), h("small", countLinks(evaluation, line.counts))),
+    gridCell("level", h("b", line.text), intervalText(line)),
+    gridCell("level-plot", intervalPlot(line, axis, line.target === evaluation.source ? "baseline" : "own")),
+  ];
+}
+
+/** @type {(evaluation: EvalData, line: LineData, axis: Axis, withAdvice: boolean) => Child} */
+function changeCells(evaluation, line, axis, withAdvice) {
+  const { change, moves = [], pairs } = line;
+  const baseline = line.target === evaluation.source && h("span.unclear", "baseline");
+  const plot = gridCell("change-plot", intervalPlot(change, axis, change?.tone ?? "", true));
+  if (!change) return [gridCell("change"), plot, gridCell("said", baseline)];
+  const isTested = change.p !== "-";
+  const [finding, advice] = change.conclusion.split("; ");
+  const evidence = [
+    moves.length > 0 && [countLinks(evaluation, moves), isTested && " · "],
+    isTested && h("span.unbroken", `p ${change.p}`),
+  ];
+  return [
+    gridCell("change", h(`b.${change.tone}`, change.text), intervalText(change)),
+    plot,
+    gridCell(
+      "said",
+      baseline,
+      h(`span.${change.tone}`, arrowOf(change.direction), finding),
+      h("small", evidence),
+      pairs && h("small", countLink(evaluation, pairs)),
+      withAdvice && advice && h("small", advice),
+    ),
+  ];
 }

@@ -3,51 +3,76 @@
 import { h, icon, phrase } from "./dom.js";
 import { excerpt, wholeText } from "./text.js";
 
-/** The sides to set beside each other: all of them, or one target with the side that it is measured from. */
+/**
+ * Choose the sides to set beside each other: all of them, or one target with the side that it is measured from.
+ * @type {(evaluation: EvalData, target: string | undefined) => number[]}
+ */
 export function sidesShown({ sides }, target) {
-  const places = sides.map((_, place) => place);
+  const places = [...sides.keys()];
   const own = sides.findIndex((side) => side.target === target && !side.earlier);
-  return own < 0 ? places : places.filter((place) => place === own || place === sides[own].reference);
+  if (own < 0) return places;
+  return places.filter((place) => place === own || place === sides[own].reference);
 }
 
-/** Each target stays beside its own earlier run. */
+/**
+ * Each target stays beside its own earlier run.
+ * @type {(evaluation: EvalData, shown: number[], cells: Child) => HTMLElement}
+ */
 export const sidesGrid = ({ sides }, shown, cells) =>
-  h(`div.sides.${shown.some((place) => sides[place].earlier) ? "in-pairs" : ""}`, cells);
+  h(shown.some((place) => sides[place].earlier) ? "div.sides.in-pairs" : "div.sides", cells);
 
-/** A record's columns, without those that are shown as the output of one of the row's `records`. */
-export const inputsOf = (record, records) =>
-  record.inputs.filter(({ name }) => !records.some((it) => it.recorded.includes(name)));
+/**
+ * List a record's columns, without those that are shown as the output of one of its row's `entries`.
+ * @type {(record: RowDetails, entries: OpenedEntry[]) => ShownValue[]}
+ */
+export const inputsOf = (record, entries) =>
+  record.inputs.filter(({ name }) => !entries.some((entry) => entry.record.recorded.includes(name)));
 
-/** `recordAt(place)` gives another side's record for the same row and repeat. */
+/**
+ * @param {RowDetails} record
+ * @param {SideData[]} sides
+ * @param {number} place
+ * @param {number[]} shown
+ * @param {(place: number) => RowDetails | undefined} recordAt gives another side's record of the same row and repeat
+ */
 export function outputOf({ output, failure }, sides, place, shown, recordAt, isCut = false) {
   if (failure) return h("p.failure", icon("incomplete"), h("span", phrase(failure.reason)));
   if (!output) return null;
   if (!output.text) return h("div.output", h("i.quiet", "empty"));
-  const { reference } = sides[place];
+
+  /** @type {(side: number) => number[]} */
   const followersOf = (side) => shown.filter((other) => sides[other].reference === side);
-  const [others, tag] = reference !== null ? [[reference], "ins"] : [followersOf(place), "del"];
-  const textsAt = (places) => places.map((it) => recordAt(it)?.output?.text).filter((text) => text !== undefined);
-  const texts = textsAt(others);
-  if (!isCut) return wholeText("div.output", output, texts, tag);
+  /** @type {(places: number[]) => string[]} */
+  const textsAt = (places) => places.map((side) => recordAt(side)?.output?.text).filter((text) => text !== undefined);
+
+  const { reference } = sides[place];
+  const tag = reference === null ? "del" : "ins";
+  const others = textsAt(reference === null ? followersOf(place) : [reference]);
+  if (!isCut) return wholeText("div.output", output, others, tag);
   // A text that equals its reference's is cut where that one is, so that they look the same.
-  const isSame = reference !== null && texts[0] === output.text;
-  return excerpt("div.output", output, texts, tag, isSame ? textsAt(followersOf(reference)) : texts);
+  const isSame = reference !== null && others[0] === output.text;
+  return excerpt("div.output", output, others, tag, isSame ? textsAt(followersOf(reference)) : others);
 }
 
-/** A move is of a whole row, so one of several repeats is shown without it. */
+/**
+ * A move is of a whole row, so one of several repeats is shown without it.
+ * @type {(score: EntryScore | null) => EntryScore | null}
+ */
 export const unmoved = (score) => score && { ...score, move: 0 };
 
+/** @type {(score: ChipScore, better: string | null | undefined) => string} */
+function chipTone({ unscored, move }, better) {
+  if (unscored) return "warned";
+  if (!move) return "";
+  if (!better) return "moved";
+  const direction = move > 0 ? "higher" : "lower";
+  return better === direction ? "better" : "worse";
+}
+
+/** @type {(score: ChipScore | null, about: ScoreDistribution | (ScoreDetails & { better?: null })) => Child} */
 export function scoreChip(score, { name, better }) {
   if (!score) return null;
-  const direction = score.move > 0 ? "higher" : "lower";
-  const moved = !score.move ? "" : !better ? "moved" : better === direction ? "better" : "worse";
-  const move = score.move ? h("span.move", score.move > 0 ? "▲ rose" : "▼ fell") : null;
-  return h(
-    `span.chip.${score.unscored ? "warned" : moved}`,
-    h("span", `${name}:`),
-    " ",
-    h("b", score.text),
-    move && " ",
-    move,
-  );
+  const parts = [h("span", `${name}:`), " ", h("b", score.text)];
+  if (score.move) parts.push(" ", h("span.move", score.move > 0 ? "▲ rose" : "▼ fell"));
+  return h(`span.chip.${chipTone(score, better)}`, parts);
 }

@@ -4,7 +4,7 @@ import { chosen, followAddress, linkTo } from "./address.js";
 import { answer } from "./answer.js";
 import { drawBar, goTo } from "./bar.js";
 import { costSection, setupSection } from "./cost.js";
-import { loadRows } from "./dataset.js";
+import { withRows } from "./dataset.js";
 import { rowDialog } from "./detail.js";
 import { fill, h } from "./dom.js";
 import { filtersIn } from "./filters.js";
@@ -14,49 +14,68 @@ import { choiceSection } from "./ranking.js";
 import { rowsSection } from "./rows.js";
 import { scoresSection } from "./scores.js";
 
-/** `links` lead to the viewer's other pages. */
-export function drawReport(main, { data, blocks }, links = []) {
-  loadRows(data.evals, blocks);
-  const [body, dialog] = [h("div"), rowDialog()];
-  const tabs = data.evals.map((it) =>
-    h("a", { href: linkTo({ eval: it.name }) }, h("b", it.name), " ", h("small", it.size)),
+/**
+ * `links` lead to the viewer's other pages.
+ * @type {(main: HTMLElement, data: ReportData, blocks: RowBlock[], links?: Child[]) => Promise<void>}
+ */
+export function drawReport(main, data, blocks, links = []) {
+  const evals = withRows(data.evals, blocks);
+  const body = h("div");
+  const dialog = rowDialog();
+  const tabs = evals.map(({ name, size }) =>
+    h("a", { href: linkTo({ eval: name }) }, h("b", name), " ", h("small", size)),
   );
   const parts = [answer(data), tabs.length > 1 && h("nav.tabs", { "aria-label": "Evals" }, tabs), body, dialog.element];
-  let drawn = null;
+  /** @type {Evaluation | undefined | null} */
+  let drawn = null; // undefined for a run that has no evals
+  /** @type {ReturnType<typeof rowsSection> | null} */
   let rows = null;
+  /** @type {[string, HTMLElement][]} */
   let places = [];
 
+  /** @type {(evaluation: Evaluation | undefined) => void} */
   function drawEval(evaluation) {
     rows = evaluation?.rows.length ? rowsSection(evaluation) : null;
-    places = [
-      ["Choice", evaluation?.ranking && choiceSection(evaluation.ranking)],
-      ["Metrics", evaluation && metricsSection(evaluation)],
-      ["Scores", evaluation && scoresSection(evaluation)],
-      ["Health", evaluation && healthSection(evaluation)],
-      ["Cost", costSection(data, evaluation)],
-      ["Rows", rows?.element],
-      ["Setup", setupSection(data, evaluation)],
-    ].filter(([, element]) => element);
-    fill(
-      body,
-      places.map(([, element]) => element),
-    );
-    tabs.forEach((tab, place) => tab.setAttribute("aria-current", data.evals[place] === evaluation));
+    const sections = {
+      Choice: evaluation?.ranking && choiceSection(evaluation.ranking),
+      Metrics: evaluation && metricsSection(evaluation),
+      Scores: evaluation && scoresSection(evaluation),
+      Health: evaluation && healthSection(evaluation),
+      Cost: costSection(data, evaluation),
+      Rows: rows?.element,
+      Setup: setupSection(data, evaluation),
+    };
+    fill(body, Object.values(sections));
+    places = [];
+    for (const [title, element] of Object.entries(sections)) {
+      if (element) places.push([title, element]);
+    }
+    tabs.forEach((tab, place) => tab.setAttribute("aria-current", String(evals[place] === evaluation)));
     drawn = evaluation;
   }
 
-  // The page is shown only once its rows are drawn, so that it has its full height when the browser scrolls.
+  /**
+   * The page is shown only once its rows are drawn, so that it has its full height when the browser scrolls.
+   * @type {(isNew: boolean) => Promise<void>}
+   */
   async function draw(isNew) {
     const choices = chosen();
-    const evaluation = data.evals.find((it) => it.name === choices.eval) ?? data.evals[0];
+    const evaluation = evals.find(({ name }) => name === choices.eval) ?? evals.at(0);
     const isOther = evaluation !== drawn;
     if (isOther) drawEval(evaluation);
     unfoldSlices(body);
     const matching = await rows?.update();
     if (!body.isConnected) fill(main, parts);
     if (isOther) drawBar(links, places);
-    if (isNew) goTo(choices.at ?? (choices.row || Object.keys(filtersIn(choices)).length ? "rows" : null));
-    if (matching) await dialog.update(evaluation, matching);
+    if (isNew) goTo(sectionMeant(choices));
+    if (evaluation && matching) await dialog.update(evaluation, matching);
   }
   return followAddress(draw);
+}
+
+/** @type {(choices: Choices) => string | undefined} */
+function sectionMeant(choices) {
+  if (choices.at !== undefined) return choices.at;
+  if (choices.row || Object.keys(filtersIn(choices)).length > 0) return "rows";
+  return undefined;
 }

@@ -4,39 +4,48 @@ import { linkTo } from "./address.js";
 import { h, section, table } from "./dom.js";
 import { percent } from "./plots.js";
 
+/** @type {(side: SideData) => string} */
 export const sideName = (side) => (side.earlier ? `${side.target}, before` : side.target);
 
+/** @type {(evaluation: EvalData) => HTMLElement | null} */
 export function scoresSection(evaluation) {
+  if (!evaluation.scores.length) return null;
   const cards = evaluation.scores.map((score) => scoreCard(evaluation, score));
   const lead = "How many outputs got each value. Choose a bar to read its rows.";
-  return (
-    cards.length > 0 && section("scores", "Scores", lead, h("div.cards", { "--sides": evaluation.sides.length }, cards))
-  );
+  return section("scores", "Scores", lead, h("div.cards", { "--sides": evaluation.sides.length }, cards));
 }
 
+/** @type {(evaluation: EvalData, score: ScoreDistribution) => HTMLElement} */
 function scoreCard(evaluation, score) {
-  const most = Math.max(1, ...score.bars.flat().map((bar) => bar.outputs));
-  const values = score.bins.length - 2; // the last two bins are "skipped" and "unscored"
-  const absent = [values, values + 1].filter((bin) => score.bars.some((bars) => bars[bin].outputs));
-  const highestFirst = Array.from({ length: values }, (_, place) => values - 1 - place);
-  const bar = (bin) => (side, place) => {
-    const { outputs, text, set } = score.bars[place][bin];
-    const href = set && linkTo({ eval: evaluation.name, set });
-    const kind =
-      bin > values
-        ? "warned"
-        : bin === values || side.earlier || side.target === evaluation.source
-          ? "baseline"
-          : "own";
+  const allBars = score.bars.flat();
+  const most = Math.max(1, ...allBars.map((bar) => bar.outputs));
+  const skipped = score.bins.length - 2; // the last two bins
+  const unscored = skipped + 1;
+
+  /** @type {(side: SideData, bin: number) => string} */
+  function toneOf(side, bin) {
+    if (bin === unscored) return "warned";
+    if (bin === skipped || side.earlier || side.target === evaluation.source) return "baseline";
+    return "own";
+  }
+
+  /** @type {(bar: DistributionBar, tone: string) => HTMLElement} */
+  function drawnBar({ outputs, text, set }, tone) {
     const content = [h("span", text), h("i", { "--share": percent(outputs / most), hidden: !outputs })];
-    return h(`${href ? "a.count" : "span"}.bar.${kind}`, { href }, content);
-  };
-  const rows = [...highestFirst, ...absent].map((bin) => [score.bins[bin], ...evaluation.sides.map(bar(bin))]);
-  const headers = ["Value", ...evaluation.sides.map(sideName)];
+    if (!set) return h(`span.bar.${tone}`, content);
+    return h(`a.count.bar.${tone}`, { href: linkTo({ eval: evaluation.name, set }) }, content);
+  }
+
+  const highestFirst = [...score.bins.keys()].slice(0, skipped).reverse();
+  const absent = [skipped, unscored].filter((bin) => score.bars.some((bars) => bars[bin].outputs));
+  const rows = [...highestFirst, ...absent].map((bin) => [
+    score.bins[bin],
+    ...evaluation.sides.map((side, place) => drawnBar(score.bars[place][bin], toneOf(side, bin))),
+  ]);
   return h(
     "article.card.spread",
-    { "--digits": Math.max(...score.bars.flat().map((bar) => bar.text.length)) },
+    { "--digits": Math.max(...allBars.map((bar) => bar.text.length)) },
     h("h3", score.name, " ", h("code", score.text)),
-    table(headers, rows),
+    table(["Value", ...evaluation.sides.map(sideName)], rows),
   );
 }

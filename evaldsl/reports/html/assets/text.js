@@ -11,44 +11,76 @@ const LEAD_IN = 60; // characters before the first difference
 const CODE = /^ *```[^`\n]*\n[^]*?(?:^ *```|(?![^]))|`[^`\n]{1,200}`/gm;
 const CODE_LINE = /^(?:\t| {2,})(?![\s*+-]|\d+[.)] )|[;{}]$|^(?:def|class|import|from|SELECT|FROM|WHERE) /;
 
+/** @type {(text: string) => boolean} */
 function looksLikeCode(text) {
   const lines = text.slice(0, EXCERPT).split("\n").filter(Boolean);
-  return (
-    lines.length > 1 && !text.includes("```") && lines.filter((it) => CODE_LINE.test(it)).length >= 0.6 * lines.length
-  );
+  if (lines.length <= 1 || text.includes("```")) return false;
+  return lines.filter((line) => CODE_LINE.test(line)).length >= 0.6 * lines.length;
 }
 
-/** The text from `start` to `end`, where each of the `ranges` is wrapped in a `tag`. */
+/**
+ * Draw the text from `start` to `end`, with each of the `ranges` wrapped in a `tag`. `inside` draws each stretch.
+ * @type {(start: number, end: number, ranges: Stretch[], tag: string, inside: (...ends: Stretch) => Child) => Child}
+ */
 function wrapped(start, end, ranges, tag, inside) {
+  /** @type {Child[]} */
   const parts = [];
-  for (const [from, to] of ranges.filter(([from, to]) => from < end && to > start)) {
-    parts.push(inside(start, Math.max(start, from)), h(tag, [inside(Math.max(start, from), Math.min(end, to))]));
-    start = Math.min(end, to);
+  let done = start;
+  for (const [from, to] of ranges) {
+    if (from >= end || to <= start) continue;
+    const opening = Math.max(done, from);
+    const closing = Math.min(end, to);
+    parts.push(inside(done, opening), h(tag, [inside(opening, closing)]));
+    done = closing;
   }
-  return [...parts, inside(start, end)];
+  return [...parts, inside(done, end)];
 }
 
+/** @type {(text: string, marks: Stretch[], tag: string, start?: number, end?: number) => Child} */
 export const withMarks = (text, marks, tag, start = 0, end = text.length) =>
   wrapped(start, end, marks, tag, (from, to) => text.slice(from, to));
 
+/** @type {(text: string) => Stretch[]} */
+const codeIn = (text) => [...text.matchAll(CODE)].map((found) => [found.index, found.index + found[0].length]);
+
+/**
+ * @param {string} selector
+ * @param {ShownText} shown
+ * @param {number} start
+ * @param {number} end
+ * @param {string[]} others
+ * @param {string} tag
+ */
 function textBetween(selector, { text, isData }, start, end, others, tag) {
   const isCode = isData || looksLikeCode(text);
-  const rendered = chosen().markdown && !isCode && !start && renderedMarkdown(text.slice(0, end));
-  if (rendered) return h(`${selector}.markdown`, rendered);
-  const compared = (it) => it.slice(start, end + EXCERPT); // so that the cut itself is not marked
-  const found = others.length === 1 ? differences(compared(text), compared(others[0])) : [];
-  const marks = found.map(([from, to]) => [from + start, to + start]);
-  const code = isCode ? [] : [...text.slice(0, end).matchAll(CODE)].map((it) => [it.index, it.index + it[0].length]);
-  const marked = (from, to) => withMarks(text, marks, tag, from, to);
-  const parts = [start > 0 && "… ", wrapped(start, Math.min(end, text.length), code, "code", marked)];
-  return h(`${selector}.text.${isCode ? "code" : ""}`, parts, end < text.length && " …");
+  if (chosen().markdown && !isCode && !start) {
+    const rendered = renderedMarkdown(text.slice(0, end));
+    if (rendered) return h(`${selector}.markdown`, rendered);
+  }
+  /** @type {Stretch[]} */
+  let marks = [];
+  if (others.length === 1) {
+    const beyond = end + EXCERPT; // so that the cut itself is not marked
+    const found = differences(text.slice(start, beyond), others[0].slice(start, beyond));
+    marks = found.map(([from, to]) => [from + start, to + start]);
+  }
+  const code = isCode ? [] : codeIn(text.slice(0, end));
+  const last = Math.min(end, text.length);
+  const content = wrapped(start, last, code, "code", (from, to) => withMarks(text, marks, tag, from, to));
+  return h(`${selector}.text.${isCode ? "code" : ""}`, start > 0 && "… ", content, end < text.length && " …");
 }
 
-/** If there is one of `others`, the words that it lacks are marked with the `tag`. */
+/**
+ * If there is one of `others`, the words that it lacks are marked with the `tag`.
+ * @type {(selector: string, shown: ShownText, others?: string[], tag?: string) => HTMLElement}
+ */
 export const wholeText = (selector, shown, others = [], tag = "ins") =>
   textBetween(selector, shown, 0, Infinity, others, tag);
 
-/** The start of a text or, if that is the same in those that it is `unlike`, the part from just before the first difference. */
+/**
+ * Draw the start of a text. If that is the same in those that it is `unlike`, begin just before the first difference.
+ * @type {(selector: string, shown: ShownText, others?: string[], tag?: string, unlike?: string[]) => HTMLElement}
+ */
 export function excerpt(selector, shown, others = [], tag = "ins", unlike = others) {
   const { text } = shown;
   const shared = Math.min(...unlike.filter((other) => other !== text).map((other) => sharedStart(text, other)));
@@ -56,15 +88,17 @@ export function excerpt(selector, shown, others = [], tag = "ins", unlike = othe
   let start = 0;
   if (same.length > SURELY_SEEN.characters || same.split("\n").length > SURELY_SEEN.lines) {
     const leadIn = same.slice(-LEAD_IN).split("\n").slice(-2).join("\n");
-    start = same.length - leadIn.length + (leadIn.length === LEAD_IN ? leadIn.search(/\s/) + 1 : 0);
-    start -= /[\udc00-\udfff]/.test(text[start]) ? 1 : 0; // not within a character
+    start = same.length - leadIn.length;
+    if (leadIn.length === LEAD_IN) start += leadIn.search(/\s/) + 1; // not within a word
+    if (/[\udc00-\udfff]/.test(text[start])) start -= 1; // nor within a character
   }
   return textBetween(selector, shown, start, start + EXCERPT, others, tag);
 }
 
-/** Returns the button, and a function that sets it from the address. */
+/** Make the button, and a function that sets it from the address. */
 export function markdownSwitch() {
   const onclick = () => choose({ markdown: chosen().markdown ? null : "on" }, true);
   const button = h("button.switch", { onclick, title: "Show texts as rendered Markdown" }, "Markdown");
-  return [button, () => button.setAttribute("aria-pressed", Boolean(chosen().markdown))];
+  const update = () => button.setAttribute("aria-pressed", String(Boolean(chosen().markdown)));
+  return { button, update };
 }
