@@ -33,14 +33,14 @@ CHOICES = {
 # Milliseconds until the frame that shows the result has been drawn.
 PAINTED = "new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
 DRAWN = f"""(async () => {{
-  while (!document.querySelector(".rows[aria-busy=false]")) await new Promise((it) => setTimeout(it));
+  while (!document.querySelector(".rows[aria-busy=false]")) await new Promise((go) => setTimeout(go));
   await {PAINTED};
 }})()"""
 OPENED = f"async () => (await {DRAWN}, performance.now())"
 CHOSEN = f"""async (choice) => {{
   const start = performance.now();
   await new Promise((done) => (addEventListener("hashchange", done, {{ once: true }}), (location.hash = choice)));
-  while (choice.startsWith("row") && !document.querySelector("dialog").open) await new Promise((it) => setTimeout(it));
+  while (choice.startsWith("row") && !document.querySelector("dialog").open) await new Promise((go) => setTimeout(go));
   await {DRAWN};
   return performance.now() - start;
 }}"""
@@ -77,7 +77,7 @@ def measure(browser, folder):
         ["file, MB", *(path.stat().st_size / 1e6 for path, _ in pages.values())],
         ["write, s", *(seconds for _, seconds in pages.values())],
         *(
-            [f"{name}, ms", *(statistics.median(it[rows][name] for it in tries) for rows in SIZES)]
+            [f"{name}, ms", *(statistics.median(times[rows][name] for times in tries) for rows in SIZES)]
             for name in ("open", *CHOICES)
         ),
     ]
@@ -96,4 +96,7 @@ def draw(browser, folder):
 
 if __name__ == "__main__":
     with launched(find_browser() or sys.exit(advice())) as browser, tempfile.TemporaryDirectory() as folder:
-        (draw if "--picture" in sys.argv else measure)(browser, Path(folder))
+        if "--picture" in sys.argv:
+            draw(browser, Path(folder))
+        else:
+            measure(browser, Path(folder))

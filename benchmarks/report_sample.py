@@ -96,33 +96,48 @@ class Script:
     """The provider's `answer`. `skill` moves the share of right answers, and `slow` adds a little latency."""
 
     def __init__(self, skill=0.0, slow=False):
-        self.skill, self.slow, self.asked, self.lock = skill, slow, Counter(), threading.Lock()
+        self.skill = skill
+        self.slow = slow
+        self.asked = Counter()
+        self.lock = threading.Lock()
 
     def __call__(self, seen):
         order = re.search(r"[Oo]rder (\d+)", seen.prompt)[1]
-        return self.judge(seen.prompt) if "grader" in seen.model else self.reply(seen.prompt, order)
+        if "grader" in seen.model:
+            return self.judge(seen.prompt)
+        return self.reply(seen.prompt, order)
 
     def reply(self, prompt, order):
-        _, _, right, wrong = next(it for it in TOPICS.values() if it[0][-15:] in prompt)
-        terse, chance = "one sentence" in prompt, random.Random(prompt)
-        share = self.skill + (0.62 if terse else 0.88 if "this policy" in prompt else 0.76)
-        hardness = (random.Random(order) if chance.random() < 0.7 else chance).random()
-        text = (right if hardness < share else wrong).format(item=next(it for it in ITEMS if it in prompt))
+        _, _, right, wrong = next(texts for texts in TOPICS.values() if texts[0][-15:] in prompt)
+        chance = random.Random(prompt)
+        is_terse = "one sentence" in prompt
+        if is_terse:
+            share = 0.62
+        elif "this policy" in prompt:
+            share = 0.88
+        else:
+            share = 0.76
+        # Most orders are equally hard for every target.
+        hardness = random.Random(order).random() if chance.random() < 0.7 else chance.random()
+        template = right if hardness < self.skill + share else wrong
+        text = template.format(item=next(item for item in ITEMS if item in prompt))
         opening = chance.choice(["Thanks for writing about", "I am sorry about", "I have looked at"])
         closing = chance.choice(["", " Is there anything else I can do?", " Reply here and I will start that today."])
-        text = f"Order {order}: {text}" if terse else f"{opening} order {order}. {text}{closing}"
-        return Answer(text, delay=self.slow * chance.lognormvariate(-2.6 if terse else -2, 0.4))
+        text = f"Order {order}: {text}" if is_terse else f"{opening} order {order}. {text}{closing}"
+        if not self.slow:
+            return Answer(text)
+        return Answer(text, delay=chance.lognormvariate(-2.6 if is_terse else -2, 0.4))
 
     def judge(self, prompt):
         with self.lock:
             self.asked[prompt] += 1
             chance = random.Random(f"{self.asked[prompt]} {prompt}")
-        _, policy, right, _ = next(it for it in TOPICS.values() if it[1] in prompt)
+        _, policy, right, _ = next(texts for texts in TOPICS.values() if texts[1] in prompt)
         if random.Random(re.search(r"[Oo]rder .*", prompt)[0]).random() < 0.01:
             return Answer("<reasoning>The answer begins by naming the order, and", finish="length")
-        if (re.search(".+".join(map(re.escape, right.split("{item}"))), prompt) is not None) != (
-            chance.random() < 0.03
-        ):
+        is_right = re.search(".+".join(map(re.escape, right.split("{item}"))), prompt) is not None
+        is_mistaken = chance.random() < 0.03
+        if is_right != is_mistaken:
             return "<reasoning>The answer gives the policy's terms and adds none.</reasoning><verdict>correct</verdict>"
         reasoning = f'The policy says "{policy}" The answer offers other terms.'
         return f"<reasoning>{reasoning}</reasoning><verdict>incorrect</verdict>"

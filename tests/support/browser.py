@@ -42,7 +42,9 @@ def find_browser(kind="chromium"):
     if given := os.environ.get(SETTINGS[kind]):
         return shutil.which(given)
     found = next(filter(None, map(shutil.which, _PROGRAMS[kind])), None)
-    return found or (_playwrights_own() if kind == "chromium" else None)
+    if not found and kind == "chromium":
+        return _playwrights_own()
+    return found
 
 
 def _playwrights_own():
@@ -84,11 +86,17 @@ def _succeeds(command):
         return False
 
 
+def _installed(kind):
+    for commands in _ways_to_install(kind):
+        if all(map(_succeeds, commands)) and find_browser(kind):
+            break
+    return find_browser(kind)
+
+
 def main(kind):
     found = find_browser(kind)
-    for commands in () if found or os.environ.get(SETTINGS[kind]) else _ways_to_install(kind):
-        if all(map(_succeeds, commands)) and (found := find_browser(kind)):
-            break
+    if not found and not os.environ.get(SETTINGS[kind]):
+        found = _installed(kind)
     print(f"The browser tests use {found}" if found else f"The browser tests cannot run: {advice(kind)}")
 
 

@@ -148,5 +148,6 @@ def write_varied(project):
             return {"mark": chance.randint(0, 1), "kind": chance.choice("ab"), "size": size, "text": text}
         """,
     )
-    project.write("varied.jsonl", jsonl({"id": it, "topic": "ab"[it % 2], "task": it // 3} for it in range(36)))
+    rows = ({"id": number, "topic": "ab"[number % 2], "task": number // 3} for number in range(36))
+    project.write("varied.jsonl", jsonl(rows))
     project.write("spec.eval", VARIED)

@@ -15,7 +15,7 @@ def report_of(project, *flags, name="out.html"):
 
 
 def expect_rows(page, numbers):
-    expect(page.locator(".row .key")).to_have_text([f"Row r{it}" for it in numbers])
+    expect(page.locator(".row .key")).to_have_text([f"Row r{number}" for number in numbers])
 
 
 @contextmanager
