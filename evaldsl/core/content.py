@@ -48,11 +48,14 @@ class Attachment:
     @property
     def data(self) -> str | None:
         """Its base64, or None if it is given by address."""
-        return self.url[header.end() :] if (header := _DATA_URL.match(self.url)) else None
+        header = _DATA_URL.match(self.url)
+        if header is None:
+            return None
+        return self.url[header.end() :]
 
     @property
     def media_type(self) -> str | None:
-        """By its first bytes, whatever it is declared as. None for an unsupported format."""
+        """The format that its first bytes show, whatever it is declared as. None for an unsupported format."""
         return _media_type(self.data or "")
 
     @property
@@ -61,32 +64,45 @@ class Attachment:
 
     @property
     def description(self) -> str:
-        if (data := self.data) is None:
+        data = self.data
+        if data is None:
             return f"{self.noun} at {self.url[:200]}"
-        return f"{self.noun}{f' {self.name}' if self.name else ''}, {_size(data)}"
+        if self.name:
+            return f"{self.noun} {self.name}, {_size(data)}"
+        return f"{self.noun}, {_size(data)}"
 
     @property
     def part(self) -> dict[str, Value]:
-        """In OpenAI's form. A PDF must have a name there, and a fixed one lets a renamed file hit the cache."""
+        """Its content part, in OpenAI's form.
+
+        A PDF must have a name there, and a fixed one lets a renamed file hit the cache.
+        """
         if self.kind == "image":
             return {"type": "image_url", "image_url": {"url": self.url}}
-        file = {"file_id": self.url} if self.data is None else {"filename": "document.pdf", "file_data": self.url}
-        return {"type": "file", "file": file}
+        if self.data is None:
+            return {"type": "file", "file": {"file_id": self.url}}
+        return {"type": "file", "file": {"filename": "document.pdf", "file_data": self.url}}
 
 
 def attachment_of(part: Value) -> Attachment | None:
+    """Return the image or PDF that a content part holds, or None for any other value."""
     if not isinstance(part, dict) or "type" not in part:
         return None
-    name = part["name"] if isinstance(part.get("name"), str) else None
+    name = part.get("name")
+    if not isinstance(name, str):
+        name = None
     match part:
         case {"type": "image_url" | "input_image", "image_url": {"url": str(url)} | str(url)}:
             return Attachment("image", url, name)
         case {"type": "file", "file": {"file_data": str(url)}} | {"type": "input_file", "file_data": str(url)}:
-            return Attachment("pdf", f"data:application/pdf;base64,{url}" if url.startswith("JVBERi") else url, name)
+            if url.startswith("JVBERi"):  # bare base64
+                url = f"data:application/pdf;base64,{url}"
+            return Attachment("pdf", url, name)
         case {"type": "file", "file": {"file_id": str(url)}} if "." in url or ":" in url:  # not an upload's id
             return Attachment("pdf", url, name)
         case {"type": "image" | "document" as kind, "source": {"type": "base64", "data": str(data)} as source}:
-            url = f"data:{source.get('media_type') or _media_type(data) or ''};base64,{data}"
+            media_type = source.get("media_type") or _media_type(data) or ""
+            url = f"data:{media_type};base64,{data}"
             return Attachment("image" if kind == "image" else "pdf", url, name)
         case {"type": "image" | "document" as kind, "source": {"type": "url", "url": str(url)}}:
             return Attachment("image" if kind == "image" else "pdf", url, name)
@@ -94,17 +110,19 @@ def attachment_of(part: Value) -> Attachment | None:
 
 
 def attachments_in(value: Value) -> Iterator[Attachment]:
-    """However deep in lists and records."""
-    if isinstance(value, list | tuple | dict):
-        if attachment := attachment_of(value):
-            yield attachment
-        else:
-            for item in value.values() if isinstance(value, dict) else value:
-                yield from attachments_in(item)
+    """Yield a value's attachments, however deep they are in lists and records."""
+    if not isinstance(value, (list, tuple, dict)):
+        return
+    if attachment := attachment_of(value):
+        yield attachment
+        return
+    items = value.values() if isinstance(value, dict) else value
+    for item in items:
+        yield from attachments_in(item)
 
 
 def distinct_attachments(row: Mapping[str, Value], *others: Value) -> list[Attachment]:
-    """Those in a row's cells and in other values, each as it first appears."""
+    """Return the attachments in a row's cells and in other values, each as it first appears."""
     found: dict[str, Attachment] = {}
     for attachment in attachments_in([*map(parsed_parts, row.values()), *others]):
         found.setdefault(attachment.url, attachment)
@@ -116,7 +134,9 @@ def replace_attachments(value: Value, replacement: Callable[[Attachment], Value]
         return replacement(attachment)
     if isinstance(value, dict):
         return {name: replace_attachments(item, replacement) for name, item in value.items()}
-    return [replace_attachments(item, replacement) for item in value] if isinstance(value, list) else value
+    if isinstance(value, list):
+        return [replace_attachments(item, replacement) for item in value]
+    return value
 
 
 def text_part(text: str) -> dict[str, Value]:
@@ -124,25 +144,29 @@ def text_part(text: str) -> dict[str, Value]:
 
 
 def _text_in(part: Value) -> str | None:
-    """A record with further fields, such as a box on a page, is data and no part."""
+    """Return the text of a text part. A record with further fields, such as a box on a page, is data and no part."""
     match part:
         case str(text):
             return text
         case {"type": "text" | "input_text" | "output_text", "text": str(text)}:
-            return text if all(name in _TEXT_FIELDS or item is None for name, item in part.items()) else None
+            if all(name in _TEXT_FIELDS or item is None for name, item in part.items()):
+                return text
     return None
 
 
 def is_parts(value: Value, others: tuple[str, ...] = _OTHER_TYPES) -> bool:
     """Whether a value is a list of content parts, among which plain texts and the `others` may stand."""
-    return (
-        isinstance(value, list)
-        and all(
-            _text_in(it) is not None or attachment_of(it) or (isinstance(it, dict) and it.get("type") in others)
-            for it in value
-        )
-        and any(isinstance(it, dict) for it in value)
-    )
+    if not isinstance(value, list):
+        return False
+    has_record = False
+    for item in value:
+        if isinstance(item, dict):
+            if _text_in(item) is None and not attachment_of(item) and item.get("type") not in others:
+                return False
+            has_record = True
+        elif not isinstance(item, str):
+            return False
+    return has_record
 
 
 def without_gaps(value: Value) -> Value:
@@ -162,45 +186,59 @@ def without_gaps(value: Value) -> Value:
             parts.append(item)
         elif text := to_text(item):
             parts.append(text)
-    return "\n".join(parts) if all(isinstance(part, str) for part in parts) else parts
+    if all(isinstance(part, str) for part in parts):
+        return "\n".join(parts)
+    return parts
 
 
 def text_if_parts(value: Value, others: tuple[str, ...] = _OTHER_TYPES) -> Value:
     """The text of content parts, a line for each. Any other value stays as it is."""
+    if isinstance(value, str):  # as nearly every value is
+        return value
     value = without_gaps(value)
     if is_parts(value, others):
         return "\n".join(filter(None, map(_text_in, value)))
-    return "" if attachment_of(value) else value
+    if attachment_of(value):
+        return ""
+    return value
 
 
 def parsed_parts(cell: Value) -> Value:
-    """A table's cell may hold a list with attachments as JSON. Any other value stays as it is."""
+    """Parse a table's cell that holds a list with attachments as JSON. Any other value stays as it is."""
     if isinstance(cell, str) and cell.startswith("[") and '"type"' in cell:
         with suppress(ValueError, RecursionError):
-            return parsed if any(attachments_in(parsed := json.loads(cell))) else cell
+            parsed = json.loads(cell)
+            if any(attachments_in(parsed)):
+                return parsed
     return cell
 
 
 def message_content(value: Value) -> str | list[Value]:
-    """What a turn sends: parts if it holds any, and otherwise text."""
+    """Return a value as a message's content: parts if it holds any, and otherwise text."""
     parsed = without_gaps(parsed_parts(value))
-    value = parsed if is_parts(parsed) else without_gaps(value)
+    if is_parts(parsed):
+        return list(_content_parts(to_plain(parsed)))
+    value = without_gaps(value)
     if isinstance(value, str):
         return value
     if not (is_parts(value) or any(attachments_in(value))):
         return to_text(value)
-    return list(_parts_of(to_plain(value)))
+    return list(_content_parts(to_plain(value)))
 
 
-def _parts_of(value: Value) -> Iterator[Value]:
+def _content_parts(value: Value) -> Iterator[Value]:
     if isinstance(value, list) and (is_parts(value) or any(attachments_in(value))):
-        yield from (part for item in value for part in _parts_of(item))
+        for item in value:
+            yield from _content_parts(item)
     elif is_parts([value]):
         yield value
     elif to_text(value).strip():  # providers refuse a blank part
         placeholders = Placeholders()
         content = placeholders.expand(to_text(placeholders.insert(value)))
-        yield from [text_part(content)] if isinstance(content, str) else content
+        if isinstance(content, str):
+            yield text_part(content)
+        else:
+            yield from content
 
 
 class Placeholders:
@@ -214,43 +252,64 @@ class Placeholders:
         if not any(attachments_in(value)):
             return value
         replaced = replace_attachments(value, lambda attachment: text_part(self._placeholder(attachment)))
-        return replaced["text"] if attachment_of(value) else replaced
+        if attachment_of(value):
+            return replaced["text"]
+        return replaced
 
     def insert_each(self, values: Mapping[str, Value]) -> dict[str, Value]:
         return {name: self.insert(value) for name, value in values.items()}
 
     def expand(self, text: str) -> str | list[Value]:
-        pieces = _PLACEHOLDER.split(text) if self._parts else []
+        """Return a text as parts, with each attachment back in its place. A text without any stays a text."""
+        if not self._parts:
+            return text
+        pieces = _PLACEHOLDER.split(text)
         if self._parts.keys().isdisjoint(pieces):
             return text
         return [self._parts.get(piece) or text_part(piece) for piece in pieces if piece.strip()]
 
     def _placeholder(self, attachment: Attachment) -> str:
-        placeholder = f"[attachment {hashlib.sha256(attachment.url.encode(errors='replace')).hexdigest()[:32]}]"
-        self._parts[placeholder] = attachment.part | ({"name": attachment.name} if attachment.name else {})
+        digest = hashlib.sha256(attachment.url.encode(errors="replace")).hexdigest()
+        placeholder = f"[attachment {digest[:32]}]"
+        part = attachment.part
+        if attachment.name:
+            part["name"] = attachment.name
+        self._parts[placeholder] = part
         return placeholder
 
 
 def display_text(value: Value) -> str:
     """A value as a report shows it: an attachment by its name and size, and no base64."""
-    if isinstance(value, list | dict):
-        described = replace_attachments(value, lambda attachment: f"[{attachment.description}]")
-        value = "\n".join(map(str, map(_text_in, described))) if is_parts(value, ()) else described
-    return without_base64(to_text(value))
+    if not isinstance(value, list | dict):
+        return without_base64(to_text(value))
+    described = replace_attachments(value, lambda attachment: f"[{attachment.description}]")
+    if is_parts(value, ()):
+        described = "\n".join(str(_text_in(part)) for part in described)
+    return without_base64(to_text(described))
 
 
 def without_base64(text: str) -> str:
     def described(match: re.Match[str]) -> str:
         data = match[2] or match[3] or ""
-        return f"[{match[1] or _media_type(data) or 'data'}, {_size(data)}]" if data else match[0]
+        if not data:
+            return match[0]
+        media_type = match[1] or _media_type(data) or "data"
+        return f"[{media_type}, {_size(data)}]"
 
     return _BASE64.sub(described, text)
 
 
 def _media_type(data: str) -> str | None:
-    return next((media_type for start, media_type in _SIGNATURES.items() if data.startswith(start)), None)
+    for start, media_type in _SIGNATURES.items():
+        if data.startswith(start):
+            return media_type
+    return None
 
 
 def _size(data: str) -> str:
     size = len(data.rstrip("=")) * 3 // 4
-    return f"{size} bytes" if size < 1000 else f"{size / 1e3:.0f} kB" if size < 999_500 else f"{size / 1e6:.1f} MB"
+    if size < 1000:
+        return f"{size} bytes"
+    if size < 999_500:
+        return f"{size / 1e3:.0f} kB"
+    return f"{size / 1e6:.1f} MB"

@@ -91,7 +91,10 @@ def encoding_of(file: BinaryIO, name: str, declared: str | None = None) -> str:
 
 def first_bad_line(file: BinaryIO, encoding: str) -> int | None:
     with _as_text(file, encoding, "evaldsl.mark") as text:
-        return next((number for number, line in enumerate(text, 1) if _BAD_BYTES in line), None)
+        for number, line in enumerate(text, 1):
+            if _BAD_BYTES in line:
+                return number
+    return None
 
 
 @contextmanager
@@ -109,7 +112,8 @@ def open_bytes(path: Path) -> Iterator[io.BufferedReader]:
     except (FileNotFoundError, NotADirectoryError):
         raise EvaldslError(f"there is no file `{escaped(shown_path(path))}`", nearest_file(path)) from None
     except OSError as error:
-        raise EvaldslError(f"cannot read `{shown_path(path)}`: {(error.strerror or str(error)).lower()}") from None
+        reason = error.strerror or str(error)
+        raise EvaldslError(f"cannot read `{shown_path(path)}`: {reason.lower()}") from None
     except UnicodeEncodeError:
         raise EvaldslError(
             f"the current locale cannot encode the file name `{shown_path(path)}`", "set PYTHONUTF8=1"
@@ -117,7 +121,7 @@ def open_bytes(path: Path) -> Iterator[io.BufferedReader]:
 
 
 def nearest_file(path: Path) -> str | None:
-    """The fix for a path that leads nowhere: the nearest name at the step where it goes astray."""
+    """Return a hint for a path that does not exist: the name nearest to its first step that is not found."""
     if hint := backslash_hint(path):
         return hint
     try:
@@ -154,7 +158,7 @@ def _encoding_named(name: str) -> webencodings.Encoding:
 
 @contextmanager
 def _as_text(file: BinaryIO, encoding: str, errors: str, newline: str | None = None) -> Iterator[io.TextIOWrapper]:
-    """Reads from the start, and leaves the file open."""
+    """Open a binary file as text from its start, and leave it open afterwards."""
     file.seek(0)
     text = io.TextIOWrapper(file, encoding, errors, newline)
     try:

@@ -31,10 +31,14 @@ def load_environment(folder: Path) -> dict[str, str]:
 
     An empty value hides nothing: CI systems set a secret that they lack to "".
     """
-    files = dict.fromkeys(filter(None, (_nearest_file(Path.cwd()), _nearest_file(folder))))
+    nearest = [_nearest_file(Path.cwd()), _nearest_file(folder)]
+    layers = [_read_variables(path) for path in dict.fromkeys(nearest) if path]
+    layers.append(_own_variables())
     variables: dict[str, str] = {}
-    for layer in (*map(_read_variables, files), _own_variables()):
-        variables.update({name: value for name, value in layer.items() if value or name not in variables})
+    for layer in layers:
+        for name, value in layer.items():
+            if value or name not in variables:
+                variables[name] = value
     return variables
 
 
@@ -47,9 +51,11 @@ async def exported(environment: Mapping[str, str], needed: Callable[[], bool] = 
     """
     own = _own_variables()
     added = {name: value for name, value in environment.items() if value and not own.get(name)}
-    if not (joined := _join(added)) and not _within_a_run.get() and (_concerns_a_proxy(added) or needed()):
-        while not (joined := _join(added)):
+    joined = _join(added)
+    if not joined and not _within_a_run.get() and (_concerns_a_proxy(added) or needed()):
+        while not _join(added):
             await asyncio.sleep(0.02)
+        joined = True
     token = _within_a_run.set(True)
     try:
         yield
@@ -60,15 +66,17 @@ async def exported(environment: Mapping[str, str], needed: Callable[[], bool] = 
 
 
 def _concerns_a_proxy(added: Mapping[str, str]) -> bool:
-    """Every HTTP client finds its proxy in the process's environment."""
+    """Whether these or the exported variables name a proxy, which every HTTP client takes from the environment."""
     return any(name.lower().endswith("_proxy") for name in (*added, *_Exports.variables))
 
 
 def _join(added: dict[str, str]) -> bool:
+    """Export the variables, unless other runs have exported different ones. Return whether they are exported."""
     with _Exports.lock:
         if _Exports.users and added != _Exports.variables:
             return False
-        _Exports.variables, _Exports.users = added, _Exports.users + 1
+        _Exports.variables = added
+        _Exports.users += 1
         os.environ.update(added)
         return True
 
@@ -95,15 +103,21 @@ def _nearest_file(folder: Path) -> Path | None:
 
 
 def _read_variables(path: Path) -> dict[str, str]:
-    """Uses python-dotenv's parser alone: its loader expands `${…}` inside secrets, and only logs a bad line."""
+    """Read a `.env` file.
+
+    This uses python-dotenv's parser alone: its loader expands `${…}` inside secrets, and only logs a bad line.
+    """
     from dotenv.parser import parse_stream
 
     variables = {}
     text = read_text(path)
+    # Blank a Markdown fence around the text, and keep the lines' numbers.
     text = re.sub(r"\A\s*```.*|(?<=\n)```\s*\Z", lambda fence: "\n" * fence[0].count("\n"), text)
     for binding in parse_stream(io.StringIO(text)):
-        name, value, (written, line) = binding.key, binding.value, binding.original
-        line += written[: len(written) - len(written.lstrip())].count("\n")
+        name, value = binding.key, binding.value
+        written, line = binding.original
+        leading_space = written[: len(written) - len(written.lstrip())]
+        line += leading_space.count("\n")
         if binding.error or (name is not None and (value is None or "\0" in name + value)):
             raise EvaldslError(
                 f"{path}:{line}: this line is not of the form `NAME=value`",

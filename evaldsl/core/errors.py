@@ -15,10 +15,13 @@ class EvaldslError(Exception):
 
     def __init__(self, message: str, hint: str | None = None) -> None:
         super().__init__(message, hint)
-        self.message, self.hint = message, hint
+        self.message = message
+        self.hint = hint
 
     def __str__(self) -> str:
-        return f"{self.message}\n  help: {self.hint}" if self.hint else self.message
+        if self.hint:
+            return f"{self.message}\n  help: {self.hint}"
+        return self.message
 
 
 class RunAborted(EvaldslError):
@@ -50,7 +53,9 @@ def listing(names: Iterable[str], last: str = "and", most: int = 16) -> str:
     quoted = [f"`{name}`" for name in names]
     if len(quoted) > most:
         quoted[most - 1 :] = [f"{len(quoted) - most + 1} more"]
-    return f"{', '.join(quoted[:-1])} {last} {quoted[-1]}" if len(quoted) > 1 else "".join(quoted)
+    if len(quoted) < 2:
+        return "".join(quoted)
+    return f"{', '.join(quoted[:-1])} {last} {quoted[-1]}"
 
 
 def escaped(path: str | Path) -> str:
@@ -60,8 +65,9 @@ def escaped(path: str | Path) -> str:
 
 def backslash_hint(path: str | Path) -> str | None:
     r"""The fix for a path such as "data\tests.csv", in which `\t` was read as a tab."""
-    if escape := next((_ESCAPES[ord(char)] for char in str(path) if ord(char) in _ESCAPES), None):
-        return f"`{escape}` is an escape in a \"…\" string: write a Windows path in single quotes, '…', or with `/`"
+    for character in str(path):
+        if escape := _ESCAPES.get(ord(character)):
+            return f"`{escape}` is an escape in a \"…\" string: write a Windows path in single quotes, '…', or with `/`"
     return None
 
 
@@ -74,4 +80,6 @@ def shown_path(path: Path) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+    if number == 1:
+        return f"{number:,} {noun}"
+    return f"{number:,} {noun}s"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from evaldsl.core.content import Attachment, attachment_of
-from evaldsl.core.values import Value, to_text
+from evaldsl.core.values import Value, to_json, to_text
 
 # A chat message in OpenAI's form: {"role": "user", "content": "…"}. It is a plain record, because it is also a value
 # of the language, and a row's history may hold any field that a provider knows.
@@ -62,6 +62,15 @@ def parts_of(message: Message) -> list[Part]:
     if others:
         parts.append(OtherPart(others))
     return parts
+
+
+def call_entry(id_: Value, name: str, arguments: Value) -> dict[str, Value]:
+    """Make one entry of a message's `tool_calls`. Arguments that are not yet text are written as JSON."""
+    if arguments is None:
+        arguments = {}
+    if not isinstance(arguments, str):
+        arguments = to_json(arguments)
+    return {"id": id_, "type": "function", "function": {"name": name, "arguments": arguments}}
 
 
 def _as_list(value: Value) -> list[Value]:

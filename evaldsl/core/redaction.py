@@ -7,10 +7,11 @@ from urllib.parse import quote, unquote
 
 from evaldsl.core.values import Unscored, Value
 
-BLOT = "[secret]"
-LONGEST_REASON, LONGEST_DETAIL = 600, 8000  # characters
+_REPLACEMENT = "[secret]"
+LONGEST_REASON = 600  # characters
+LONGEST_DETAIL = 8000
 _FRAGMENT = 12  # so many characters of a key in a row are a part of it, whoever cut it
-_SHORTEST = 6  # a shorter one is a placeholder, and blotting it out would spoil ordinary text
+_SHORTEST = 6  # a shorter one is a placeholder, and redacting it would spoil ordinary text
 # What people give to a server that wants no key. `ollama` is also part of a model's id.
 _PLACEHOLDER = re.compile(
     r"(sk-)?(ollama|lm-?studio|llama-?cpp|(dummy|fake|no|empty)([-_]?key)?([-_]required)?|not[-_](needed|used|required)"
@@ -24,67 +25,100 @@ _PUBLIC_HEADER = re.compile(r"(project|experiment|workspace|dataset|version)([-_
 
 
 class Redactor:
-    def __init__(self, secrets: Iterable[str], environment: Mapping[str, str], blot: str = BLOT) -> None:
-        """The user's own code may hold keys that the spec never names, so those of the environment count too."""
-        self._blot = blot
+    """Replaces the given secrets, and the keys in the environment: the user's code may hold some that no spec names."""
+
+    def __init__(self, secrets: Iterable[str], environment: Mapping[str, str], replacement: str = _REPLACEMENT) -> None:
+        self._replacement = replacement
         self._secrets: list[str] = []
         self._fragments: set[str] = set()
         self.add(secrets)
         self.add(value for name, value in environment.items() if len(value) >= 16 and _KEY_VARIABLE.search(name))
-        self.add(key for name in environment if _HEADERS_VARIABLE.match(name) for key in _keys_in(environment[name]))
+        self.add(_exporter_keys(environment))
 
     def add(self, secrets: Iterable[str]) -> None:
-        real = (it for it in secrets if len(it) >= _SHORTEST and not _PLACEHOLDER.fullmatch(it))
-        forms = {form for it in real for form in _spellings(it)}
-        self._secrets = sorted({*self._secrets, *forms}, key=len, reverse=True)
-        self._fragments |= {form[at : at + _FRAGMENT] for form in forms for at in range(len(form) - _FRAGMENT + 1)}
+        spellings: set[str] = set()
+        for secret in secrets:
+            if len(secret) >= _SHORTEST and not _PLACEHOLDER.fullmatch(secret):
+                spellings.update(_spellings(secret))
+        self._secrets = sorted({*self._secrets, *spellings}, key=len, reverse=True)
+        for spelling in spellings:
+            starts = range(len(spelling) - _FRAGMENT + 1)
+            self._fragments.update(spelling[start : start + _FRAGMENT] for start in starts)
 
     def text(self, text: str) -> str:
         for secret in self._secrets:
             if secret in text:
-                text = text.replace(secret, self._blot)
+                text = text.replace(secret, self._replacement)
         return text
 
     def message(self, text: str, most: int = LONGEST_REASON, keep_end: bool = False) -> str:
-        """What others said of a failure, blotted and only then cut. They may have cut a key, so its parts go too."""
+        """Redact a failure's message, and only then cut it. Its author may have cut a key, so parts of keys go too."""
         text = self.text(text)
-        text = text[-2 * most :] if keep_end else text[: 2 * most]
-        if self._fragments:
-            starts = (at for at in range(len(text)) if text[at : at + _FRAGMENT] in self._fragments)
-            hidden = {place for start in starts for place in range(start, start + _FRAGMENT)}
-            text = "".join(
-                letter if at not in hidden else "" if at - 1 in hidden else self._blot for at, letter in enumerate(text)
-            )
-        if len(text) <= most:
+        if keep_end:
+            text = self._without_fragments(text[-2 * most :])
+            if len(text) > most:
+                text = "…" + text[1 - most :]
+        else:
+            text = self._without_fragments(text[: 2 * most])
+            if len(text) > most:
+                text = text[: most - 1] + "…"
+        return text
+
+    def _without_fragments(self, text: str) -> str:
+        if not self._fragments:
             return text
-        return "…" + text[1 - most :] if keep_end else text[: most - 1] + "…"
+        hidden: set[int] = set()
+        for start in range(len(text)):
+            if text[start : start + _FRAGMENT] in self._fragments:
+                hidden.update(range(start, start + _FRAGMENT))
+        pieces = []
+        for position, character in enumerate(text):
+            if position not in hidden:
+                pieces.append(character)
+            elif position - 1 not in hidden:
+                pieces.append(self._replacement)
+        return "".join(pieces)
 
     def model_text(self, text: str) -> str:
         """Redact a model's reply. A model never sees its key, so a key that is a plain word is left as its own word."""
         for secret in self._secrets:
             if not _WORD.fullmatch(secret):
-                text = text.replace(secret, self._blot)
+                text = text.replace(secret, self._replacement)
         return text
 
     def value(self, value: Value) -> Value:
         if isinstance(value, str):
             return self.text(value)
         if isinstance(value, Unscored):
-            detail = value.detail and self.message(value.detail, LONGEST_DETAIL, keep_end=True)
+            detail = value.detail
+            if detail:
+                detail = self.message(detail, LONGEST_DETAIL, keep_end=True)
             return Unscored(self.message(value.reason), value.cause, detail, value.is_assertion)
         if isinstance(value, dict):
             return {self.value(key): self.value(item) for key, item in value.items()}
-        return [self.value(item) for item in value] if isinstance(value, list | tuple) else value
+        if isinstance(value, (list, tuple)):
+            return [self.value(item) for item in value]
+        return value
+
+
+def _exporter_keys(environment: Mapping[str, str]) -> Iterator[str]:
+    for name, headers in environment.items():
+        if _HEADERS_VARIABLE.match(name):
+            yield from _keys_in(headers)
 
 
 def _keys_in(headers: str) -> Iterator[str]:
-    """The values in `name=value,name=value`, without a scheme such as `Bearer`.
+    """Yield the values in `name=value,name=value`, without a scheme such as `Bearer`.
 
-    A project's name or a short value may be an ordinary word, and blotting that out of a reply would change its score.
+    A project's name or a short value may be an ordinary word, and redacting that in a reply would change its score.
     """
-    for name, _, value in (entry.partition("=") for entry in headers.split(",")):
-        if not _PUBLIC_HEADER.search(name):
-            yield from (word for word in unquote(value).split()[-1:] if len(word) >= 16)
+    for header in headers.split(","):
+        name, _, value = header.partition("=")
+        if _PUBLIC_HEADER.search(name):
+            continue
+        words = unquote(value).split()
+        if words and len(words[-1]) >= 16:
+            yield words[-1]
 
 
 def _spellings(secret: str) -> tuple[str, ...]:

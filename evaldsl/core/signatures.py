@@ -37,7 +37,9 @@ class Parameter:
     def __str__(self) -> str:
         if self.default is REQUIRED:
             return self.name
-        return f"{self.name}: {'none' if self.default is None else to_json(self.default)}"
+        if self.default is None:
+            return f"{self.name}: none"
+        return f"{self.name}: {to_json(self.default)}"
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Signature:
 
     @property
     def defaults(self) -> dict[str, Value]:
-        return {it.name: it.default for it in self.parameters if it.default is not REQUIRED}
+        return {parameter.name: parameter.default for parameter in self.parameters if parameter.default is not REQUIRED}
 
     def __str__(self) -> str:
         return f"{self.name}({', '.join(map(str, self.parameters))})"

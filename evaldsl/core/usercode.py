@@ -36,21 +36,27 @@ class Function:
         return self.reference.rpartition(":")[2]
 
     @property
+    def _location(self) -> str:
+        """The file or the module that the reference names."""
+        return self.reference.rpartition(":")[0]
+
+    @property
     def file(self) -> Path | None:
-        where = self.reference.rpartition(":")[0]
-        return (self.folder / where).resolve() if where.endswith(".py") else None
+        if not self._location.endswith(".py"):
+            return None
+        return (self.folder / self._location).resolve()
 
     def fingerprint(self) -> str:
         """A hash of its file and of the neighbours that the file imports, apart from comments and layout."""
         digest = hashlib.sha256(self.name.encode())
         if self.given is not None:
-            given = inspect.unwrap(self.given.func if isinstance(self.given, partial) else self.given)
-            code = getattr(given, "__code__", None) or getattr(type(given).__call__, "__code__", None)
-            digest.update(repr(_instructions(code)).encode())
+            digest.update(repr(_instructions(_code_of(self.given))).encode())
         else:
-            module = self.reference.rpartition(":")[0]
-            files = [self.file] if self.file else _files_of(module, self.folder)
-            for source in _sources(files, self.file.parent if self.file else self.folder):
+            if self.file:
+                sources = _sources([self.file], self.file.parent)
+            else:
+                sources = _sources(_files_of(self._location, self.folder), self.folder)
+            for source in sources:
                 digest.update(source.encode(errors="replace"))
         return digest.hexdigest()[:12]
 
@@ -59,7 +65,7 @@ class Function:
             return self.given
         try:
             with _importing:
-                module = _import_file(self.file) if self.file else self._import_module()
+                module = self._import()
         except (Exception, SystemExit) as error:
             failure = failure_of(error, "importing it")
             raise EvaldslError(f"`{self.reference}` could not be loaded: {failure.reason}\n{failure.detail}") from error
@@ -73,15 +79,28 @@ class Function:
             )
         return cast(Callable[..., Any], found)
 
-    def _import_module(self) -> ModuleType:
+    def _import(self) -> ModuleType:
+        if self.file:
+            return _import_file(self.file)
         _put_first_on_path(self.folder)
-        return importlib.import_module(self.reference.rpartition(":")[0])
+        return importlib.import_module(self._location)
+
+
+def _code_of(function: Callable[..., Any]) -> object:
+    """Return the code of a function, a partial or a callable object, under any decorators. None for a built-in one."""
+    if isinstance(function, partial):
+        function = function.func
+    function = inspect.unwrap(function)
+    return getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
 
 
 def _instructions(code: object) -> object:
-    if not isinstance(code, CodeType):
-        return sorted(map(repr, code)) if isinstance(code, frozenset) else code
-    return code.co_code, code.co_names, [_instructions(constant) for constant in code.co_consts]
+    """Return code, or a constant in it, in a form whose `repr` is the same in every process."""
+    if isinstance(code, CodeType):
+        return code.co_code, code.co_names, [_instructions(constant) for constant in code.co_consts]
+    if isinstance(code, frozenset):
+        return sorted(map(repr, code))
+    return code
 
 
 def _files_of(module: str, folder: Path) -> list[Path]:
@@ -98,13 +117,26 @@ def _sources(files: list[Path], folder: Path) -> Iterator[str]:
             yield ast.dump(parsed)
         except (OSError, SyntaxError, ValueError, RecursionError):
             continue  # loading it reports that
-        for node in ast.walk(parsed):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                package, level = getattr(node, "module", None) or "", getattr(node, "level", 0)
-                names = [package, *(f"{package}.{alias.name}" for alias in node.names)]
-                start = file.parents[min(level, len(file.parents)) - 1] if level else folder
-                found = (path for name in names if name for path in _files_of(name, start))
-                files.extend(path for path in dict.fromkeys(found) if path not in files)
+        for imported in _imported_files(parsed, file, folder):
+            if imported not in files:
+                files.append(imported)
+
+
+def _imported_files(module: ast.Module, file: Path, folder: Path) -> Iterator[Path]:
+    """Yield the files of the user's that a module's imports may name."""
+    for node in ast.walk(module):
+        if not isinstance(node, ast.Import | ast.ImportFrom):
+            continue
+        package = ""
+        start = folder
+        if isinstance(node, ast.ImportFrom):
+            package = node.module or ""
+            if node.level:
+                start = file.parents[min(node.level, len(file.parents)) - 1]
+        if package:
+            yield from _files_of(package, start)
+        for alias in node.names:
+            yield from _files_of(f"{package}.{alias.name}", start)
 
 
 def failure_of(error: BaseException, doing: str) -> Unscored:
@@ -112,23 +144,31 @@ def failure_of(error: BaseException, doing: str) -> Unscored:
     report = traceback.TracebackException.from_exception(error)
     ours = (str(Path(__file__).parents[1]), "<frozen importlib")
     report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(ours)]
-    said = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+    message = type(error).__name__
+    if str(error):
+        message += f": {error}"
     detail = "".join(report.format()).rstrip()
-    return Unscored(f"{doing} raised {said}", "raised", detail, isinstance(error, AssertionError))
+    return Unscored(f"{doing} raised {message}", "raised", detail, isinstance(error, AssertionError))
 
 
 def with_scoring_advice(failure: Unscored) -> Unscored:
-    """The failure of a function that scores. A failed `assert` there is often meant as a wrong answer."""
+    """Add advice to a scoring function's failed `assert`, which is often meant as a wrong answer."""
     if not failure.is_assertion:
         return failure
     advice = "if this means a wrong answer, return false, or use `fallback(…, false)`"
     # Before the message of the `assert`, which may be long enough to be cut off.
     raised, _, message = failure.reason.partition(": ")
-    return replace(failure, reason=f"{raised} ({advice}): {message}" if message else f"{raised} ({advice})")
+    reason = f"{raised} ({advice})"
+    if message:
+        reason += f": {message}"
+    return replace(failure, reason=reason)
 
 
 def ignore_bytecode(folder: Path) -> None:
-    """For good, so only in a process of our own. Bytecode hides an edit that keeps a file's size and second."""
+    """Import a folder's modules from their source. Bytecode hides an edit that keeps a file's size and second.
+
+    This cannot be undone, so it is only for a process of our own.
+    """
     from_source = machinery.FileFinder.path_hook(
         (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
         (_SourceOnly, machinery.SOURCE_SUFFIXES),
@@ -157,9 +197,10 @@ def _import_file(path: Path) -> ModuleType:
     _put_first_on_path(path.parent)
     if path in _loaded and _loaded[path][0] == source:
         return _loaded[path][1]
+    name = path.stem
     # A file called json.py must not take the place of the real module.
-    taken = getattr(sys.modules.get(path.stem), "__file__", "") if path.stem in sys.modules else str(path)
-    name = path.stem if taken == str(path) else f"_evaldsl_{len(_loaded)}_{path.stem}"
+    if name in sys.modules and getattr(sys.modules[name], "__file__", "") != str(path):
+        name = f"_evaldsl_{len(_loaded)}_{name}"
     module = ModuleType(name)
     module.__file__ = str(path)
     module.__spec__ = importlib.util.spec_from_file_location(name, path)
