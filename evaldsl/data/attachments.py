@@ -43,12 +43,12 @@ def check_attachment(written: Value, folder: Path, project: Path) -> tuple[Path,
                 "and the spec"
             )
             raise EvaldslError(f"{name} is outside the project's folder", hint)
-        found = path.stat()
-        if not stat.S_ISREG(found.st_mode):
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
             raise EvaldslError(f"{name} is not a file", "name an image or a PDF")
-        if found.st_size > MAX_SIZE:
+        if status.st_size > MAX_SIZE:
             raise EvaldslError(f"{name} is larger than the limit of {MAX_SIZE // 10**6} MB", "shrink it, or split it")
-        media_type = _media_type(path, (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns))
+        media_type = _media_type(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
     except (OSError, UnicodeError) as error:
         reason = getattr(error, "strerror", None) or "it is not a valid path"
         raise EvaldslError(f"{name} cannot be read: {reason}", "a path is relative to the spec's folder") from None
@@ -70,23 +70,25 @@ def read_attachment(written: Value, folder: Path, project: Path) -> dict[str, Va
 
 
 def content_hash(part: dict[str, Value]) -> str:
-    """Of what `read_attachment` gave, whatever the file's name."""
+    """Hash a part that `read_attachment` gave, whatever the file's name."""
     return hashlib.sha256(to_json(part | {"name": None}).encode()).hexdigest()
 
 
 @lru_cache(maxsize=4096)
 def _media_type(path: Path, version: tuple[int, ...]) -> str | None:
-    """By the content. `version` changes when the file does."""
+    """Find a file's media type from its content. `version` changes when the file does, and keeps the cache true."""
     with path.open("rb") as file:
         if file.read(5) == b"%PDF-":
             return _PDF if open_pdf(file) else None
         image = open_image(file)
+        if image is None:
+            return None
         # Many cameras write a JPEG with a second picture in it, which Pillow calls MPO.
-        return f"image/{str(image.format).lower().replace('mpo', 'jpeg')}" if image else None
+        return "image/" + str(image.format).lower().replace("mpo", "jpeg")
 
 
 def open_image(file: BinaryIO) -> "ImageFile | None":
-    """Only its header is read."""
+    """Read an image's header. None if it is not an image in a supported format."""
     from PIL import Image
 
     try:
@@ -108,7 +110,7 @@ def open_pdf(file: BinaryIO) -> "PdfReader | None":
 
 
 def bytes_of(attachment: Attachment) -> BinaryIO:
-    """Empty for one that is given by address, or whose base64 is damaged."""
+    """Return an attachment's bytes. There are none if it is given by address, or if its base64 is damaged."""
     try:
         return io.BytesIO(base64.b64decode(attachment.data or ""))
     except ValueError:

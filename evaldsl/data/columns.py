@@ -22,7 +22,8 @@ class Columns:
         self._rename = rename
         self._new_names: dict[str, str] = {}
         for new, old in rename.items():
-            if (other := self._new_names.setdefault(header_key(old), new)) != new:
+            other = self._new_names.setdefault(header_key(old), new)
+            if other != new:
                 raise DataError(f"`{old}` is renamed twice, to `{other}` and to `{new}`", field="columns")
         self._names: dict[str, str] = {}  # by plain name
         self._written: dict[str, str] = {}  # the same, before renaming
@@ -33,7 +34,10 @@ class Columns:
         return tuple(self._names.values())
 
     def layout(self, fields: tuple[str, ...]) -> Layout:
-        """Adds the columns that are new. Raises a DataError without a place if two fields have one name."""
+        """Return the layout of a record with these fields, and add the columns that are new.
+
+        Raises a DataError without a place if two fields have one name.
+        """
         if layout := self._layouts.get(fields):
             return layout
         positions: dict[str, int] = {}
@@ -50,7 +54,9 @@ class Columns:
         if len(self._layouts) >= _MAX_LAYOUTS:
             self._layouts.clear()
         labels = tuple((f"{plain}\x1f", position) for plain, position in sorted(positions.items()))
-        layout = self._layouts[fields] = Layout(tuple(self._names[plain] for plain in positions), labels)
+        names = tuple(self._names[plain] for plain in positions)
+        layout = Layout(names, labels)
+        self._layouts[fields] = layout
         return layout
 
     def find(self, name: str) -> str | None:
@@ -60,8 +66,8 @@ class Columns:
             plain = header_key(self._new_names[plain])
         return self._names.get(plain)
 
-    def absence(self, key: str | None) -> DataError | None:
-        """The fault, if a renamed column or the key column has not been met."""
+    def missing_column(self, key: str | None) -> DataError | None:
+        """Return the fault if a renamed column or the key column has not been met."""
         for old in self._rename.values():
             if header_key(old) not in self._written:
                 hint = suggest(old, self._written.values(), "columns")

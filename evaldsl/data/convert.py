@@ -30,7 +30,7 @@ def from_python(value: Any) -> Value:
     return _plain(value, MAX_DEPTH)
 
 
-def _plain(value: Any, room: int) -> Value:
+def _plain(value: Any, depth_left: int) -> Value:
     kind = type(value)
     if kind is str:
         return whole_characters(value)
@@ -46,12 +46,12 @@ def _plain(value: Any, room: int) -> Value:
         simpler = _simpler(value)
         if type(simpler) is kind:
             raise _not_a_value(value)
-        return _plain(simpler, room)
-    if not room:
+        return _plain(simpler, depth_left)
+    if not depth_left:
         raise EvaldslError(TOO_DEEP, "look for a list or record that contains itself")
     if kind is list:
-        return [_plain(item, room - 1) for item in value]
-    record = {to_text(_plain(name, room - 1)): _plain(item, room - 1) for name, item in value.items()}
+        return [_plain(item, depth_left - 1) for item in value]
+    record = {to_text(_plain(name, depth_left - 1)): _plain(item, depth_left - 1) for name, item in value.items()}
     if len(record) < len(value):
         raise EvaldslError("a record has two keys that are equal when converted to text")
     return record
@@ -109,11 +109,15 @@ def _from_numpy(value: Any) -> Any:
     if not hasattr(value, "dtype") or not hasattr(value, "ndim"):
         raise _not_a_value(value)
     if value.ndim:
-        return list(value) if value.dtype.kind in "fMm" and value.dtype != "float64" else value.tolist()
+        if value.dtype.kind in "fMm" and value.dtype != "float64":
+            return list(value)  # `tolist` would widen small floats, and turn some times into numbers
+        return value.tolist()
     if value.dtype.kind in "Mm":
-        return None if str(value) == "NaT" else str(value)
-    # Through its text, since a float32 of 0.1 widens to 0.10000000149.
-    return float(str(value)) if value.dtype.kind == "f" else value.item()
+        text = str(value)
+        return None if text == "NaT" else text
+    if value.dtype.kind == "f":
+        return float(str(value))  # through its text, since a float32 of 0.1 widens to 0.10000000149
+    return value.item()
 
 
 def _from_number(value: Any) -> Value:
@@ -123,7 +127,9 @@ def _from_number(value: Any) -> Value:
         raise _not_a_value(value)
     if not isinstance(value, float) and JSON_NUMBER.fullmatch(str(value)):  # a Decimal keeps its zeros
         return spelled_number(str(value))
-    return None if str(value).endswith("NaN") else float(value)
+    if str(value).endswith("NaN"):
+        return None
+    return float(value)
 
 
 def _not_a_value(value: Any) -> EvaldslError:
@@ -134,7 +140,7 @@ def _not_a_value(value: Any) -> EvaldslError:
 
 
 def whole_characters(text: str) -> str:
-    """Half a surrogate pair, as left by cutting an emoji in two, cannot be stored or sent. It becomes U+FFFD."""
+    """Replace half a surrogate pair, as left by cutting an emoji in two, with U+FFFD. It cannot be stored or sent."""
     if text.isascii() or not _SURROGATE.search(text):
         return text
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
@@ -142,16 +148,22 @@ def whole_characters(text: str) -> str:
 
 def spelled_number(text: str) -> Value:
     """The number for a JSON numeral."""
-    return _whole(text) if text.lstrip("-").isdigit() else _real(text)
+    if text.lstrip("-").isdigit():
+        return _whole(text)
+    return _real(text)
 
 
 def _whole(text: str) -> int | Spelled:
-    return Spelled(text) if text == "-0" or len(text) > _MAX_DIGITS else int(text)
+    if text == "-0" or len(text) > _MAX_DIGITS:
+        return Spelled(text)
+    return int(text)
 
 
 def _real(text: str) -> float:
     number = float(text)
-    return number if repr(number) == text else Spelled(text)
+    if repr(number) == text:
+        return number
+    return Spelled(text)
 
 
 def _refuse_constant(name: str) -> NoReturn:
@@ -170,7 +182,7 @@ _STRICT = json_decoder(_refuse_constant)
 def parse_json(text: str) -> Value:
     """Strict JSON, with each number's spelling kept. Raises ValueError."""
     try:
-        return vetted(_STRICT.decode(whole_characters(text)), text)
+        return checked_json(_STRICT.decode(whole_characters(text)), text)
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
 
@@ -179,13 +191,14 @@ def structured(text: str) -> Value:
     """The record or the list that a text holds as JSON, or else the text."""
     if isinstance(text, ListCell) and isinstance(text.parsed, list):
         return text.parsed
-    with suppress(ValueError):
-        return parse_json(text) if text.lstrip().startswith(("{", "[")) else text
+    if text.lstrip().startswith(("{", "[")):
+        with suppress(ValueError):
+            return parse_json(text)
     return text
 
 
-def vetted(value: Value, text: str) -> Value:
-    """A value parsed from `text`, held to the nesting limit and free of lone surrogates. Most need no walk."""
+def checked_json(value: Value, text: str) -> Value:
+    """Hold a value parsed from `text` to the nesting limit, and rid it of lone surrogates. Most need no walk."""
     may_be_deep = len(text) > 2 * MAX_DEPTH and text.count("[") + text.count("{") > MAX_DEPTH
     if may_be_deep or ("\\u" in text and _ESCAPED_SURROGATE.search(text)):
         try:

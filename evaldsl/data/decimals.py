@@ -22,8 +22,10 @@ def _decimal(mark: str, thousands: str) -> str:
     return rf"(?:\d+|{_GROUPS.replace('MARK', thousands)}|{_SPACED}){mark}\d+(?:[eE][+-]?\d+)?"
 
 
-_COMMA, _POINT = _decimal(",", r"\."), _decimal(r"\.", ",")
-_EITHER_COMMA, _EITHER_POINT = _EITHER.replace("MARK", ","), _EITHER.replace("MARK", r"\.")
+_COMMA = _decimal(",", r"\.")
+_POINT = _decimal(r"\.", ",")
+_EITHER_COMMA = _EITHER.replace("MARK", ",")
+_EITHER_POINT = _EITHER.replace("MARK", r"\.")
 _COMMA_NUMBER = re.compile(rf"{_SIGN}(?:{_COMMA}|{_GROUPS.replace('MARK', '[.]')}) *", re.ASCII)
 # These search a column's cells, joined by NUL.
 _SIGNS = {
@@ -52,23 +54,30 @@ def comma_columns(records: Callable[[], Iterator[Record]], delimiter: str, path:
         marks = own[position] or in_file
         if marks == {"comma"} or "comma" in own[position]:
             columns.append(position)
-        if len(marks) != 1:
-            doubts = ["either comma", "either point"] if marks or delimiter == ";" else ["either comma"]
-            if doubt := next((sign for sign in doubts if sign in found), None):
-                _refuse_if_used(position, doubt, path, records(), source)
+        if len(marks) == 1:
+            continue
+        if "either comma" in found:
+            _refuse_if_used(position, "either comma", path, records(), source)
+        elif "either point" in found and (marks or delimiter == ";"):
+            _refuse_if_used(position, "either point", path, records(), source)
     return columns
 
 
 def may_have_commas(blocks: Iterable[str], delimiter: str, source: Source) -> bool:
-    """A quick look at a file's text, which spares most files the pass over their cells."""
+    """Whether a file's text may have decimal commas. This quick look spares most files the pass over their cells."""
     end = rf'(?:[eE][+-]?\d+)? *(?:["\n{re.escape(delimiter)}]|\Z)'
-    patterns = [r'"[\d .+\-\u2212\u00a0\u202f\'’]++,\d' if delimiter == "," else rf",(?<=\d,)\d++{end}"]
+    patterns = []
+    if delimiter == ",":
+        patterns.append(r'"[\d .+\-\u2212\u00a0\u202f\'’]++,\d')
+    else:
+        patterns.append(rf",(?<=\d,)\d++{end}")
     if delimiter == ";" or source.decimal == ",":
         patterns.append(rf"\.(?<=\d\.)\d{{3}}{end}")
     return any(re.search(pattern, block) for block in blocks for pattern in patterns)
 
 
 def _gather_signs(records: Iterator[Record]) -> dict[int, set[str]]:
+    """Return which of `_SIGNS` each column shows, by its position."""
     signs: dict[int, set[str]] = defaultdict(set)
     rows = (record[2] for record in records if not isinstance(record, DataError))
     while batch := list(islice(rows, 500)):
@@ -77,21 +86,30 @@ def _gather_signs(records: Iterator[Record]) -> dict[int, set[str]]:
             text = "\0".join(["", *numerals, ""])
             if "," in text or "." in text:
                 found = signs[position]
-                found.update([sign for sign in _SIGNS.keys() - found if re.search(_SIGNS[sign], text, re.ASCII)])
+                for sign, pattern in _SIGNS.items():
+                    if sign not in found and re.search(pattern, text, re.ASCII):
+                        found.add(sign)
     return signs
 
 
 def _marks_shown(signs: set[str]) -> set[str]:
-    return set() if "list" in signs else signs & {"comma", "point"}
+    if "list" in signs:
+        return set()
+    return signs & {"comma", "point"}
 
 
 def _refuse_if_used(position: int, sign: str, path: Path, records: Iterator[Record], source: Source) -> None:
-    for line, names, cells in (record for record in records if not isinstance(record, DataError)):
+    """Raise at a column's first number that could be read in two ways, unless the spec does not use the column."""
+    for record in records:
+        if isinstance(record, DataError):
+            continue
+        line, names, cells = record
         name, cell = names[position], cells[position]
         if source.wanted and header_key(name) not in source.sought:
             return
         if type(cell) is str and re.fullmatch(_SIGNS[sign], f"\0{cell}\0", re.ASCII):
-            whole, fraction = re.sub("[.,]", "", cell.strip()), cell.strip().replace(",", ".")
+            whole = re.sub("[.,]", "", cell.strip())
+            fraction = cell.strip().replace(",", ".")
             message = f"{preview(cell)} in `{name.strip()}` could be {whole} or {fraction}"
             hint = 'name the file\'s decimal mark in the dataset: `decimal: ","` or `decimal: "."`'
             raise DataError(message, hint, path, line, "decimal")
@@ -103,7 +121,8 @@ def mark_commas(records: Iterator[Record], columns: Iterable[int]) -> Iterator[R
             line, names, cells = record
             cells = list(cells)
             for position in columns:
-                if type(cell := cells[position]) is str and _COMMA_NUMBER.fullmatch(cell):
+                cell = cells[position]
+                if type(cell) is str and _COMMA_NUMBER.fullmatch(cell):
                     cells[position] = DecimalComma(cell)
             record = line, names, cells
         yield record

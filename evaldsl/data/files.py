@@ -13,18 +13,19 @@ from evaldsl.data.formats.jsonfiles import read_json, read_json_lines
 from evaldsl.data.joins import joined
 from evaldsl.data.nested import unnested
 from evaldsl.data.source import DataError, DatasetPart, Record, Source, header_key
-from evaldsl.data.textfile import TextFile, blaming
+from evaldsl.data.textfile import TextFile, as_data_error
 
 _DELIMITED = (".csv", ".tsv", ".tab")
 
 
 def find_files(source: Source) -> list[Path]:
-    """In the order of the list, each glob's matches by name, and no file twice."""
+    """Return a dataset's files: in the order of its list, each glob's matches by name, and no file twice."""
     if not source.paths:
         raise DataError("the dataset names no file", field="from")
     found: dict[str, Path] = {}
+    extension = "jsonl" if source.is_traces else "csv"
     for pattern in source.paths:
-        for path in _matches(pattern, source.folder, "jsonl" if source.is_traces else "csv"):
+        for path in _matches(pattern, source.folder, extension):
             found.setdefault(os.path.realpath(path), path)
     return list(found.values())
 
@@ -57,7 +58,8 @@ def _matches(pattern: str, folder: Path, extension: str) -> list[Path]:
         raise DataError(f"there is no file `{escaped(pattern)}`", hint, field="from")
     paths = [folder / name for name in sorted(glob.glob(portable, root_dir=folder, recursive=True))]  # noqa: PTH207
     # Excel keeps a lock file named ~$… beside each open workbook.
-    if paths := [path for path in paths if path.is_file() and not path.name.startswith("~$")]:
+    paths = [path for path in paths if path.is_file() and not path.name.startswith("~$")]
+    if paths:
         return paths
     beside = glob.glob(os.fspath(Path(portable).parent / "*"), root_dir=folder)  # noqa: PTH207
     fix = backslash_hint(pattern) or suggest("", sorted(beside), "files in that folder")
@@ -67,20 +69,27 @@ def _matches(pattern: str, folder: Path, extension: str) -> list[Path]:
 def read_parts(source: Source) -> list[DatasetPart]:
     """A dataset's files, with `each` and `join` applied."""
     parts = [_read_file(path, source) for path in find_files(source)]
-    parts = [unnested(part, source.each) for part in parts] if source.each else parts
-    if not (join := source.join):
+    if source.each:
+        parts = [unnested(part, source.each) for part in parts]
+    join = source.join
+    if join is None:
         return parts
     try:
         others = read_parts(replace(join.source, wanted=source.sought))
     except DataError as error:
         raise _of_join(error) from None
-    old_names = (old for new, old in source.rename.items() if header_key(new) == header_key(join.on))
-    return joined(parts, list(map(_part_of_join, others)), join, set(map(header_key, (join.on, *old_names))))
+    key_names = {header_key(join.on)}
+    for new, old in source.rename.items():
+        if header_key(new) == header_key(join.on):
+            key_names.add(header_key(old))
+    return joined(parts, [_part_of_join(part) for part in others], join, key_names)
 
 
 def _of_join(error: DataError) -> DataError:
-    """The fields that say how to read a joined file stand inside `join`."""
-    hint = error.hint and error.hint.replace(" the dataset", " `join`")
+    """Return a joined file's error as one of `join`, where the fields that say how to read that file stand."""
+    hint = error.hint
+    if hint:
+        hint = hint.replace(" the dataset", " `join`")
     return DataError(error.message, hint, error.path, error.line, "join")
 
 
@@ -97,8 +106,8 @@ def _part_of_join(part: DatasetPart) -> DatasetPart:
 
 
 def _read_file(path: Path, source: Source) -> DatasetPart:
-    """Binary formats are known by their first bytes, and text formats by their extension if it is a usual one."""
-    with blaming(path), open_bytes(path) as binary:
+    """Read a binary format by its first bytes, and a text format by its extension if that is a usual one."""
+    with as_data_error(path), open_bytes(path) as binary:
         signature = binary.read(8)
     suffix = path.suffix.lower()
     if signature.startswith(b"PK\x03\x04"):
@@ -127,7 +136,9 @@ def _refuse_header(path: Path, source: Source) -> None:
 
 
 def _read_text_format(file: TextFile, source: Source) -> DatasetPart:
-    path, suffix, start = file.path, file.suffix, file.start()
+    path = file.path
+    suffix = file.suffix
+    start = file.start()
     if start.startswith("version https://git-lfs"):
         raise DataError("the file is only a Git LFS pointer", "run `git lfs pull`", path, field="from")
     if start.lower().startswith(("<!doctype", "<html", "<?xml")):
@@ -143,4 +154,6 @@ def _read_text_format(file: TextFile, source: Source) -> DatasetPart:
         from evaldsl.data.formats.yamlfiles import read_yaml
 
         return read_yaml(file, source)
-    return read_json(file, source) if suffix == ".json" else read_json_lines(file, source)
+    if suffix == ".json":
+        return read_json(file, source)
+    return read_json_lines(file, source)

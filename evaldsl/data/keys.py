@@ -59,7 +59,9 @@ def _as_written_anywhere(value: Value) -> str:
     """The text that a plain CSV file would hold for a value."""
     if type(value) is int or type(value) is float:
         return repr(value)
-    return value.translate(_WITH_POINT) if isinstance(value, DecimalComma) else to_text(value)
+    if isinstance(value, DecimalComma):
+        return value.translate(_WITH_POINT)
+    return to_text(value)
 
 
 class Sightings:
@@ -71,7 +73,7 @@ class Sightings:
         self._buckets: defaultdict[int, bytearray] = defaultdict(bytearray)
 
     def add(self, key: str, groups: int, part: int, line: int) -> list[tuple[int, int, int]]:
-        """Notes a sighting, and returns the key's earlier ones."""
+        """Note where a key was met, and return the groups, part and line of each earlier sighting."""
         digest = blake2b(key.encode(errors="replace"), digest_size=10).digest()
         bucket = self._buckets[digest[0] << 8 | digest[1]]
         earlier = []
@@ -82,5 +84,5 @@ class Sightings:
 
 
 def seeded_hash(seed: int, name: str) -> bytes:
-    """Sorts names into a random order that depends on the seed alone."""
+    """Return a key that sorts names into a random order, which depends on the seed alone."""
     return blake2b(f"{seed}:{name}".encode(errors="replace"), digest_size=8).digest()

@@ -23,7 +23,8 @@ warnings.filterwarnings("ignore", module="<cell>")  # the parser's remarks on a 
 class _LazyListCell(ListCell):
     @cached_property
     def parsed(self) -> Value:
-        if (items := read_list(self)) is not None:
+        items = read_list(self)
+        if items is not None:
             return items
         reason = (
             f"{preview(self)} is not a list, though most cells in its column are; to read the cells as text, use "
@@ -34,18 +35,26 @@ class _LazyListCell(ListCell):
 
 def list_cell(cell: Value) -> Value:
     """A cell of a column of lists. It is parsed when it is first used as a list."""
-    return _LazyListCell(cell) if isinstance(cell, str) and cell.strip() else cell
+    if isinstance(cell, str) and cell.strip():
+        return _LazyListCell(cell)
+    return cell
 
 
 def list_columns(rows: Iterable[Mapping[str, Value]], used: Iterable[str]) -> frozenset[str]:
     """The columns in which most of the first filled cells are lists. It reads on while a `used` one has none."""
-    filled, lists, awaited = Counter[str](), Counter[str](), set(used)
+    filled: Counter[str] = Counter()
+    lists: Counter[str] = Counter()
+    awaited = set(used)
     for number, row in enumerate(rows, 1):
-        for name in row if number <= _SAMPLE_ROWS else tuple(awaited):
-            if (cell := row.get(name)) is not None and cell != "":
-                filled[name] += 1
-                lists[name] += isinstance(cell, list) or (isinstance(cell, str) and read_list(cell) is not None)
-                awaited.discard(name)
+        names = row if number <= _SAMPLE_ROWS else tuple(awaited)
+        for name in names:
+            cell = row.get(name)
+            if cell is None or cell == "":
+                continue
+            filled[name] += 1
+            awaited.discard(name)
+            if isinstance(cell, list) or (isinstance(cell, str) and read_list(cell) is not None):
+                lists[name] += 1
         if number >= _SAMPLE_ROWS and not awaited:
             break
     return frozenset(name for name, count in lists.items() if 2 * count > filled[name])
@@ -58,22 +67,37 @@ def read_list(text: str) -> list[Value] | None:
         return None
     with suppress(ValueError):
         return list(parse_json(text))
-    source, tokens = _ITEM_END.subn(lambda end: end[1] + "," if end[2] else end[0], text, _MAX_PYTHON_TOKENS)
+    source, tokens = _ITEM_END.subn(_with_comma, text, _MAX_PYTHON_TOKENS)
+    if tokens >= _MAX_PYTHON_TOKENS:
+        return None
     with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError, EvaldslError):
-        if tokens < _MAX_PYTHON_TOKENS and isinstance(node := ast.parse(source, "<cell>", "eval").body, ast.List):
+        node = ast.parse(source, "<cell>", "eval").body
+        if isinstance(node, ast.List):
             return list(from_python(ast.literal_eval(_WithoutNumpy().visit(node))))
     return None
+
+
+def _with_comma(item_end: re.Match[str]) -> str:
+    if item_end[2]:
+        return item_end[1] + ","
+    return item_end[0]
 
 
 class _WithoutNumpy(ast.NodeTransformer):
     """Makes literals of `nan`, `np.True_`, `np.float64(0.5)` and `array([1], dtype=object)`. Nothing is ever run."""
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
-        return ast.Constant(None) if node.id == "nan" else node
+        if node.id == "nan":
+            return ast.Constant(None)
+        return node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
-        return ast.Constant(node.attr == "True_") if node.attr in ("True_", "False_") else node
+        if node.attr in ("True_", "False_"):
+            return ast.Constant(node.attr == "True_")
+        return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        is_wrapper = len(node.args) == 1 and re.fullmatch(r"array|np\.(str_|u?int\d+|float\d+)", ast.unparse(node.func))
-        return self.visit(node.args[0]) if is_wrapper else node
+        if len(node.args) == 1 and re.fullmatch(r"array|np\.(str_|u?int\d+|float\d+)", ast.unparse(node.func)):
+            wrapped: ast.AST = self.visit(node.args[0])
+            return wrapped
+        return node

@@ -13,7 +13,10 @@ Lineage: TypeAlias = tuple[dict[str, Value], ...]  # the fields of a row's paren
 
 
 def unnested(part: DatasetPart, each: str) -> DatasetPart:
-    """A parent's `id` is `parent_id` if any item below it has an `id`, so that a column has one meaning in all rows."""
+    """Return a part whose rows are the items at the path `each`.
+
+    A parent's `id` is `parent_id` if any item below it has an `id`, so that a column has one meaning in all rows.
+    """
     steps = each.split(".")
 
     def lineages() -> Iterator[tuple[int, Lineage] | DataError]:
@@ -45,12 +48,17 @@ def unnested(part: DatasetPart, each: str) -> DatasetPart:
             if isinstance(found, DataError):
                 yield found
                 continue
-            row = {
-                names[name]: it for names, fields in zip(columns, found[1], strict=True) for name, it in fields.items()
-            }
-            yield found[0], tuple(row), list(row.values())
+            line, lineage = found
+            row = {}
+            for names, fields in zip(columns, lineage, strict=True):
+                for name, cell in fields.items():
+                    row[names[name]] = cell
+            yield line, tuple(row), list(row.values())
 
-    headers = [(part.headers[0][0], (name,)) for names in columns for name in names.values()]
+    first_line = part.headers[0][0]
+    headers = []
+    for names in columns:
+        headers += [(first_line, (name,)) for name in names.values()]
     return replace(part, headers=headers, complete=True, records=records)
 
 
@@ -58,23 +66,37 @@ def _descend(record: dict[str, Value], steps: Sequence[str]) -> Iterator[Lineage
     if not steps:
         yield (record,)
         return
-    if (name := field_named(record, steps[0])) is None:
+    name = field_named(record, steps[0])
+    if name is None:
         raise DataError(f"there is no field `{steps[0]}` for `each`", suggest(steps[0], record, "available fields"))
     value = record[name]
-    items = read_list(value) if isinstance(value, str) else [value] if isinstance(value, dict) else value
+    items = value
+    if isinstance(value, str):
+        items = read_list(value)
+    elif isinstance(value, dict):
+        items = [value]
     if value is not None and not isinstance(items, list):
         raise DataError(f"`{name}` is {preview(value)}, but `each` needs a list")
     others = {other: cell for other, cell in record.items() if other != name}
     for item in items or ():
-        for lineage in _descend(item if isinstance(item, dict) else {name: item}, steps[1:]):
+        fields = item if isinstance(item, dict) else {name: item}
+        for lineage in _descend(fields, steps[1:]):
             yield others, *lineage
 
 
 def field_named(record: dict[str, Value], step: str) -> str | None:
-    return step if step in record else next((name for name in record if header_key(name) == header_key(step)), None)
+    """Return a record's own spelling of a field's name."""
+    if step in record:
+        return step
+    plain = header_key(step)
+    for name in record:
+        if header_key(name) == plain:
+            return name
+    return None
 
 
 def _column_names(levels: list[dict[str, None]]) -> list[dict[str, str]]:
+    """Return the column of each field, for each level. Where names clash, the inner level keeps its own."""
     columns: list[dict[str, str]] = []
     taken: set[str] = set()
     for level in reversed(levels):
@@ -93,7 +115,9 @@ def _column_names(levels: list[dict[str, None]]) -> list[dict[str, str]]:
 
 def path_to(value: Value, name: str) -> str | None:
     """The steps from a row to the items of a nested list that have a field `name`, if there are such."""
-    for step, items in value.items() if isinstance(value, dict) else ():
+    if not isinstance(value, dict):
+        return None
+    for step, items in value.items():
         if isinstance(items, list) and items and isinstance(items[0], dict):
             if field_named(items[0], name):
                 return str(step)

@@ -25,7 +25,10 @@ def read_records(make: Callable[[], Iterable[Any]], name: str) -> DatasetPart:
     def content_hash() -> bytes:
         digest = hashlib.sha256()
         for record in spool:
-            digest.update((record.message if isinstance(record, DataError) else to_json(record[1:])).encode())
+            if isinstance(record, DataError):
+                digest.update(record.message.encode())
+            else:
+                digest.update(to_json(record[1:]).encode())
         return digest.digest()
 
     return DatasetPart(None, headers, True, spool.__iter__, content_hash)

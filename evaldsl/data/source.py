@@ -29,12 +29,17 @@ class DataError(EvaldslError):
         field: str | None = None,
     ) -> None:
         super().__init__(message, hint)
-        self.path, self.line, self.field = path, line, field
+        self.path = path
+        self.line = line
+        self.field = field
 
     def __str__(self) -> str:
         if self.path is None:
             return super().__str__()
-        return f"{self.path}{f':{self.line}' if self.line else ''}: {super().__str__()}"
+        place = str(self.path)
+        if self.line:
+            place += f":{self.line}"
+        return f"{place}: {super().__str__()}"
 
 
 @dataclass(frozen=True)
@@ -61,9 +66,13 @@ class Source:
     @property
     def sought(self) -> frozenset[str]:
         """The plain names that the file itself is expected to have."""
-        named = [*self.rename.values(), *filter(None, [self.key])]
-        named += [self.join.on] if self.join else []
-        named += self.each.split(".")[:1] if self.each else []
+        named = list(self.rename.values())
+        if self.key:
+            named.append(self.key)
+        if self.join:
+            named.append(self.join.on)
+        if self.each:
+            named.append(self.each.partition(".")[0])
         return self.wanted | {header_key(name) for name in named}
 
 
@@ -106,7 +115,9 @@ def count_sought(names: Iterable[str], sought: frozenset[str]) -> int:
 
 def short_name(path: Path, folder: Path) -> str:
     """A file as the spec names it."""
-    return os.fspath(path.relative_to(folder) if path.is_relative_to(folder) else path)
+    if path.is_relative_to(folder):
+        path = path.relative_to(folder)
+    return os.fspath(path)
 
 
 def too_large(what: str, limit: int, path: Path) -> DataError:

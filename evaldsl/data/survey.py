@@ -20,12 +20,15 @@ class Survey:
 
 
 def survey(table: Table, groups: Callable[[Row], Iterable[int]] | None = None) -> Survey:
-    """`groups` gives the targets that a row belongs to, or none. A key need be unique only within each.
+    """Count a table's rows and find their faults. The pass ends early once it has found `MAX_PROBLEMS`.
 
-    Without it all rows are in group 0. The pass ends early once it has found `MAX_PROBLEMS`.
+    `groups` gives the targets that a row belongs to, or none. A key need be unique only within each.
+    Without `groups`, all rows are in group 0.
     """
     found = Survey()
-    keys = _KeyCheck(table) if table.key_column is not None else None
+    keys = None
+    if table.key_column is not None:
+        keys = _KeyCheck(table)
     memberships: Counter[tuple[int, ...]] = Counter()
     try:
         for row in table.scan():
@@ -44,7 +47,8 @@ def survey(table: Table, groups: Callable[[Row], Iterable[int]] | None = None) -
     except DataError as error:  # one that reading cannot go on from
         found.problems.append(error)
     for membership, count in memberships.items():
-        found.rows += count if membership else 0
+        if membership:
+            found.rows += count
         found.counts.update(dict.fromkeys(membership, count))
     if not found.rows and not found.problems:
         path = table.files[0] if len(table.files) == 1 else None

@@ -1,7 +1,6 @@
 """A dataset as one stream of rows with one set of columns, whatever it is read from."""
 
 import hashlib
-from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,11 +15,11 @@ from evaldsl.data.keys import ContentKeys
 from evaldsl.data.lists import list_cell, list_columns
 from evaldsl.data.records import read_records
 from evaldsl.data.source import DataError, DatasetPart, Source, short_name
-from evaldsl.data.textfile import blaming
+from evaldsl.data.textfile import as_data_error
 
 
 @dataclass(frozen=True)
-class Origin:
+class RowOrigin:
     """The file that a row comes from, or else the name of its records."""
 
     number: int
@@ -28,7 +27,9 @@ class Origin:
     path: Path | None
 
     def place(self, line: int) -> str:
-        return f"{self.name}:{line}" if self.path else f"row {line} of {self.name}"
+        if self.path:
+            return f"{self.name}:{line}"
+        return f"row {line} of {self.name}"
 
     def fault(self, line: int, message: str, hint: str | None = None, field: str | None = None) -> DataError:
         if self.path:
@@ -40,7 +41,7 @@ class Origin:
 class Row:
     values: dict[str, Value]
     key: str
-    origin: Origin
+    origin: RowOrigin
     line: int
 
     @property
@@ -49,7 +50,7 @@ class Row:
 
 
 def open_table(source: Source) -> "Table":
-    """Finds a dataset's columns. Of the formats that stream, it parses only the head."""
+    """Open a dataset and find its columns. Of the formats that stream, only the head is parsed."""
     if source.decimal not in (None, ".", ","):
         raise DataError('`decimal` must be "." or ","', field="decimal")
     return Table(source, parts_of(source))
@@ -71,34 +72,45 @@ class Table:
         self.files = tuple(part.path for part in parts if part.path)
         self.warnings = [warning for part in parts for warning in part.warnings]
         self.complete = all(part.complete for part in parts)  # whether `columns` can no longer grow
-        self.origins = [
-            Origin(number, short_name(part.path, source.folder) if part.path else source.name, part.path)
-            for number, part in enumerate(parts)
-        ]
+        self.origins = []
+        for number, part in enumerate(parts):
+            name = source.name
+            if part.path:
+                name = short_name(part.path, source.folder)
+            self.origins.append(RowOrigin(number, name, part.path))
         self.key_column: str | None = None
-        self._parts, self._sought = parts, source.sought
+        self._parts = parts
+        self._sought = source.sought
         self._stamps = {path: file_stamp(path) for path in self.files}
         self._columns = Columns(source.rename)
-        for origin, part in zip(self.origins, parts, strict=True):
+        self._read_headers()
+        self._check_named_columns()
+        if source.key is not None:
+            self.key_column = self._columns.find(source.key)
+
+    def _read_headers(self) -> None:
+        for origin, part in zip(self.origins, self._parts, strict=True):
             for line, fields in part.headers:
                 try:
                     self._columns.layout(fields)
                 except DataError as error:
                     raise origin.fault(line, error.message, error.hint, error.field) from None
-        if not self.complete and self._columns.absence(source.key):
-            deque(self._scan(), maxlen=0)  # a later row may have the column that the head lacks
-        if absence := self._columns.absence(source.key):
-            absence.path = self.files[0] if len(self.files) == 1 else None
-            raise absence
-        if source.key is not None:
-            self.key_column = self._columns.find(source.key)
+
+    def _check_named_columns(self) -> None:
+        if not self.complete and self._columns.missing_column(self.source.key):
+            for _ in self._scan():  # a later row may have the column that the head lacks
+                pass
+        if fault := self._columns.missing_column(self.source.key):
+            if len(self.files) == 1:
+                fault.path = self.files[0]
+            raise fault
 
     @property
     def columns(self) -> tuple[str, ...]:
         return self._columns.names
 
     def column(self, name: str) -> str | None:
-        """By its name, or by the one that it had before it was renamed."""
+        """Find a column by its name, or by the one that it had before it was renamed."""
         return self._columns.find(name)
 
     @cached_property
@@ -114,7 +126,7 @@ class Table:
         digest = hashlib.sha256()
         for part in self._parts:
             if part.path:
-                with blaming(part.path), open_bytes(part.path) as file:
+                with as_data_error(part.path), open_bytes(part.path) as file:
                     digest.update(hashlib.file_digest(file, "sha256").digest())
             elif part.content_hash:
                 digest.update(part.content_hash())
@@ -123,13 +135,14 @@ class Table:
     def touched(self) -> Path | None:
         """A file that has been written to since it was opened, or since this last said so."""
         for path, stamp in self._stamps.items():
-            if (now := file_stamp(path)) != stamp:
-                self._stamps[path] = now
+            current = file_stamp(path)
+            if current != stamp:
+                self._stamps[path] = current
                 return path
         return None
 
     def rows(self) -> Iterator[Row]:
-        """Raises the first fault that it meets. `survey` finds them all beforehand."""
+        """Yield the rows with their keys, and raise at the first fault. `survey` finds them all beforehand."""
         for row in self.scan(ContentKeys()):
             if isinstance(row, DataError):
                 raise row
@@ -137,7 +150,9 @@ class Table:
 
     def scan(self, content_keys: ContentKeys | None = None) -> Iterator[Row | DataError]:
         """Rows and faults as they come. Without a key column or `content_keys`, the keys are empty."""
-        return map(self._with_lists, self._scan(content_keys)) if self.list_columns else self._scan(content_keys)
+        if self.list_columns:
+            return map(self._with_lists, self._scan(content_keys))
+        return self._scan(content_keys)
 
     def _with_lists(self, row: Row | DataError) -> Row | DataError:
         if isinstance(row, Row):
@@ -146,7 +161,9 @@ class Table:
         return row
 
     def _scan(self, content_keys: ContentKeys | None = None) -> Iterator[Row | DataError]:
-        key_column, key, last_fields = self.key_column, "", None
+        key_column = self.key_column
+        key = ""
+        last_fields = None
         for origin, part in zip(self.origins, self._parts, strict=True):
             for record in part.records():
                 if isinstance(record, DataError):
@@ -155,10 +172,11 @@ class Table:
                 line, fields, cells = record
                 if fields != last_fields:
                     try:
-                        layout, last_fields = self._columns.layout(fields), fields
+                        layout = self._columns.layout(fields)
                     except DataError as error:
                         yield origin.fault(line, error.message, error.hint, error.field)
                         continue
+                    last_fields = fields
                 values = dict(zip(layout.names, cells))  # noqa: B905 (the readers see to the length; this is hot)
                 if key_column is not None:
                     key = to_text(values.get(key_column)).strip()

@@ -21,8 +21,8 @@ _ADD_UTF_16 = f'{SAVE_AS_UTF_8}, or add `encoding: "utf-16-le"` or `encoding: "u
 
 
 @contextmanager
-def blaming(path: Path) -> Iterator[None]:
-    """Turns a failure to open or decode a file into the dataset's fault."""
+def as_data_error(path: Path) -> Iterator[None]:
+    """Turn a failure to open or decode a file into a DataError."""
     try:
         yield
     except DataError:
@@ -37,7 +37,7 @@ def blaming(path: Path) -> Iterator[None]:
 
 @contextmanager
 def outside_a_dataset() -> Iterator[None]:
-    """Corrects the advice for a file that no dataset declares, so that there is no `encoding` to set."""
+    """Correct the advice for a file that no dataset declares, and so has no `encoding` to set."""
     try:
         yield
     except DataError as error:
@@ -47,7 +47,7 @@ def outside_a_dataset() -> Iterator[None]:
 
 
 class TextFile:
-    """Every line end reads as `\\n`, and lines keep their numbers."""
+    """A data file that is read as text. Every line end reads as `\\n`, and lines keep their numbers."""
 
     def __init__(self, path: Path, encoding: str | None = None, errors: str = "strict") -> None:
         self.path = path
@@ -59,7 +59,7 @@ class TextFile:
 
     @contextmanager
     def _opened(self) -> Iterator[BinaryIO]:
-        with blaming(self.path), open_bytes(self.path) as file:
+        with as_data_error(self.path), open_bytes(self.path) as file:
             if not file.peek(2).startswith(b"\x1f\x8b"):
                 yield file
                 return
@@ -115,10 +115,15 @@ class TextFile:
             try:
                 while block := text.read(_BLOCK):
                     rest = text.readline(longest + 1)
-                    if len(rest) + len(block) - block.rfind("\n") - 2 > longest - (not rest.endswith("\n")):
+                    last_line_length = len(block) - block.rfind("\n") - 1 + len(rest)
+                    if rest.endswith("\n"):
+                        last_line_length -= 1
+                    if last_line_length > longest:
                         message = f"the line is longer than the limit of {longest:,} characters"
                         raise DataError(message, None, self.path, line + block.count("\n"))
-                    block = (block.lstrip("\ufeff") if line == 1 else block) + rest
+                    if line == 1:
+                        block = block.lstrip("\ufeff")
+                    block += rest
                     line += block.count("\n")
                     yield block
             except UnicodeError:
@@ -142,7 +147,7 @@ def lines_of(blocks: Iterable[str]) -> Iterator[str]:
 
 
 def _unfenced(blocks: Iterator[str]) -> Iterator[str]:
-    """Blanks the lines of a code fence around the text, and drops the end-of-file mark of old Windows programs."""
+    """Blank the lines of a code fence around the text, and drop the end-of-file mark of old Windows programs."""
     held = next(blocks, "")
     if fence := _OPENING_FENCE.match(held):
         held = fence[1] + held[fence.end() :]

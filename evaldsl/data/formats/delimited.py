@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 
+from evaldsl.core.values import Value
 from evaldsl.data.decimals import comma_columns, mark_commas, may_have_commas
 from evaldsl.data.formats.dialect import Dialect, detect_dialect, quotes_are_syntax
 from evaldsl.data.formats.grid import records_below
@@ -19,15 +20,7 @@ FORMULA = re.compile(rf"{TEXT_MARK}*\s*[=+\-@＝＋－＠]")
 def read_delimited(file: TextFile, source: Source) -> DatasetPart:
     head_dialect, header = detect_dialect(file, source)
     delimiter = head_dialect.delimiter
-    separator = "a tab" if delimiter == "\t" else f"`{delimiter}`"
-    hint = (
-        f"give each row a cell for each column, with quotes around any cell that contains {separator} or a line break"
-    )
-    if len(header.cells) == 1:
-        hint = (
-            f"put quotes around a cell that contains {separator}, or set another `delimiter` to read each line as one "
-            "cell"
-        )
+    hint = _misfit_hint(delimiter, len(header.cells))
 
     # Quoting and decimal marks take the whole file to settle, so they wait until rows are asked for.
     @cache
@@ -39,8 +32,11 @@ def read_delimited(file: TextFile, source: Source) -> DatasetPart:
         return any(TEXT_MARK in block for block in file.blocks())
 
     def as_written() -> Iterator[Record]:
-        found = records_below(header, dialect().split(_from_line(header.line, file), file.path), file.path, hint)
-        return map(_without_text_marks, found) if has_text_marks() else found
+        lines = dialect().split(_from_line(header.line, file), file.path)
+        found = records_below(header, lines, file.path, hint)
+        if has_text_marks():
+            return map(_without_text_marks, found)
+        return found
 
     @cache
     def with_commas() -> list[int]:
@@ -49,16 +45,36 @@ def read_delimited(file: TextFile, source: Source) -> DatasetPart:
         return comma_columns(as_written, delimiter, file.path, source)
 
     def records() -> Iterator[Record]:
-        return mark_commas(as_written(), with_commas()) if with_commas() else as_written()
+        if with_commas():
+            return mark_commas(as_written(), with_commas())
+        return as_written()
 
     return DatasetPart(file.path, [(header.line, header.names)], True, records, warnings=header.warnings(file.path))
+
+
+def _misfit_hint(delimiter: str, width: int) -> str:
+    separator = "a tab" if delimiter == "\t" else f"`{delimiter}`"
+    if width == 1:
+        return (
+            f"put quotes around a cell that contains {separator}, or set another `delimiter` to read each line as one "
+            "cell"
+        )
+    return (
+        f"give each row a cell for each column, with quotes around any cell that contains {separator} or a line break"
+    )
 
 
 def _without_text_marks(record: Record) -> Record:
     if isinstance(record, DataError):
         return record
     line, names, cells = record
-    return line, names, [it[1:] if it and it[0] == TEXT_MARK and FORMULA.match(it) else it for it in cells]
+    return line, names, [_without_text_mark(cell) for cell in cells]
+
+
+def _without_text_mark(cell: Value) -> Value:
+    if cell and cell[0] == TEXT_MARK and FORMULA.match(cell):
+        return cell[1:]
+    return cell
 
 
 def _from_line(first: int, file: TextFile) -> Iterator[str]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from evaldsl.data.formats.grid import HEAD_ROWS, Header, Line, find_header, records_below
 from evaldsl.data.source import MAX_CELL, DataError, Source
@@ -28,8 +29,10 @@ class Dialect:
         """Each row's first line and its cells."""
         csv.field_size_limit(MAX_CELL)
         lines = lines_of(blocks)
+        if self.padded:
+            lines = (line.rstrip(" \n") + "\n" for line in lines)
         reader = csv.reader(
-            (line.rstrip(" \n") + "\n" for line in lines) if self.padded else lines,
+            lines,
             delimiter=self.delimiter,
             quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
             skipinitialspace=self.spaced,
@@ -54,12 +57,22 @@ def _quoting_fault(error: str, path: Path, line: int, last: int) -> DataError:
     if "end of data" in error:
         message = "a quote opens a cell and is never closed"
     else:
-        message = f"a quoted cell continues after its closing quote{f' on line {last}' if last > line else ''}"
+        message = "a quoted cell continues after its closing quote"
+        if last > line:
+            message += f" on line {last}"
     return DataError(message, 'put the whole cell in quotes and double any quotes inside it: "a 12"" pipe"', path, line)
 
 
+class _HeadReading(NamedTuple):
+    """A file's head as it reads under one separator."""
+
+    fit: tuple[int, ...]  # greater is better
+    dialect: Dialect
+    header: Header
+
+
 def detect_dialect(file: TextFile, source: Source) -> tuple[Dialect, Header]:
-    """The separator under which the head shows most of the names sought, and then most rows of one width."""
+    """Choose the separator under which the head shows most of the names sought, and then most rows of one width."""
     head = file.head()
     usual = "\t" if file.suffix in (".tsv", ".tab") else ","
     candidates = [mark for mark in dict.fromkeys((usual, *_DELIMITERS)) if mark == usual or mark in head]
@@ -68,11 +81,14 @@ def detect_dialect(file: TextFile, source: Source) -> tuple[Dialect, Header]:
         candidates = [checked_delimiter(declared[1], file.path)]
     if source.delimiter is not None:
         candidates = [checked_delimiter(source.delimiter, file.path)]
-    readings = [found for mark in candidates if (found := _reading(head, mark, file.path, source))]
+    readings = []
+    for mark in candidates:
+        if reading := _reading(head, mark, file.path, source):
+            readings.append(reading)
     if not readings:
         raise DataError("the file is empty", None, file.path, 1, "from")
-    merit, dialect, header = max(readings, key=lambda reading: reading[0])
-    rivals = [other.delimiter for other_merit, other, _ in readings if other_merit == merit]
+    best_fit, dialect, header = max(readings, key=lambda reading: reading.fit)
+    rivals = [reading.dialect.delimiter for reading in readings if reading.fit == best_fit]
     if len(rivals) > 1 and len(header.names) > 1 and rivals[0] != "\t":
         first, second = (mark.replace("\t", "\\t") for mark in rivals[:2])
         message = f"the cells could be separated by `{first}` or by `{second}`"
@@ -91,8 +107,7 @@ def checked_delimiter(delimiter: str, path: Path) -> str:
     return delimiter
 
 
-def _reading(head: str, delimiter: str, path: Path, source: Source) -> tuple[tuple[int, ...], Dialect, Header] | None:
-    """The head as it reads under one separator, with how well that fits."""
+def _reading(head: str, delimiter: str, path: Path, source: Source) -> _HeadReading | None:
 
     def first_rows(dialect: Dialect) -> list[Line]:
         rows = islice(dialect.split([head.lstrip("\n")], path, strict=False), HEAD_ROWS)
@@ -102,7 +117,8 @@ def _reading(head: str, delimiter: str, path: Path, source: Source) -> tuple[tup
     lines = [line for line in head.split("\n", HEAD_ROWS)[:HEAD_ROWS] if line]
     dialect = Dialect(delimiter, padded=len(lines) > 1 and all(line.endswith(" ") for line in lines))
     rows = first_rows(dialect)
-    if (header := find_header(rows, source)) is None:
+    header = find_header(rows, source)
+    if header is None:
         return None
     if delimiter != " " and _is_spaced(header, rows):
         dialect = replace(dialect, spaced=True)
@@ -110,13 +126,22 @@ def _reading(head: str, delimiter: str, path: Path, source: Source) -> tuple[tup
         header = find_header(rows, source) or header
     width = len(header.cells)
     fits = [len(cells) == width for line, cells in rows if line >= header.line and "".join(cells).strip()]
-    return (header.matches, width > 1, all(fits), sum(fits), width), dialect, header
+    return _HeadReading((header.matches, width > 1, all(fits), sum(fits), width), dialect, header)
 
 
 def _is_spaced(header: Header, rows: list[Line]) -> bool:
-    later = [cell.startswith(" ") for line, cells in rows if line > header.line for cell in cells[1:] if cell]
-    named = [cell.startswith(" ") for cell in next(it for line, it in rows if line >= header.line)[1:] if cell]
-    return bool(named) and 2 * sum(named) >= len(named) and 2 * sum(later) >= len(later)
+    """Whether a space follows at least half of the separators, both in the header and below it."""
+
+    def starts_with_space(cells: list[str]) -> list[bool]:
+        return [cell.startswith(" ") for cell in cells[1:] if cell]
+
+    names = next(cells for line, cells in rows if line >= header.line)
+    in_header = starts_with_space(names)
+    below = []
+    for line, cells in rows:
+        if line > header.line:
+            below += starts_with_space(cells)
+    return bool(in_header) and 2 * sum(in_header) >= len(in_header) and 2 * sum(below) >= len(below)
 
 
 def quotes_are_syntax(file: TextFile, header: Header) -> bool:
@@ -127,7 +152,11 @@ def quotes_are_syntax(file: TextFile, header: Header) -> bool:
     if not any('\t"' in block or '\n"' in block or '\t "' in block or block[:1] == '"' for block in file.blocks()):
         return False
     tabs = header.positions[-1]
-    broken = escaped = needless = doubled = indented = False
+    broken = False  # a cell starts with a quote, but is no whole quoted cell
+    escaped = False  # a quoted cell has a doubled quote inside, or is empty
+    needless = False  # a cell has quotes that a spreadsheet would not have written
+    doubled = False  # a cell that is not quoted has a doubled quote
+    indented = False  # a line after a broken cell starts with a tab
     for number, line in enumerate(lines_of(file.blocks()), 1):
         if number < header.line or line.isspace():
             continue
@@ -136,7 +165,10 @@ def quotes_are_syntax(file: TextFile, header: Header) -> bool:
         indented |= broken and line[0] == "\t"
         if '"' not in line:
             continue
-        for cell in (cell.strip(" \n") for cell in line.split("\t") if '"' in cell):
+        for written in line.split("\t"):
+            if '"' not in written:
+                continue
+            cell = written.strip(" \n")
             if not _QUOTED_CELL.fullmatch(cell):
                 broken |= cell[0] == '"'
                 needless = True

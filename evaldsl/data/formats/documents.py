@@ -13,7 +13,7 @@ _USUAL_NAMES = {"data", "rows", "records", "items", "examples", "cases", "tests"
 
 
 @dataclass
-class Document:
+class ParsedFile:
     """A file's top-level values. `lines` holds, by a list's id, the line on which each of its items starts."""
 
     values: list[Value] = field(default_factory=list)
@@ -27,7 +27,7 @@ def as_record(value: Value, path: Path, line: int) -> Record:
     return DataError(message, 'write each row like {"question": "…"}', path, line)
 
 
-def read_document(document: Document, path: Path, source: Source) -> DatasetPart:
+def read_document(document: ParsedFile, path: Path, source: Source) -> DatasetPart:
     if not document.values:
         raise DataError("the file is empty", None, path, 1, "from")
     rows = _parents(document, source) or _find_rows(document, path, source.sought)
@@ -43,7 +43,7 @@ def read_document(document: Document, path: Path, source: Source) -> DatasetPart
 
 
 def first_headers(records: Iterator[Record]) -> list[tuple[int, tuple[str, ...]]]:
-    """Each set of names, with the first line that has it. If there is none, raises the first fault."""
+    """Return each set of names, with the first line that has it. If there is none, raise the first fault."""
     lines: dict[tuple[str, ...], int] = {}
     fault = None
     for record in records:
@@ -56,36 +56,42 @@ def first_headers(records: Iterator[Record]) -> list[tuple[int, tuple[str, ...]]
     return [(line, names) for names, line in lines.items()]
 
 
-def _parents(document: Document, source: Source) -> list[Value]:
-    """Where `each` starts at the top of the file: that record once for each of its items, so that rows know their line.
+def _parents(document: ParsedFile, source: Source) -> list[Value]:
+    """Where `each` starts at the top of the file, repeat that record for each of its items, so that rows have lines.
 
     Its other lists of records, such as another split, are left out unless the spec uses them.
     """
     top = document.values[0]
     if not (source.each and len(document.values) == 1 and isinstance(top, dict)):
         return []
-    if (name := field_named(top, source.each.partition(".")[0])) is None:
+    name = field_named(top, source.each.partition(".")[0])
+    if name is None:
         return []
     unused = {other for other, items in _lists_in(top, "") if items and header_key(other) not in source.sought}
     kept = {other: value for other, value in top.items() if other not in unused}
     lines = document.lines.get(id(top[name]))
-    rows: list[Value] = [kept | {name: [item]} for item in top[name]] if lines else [kept | {name: top[name]}]
+    values = [top[name]]
+    if lines:
+        values = [[item] for item in top[name]]
+    rows = [kept | {name: value} for value in values]
     document.lines[id(rows)] = lines or [1]
     return rows
 
 
-def _find_rows(document: Document, path: Path, sought: frozenset[str]) -> list[Value]:
-    """Several top-level values are rows. One is a list of rows, holds such a list or columns, or is the only row."""
+def _find_rows(document: ParsedFile, path: Path, sought: frozenset[str]) -> list[Value]:
+    """Find the list of a file's rows.
+
+    Several top-level values are rows. One is a list of rows, holds such a list or columns, or is the only row.
+    """
     if len(document.values) != 1:
         return document.values
     (top,) = document.values
+    if isinstance(top, list):
+        return top
     if not isinstance(top, dict):
-        return top if isinstance(top, list) else document.values
+        return document.values
     lists = dict(_lists_in(top, ""))
-    matches = {
-        name: count_sought({key for row in rows[:100] if isinstance(row, dict) for key in row}, sought)
-        for name, rows in lists.items()
-    }
+    matches = {name: count_sought(_field_names(rows[:100]), sought) for name, rows in lists.items()}
     most = max(matches.values(), default=0)
     if not lists or count_sought(top, sought) > most:
         return _from_columns(top, document) or document.values
@@ -100,7 +106,15 @@ def _find_rows(document: Document, path: Path, sought: frozenset[str]) -> list[V
     return lists[best[0]]
 
 
-def _from_columns(top: dict[str, Value], document: Document) -> list[Value]:
+def _field_names(rows: list[Value]) -> set[str]:
+    names: set[str] = set()
+    for row in rows:
+        if isinstance(row, dict):
+            names.update(row)
+    return names
+
+
+def _from_columns(top: dict[str, Value], document: ParsedFile) -> list[Value]:
     """Rows from a list for each column, or from the numbered cells that pandas writes unless told otherwise."""
     columns = list(top.values())
     first = next(iter(columns), None)
@@ -111,11 +125,15 @@ def _from_columns(top: dict[str, Value], document: Document) -> list[Value]:
     if len(set(map(len, columns))) != 1:
         return []
     rows: list[Value] = [dict(zip(top, cells, strict=True)) for cells in zip(*columns, strict=True)]
-    document.lines[id(rows)] = document.lines[id(first)] if isinstance(first, list) else [1] * len(rows)
+    if isinstance(first, list):
+        document.lines[id(rows)] = document.lines[id(first)]
+    else:
+        document.lines[id(rows)] = [1] * len(rows)
     return rows
 
 
 def _lists_in(record: dict[str, Value], prefix: str) -> Iterator[tuple[str, list[Value]]]:
+    """Yield the lists in a record that could be rows, each with its dotted path."""
     for name, value in record.items():
         if isinstance(value, dict) and prefix.count(".") < 3:
             yield from _lists_in(value, f"{prefix}{name}.")

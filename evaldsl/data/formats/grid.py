@@ -29,7 +29,7 @@ class Header:
 
     @property
     def positions(self) -> list[int]:
-        """A column without a name, such as the index that pandas writes, is left out unless the spec asks for it."""
+        """The columns to read. One without a name, such as the index that pandas writes, only if the spec asks."""
         return [position for position, cell in enumerate(self.cells) if clean_header(cell) or position in self.unnamed]
 
     @property
@@ -37,7 +37,11 @@ class Header:
         return tuple(self.unnamed.get(position, self.cells[position]) for position in self.positions)
 
     def warnings(self, path: Path) -> tuple[DataError, ...]:
-        return (DataError(*self.doubt, path, self.line + self.given, "from"),) if self.doubt else ()
+        if not self.doubt:
+            return ()
+        message, hint = self.doubt
+        line = self.line + 1 if self.given else self.line
+        return (DataError(message, hint, path, line, "from"),)
 
 
 def find_header(head: Sequence[Line], source: Source) -> Header | None:
@@ -45,9 +49,11 @@ def find_header(head: Sequence[Line], source: Source) -> Header | None:
     rows = [row for row in head if any(map(clean_header, row[1]))]
     if rows and source.header:
         return _given_header(rows, source)
-    if (header := _likeliest_header(head, source.sought)) is None:
+    header = _likeliest_header(head, source.sought)
+    if header is None:
         return None
-    columns = list(zip_longest(*(it for line, it in rows if line > header.line and it != header.cells), fillvalue=""))
+    below = [cells for line, cells in rows if line > header.line and cells != header.cells]
+    columns = list(zip_longest(*below, fillvalue=""))
     header = replace(header, unnamed=_unnamed(header.cells, columns, source.sought))
     if not _is_data(header.cells, columns, source.sought):
         return header
@@ -60,10 +66,13 @@ def find_header(head: Sequence[Line], source: Source) -> Header | None:
 
 
 def _given_header(rows: Sequence[Line], source: Source) -> Header:
-    """A first row that only repeats the names is no data."""
-    (line, first), names = rows[0], list(source.header)
-    margin = min(next(at for at, cell in enumerate(cells) if clean_header(cell)) for _, cells in rows)
-    cells = [""] * max(0, min(margin, len(first) - len(names))) + names  # a sheet's table may not start in column A
+    """Make a header of the names that the spec gives. A first row that only repeats them is no data."""
+    line, first = rows[0]
+    names = list(source.header)
+    # A sheet's table may not start in column A.
+    margin = min(_first_filled(cells) for _, cells in rows)
+    margin = max(0, min(margin, len(first) - len(names)))
+    cells = [""] * margin + names
     header = Header(line, cells, count_sought(cells, source.sought))
     if [header_key(cell) for cell in first if cell] == [header_key(name) for name in names]:
         return header
@@ -72,30 +81,48 @@ def _given_header(rows: Sequence[Line], source: Source) -> Header:
         if clean_header(top) and not _is_number(top) and len(below) > 1 and all(map(_is_number, below)):
             message = f"the first row is read as data, but it seems to be a header: {preview(first)}"
             return replace(header, doubt=(message, "if it is one, remove `header` and rename columns with `columns`"))
-    filled = [sum(1 for cell in cells if clean_header(cell)) for _, cells in rows]
+    filled = [_count_filled(cells) for _, cells in rows]
     if filled[0] == 1 < filled[-1] and (filled[1] == 1 or rows[1][0] > line + 1):
         message = f"the first row is read as data, but it seems to be a title: {preview(first)}"
         return replace(header, doubt=(message, "with `header`, the file must contain only rows of data"))
     return header
 
 
+def _first_filled(cells: list[str]) -> int:
+    return next(position for position, cell in enumerate(cells) if clean_header(cell))
+
+
+def _count_filled(cells: list[str]) -> int:
+    return sum(1 for cell in cells if clean_header(cell))
+
+
 def _unnamed(cells: list[str], columns: Sequence[Sequence[str]], sought: frozenset[str]) -> dict[int, str]:
-    """`""` is the first unnamed column that has values, and `"Unnamed: 2"` the third column, as in pandas."""
+    """Return the names by which the spec asks for unnamed columns, by position.
+
+    `""` is the first unnamed column that has values, and `"Unnamed: 2"` the third column, as in pandas.
+    """
     blank = [position for position, cell in enumerate(cells) if not clean_header(cell)]
-    first = [position for position in blank if position < len(columns) and any(columns[position])][:1]
-    names = [(position, "") for position in first] + [(position, f"Unnamed: {position}") for position in blank]
-    return {position: name for position, name in names if header_key(name) in sought}
+    with_values = [position for position in blank if position < len(columns) and any(columns[position])]
+    names = {}
+    if with_values and "" in sought:
+        names[with_values[0]] = ""
+    for position in blank:
+        name = f"Unnamed: {position}"
+        if header_key(name) in sought:
+            names[position] = name
+    return names
 
 
 def _is_data(cells: list[str], columns: Sequence[Sequence[str]], sought: frozenset[str]) -> bool:
     """Whether a header looks like the rows below it. A real name that the spec uses speaks against that."""
     if cells == list(map(str, range(len(cells)))) or cells == ["", *map(str, range(len(cells) - 1))]:
         return False  # as pandas numbers its columns
-    alike = {
-        cell
-        for cell, column in zip(cells, columns, strict=False)
-        if clean_header(cell) and (cell in column or (_is_number(cell) and any(map(_is_number, column))))
-    }
+    alike = set()
+    for cell, column in zip(cells, columns, strict=False):
+        if not clean_header(cell):
+            continue
+        if cell in column or (_is_number(cell) and any(map(_is_number, column))):
+            alike.add(cell)
     if count_sought((cell for cell in cells if cell not in alike), sought):
         return False
     return bool(alike) or any(cell.count(" ") > 2 and cell.rstrip().endswith(("?", ".")) for cell in cells)
@@ -107,15 +134,19 @@ def _is_number(cell: str) -> bool:
 
 def _likeliest_header(head: Sequence[Line], sought: frozenset[str]) -> Header | None:
     """The row with most of the names sought, else the first that is no title. None if all are blank."""
-    filled = [sum(1 for cell in cells if clean_header(cell)) for _, cells in head]
+    filled = [_count_filled(cells) for _, cells in head]
     if not any(filled):
         return None
     by_shape = _first_after_titles(head, filled)
-    matches = [count_sought(cells, sought) if sought else 0 for _, cells in head]
+    if not sought:
+        return Header(*head[by_shape], matches=0)
+    matches = [count_sought(cells, sought) for _, cells in head]
 
     def merit(index: int) -> tuple[int, bool, bool, int]:
         # A misspelt name still speaks for the likely header, against a cell of data that happens to equal a name.
-        found = _count_near(head[index][1], sought) if index == by_shape else matches[index]
+        found = matches[index]
+        if index == by_shape:
+            found = _count_near(head[index][1], sought)
         return found, index == by_shape, filled[index] >= filled[by_shape], -index
 
     best = max((index for index, count in enumerate(matches) if count or index == by_shape), key=merit)
@@ -123,7 +154,10 @@ def _likeliest_header(head: Sequence[Line], sought: frozenset[str]) -> Header | 
 
 
 def _first_after_titles(head: Sequence[Line], filled: list[int]) -> int:
-    """Titles are narrower than the table: lone cells, comments, or a block with an empty row under it."""
+    """Return the index of the first row that is no title.
+
+    Titles are narrower than the table: lone cells, comments, or a block with an empty row under it.
+    """
     widths = Counter(filter(None, filled))
     width = max(widths, key=lambda count: (widths[count], count))
     rows = [index for index, count in enumerate(filled) if count]
@@ -140,12 +174,15 @@ def _count_near(cells: list[str], sought: frozenset[str]) -> int:
 
 
 def records_below(header: Header, lines: Iterable[Line | DataError], path: Path, hint: str) -> Iterator[Record]:
-    """Skips empty rows and repeats of the header. `hint` says how to mend a row that does not fit."""
-    names, positions, top = header.names, header.positions, header.line
+    """Yield the rows below a header, without empty ones and its repeats. `hint` says how to mend a misfit."""
+    names = header.names
+    positions = header.positions
+    top = header.line
     width = positions[-1] + 1
     has_gaps = len(positions) < width
     repeated = header.cells if len(names) > 1 else None
-    last: Line | None = None
+    last_line = 0
+    last_cells: list[str] = []
     count = 0
     for item in lines:
         if isinstance(item, DataError):
@@ -153,7 +190,9 @@ def records_below(header: Header, lines: Iterable[Line | DataError], path: Path,
                 yield item
             continue
         line, cells = item
-        if line <= top or cells == repeated or not (cells and (cells[0].strip() or "".join(cells).strip())):
+        if line <= top or cells == repeated or not cells:
+            continue
+        if not cells[0].strip() and not "".join(cells).strip():  # the first cell alone settles most rows
             continue
         if len(cells) != width:
             if len(cells) < width or "".join(cells[width:]).strip():
@@ -162,23 +201,36 @@ def records_below(header: Header, lines: Iterable[Line | DataError], path: Path,
             cells = cells[:width]
         if has_gaps:
             cells = [cells[position] for position in positions]
-        last, count = (line, cells), count + 1
-        yield line, names, [cell or None for cell in cells] if "" in cells else cells
-    if last and _is_totals(last[1], count - 1):
+        last_line = line
+        last_cells = cells
+        count += 1
+        if "" in cells:
+            yield line, names, [cell or None for cell in cells]
+        else:
+            yield line, names, cells
+    if count and _is_totals(last_cells, count - 1):
         yield DataError(
-            "the last row looks like totals, not data", "delete it or, if it is data, move it up", path, last[0]
+            "the last row looks like totals, not data", "delete it or, if it is data, move it up", path, last_line
         )
 
 
 def _is_totals(cells: list[str], above: int) -> bool:
-    """A label such as "Total", then only numbers, with an empty cell or a count of the rows above ("80 tickets")."""
-    label, *rest = [cell.strip() for cell in cells if cell.strip()] or [""]
-    figures = [it for it in rest if not re.fullmatch(rf"({above}|{above:,})( [^\W\d]+){{1,2}}", it)]
-    return (
-        label.rstrip(":").lower() in ("total", "totals", "grand total", "sum", "average")
-        and (len(figures) < len(rest) or 0 < len(rest) < len(cells) - 1)
-        and all(read_number(figure.strip("$€£% ").replace(".", "").replace(",", "")) is not None for figure in figures)
-    )
+    """Whether a row is a total of those above it.
+
+    That is a label such as "Total", then only numbers, with an empty cell or a count of those rows ("80 tickets").
+    """
+    filled = [cell.strip() for cell in cells if cell.strip()]
+    if not filled:
+        return False
+    label, *rest = filled
+    if label.rstrip(":").lower() not in ("total", "totals", "grand total", "sum", "average"):
+        return False
+    figures = [cell for cell in rest if not re.fullmatch(rf"({above}|{above:,})( [^\W\d]+){{1,2}}", cell)]
+    has_count = len(figures) < len(rest)
+    has_empty_cell = 0 < len(rest) < len(cells) - 1
+    if not (has_count or has_empty_cell):
+        return False
+    return all(_is_number(figure.strip("$€£% ").replace(".", "").replace(",", "")) for figure in figures)
 
 
 def _misfit(cells: list[str], width: int, header: Header) -> str:
@@ -186,4 +238,6 @@ def _misfit(cells: list[str], width: int, header: Header) -> str:
     count = extra[-1] + 1 if extra else len(cells)
     place = "`header`" if header.given else f"the header on line {header.line}"
     message = f"the row has {counted(count, 'cell')}, but {place} has {width}"
-    return f"{message}: {preview(cells[extra[0]], 40)} has no column" if extra else message
+    if extra:
+        message += f": {preview(cells[extra[0]], 40)} has no column"
+    return message

@@ -8,8 +8,8 @@ from itertools import islice
 from pathlib import Path
 
 from evaldsl.core.values import Value
-from evaldsl.data.convert import TOO_DEEP, json_decoder, vetted
-from evaldsl.data.formats.documents import Document, as_record, first_headers, read_document
+from evaldsl.data.convert import TOO_DEEP, checked_json, json_decoder
+from evaldsl.data.formats.documents import ParsedFile, as_record, first_headers, read_document
 from evaldsl.data.source import MAX_DEPTH, MAX_DOCUMENT, DataError, DatasetPart, Record, Source
 from evaldsl.data.textfile import TextFile, lines_of
 
@@ -48,14 +48,16 @@ def _records(blocks: Iterable[str], path: Path) -> Iterator[Record]:
             value, end = parse(text)
             if end < len(text) and text[end:] != ",":
                 raise json.JSONDecodeError("Expecting one record on the line", text, end)
-            yield as_record(vetted(value, text), path, number)
+            yield as_record(checked_json(value, text), path, number)
         except (ValueError, RecursionError) as error:
             yield json_fault(error, path, number)
 
 
 def json_fault(error: Exception, path: Path, line: int) -> DataError:
+    if isinstance(error, RecursionError):
+        return DataError(TOO_DEEP, None, path, line)
     if not isinstance(error, json.JSONDecodeError):
-        return DataError(TOO_DEEP if isinstance(error, RecursionError) else str(error), None, path, line)
+        return DataError(str(error), None, path, line)
     found = error.doc[error.pos : error.pos + 1]
     hint = None
     if not found or error.msg.startswith("Unterminated"):
@@ -83,15 +85,21 @@ class _Walker:
     """Steps through the outer objects and arrays to learn each row's line. The json module parses the rows."""
 
     def __init__(self, text: str) -> None:
-        self._text, self._at = text, 0
-        self._line, self._counted = 1, 0
-        self._document = Document()
+        self._text = text
+        self._at = 0
+        self._line = 1
+        self._counted = 0  # the position up to which `_line` has counted
+        self._document = ParsedFile()
 
-    def document(self) -> Document:
-        values, lines = self._document.values, []
+    def document(self) -> ParsedFile:
+        values = self._document.values
+        lines = []
         while self._peek():
             lines.append(self.line())
-            values.append(self._whole() if values else self._outer(MAX_DEPTH // 10))
+            if values:
+                values.append(self._whole())
+            else:
+                values.append(self._outer(MAX_DEPTH // 10))
         self._document.lines[id(values)] = lines
         return self._document
 
@@ -120,6 +128,7 @@ class _Walker:
         return _record(fields)
 
     def _members(self, closer: str) -> Iterator[None]:
+        """Stop at the start of each member of an array or an object, which the caller then reads."""
         self._at += 1
         if self._peek() != closer:
             yield
@@ -131,7 +140,7 @@ class _Walker:
 
     def _whole(self) -> Value:
         value, end = _DECODER.raw_decode(self._text, self._at)
-        value = vetted(value, self._text[self._at : end])
+        value = checked_json(value, self._text[self._at : end])
         self._at = end
         return value
 
@@ -142,7 +151,7 @@ class _Walker:
         self._at += 1
 
     def _peek(self) -> str:
-        """Moves to the next character that is not a space."""
+        """Move to the next character that is not a space, and return it."""
         if space := _SPACE.match(self._text, self._at):
             self._at = space.end()
         return self._text[self._at : self._at + 1]

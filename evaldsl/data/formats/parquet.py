@@ -48,9 +48,10 @@ def _opened(path: Path) -> Iterator[Any]:
 
 
 def _is_column(field: Any, sought: frozenset[str]) -> bool:
-    """Leaves out the index that pandas saves, and images or sound that the spec does not use."""
-    is_extra = field.name.startswith("__index_level_") or ": binary" in f": {field.type}".replace("large_", "")
-    return not is_extra or header_key(field.name) in sought
+    """Whether to read a field. The index that pandas saves, and images or sound, are read only if the spec asks."""
+    is_index = field.name.startswith("__index_level_")
+    has_bytes = ": binary" in f": {field.type}".replace("large_", "")
+    return not (is_index or has_bytes) or header_key(field.name) in sought
 
 
 def _values(column: Any, name: str, path: Path, rows_before: int) -> list[Value]:
@@ -69,7 +70,7 @@ def _values(column: Any, name: str, path: Path, rows_before: int) -> list[Value]
 
 
 def _widened(column: Any) -> Any:
-    """Goes through text, so that a 32-bit 0.1 is 0.1 and not 0.10000000149."""
+    """Widen 32-bit floats through their text, so that 0.1 is 0.1 and not 0.10000000149."""
     if _with_floats_as(column.type, "float64") == column.type:
         return column
     return column.cast(_with_floats_as(column.type, "string")).cast(_with_floats_as(column.type, "float64"))

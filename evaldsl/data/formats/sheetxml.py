@@ -22,7 +22,7 @@ _REFERENCE = re.compile(r"\$?([A-Za-z]{1,3})\$?([0-9]{1,9})")
 
 @dataclass
 class SheetNotes:
-    """Each is by row and column, counted from 0."""
+    """What a sheet's XML says of its cells, by row and column, counted from 0."""
 
     formats: dict[tuple[int, int], str] = field(default_factory=dict)
     errors: dict[tuple[int, int], str] = field(default_factory=dict)  # such as #N/A
@@ -33,7 +33,8 @@ class Package:
     """The XML files inside a workbook."""
 
     def __init__(self, archive: ZipFile, path: Path) -> None:
-        self._archive, self._path = archive, path
+        self._archive = archive
+        self._path = path
         self._members = {name.replace("\\", "/").lower(): name for name in archive.namelist()}
         if "xl/workbook.xml" not in self._members:
             message = "the file is a zip archive, but not an XLSX workbook"
@@ -48,15 +49,18 @@ class Package:
         row = -1
         last_row = last_column = characters = 0
         for cells in self._elements(self._sheet_members[sheet], "row"):
-            row, column = int(cells.get("r", row + 2)) - 1, -1
+            row = int(cells.get("r", row + 2)) - 1
+            column = -1
             for cell in cells:
                 if reference := _REFERENCE.fullmatch(cell.get("r", "")):
-                    row, column = int(reference[2]) - 1, _column_number(reference[1])
+                    row = int(reference[2]) - 1
+                    column = _column_number(reference[1])
                 else:
                     column += 1
                 if not len(cell):
                     continue
-                last_row, last_column = max(last_row, row), max(last_column, column)
+                last_row = max(last_row, row)
+                last_column = max(last_column, column)
                 characters += self._note(cell, (row, column), notes)
         if (last_row + 1) * (last_column + 1) > MAX_SHEET_CELLS:
             message = f"sheet `{sheet}` spans more than the limit of {MAX_SHEET_CELLS:,} cells"
@@ -66,7 +70,7 @@ class Package:
         return notes
 
     def _note(self, cell: Element, place: tuple[int, int], notes: SheetNotes) -> int:
-        """Returns the length of the shared text that the cell stands for."""
+        """Add a cell to the notes, and return the length of the shared text that it stands for."""
         kind = cell.get("t", "n")
         parts = {_local(part.tag): part.text for part in cell}
         value = parts.get("v")
@@ -76,22 +80,25 @@ class Package:
             return self._text_lengths[int(value)]
         elif kind == "e":
             notes.errors[place] = value or ""
-        elif kind in ("n", "d") and (code := self._formats.get(cell.get("s", "0"))):
-            notes.formats[place] = code
+        elif kind in ("n", "d"):
+            code = self._formats.get(cell.get("s", "0"))
+            if code:
+                notes.formats[place] = code
         return 0
 
     @cached_property
     def _sheet_members(self) -> dict[str, str]:
-        targets = {
-            link.get("Id"): posixpath.normpath(posixpath.join("/xl", link.get("Target", ""))).lstrip("/")
-            for link in self._elements("xl/_rels/workbook.xml.rels", "Relationship")
-        }
-        return {
-            sheet.get("name", ""): targets[value].replace("xl/xl/", "xl/")
-            for sheet in self._elements("xl/workbook.xml", "sheet")
-            for name, value in sheet.items()
-            if _local(name) == "id"
-        }
+        """The file in the archive of each sheet, by the sheet's name."""
+        targets = {}
+        for link in self._elements("xl/_rels/workbook.xml.rels", "Relationship"):
+            target = posixpath.join("/xl", link.get("Target", ""))
+            targets[link.get("Id")] = posixpath.normpath(target).lstrip("/")
+        members = {}
+        for sheet in self._elements("xl/workbook.xml", "sheet"):
+            for name, value in sheet.items():
+                if _local(name) == "id":
+                    members[sheet.get("name", "")] = targets[value].replace("xl/xl/", "xl/")
+        return members
 
     @cached_property
     def _formats(self) -> dict[str, str]:
@@ -99,24 +106,27 @@ class Package:
         codes = dict(BUILT_IN)
         for custom in self._elements("xl/styles.xml", "numFmts"):
             codes.update({int(entry.get("numFmtId", 0)): entry.get("formatCode", "") for entry in custom})
-        return {
-            str(number): code
-            for styles in self._elements("xl/styles.xml", "cellXfs")
-            for number, style in enumerate(styles)
-            if (code := codes.get(int(style.get("numFmtId", 0)))) and len(code) < 256 and code.lower() != "general"
-        }
+        formats = {}
+        for styles in self._elements("xl/styles.xml", "cellXfs"):
+            for number, style in enumerate(styles):
+                code = codes.get(int(style.get("numFmtId", 0)))
+                if code and len(code) < 256 and code.lower() != "general":
+                    formats[str(number)] = code
+        return formats
 
     @cached_property
     def _text_lengths(self) -> "array[int]":
         return array("L", (sum(map(len, text.itertext())) for text in self._elements("xl/sharedStrings.xml", "si")))
 
     def _elements(self, member: str, tag: str) -> Iterator[Element]:
-        if name := self._members.get(member.lower()):
-            with self._archive.open(name) as file:
-                for _, element in iterparse(file):
-                    if _local(element.tag) == tag:
-                        yield element
-                        element.clear()
+        name = self._members.get(member.lower())
+        if not name:
+            return
+        with self._archive.open(name) as file:
+            for _, element in iterparse(file):
+                if _local(element.tag) == tag:
+                    yield element
+                    element.clear()
 
 
 @lru_cache(maxsize=256)

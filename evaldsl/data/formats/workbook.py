@@ -1,6 +1,6 @@
 """XLSX. Every cell is text, as the sheet shows it, and a number also keeps its true value."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +9,7 @@ from zipfile import ZipFile
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from evaldsl.core.errors import listing, suggest
-from evaldsl.core.values import SheetNumber, Value, read_number
+from evaldsl.core.values import SheetNumber, read_number
 from evaldsl.data.decimals import comma_columns, mark_commas
 from evaldsl.data.formats.cellformats import shown
 from evaldsl.data.formats.grid import HEAD_ROWS, Header, Line, find_header, records_below
@@ -38,32 +38,44 @@ def read_workbook(path: Path, source: Source) -> DatasetPart:
         sheets = (_read_sheet(workbook, package, name, source) for name in _candidates(workbook, path, source))
         sheet = _best([sheet for sheet in sheets if sheet], path, source)
     header = sheet.header
-    used = {at for at in header.positions if not source.wanted or header_key(header.cells[at]) in source.sought}
-    for row, column in sheet.uncalculated:
-        if row >= header.line and column in used:
-            message = f"the formula in `{header.cells[column]}` has never been calculated"
-            raise DataError(message, "open the workbook in a spreadsheet program and save it", path, row + 1)
+    _refuse_uncalculated(sheet, path, source)
 
     def as_shown() -> Iterator[Record]:
         return records_below(header, sheet.lines, path, "give that column a name in the header, or clear the cell")
 
     marked = mark_commas(as_shown(), comma_columns(as_shown, "", path, source))
-    records = [record if isinstance(record, DataError) else (*record[:2], _as_text(record[2])) for record in marked]
-    return DatasetPart(
-        path, [(header.line, tuple(map(str, header.names)))], True, records.__iter__, warnings=header.warnings(path)
-    )
+    records = [_with_plain_text(record) for record in marked]
+    names = tuple(map(str, header.names))
+    return DatasetPart(path, [(header.line, names)], True, lambda: iter(records), warnings=header.warnings(path))
 
 
-def _as_text(cells: Sequence[Value]) -> list[Value]:
-    return [str(cell) if type(cell) is _Number else cell for cell in cells]
+def _refuse_uncalculated(sheet: _Sheet, path: Path, source: Source) -> None:
+    header = sheet.header
+    used = set(header.positions)
+    if source.wanted:
+        used = {position for position in used if header_key(header.cells[position]) in source.sought}
+    for row, column in sheet.uncalculated:
+        if row >= header.line and column in used:
+            message = f"the formula in `{header.cells[column]}` has never been calculated"
+            raise DataError(message, "open the workbook in a spreadsheet program and save it", path, row + 1)
+
+
+def _with_plain_text(record: Record) -> Record:
+    if isinstance(record, DataError):
+        return record
+    line, names, cells = record
+    return line, names, [str(cell) if type(cell) is _Number else cell for cell in cells]
 
 
 def _cell(value: object, code: str | None) -> str:
     text = shown(value, code)
     if not isinstance(value, float):
         return text
-    number = read_number(shown(value, None)) if code else None
-    return _Number(text) if number is None or number == read_number(text) else SheetNumber.of(text, number)
+    if code:
+        number = read_number(shown(value, None))
+        if number is not None and number != read_number(text):
+            return SheetNumber.of(text, number)
+    return _Number(text)
 
 
 @contextmanager
@@ -91,22 +103,25 @@ def _candidates(workbook: CalamineWorkbook, path: Path, source: Source) -> list[
 
 def _read_sheet(workbook: CalamineWorkbook, package: Package, name: str, source: Source) -> _Sheet | None:
     notes = package.notes(name)
-    lines = [
-        (row + 1, [_cell(value, notes.formats.get((row, column))) for column, value in enumerate(values)])
-        for row, values in enumerate(workbook.get_sheet_by_name(name).to_python(skip_empty_area=False))
-    ]
+    lines: list[Line] = []
+    for row, values in enumerate(workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)):
+        cells = [_cell(value, notes.formats.get((row, column))) for column, value in enumerate(values)]
+        lines.append((row + 1, cells))
     for (row, column), error in notes.errors.items():
         lines[row][1][column] = error
     first = next((index for index, (_, cells) in enumerate(lines) if any(cells)), 0)
     header = find_header(lines[first : first + HEAD_ROWS], source)
-    return _Sheet(name, header, lines, notes.uncalculated) if header else None
+    if header is None:
+        return None
+    return _Sheet(name, header, lines, notes.uncalculated)
 
 
 def _best(sheets: list[_Sheet], path: Path, source: Source) -> _Sheet:
     """The sheet with most of the columns sought. If none has any, the first."""
     if not sheets:
-        what = "the workbook" if source.sheet is None else f"sheet `{source.sheet}`"
-        raise DataError(f"{what} is empty", None, path, 1, "from" if source.sheet is None else "sheet")
+        if source.sheet is None:
+            raise DataError("the workbook is empty", None, path, 1, "from")
+        raise DataError(f"sheet `{source.sheet}` is empty", None, path, 1, "sheet")
     sheets = [sheet for sheet in sheets if len(sheet.lines) > sheet.header.line] or sheets
     most = max(sheet.header.matches for sheet in sheets)
     best = [sheet for sheet in sheets if sheet.header.matches == most]

@@ -9,7 +9,7 @@ import yaml
 
 from evaldsl.core.values import Value
 from evaldsl.data.convert import JSON_NUMBER, TOO_DEEP, spelled_number, whole_characters
-from evaldsl.data.formats.documents import Document, read_document
+from evaldsl.data.formats.documents import ParsedFile, read_document
 from evaldsl.data.source import MAX_DEPTH, MAX_DOCUMENT, DataError, DatasetPart, Source
 from evaldsl.data.textfile import TextFile
 
@@ -21,9 +21,10 @@ _WORDS = {"": None, "~": None, "null": None, "Null": None, "NULL": None, "true":
 def read_yaml(file: TextFile, source: Source) -> DatasetPart:
     text = file.whole(MAX_YAML)
     try:
-        document = _Builder(yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)), file.path).document()
+        document = _EventReader(yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)), file.path).document()
     except yaml.MarkedYAMLError as error:
-        line = min(error.problem_mark.line if error.problem_mark else 0, text.rstrip().count("\n")) + 1
+        lines_before = error.problem_mark.line if error.problem_mark else 0
+        line = min(lines_before, text.rstrip().count("\n")) + 1
         hint = _hint(text.split("\n", line)[max(line - 3, 0) : line])
         raise DataError(f"this is not valid YAML: {error.problem}", hint, file.path, line) from None
     except yaml.reader.ReaderError as error:
@@ -47,17 +48,22 @@ class _Node:
     depth: int = 0
 
 
-class _Builder:
+class _EventReader:
     def __init__(self, events: Iterator[Any], path: Path) -> None:
-        self._events, self._path = events, path
-        self._document = Document()
+        self._events = events
+        self._path = path
+        self._document = ParsedFile()
         self._anchors: dict[str, _Node] = {}
         self._aliased = 0
 
-    def document(self) -> Document:
-        lines = self._document.lines[id(self._document.values)] = []
+    def document(self) -> ParsedFile:
+        lines: list[int] = []
+        self._document.lines[id(self._document.values)] = lines
         for event in self._events:
-            if isinstance(event, yaml.NodeEvent) and (value := self._node(event, 0).value) is not None:
+            if not isinstance(event, yaml.NodeEvent):
+                continue
+            value = self._node(event, 0).value
+            if value is not None:
                 self._document.values.append(value)
                 lines.append(_line(event))
         return self._document
@@ -73,14 +79,17 @@ class _Builder:
             node = _Node(_scalar(event), _VALUE_SIZE + len(event.value))
         elif level > MAX_DEPTH:
             raise self._fault(TOO_DEEP, event)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            node = self._list(level)
         else:
-            node = self._list(level) if isinstance(event, yaml.SequenceStartEvent) else self._record(level)
+            node = self._record(level)
         if event.anchor:
             self._anchors[event.anchor] = node
         return node
 
     def _alias(self, event: Any, level: int) -> _Node:
-        if (node := self._anchors.get(event.anchor)) is None:
+        node = self._anchors.get(event.anchor)
+        if node is None:
             message = f"`*{event.anchor}` does not refer to a value that is fully defined before it"
             raise self._fault(message, event, "put quotes around text that starts with `*`")
         self._aliased += node.size
@@ -92,24 +101,30 @@ class _Builder:
 
     def _list(self, level: int) -> _Node:
         nodes, lines = [], []
-        while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
+        for event in self._events:
+            if isinstance(event, yaml.SequenceEndEvent):
+                break
             nodes.append(self._node(event, level + 1))
             lines.append(_line(event))
         items = [node.value for node in nodes]
         self._document.lines[id(items)] = lines
-        return _holding(items, nodes)
+        return _container(items, nodes)
 
     def _record(self, level: int) -> _Node:
         nodes = []
         own: dict[str, Value] = {}
         merged: dict[str, Value] = {}
-        while not isinstance(key := next(self._events), yaml.MappingEndEvent):
+        for key in self._events:
+            if isinstance(key, yaml.MappingEndEvent):
+                break
             if not isinstance(key, yaml.ScalarEvent):
                 raise self._fault("a field's name must be text", key, "put quotes around text that starts with `{`")
-            nodes.append(node := self._node(next(self._events), level + 1))
+            node = self._node(next(self._events), level + 1)
+            nodes.append(node)
             name = whole_characters(key.value)
             if name == "<<" and not key.style:
-                for other in node.value if isinstance(node.value, list) else [node.value]:
+                others = node.value if isinstance(node.value, list) else [node.value]
+                for other in others:
                     if not isinstance(other, dict):
                         raise self._fault("`<<` can merge only records", key)
                     merged = other | merged
@@ -117,23 +132,25 @@ class _Builder:
                 raise self._fault(f"a record has two fields named `{name}`", key, "is a `-` missing before a row?")
             else:
                 own[name] = node.value
-        return _holding(merged | own, nodes)
+        return _container(merged | own, nodes)
 
     def _fault(self, message: str, event: Any, hint: str | None = None) -> DataError:
         return DataError(message, hint, self._path, _line(event))
 
 
-def _holding(value: Value, nodes: list[_Node]) -> _Node:
+def _container(value: Value, nodes: list[_Node]) -> _Node:
     size = _VALUE_SIZE + sum(node.size for node in nodes)
     return _Node(value, size, 1 + max((node.depth for node in nodes), default=0))
 
 
 def _scalar(event: Any) -> Value:
-    """Only what JSON would spell the same way is a number or a truth value. The rest is text, as written."""
+    """Read a scalar. Only what JSON would spell the same way is a number or a truth value; the rest is text."""
     text = event.value
     if event.style or event.tag in ("!", "tag:yaml.org,2002:str"):
         return whole_characters(text)
-    return spelled_number(text) if JSON_NUMBER.fullmatch(text) else _WORDS.get(text, text)
+    if JSON_NUMBER.fullmatch(text):
+        return spelled_number(text)
+    return _WORDS.get(text, text)
 
 
 def _line(event: Any) -> int:

@@ -1,7 +1,7 @@
 """One conversation from the calls of a trace, each of which repeats the messages that came before it."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from evaldsl.core.messages import Message
@@ -12,7 +12,9 @@ from evaldsl.data.traces.operations import ModelCall, ToolRun
 
 
 @dataclass(slots=True, eq=False)
-class _ToolCall:
+class _Exchange:
+    """A call of a tool, with what is known of its result."""
+
     id: str | None
     name: str
     arguments: Value  # parsed
@@ -24,35 +26,41 @@ class _ToolCall:
 class _Turn:
     message: Message
     is_reply: bool  # whether this trace made it, and did not only send it as history
-    calls: list[_ToolCall] = field(default_factory=list)
+    calls: list[_Exchange] = field(default_factory=list)
 
 
 class TraceConversation:
-    """A message is added when it is first seen. The result of a tool stands right after its call."""
+    """The turns of a trace. A message is added when it is first seen, and a tool's result stands after its call."""
 
     def __init__(self, calls: Sequence[ModelCall], runs: Sequence[ToolRun]) -> None:
         self._turns: list[_Turn] = []
         self._index: defaultdict[Hashable, list[_Turn]] = defaultdict(list)
-        self._awaiting_run: list[_ToolCall] = []
+        self._awaiting_run: list[_Exchange] = []
         self.ends_apart = False  # whether the last reply answers none of the messages of the calls before it
         operations: list[ModelCall | ToolRun] = [*calls, *runs]
-        for operation in sorted(operations, key=lambda it: it.span.start):
+        for operation in sorted(operations, key=lambda operation: operation.span.start):
             if isinstance(operation, ToolRun):
                 self._add_run(operation)
-                continue
-            had_reply = any(turn.is_reply for turn in reversed(self._turns))
-            continues = self._add_sent(operation.sent)
-            if operation.reply:
-                self.ends_apart = had_reply and not continues
-            for message in operation.reply:
-                if message["role"] == "tool":  # of a tool that the provider runs
-                    self._add_result(message, None)
-                else:
-                    self._awaiting_run += self._add(message, is_reply=True).calls
+            else:
+                self._add_model_call(operation)
 
     def messages(self) -> list[Message]:
-        """A reply that an earlier trace made has `earlier: true`."""
-        return [message for turn in self._turns for message in _written(turn)]
+        """Return the conversation. A reply that an earlier trace made has `earlier: true`."""
+        messages: list[Message] = []
+        for turn in self._turns:
+            messages += _written(turn)
+        return messages
+
+    def _add_model_call(self, call: ModelCall) -> None:
+        had_reply = any(turn.is_reply for turn in reversed(self._turns))
+        continues = self._add_sent(call.sent)
+        if call.reply:
+            self.ends_apart = had_reply and not continues
+        for message in call.reply:
+            if message["role"] == "tool":  # of a tool that the provider runs
+                self._add_result(message, None)
+            else:
+                self._awaiting_run += self._add(message, is_reply=True).calls
 
     def _add(self, message: Message, is_reply: bool) -> _Turn:
         turn = _Turn(message, is_reply, _calls_in(message))
@@ -62,32 +70,55 @@ class TraceConversation:
         return turn
 
     def _add_sent(self, messages: list[Message]) -> bool:
-        """Whether they go on from what is known. A known turn stands for only one of them, so repeats are kept."""
+        """Add the messages that are new, and return whether they go on from what is known.
+
+        A known turn stands for only one of them, so repeats are kept.
+        """
         matched: set[_Turn] = set()
-        turn, continues = None, False
+        turn: _Turn | None = None
+        continues = False
         for message in messages:
             if message["role"] == "tool":
-                continues |= self._add_result(message, turn) and not (turn and turn.calls)
+                is_found = self._add_result(message, turn)
+                if is_found and not (turn and turn.calls):
+                    continues = True
                 continue
-            keys = _keys(message, _calls_in(message))
-            turn = next((known for key in keys for known in self._index.get(key, ()) if known not in matched), None)
-            continues |= turn is not None and message["role"] in ("user", "assistant")
-            matched.add(turn := turn or self._add(message, is_reply=False))
+            turn = self._known_turn(message, matched)
+            if turn is None:
+                turn = self._add(message, is_reply=False)
+            elif message["role"] in ("user", "assistant"):
+                continues = True
+            matched.add(turn)
         return continues
 
+    def _known_turn(self, message: Message, matched: set[_Turn]) -> _Turn | None:
+        for key in _keys(message, _calls_in(message)):
+            for turn in self._index.get(key, ()):
+                if turn not in matched:
+                    return turn
+        return None
+
     def _add_result(self, result: Message, asking: _Turn | None) -> bool:
-        """Whether its call was found. A provider that keeps the history is sent a result without its call."""
+        """Give a tool's result to its call, and return whether that was found.
+
+        A provider that keeps the history is sent a result without its call.
+        """
         wanted = result["tool_call_id"]
-        for turn in [asking] if asking and asking.calls else reversed(self._turns):
+        turns: Iterable[_Turn] = reversed(self._turns)
+        if asking and asking.calls:
+            turns = [asking]
+        for turn in turns:
             fitting = [call for call in turn.calls if wanted in (call.id, None) or call.id is None]
-            if unanswered := next((call for call in fitting if call.result is None), None):
-                unanswered.result = result
+            for call in fitting:
+                if call.result is None:
+                    call.result = result
+                    break
             if fitting:
                 return True
         return False
 
     def _add_run(self, run: ToolRun) -> None:
-        """A tool that the application's own code chose to run is a call too."""
+        """Give a tool's run to its call. One that the application's own code chose to run gets a call of its own."""
         arguments = structured(to_text(run.arguments) or "{}")
         candidates = [call for call in self._awaiting_run if call.name == run.name or (call.id or "") == run.call_id]
         # A call whose result has been sent was run before now, by a tool that has no span.
@@ -104,28 +135,55 @@ class TraceConversation:
         call.run = run
 
 
-def _calls_in(message: Message) -> list[_ToolCall]:
-    return [
-        _ToolCall(call["id"], call["function"]["name"], structured(call["function"]["arguments"] or "{}"))
-        for call in message.get("tool_calls", ())
-    ]
+def _calls_in(message: Message) -> list[_Exchange]:
+    calls = []
+    for call in message.get("tool_calls", ()):
+        function = call["function"]
+        calls.append(_Exchange(call["id"], function["name"], structured(function["arguments"] or "{}")))
+    return calls
 
 
-def _keys(message: Message, calls: list[_ToolCall]) -> list[Hashable]:
-    """From the closest match to the loosest. Frameworks drop the ids of calls, or respell their arguments."""
+def _keys(message: Message, calls: list[_Exchange]) -> list[Hashable]:
+    """Return the keys by which a message is known again, from the closest match to the loosest.
+
+    Frameworks drop the ids of calls, or respell their arguments.
+    """
     if not calls:
         return [(message["role"], "".join(message["content"].split()))]
     ids = tuple((call.name, call.id) for call in calls)
     arguments = tuple((call.name, repr(call.arguments)) for call in calls)
-    return [(ids, arguments), ("arguments", arguments), *([("ids", ids)] if all(call.id for call in calls) else [])]
+    keys: list[Hashable] = [(ids, arguments), ("arguments", arguments)]
+    if all(call.id for call in calls):
+        keys.append(("ids", ids))
+    return keys
 
 
 def _written(turn: _Turn) -> Iterator[Message]:
-    is_earlier = turn.message["role"] == "assistant" and not turn.is_reply
-    yield turn.message | ({"earlier": True} if is_earlier else {})
+    """Yield a turn's message, and then the known results of its calls."""
+    message = dict(turn.message)
+    if message["role"] == "assistant" and not turn.is_reply:
+        message["earlier"] = True
+    yield message
     for call in turn.calls:
-        error = call.run and call.run.span.error
-        ran = call.run and (error if call.run.result is None else to_text(call.run.result))
-        if (content := call.result["content"] if call.result else ran) is not None:
-            failed = error or (call.result and call.result["error"])
-            yield {"role": "tool", "tool_call_id": call.id, "content": content} | ({"error": True} if failed else {})
+        if result := _result_of(call):
+            yield result
+
+
+def _result_of(call: _Exchange) -> Message | None:
+    """Return a tool's result as a model was given it, or else as the tool's span has it."""
+    content = None
+    failed = False
+    if call.run:
+        failed = bool(call.run.span.error)
+        content = call.run.span.error
+        if call.run.result is not None:
+            content = to_text(call.run.result)
+    if call.result:
+        content = call.result["content"]
+        failed = failed or call.result["error"]
+    if content is None:
+        return None
+    message: Message = {"role": "tool", "tool_call_id": call.id, "content": content}
+    if failed:
+        message["error"] = True
+    return message

@@ -31,10 +31,11 @@ def read_traces(source: Source) -> list[DatasetPart]:
     paths = find_files(source)
     version = tuple((path, file_stamp(path)) for path in paths)
     try:
-        rows = _opened[version] = _opened.get(version) or _Rows(paths)
+        rows = _opened.get(version) or _Rows(paths)
     except sqlite3.Error as error:
         hint = "free some space in the temporary folder, or name another folder in TMPDIR"
         raise DataError(f"the spans cannot be sorted on disk: {error}", hint) from None
+    _opened[version] = rows
     parts = [
         DatasetPart(path, [(1, COLUMNS)], True, partial(rows.of_file, number)) for number, path in enumerate(paths)
     ]
@@ -45,25 +46,36 @@ class _Gaps:
     """Counts what the traces lack."""
 
     def __init__(self) -> None:
-        self._rows = self._no_call = self._failed_early = 0
-        self._no_root = self._inputs = self._no_tokens = self._end_apart = 0
+        self._rows = 0  # the traces with a model call
+        self._no_call = 0
+        self._failed_early = 0  # before any model call
+        self._no_root = 0
+        self._inputs = 0
+        self._no_tokens = 0
+        self._end_apart = 0
         self._no_text: Counter[tuple[str, str]] = Counter()
 
     def note(self, trace: Trace) -> None:
         if not trace.calls:
-            self._failed_early += trace.is_request
-            self._no_call += not trace.is_request
+            if trace.is_request:
+                self._failed_early += 1
+            else:
+                self._no_call += 1
             return
         self._rows += 1
-        self._inputs += trace.input is not None
-        self._no_root += not trace.has_root
-        self._no_tokens += trace.tokens is None
-        self._end_apart += bool(trace.conversation and trace.conversation.ends_apart)
+        if trace.input is not None:
+            self._inputs += 1
+        if not trace.has_root:
+            self._no_root += 1
+        if trace.tokens is None:
+            self._no_tokens += 1
+        if trace.conversation and trace.conversation.ends_apart:
+            self._end_apart += 1
         if trace.no_text:
             self._no_text[trace.no_text.reason, trace.no_text.hint] += 1
 
     def warnings(self, used: frozenset[str]) -> Iterator[DataError]:
-        """Raises if there is nothing to score in the columns that the spec uses."""
+        """Yield a warning for each gap. Raise if there is nothing to score in the columns that the spec uses."""
         if not (self._rows or self._failed_early):
             if not self._no_call:
                 raise DataError("the files contain no spans")
@@ -97,18 +109,17 @@ class _Gaps:
 
 
 class _Rows:
-    """They are kept in a temporary database, which SQLite deletes when it is closed."""
+    """The rows of a dataset of traces, kept in a temporary database, which SQLite deletes when it is closed."""
 
     def __init__(self, paths: list[Path]) -> None:
-        self.gaps, self._lock = _Gaps(), threading.Lock()
+        self.gaps = _Gaps()
+        self._lock = threading.Lock()
         self._rows = _temporary("rows (file, start, line, cells)")
         weakref.finalize(self, self._rows.close)
         spans = _temporary("spans (trace, file, line, span)")
         try:
             for number, path in enumerate(paths):
-                read = ((line, span) for line, found in read_spans(path) for span in found)
-                entries = ((span.trace_id, number, line, pickle.dumps(span)) for line, span in read)
-                spans.executemany("INSERT INTO spans VALUES (?, ?, ?, ?)", entries)
+                spans.executemany("INSERT INTO spans VALUES (?, ?, ?, ?)", _span_entries(path, number))
             spans.execute("CREATE INDEX by_trace ON spans (trace)")
             self._rows.executemany("INSERT INTO rows VALUES (?, ?, ?, ?)", self._assembled(spans, paths))
             self._rows.execute("CREATE INDEX in_order ON rows (file, start)")
@@ -123,7 +134,8 @@ class _Rows:
                 batch = cursor.fetchmany(20)
             if not batch:
                 return
-            yield from ((line, COLUMNS, pickle.loads(cells)) for line, cells in batch)
+            for line, cells in batch:
+                yield line, COLUMNS, pickle.loads(cells)
 
     def _assembled(self, spans: sqlite3.Connection, paths: list[Path]) -> Iterator[tuple[int, int, int, bytes]]:
         too_large = "SELECT trace, file, line FROM spans GROUP BY trace HAVING count(*) > ? LIMIT 1"
@@ -142,6 +154,12 @@ class _Rows:
                 yield file, trace.root.start, line, pickle.dumps(from_python([*cells, trace.root.attributes]))
             except EvaldslError as error:
                 raise DataError(error.message, None, paths[file], line) from None
+
+
+def _span_entries(path: Path, number: int) -> Iterator[tuple[str, int, int, bytes]]:
+    for line, spans in read_spans(path):
+        for span in spans:
+            yield span.trace_id, number, line, pickle.dumps(span)
 
 
 def _temporary(table: str) -> sqlite3.Connection:

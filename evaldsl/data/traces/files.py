@@ -24,7 +24,8 @@ def read_spans(path: Path) -> Iterator[tuple[int, list[Span]]]:
                 yield line, spans_in(document)
             except (ValueError, RecursionError) as error:
                 fault = json_fault(error, path, line)
-                raise DataError(fault.message, _FORMATS if isinstance(error, NotSpans) else None, path, line) from None
+                hint = _FORMATS if isinstance(error, NotSpans) else None
+                raise DataError(fault.message, hint, path, line) from None
     except DataError as error:
         if error.field == "encoding":  # also protobuf, or a compression other than gzip
             hint = f"if it is JSON, save it as UTF-8; otherwise {_FORMATS}"
@@ -33,7 +34,8 @@ def read_spans(path: Path) -> Iterator[tuple[int, list[Span]]]:
 
 
 def _documents(file: TextFile) -> Iterator[tuple[int, Any]]:
-    if (start := file.start()) and not start.startswith(("{", "[")):
+    start = file.start()
+    if start and not start.startswith(("{", "[")):
         raise DataError("the file is not JSON", _FORMATS, file.path, 1)
     is_first = True
     for number, line in enumerate(lines_of(file.blocks(MAX_DOCUMENT)), 1):
@@ -51,12 +53,18 @@ def _is_unfinished(line: str) -> bool:
 
 
 def _parsed(text: str, first_line: int, path: Path) -> Iterator[tuple[int, Any]]:
-    line, start, end = first_line, 0, 0
-    while (gap := _BETWEEN.match(text, end)) and gap.end() < len(text):
-        line, start = line + text.count("\n", start, gap.end()), gap.end()
+    """Yield each JSON document in a text, with the line on which it starts."""
+    line = first_line
+    start = end = 0
+    while gap := _BETWEEN.match(text, end):
+        if gap.end() == len(text):
+            return
+        line += text.count("\n", start, gap.end())
+        start = gap.end()
         try:
             document, end = _DECODER.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
-            place = first_line + error.lineno - 1 if isinstance(error, json.JSONDecodeError) else line
-            raise json_fault(error, path, place) from None
+            if isinstance(error, json.JSONDecodeError):
+                line = first_line + error.lineno - 1
+            raise json_fault(error, path, line) from None
         yield line, document

@@ -2,11 +2,12 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any, TypeAlias
 
-from evaldsl.core.messages import Message
-from evaldsl.core.values import Value, preview, to_json, to_text
+from evaldsl.core.messages import Message, call_entry
+from evaldsl.core.values import Value, preview, to_text
 from evaldsl.data.traces.spans import Span
 
 Attributes: TypeAlias = Mapping[str, Value]
@@ -25,6 +26,7 @@ _THINKING = ("reasoning", "thinking", "redacted_thinking")
 _CALLS = ("tool_call", "server_tool_call", "tool_use")
 _RESULTS = ("tool_call_response", "server_tool_call_response", "tool_result")
 _MEDIA = ("image", "image_url", "input_image", "input_audio", "input_file", "file", "document", "blob", "uri")
+_KNOWN_PARTS = (*_TEXT, *_THINKING, *_CALLS, *_RESULTS, *_MEDIA)
 
 
 class NoText(Exception):
@@ -32,7 +34,8 @@ class NoText(Exception):
 
     def __init__(self, reason: str, hint: str) -> None:
         super().__init__(reason, hint)
-        self.reason, self.hint = reason, hint
+        self.reason = reason
+        self.hint = hint
 
 
 def read_messages(span: Span) -> tuple[list[Message], list[Message]]:
@@ -44,8 +47,10 @@ def read_messages(span: Span) -> tuple[list[Message], list[Message]]:
         elif span.has_dropped:  # the other conventions take several attributes for each message
             hint = "raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT in the application, where the default is 128"
             raise NoText("a model call lost some of its attributes", hint)
+        elif "openinference.span.kind" in attributes:
+            sent, reply = _openinference(attributes)
         else:
-            sent, reply = _openinference(attributes) if "openinference.span.kind" in attributes else _older(attributes)
+            sent, reply = _openllmetry(attributes)
     except json.JSONDecodeError:
         hint = "raise OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT in the application, and the limit of the tracing backend"
         raise NoText("the messages of a model call are cut off", hint) from None
@@ -87,65 +92,93 @@ def numbered(attributes: Attributes, prefix: str) -> list[dict[str, Value]]:
 
 def loaded(value: Value) -> Value:
     """A structured attribute, which an SDK without nested values writes as JSON."""
-    return json.loads(value) if isinstance(value, str) else value
+    if isinstance(value, str):
+        return json.loads(value)
+    return value
 
 
 def tool_call(id_: Value, name: Value, arguments: Value) -> dict[str, Value]:
-    text = arguments if isinstance(arguments, str) else to_json({} if arguments is None else arguments)
-    return {"id": to_text(id_) or None, "type": "function", "function": {"name": to_text(name), "arguments": text}}
+    return call_entry(to_text(id_) or None, to_text(name), arguments)
 
 
 def _genai(attributes: Attributes) -> tuple[list[Message], list[Message]]:
-    def messages(listed: Any, role: str) -> list[Message]:
-        return [message for item in listed for message in _messages(item.get("role") or role, item["parts"])]
-
-    sent = messages(loaded(attributes["gen_ai.input.messages"]), "user")
-    if (system := attributes.get("gen_ai.system_instructions")) and sent and sent[0]["role"] != "system":
-        sent[:0] = _messages("system", _parts(system))
+    sent = _genai_messages(loaded(attributes["gen_ai.input.messages"]), "user")
+    system = attributes.get("gen_ai.system_instructions")
+    if system and sent and sent[0]["role"] != "system":
+        sent = _messages("system", _parts(system)) + sent
     choices = loaded(attributes.get("gen_ai.output.messages", []))
     # Several messages are alternatives, but some instrumentors split one reply into its text and its calls.
-    is_alternatives = attributes.get("gen_ai.request.choice.count", 1) != 1
-    return sent, messages(choices[:1] if is_alternatives else choices, "assistant")
+    if attributes.get("gen_ai.request.choice.count", 1) != 1:
+        choices = choices[:1]
+    return sent, _genai_messages(choices, "assistant")
+
+
+def _genai_messages(items: Any, default_role: str) -> list[Message]:
+    messages = []
+    for item in items:
+        messages += _messages(item.get("role") or default_role, item["parts"])
+    return messages
 
 
 def _openinference(attributes: Attributes) -> tuple[list[Message], list[Message]]:
-    def messages(prefix: str, role: str) -> Iterator[Message]:
-        for item in numbered(attributes, prefix):
-            parts = [
-                {"type": part.get("message_content.type", "text"), "text": part.get("message_content.text")}
-                for part in numbered(item, "message.contents")
-                if part.get("message_content.type") != "tool_use"  # it is among the calls too
-            ]
-            if not any(part["type"] == "text" for part in parts):
-                parts += _parts(item.get("message.content"))
-            calls = [
-                _call_part(call, "tool_call.id", "tool_call.function.") for call in numbered(item, "message.tool_calls")
-            ]
-            calls += [_call_part(item, "", "message.function_call_")] if "message.function_call_name" in item else []
-            yield from _flattened(item.get("message.role") or role, parts, calls, item.get("message.tool_call_id"))
-
-    def texts(prefix: str, name: str, role: str) -> list[Message]:
-        return [message for it in numbered(attributes, prefix)[:1] for message in _messages(role, _parts(it[name]))]
-
-    return (
-        list(messages("llm.input_messages", "user")) or texts("llm.prompts", "prompt.text", "user"),
-        list(messages("llm.output_messages", "assistant")) or texts("llm.choices", "completion.text", "assistant"),
-    )
+    sent = _openinference_messages(numbered(attributes, "llm.input_messages"), "user")
+    if not sent:
+        sent = _first_text(numbered(attributes, "llm.prompts"), "prompt.text", "user")
+    reply = _openinference_messages(numbered(attributes, "llm.output_messages"), "assistant")
+    if not reply:
+        reply = _first_text(numbered(attributes, "llm.choices"), "completion.text", "assistant")
+    return sent, reply
 
 
-def _older(attributes: Attributes) -> tuple[list[Message], list[Message]]:
-    """OpenLLMetry's attributes from before it took up the GenAI conventions."""
+def _openinference_messages(items: list[dict[str, Value]], default_role: str) -> list[Message]:
+    messages = []
+    for item in items:
+        parts = []
+        for part in numbered(item, "message.contents"):
+            kind = part.get("message_content.type", "text")
+            if kind != "tool_use":  # it is among the calls too
+                parts.append({"type": kind, "text": part.get("message_content.text")})
+        if not any(part["type"] == "text" for part in parts):
+            parts += _parts(item.get("message.content"))
+        calls = [
+            _call_part(call, "tool_call.id", "tool_call.function.") for call in numbered(item, "message.tool_calls")
+        ]
+        if "message.function_call_name" in item:
+            calls.append(_call_part(item, "", "message.function_call_"))
+        role = item.get("message.role") or default_role
+        messages += _flattened(role, parts, calls, item.get("message.tool_call_id"))
+    return messages
 
-    def messages(prefix: str, role: str) -> Iterator[Message]:
-        for item in numbered(attributes, prefix):
-            calls = [_call_part(call, "id", "") for call in numbered(item, "tool_calls")]
-            calls += [_call_part(item, "", "function_call.")] if "function_call.name" in item else []
-            content = item.get("content", item.get("user", item.get("refusal")))
-            if calls or content is not None or (role == "user" and item.get("role") == "tool"):
-                parts = [] if calls and content == "null" else _parts(content)
-                yield from _flattened(item.get("role") or role, parts, calls, item.get("tool_call_id"))
 
-    return list(messages("gen_ai.prompt", "user")), list(messages("gen_ai.completion", "assistant"))
+def _first_text(items: list[dict[str, Value]], name: str, role: str) -> list[Message]:
+    """Read the prompt or the first choice of a call that completes a text, and has no messages."""
+    if not items:
+        return []
+    return _messages(role, _parts(items[0][name]))
+
+
+def _openllmetry(attributes: Attributes) -> tuple[list[Message], list[Message]]:
+    """Read OpenLLMetry's attributes from before it took up the GenAI conventions."""
+    sent = _openllmetry_messages(numbered(attributes, "gen_ai.prompt"), "user")
+    reply = _openllmetry_messages(numbered(attributes, "gen_ai.completion"), "assistant")
+    return sent, reply
+
+
+def _openllmetry_messages(items: list[dict[str, Value]], default_role: str) -> list[Message]:
+    messages = []
+    for item in items:
+        calls = [_call_part(call, "id", "") for call in numbered(item, "tool_calls")]
+        if "function_call.name" in item:
+            calls.append(_call_part(item, "", "function_call."))
+        content = item.get("content", item.get("user", item.get("refusal")))
+        is_sent_result = default_role == "user" and item.get("role") == "tool"
+        if not calls and content is None and not is_sent_result:
+            continue
+        if calls and content == "null":
+            content = None
+        role = item.get("role") or default_role
+        messages += _flattened(role, _parts(content), calls, item.get("tool_call_id"))
+    return messages
 
 
 def _call_part(fields: Attributes, id_: str, prefix: str) -> dict[str, Value]:
@@ -154,59 +187,77 @@ def _call_part(fields: Attributes, id_: str, prefix: str) -> dict[str, Value]:
 
 
 def _flattened(role: str, parts: list[Any], calls: list[Any], call_id: Value) -> list[Message]:
+    """Make the messages of a convention that records a message's content and its calls apart."""
     if _ROLES[role.lower()] == "tool" or call_id:
         return [_result({"id": call_id, "response": parts or ""})]
     listed = {(part.get("id"), part.get("name")) for part in calls}
-    return _messages(role, [part for part in parts if (part.get("id"), part.get("name")) not in listed] + calls)
+    others = [part for part in parts if (part.get("id"), part.get("name")) not in listed]
+    return _messages(role, others + calls)
 
 
 def _parts(content: Value) -> list[Any]:
     """The parts of a text, which may be a provider's own list of parts as JSON."""
+    if content is None:
+        return []
     parts = content
     if isinstance(content, str) and content.startswith("[{"):
-        try:
+        with suppress(ValueError):
             parts = json.loads(content)
-        except ValueError:
-            parts = content
-    known = (*_TEXT, *_THINKING, *_CALLS, *_RESULTS, *_MEDIA)
-    if isinstance(parts, list) and all(isinstance(part, dict) and part.get("type") in known for part in parts):
-        return parts
-    return [] if content is None else [{"type": "text", "text": to_text(content)}]
+    if _is_list_of(_KNOWN_PARTS, parts):
+        return list(parts)
+    return [{"type": "text", "text": to_text(content)}]
+
+
+def _is_list_of(kinds: tuple[str, ...], parts: Value) -> bool:
+    return isinstance(parts, list) and all(isinstance(part, dict) and part.get("type") in kinds for part in parts)
 
 
 def _messages(role: str, parts: Iterable[Mapping[str, Value]]) -> list[Message]:
-    """The results of tools among the parts are messages of their own."""
-    role, texts, calls, results = _ROLES[role.lower()], [], [], []
+    """Make a message of its parts. The results of tools among them become messages of their own."""
+    role = _ROLES[role.lower()]
+    texts = []
+    calls = []
+    results = []
     for part in parts:
-        if (kind := part["type"]) in _CALLS:
+        kind = part["type"]
+        if kind in _CALLS:
             arguments = _first(part, "arguments", "input", "server_tool_call")
             calls.append(tool_call(part.get("id"), part["name"], arguments))
         elif kind in _RESULTS:
             results.append(_result(part))
         elif "tool" in kind or "function" in kind:
             raise KeyError(kind)
-        elif kind in (*_TEXT, "refusal"):
+        elif kind in _TEXT or kind == "refusal":
             texts.append(_shown(_first(part, "content", "text", "refusal")))
         elif kind not in _THINKING:
             texts.append(f"({part.get('modality') or kind} not shown)")
     if role == "tool":
         return results or [_result({"response": "\n".join(texts)})]
-    own = {"role": role, "content": "\n".join(filter(None, texts)) or (None if calls else "")}
+    text = "\n".join(filter(None, texts))
     if calls:
-        return [own | {"tool_calls": calls}, *results]
-    return results + ([own] if texts or not results else [])
+        return [{"role": role, "content": text or None, "tool_calls": calls}, *results]
+    if results and not texts:
+        return results
+    return [*results, {"role": role, "content": text}]
 
 
 def _result(part: Mapping[str, Value]) -> Message:
     result = _first(part, "response", "result", "content", "server_tool_call_response")
-    if isinstance(result, list) and result and all(isinstance(it, dict) and it.get("type") in _TEXT for it in result):
-        result = "".join(_shown(_first(it, "text", "content")) for it in result)
-    call_id, failed = to_text(_first(part, "id", "tool_use_id")) or None, bool(part.get("is_error"))
-    return {"role": "tool", "tool_call_id": call_id, "content": _shown(to_text(result)), "error": failed}
+    if result and _is_list_of(_TEXT, result):
+        result = "".join(_shown(_first(piece, "text", "content")) for piece in result)
+    return {
+        "role": "tool",
+        "tool_call_id": to_text(_first(part, "id", "tool_use_id")) or None,
+        "content": _shown(to_text(result)),
+        "error": bool(part.get("is_error")),
+    }
 
 
 def _first(record: Mapping[str, Value], *names: str) -> Value:
-    return next((record[name] for name in names if record.get(name) is not None), None)
+    for name in names:
+        if record.get(name) is not None:
+            return record[name]
+    return None
 
 
 def _shown(text: Value) -> str:
@@ -216,15 +267,25 @@ def _shown(text: Value) -> str:
 
 
 def _joined(messages: list[Message], is_one_reply: bool = False) -> list[Message]:
-    """The Responses API lists the thinking, the text and each call of one reply as messages of their own."""
+    """Join the pieces of each reply. The Responses API lists its thinking, text and calls as messages of their own."""
     joined: list[Message] = []
     for message in messages:
-        last = joined[-1] if joined else {}
-        is_split = not (message["content"] and last.get("content")) or (is_one_reply and "tool_calls" in last)
-        if not (last.get("role") == message["role"] == "assistant" and is_split):
+        if not joined or not _continues(joined[-1], message, is_one_reply):
             joined.append(message)
             continue
+        last = joined[-1]
         calls = [*last.get("tool_calls", ()), *message.get("tool_calls", ())]
         text = "\n".join(filter(None, (last["content"], message["content"])))
-        last.update({"content": text or None, "tool_calls": calls} if calls else {"content": text})
+        if calls:
+            last.update(content=text or None, tool_calls=calls)
+        else:
+            last["content"] = text
     return joined
+
+
+def _continues(last: Message, message: Message, is_one_reply: bool) -> bool:
+    if last["role"] != "assistant" or message["role"] != "assistant":
+        return False
+    if not last["content"] or not message["content"]:
+        return True
+    return is_one_reply and "tool_calls" in last

@@ -64,13 +64,15 @@ class ModelCall:
     no_text: NoText | None
 
     def complete_from(self, other: "ModelCall") -> None:
-        """Takes what only another record of the same call has."""
+        """Take what only another record of the same call has."""
         self.scopes |= other.scopes
         for field in fields(CallUsage):
             if getattr(self.usage, field.name) is None:
                 setattr(self.usage, field.name, getattr(other.usage, field.name))
         if self.no_text and not other.no_text:
-            self.sent, self.reply, self.no_text = other.sent, other.reply, None
+            self.sent = other.sent
+            self.reply = other.reply
+            self.no_text = None
 
 
 @dataclass(slots=True)
@@ -84,24 +86,35 @@ class ToolRun:
 
 def kind_of(span: Span) -> OperationKind:
     attributes = span.attributes
-    if stated := [to_text(attributes[name]).lower() for name in _KIND_ATTRIBUTES if name in attributes]:
-        return next((_KINDS[name] for name in stated if name in _KINDS), "other")
-    return "model" if "gen_ai.request.model" in attributes and _count(span, _OUTPUT_TOKENS) is not None else "other"
+    stated = [to_text(attributes[name]).lower() for name in _KIND_ATTRIBUTES if name in attributes]
+    for name in stated:
+        if name in _KINDS:
+            return _KINDS[name]
+    if not stated and "gen_ai.request.model" in attributes and _count(span, _OUTPUT_TOKENS) is not None:
+        return "model"
+    return "other"
 
 
 def attribute(span: Span, names: tuple[str, ...]) -> Value:
-    return next((value for name in names if (value := span.attributes.get(name)) not in (None, "", REDACTED)), None)
+    """Return the first of these attributes that is neither empty nor hidden."""
+    for name in names:
+        value = span.attributes.get(name)
+        if value not in (None, "", REDACTED):
+            return value
+    return None
 
 
 def ancestors(span: Span, spans: Mapping[str, Span]) -> Iterator[Span]:
     seen = {span.span_id}
-    while (parent := spans.get(span.parent_id or "")) and parent.span_id not in seen:
+    parent = spans.get(span.parent_id or "")
+    while parent and parent.span_id not in seen:
         seen.add(parent.span_id)
-        yield (span := parent)
+        yield parent
+        parent = spans.get(parent.parent_id or "")
 
 
 def model_calls(spans: Mapping[str, Span], kinds: Mapping[str, OperationKind]) -> list[ModelCall]:
-    """In the order of `spans`, which is that of their starts."""
+    """Return each model call once, in the order of `spans`, which is that of their starts."""
     calls = {id_: _model_call(span) for id_, span in spans.items() if kinds[id_] == "model"}
     inside: defaultdict[str, list[ModelCall]] = defaultdict(list)
     depths = {id_: sum(1 for _ in ancestors(call.span, spans)) for id_, call in calls.items()}
@@ -109,24 +122,38 @@ def model_calls(spans: Mapping[str, Span], kinds: Mapping[str, OperationKind]) -
     for id_ in sorted(calls, key=depths.__getitem__, reverse=True):
         own = _unwrapped(calls[id_], inside.pop(id_, []))
         # A call inside a tool or another agent is no second record of the call that started those.
-        outer = next((it.span_id for it in ancestors(spans[id_], spans) if kinds[it.span_id] != "other"), "")
-        (inside[outer] if outer in calls and depths[outer] < depths[id_] else kept).extend(own)
+        around = (span.span_id for span in ancestors(spans[id_], spans) if kinds[span.span_id] != "other")
+        outer = next(around, "")
+        if outer in calls and depths[outer] < depths[id_]:
+            inside[outer] += own
+        else:
+            kept += own
     return _without_twins(sorted(kept, key=lambda call: call.span.start))
 
 
 def _unwrapped(outer: ModelCall, inner: list[ModelCall]) -> list[ModelCall]:
-    """A model span around others repeats one of them or adds them up, unless its tokens show a call of its own."""
+    """Return the true calls among a model span and those inside it.
+
+    The outer one repeats one of the others or adds them up, unless its tokens show a call of its own.
+    """
+    if not inner:
+        return [outer]
     answered = [call for call in inner if not call.span.error] or inner[-1:]
-    counts, total = [call.usage.output_tokens for call in answered], outer.usage.output_tokens
-    if not inner or (total is not None and None not in counts and total not in (*counts, sum(filter(None, counts)))):
+    counts = [call.usage.output_tokens for call in answered]
+    total = outer.usage.output_tokens
+    are_known = total is not None and None not in counts
+    if are_known and total not in counts and total != sum(filter(None, counts)):
         return [outer, *inner]
-    if same := answered if len(answered) == 1 else [call for call in answered if call.usage.output_tokens == total]:
+    same = answered
+    if len(answered) > 1:
+        same = [call for call in answered if call.usage.output_tokens == total]
+    if same:
         same[0].complete_from(outer)
     return inner
 
 
 def _without_twins(calls: list[ModelCall]) -> list[ModelCall]:
-    """A framework's callbacks and its client's instrumentor may record one call as two spans side by side."""
+    """Merge two spans of one call, which a framework's callbacks and its client's instrumentor record side by side."""
     kept: list[ModelCall] = []
     running: list[ModelCall] = []
     for call in calls:
@@ -140,58 +167,74 @@ def _without_twins(calls: list[ModelCall]) -> list[ModelCall]:
 
 
 def _is_same_call(first: ModelCall, second: ModelCall) -> bool:
-    """Of two spans that overlap in time."""
+    """Whether two spans that overlap in time record one call."""
     if first.scopes & second.scopes or bool(first.span.error) != bool(second.span.error):
         return False
-    ids = [call.span.attributes.get("gen_ai.response.id") for call in (first, second)]
-    if ids[0] and ids[0] == ids[1]:
+    response_id = first.span.attributes.get("gen_ai.response.id")
+    if response_id and response_id == second.span.attributes.get("gen_ai.response.id"):
         return True
-    shorter, longer = sorted(((call.usage.model or "").rpartition("/")[2] for call in (first, second)), key=len)
+    models = [(call.usage.model or "").rpartition("/")[2] for call in (first, second)]
+    shorter, longer = sorted(models, key=len)
     counts = {call.usage.output_tokens for call in (first, second)} - {None}
     texts = {(call.reply[0]["content"] or "").strip() for call in (first, second) if call.reply}
     return longer.startswith(shorter) and len(counts) < 2 and len(texts) < 2
 
 
 def _model_call(span: Span) -> ModelCall:
-    sent, received, total = (_count(span, names) for names in (_INPUT_TOKENS, _OUTPUT_TOKENS, _TOTAL_TOKENS))
-    if not (sent or received):  # some instrumentors write zeros for a stream that gave no counts
-        sent = received = None
-    usage = CallUsage(
-        to_text(attribute(span, _MODEL)) or None,
-        to_text(attribute(span, _PROVIDER)).lower() or None,
-        sent,
-        received,
-        (total or None) if sent is None or received is None else max(sent + received, total or 0),
-        _count(span, _CACHE_READ),
-        _count(span, _CACHE_WRITE),
-        _amount(span, ("llm.cost.total",)),
-    )
+    usage = _usage(span)
     try:
-        return ModelCall(span, {span.scope}, usage, *read_messages(span), None)
+        sent, reply = read_messages(span)
     except NoText as no_text:
         return ModelCall(span, {span.scope}, usage, [], [], no_text)
+    return ModelCall(span, {span.scope}, usage, sent, reply, None)
+
+
+def _usage(span: Span) -> CallUsage:
+    sent = _count(span, _INPUT_TOKENS)
+    received = _count(span, _OUTPUT_TOKENS)
+    total = _count(span, _TOTAL_TOKENS) or None
+    if not (sent or received):  # some instrumentors write zeros for a stream that gave no counts
+        sent = received = None
+    if sent is not None and received is not None:
+        total = max(sent + received, total or 0)
+    return CallUsage(
+        model=to_text(attribute(span, _MODEL)) or None,
+        provider=to_text(attribute(span, _PROVIDER)).lower() or None,
+        input_tokens=sent,
+        output_tokens=received,
+        total_tokens=total,
+        cached_tokens=_count(span, _CACHE_READ),
+        cache_write_tokens=_count(span, _CACHE_WRITE),
+        cost=_amount(span, ("llm.cost.total",)),
+    )
 
 
 def _amount(span: Span, names: tuple[str, ...]) -> float | None:
     value = attribute(span, names)
-    value = read_number(value) if isinstance(value, str) else value
-    return value if isinstance(value, int | float) and 0 <= value < 1e15 else None
+    if isinstance(value, str):
+        value = read_number(value)
+    if isinstance(value, int | float) and 0 <= value < 1e15:
+        return value
+    return None
 
 
 def _count(span: Span, names: tuple[str, ...]) -> int | None:
-    return None if (amount := _amount(span, names)) is None else int(amount)
+    amount = _amount(span, names)
+    return None if amount is None else int(amount)
 
 
 def tool_runs(spans: Mapping[str, Span], kinds: Mapping[str, OperationKind]) -> list[ToolRun]:
     runs: list[ToolRun] = []
     running: list[ToolRun] = []
-    for span in (span for id_, span in spans.items() if kinds[id_] == "tool"):
+    for id_, span in spans.items():
+        if kinds[id_] != "tool":
+            continue
         run = ToolRun(
             span,
-            to_text(attribute(span, ("gen_ai.tool.name", "tool.name", "traceloop.entity.name"))),
-            to_text(attribute(span, ("gen_ai.tool.call.id", "tool.id", "tool_call.id"))) or None,
-            attribute(span, ("gen_ai.tool.call.arguments", "input.value", "traceloop.entity.input")),
-            attribute(span, ("gen_ai.tool.call.result", "output.value", "traceloop.entity.output")),
+            name=to_text(attribute(span, ("gen_ai.tool.name", "tool.name", "traceloop.entity.name"))),
+            call_id=to_text(attribute(span, ("gen_ai.tool.call.id", "tool.id", "tool_call.id"))) or None,
+            arguments=attribute(span, ("gen_ai.tool.call.arguments", "input.value", "traceloop.entity.input")),
+            result=attribute(span, ("gen_ai.tool.call.result", "output.value", "traceloop.entity.output")),
         )
         running = [other for other in running if other.span.end > span.start]
         if run.name and run.name != _MERGED_TOOLS and not any(_is_same_run(other, run, spans) for other in running):
@@ -201,9 +244,9 @@ def tool_runs(spans: Mapping[str, Span], kinds: Mapping[str, OperationKind]) -> 
 
 
 def _is_same_run(first: ToolRun, second: ToolRun, spans: Mapping[str, Span]) -> bool:
-    """Of two spans that overlap in time."""
+    """Whether two spans that overlap in time record one run of a tool."""
     if first.name != second.name:
         return False
     if first.call_id and second.call_id:
         return first.call_id == second.call_id
-    return first.span.scope != second.span.scope or any(it is first.span for it in ancestors(second.span, spans))
+    return first.span.scope != second.span.scope or any(span is first.span for span in ancestors(second.span, spans))

@@ -35,21 +35,24 @@ class Span:
     has_dropped: bool = False  # it had more attributes than its SDK keeps
 
     def note_events(self, events: Iterable[tuple[str, Mapping[str, Value]]], status: str | None) -> "Span":
-        """`status` is the message of a status that is an error, and None for any other."""
+        """Take the error and any details from the span's events, and return the span.
+
+        `status` is the message of a status that is an error, and None for any other.
+        """
         exception = ""
         for name, attributes in events:
             if name == _DETAILS_EVENT:
                 self.attributes = {**attributes, **self.attributes}
             elif name == "exception":
-                said = (to_text(attributes.get(f"exception.{part}")) for part in ("type", "message"))
-                exception = ": ".join(filter(None, said))
+                pieces = (to_text(attributes.get(f"exception.{part}")) for part in ("type", "message"))
+                exception = ": ".join(filter(None, pieces))
         if status is not None:
             self.error = to_text(status or exception or self.attributes.get("error.type")) or "error"
         return self
 
 
 def spans_in(document: Any) -> list[Span]:
-    """Raises ValueError, which says what is wrong."""
+    """Return the spans of a JSON document. Raises ValueError, which says what is wrong."""
     try:
         spans = list(_spans(document))
     except KeyError as error:
@@ -69,9 +72,7 @@ def _spans(document: Any) -> Iterator[Span]:
                 yield from _spans(item)
         case {"resourceSpans": resources} | {"batches": resources}:
             for resource in resources or ():
-                for group in resource.get("scopeSpans") or resource.get("instrumentationLibrarySpans") or ():
-                    scope = to_text((group.get("scope") or group.get("instrumentationLibrary") or {}).get("name"))
-                    yield from (_otlp_span(span, scope) for span in group.get("spans") or ())
+                yield from _otlp_spans(resource)
         case {"traceID": _, "spans": spans}:
             yield from map(_jaeger_span, spans)
         case {"data": list() as inner} | {"trace": dict() as inner} | {"result": dict() as inner}:
@@ -82,22 +83,33 @@ def _spans(document: Any) -> Iterator[Span]:
             raise NotSpans(f"this is neither OTLP JSON nor Jaeger's JSON: {preview(document)}")
 
 
+def _otlp_spans(resource: dict[str, Any]) -> Iterator[Span]:
+    groups = resource.get("scopeSpans") or resource.get("instrumentationLibrarySpans") or ()
+    for group in groups:
+        library = group.get("scope") or group.get("instrumentationLibrary") or {}
+        scope = to_text(library.get("name"))
+        for span in group.get("spans") or ():
+            yield _otlp_span(span, scope)
+
+
 def _otlp_span(span: dict[str, Any], scope: str) -> Span:
     status = span.get("status") or {}
-    return Span(
-        _own_id(span["traceId"], 16),
-        _own_id(span["spanId"], 8),
-        _id(span.get("parentSpanId"), 8),
-        scope,
-        _whole(span["startTimeUnixNano"]),
-        _whole(span.get("endTimeUnixNano", 0)),
-        _otlp_attributes(span.get("attributes")),
+    read = Span(
+        trace_id=_own_id(span["traceId"], 16),
+        span_id=_own_id(span["spanId"], 8),
+        parent_id=_id(span.get("parentSpanId"), 8),
+        scope=scope,
+        start=_whole(span["startTimeUnixNano"]),
+        end=_whole(span.get("endTimeUnixNano", 0)),
+        attributes=_otlp_attributes(span.get("attributes")),
         is_entry=span.get("kind") in _ENTRY_KINDS or bool(_whole(span.get("flags", 0)) & _REMOTE_PARENT),
         has_dropped=bool(_whole(span.get("droppedAttributesCount", 0))),
-    ).note_events(
-        ((event.get("name"), _otlp_attributes(event.get("attributes"))) for event in span.get("events") or ()),
-        status.get("message") or "" if status.get("code") in (2, "STATUS_CODE_ERROR") else None,
     )
+    events = ((event.get("name"), _otlp_attributes(event.get("attributes"))) for event in span.get("events") or ())
+    error = None
+    if status.get("code") in (2, "STATUS_CODE_ERROR"):
+        error = status.get("message") or ""
+    return read.note_events(events, error)
 
 
 def _otlp_attributes(pairs: Any) -> dict[str, Value]:
@@ -120,25 +132,28 @@ def _otlp_value(typed: Any) -> Value:
 
 
 def _jaeger_span(span: dict[str, Any]) -> Span:
-    trace_id, tags, start = _own_id(span["traceID"], 16), _jaeger_tags(span.get("tags")), _whole(span["startTime"])
+    trace_id = _own_id(span["traceID"], 16)
+    tags = _jaeger_tags(span.get("tags"))
+    start = _whole(span["startTime"])
     references = sorted(span.get("references") or (), key=lambda reference: reference.get("refType") != "CHILD_OF")
     parents = (reference["spanID"] for reference in references if _id(reference["traceID"], 16) == trace_id)
     logs = (_jaeger_tags(log.get("fields")) for log in span.get("logs") or ())
-    failed = tags.get("error") in (True, "true") or tags.get("otel.status_code") == "ERROR"
-    return Span(
-        trace_id,
-        _own_id(span["spanID"], 8),
-        _id(next(parents, span.get("parentSpanID")), 8),
-        to_text(tags.get("otel.scope.name") or tags.get("otel.library.name")),
-        start * 1000,
-        (start + _whole(span["duration"])) * 1000,
-        tags,
+    read = Span(
+        trace_id=trace_id,
+        span_id=_own_id(span["spanID"], 8),
+        parent_id=_id(next(parents, span.get("parentSpanID")), 8),
+        scope=to_text(tags.get("otel.scope.name") or tags.get("otel.library.name")),
+        start=start * 1000,
+        end=(start + _whole(span["duration"])) * 1000,
+        attributes=tags,
         is_entry=tags.get("span.kind") in _ENTRY_KINDS,
         has_dropped=bool(_whole(tags.get("otel.dropped_attributes_count", 0))),
-    ).note_events(
-        ((fields.get("event", ""), fields) for fields in logs),
-        tags.get("otel.status_description") or "" if failed else None,
     )
+    events = ((fields.get("event", ""), fields) for fields in logs)
+    error = None
+    if tags.get("error") in (True, "true") or tags.get("otel.status_code") == "ERROR":
+        error = tags.get("otel.status_description") or ""
+    return read.note_events(events, error)
 
 
 def _jaeger_tags(tags: Any) -> dict[str, Value]:
@@ -146,7 +161,7 @@ def _jaeger_tags(tags: Any) -> dict[str, Value]:
 
 
 def _whole(value: Any) -> int:
-    """OTLP writes 64-bit numbers as text."""
+    """Read a whole number. OTLP writes those of 64 bits as text."""
     try:
         return int(value)
     except ValueError:
@@ -154,18 +169,25 @@ def _whole(value: Any) -> int:
 
 
 def _own_id(written: Any, size: int) -> str:
-    if (found := _id(written, size)) is None:
+    found = _id(written, size)
+    if found is None:
         raise ValueError("a span's own id or its trace's id is empty")
     return found
 
 
 def _id(written: Any, size: int) -> str | None:
-    """As lower-case hex, or None if empty or zero. Tempo writes base64, and Jaeger may leave out leading zeros."""
+    """Return an id as lower-case hex, or None if it is empty or zero.
+
+    Tempo writes base64, and Jaeger may leave out leading zeros.
+    """
     if not written:
         return None
     if _HEX.fullmatch(written) and len(written) <= 2 * size:
-        return str(written).lower().zfill(2 * size) if written.strip("0") else None
+        if not written.strip("0"):
+            return None
+        return str(written).lower().zfill(2 * size)
     with suppress(ValueError):
-        if len(data := base64.b64decode(written, b"-_", validate=True)) in (8, size):
+        data = base64.b64decode(written, b"-_", validate=True)
+        if len(data) in (8, size):
             return _id(data.hex(), size)
     raise ValueError(f"the id {preview(written)} is not {size} bytes in hex or base64")

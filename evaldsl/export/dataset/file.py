@@ -12,6 +12,7 @@ from evaldsl.core.errors import EvaldslError, counted, listing
 from evaldsl.core.saving import draft_of, put_in_place
 from evaldsl.core.values import DecimalComma, Value, preview, read_number, to_text
 from evaldsl.data import DataError, Source, open_table
+from evaldsl.data.formats.delimited import TEXT_MARK
 from evaldsl.data.source import header_key
 from evaldsl.export.dataset.formats import FileFormat, format_of
 from evaldsl.export.dataset.rows import ChosenRows, content_key
@@ -29,12 +30,16 @@ class Added:
 
 class DatasetFile:
     def __init__(self, path: Path, chosen: ChosenRows, form: DatasetForm) -> None:
-        self._path, self._chosen, self._form = path, chosen, form
+        self._path = path
+        self._chosen = chosen
+        self._form = form
         self._exists = path.exists() and path.stat().st_size > 0
-        names, has_commas = dict[str, None](), False
+        names: dict[str, None] = {}
+        has_commas = False
         for _, cells in chosen:
             names |= dict.fromkeys(cells)
-            has_commas |= DecimalComma in map(type, cells.values())
+            if DecimalComma in map(type, cells.values()):
+                has_commas = True
         # The dataset's `columns` will rename them again.
         renamed = {header_key(new): old for new, old in form.columns.items()}
         self._titles = {name: renamed.get(header_key(name), name) for name in names}
@@ -46,14 +51,17 @@ class DatasetFile:
         self._known = {self._identity(row) for row in self._old_rows()}
 
     def add(self) -> Added:
-        added, changed, rekeyed = Added(), defaultdict[str, dict[str, None]](dict), 0
+        added = Added()
+        changed: defaultdict[str, dict[str, None]] = defaultdict(dict)  # the columns that each change affects
+        rekeyed = 0
         for key, cells in self._chosen:
-            written = self._written(cells)
-            if self._identity(written) in self._known:
+            identity = self._identity(self._written(cells))
+            if identity in self._known:
                 added.known += 1
                 continue
             added.rows += 1
-            rekeyed += self._identity(written) != key
+            if identity != key:
+                rekeyed += 1
             for name, cell in cells.items():
                 if change := self._format.change_in(cell):
                     changed[change][name] = None
@@ -68,11 +76,12 @@ class DatasetFile:
         return added
 
     def _match_columns(self) -> None:
-        """A column that the file has keeps the file's spelling."""
+        """Give each column that the file has the file's spelling, and refuse a file that cannot take the rows."""
         own = {header_key(title): title for title in self._format.columns}
-        found = {name: own.get(header_key(it), own.get(header_key(name))) for name, it in self._titles.items()}
+        found = {name: own.get(header_key(title), own.get(header_key(name))) for name, title in self._titles.items()}
         lacking = [self._titles[name] for name, title in found.items() if title is None]
-        if {"eval", "key"} <= own.keys() and {"eval", "key"} - set(map(header_key, found)):
+        result_columns = {"eval", "key"}
+        if result_columns.issubset(own) and not result_columns.issubset(map(header_key, found)):
             raise EvaldslError(f"{self._path} contains a run's results or labels, not a dataset", "name another file")
         if self._exists and lacking:
             lacks_key = self._form.key in found and found[self._form.key] is None
@@ -85,13 +94,15 @@ class DatasetFile:
         return {self._titles[name]: self._format.value_of(cell) for name, cell in cells.items()}
 
     def _identity(self, row: Cells) -> str:
-        """Its key in the run's dataset. Columns that only the file has, such as notes, do not count."""
+        """Return a row's key in the run's dataset. Columns that only the file has, such as notes, do not count."""
         if self._form.key:
             return to_text(row.get(self._titles[self._form.key])).strip()
         return content_key({name: row.get(title) for name, title in self._titles.items()})
 
     def _old_rows(self) -> Iterator[Cells]:
-        return (row.values for row in open_table(self._source).rows()) if self._exists else iter(())
+        if self._exists:
+            for row in open_table(self._source).rows():
+                yield row.values
 
     def _new_rows(self) -> Iterator[Cells]:
         rows = (self._written(cells) for _, cells in self._chosen)
@@ -109,11 +120,8 @@ class DatasetFile:
                     file.writelines(map(self._format.line, self._new_rows()))
                 except UnicodeEncodeError as error:
                     lacking = preview(error.object[error.start : error.end])
-                    lacking = (
-                        "the invisible character that stops a spreadsheet from reading a cell as a formula"
-                        if "\u2060" in lacking
-                        else lacking
-                    )
+                    if TEXT_MARK in lacking:
+                        lacking = "the invisible character that stops a spreadsheet from reading a cell as a formula"
                     message = f"{self._path} is encoded in {self._format.encoding}, which cannot represent {lacking}"
                     raise EvaldslError(message, "save it as UTF-8, or name another file") from None
             if fault := self._misreading(copy):
@@ -125,15 +133,19 @@ class DatasetFile:
             put_in_place(draft, self._path)
 
     def _misreading(self, copy: Path) -> str | None:
-        """A reader settles some things from the whole file, such as its header and its decimal mark."""
+        """Read the copy back, and say how it differs from what was meant.
+
+        A reader settles some things from the whole file, such as its header and its decimal mark.
+        """
         try:
             rows = (row.values for row in open_table(replace(self._source, folder=copy.parent)).rows())
             for meant, read in zip_longest(chain(self._old_rows(), self._new_rows()), rows):
                 if meant is None or read is None:
                     return "it would have a different number of rows"
                 for name, cell in meant.items():
-                    if _meaning(cell) != _meaning(read.get(name)):
-                        return f"{preview(cell)} in `{name}` would be read as {preview(_meaning(read.get(name))[-1])}"
+                    text, value = _meaning(read.get(name))
+                    if _meaning(cell) != (text, value):
+                        return f"{preview(cell)} in `{name}` would be read as {preview(value)}"
         except DataError as error:
             return error.message
         return None
@@ -142,4 +154,6 @@ class DatasetFile:
 def _meaning(cell: Value) -> tuple[str, Value]:
     text = to_text(cell)
     number = read_number(text)
-    return text, text if number is None else number
+    if number is None:
+        return text, text
+    return text, number

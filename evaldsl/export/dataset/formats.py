@@ -34,8 +34,12 @@ class JsonLines:
         """What the file holds for a cell."""
         if isinstance(cell, DecimalComma):
             numeral = cell.translate(_WITH_POINT)
-            return spelled_number(numeral) if JSON_NUMBER.fullmatch(numeral) else read_number(cell)
-        return cell.number if isinstance(cell, SheetNumber) else cell
+            if JSON_NUMBER.fullmatch(numeral):
+                return spelled_number(numeral)
+            return read_number(cell)
+        if isinstance(cell, SheetNumber):
+            return cell.number
+        return cell
 
     def change_in(self, cell: Value) -> str | None:
         """How a cell would differ when it is read back, with `{}` for its column."""
@@ -43,7 +47,9 @@ class JsonLines:
             return (
                 "{} is written with decimal points, so prompts get decimal points too; a `.csv` file keeps the commas"
             )
-        return _TRUE_NUMBER if isinstance(cell, SheetNumber) else None
+        if isinstance(cell, SheetNumber):
+            return _TRUE_NUMBER
+        return None
 
     def line(self, row: dict[str, Value]) -> str:
         return to_json(row) + self.newline
@@ -62,8 +68,12 @@ class Csv(JsonLines):
             )
         if isinstance(cell, SheetNumber):
             text = to_text(cell.number)
-            return DecimalComma(text.replace(".", ",")) if self.decimal == "," else text
-        return cell if isinstance(cell, DecimalComma) else to_text(cell).replace("\r\n", "\n").replace("\r", "\n")
+            if self.decimal == ",":
+                return DecimalComma(text.replace(".", ","))
+            return text
+        if isinstance(cell, DecimalComma):
+            return cell
+        return to_text(cell).replace("\r\n", "\n").replace("\r", "\n")
 
     def change_in(self, cell: Value) -> str | None:
         if not isinstance(cell, str | None):
@@ -72,18 +82,27 @@ class Csv(JsonLines):
             )
         if cell == "":
             return "an empty text in {} is read from CSV as `none`, which skips a score; a `.jsonl` file keeps it"
-        return _TRUE_NUMBER if isinstance(cell, SheetNumber) else None
+        if isinstance(cell, SheetNumber):
+            return _TRUE_NUMBER
+        return None
 
     def line(self, row: dict[str, Value]) -> str:
         line = io.StringIO()
         cells = ("" if title is None else row.get(title, "") for title in self.layout)
         # With quotes around each cell, a spreadsheet that splits at another separator finds no formula inside one.
         writer = csv.writer(line, delimiter=self.delimiter or ",", lineterminator=self.newline, quoting=csv.QUOTE_ALL)
-        writer.writerow(TEXT_MARK + it if FORMULA.match(it) and not _NUMBER.fullmatch(it) else it for it in cells)
+        writer.writerow(map(_marked_as_text, cells))
         return line.getvalue()
 
 
 FileFormat = JsonLines | Csv
+
+
+def _marked_as_text(cell: str) -> str:
+    """Keep a spreadsheet from running a cell as a formula."""
+    if FORMULA.match(cell) and not _NUMBER.fullmatch(cell):
+        return TEXT_MARK + cell
+    return cell
 
 
 def check_name(path: Path) -> None:
@@ -91,19 +110,25 @@ def check_name(path: Path) -> None:
         raise EvaldslError(
             f"the file format cannot be determined from the name {path}", "use the extension `.jsonl` or `.csv`"
         )
-    if path.is_dir() or (path.exists() and not os.access(path, os.W_OK)):
-        raise EvaldslError(f"{path} is {'a folder' if path.is_dir() else 'read-only'}", "name another file")
+    if path.is_dir():
+        raise EvaldslError(f"{path} is a folder", "name another file")
+    if path.exists() and not os.access(path, os.W_OK):
+        raise EvaldslError(f"{path} is read-only", "name another file")
 
 
 def format_of(path: Path, source: Source, form: DatasetForm, titles: list[str], has_commas: bool) -> FileFormat:
-    """A new file has a byte order mark where one is needed: Excel knows UTF-8 by it, and it outranks `encoding`."""
+    """Return the format of an existing file, or choose one for a new file.
+
+    A new file has a byte order mark where one is needed: Excel knows UTF-8 by it, and it outranks `encoding`.
+    """
     is_csv = path.suffix.lower() == ".csv"
     if path.exists() and path.stat().st_size:
         with outside_a_dataset():
             return _existing(path, source, form, is_csv)
     if not is_csv:
         return JsonLines(opening="\ufeff" if form.encoding else "")
-    delimiter = checked_delimiter(form.delimiter or (";" if has_commas else ","), path)
+    usual = ";" if has_commas else ","
+    delimiter = checked_delimiter(form.delimiter or usual, path)
     made = Csv(delimiter=delimiter, layout=tuple(titles), decimal=form.decimal)
     return replace(made, opening="\ufeff" + made.line(dict(zip(titles, titles, strict=True))))
 
@@ -122,7 +147,8 @@ def _existing(path: Path, source: Source, form: DatasetForm, is_csv: bool) -> Fi
         encoding = None  # rows in the dataset's encoding would leave the file in two
     file = TextFile(path, encoding)
     table = open_table(replace(source, encoding=file.encoding))
-    sum(1 for _ in table.rows())  # a later line of JSONL may have more columns
+    for _ in table.rows():  # a later line of JSONL may have more columns
+        pass
     first = last = ""
     with path.open(encoding=file.encoding, errors="replace", newline="") as lines:
         for last in lines:
