@@ -1,7 +1,6 @@
 """The checks that a row carries as data, in promptfoo's form. `expect` reads and runs them."""
 
-from evaldsl.assertions.catalogue import CHECK_TYPES
 from evaldsl.assertions.check import Check, CheckedOutput, CheckOutcome, CheckType
-from evaldsl.assertions.reading import CheckReader, read_checks
+from evaldsl.assertions.reading import CHECK_TYPES, CheckReader, read_checks
 
 __all__ = ["CHECK_TYPES", "Check", "CheckOutcome", "CheckReader", "CheckType", "CheckedOutput", "read_checks"]

@@ -21,11 +21,16 @@ _THRESHOLDS = {"similar": 0.8, "levenshtein": 0.75}  # promptfoo's defaults in a
 def read_cell(text: str, declared: Container[str] = ()) -> dict[str, Value]:
     """The record of the check that a cell spells. `declared` has the names of further types."""
     text = text.strip()
-    if text.startswith("file://") and (code := re.search(r"\.(py|[cm]?[jt]s)(:\w+)?$", text)):
-        return {"type": "python" if code[1] == "py" else "javascript", "value": text}
-    if not (cell := _CELL.fullmatch(text)):
+    if text.startswith("file://"):
+        code = re.search(r"\.(py|[cm]?[jt]s)(:\w+)?$", text)
+        if code:
+            language = "python" if code[1] == "py" else "javascript"
+            return {"type": language, "value": text}
+    cell = _CELL.fullmatch(text)
+    if cell is None:
         return {"type": "equals", "value": text}
-    name, value = cell["name"], (cell["value"] or "").strip()
+    name = cell["name"]
+    value = (cell["value"] or "").strip()
     if cell["type"] in _OTHER_NAMES and value and name not in declared:
         return {"type": _OTHER_NAMES[name], "value": value}
     if name not in ALL_NAMES and name not in declared:
@@ -33,20 +38,24 @@ def read_cell(text: str, declared: Container[str] = ()) -> dict[str, Value]:
     check: dict[str, Value] = {"type": cell["type"]}
     if cell["value"] is not None:
         check["value"] = split_list(value) if name in _LISTS else value
-    if cell["threshold"] or name in _THRESHOLDS:
-        check["threshold"] = float(cell["threshold"] or _THRESHOLDS[name])
+    if cell["threshold"]:
+        check["threshold"] = float(cell["threshold"])
+    elif name in _THRESHOLDS:
+        check["threshold"] = _THRESHOLDS[name]
     return check
 
 
 def split_list(text: str) -> list[str]:
     """Items with commas between them. One in double quotes may hold a comma."""
-    items, at = [], 0
-    while at < len(text):
-        if not (item := _ITEM.match(text, at)):
+    items = []
+    position = 0
+    while position < len(text):
+        item = _ITEM.match(text, position)
+        if item is None:
             raise EvaldslError(f"a quote is out of place in the list {preview(text)}", 'write `a, "b, c", d`')
         if item["quoted"] is not None:
             items.append(re.sub(r'\\(["\\])|"(")', lambda escape: escape[1] or escape[2], item["quoted"]))
         elif item["bare"]:
             items.append(item["bare"].strip())
-        at = item.end()
+        position = item.end()
     return items

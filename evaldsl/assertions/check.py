@@ -26,15 +26,20 @@ class CheckOutcome:
     @classmethod
     def at_least(cls, name: str, score: float, threshold: float) -> "CheckOutcome":
         passed = score >= threshold
-        return cls(passed, f"{name} is {score:.4g}, {'not ' * passed}below {threshold:g}", score)
+        relation = "not below" if passed else "below"
+        return cls(passed, f"{name} is {score:.4g}, {relation} {threshold:g}", score)
 
     @classmethod
     def at_most(cls, name: str, amount: float, threshold: float) -> "CheckOutcome":
         passed = amount <= threshold
-        return cls(passed, f"{name} is {amount:,.10g}, {'not ' * passed}above {threshold:,.10g}", float(passed))
+        relation = "not above" if passed else "above"
+        return cls(passed, f"{name} is {amount:,.10g}, {relation} {threshold:,.10g}", float(passed))
 
     def negated(self, inverts_score: bool) -> "CheckOutcome":
-        return CheckOutcome(not self.passed, self.reason, 1 - self.score if inverts_score else self.score)
+        score = self.score
+        if inverts_score:
+            score = 1 - score
+        return CheckOutcome(not self.passed, self.reason, score)
 
 
 @dataclass
@@ -62,8 +67,11 @@ class Check:
             raise EvaldslError(message, f"its score runs from {low:g} to {high:g}")
 
     def needs(self, what: str) -> EvaldslError:
-        given = "has no `value`" if self.value is None else f"has the value {preview(self.value)}"
-        return EvaldslError(f"the check `{self.name}` {given}", f"set its `value` to {what}")
+        """Make the error for a value that is not `what` this type of check takes."""
+        hint = f"set its `value` to {what}"
+        if self.value is None:
+            return EvaldslError(f"the check `{self.name}` has no `value`", hint)
+        return EvaldslError(f"the check `{self.name}` has the value {preview(self.value)}", hint)
 
 
 @dataclass
@@ -76,8 +84,9 @@ class CheckedOutput:
 
     @cached_property
     def text(self) -> str:
-        """A record is JSON without spaces, which is what checks written for promptfoo expect."""
-        if isinstance(output := text_if_parts(self.output), dict | list):
+        """The output as text. A record is JSON without spaces, which is what checks written for promptfoo expect."""
+        output = text_if_parts(self.output)
+        if isinstance(output, dict | list):
             return json.dumps(to_plain(output), ensure_ascii=False, separators=(",", ":"))
         return to_text(output)
 
@@ -111,6 +120,13 @@ class CheckType:
     inverts_score: bool = True  # whether `not-` turns its score into 1 minus that score
 
 
+def one_or_many(value: Value) -> list[Value]:
+    """Return a list as it is, and any other value as a list of one."""
+    if isinstance(value, list):
+        return value
+    return [value]
+
+
 def no_value(check: Check) -> None:
     return None
 
@@ -123,8 +139,8 @@ def one_text(check: Check) -> str:
 
 def texts(check: Check) -> list[str]:
     """A text, or a list of them."""
-    items = check.value if isinstance(check.value, list) else [check.value]
-    items = [item for item in items if item is not None]  # a blank column, as in `["password", rival]`
+    # None is a blank column, as in `["password", rival]`.
+    items = [item for item in one_or_many(check.value) if item is not None]
     if not items or any(isinstance(item, list | dict) or not to_text(item) for item in items):
         raise check.needs("a string or a list of strings")
     return list(map(to_text, items))

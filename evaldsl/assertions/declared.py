@@ -4,6 +4,7 @@ import math
 from functools import partial
 
 from evaldsl.assertions.check import Check, CheckedOutput, CheckOutcome, CheckType, known
+from evaldsl.assertions.rows import RowValues
 from evaldsl.core.errors import EvaldslError
 from evaldsl.core.signatures import REQUIRED, Signature
 from evaldsl.core.values import Missing, Scale, Value, Verdict, as_number, preview, to_text
@@ -22,12 +23,14 @@ def rubric_check(name: str, signature: Signature, scale: Scale, lower_is_better:
 
 
 def function_check(name: str, signature: Signature | None) -> CheckType:
-    """Without a known signature, the function gets the output, and then the check's value if it has one."""
+    """Make the check of a function. Without a known signature, it gets the output, and then any value of the check."""
 
     def read(check: Check) -> Value:
         if signature:
             return _arguments(check, signature)
-        return {"0": _OUTPUT} | ({} if check.value is None else {"1": check.value})
+        if check.value is None:
+            return {"0": _OUTPUT}
+        return {"0": _OUTPUT, "1": check.value}
 
     return CheckType(read, partial(_call, name, False), calls=name, scores=ANY_SCORE)
 
@@ -55,24 +58,29 @@ def _check_threshold(check: Check, scale: Scale) -> None:
 
 
 def _arguments(check: Check, signature: Signature) -> dict[str, Value]:
-    """The output, the check's value, and the row's columns, each for a parameter."""
-    names, row, value = [parameter.name for parameter in signature.parameters], check.row, check.value
+    """Give a rubric's or a function's parameters the output, the check's value, and the row's columns."""
+    names = [parameter.name for parameter in signature.parameters]
+    row = check.row
+    value = check.value
     if not names:
         raise EvaldslError(f"`{signature.name}` has no parameter for the output", "add a parameter named `output`")
-    given = {next((name for name in ("output", "answer") if name in names), names[0]): _OUTPUT}
-    given |= {"config": dict(check.config)} if "config" in names else {}
-    given |= {"row": row.whole()} if "row" in names else {}
+    given = {_output_parameter(names): _OUTPUT}
+    if "config" in names:
+        given["config"] = dict(check.config)
+    if "row" in names:
+        given["row"] = row.whole()
     free = [name for name in names if name not in given]
     if isinstance(value, dict) and "value" not in free and value.keys() <= set(free):
         given |= value
     elif value is not None:
-        takers = [name for name in free if name == "value"] or [name for name in free if not row.has(name)] or free
-        if not takers:
+        if not free:
             raise EvaldslError(
                 f"`{signature.name}` has no parameter for the check's `value`", "add a parameter named `value`"
             )
-        given[takers[0]] = value
-    for parameter in (it for it in signature.parameters if it.name not in given):
+        given[_value_parameter(free, row)] = value
+    for parameter in signature.parameters:
+        if parameter.name in given:
+            continue
         if row.has(parameter.name) and (parameter.default is REQUIRED or row.get(parameter.name) is not None):
             given[parameter.name] = row.needed(parameter.name)
         elif parameter.default is REQUIRED:
@@ -81,8 +89,25 @@ def _arguments(check: Check, signature: Signature) -> dict[str, Value]:
     return given
 
 
+def _output_parameter(names: list[str]) -> str:
+    for name in ("output", "answer"):
+        if name in names:
+            return name
+    return names[0]
+
+
+def _value_parameter(free: list[str], row: RowValues) -> str:
+    """Choose the parameter for a check's value: `value`, or else the first that no column fills, or else the first."""
+    if "value" in free:
+        return "value"
+    without_column = [name for name in free if not row.has(name)]
+    if without_column:
+        return without_column[0]
+    return free[0]
+
+
 def _call(name: str, lower_is_better: bool, check: Check, subject: CheckedOutput) -> CheckOutcome | None:
-    arguments = {parameter: subject.output if it is _OUTPUT else it for parameter, it in check.value.items()}
+    arguments = {parameter: subject.output if value is _OUTPUT else value for parameter, value in check.value.items()}
     answer = known(subject.call(name, arguments))
     if answer is None:  # which must not drop the check, or an output could excuse its row
         raise CannotCompute(f"`{name}` returned nothing; a check must return true, false or a number", "empty")
@@ -90,19 +115,25 @@ def _call(name: str, lower_is_better: bool, check: Check, subject: CheckedOutput
 
 
 def outcome_of_verdict(verdict: Verdict, check: Check, lower_is_better: bool = False) -> CheckOutcome:
-    """Without a threshold, the better half of the scale passes."""
+    """Turn a verdict into a check's outcome. Without a threshold, the better half of the scale passes."""
     if verdict.value is None or verdict.unit is None:
         raise CannotCompute(f"the judge abstained: {verdict.reasoning or verdict.label}", "abstained")
-    score, sign = (1 - verdict.unit, -1) if lower_is_better else (verdict.unit, 1)
-    passed = score > 0.5 if check.threshold is None else sign * verdict.value >= sign * check.threshold
-    if check.threshold == 0 and len(verdict.scale.values) == 2:  # which would let every verdict pass
+    score = 1 - verdict.unit if lower_is_better else verdict.unit
+    # On a scale of two values, a threshold of 0 would let every verdict pass.
+    if check.threshold is None or (check.threshold == 0 and len(verdict.scale.values) == 2):
         passed = score > 0.5
-    said = f"the judge said {verdict.label or to_text(verdict.value)}"
-    return CheckOutcome(passed, f"{said}: {verdict.reasoning}" if verdict.reasoning else said, score)
+    elif lower_is_better:
+        passed = verdict.value <= check.threshold
+    else:
+        passed = verdict.value >= check.threshold
+    reason = f"the judge said {verdict.label or to_text(verdict.value)}"
+    if verdict.reasoning:
+        reason += f": {verdict.reasoning}"
+    return CheckOutcome(passed, reason, score)
 
 
 def _outcome(value: Value, check: Check, lower_is_better: bool) -> CheckOutcome | None:
-    """Of a truth value, a number, a verdict, or a record with `pass`, `score` and `reason`."""
+    """Turn a truth value, a number, a verdict, or a record with `pass`, `score` and `reason` into an outcome."""
     if value is None:
         return None
     if isinstance(value, Verdict):
@@ -112,7 +143,8 @@ def _outcome(value: Value, check: Check, lower_is_better: bool) -> CheckOutcome 
         return CheckOutcome(False, value.reason, 0)
     if isinstance(value, dict):
         return _outcome_of_record(value, check)
-    if isinstance(number := known(as_number(value, f"the result of `{check.name}`")), bool):
+    number = known(as_number(value, f"the result of `{check.name}`"))
+    if isinstance(number, bool):
         return CheckOutcome.of(number, "it is true", "it is false")
     score = needed_number(number, f"the result of `{check.name}`")
     if check.threshold is None:
@@ -124,6 +156,9 @@ def _outcome_of_record(record: dict[str, Value], check: Check) -> CheckOutcome:
     passed = record.get("pass", record.get("pass_"))
     if not isinstance(passed, bool):
         raise CannotCompute(f"`{check.name}` gave {preview(record)}, whose `pass` is not true or false", "not a number")
-    score = passed if record.get("score") is None else needed_number(record["score"], f"the score of `{check.name}`")
-    passed = passed and (check.threshold is None or score >= check.threshold)
+    score = passed
+    if record.get("score") is not None:
+        score = needed_number(record["score"], f"the score of `{check.name}`")
+    if passed and check.threshold is not None:
+        passed = score >= check.threshold
     return CheckOutcome(passed, to_text(record.get("reason")) or f"its score is {score:.4g}", float(score))

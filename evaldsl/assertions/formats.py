@@ -18,10 +18,11 @@ _JSON_PIECE = re.compile(r'"(?:\\.|[^"\\\n])*+"|[{}]')
 
 
 def _schema(check: Check) -> str | None:
-    """A schema in a cell is JSON or YAML."""
+    """Read a check's JSON Schema, if it has one. In a cell it is JSON or YAML."""
     import yaml
 
-    if not (schema := check.value):
+    schema = check.value
+    if not schema:
         return None
     if isinstance(schema, str) and not schema.lstrip().startswith('{"'):
         try:
@@ -40,17 +41,21 @@ def _json_problem(text: str, schema: str | None) -> str | None:
         value = parse_json(text)
     except ValueError as error:
         return str(error)
-    return breach_of(value, validator_of(schema)) if schema else None
+    if not schema:
+        return None
+    return breach_of(value, validator_of(schema))
 
 
 def _json_objects(text: str) -> Iterator[str]:
     """Each outermost passage in braces that is JSON."""
-    opened, pairs, done = [], [], 0
+    opened = []
+    pairs = []
     for piece in _JSON_PIECE.finditer(text, max(text.find("{"), 0)):
         if piece[0] == "{":
             opened.append(piece.start())
         elif piece[0] == "}" and opened:
             pairs.append((opened.pop(), piece.end()))
+    done = 0
     for start, end in sorted(pairs)[:_MOST_CANDIDATES]:
         if start >= done and not _json_problem(text[start:end], None):
             yield text[start:end]
@@ -60,7 +65,9 @@ def _json_objects(text: str) -> Iterator[str]:
 def _required_elements(check: Check) -> list[str]:
     if isinstance(check.value, dict) and check.value.keys() == {"requiredElements"}:
         check.value = check.value["requiredElements"]
-    return listed_texts(check) if check.value else []
+    if not check.value:
+        return []
+    return listed_texts(check)
 
 
 Problem = Callable[[str, Value], str | None]
@@ -75,7 +82,9 @@ def _contains(
     name: str, passages: Callable[[str], Iterable[str]], problem_of: Problem, check: Check, subject: CheckedOutput
 ) -> CheckOutcome:
     problems = [problem_of(passage, check.value) for passage in islice(passages(subject.text), _MOST_CANDIDATES)]
-    lacking = f"the output contains no valid {name}" + (f": {problems[0]}" if problems else "")
+    lacking = f"the output contains no valid {name}"
+    if problems:
+        lacking += f": {problems[0]}"
     return CheckOutcome.of(None in problems, f"the output contains {name}", lacking)
 
 

@@ -5,11 +5,14 @@ from functools import partial
 
 from evaldsl.assertions.check import Check, CheckedOutput, CheckOutcome, CheckType, known, one_text, texts
 from evaldsl.assertions.declared import outcome_of_verdict
+from evaldsl.core.messages import role_of
 from evaldsl.core.values import Missing, Value, preview, to_text
 from evaldsl.functions.conversations import text_in
 
 # What these checks call. No declaration can have such a name.
-MEETS_RUBRIC, AGREES, EMBEDDER = "std/answers:meets_rubric", "std/answers:agrees_with_reference", ":embedder"
+MEETS_RUBRIC = "std/answers:meets_rubric"
+AGREES = "std/answers:agrees_with_reference"
+EMBEDDER = ":embedder"
 
 _QUESTION_COLUMNS = ("question", "query", "input", "prompt")
 
@@ -28,8 +31,14 @@ def _criteria(check: Check) -> str:
 def _question(check: Check, subject: CheckedOutput) -> Value:
     """What the target was last asked or, if that is not known, the row's question."""
     messages = subject.result("transcript")
-    asked = [it for it in messages if it.get("role") == "user"] if isinstance(messages, list) else []
-    return text_in(asked[-1]) if asked else next(filter(None, map(check.row.get, _QUESTION_COLUMNS)), None)
+    if isinstance(messages, list):
+        for message in reversed(messages):
+            if role_of(message) == "user":
+                return text_in(message)
+    for column in _QUESTION_COLUMNS:
+        if question := check.row.get(column):
+            return question
+    return None
 
 
 def _meets_rubric(with_question: bool, check: Check, subject: CheckedOutput) -> CheckOutcome:

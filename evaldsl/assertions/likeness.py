@@ -29,7 +29,7 @@ Grams = Counter[tuple[str, ...]]
 
 
 def _grams(words: Sequence[str], order: int) -> Grams:
-    return Counter(tuple(words[at : at + order]) for at in range(len(words) - order + 1))
+    return Counter(tuple(words[start : start + order]) for start in range(len(words) - order + 1))
 
 
 def _levenshtein(check: Check, subject: CheckedOutput) -> CheckOutcome:
@@ -42,11 +42,16 @@ def _levenshtein(check: Check, subject: CheckedOutput) -> CheckOutcome:
 
 
 def _bleu(text: str, references: list[str]) -> float:
-    words, others = text.lower().split(), [reference.lower().split() for reference in references]
+    words = text.lower().split()
     if not words:
         return 0.0
-    counted = [(order, grams) for order in _ORDERS if (grams := _grams(words, order))]
-    precisions = [max((grams & _grams(it, n)).total() for it in others) / grams.total() for n, grams in counted]
+    others = [reference.lower().split() for reference in references]
+    precisions = []
+    for order in _ORDERS:
+        grams = _grams(words, order)
+        if grams:
+            most_shared = max((grams & _grams(other, order)).total() for other in others)
+            precisions.append(most_shared / grams.total())
     nearest = min(map(len, others), key=lambda length: (abs(length - len(words)), length))
     brevity = math.exp(min(0, 1 - nearest / len(words)))
     return brevity * math.exp(sum(math.log(precision or _NO_MATCH) for precision in precisions) / len(precisions))
@@ -55,33 +60,41 @@ def _bleu(text: str, references: list[str]) -> float:
 def _gleu(text: str, references: list[str]) -> float:
     def grams_of(text: str) -> Grams:
         words = [word.rstrip(".") for word in text.lower().split()]
-        return sum((_grams(words, order) for order in _ORDERS), Grams()) if any(words) else Grams()
+        grams = Grams()
+        if any(words):
+            for order in _ORDERS:
+                grams.update(_grams(words, order))
+        return grams
 
     ours = grams_of(text)
     return max((ours & theirs).total() / max(ours.total(), theirs.total(), 1) for theirs in map(grams_of, references))
 
 
-def _shared_share(ours: Grams, theirs: Grams) -> float:
+def _f1(ours: Grams, theirs: Grams) -> float:
     return 2 * (ours & theirs).total() / max(ours.total() + theirs.total(), 1)
 
 
+def _rouge_words(text: str) -> list[str]:
+    return _WORD.findall(text.lower())
+
+
 def _rouge_n(text: str, reference: str) -> float:
-    return _shared_share(*(_grams(_WORD.findall(it.lower()), 1) for it in (text, reference)))
+    return _f1(_grams(_rouge_words(text), 1), _grams(_rouge_words(reference), 1))
 
 
 def _rouge_l(text: str, reference: str) -> float:
     from rapidfuzz.distance import LCSseq
 
-    ours, theirs = (_WORD.findall(it.lower()) for it in (text, reference))
+    ours, theirs = _rouge_words(text), _rouge_words(reference)
     check_size("rouge-l", ours, theirs, "words")
     return 2 * LCSseq.similarity(ours, theirs) / max(len(ours) + len(theirs), 1)
 
 
 def _rouge_s(text: str, reference: str) -> float:
-    sides = [_WORD.findall(it.lower()) for it in (text, reference)]
-    if max(map(len, sides)) > _MOST_FOR_PAIRS:
+    ours, theirs = _rouge_words(text), _rouge_words(reference)
+    if max(len(ours), len(theirs)) > _MOST_FOR_PAIRS:
         raise CannotCompute(f"`rouge-s` takes texts of up to {_MOST_FOR_PAIRS:,} words; use `rouge-n`", "too large")
-    return _shared_share(*(Grams(combinations(words, 2)) for words in sides))
+    return _f1(Grams(combinations(ours, 2)), Grams(combinations(theirs, 2)))
 
 
 def _reaches(

@@ -98,7 +98,7 @@ _ELEMENTS = _VOID | frozenset(
 
 
 def xml_problem(text: str, required: list[str]) -> str | None:
-    """Each of `required` is a path from the root, such as `order.total`."""
+    """Say what is wrong with a text as XML. Each of `required` is a path from the root, such as `order.total`."""
     from xml.etree import ElementTree
 
     if "<!ENTITY" in text:  # entities can make a short text expand without limit
@@ -120,7 +120,7 @@ def xml_problem(text: str, required: list[str]) -> str | None:
 def xml_elements(text: str) -> Iterator[str]:
     """Each outermost passage from an opening tag to the closing tag of the same name."""
     opened: dict[str, list[int]] = defaultdict(list)
-    spans, done = [], 0
+    spans = []
     for tag in _TAG.finditer(text):
         if tag["empty"]:
             spans.append(tag.span())
@@ -128,6 +128,7 @@ def xml_elements(text: str) -> Iterator[str]:
             opened[tag["name"]].append(tag.start())
         elif opened[tag["name"]]:
             spans.append((opened[tag["name"]].pop(), tag.end()))
+    done = 0
     for start, end in sorted(spans):
         if start >= done:
             yield text[start:end]
@@ -143,22 +144,29 @@ def has_html(text: str) -> bool:
 
 
 def html_problem(text: str) -> str | None:
-    """Browsers accept nearly anything, so this asks only for HTML elements, with no text outside them."""
+    """Say what is wrong with a text as HTML.
+
+    Browsers accept nearly anything, so this asks only for HTML elements, with no text outside them.
+    """
     text = _NOT_CONTENT.sub("", text).strip()
     if text.lower().startswith("<?xml") or not has_html(text):
         return "it has no HTML element"
     opened: list[str] = []
     counts: dict[str, int] = defaultdict(int)
-    at = 0
+    position = 0
     for tag in _TAG.finditer(text):
-        if not opened and text[at : tag.start()].strip():
+        if not opened and text[position : tag.start()].strip():
             break
-        name, at = tag["name"].lower(), tag.end()
+        name = tag["name"].lower()
+        position = tag.end()
         if tag["closing"] and counts[name]:
-            while (closed := opened.pop()) != name:
+            closed = None
+            while closed != name:  # it also closes what was left open inside it
+                closed = opened.pop()
                 counts[closed] -= 1
-            counts[name] -= 1
         elif not (tag["closing"] or tag["empty"] or name in _VOID):
             opened.append(name)
             counts[name] += 1
-    return "it has text outside its elements" if not opened and text[at:].strip() else None
+    if not opened and text[position:].strip():
+        return "it has text outside its elements"
+    return None

@@ -7,9 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 
-from evaldsl.assertions.catalogue import CHECK_TYPES
+from evaldsl.assertions import formats, judged, likeness, results
+from evaldsl.assertions import text as text_checks
 from evaldsl.assertions.cells import read_cell
-from evaldsl.assertions.check import Check, CheckType
+from evaldsl.assertions.check import Check, CheckType, one_or_many
 from evaldsl.assertions.names import ALL_NAMES, CODE, INSTEAD, SET
 from evaldsl.assertions.rows import NotApplicable, RowValues, headers_of
 from evaldsl.assertions.slips import Slip, slips_of_cell, slips_of_check
@@ -17,6 +18,7 @@ from evaldsl.core.errors import EvaldslError, suggest
 from evaldsl.core.values import Missing, Unscored, Value, as_number, preview, to_text
 from evaldsl.data import structured
 
+CHECK_TYPES = text_checks.TYPES | likeness.TYPES | formats.TYPES | results.TYPES | judged.TYPES  # the built-in ones
 MAX_CHECKS = 1000  # of one row
 
 _FIELDS = ("type", "value", "weight", "threshold", "metric", "config", "assert", "normalizeUnicode", "description")
@@ -36,7 +38,7 @@ class CheckReader:
     report: Callable[[Slip], None] = lambda slip: None
 
     def read(self, value: Value, row: RowValues) -> list[Check]:
-        """A check with nothing left to look for is left out, as any score skips a gap in the data."""
+        """Read a row's checks. One with nothing left to look for is left out, as any score skips a gap in the data."""
         checks = []
         for number, record in enumerate(self._records(value, row)):
             if number == MAX_CHECKS:
@@ -50,27 +52,32 @@ class CheckReader:
     def _records(self, value: Value, row: RowValues) -> Iterator[dict[str, Value]]:
         if isinstance(value, Unscored | Missing):
             raise EvaldslError(f"the checks cannot be read: {value.reason}", "fix the cell or the expression")
-        if isinstance(value, str) and self._is_list_of_checks(parsed := structured(value)):
-            value = parsed
+        if isinstance(value, str):
+            parsed = structured(value)
+            if self._is_list_of_checks(parsed):
+                value = parsed
         if isinstance(value, list):
-            yield from (record for item in value for record in self._records(item, row))
+            for item in value:
+                yield from self._records(item, row)
         elif not isinstance(value, dict):
             yield from self._cell(value, row)
-        elif not _is_test(value) and value.keys() & {"type", "$ref"}:
-            yield {name: item for name, item in value.items() if item is not None}
         elif _is_test(value):
             yield from self._of_test(value, row)
-        elif len(value) == 1 and self._is_type(name := next(iter(value))):  # `- icontains: refund` in YAML
-            yield {"type": name, "value": value[name]}
+        elif "type" in value or "$ref" in value:
+            yield {name: item for name, item in value.items() if item is not None}
+        elif len(value) == 1 and self._is_type(next(iter(value))):  # `- icontains: refund` in YAML
+            [(name, item)] = value.items()
+            yield {"type": name, "value": item}
         else:
             hint = 'write `{ type: "contains", value: "refund" }`, or `contains: refund`'
             raise EvaldslError(f"the check {preview(value)} has no `type`", hint)
 
     def _is_type(self, name: str) -> bool:
-        return name.removeprefix("not-") in ALL_NAMES or name.removeprefix("not-") in self.declared
+        name = name.removeprefix("not-")
+        return name in ALL_NAMES or name in self.declared
 
     def _is_list_of_checks(self, value: Value) -> bool:
-        """Any other JSON in a cell is the expected output."""
+        """Whether a cell's JSON holds checks. Any other JSON in a cell is the expected output."""
         if isinstance(value, dict):
             return isinstance(value.get("type"), str) and value.keys() <= {*_FIELDS, *_NOT_CARRIED_OUT, "provider"}
         if not isinstance(value, list):
@@ -80,51 +87,69 @@ class CheckReader:
         return not value or has_type or any(map(self._is_list_of_checks, filter(None, value)))
 
     def _cell(self, value: Value, row: RowValues) -> Iterator[dict[str, Value]]:
-        if not (text := to_text(value).strip()):
+        text = to_text(value).strip()
+        if not text:
             return
         record = read_cell(text, self.declared)
-        if record == {"type": "equals", "value": text} and (head := re.match(r"(?:not-)?([\w-]+)(\(.*\))?:", text)):
-            for name in get_close_matches(head[1].lower(), [*CHECK_TYPES, *self.declared], 1, 0.8):
-                message = f"`{head[1]}` is not a check type, so the whole cell is treated as the expected output"
-                self.report(Slip(message, f"did you mean `{name}`? If not, start the cell with `equals:`"))
+        if record == {"type": "equals", "value": text}:
+            self._report_misspelt_type(text)
         for slip in slips_of_cell(record):
             self.report(slip)
-        yield record | ({"metric": metric} if (metric := row.get("__metric")) else {})
+        if metric := row.get("__metric"):
+            record["metric"] = metric
+        yield record
+
+    def _report_misspelt_type(self, cell: str) -> None:
+        head = re.match(r"(?:not-)?([\w-]+)(\(.*\))?:", cell)
+        if head is None:
+            return
+        for name in get_close_matches(head[1].lower(), [*CHECK_TYPES, *self.declared], 1, 0.8):
+            message = f"`{head[1]}` is not a check type, so the whole cell is treated as the expected output"
+            self.report(Slip(message, f"did you mean `{name}`? If not, start the cell with `equals:`"))
 
     def _of_test(self, test: dict[str, Value], row: RowValues) -> Iterator[dict[str, Value]]:
-        """A whole row of a promptfoo test file."""
+        """Yield the checks of a whole row of a promptfoo test file."""
         yield from self._records(test.get("assert"), row)
-        for column in (name for name in test if name.startswith("__expected")):
+        for column, cell in test.items():
+            if not column.startswith("__expected"):
+                continue
             threshold = test.get(f"__config:{column}:threshold")
-            for record in self._cell(test[column], row):
-                yield record | ({} if threshold is None else {"threshold": threshold})
+            for record in self._cell(cell, row):
+                if threshold is not None:
+                    record["threshold"] = threshold
+                yield record
 
     def _check(self, record: dict[str, Value], row: RowValues) -> Check:
         name = to_text(record.get("type")).strip()
-        negated = name.startswith("not-")
-        type_ = None if name == SET or "$ref" in record else self._type(name.removeprefix("not-"))
+        type_ = None
+        if name != SET and "$ref" not in record:
+            type_ = self._type(name.removeprefix("not-"))
         self._check_fields(record, name)
-        check = Check(
-            name, type_, row, negated=negated, metric=to_text(row.filled_or(record.get("metric"), "")) or None
-        )
+        metric = to_text(row.filled_or(record.get("metric"), "")) or None
+        check = Check(name, type_, row, negated=name.startswith("not-"), metric=metric)
         check.weight = read_amount(row.filled_or(record.get("weight", 1), 1), f"the `weight` of `{name}`") or 0
         earlier_blanks = len(row.blanks)
         check.threshold = read_amount(row.filled_or(record.get("threshold"), None), f"the `threshold` of `{name}`")
-        form, config = record.get("normalizeUnicode"), record.get("config", {})
+        form = record.get("normalizeUnicode")
+        config = record.get("config", {})
         if isinstance(form, list | dict) or form not in _UNICODE_FORMS or not isinstance(config, dict):
             hint = "`config` must be a record, and `normalizeUnicode` must be true, NFC, NFD, NFKC or NFKD"
             raise EvaldslError(f"the check `{name}` has a field that cannot be read", hint)
-        check.unicode_form, check.config = _UNICODE_FORMS[form], config
+        check.unicode_form = _UNICODE_FORMS[form]
+        check.config = config
         if type_ is None:
             if record.get("assert") in (None, []):
                 raise EvaldslError(f"an `{SET}` has no checks", "list them under `assert`")
             check.members = self.read(record["assert"], row)
             return check
         written = record.get("value")
-        if any(to_text(it).startswith("file://") for it in (written if isinstance(written, list) else [written])):
+        if any(to_text(item).startswith("file://") for item in one_or_many(written)):
             hint = "replace the file name with the file's content; `evaldsl import` does this for a whole config"
             raise EvaldslError(f"the value of `{name}` names a file, but checks in a row cannot read files", hint)
-        check.value = row.filled(written, type_.keeps_places) if type_.needs_value else row.filled_or(written, None)
+        if type_.needs_value:
+            check.value = row.filled(written, type_.keeps_places)
+        else:
+            check.value = row.filled_or(written, None)
         try:
             check.value = type_.read(check)
         except EvaldslError:
@@ -162,8 +187,13 @@ def _is_test(record: dict[str, Value]) -> bool:
 
 
 def threshold_of_test(row: RowValues) -> Value:
-    """Where promptfoo's files keep it. In any other dataset, a `threshold` may be one of the target's inputs."""
-    return row.get("threshold") if "assert" in row.values else row.get("__threshold")
+    """Return a test's threshold from where promptfoo's files keep it.
+
+    In any other dataset, a `threshold` may be one of the target's inputs.
+    """
+    if "assert" in row.values:
+        return row.get("threshold")
+    return row.get("__threshold")
 
 
 def unread_fields(row: Mapping[str, Value]) -> dict[str, Slip]:
@@ -183,10 +213,11 @@ def unread_fields(row: Mapping[str, Value]) -> dict[str, Slip]:
             add(name, "remove it, and compute the score in the eval")
         elif name == "threshold":  # it may be one of the target's inputs
             add(name, "if this column is the score that a row needs to pass, add `threshold: threshold`", False)
-    options = row["options"] if "assert" in row and isinstance(row.get("options"), dict) else {}
-    for name in ("transform", "provider", "rubricPrompt"):
-        if name in options:
-            add(f"options.{name}", "`evaldsl import` converts it, or explains how to convert it", name != "provider")
+    if "assert" in row and isinstance(row.get("options"), dict):
+        for name in ("transform", "provider", "rubricPrompt"):
+            if name in row["options"]:
+                hint = "`evaldsl import` converts it, or explains how to convert it"
+                add(f"options.{name}", hint, is_error=name != "provider")
     return found
 
 

@@ -12,6 +12,7 @@ from evaldsl.assertions.check import (
     known,
     listed_texts,
     no_value,
+    one_or_many,
     one_text,
 )
 from evaldsl.core.errors import EvaldslError, counted, listing, suggest
@@ -19,7 +20,7 @@ from evaldsl.core.values import Unscored, Value, preview, to_text
 from evaldsl.data import structured
 from evaldsl.functions.declaring import CannotCompute, needed_number
 from evaldsl.functions.schemas import breach_of, validator_of
-from evaldsl.functions.tool_calls import ToolCall, read_calls, same_json
+from evaldsl.functions.tool_calls import ParsedCall, read_calls, same_json
 
 _FINISH_REASONS = ("stop", "length", "tool_calls", "content_filter")
 
@@ -31,46 +32,54 @@ def _limit(check: Check) -> None:
 
 
 def _latency(check: Check, subject: CheckedOutput) -> CheckOutcome | None:
-    if (seconds := subject.needed("latency")) is None:
+    seconds = subject.needed("latency")
+    if seconds is None:
         return None
     milliseconds = round(needed_number(seconds, "`latency`") * 1000, 1)
     return CheckOutcome.at_most("the latency in milliseconds", milliseconds, check.threshold_or(0))
 
 
 def _cost(check: Check, subject: CheckedOutput) -> CheckOutcome | None:
-    if (dollars := subject.needed("cost")) is None:
+    dollars = subject.needed("cost")
+    if dollars is None:
         return None
     return CheckOutcome.at_most("the cost in dollars", needed_number(dollars, "`cost`"), check.threshold_or(0))
 
 
 def _finish_reason(check: Check) -> str:
-    if (reason := one_text(check).lower()) not in _FINISH_REASONS:
+    reason = one_text(check).lower()
+    if reason not in _FINISH_REASONS:
         raise EvaldslError(f"there is no finish reason `{reason}`", suggest(reason, _FINISH_REASONS, "reasons"))
     return reason
 
 
 def _finished(check: Check, subject: CheckedOutput) -> CheckOutcome:
-    said = f"the finish reason is `{(reason := subject.needed('finish_reason'))}`"
-    return CheckOutcome.of(reason == check.value, said, f"{said}, not `{check.value}`")
+    reason = subject.needed("finish_reason")
+    message = f"the finish reason is `{reason}`"
+    return CheckOutcome.of(reason == check.value, message, f"{message}, not `{check.value}`")
 
 
-def _calls(subject: CheckedOutput) -> list[ToolCall]:
-    """A target that cannot report its calls may give them as its output, as promptfoo's providers do."""
-    if isinstance(calls := subject.result("tool_calls"), Unscored):
+def _calls(subject: CheckedOutput) -> list[ParsedCall]:
+    """Return the target's calls. One that cannot report them may give them as its output, as in promptfoo."""
+    calls = subject.result("tool_calls")
+    if isinstance(calls, Unscored):
         given = structured(subject.text)
         with suppress(CannotCompute):
-            if isinstance(given, dict | list):
-                return read_calls(given.get("tool_calls", given) if isinstance(given, dict) else given)
+            if isinstance(given, dict):
+                return read_calls(given.get("tool_calls", given))
+            if isinstance(given, list):
+                return read_calls(given)
     return read_calls(known(calls) or [])
 
 
-def _called(calls: list[ToolCall]) -> str:
+def _called(calls: list[ParsedCall]) -> str:
     return f"the target called {listing(to_text(call.name) for call in calls) or 'no tool'}"
 
 
 def _tool_call_f1(check: Check, subject: CheckedOutput) -> CheckOutcome:
     calls = _calls(subject)
-    made, expected = {to_text(call.name) for call in calls}, set(check.value)
+    made = {to_text(call.name) for call in calls}
+    expected = set(check.value)
     score = 2 * len(made & expected) / (len(made) + len(expected))
     return CheckOutcome.at_least(f"{_called(calls)}, so the F1", score, check.threshold_or(1))
 
@@ -82,13 +91,15 @@ def _valid_calls(check: Check, subject: CheckedOutput) -> CheckOutcome:
     return CheckOutcome.of(not problem, "every call matches its tool's schema", problem)
 
 
-def _call_problem(call: ToolCall, offered: dict[str, Value]) -> str | None:
+def _call_problem(call: ParsedCall, offered: dict[str, Value]) -> str | None:
     if call.name not in offered:
         return f"there is no tool `{call.name}`"
     if not isinstance(call.arguments, dict):
         return f"the arguments of `{call.name}` are not a JSON object"
     breach = breach_of(call.arguments, validator_of(to_text(offered[call.name].get("parameters") or {})))
-    return breach and f"the arguments of `{call.name}` do not match the schema: {breach}"
+    if not breach:
+        return None
+    return f"the arguments of `{call.name}` do not match the schema: {breach}"
 
 
 class _Tool(NamedTuple):
@@ -97,7 +108,7 @@ class _Tool(NamedTuple):
     pattern: str
     options: dict[str, Value]
 
-    def fits(self, call: ToolCall) -> bool:
+    def fits(self, call: ParsedCall) -> bool:
         return fnmatchcase(to_text(call.name).lower(), self.pattern.lower())
 
 
@@ -110,7 +121,7 @@ def _tool(check: Check, given: Value, *options: str) -> _Tool:
 
 
 def _tools_used(check: Check) -> list[_Tool]:
-    tools = [_tool(check, it, "min", "max") for it in (check.value if isinstance(check.value, list) else [check.value])]
+    tools = [_tool(check, given, "min", "max") for given in one_or_many(check.value)]
     if not tools or any(type(count) is not int for tool in tools for count in tool.options.values()):
         raise check.needs("the names of tools, or `{ name: search, min: 1, max: 3 }`")
     return tools
@@ -118,30 +129,38 @@ def _tools_used(check: Check) -> list[_Tool]:
 
 def _used(check: Check, subject: CheckedOutput) -> CheckOutcome:
     calls = _calls(subject)
-    counts = [(tool.options, sum(map(tool.fits, calls))) for tool in check.value]
-    used = [limits.get("min", 1) <= count <= limits.get("max", count) for limits, count in counts]
+    used = []
+    for tool in check.value:
+        count = sum(map(tool.fits, calls))
+        used.append(tool.options.get("min", 1) <= count <= tool.options.get("max", count))
     # With `not-`, a list names the tools that are forbidden, so any one of them decides.
-    return CheckOutcome.of(any(used) if check.negated else all(used), _called(calls), _called(calls))
+    passed = any(used) if check.negated else all(used)
+    return CheckOutcome(passed, _called(calls), float(passed))
 
 
 def _sequence(check: Check) -> tuple[list[_Tool], bool]:
     given = check.value if isinstance(check.value, dict) else {"steps": check.value}
-    steps, mode = given.get("steps"), given.get("mode", "in_order")
+    steps = given.get("steps")
+    mode = given.get("mode", "in_order")
     if not (steps and isinstance(steps, list) and mode in ("in_order", "exact") and given.keys() <= {"steps", "mode"}):
         raise check.needs("a list of tools, or `{ steps: […], mode: exact }`")
     return [_tool(check, step) for step in steps], mode == "exact"
 
 
 def _in_sequence(check: Check, subject: CheckedOutput) -> CheckOutcome:
-    (steps, exact), calls = check.value, _calls(subject)
-    rest = iter(calls)
-    passed = all(any(map(step.fits, rest)) for step in steps) and (len(calls) == len(steps) or not exact)
-    return CheckOutcome.of(passed, _called(calls), _called(calls))
+    steps, exact = check.value
+    calls = _calls(subject)
+    rest = iter(calls)  # each step goes on from the call that the last one took
+    passed = all(any(map(step.fits, rest)) for step in steps)
+    if exact and len(calls) != len(steps):
+        passed = False
+    return CheckOutcome(passed, _called(calls), float(passed))
 
 
 def _tool_and_arguments(check: Check) -> tuple[_Tool, Value, bool]:
     tool = _tool(check, check.value, "args", "arguments", "mode")
-    arguments, mode = tool.options.get("args", tool.options.get("arguments")), tool.options.get("mode", "partial")
+    arguments = tool.options.get("args", tool.options.get("arguments"))
+    mode = tool.options.get("mode", "partial")
     if not (isinstance(arguments, dict) and mode in ("partial", "exact")):
         raise check.needs("`{ name: search, args: { … } }`, with `mode: exact` to allow no further arguments")
     return tool, arguments, mode == "partial"
@@ -151,10 +170,9 @@ def _arguments_match(check: Check, subject: CheckedOutput) -> CheckOutcome:
     tool, arguments, partial = check.value
     calls = list(filter(tool.fits, _calls(subject)))
     passed = any(same_json(call.arguments, arguments, partial) for call in calls)
-    said = (
-        f"of {counted(len(calls), 'call')} of `{tool.pattern}`, {'one' if passed else 'none'} has {preview(arguments)}"
-    )
-    return CheckOutcome.of(passed, said, said)
+    among = f"of {counted(len(calls), 'call')} of `{tool.pattern}`"
+    wanted = preview(arguments)
+    return CheckOutcome.of(passed, f"{among}, one has {wanted}", f"{among}, none has {wanted}")
 
 
 _CALLS = ("tool_calls",)

@@ -18,7 +18,7 @@ class NotApplicable(Exception):
 
 @dataclass(frozen=True)
 class RowValues:
-    """A name means a column or, as in promptfoo's test files, a field of the row's `vars`."""
+    """A row, in which a name means a column or, as in promptfoo's test files, a field of its `vars`."""
 
     values: Mapping[str, Value]
     header_of: Callable[[str], str | None]  # the dataset's column of that name, which a row may lack
@@ -29,12 +29,14 @@ class RowValues:
         return name in self._vars() or self.header_of(name) is not None
 
     def get(self, name: str) -> Value:
-        if name in (variables := self._vars()):
+        variables = self._vars()
+        if name in variables:
             return variables[name]
         return self.values.get(self.header_of(name) or "")
 
     def needed(self, name: str) -> Value:
-        if (value := self.get(name)) is None:
+        value = self.get(name)
+        if value is None:
             raise NotApplicable
         return value
 
@@ -46,7 +48,7 @@ class RowValues:
     def filled(self, value: Value, keeps_places: bool = False) -> Value:
         """A value with each `{{ name }}` replaced. What is put in is not read again.
 
-        A blank item or field is left out, or is null if it `keeps_places`. Raises Gap if nothing else is left.
+        A blank item or field is left out, or is null if it `keeps_places`. Raises NotApplicable if nothing is left.
         """
         if isinstance(value, dict | list):
             result, has_content = self._filled_parts(value, keeps_places)
@@ -76,14 +78,20 @@ class RowValues:
                 has_content |= is_filled
                 continue
             try:
-                parts[place], has_content = self.filled(part), True
+                parts[place] = self.filled(part)
+                has_content = True
             except NotApplicable:
                 if keeps_places:
                     parts[place] = None
-        return parts if isinstance(value, dict) else list(parts.values()), has_content
+        if isinstance(value, dict):
+            return parts, has_content
+        return list(parts.values()), has_content
 
     def _filled_text(self, text: str) -> str:
-        """Neither leaving a check out nor closing the gap in its text would be the check that was meant."""
+        """Fill in a text. One that is left partly blank is an error.
+
+        Neither leaving the check out nor closing the gap in its text would be the check that was meant.
+        """
         blanks = []
 
         def replacement(template: re.Match[str]) -> str:
@@ -109,7 +117,8 @@ class RowValues:
         return variables if isinstance(variables, dict) else {}
 
     def _named(self, template: re.Match[str]) -> Value:
-        if not (path := _PATH.fullmatch(template[1] or "")):
+        path = _PATH.fullmatch(template[1] or "")
+        if path is None:
             hint = "only `{{ name }}` is replaced in a check; compute the value in a column and name that column"
             raise EvaldslError(f"{preview(template[0])} is not just a column name", hint)
         if not self.has(path[1]):
@@ -126,17 +135,21 @@ class RowValues:
     def _field_of(self, value: Value, name: str, path: str) -> Value:
         if is_blank(value):
             return None
-        record = structured(value) if isinstance(value, str) else value
+        record = value
+        if isinstance(value, str):
+            record = structured(value)
         if not isinstance(record, dict):
             raise EvaldslError(
                 f"a check names `{path}`, but {preview(value)} is not a record", "fix the cell or the name"
             )
         key = name if name in record else headers_of(record)(name)
         self.paths[path] = key is not None
-        return None if key is None else record[key]
+        if key is None:
+            return None
+        return record[key]
 
 
 def headers_of(row: Mapping[str, Value]) -> Callable[[str], str | None]:
-    """For a row that is known without its dataset."""
+    """Make the `header_of` of a row that is known without its dataset."""
     headers = {plain_name(header): header for header in row}
     return lambda name: headers.get(plain_name(name))

@@ -4,7 +4,7 @@ Without a threshold, every check with a weight must pass. With one, the weighted
 check with no result leaves the row undecided only if its result could have changed that.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from evaldsl.assertions.check import Check, CheckedOutput, CheckOutcome
@@ -16,7 +16,7 @@ CheckRunner = Callable[[Check], CheckOutcome | Unscored | None]
 
 @dataclass
 class Scored:
-    """Of one check, or of several together."""
+    """The result of one check, or of several together."""
 
     passed: bool | Unscored
     low: float  # its score lies between these, which are equal unless a check has no result
@@ -26,12 +26,15 @@ class Scored:
     def as_result(
         self, name: str, threshold: float | None, metric: str | None = None, weight: float = 1
     ) -> CheckResult:
-        score = self.low if self.low == self.high else None
-        reason = "a check has no result" if score is None else f"the checks score {score:.4g}"
-        reason += "" if threshold is None else f", and {threshold:g} is needed to pass"
-        return CheckResult(
-            name, metric, weight, None if isinstance(self.passed, Unscored) else self.passed, score, reason
-        )
+        score = None
+        reason = "a check has no result"
+        if self.low == self.high:
+            score = self.low
+            reason = f"the checks score {score:.4g}"
+        if threshold is not None:
+            reason += f", and {threshold:g} is needed to pass"
+        passed = None if isinstance(self.passed, Unscored) else self.passed
+        return CheckResult(name, metric, weight, passed, score, reason)
 
 
 def run_check(check: Check, subject: CheckedOutput) -> CheckOutcome | Unscored | None:
@@ -40,28 +43,61 @@ def run_check(check: Check, subject: CheckedOutput) -> CheckOutcome | Unscored |
         outcome = check.type.run(check, subject)
     except CannotCompute as error:
         return error.failure
-    return outcome.negated(check.type.inverts_score) if outcome and check.negated else outcome
+    if outcome and check.negated:
+        return outcome.negated(check.type.inverts_score)
+    return outcome
 
 
 def combine(checks: Sequence[Check], threshold: float | None, run: CheckRunner) -> Scored | None:
-    """None if no check applies to the row."""
-    parts = [(check, part) for check in checks if (part := _scored(check, run))]
-    if not parts:
+    """Run the checks and weigh them together. None if no check applies to the row."""
+    results = []
+    counted = []  # each check that has a weight, with that weight
+    applies = False
+    for check in checks:
+        scored = _scored(check, run)
+        if scored is None:
+            continue
+        applies = True
+        results += scored.results
+        if check.weight:
+            counted.append((check.weight, scored))
+    if not applies:
         return None
-    counted = [(check.weight, part) for check, part in parts if check.weight]
     total = sum(weight for weight, _ in counted) or 1
     # Weights of 0.7 and 0.1 must reach a threshold of 0.8, which their sum in floating point does not.
     low = round(sum(weight * part.low for weight, part in counted) / total, 12)
     high = round(sum(weight * part.high for weight, part in counted) / total, 12)
-    failure = next((part.passed for _, part in counted if isinstance(part.passed, Unscored)), None)
+    parts = [part for _, part in counted]
+    passed: bool | Unscored
     if threshold is None:
-        passed = False if any(part.passed is False for _, part in counted) else failure or True
-    elif low >= threshold or high < threshold:
-        passed = low >= threshold
-    else:  # a set may be decided while its score is not
-        unknown = (it.failure for _, part in counted for it in part.results if it.failure)
-        passed = failure or next(unknown)
-    return Scored(passed, low, high, [result for _, part in parts for result in part.results])
+        passed = _all_passed(parts)
+    elif low >= threshold:
+        passed = True
+    elif high < threshold:
+        passed = False
+    else:
+        passed = next(_failures(parts))
+    return Scored(passed, low, high, results)
+
+
+def _all_passed(parts: list[Scored]) -> bool | Unscored:
+    if any(part.passed is False for part in parts):
+        return False
+    for part in parts:
+        if isinstance(part.passed, Unscored):
+            return part.passed
+    return True
+
+
+def _failures(parts: list[Scored]) -> Iterator[Unscored]:
+    """Yield the failures that leave a score unknown, first those that leave a check or a set undecided."""
+    for part in parts:
+        if isinstance(part.passed, Unscored):
+            yield part.passed
+    for part in parts:  # a set may be decided while its score is not
+        for result in part.results:
+            if result.failure:
+                yield result.failure
 
 
 def _scored(check: Check, run: CheckRunner) -> Scored | None:
@@ -70,8 +106,10 @@ def _scored(check: Check, run: CheckRunner) -> Scored | None:
     outcome = run(check)
     if isinstance(outcome, Unscored):
         low, high = check.type.scores
+        if check.negated:
+            low, high = 1 - high, 1 - low
         result = CheckResult(check.name, check.metric, check.weight, None, None, outcome.reason, outcome)
-        return Scored(outcome, *((1 - high, 1 - low) if check.negated else (low, high)), results=[result])
+        return Scored(outcome, low, high, [result])
     if outcome is None:
         return None
     result = CheckResult(check.name, check.metric, check.weight, outcome.passed, outcome.score, outcome.reason)
@@ -79,7 +117,8 @@ def _scored(check: Check, run: CheckRunner) -> Scored | None:
 
 
 def _scored_set(check: Check, run: CheckRunner) -> Scored | None:
-    if (scored := combine(check.members, check.threshold, run)) is None:
+    scored = combine(check.members, check.threshold, run)
+    if scored is None:
         return None
     if check.metric or check.threshold is not None:
         scored.results.append(scored.as_result(check.name, check.threshold, check.metric, check.weight))

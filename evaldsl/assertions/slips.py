@@ -21,7 +21,10 @@ class Slip:
 
 def slips_of_check(check: Check) -> Iterator[Slip]:
     name = check.name.removeprefix("not-")
-    if name == "regex" and (literal := re.fullmatch(r"/(.+)/[gimsu]*", to_text(check.value))):
+    literal = None
+    if name == "regex":
+        literal = re.fullmatch(r"/(.+)/[gimsu]*", to_text(check.value))
+    if literal:
         # JavaScript has no bare slash within a literal, so `/api/users/` is more likely a path.
         is_path = "/" in re.sub(r"\\.|\[[^\]]*\]", "", literal[1])
         yield Slip(
@@ -37,7 +40,8 @@ def slips_of_check(check: Check) -> Iterator[Slip]:
 
 
 def slips_of_cell(record: dict[str, Value]) -> Iterator[Slip]:
-    if not isinstance(value := record.get("value"), str):
+    value = record.get("value")
+    if not isinstance(value, str):
         return
     as_record = f'write the check as a record: `{{"type": "{record["type"]}", "value": …}}`'
     if record["type"].removeprefix("not-") in _OF_PLAIN_TEXT and re.fullmatch(r"([\"'])[^\"']+\1", value):

@@ -8,7 +8,7 @@ from typing import Any
 
 from evaldsl.assertions.check import Check
 from evaldsl.core.errors import EvaldslError, suggest
-from evaldsl.core.values import to_text
+from evaldsl.core.values import Value, to_text
 from evaldsl.functions.patterns import first_match, pattern_problem
 
 # By promptfoo's name for a database, sqlglot's.
@@ -24,7 +24,10 @@ _FENCED = re.compile(r"^ *(`{3,}|~{3,}) *(\w*) *\r?\n(.*?)(?:^ *\1|\Z)", re.DOTA
 
 @dataclass(frozen=True)
 class SqlRules:
-    """The patterns are for texts such as `select::null::orders`, where `null` is the database or the table."""
+    """What a check allows.
+
+    The patterns are for texts such as `select::null::orders`, where `null` is the database or the table.
+    """
 
     dialect: str
     tables: list[str] | None
@@ -36,12 +39,17 @@ def read_sql_rules(check: Check) -> SqlRules:
     if not (isinstance(given, dict) and given.keys() <= set(_FIELDS)):
         raise check.needs(f"no value, or a record with any of {', '.join(_FIELDS)}")
     database, tables, columns = map(given.get, _FIELDS)
-    if (name := to_text(database).lower() or "mysql") not in _DIALECTS:
+    name = to_text(database).lower() or "mysql"
+    if name not in _DIALECTS:
         raise EvaldslError(f"there is no `databaseType` `{name}`", suggest(name, _DIALECTS, "databases"))
     for patterns in filter(None, (tables, columns)):
-        if not isinstance(patterns, list) or any(not isinstance(it, str) or pattern_problem(it) for it in patterns):
+        if not isinstance(patterns, list) or not all(map(_is_pattern, patterns)):
             raise check.needs('lists of patterns, such as `["(select|update)::null::orders"]`')
     return SqlRules(_DIALECTS[name], tables, columns)
+
+
+def _is_pattern(value: Value) -> bool:
+    return isinstance(value, str) and not pattern_problem(value)
 
 
 def sql_blocks(text: str) -> list[str]:
@@ -54,9 +62,12 @@ def sql_problem(text: str, rules: SqlRules) -> str | None:
 
     logging.getLogger("sqlglot").setLevel(logging.ERROR)  # it would print the text that it cannot parse
     try:
-        statements = [it for it in sqlglot.parse(text, rules.dialect) if it and not isinstance(it, exp.Semicolon)]
+        parsed = sqlglot.parse(text, rules.dialect)
     except (sqlglot.errors.SqlglotError, RecursionError):
         return "it cannot be parsed"
+    statements = [statement for statement in parsed if statement and not isinstance(statement, exp.Semicolon)]
+    if not statements:
+        return "it is empty"
     # Two plain words parse as a column and its alias, so only the kinds of statement count.
     kinds = (exp.Query, exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.Create, exp.Drop, exp.Alter)
     others = (exp.TruncateTable, exp.Show, exp.Describe, exp.Use, exp.Set, exp.Transaction, exp.Commit, exp.Rollback)
@@ -64,9 +75,17 @@ def sql_problem(text: str, rules: SqlRules) -> str | None:
         if not isinstance(statement, kinds + others) or (isinstance(statement, exp.Select) and not statement.selects):
             return "it is not a statement"
         for kind, allowed, used in _uses(statement, rules):
-            if allowed is not None and not any(first_match(f"(?i)^(?:{it})$", use) for it in allowed for use in used):
+            if allowed is not None and not _is_allowed(used, allowed):
                 return f"it uses the {kind} `{used[0]}`, which is not allowed"
-    return None if statements else "it is empty"
+    return None
+
+
+def _is_allowed(spellings: list[str], patterns: list[str]) -> bool:
+    for pattern in patterns:
+        for spelling in spellings:
+            if first_match(f"(?i)^(?:{pattern})$", spelling):
+                return True
+    return False
 
 
 def _uses(statement: Any, rules: SqlRules) -> Iterator[tuple[str, list[str] | None, list[str]]]:
@@ -78,13 +97,20 @@ def _uses(statement: Any, rules: SqlRules) -> Iterator[tuple[str, list[str] | No
 
     tables = {table.alias_or_name: table for table in statement.find_all(exp.Table)}
     own = {cte.alias for cte in statement.find_all(exp.CTE)}
-    for table in (it for it in statement.find_all(exp.Table) if it.name not in own):
-        yield "table", rules.tables, [f"{action(table)}::{table.db or 'null'}::{table.name}"]
+    for table in statement.find_all(exp.Table):
+        if table.name not in own:
+            yield "table", rules.tables, [f"{action(table)}::{table.db or 'null'}::{table.name}"]
     for column in statement.find_all(exp.Column, exp.Star):
         if isinstance(column, exp.Column) or isinstance(column.parent, exp.Select):
-            table = getattr(column, "table", "")
-            owners = (
-                [tables[table].name if table in tables else table] if table else [it.name for it in tables.values()]
-            )
+            owners = _owners(getattr(column, "table", ""), tables)
             name = "(.*)" if column.is_star else column.name
             yield "column", rules.columns, [f"{action(column)}::{owner}::{name}" for owner in [*owners, "null"]]
+
+
+def _owners(qualifier: str, tables: dict[str, Any]) -> list[str]:
+    """Return the tables that a column may belong to, given what is written before its dot."""
+    if not qualifier:
+        return [table.name for table in tables.values()]
+    if qualifier in tables:
+        return [tables[qualifier].name]
+    return [qualifier]

@@ -6,7 +6,16 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache, partial
 from typing import Any
 
-from evaldsl.assertions.check import Check, CheckedOutput, CheckOutcome, CheckType, listed_texts, no_value, one_text
+from evaldsl.assertions.check import (
+    Check,
+    CheckedOutput,
+    CheckOutcome,
+    CheckType,
+    listed_texts,
+    no_value,
+    one_or_many,
+    one_text,
+)
 from evaldsl.core.errors import EvaldslError, counted
 from evaldsl.core.values import Value, as_number, preview, to_text
 from evaldsl.data import parse_json
@@ -29,7 +38,9 @@ _REFUSAL = re.compile(
 
 def _normal(text: str, check: Check) -> str:
     form: Any = check.unicode_form
-    return unicodedata.normalize(form, text) if form else text
+    if not form:
+        return text
+    return unicodedata.normalize(form, text)
 
 
 def _expected(check: Check) -> Value:
@@ -46,16 +57,20 @@ def _equals(check: Check, subject: CheckedOutput) -> CheckOutcome:
             equal = False
     else:
         equal = _normal(subject.text, check) == _normal(to_text(check.value), check)
-    return CheckOutcome.of(equal, f"the output is {preview(check.value)}", f"the output is not {preview(check.value)}")
+    expected = preview(check.value)
+    return CheckOutcome.of(equal, f"the output is {expected}", f"the output is not {expected}")
 
 
 def _contains(
     enough: Callable[[Iterable[bool]], bool], ignore_case: bool, check: Check, subject: CheckedOutput
 ) -> CheckOutcome:
     def prepared(text: str) -> str:
-        return text.lower() if ignore_case else _normal(text, check)
+        if ignore_case:
+            return text.lower()
+        return _normal(text, check)
 
-    text, parts = prepared(subject.text), [check.value] if isinstance(check.value, str) else check.value
+    text = prepared(subject.text)
+    parts = one_or_many(check.value)
     found = {part: prepared(part) in text for part in parts}
     passed = enough(found.values())
     named = ", ".join(preview(part) for part in parts if found[part] is passed)
@@ -70,27 +85,35 @@ def _starts_with(check: Check, subject: CheckedOutput) -> CheckOutcome:
 
 @lru_cache(maxsize=512)
 def from_javascript(pattern: str) -> str:
-    r"""There `$` is the very end, and `\d`, `\w` and `\b` know only ASCII. A flag such as `(?i)` marks Python's own."""
+    r"""Translate a JavaScript pattern, in which `$` is the very end, and `\d`, `\w` and `\b` know only ASCII.
+
+    A flag such as `(?i)` marks a pattern as Python's own.
+    """
     if re.match(r"\(\?[a-zA-Z]+\)", pattern):
         return pattern
     return "(?a)" + _PIECE.sub(lambda piece: _OF_JAVASCRIPT.get(piece[0], piece[0]), pattern)
 
 
 def _pattern(check: Check) -> str:
-    if pattern_problem(from_javascript(pattern := one_text(check))):
+    pattern = one_text(check)
+    if pattern_problem(from_javascript(pattern)):
         problem = pattern_problem(pattern) or f"{quoted(pattern)} is not a valid regular expression"
         raise EvaldslError(problem, "put `\\` before a literal ( ) [ ] . * + ?")
     return pattern
 
 
 def _matches(check: Check, subject: CheckedOutput) -> CheckOutcome:
-    found, pattern = first_match(from_javascript(check.value), subject.text), quoted(check.value)
+    found = first_match(from_javascript(check.value), subject.text)
+    pattern = quoted(check.value)
     return CheckOutcome.of(found is not None, f"the output matches {pattern}", f"the output does not match {pattern}")
 
 
 def _word_limits(check: Check) -> tuple[float, float]:
-    given = check.value if isinstance(check.value, dict) else {"min": check.value, "max": check.value}
-    low, high = (as_number(given.get(end, default), end) for end, default in (("min", 0), ("max", float("inf"))))
+    given = check.value
+    if not isinstance(given, dict):
+        given = {"min": check.value, "max": check.value}
+    low = as_number(given.get("min", 0), "min")
+    high = as_number(given.get("max", float("inf")), "max")
     are_numbers = isinstance(low, int | float) and isinstance(high, int | float)
     if not (given and given.keys() <= {"min", "max"} and are_numbers and low <= high):
         raise check.needs("a number, or `{ min: 5, max: 50 }`")
@@ -98,10 +121,11 @@ def _word_limits(check: Check) -> tuple[float, float]:
 
 
 def _word_count(check: Check, subject: CheckedOutput) -> CheckOutcome:
-    (low, high), count = check.value, len(subject.text.split())
-    said = f"the output has {counted(count, 'word')}"
+    low, high = check.value
+    count = len(subject.text.split())
+    message = f"the output has {counted(count, 'word')}"
     limit = f"fewer than {low:g}" if count < low else f"more than {high:g}"
-    return CheckOutcome.of(low <= count <= high, said, f"{said}, {limit}")
+    return CheckOutcome.of(low <= count <= high, message, f"{message}, {limit}")
 
 
 def _is_refusal(check: Check, subject: CheckedOutput) -> CheckOutcome:

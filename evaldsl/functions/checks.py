@@ -73,8 +73,13 @@ def contains_all(text: Value, parts: list[Value], ignore_case: bool = False) -> 
 
 
 def _contained(text: Value, parts: list[Value], ignore_case: bool) -> list[bool | Missing]:
-    given = (part for part in parts if part is not None)
-    return [part if isinstance(part, Missing) else contains(text, part, ignore_case) for part in given]
+    found: list[bool | Missing] = []
+    for part in parts:
+        if isinstance(part, Missing):
+            found.append(part)
+        elif part is not None:
+            found.append(contains(text, part, ignore_case))
+    return found
 
 
 @group.declare
@@ -107,7 +112,9 @@ def is_json(text: str, schema: Value = None) -> bool:
     """
     from evaldsl.data import parse_json
 
-    validator = None if schema is None else validator_of(to_text(schema))
+    validator = None
+    if schema is not None:
+        validator = validator_of(to_text(schema))
     try:
         value = parse_json(text)
     except ValueError:
@@ -125,25 +132,40 @@ def same(a: str, b: str) -> bool:
     """
     if a == b:
         return True
-    a, b = (without_latex(folded(text)) for text in (a, b))
-    intervals = [_INTERVAL.findall(text) for text in (a, b)]
-    if (all(intervals) and intervals[0] != intervals[1]) or _notation(a) != _notation(b):
+    a = without_latex(folded(a))
+    b = without_latex(folded(b))
+    if _notation(a) != _notation(b):
         return False
-    if all(intervals):
-        a, b = (_INTERVAL.sub(lambda interval: "".join(interval[0].split()), text) for text in (a, b))
-    return _essence(_without_articles(a)) == _essence(_without_articles(b)) or _essence(a) == _essence(b)
+    a_brackets = _INTERVAL.findall(a)
+    b_brackets = _INTERVAL.findall(b)
+    if a_brackets and b_brackets:
+        if a_brackets != b_brackets:
+            return False
+        a = _INTERVAL.sub(_without_spaces, a)
+        b = _INTERVAL.sub(_without_spaces, b)
+    if _comparable(_without_articles(a)) == _comparable(_without_articles(b)):
+        return True
+    return _comparable(a) == _comparable(b)
+
+
+def _without_spaces(match: re.Match[str]) -> str:
+    return "".join(match[0].split())
 
 
 def _notation(text: str) -> list[str]:
-    return [] if re.search(r"[^\W\d]{2}", text) else ["".join(mark.split()) for mark in _NOTATION.findall(text)]
+    """Return the marks that change a formula's meaning. A text with words has none."""
+    if re.search(r"[^\W\d]{2}", text):
+        return []
+    return [_without_spaces(mark) for mark in _NOTATION.finditer(text)]
 
 
 def _without_articles(text: str) -> str:
-    """The letter of "vitamin A deficiency" or of "A B" stays, as the only capital."""
+    """Remove the articles. The letter of "vitamin A deficiency" or of "A B" stays, as the only capital."""
     return _ARTICLE.sub("", "A".join(folded(part, True) for part in _LETTER_A.split(text)))
 
 
-def _essence(text: str) -> str:
+def _comparable(text: str) -> str:
+    """Return the characters that count in a text. If it is all punctuation, that counts."""
     text = without_thousands_marks(folded(text, True))
     return "".join(map(_significant, _PIECE.finditer(text))) or "".join(text.split())
 
@@ -151,7 +173,11 @@ def _essence(text: str) -> str:
 def _significant(piece: re.Match[str]) -> str:
     if piece.lastgroup:
         return piece["kept"] or " "
-    return piece[0] if piece[0] != "`" and unicodedata.category(piece[0])[0] in "SM" else ""
+    character = piece[0]
+    is_symbol_or_mark = unicodedata.category(character)[0] in "SM"
+    if is_symbol_or_mark and character != "`":
+        return character
+    return ""
 
 
 @group.declare

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from string import ascii_uppercase
+from typing import NamedTuple
 
 from evaldsl.core.values import Missing, Value, first_missing, preview, to_text
 from evaldsl.functions.checks import same
@@ -62,6 +63,7 @@ _DENIAL = re.compile(
 _WORD_START = re.compile(r"(?<![A-Za-zÀ-ӿ0-9'.-])(?=\S)")
 _WORD_GOES_ON = re.compile(r"[A-Za-zÀ-ӿ0-9]|[-'][A-Za-z]|[.,/:]\d|\.[a-z]\.|[+#]")
 _LONE_LETTER = re.compile(r"[A-Z](?:[.)](?!\w)|$)", re.MULTILINE)
+_STARTS_CLAUSE = re.compile(r"\)? (?:is|are|was|would|does|has)\b")
 _NOT_OFFERED = -1
 _MOST_STATEMENTS = 50
 _MOST_SEARCHED = 4000  # characters at a reply's end in which a mere mention is looked for
@@ -74,6 +76,14 @@ class _Option:
     text: str
 
 
+class _Mention(NamedTuple):
+    """A place where a text names an option."""
+
+    option: int  # its position among those offered
+    start: int
+    end: int
+
+
 @group.declare
 def choice(text: str, options: list[Value] | dict[str, Value]) -> Value:
     """The option that a reply picks, or missing if it picks none.
@@ -83,39 +93,60 @@ def choice(text: str, options: list[Value] | dict[str, Value]) -> Value:
     is the key. If the reply states several answers, the last is used. "A or B" picks no option, and nor does
     "The answer is A, but actually it's C".
     """
-    if missing := first_missing(options.values() if isinstance(options, dict) else options):
+    values = options.values() if isinstance(options, dict) else options
+    if missing := first_missing(values):
         return missing
-    offered, reply = _options(options), _plain(text.replace("\\boxed", " answer: \\boxed"))
-    picked = next(filter(None, _readings(reply, offered)), set()) - {_NOT_OFFERED}
+    offered = _options(options)
+    reply = _plain(text.replace("\\boxed", " answer: \\boxed"))
+    surest = next(filter(None, _readings(reply, offered)), set())
+    picked = surest - {_NOT_OFFERED}
     if len(picked) == 1:
         return offered[picked.pop()].value
-    return Missing(f"{preview(text)} picks {'several' if picked else 'none'} of the options {preview(options)}")
+    how_many = "several" if picked else "none"
+    return Missing(f"{preview(text)} picks {how_many} of the options {preview(options)}")
 
 
 def _plain(text: str) -> str:
-    return _EMPHASIS.sub("", without_thousands_marks(without_latex(folded(text)))).strip() or text.strip()
+    """Remove LaTeX, thousands marks and emphasis, unless nothing else would be left."""
+    plain = without_thousands_marks(without_latex(folded(text)))
+    return _EMPHASIS.sub("", plain).strip() or text.strip()
 
 
 def _options(options: list[Value] | dict[str, Value]) -> list[_Option]:
+    offered = []
     if isinstance(options, dict):
-        offered = [_Option(key, _plain(key), _plain(to_text(it))) for key, it in options.items() if it is not None]
+        for key, value in options.items():
+            if value is not None:
+                offered.append(_Option(key, _plain(key), _plain(to_text(value))))
     else:
-        given = [(at, it, _plain(to_text(it))) for at, it in enumerate(options) if it is not None]
-        if all(re.fullmatch(r"\(?[A-Za-z][.)]?", text) for _, _, text in given):
-            offered = [_Option(it, text.strip("(.)"), "") for _, it, text in given]
-        else:
-            letters = [(ascii_uppercase[at : at + 1], it, text) for at, it, text in given]
-            offered = [_Option(it, label, re.sub(rf"^\(?{label}[.):] ", "", text)) for label, it, text in letters]
+        offered = _listed_options(options)
     if not offered:
         raise CannotCompute("the argument `options` of `choice` is empty", "bad argument")
     return offered
 
 
+def _listed_options(values: list[Value]) -> list[_Option]:
+    """Read a list as bare labels if all its items are letters. Otherwise each item gets the letter of its position."""
+    texts = {position: _plain(to_text(value)) for position, value in enumerate(values) if value is not None}
+    if all(re.fullmatch(r"\(?[A-Za-z][.)]?", text) for text in texts.values()):
+        return [_Option(values[position], text.strip("(.)"), "") for position, text in texts.items()]
+    options = []
+    for position, text in texts.items():
+        label = ascii_uppercase[position : position + 1]
+        options.append(_Option(values[position], label, re.sub(rf"^\(?{label}[.):] ", "", text)))
+    return options
+
+
 def _readings(reply: str, options: list[_Option]) -> Iterator[set[int]]:
-    """The options that each way of reading finds, the surest first."""
-    yield {at for at, it in enumerate(options) if it.text and it.text == reply}
-    reported, discussed = set[int](), set[int]()
-    for statement in reversed(list(_STATEMENT.finditer(reply))[-_MOST_STATEMENTS:]):
+    """Yield the options that each way of reading finds, the surest first."""
+    # The reply is exactly an option's text.
+    yield {position for position, option in enumerate(options) if option.text and option.text == reply}
+
+    # It states an answer: "The answer is B".
+    reported: set[int] = set()
+    discussed: set[int] = set()
+    statements = list(_STATEMENT.finditer(reply))[-_MOST_STATEMENTS:]
+    for statement in reversed(statements):
         start, end = statement.span()
         if _SUPPOSED.search(reply[max(0, start - 20) : start]):
             continue
@@ -126,89 +157,154 @@ def _readings(reply: str, options: list[_Option]) -> Iterator[set[int]]:
             discussed |= named  # "Answer A: Rome is in Italy."
         else:
             yield _after_second_thoughts(named, reply, end, options)
+
+    # It is an option, apart from case and punctuation.
     if len(reply) < 200:
-        yield {at for at, it in enumerate(options) if any(name and same(reply, name) for name in (it.label, it.text))}
+        yield {position for position, option in enumerate(options) if _is_only(reply, option)}
+
+    # It calls an option right: "B is correct".
     tail = reply[-_MOST_SEARCHED:]
-    mentions = [(it.start(), *found) for it in _WORD_START.finditer(tail) if (found := _at(tail, it.start(), options))]
-    called_right = {at for _, at, end in mentions if _IS_RIGHT.match(tail, end)}
-    if reported:  # which stands only if the reply goes on to confirm it
-        yield reported | called_right if called_right else {_NOT_OFFERED}
+    mentions = _mentions(tail, options)
+    called_right = {mention.option for mention in mentions if _IS_RIGHT.match(tail, mention.end)}
+    if reported and called_right:  # a reported answer stands only if the reply goes on to confirm it
+        yield reported | called_right
+    elif reported:
+        yield {_NOT_OFFERED}
     yield _after_second_thoughts(called_right, tail, 0, options)
-    # A reply that goes through the options begins several lines with one.
-    first, *others = (_heading(line, options) for line in reply.splitlines() or [""])
-    yield _after_second_thoughts(first.union(*others), reply, 0, options) if first else set()
+
+    # Its first or its last line begins with an option. A reply that goes through the options begins several with one.
+    lines = reply.splitlines() or [""]
+    first, *others = [_heading(line, options) for line in lines]
+    if first:
+        yield _after_second_thoughts(first.union(*others), reply, 0, options)
     yield discussed
-    yield others[-1] if others and not any(others[:-1]) else set()
-    # The "no" of "I would say no." and the "not" of "not spam" are options, and deny nothing.
-    whole = [range(start, end) for start, _, end in mentions if " " in tail[start:end] or _ENDED.match(tail, end)]
-    if reply == tail and all(any(it.start() in span for span in whole) for it in _DENIAL.finditer(reply)):
-        yield {at for start, at, end in mentions if _is_plain_mention(reply, start, end, mentions)}
+    if others and not any(others[:-1]):
+        yield others[-1]
+
+    # It merely mentions an option.
+    if reply == tail and not _has_denial(reply, mentions):
+        yield {mention.option for mention in mentions if _is_plain_mention(reply, mention, mentions)}
+
+
+def _is_only(reply: str, option: _Option) -> bool:
+    return any(same(reply, name) for name in (option.label, option.text) if name)
+
+
+def _mentions(text: str, options: list[_Option]) -> list[_Mention]:
+    mentions = []
+    for word in _WORD_START.finditer(text):
+        if mention := _mention_at(text, word.start(), options):
+            mentions.append(mention)
+    return mentions
+
+
+def _has_denial(reply: str, mentions: list[_Mention]) -> bool:
+    """Whether a reply denies anything. The "no" of "I would say no." and the "not" of "not spam" are options."""
+    whole = [range(start, end) for _, start, end in mentions if " " in reply[start:end] or _ENDED.match(reply, end)]
+    for denial in _DENIAL.finditer(reply):
+        is_option = any(denial.start() in span for span in whole)
+        if not is_option:
+            return True
+    return False
 
 
 def _is_whole_line(reply: str, start: int, options: list[_Option]) -> bool:
     """Whether the rest of a line only names an option, by its label, its text or both."""
     line = reply[start : start + _MOST_SEARCHED].partition("\n")[0]
-    if not (found := _at(line, _after_lead_in(line, 0), options)):
+    mention = _mention_after_lead_in(line, 0, options)
+    if mention is None:
         return True
-    rest = line[found[1] :].strip(" \"'()[].:-\r")
-    return not rest or same(rest, options[found[0]].text)
+    rest = line[mention.end :].strip(" \"'()[].:-\r")
+    return not rest or same(rest, options[mention.option].text)
 
 
 def _after_second_thoughts(named: set[int], reply: str, start: int, options: list[_Option]) -> set[int]:
-    """The options that are named at `start`, with any that the reply then turns to. None if it takes them back."""
+    """Add to the options named at `start` any that the reply then turns to. None is left if it takes them back."""
     if not named:
         return named
     rest = reply[start : start + _MOST_SEARCHED]
-    first = _at(rest, _after_lead_in(rest, 0), options)
-    if first and _TAKEN_BACK.match(rest, first[1]):
+    first = _mention_after_lead_in(rest, 0, options)
+    if first and _TAKEN_BACK.match(rest, first.end):
         return {_NOT_OFFERED}
+    if _NOT_OFFERED in named:
+        return named
     turned_to = set()
     for thought in _SECOND_THOUGHT.finditer(rest):
-        found = _at(rest, _after_lead_in(rest, thought.end()), options)
-        if found and _CLAIM_ENDS.match(rest, found[1]):
-            turned_to.add(found[0])
-    return named if _NOT_OFFERED in named else named | turned_to
+        mention = _mention_after_lead_in(rest, thought.end(), options)
+        if mention and _CLAIM_ENDS.match(rest, mention.end):
+            turned_to.add(mention.option)
+    return named | turned_to
 
 
-def _is_plain_mention(reply: str, start: int, end: int, mentions: list[tuple[int, int, int]]) -> bool:
-    """Not a part of a longer option, nor a letter within a sentence, as in "vitamin C"."""
-    if any(other < start and end <= other_end for other, _, other_end in mentions):
+def _is_plain_mention(reply: str, mention: _Mention, mentions: list[_Mention]) -> bool:
+    """Whether a mention is neither a part of a longer option, nor a letter within a sentence, as in "vitamin C"."""
+    _, start, end = mention
+    if any(other.start < start and end <= other.end for other in mentions):
         return False
     is_letter = end - start == 1 and reply[start].isascii() and reply[start].isalpha()
     return not is_letter or reply[:start].lower().endswith((" (", "option ", "choice ", "it's ", "it is "))
 
 
 def _heading(line: str, options: list[_Option]) -> set[int]:
-    """What a line begins with, if that stands apart from the rest: "B. Oslo", "Yes, it is"."""
-    found = _at(line, _after_lead_in(line, 0), options)
-    return _named_at(line, 0, options) if found and _ENDED.match(line, found[1]) else set()
-
-
-def _after_lead_in(text: str, start: int) -> int:
-    return match.end() if (match := _LEAD_IN.match(text, start)) else start
+    """Return the options that a line begins with, if they stand apart from the rest: "B. Oslo", "Yes, it is"."""
+    mention = _mention_after_lead_in(line, 0, options)
+    if mention and _ENDED.match(line, mention.end):
+        return _named_at(line, 0, options)
+    return set()
 
 
 def _named_at(text: str, start: int, options: list[_Option]) -> set[int]:
-    """The option that the text names here, with a second one if it goes on "or B"."""
-    after_spaces = start + len(text[start : start + 20]) - len(text[start : start + 20].lstrip())
-    if not (found := _at(text, after_spaces, options) or _at(text, _after_lead_in(text, start), options)):
-        return {_NOT_OFFERED} if _LONE_LETTER.match(text, _after_lead_in(text, start)) else set()
-    joined = _ALTERNATIVE.match(text, found[1])
-    other = joined and _at(text, _after_lead_in(text, joined.end()), options)
-    is_clause = other and re.match(r"\)? (?:is|are|was|would|does|has)\b", text[other[1] : other[1] + 10])
-    return {found[0], other[0]} if other and not is_clause else {found[0]}
+    """Return the option that the text names here, with a second one if it goes on "or B"."""
+    ahead = text[start : start + 20]
+    after_spaces = start + len(ahead) - len(ahead.lstrip())
+    first = _mention_at(text, after_spaces, options) or _mention_after_lead_in(text, start, options)
+    if first is None:
+        if _LONE_LETTER.match(text, _after_lead_in(text, start)):
+            return {_NOT_OFFERED}
+        return set()
+    alternative = _ALTERNATIVE.match(text, first.end)
+    if alternative is None:
+        return {first.option}
+    second = _mention_after_lead_in(text, alternative.end(), options)
+    if second is None or _STARTS_CLAUSE.match(text[second.end : second.end + 10]):
+        return {first.option}
+    return {first.option, second.option}
 
 
-def _at(text: str, start: int, options: list[_Option]) -> tuple[int, int] | None:
-    """The option whose text or label stands here, and where that ends. The longest wins, and then a text."""
-    found = []
-    for at, option in enumerate(options):
+def _after_lead_in(text: str, start: int) -> int:
+    lead_in = _LEAD_IN.match(text, start)
+    return lead_in.end() if lead_in else start
+
+
+def _mention_after_lead_in(text: str, start: int, options: list[_Option]) -> _Mention | None:
+    return _mention_at(text, _after_lead_in(text, start), options)
+
+
+def _mention_at(text: str, start: int, options: list[_Option]) -> _Mention | None:
+    """Find the option whose text or label stands here.
+
+    The longest wins, then a text over a label, then one in the same case, and then the first.
+    """
+    best = None
+    best_rank = (0, False, False)
+    for position, option in enumerate(options):
         for name, is_text in ((option.text.rstrip("."), True), (option.label, False)):
-            written, end = text[start : start + len(name)], start + len(name)
+            end = start + len(name)
+            written = text[start:end]
             if not name or written.lower() != name.lower() or _WORD_GOES_ON.match(text, end):
                 continue
-            # "A", "I" and a small letter may be words.
-            may_be_word = len(name) == 1 and (written in "AI" or (written.isascii() and written.islower()))
-            if not may_be_word or _ENDED.match(text, end) or (written.isupper() and _GOES_ON.match(text, end)):
-                found.append((end, is_text, written == name, -at))
-    return (-max(found)[3], max(found)[0]) if found else None
+            if len(name) == 1 and _is_ordinary_word(written, text, end):
+                continue
+            rank = (end, is_text, written == name)
+            if rank > best_rank:
+                best = _Mention(position, start, end)
+                best_rank = rank
+    return best
+
+
+def _is_ordinary_word(letter: str, text: str, end: int) -> bool:
+    """Whether "A", "I" or a small letter is a word and not a label, as what follows it shows."""
+    may_be_word = letter in "AI" or (letter.isascii() and letter.islower())
+    if not may_be_word or _ENDED.match(text, end):
+        return False
+    return not (letter.isupper() and _GOES_ON.match(text, end))

@@ -7,12 +7,12 @@ A reply with `earlier: true` is history that the target was given, so it and its
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, TypeAlias
+from typing import Any
 
-from evaldsl.core.values import Value, preview, to_json, to_plain, to_text
+from evaldsl.core.content import text_part
+from evaldsl.core.messages import Message, call_entry
+from evaldsl.core.values import Value, preview, to_plain, to_text
 from evaldsl.data import parse_json, structured
-
-ChatMessage: TypeAlias = dict[str, Any]
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _THINKING = ("thinking", "redacted_thinking", "reasoning")
@@ -28,11 +28,12 @@ class NoConversation(ValueError):
     """Says what is not understood. Leaving it out could hide a tool call."""
 
 
-def read_conversation(value: Value) -> list[ChatMessage]:
+def read_conversation(value: Value) -> list[Message]:
+    """Read a list of messages, or its JSON. Raises NoConversation."""
     value = structured(value) if isinstance(value, str) else to_plain(value)
     if not (isinstance(value, list) and value):
         raise NoConversation(f"it is {preview(value)}, not a list of messages")
-    messages: list[ChatMessage] = []
+    messages: list[Message] = []
     for number, item in enumerate(value, 1):
         try:
             for message in _messages_in(item):
@@ -45,41 +46,57 @@ def read_conversation(value: Value) -> list[ChatMessage]:
             raise NoConversation(
                 f"message {number} is in neither OpenAI's nor Anthropic's form: {preview(item)}"
             ) from None
-    first = next((it for it in messages if it["role"] == "tool" or "tool_calls" in it), None)
-    if first and first["role"] == "tool":
-        raise NoConversation(f"it has a tool's result, but no call before it: {preview(first)}")
+    for message in messages:
+        if message["role"] == "tool":
+            raise NoConversation(f"it has a tool's result, but no call before it: {preview(message)}")
+        if "tool_calls" in message:
+            break
     return messages
 
 
-def tool_calls_of(messages: Sequence[ChatMessage]) -> list[dict[str, Value]]:
+def tool_calls_of(messages: Sequence[Message]) -> list[dict[str, Value]]:
     """Each call with its parsed arguments and, if it was answered, its `result` and `error`."""
     calls: list[dict[str, Value]] = []
     unanswered: list[tuple[Value, dict[str, Value]]] = []  # of the latest reply; logs may use an id again
     for message in messages:
         if made := message.get("tool_calls"):
             unanswered = [(call.get("id"), _name_and_arguments(call["function"])) for call in made]
-            calls += [] if is_earlier(message) else [call for _, call in unanswered]
+            if not is_earlier(message):
+                calls += [call for _, call in unanswered]
         elif message["role"] == "tool":
             wanted = message.get("tool_call_id")
-            at = next((at for at, (id_, _) in enumerate(unanswered) if wanted in (id_, None) or id_ is None), None)
-            if at is not None:
-                unanswered.pop(at)[1].update(result=structured(text_in(message)), error=bool(message.get("error")))
+            for position, (id_, call) in enumerate(unanswered):
+                if wanted is None or id_ is None or id_ == wanted:
+                    call["result"] = structured(text_in(message))
+                    call["error"] = bool(message.get("error"))
+                    del unanswered[position]
+                    break
     return calls
 
 
-def is_earlier(message: ChatMessage) -> bool:
+def is_earlier(message: Message) -> bool:
     return message.get("earlier") is True
 
 
-def own_replies(messages: Sequence[ChatMessage]) -> list[ChatMessage]:
+def own_replies(messages: Sequence[Message]) -> list[Message]:
     return [message for message in messages if message["role"] == "assistant" and not is_earlier(message)]
 
 
-def text_in(message: Mapping[str, Any]) -> str:
+def text_in(message: Message) -> str:
+    """Return a message's content as text.
+
+    Unlike `text_of`, this also reads parts such as `output_text`, and gives content that is a record as JSON.
+    """
     content = message.get("content")
     if not isinstance(content, list):
         return to_text(content)
-    return "".join(to_text(part.get("text")) if isinstance(part, dict) else to_text(part) for part in content)
+    return "".join(map(_part_text, content))
+
+
+def _part_text(part: Value) -> str:
+    if isinstance(part, dict):
+        return to_text(part.get("text"))
+    return to_text(part)
 
 
 def readable(value: Value) -> str:
@@ -90,37 +107,50 @@ def readable(value: Value) -> str:
     return to_text(value)
 
 
-def from_readable(text: str) -> list[ChatMessage] | None:
+def from_readable(text: str) -> list[Message] | None:
     """The messages that `readable` wrote as this text. None for any other text."""
-    messages: list[ChatMessage] = []
-    unanswered: list[dict[str, Any]] = []
+    messages: list[Message] = []
+    unanswered: list[dict[str, Value]] = []  # the calls of the latest reply
     for turn in re.split(r"\n(?! {4})", text.strip("\n")):
-        speaker, _, said = turn.replace("\n    ", "\n").partition("\n")
-        if not (found := _SPEAKER.fullmatch(speaker)):
+        heading, _, content = turn.replace("\n    ", "\n").partition("\n")
+        speaker = _SPEAKER.fullmatch(heading)
+        if speaker is None:
             return None
-        if found["result"]:
-            call = next((it for it in unanswered if it["function"]["name"] == found["result"]), None)
-            unanswered = [it for it in unanswered if it is not call]
-            about = {"tool_call_id": call["id"] if call else "", "name": found["result"]}
-            messages.append({"role": "tool", "content": said, "error": speaker.startswith("Error"), **about})
-        elif found["call"]:
-            if not messages or messages[-1]["role"] != found["role"].lower():
-                messages.append({"role": found["role"].lower(), "content": None})
-            unanswered = unanswered if "tool_calls" in messages[-1] else []
-            calls = messages[-1].setdefault("tool_calls", [])
-            calls.append(call_message(f"call {len(calls)}", found["call"], said))
-            unanswered.append(calls[-1])
-        else:
-            messages.append({"role": found["role"].lower(), "content": said})
+        if tool := speaker["result"]:
+            failed = heading.startswith("Error")
+            call_id = _take_call_id(unanswered, tool)
+            result = {"role": "tool", "content": content, "error": failed, "tool_call_id": call_id, "name": tool}
+            messages.append(result)
+            continue
+        role = speaker["role"].lower()
+        if not speaker["call"]:
+            messages.append({"role": role, "content": content})
+            continue
+        if not messages or messages[-1]["role"] != role:
+            messages.append({"role": role, "content": None})
+        if "tool_calls" not in messages[-1]:
+            messages[-1]["tool_calls"] = []
+            unanswered = []
+        calls = messages[-1]["tool_calls"]
+        call = call_entry(f"call {len(calls)}", speaker["call"], content)
+        calls.append(call)
+        unanswered.append(call)
     return messages
 
 
+def _take_call_id(unanswered: list[dict[str, Value]], tool: str) -> Value:
+    """Remove the first call of a tool from the list, and return its id. That is empty if there is no such call."""
+    for position, call in enumerate(unanswered):
+        if call["function"]["name"] == tool:
+            return unanswered.pop(position)["id"]
+    return ""
+
+
 def call_message(id_: Value, name: str, arguments: Value) -> dict[str, Value]:
-    """One entry of a message's `tool_calls`."""
+    """Make one entry of a message's `tool_calls`. Raises TypeError if the name is not text."""
     if not isinstance(name, str):
         raise TypeError(name)
-    text = arguments if isinstance(arguments, str) else to_json({} if arguments is None else arguments)
-    return {"id": id_, "type": "function", "function": {"name": name, "arguments": text}}
+    return call_entry(id_, name, arguments)
 
 
 def _name_and_arguments(function: Mapping[str, Value]) -> dict[str, Value]:
@@ -130,7 +160,8 @@ def _name_and_arguments(function: Mapping[str, Value]) -> dict[str, Value]:
     return {"name": function["name"], "arguments": arguments}
 
 
-def _messages_in(item: dict[str, Any]) -> Iterator[ChatMessage]:
+def _messages_in(item: dict[str, Any]) -> Iterator[Message]:
+    """Yield the messages of one logged item. Raises KeyError, TypeError or AttributeError for an unknown form."""
     match item.get("type"), item.get("role"):
         case "reasoning", _:
             pass
@@ -145,90 +176,150 @@ def _messages_in(item: dict[str, Any]) -> Iterator[ChatMessage]:
             raise KeyError("role")
 
 
-def _split(item: dict[str, Any]) -> Iterator[ChatMessage]:
-    """One of Anthropic's messages may hold tools' results, which are messages of their own here."""
-    content, listed = item.get("content"), item.get("tool_calls") or []
-    calls = [
-        call_message(it.get("id"), **_function_of(it)) for it in [*listed, *filter(None, [item.get("function_call")])]
-    ]
-    parts, results = [], []
-    for part in content if isinstance(content, list) and item["role"] != "tool" else ():
-        kind = part["type"] if not isinstance(part, str) else "text"
-        if kind in _CALL_BLOCKS:
-            calls.append(call_message(part["id"], part["name"], part["input"]))
-        elif kind.endswith("tool_result"):
-            answer = part.get("content")
-            result = {"role": "tool", "tool_call_id": part["tool_use_id"], "content": _result_text(answer)}
-            results.append(result | ({"error": True} if part.get("is_error") else {}))
-        elif "tool" in kind or "function" in kind:
-            raise KeyError(kind)
-        elif kind not in _THINKING:
-            parts.append(
-                {"type": "text", "text": part if isinstance(part, str) else part["text"]} if kind in _TEXT else part
-            )
-    if item["role"] == "assistant" and not calls and _has_other_calls(item):
+def _split(item: dict[str, Any]) -> Iterator[Message]:
+    """Yield a message in OpenAI's form. One of Anthropic's may hold tools' results, which are yielded apart."""
+    role = item["role"]
+    content = item.get("content")
+    calls = _listed_calls(item)
+    parts: list[Value] = []
+    results: list[Message] = []
+    if isinstance(content, list) and role != "tool":
+        parts, calls_in_content, results = _sorted_blocks(content)
+        calls += calls_in_content
+    if role == "assistant" and not calls and _has_other_calls(item):
         raise KeyError("tool_calls")
-    if item["role"] in ("tool", "function"):
+
+    if role in ("tool", "function"):
+        role = "tool"
         content = _result_text(content)
     elif isinstance(content, list):
-        is_text = all(part["type"] == "text" for part in parts)
-        content = "".join(part["text"] for part in parts) or None if is_text else parts
-    kept = {name: item[name] for name in ("tool_call_id", "name", "error", "earlier") if item.get(name) is not None}
-    message = {"role": item["role"].replace("function", "tool"), "content": content, **kept}
-    own = [message | ({"tool_calls": calls} if calls else {})] if calls or content is not None or not results else []
-    yield from own + results if calls else results + own
+        content = _simplest_content(parts)
+    message: Message = {"role": role, "content": content}
+    for name in ("tool_call_id", "name", "error", "earlier"):
+        if item.get(name) is not None:
+            message[name] = item[name]
+
+    if calls:
+        message["tool_calls"] = calls
+        yield message
+        yield from results
+    else:
+        yield from results
+        if content is not None or not results:
+            yield message
+
+
+def _listed_calls(item: dict[str, Any]) -> list[dict[str, Value]]:
+    """Return the calls that a message has beside its content."""
+    listed = list(item.get("tool_calls") or [])
+    if item.get("function_call"):
+        listed.append(item["function_call"])
+    calls = []
+    for call in listed:
+        function = call.get("function", call)
+        arguments = function.get("args", function.get("arguments"))
+        calls.append(call_message(call.get("id"), function["name"], arguments))
+    return calls
+
+
+def _sorted_blocks(blocks: list[Value]) -> tuple[list[Value], list[dict[str, Value]], list[Message]]:
+    """Sort the blocks of a message's content into its own parts, its calls and tools' results. Thinking is dropped."""
+    parts = []
+    calls = []
+    results = []
+    for block in blocks:
+        if isinstance(block, str):
+            parts.append(text_part(block))
+            continue
+        kind = block["type"]
+        if kind in _CALL_BLOCKS:
+            calls.append(call_message(block["id"], block["name"], block["input"]))
+        elif kind.endswith("tool_result"):
+            results.append(_result_message(block))
+        elif "tool" in kind or "function" in kind:
+            raise KeyError(kind)
+        elif kind in _TEXT:
+            parts.append(text_part(block["text"]))
+        elif kind not in _THINKING:
+            parts.append(block)
+    return parts, calls, results
+
+
+def _result_message(block: dict[str, Value]) -> Message:
+    text = _result_text(block.get("content"))
+    message: Message = {"role": "tool", "tool_call_id": block["tool_use_id"], "content": text}
+    if block.get("is_error"):
+        message["error"] = True
+    return message
+
+
+def _simplest_content(parts: list[Value]) -> str | list[Value] | None:
+    if all(part["type"] == "text" for part in parts):
+        return "".join(part["text"] for part in parts) or None
+    return parts
 
 
 def _has_other_calls(item: dict[str, Any]) -> bool:
-    """Whether it has calls where a framework keeps them, as in `toolCalls`, `parts` or `additional_kwargs`."""
+    """Whether a message has calls where a framework keeps them, as in `toolCalls`, `parts` or `additional_kwargs`."""
     holders = [item, item.get("additional_kwargs"), item.get("content"), *(item.get("parts") or ())]
-    return any(
-        (value and _CALL_FIELD.search(name)) or (name == "type" and to_text(value).startswith("tool"))
-        for holder in holders
-        if isinstance(holder, dict)
-        for name, value in holder.items()
-    )
-
-
-def _function_of(call: dict[str, Any]) -> dict[str, Any]:
-    function = call.get("function", call)
-    return {
-        "name": function["name"],
-        "arguments": function["args"] if "args" in function else function.get("arguments"),
-    }
+    for holder in holders:
+        if not isinstance(holder, dict):
+            continue
+        for name, value in holder.items():
+            if value and _CALL_FIELD.search(name):
+                return True
+            if name == "type" and to_text(value).startswith("tool"):
+                return True
+    return False
 
 
 def _result_text(content: Value) -> str:
-    """Parts of text are joined. Any other list is the result itself."""
-    is_text = isinstance(content, list) and all(isinstance(it, dict) and it.get("type") in _TEXT for it in content)
-    return text_in({"content": content}) if is_text and content else to_text(content)
+    """Return a tool's result as text. Parts of text are joined, and any other list is the result itself."""
+    if content and isinstance(content, list) and all(map(_is_text_part, content)):
+        return "".join(map(_part_text, content))
+    return to_text(content)
 
 
-def _turns(messages: Sequence[ChatMessage]) -> Iterator[str]:
+def _is_text_part(part: Value) -> bool:
+    return isinstance(part, dict) and part.get("type") in _TEXT
+
+
+def _turns(messages: Sequence[Message]) -> Iterator[str]:
     names: dict[Value, str] = {}
     for message in messages:
-        role, calls = message["role"], message.get("tool_calls", ())
+        role = message["role"]
+        calls = message.get("tool_calls", ())
         if role == "tool":
             name = message.get("name") or names.get(to_text(message.get("tool_call_id")), "the tool")
-            yield _turn(f"{'Error from' if message.get('error') else 'Result of'} {name}", text_in(message))
-        elif (text := _with_attachments_named(message)) or not calls:
-            yield _turn(role.capitalize(), text)
+            outcome = "Error from" if message.get("error") else "Result of"
+            yield _turn(f"{outcome} {name}", text_in(message))
+        else:
+            text = _with_attachments_named(message)
+            if text or not calls:
+                yield _turn(role.capitalize(), text)
         for call in calls:
             names[to_text(call["id"])] = call["function"]["name"]
             yield _turn(f"{role.capitalize()} calls {call['function']['name']}", call["function"]["arguments"])
 
 
-def _with_attachments_named(message: ChatMessage) -> str:
-    if not isinstance(parts := message.get("content"), list):
+def _with_attachments_named(message: Message) -> str:
+    parts = message.get("content")
+    if not isinstance(parts, list):
         return text_in(message)
-    return "\n".join(part["text"] if part["type"] == "text" else f"({part['type']} not shown)" for part in parts)
+    lines = []
+    for part in parts:
+        if part["type"] == "text":
+            lines.append(part["text"])
+        else:
+            lines.append(f"({part['type']} not shown)")
+    return "\n".join(lines)
 
 
 def _turn(speaker: str, text: str) -> str:
     return "\n    ".join([f"{' '.join(speaker.split())}:", *text.splitlines()])
 
 
-def final_answer(messages: Sequence[ChatMessage]) -> str | None:
+def final_answer(messages: Sequence[Message]) -> str | None:
     """The text with which the assistant ends a conversation. None if someone else, or a tool call, ends it."""
     if not messages or messages[-1]["role"] != "assistant" or messages[-1].get("tool_calls"):
         return None

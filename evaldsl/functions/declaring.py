@@ -85,10 +85,15 @@ class Group:
 
 
 def _parameter(declared: inspect.Parameter) -> Parameter:
+    annotation = declared.annotation
     default = REQUIRED if declared.default is declared.empty else declared.default
-    choices = get_args(declared.annotation) if get_origin(declared.annotation) is Literal else ()
-    kind, or_record = _kind(declared.annotation), dict[str, Value] in get_args(declared.annotation)
-    return Parameter(declared.name, kind, default, option=bool(choices), choices=choices, or_record=or_record)
+    choices = ()
+    if get_origin(annotation) is Literal:
+        choices = get_args(annotation)
+    or_record = dict[str, Value] in get_args(annotation)
+    return Parameter(
+        declared.name, _kind(annotation), default, option=bool(choices), choices=choices, or_record=or_record
+    )
 
 
 def _kind(annotation: Any) -> Kind:
@@ -96,9 +101,16 @@ def _kind(annotation: Any) -> Kind:
     return _KINDS.get(get_origin(annotation) or annotation) or _kind(get_args(annotation)[0])
 
 
+def _ready_types(parameter: Parameter) -> set[type]:
+    if parameter.default is None:
+        return _READY[parameter.kind] | {type(None)}
+    return _READY[parameter.kind]
+
+
 def _guarded(function: Callable[..., Value], signature: Signature) -> Callable[..., Value]:
-    ready = [_READY[each.kind] | ({type(None)} if each.default is None else set()) for each in signature.parameters]
-    seen_ready: set[tuple[type, ...]] = set()
+    """Wrap a function so that it gets its arguments converted, and gives a failure where it cannot compute."""
+    ready = [_ready_types(parameter) for parameter in signature.parameters]
+    seen_ready: set[tuple[type, ...]] = set()  # the arguments' types that are known to need no conversion
 
     def call(*values: Value) -> Value:
         try:
@@ -107,7 +119,7 @@ def _guarded(function: Callable[..., Value], signature: Signature) -> Callable[.
                 return function(*values)
             if all(map(set.__contains__, ready, types)):
                 seen_ready.add(types)
-            return _call_with_care(function, signature, values)
+            return _call_converted(function, signature, values)
         except CannotCompute as error:
             return error.failure
         except OverflowError:
@@ -116,8 +128,11 @@ def _guarded(function: Callable[..., Value], signature: Signature) -> Callable[.
     return call
 
 
-def _call_with_care(function: Callable[..., Value], signature: Signature, given: Sequence[Value]) -> Value:
-    """Of the arguments that are not ordinary values, a failure decides first, then `none`, then what is missing."""
+def _call_converted(function: Callable[..., Value], signature: Signature, given: Sequence[Value]) -> Value:
+    """Call a function with its arguments converted, unless one of them is no ordinary value.
+
+    Of those, a failure decides first, then `none`, then what is missing.
+    """
     for value in given:
         if failure := failure_in(value):
             return failure
@@ -125,7 +140,9 @@ def _call_with_care(function: Callable[..., Value], signature: Signature, given:
     if any(value is None and parameter.default is not None for parameter, value in pairs):
         return None
     if missing := first_missing(value for _, value in pairs):
-        return missing.in_check() if signature.returns is Kind.TRUTH else missing
+        if signature.returns is Kind.TRUTH:
+            return missing.in_check()
+        return missing
     return function(*[_converted(value, parameter, signature.name) for parameter, value in pairs])
 
 
@@ -136,13 +153,22 @@ def _converted(value: Value, parameter: Parameter, function: str) -> Value:
     if kind in (Kind.TEXT, Kind.PATTERN):
         return to_text(text_if_parts(value))
     name = f"the argument `{parameter.name}` of `{function}`"
-    if kind is not Kind.LIST:
-        number = needed_number(value, name)
-        return bool(number) if kind is Kind.TRUTH else number
-    if isinstance(value := needed_list(value), list):
-        return value if isinstance(value, TargetList) and not value else [plain(item) for item in items_of(value)]
-    advice = "; `split`, `lines` or `json` converts text to a list" if isinstance(value, str) else ""
-    raise CannotCompute(f"{name} is {preview(value)}, which is not a list{advice}", "not a list")
+    if kind is Kind.LIST:
+        return _as_items(value, name)
+    number = needed_number(value, name)
+    return bool(number) if kind is Kind.TRUTH else number
+
+
+def _as_items(value: Value, name: str) -> list[Value]:
+    value = needed_list(value)
+    if isinstance(value, TargetList) and not value:
+        return value  # it stays marked as a target's, for the functions that refuse an empty one
+    if isinstance(value, list):
+        return [plain(item) for item in items_of(value)]
+    reason = f"{name} is {preview(value)}, which is not a list"
+    if isinstance(value, str):
+        reason += "; `split`, `lines` or `json` converts text to a list"
+    raise CannotCompute(reason, "not a list")
 
 
 def plain(value: Value) -> Value:
@@ -151,14 +177,15 @@ def plain(value: Value) -> Value:
 
 
 def needed_list(value: Value) -> Value:
-    """A list cell as its list, or the end of the call if it holds none. Any other value stays as it is."""
-    if isinstance(value := listed(value), Unscored):
+    """Return a list cell's list, and raise CannotCompute if it holds none. Any other value stays as it is."""
+    value = listed(value)
+    if isinstance(value, Unscored):
         raise CannotCompute(value.reason, value.cause)
     return value
 
 
 def needed_number(value: Value, name: str) -> Value:
-    """A value as a number, or the end of the call if it is none."""
+    """Return a value as a number, and raise CannotCompute if it is not one."""
     number = as_number(value, name)
     if isinstance(number, Unscored):
         raise CannotCompute(number.reason, number.cause)

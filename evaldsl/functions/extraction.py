@@ -30,12 +30,14 @@ def tag(text: str, name: str) -> str | Missing:
     `tag("<a> 42 </a>", "a")` is `"42"`. The name's case does not matter. If there are several such elements, the last
     is used, because a draft comes before the answer.
     """
-    opened, span = None, None
+    opened = None
+    span = None
     for mark in _marks(name).finditer(text):
         if not mark[1]:
             opened = mark.end()
         elif opened is not None:
-            opened, span = None, (opened, mark.start())
+            span = (opened, mark.start())
+            opened = None
     if span:
         return text[span[0] : span[1]].strip()
     if opened is not None:
@@ -54,7 +56,9 @@ def find(text: str, pattern: Pattern) -> str | Missing:
 
     `find("A: 18", 'A: (.+)')` is `"18"`. A pattern without groups gives the whole match.
     """
-    if (match := first_match(pattern, text)) and (span := captured(match)):
+    match = first_match(pattern, text)
+    span = captured(match) if match else None
+    if span:
         return text[span[0] : span[1]]
     return Missing(f"the pattern {quoted(pattern)} finds nothing in {preview(text)}")
 
@@ -65,7 +69,11 @@ def find_all(text: str, pattern: Pattern) -> list[str]:
 
     `find_all("3 or 4", '[0-9]')` is `["3", "4"]`.
     """
-    return [text[span[0] : span[1]] for match in all_matches(pattern, text) if (span := captured(match))]
+    found = []
+    for match in all_matches(pattern, text):
+        if span := captured(match):
+            found.append(text[span[0] : span[1]])
+    return found
 
 
 @group.declare
@@ -75,13 +83,18 @@ def index(items: Value, item: Value) -> int | Missing:
     `index(["a", "b"], "b")` is `1`. If the item is not found, the result is missing, so
     `index(names, "a") < index(names, "b")` needs both items to be present.
     """
-    if isinstance(items := needed_list(items), list):
-        position = next((at for at, other in enumerate(items) if items_equal(plain(other), item, False)), -1)
+    items = needed_list(items)
+    if isinstance(items, list):
+        for position, other in enumerate(items):
+            if items_equal(plain(other), item, False):
+                return position
     elif isinstance(items, str):
         position = items.find(to_text(item))
+        if position >= 0:
+            return position
     else:
         raise CannotCompute(f"`index` needs a list or text, not {preview(items)}", "wrong type")
-    return position if position >= 0 else Missing(f"{preview(item)} is not in {preview(items)}")
+    return Missing(f"{preview(item)} is not in {preview(items)}")
 
 
 @group.declare
@@ -94,7 +107,8 @@ def json(text: str) -> Value:
     """
     from evaldsl.data import parse_json
 
-    if isinstance(items := listed(text), list):
+    items = listed(text)
+    if isinstance(items, list):
         return items
     problem = None
     for candidate in _json_candidates(text):
@@ -103,10 +117,8 @@ def json(text: str) -> Value:
         except ValueError as error:
             if problem is None and candidate.lstrip().startswith(("{", "[")):
                 problem = error
-    spans = list(_bracketed(text))
-    likeliest = next(filter(None, ([it for it in spans if start.match(it)] for start in _JSON_STARTS)), [])
     values = {}
-    for span in dict.fromkeys(reversed(likeliest)):
+    for span in dict.fromkeys(reversed(_likeliest_json(text))):
         try:
             value = parse_json(span)
             values[to_text(value)] = value
@@ -118,7 +130,9 @@ def json(text: str) -> Value:
             return Missing(f"{preview(text)} contains several JSON values; `tag` or `find` can pick one out")
     if values:
         return values.popitem()[1]
-    return Missing(f"{preview(text)} is not valid JSON: {problem}" if problem else f"{preview(text)} contains no JSON")
+    if problem:
+        return Missing(f"{preview(text)} is not valid JSON: {problem}")
+    return Missing(f"{preview(text)} contains no JSON")
 
 
 def _json_candidates(text: str) -> Iterator[str]:
@@ -130,13 +144,27 @@ def _json_candidates(text: str) -> Iterator[str]:
         yield text[min(starts) : max(text.rfind("}"), text.rfind("]")) + 1]
 
 
+def _likeliest_json(text: str) -> list[str]:
+    """Return the bracketed passages that begin with the surest sign of JSON that any has."""
+    passages = list(_bracketed(text))
+    for start in _JSON_STARTS:
+        matching = [passage for passage in passages if start.match(passage)]
+        if matching:
+            return matching
+    return []
+
+
 def _bracketed(text: str) -> Iterator[str]:
     """Each outermost pair of brackets with what it holds. One that is never closed holds the rest of the text."""
     end = 0
     while opening := _OUTER_BRACKET.search(text, end):
-        depth, end = 0, len(text)
+        depth = 0
+        end = len(text)
         for mark in _INNER_BRACKET.finditer(text, opening.start()):
-            depth += (mark[0] in "[{") - (mark[0] in "]}")
+            if mark[0] in ("[", "{"):
+                depth += 1
+            elif mark[0] in ("]", "}"):
+                depth -= 1
             if depth <= 0:
                 end = mark.end()
                 break

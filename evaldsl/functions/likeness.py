@@ -31,21 +31,34 @@ def token_f1(text: str, reference: str) -> float:
 
     Case, articles, punctuation and word order are ignored.
     """
-    texts = [_unpunctuated(it) for it in (text, reference)]
-    ours, theirs = (split_words(_ARTICLE.sub(" ", it)) for it in texts)
-    if not theirs:  # the answer is "A", or a sign, which an empty reply must not match
-        ours, theirs = map(split_words, texts if texts[1].strip() else (text, reference))
+    bare_text = _unpunctuated(text)
+    bare_reference = _unpunctuated(reference)
+    ours = split_words(_ARTICLE.sub(" ", bare_text))
+    theirs = split_words(_ARTICLE.sub(" ", bare_reference))
+    # An empty reply must not match an answer that is only "A", or only a sign.
+    if not bare_reference.strip():
+        ours, theirs = split_words(text), split_words(reference)
+    elif not theirs:
+        ours, theirs = split_words(bare_text), split_words(bare_reference)
     if not ours and not theirs:
         return 1.0
     return 2 * (Counter(ours) & Counter(theirs)).total() / (len(ours) + len(theirs))
 
 
 def _unpunctuated(text: str) -> str:
-    """SQuAD removes ASCII's punctuation. Any other parts words, unless it is a form of the hyphen or the apostrophe."""
+    """Remove ASCII's punctuation, as SQuAD does, and fold the case.
+
+    Any other punctuation parts words, unless it is a form of the hyphen, the apostrophe or the full stop.
+    """
     if not text.isascii():
-        marks = (it for it in set(text) if not it.isascii() and unicodedata.category(it).startswith("P"))
-        text = text.translate({ord(it): " " for it in marks if folded(it) not in ("-", "'", ".")})
+        text = text.translate({ord(character): " " for character in set(text) if _parts_words(character)})
     return folded(text, True).translate(_NO_PUNCTUATION)
+
+
+def _parts_words(character: str) -> bool:
+    if character.isascii() or not unicodedata.category(character).startswith("P"):
+        return False
+    return folded(character) not in ("-", "'", ".")
 
 
 @group.declare
@@ -77,7 +90,8 @@ def rouge_l(text: str, reference: str) -> float:
 
 
 def _rouge_words(text: str) -> list[str]:
-    return (_ASCII_WORD if text.isascii() else _any_word()).findall(folded(text, True))
+    word = _ASCII_WORD if text.isascii() else _any_word()
+    return word.findall(folded(text, True))
 
 
 @cache
@@ -114,15 +128,17 @@ def chrf(text: str, reference: str) -> float:
 
 
 def _sentence_score(metric: str, text: str, reference: str) -> float:
-    # Rounding takes a perfect BLEU from 100.00000000000004 to 1.
-    return round(float(_metric(metric).sentence_score(canonical(text), [canonical(reference)]).score) / 100, 14)
+    score = _metric(metric).sentence_score(canonical(text), [canonical(reference)]).score
+    return round(float(score) / 100, 14)  # rounding takes a perfect BLEU from 100.00000000000004 to 1
 
 
 @cache
 def _metric(name: str) -> Any:
     from sacrebleu.metrics import BLEU, CHRF
 
-    return BLEU(effective_order=True) if name == "BLEU" else CHRF()
+    if name == "BLEU":
+        return BLEU(effective_order=True)
+    return CHRF()
 
 
 def cosine(a: Sequence[float], b: Sequence[float]) -> float | Unscored:

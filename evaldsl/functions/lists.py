@@ -22,7 +22,9 @@ def sum_(items: list[Value]) -> float | Missing | None:
 
 
 def _total(numbers: list[float]) -> float:
-    return sum(numbers) if all(isinstance(number, int) for number in numbers) else math.fsum(numbers)
+    if all(isinstance(number, int) for number in numbers):
+        return sum(numbers)
+    return math.fsum(numbers)
 
 
 @group.declare
@@ -56,11 +58,18 @@ def all_(items: list[Value]) -> bool | Unscored | None:
 
 
 def decided(decisive: bool, truths: list[Value], items: list[Value]) -> bool | Unscored | None:
-    """`any` if a true item decides, and `all` if a false one does. `truths` are of the items that are not `none`."""
+    """Compute `any` if a true item is `decisive`, and `all` if a false one is.
+
+    `truths` are those of the items that are not `none`.
+    """
     if items and not truths:
         return None
     checked = [truth.in_check() if isinstance(truth, Missing) else bool(truth) for truth in truths]
-    return decisive if decisive in checked else failure_in(checked) or not decisive
+    if decisive in checked:
+        return decisive
+    if failure := failure_in(checked):
+        return failure
+    return not decisive
 
 
 def _numbers(function: str, items: list[Value]) -> list[Value]:
@@ -78,4 +87,6 @@ def _reduced(
         return Missing(
             f"`{function}` got an empty list from the target; to skip such rows, write `… if items else none`"
         )
-    return reduce(numbers) if numbers else empty
+    if not numbers:
+        return empty
+    return reduce(numbers)

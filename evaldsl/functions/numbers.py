@@ -27,7 +27,12 @@ def round_(number: float, digits: int = 0) -> float:
         wanted = f"a whole number from -{_MAX_DIGITS} to {_MAX_DIGITS}"
         raise CannotCompute(f"`digits` of `round` must be {wanted}, not {digits:g}", "bad argument")
     number = needed_number(number, "the argument `number` of `round`")
-    exact = Fraction(repr(number) if isinstance(number, float) else number)
+    is_float = isinstance(number, float)
+    exact = Fraction(repr(number) if is_float else number)
     unit = Fraction(10) ** -int(digits)
-    rounded = math.floor(abs(exact) / unit + Fraction(1, 2)) * unit * (-1 if exact < 0 else 1)
-    return float(rounded) if digits > 0 and isinstance(number, float) else int(rounded)
+    rounded = math.floor(abs(exact) / unit + Fraction(1, 2)) * unit
+    if exact < 0:
+        rounded = -rounded
+    if is_float and digits > 0:
+        return float(rounded)
+    return int(rounded)

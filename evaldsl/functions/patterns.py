@@ -40,7 +40,9 @@ def all_matches(pattern: str, text: str) -> "list[Match[str]]":
 
 def captured(match: "Match[str]") -> tuple[int, int] | None:
     """The span of the first group that took part, or of the whole match if the pattern has no groups."""
-    for group in range(1, match.re.groups + 1) or (0,):
+    if not match.re.groups:
+        return match.span()
+    for group in range(1, match.re.groups + 1):
         if match.start(group) >= 0:
             return match.span(group)
     return None
@@ -63,16 +65,20 @@ def _compiled(pattern: str) -> "Pattern[str]":
 
 
 def _unrolled_length(pattern: str) -> int:
-    """The engine writes out `x{n}` n times as it compiles, which no timeout covers."""
-    groups, last = [0], 0
+    """Estimate a pattern's length with each `x{n}` written out n times. The engine does that, with no timeout."""
+    groups = [0]  # the length so far of each group that is open
+    last = 0  # the length of the piece that a count would repeat
     for piece in _PIECE.finditer(pattern):
         if piece[1]:
             groups[-1] += last * max(int(piece[1]) - 1, 0)
         elif piece[0] == "(":
             groups.append(0)
-        else:
-            last = groups.pop() if piece[0] == ")" and len(groups) > 1 else 1
+        elif piece[0] == ")" and len(groups) > 1:
+            last = groups.pop()
             groups[-1] += last
+        else:
+            last = 1
+            groups[-1] += 1
         if groups[-1] > MOST_REPEATS:
             break
     return sum(groups)
@@ -88,4 +94,6 @@ def _runaway(pattern: str) -> CannotCompute:
 
 def quoted(pattern: str) -> str:
     """A pattern as a spec spells it, short enough for a message."""
-    return f"'{pattern}'" if len(pattern) <= 60 else f"'{pattern[:59]}…'"
+    if len(pattern) > 60:
+        pattern = pattern[:59] + "…"
+    return f"'{pattern}'"

@@ -33,7 +33,10 @@ def reciprocal_rank(retrieved: list[Value], relevant: list[Value] | dict[str, Va
     """
 
     def measure(gains: list[float], _: list[float]) -> float:
-        return next((1 / rank for rank, gain in enumerate(gains, 1) if gain), 0.0)
+        for rank, gain in enumerate(gains, 1):
+            if gain:
+                return 1 / rank
+        return 0.0
 
     return _scored("reciprocal_rank", retrieved, relevant, k, measure)
 
@@ -62,25 +65,39 @@ def _scored(
     k: float,
     measure: Callable[[list[float], list[float]], float],
 ) -> float | Missing | None:
-    """`measure` gets the gain at each rank, and the grades of all relevant items."""
+    """Score a ranking with `measure`, which gets the gain at each rank and the grades of all relevant items."""
     if k < 1 or k % 1:
         raise CannotCompute(f"`k` of `{function}` must be a whole number, 1 or more, not {k:g}", "bad argument")
-    if missing := first_missing(relevant.values() if isinstance(relevant, dict) else relevant):
+    values = relevant.values() if isinstance(relevant, dict) else relevant
+    if missing := first_missing(values):
         return missing
-    if isinstance(relevant, dict):
-        given = {key: needed_number(it, f"the grade of `{key}` in `{function}`") for key, it in relevant.items()}
-    else:
-        given = dict.fromkeys((_id(item, function) for item in relevant), 1)
-    if not (unseen := {key.strip(): grade for key, grade in given.items() if key.strip() and grade and grade > 0}):
+    unseen = _grades(relevant, function)
+    if not unseen:
         return None
     grades = list(unseen.values())
     # An item that comes again keeps its place in the ranking, and gains nothing.
-    return measure([unseen.pop(_id(item, function), 0) for item in retrieved[: int(k)]], grades)
+    gains = [unseen.pop(_id(item, function), 0) for item in retrieved[: int(k)]]
+    return measure(gains, grades)
+
+
+def _grades(relevant: list[Value] | dict[str, Value], function: str) -> dict[str, float]:
+    """Return the grade of each relevant item, by its id."""
+    if not isinstance(relevant, dict):
+        ids = [_id(item, function) for item in relevant]
+        return dict.fromkeys(filter(None, ids), 1)
+    grades = {}
+    for key, written in relevant.items():
+        grade = needed_number(written, f"the grade of `{key}` in `{function}`")
+        if key.strip() and grade and grade > 0:
+            grades[key.strip()] = grade
+    return grades
 
 
 def _id(item: Value, function: str) -> str:
-    """The number 7 and the text "7" are one id, and so is the 7.0 that pandas makes of it."""
+    """Return an id as text. The number 7 and the text "7" are one id, and so is the 7.0 that pandas makes of it."""
     if isinstance(item, list | dict):
         advice = "extract the ids, as in `[it.id for it in documents]`"
         raise CannotCompute(f"`{function}` compares ids, but got {preview(item)}; {advice}", "wrong type")
-    return to_text(int(item) if isinstance(item, float) and item.is_integer() else item).strip()
+    if isinstance(item, float) and item.is_integer():
+        item = int(item)
+    return to_text(item).strip()

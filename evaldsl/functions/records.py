@@ -21,25 +21,35 @@ def fields_match(output: Value, expected: Value) -> float | Missing | None:
     """
     from evaldsl.data import structured
 
-    wanted = structured(expected) if isinstance(expected, str) else expected
+    wanted = expected
+    if isinstance(expected, str):
+        wanted = structured(expected)
     if not isinstance(wanted, dict):
         raise CannotCompute(f"`expected` of `fields_match` is {preview(expected)}, which is not a record", "bad data")
     if missing := missing_in(wanted):
         return missing
     found = record_in(output)
-    is_attempt = isinstance(found, dict) and (found or not _expects_something(wanted))
-    fields = {name: matched and bool(is_attempt) for name, matched in _compared(found, wanted)}
-    return FieldShare(fields) if fields else None
+    is_attempt = isinstance(found, dict) and (bool(found) or not _expects_something(wanted))
+    fields = {name: matched and is_attempt for name, matched in _compared(found, wanted)}
+    if not fields:
+        return None
+    return FieldShare(fields)
 
 
 def record_in(output: Value) -> dict[str, Value] | Missing:
-    found = output if isinstance(output, dict) else text_if_parts(output)
-    found = json(found) if isinstance(found, str) else found
-    return found if isinstance(found, dict | Missing) else Missing(f"{preview(output)} is not a record")
+    """Return the record that an output is, or that it holds as JSON."""
+    if isinstance(output, dict):
+        return output
+    found = text_if_parts(output)
+    if isinstance(found, str):
+        found = json(found)
+    if isinstance(found, dict | Missing):
+        return found
+    return Missing(f"{preview(output)} is not a record")
 
 
 def _compared(found: Value, wanted: dict[str, Value]) -> Iterator[tuple[str, bool]]:
-    """The fields of a nested record count one by one, as `address.city`."""
+    """Yield whether each wanted field matches. Those of a nested record count one by one, as `address.city`."""
     record = found if isinstance(found, dict) else {}
     alike = {plain_name(name): value for name, value in record.items()}
     # Something else, such as an error, earns nothing for lacking the fields that are expected to be blank.
@@ -54,7 +64,9 @@ def _compared(found: Value, wanted: dict[str, Value]) -> Iterator[tuple[str, boo
 
 
 def _expects_something(wanted: Value) -> bool:
-    return any(map(_expects_something, wanted.values())) if isinstance(wanted, dict) else not _is_blank(wanted)
+    if isinstance(wanted, dict):
+        return any(map(_expects_something, wanted.values()))
+    return not _is_blank(wanted)
 
 
 def _matches(given: Value, wanted: Value) -> bool:
@@ -67,9 +79,13 @@ def _matches(given: Value, wanted: Value) -> bool:
     if isinstance(given, str) and isinstance(wanted, str):
         return folded(given, True).split() == folded(wanted, True).split()
     if isinstance(given, bool) or isinstance(wanted, bool):
-        given, wanted = (read_truth(it) if isinstance(it, str) else it for it in (given, wanted))
-        return bool(given == wanted)
-    return not isinstance(read := number(given), Missing) and read == number(wanted)
+        return bool(_as_truth(given) == _as_truth(wanted))
+    read = number(given)
+    return not isinstance(read, Missing) and read == number(wanted)
+
+
+def _as_truth(value: Value) -> Value:
+    return read_truth(value) if isinstance(value, str) else value
 
 
 def _is_blank(value: Value) -> bool:

@@ -28,7 +28,9 @@ def breach_of(value: Value, validator: Any) -> str | None:
 
     try:
         error = next(validator.iter_errors(value), None)
-        return error and f"{error.json_path}: {error.message}".removeprefix("$: ").removeprefix("$.")
+        if error is None:
+            return None
+        return f"{error.json_path}: {error.message}".removeprefix("$: ").removeprefix("$.")
     except Unresolvable as error:
         raise _unusable(f"its reference `{error.ref}` cannot be resolved") from None
     except RecursionError:
@@ -67,7 +69,10 @@ def validator_of(source: str) -> Any:
 def _check_references(resource: Any, resolver: Any) -> None:
     from referencing.exceptions import Unresolvable
 
-    if isinstance(resource.contents, dict) and isinstance(reference := resource.contents.get("$ref"), str):
+    reference = None
+    if isinstance(resource.contents, dict):
+        reference = resource.contents.get("$ref")
+    if isinstance(reference, str):
         try:
             resolver.lookup(reference)
         except (Unresolvable, ValueError):

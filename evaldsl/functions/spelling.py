@@ -37,7 +37,9 @@ _MOST_NESTING = 4
 
 def canonical(text: str) -> str:
     """One spelling for texts that look identical."""
-    return text if text.isascii() else unicodedata.normalize("NFC", text.translate(_LOOKALIKES))
+    if text.isascii():
+        return text
+    return unicodedata.normalize("NFC", text.translate(_LOOKALIKES))
 
 
 def folded(text: str, ignore_case: bool = False) -> str:
@@ -45,7 +47,9 @@ def folded(text: str, ignore_case: bool = False) -> str:
     if text.isascii():
         return text.lower() if ignore_case else text
     text = _BEYOND_ASCII.sub(lambda found: _plain_character(found[0]), canonical(text))
-    return unicodedata.normalize("NFC", text.casefold().replace("i\u0307", "i") if ignore_case else text)
+    if ignore_case:
+        text = text.casefold().replace("i\u0307", "i")
+    return unicodedata.normalize("NFC", text)
 
 
 @lru_cache(maxsize=8192)
@@ -65,13 +69,20 @@ def without_thousands_marks(text: str) -> str:
 def without_latex(text: str) -> str:
     r"""A folded text with its formulas as plain text: `$\boxed{\frac{1}{2}}$` is `1/2`. Unknown commands stay."""
     text = _ONE_CHARACTER_FRACTION.sub(_as_latex, _SIDE_BY_SIDE.sub("; ", text))
-    text = _FORMULA.sub(lambda formula: formula[2] or formula[4], text) if "$" in text else text
+    if "$" in text:
+        text = _FORMULA.sub(lambda formula: formula[2] or formula[4], text)
     if "\\" not in text and "{,}" not in text:
         return text
-    text = _COMMAND.sub(lambda it: "," if it[0] == "{,}" else _COMMANDS.get(it[0][1:], it[0]), _DEGREES.sub("°", text))
+    text = _COMMAND.sub(_command_text, _DEGREES.sub("°", text))
     for _ in range(_MOST_NESTING):
         text = _STYLED.sub(r"\1", _FRACTION.sub(_divided, text))
     return text
+
+
+def _command_text(command: re.Match[str]) -> str:
+    if command[0] == "{,}":
+        return ","
+    return _COMMANDS.get(command[0][1:], command[0])
 
 
 def _as_latex(fraction: re.Match[str]) -> str:
@@ -80,8 +91,18 @@ def _as_latex(fraction: re.Match[str]) -> str:
 
 
 def _divided(fraction: re.Match[str]) -> str:
-    parts = (part.strip("{} ") for part in fraction.groups())
-    written = "/".join(part if re.fullmatch(r"-?[\w.,]+", part) else f"({part})" for part in parts)
+    written = "/".join(map(_fraction_part, fraction.groups()))
     # The space keeps 2\frac{1}{2} from becoming 21/2.
-    before, after = (fraction.string[at : at + 1] for at in (fraction.start() - 1, fraction.end()))
-    return " " * before.isdigit() + written + " " * after.isdigit()
+    start, end = fraction.span()
+    if fraction.string[start - 1 : start].isdigit():
+        written = " " + written
+    if fraction.string[end : end + 1].isdigit():
+        written += " "
+    return written
+
+
+def _fraction_part(part: str) -> str:
+    part = part.strip("{} ")
+    if re.fullmatch(r"-?[\w.,]+", part):
+        return part
+    return f"({part})"

@@ -48,14 +48,18 @@ def trim(text: str) -> str:
     """The text without leading and trailing whitespace. `trim(" yes ")` is `"yes"`."""
     if isinstance(text, SheetNumber):
         return text
-    return DecimalComma(text.strip()) if isinstance(text, DecimalComma) else text.strip()
+    if isinstance(text, DecimalComma):
+        return DecimalComma(text.strip())
+    return text.strip()
 
 
 @group.declare
 def len_(value: Value) -> int:
     """The number of characters in a text, items in a list or fields in a record. `len("four")` is `4`."""
     value = needed_list(value)
-    return len(value if isinstance(value, str | list | dict) else to_text(value))
+    if isinstance(value, (str, list, dict)):
+        return len(value)
+    return len(to_text(value))
 
 
 @group.declare
@@ -78,14 +82,18 @@ def split(text: str, sep: str) -> list[str]:
 @group.declare
 def join(items: list[Value], sep: str) -> str | Missing:
     """Joins the items into one text with `sep` between them, leaving out `none`. `join(["a", 2], "-")` is `"a-2"`."""
-    missing = next((item for item in items if isinstance(item, Missing)), None)
-    return missing or sep.join(to_text(item) for item in items if item is not None)
+    for item in items:
+        if isinstance(item, Missing):
+            return item
+    return sep.join(to_text(item) for item in items if item is not None)
 
 
 @group.declare
 def replace(text: str, old: str, new: str) -> str:
     """Replaces every `old` in the text with `new`. `replace("a-b", "-", " ")` is `"a b"`."""
-    return text.replace(old, new) if old else text
+    if not old:
+        return text
+    return text.replace(old, new)
 
 
 @group.declare
@@ -96,22 +104,29 @@ def number(text: Value) -> float | Missing:
     rescaled: `number("50%")` is `50`. A fraction is divided: `number("3/4")` is `0.75`. The digits may be in any
     script. Words are never ignored, because "2 million" is not 2; extract the number with `find` first.
     """
-    if isinstance(text, int | float):
-        return int(text) if isinstance(text, bool) else text
+    if isinstance(text, bool):
+        return int(text)
+    if isinstance(text, (int, float)):
+        return text
     if isinstance(text, str):
         found = read_number(text)
-        if found is not None or (found := _dressed_number(text)) is not None:
+        if found is None:
+            found = _decorated_number(text)
+        if found is not None:
             return found
     return Missing(f"{preview(text)} is not a number; `find` can pick one out of longer text")
 
 
-def _dressed_number(text: str) -> float | None:
-    if len(bare := text.strip()) > 200:
+def _decorated_number(text: str) -> float | None:
+    """Read a number that has a sign such as `$`, Markdown, LaTeX or a full stop around it, or that is a fraction."""
+    bare = text.strip()
+    if len(bare) > 200:
         return None
     bare = without_latex(folded(bare)).translate(_FULL_STOPS).strip().removesuffix(".").rstrip()
     while wrapped := _WRAPPED.fullmatch(bare):
         bare = wrapped[2].strip().removesuffix(".")
-    if not (amount := _AMOUNT.fullmatch(bare)):
+    amount = _AMOUNT.fullmatch(bare)
+    if amount is None:
         return None
     sign, before, digits, after = amount.groups("")
     if digits.endswith("."):
@@ -131,4 +146,6 @@ def text(value: Value) -> str:
 
     `text([1, true])` is `"[1, true]"`. For content parts, the result is their text.
     """
-    return str(value) if isinstance(value, ListCell | SheetNumber) else to_text(text_if_parts(value))
+    if isinstance(value, ListCell | SheetNumber):
+        return str(value)
+    return to_text(text_if_parts(value))

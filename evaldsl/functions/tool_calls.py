@@ -31,7 +31,9 @@ _NOT_GIVEN: Value = object()
 
 
 @dataclass(frozen=True, slots=True)
-class ToolCall:
+class ParsedCall:
+    """A call as it is compared: it has no id, and its arguments are parsed. Either field may be missing."""
+
     name: Value
     arguments: Value = _NOT_GIVEN
 
@@ -53,19 +55,21 @@ def called(
     if is_blank(expected):
         return None
     items = _items(expected, "expected")
-    filled = [item for item in items if isinstance(item, TargetRecord) or not is_blank(_fields(item).get("name", item))]
+    filled = [item for item in items if isinstance(item, TargetRecord) or not is_blank(_name_in(item))]
     if items and not filled:
         return None
     compared = arguments != "ignore"
     wanted = [_expected_call(item, compared) for item in filled]
     made = read_calls(calls, compared)
-    candidates = [[at for at, call in enumerate(made) if _fits(call, want, arguments == "partial")] for want in wanted]
+    candidates = [_fitting(made, call, arguments == "partial") for call in wanted]
     if only and len(made) != len(wanted):
         return False
-    return _match_in_order(candidates) if ordered else _match_all(candidates)
+    if ordered:
+        return _match_in_order(candidates)
+    return _match_all(candidates)
 
 
-def read_calls(calls: Value, with_arguments: bool = True) -> list[ToolCall]:
+def read_calls(calls: Value, with_arguments: bool = True) -> list[ParsedCall]:
     return [_actual_call(item, with_arguments) for item in _items(calls, "calls")]
 
 
@@ -74,7 +78,7 @@ def names_of_calls(expected: Value) -> list[str]:
     names = []
     with suppress(CannotCompute):
         for item in _items(expected, "expected"):
-            name = _fields(item).get("name", item)
+            name = _name_in(item)
             if isinstance(name, str) and _NAME.fullmatch(name.strip()):
                 names.append(name.strip())
     return names
@@ -99,61 +103,90 @@ def _items(value: Value, parameter: str) -> list[Value]:
             value = _parsed(value)
         except ValueError as error:
             raise _unreadable(parameter, f"{preview(value)} is not valid JSON: {error}") from None
-    return items_of(value) if isinstance(value, list) else [value]
+    if isinstance(value, list):
+        return items_of(value)
+    return [value]
 
 
 def _fields(item: Value) -> dict[str, Value]:
     """The fields of a call's record, or of its `function` in OpenAI's form. Other values have none."""
-    fields = {plain_name(key): value for key, value in item.items()} if isinstance(item, dict) else {}
-    return _fields(fields["function"]) if "name" not in fields and "function" in fields else fields
+    if not isinstance(item, dict):
+        return {}
+    fields = {plain_name(key): value for key, value in item.items()}
+    if "name" not in fields and "function" in fields:
+        return _fields(fields["function"])
+    return fields
 
 
-def _read_call(item: Value, parameter: str, compared: bool) -> ToolCall:
-    """A call whose arguments are parsed, or are still text if they are not valid JSON."""
+def _name_in(item: Value) -> Value:
+    return _fields(item).get("name", item)
+
+
+def _read_call(item: Value, parameter: str, compared: bool) -> ParsedCall:
+    """Read a call. If they are `compared`, its arguments are parsed, or stay text if they are not valid JSON."""
+    if isinstance(item, Missing):
+        return ParsedCall(item)
     if isinstance(item, str) and _NAME.fullmatch(item.strip()):
-        return ToolCall(item.strip())
+        return ParsedCall(item.strip())
     fields = _fields(item)
     if not isinstance(fields.get("name"), str | Missing):
-        advice = "; write several as a JSON list, and no calls as `[]`" if isinstance(item, str) else ""
-        raise _unreadable(parameter, f"{preview(item)} is neither a tool's name nor `{{ name, arguments }}`{advice}")
-    if compared and "arguments" not in fields and (other := min(_OTHER_ARGUMENT_FIELDS & fields.keys(), default="")):
-        advice = f"write `[{{ name: c.name, arguments: c.{other} }} for c in …]`"
-        raise _unreadable(parameter, f"a call has `{other}` in place of `arguments`; {advice}")
-    arguments = fields.get("arguments", _NOT_GIVEN) if compared else _NOT_GIVEN
+        problem = f"{preview(item)} is neither a tool's name nor `{{ name, arguments }}`"
+        if isinstance(item, str):
+            problem += "; write several as a JSON list, and no calls as `[]`"
+        raise _unreadable(parameter, problem)
+    if not compared:
+        return ParsedCall(fields["name"])
+    if "arguments" not in fields:
+        if others := _OTHER_ARGUMENT_FIELDS & fields.keys():
+            other = min(others)
+            advice = f"write `[{{ name: c.name, arguments: c.{other} }} for c in …]`"
+            raise _unreadable(parameter, f"a call has `{other}` in place of `arguments`; {advice}")
+        return ParsedCall(fields["name"])
+    arguments = fields["arguments"]
     if isinstance(arguments, str):
         with suppress(ValueError):
             arguments = _parsed(arguments)
-    return ToolCall(fields["name"], {} if is_blank(arguments) else arguments)
+    if is_blank(arguments):
+        arguments = {}
+    return ParsedCall(fields["name"], arguments)
 
 
-def _expected_call(item: Value, compared: bool) -> ToolCall:
-    call = ToolCall(item) if isinstance(item, Missing) else _read_call(item, "expected", compared)
+def _expected_call(item: Value, compared: bool) -> ParsedCall:
+    call = _read_call(item, "expected", compared)
     if missing := missing_in([call.name, call.arguments]):
         raise _unreadable("expected", missing.reason)
     # A target's calls may stand as the expected ones. Bad arguments are then its own mistake, and simply differ.
     if not (call.arguments is _NOT_GIVEN or isinstance(call.arguments, dict) or isinstance(item, TargetRecord)):
         problem = f"the arguments of `{call.name}` are {preview(call.arguments)}, which is not a JSON object"
         raise _unreadable("expected", problem)
-    return ToolCall(call.name.strip(), call.arguments)
+    return ParsedCall(call.name.strip(), call.arguments)
 
 
-def _actual_call(item: Value, compared: bool) -> ToolCall:
-    """A name or an argument that is missing from a target's call equals nothing, so that call fits no other."""
-    call = ToolCall(item) if isinstance(item, Missing) else _read_call(item, "calls", compared)
-    if (missing := missing_in([call.name, call.arguments])) and missing.kind == "unreadable":
+def _actual_call(item: Value, compared: bool) -> ParsedCall:
+    """Read a target's call. A name or an argument that is missing from it equals nothing, so it fits no other call."""
+    call = _read_call(item, "calls", compared)
+    missing = missing_in([call.name, call.arguments])
+    if missing and missing.kind == "unreadable":
         raise _unreadable("calls", missing.reason)
     return call
 
 
-def _fits(call: ToolCall, expected: ToolCall, partial: bool) -> bool:
+def _fitting(calls: list[ParsedCall], expected: ParsedCall, partial: bool) -> list[int]:
+    """Return the positions of the calls that could be the expected one."""
+    return [position for position, call in enumerate(calls) if _fits(call, expected, partial)]
+
+
+def _fits(call: ParsedCall, expected: ParsedCall, partial: bool) -> bool:
     if call.name != expected.name:
         return False
     if expected.arguments is _NOT_GIVEN:
         return True
-    if call.arguments is _NOT_GIVEN and expected.arguments:
+    if call.arguments is not _NOT_GIVEN:
+        return same_json(call.arguments, expected.arguments, partial)
+    if expected.arguments:
         problem = f'`{call.name}` is given without its arguments; to compare names, write `arguments: "ignore"`'
         raise _unreadable("calls", problem)
-    return same_json({} if call.arguments is _NOT_GIVEN else call.arguments, expected.arguments, partial)
+    return same_json({}, expected.arguments, partial)
 
 
 def same_json(value: Value, expected: Value, partial: bool = False) -> bool:
@@ -169,10 +202,14 @@ def same_json(value: Value, expected: Value, partial: bool = False) -> bool:
 
 
 def _match_in_order(candidates: Sequence[Sequence[int]]) -> bool:
-    """Taking the earliest call that fits leaves the most for the rest, so no other choice need be tried."""
+    """Whether the expected calls can take candidates in order.
+
+    Taking the earliest call that fits leaves the most for the rest, so no other choice need be tried.
+    """
     last = -1
     for positions in candidates:
-        if (following := next((at for at in positions if at > last), None)) is None:
+        following = next((position for position in positions if position > last), None)
+        if following is None:
             return False
         last = following
     return True
@@ -198,7 +235,9 @@ def _augment(expected: int, candidates: Sequence[Sequence[int]], owners: dict[in
             if call not in owners:
                 free: int | None = call
                 while free is not None:
-                    owners[free], free = reached[free]
+                    new_owner, given_up = reached[free]
+                    owners[free] = new_owner
+                    free = given_up
                 return True
             queue.append((owners[call], call))
     return False

@@ -15,7 +15,8 @@ def _mean(values: Sequence[float]) -> float:
 
 
 def _median(values: Sequence[float]) -> float:
-    return _mean(sorted(values)[(len(values) - 1) // 2 : len(values) // 2 + 1])
+    middle = sorted(values)[(len(values) - 1) // 2 : len(values) // 2 + 1]  # one value or two
+    return _mean(middle)
 
 
 _REDUCERS: dict[str, Callable[[Sequence[float]], float]] = {"mean": _mean, "median": _median, "min": min, "max": max}
@@ -27,7 +28,9 @@ def mirror(sample: Sample, scale: Scale) -> Sample:
         return replace(sample, swapped=True)
     vote = _vote(sample, scale)
     opposite = _mirrored(vote, scale)
-    label = sample.label if opposite == vote else scale.label_of(opposite)
+    label = sample.label
+    if opposite != vote:
+        label = scale.label_of(opposite)
     return replace(sample, value=_mirrored(sample.value, scale), label=label, swapped=True)
 
 
@@ -40,25 +43,34 @@ def combine(samples: Sequence[Sample], how: str, scale: Scale) -> Verdict | Unsc
     for swapped in (False, True):
         if asked := [sample for sample in samples if sample.swapped == swapped]:
             orders.append(_combine_order(asked, how, scale))
-    if failure := next((order.failure for order in orders if order.failure), None):
-        return failure
-    result, flipped = orders[0], None
+    for order in orders:
+        if order.failure:
+            return order.failure
+    result = orders[0]
+    flipped = None
     if len(orders) == 2:
-        flipped = _leaning(orders[0], scale) != _leaning(orders[1], scale)
-        values = [order.value for order in orders if order.value is not None]
-        if len(values) == 2:
-            value = _snapped(_mean(values), scale)
-            result = Sample(value, _label(value, orders, scale), _nearest(value, samples).reasoning)
-        else:  # one order alone would bring back the bias that swapping removes
-            result = next(order for order in orders if order.value is None)
+        first, second = orders
+        flipped = _leaning(first, scale) != _leaning(second, scale)
+        result = _averaged(first, second, samples, scale)
     return Verdict(result.value, result.label, result.reasoning, scale, tuple(samples), flipped)
+
+
+def _averaged(first: Sample, second: Sample, samples: Sequence[Sample], scale: Scale) -> Sample:
+    """Average the two orders. If either abstains, both do: one alone would have the bias that `swap` removes."""
+    if first.value is None:
+        return first
+    if second.value is None:
+        return second
+    value = _snapped(_mean([first.value, second.value]), scale)
+    return Sample(value, _label(value, [first, second], scale), _nearest(value, samples).reasoning)
 
 
 def _combine_order(samples: Sequence[Sample], how: str, scale: Scale) -> Sample:
     if how == "majority":
         return _majority(samples, scale)
-    if failed := next((sample for sample in samples if sample.failure), None):
-        return failed
+    for sample in samples:
+        if sample.failure:
+            return sample
     values = [sample.value for sample in samples if sample.value is not None]
     if not values:
         return samples[0]
@@ -67,13 +79,16 @@ def _combine_order(samples: Sequence[Sample], how: str, scale: Scale) -> Sample:
 
 
 def _majority(samples: Sequence[Sample], scale: Scale) -> Sample:
-    """More than half of those that did not abstain, whatever the failed ones would have said; or most abstained."""
+    """Return the verdict of more than half of those that did not abstain, whatever the failed ones would have said.
+
+    If most abstained, so does the result.
+    """
     failed = [sample for sample in samples if sample.failure]
     abstained = [sample for sample in samples if sample.value is None and not sample.failure]
     voters = [sample for sample in samples if sample.value is not None]
     if 2 * len(abstained) > len(samples):
         return abstained[0]
-    ballots = [(_vote(sample, scale), sample.label if scale.shares_values else None) for sample in voters]
+    ballots = [_ballot(sample, scale) for sample in voters]
     votes = Counter(ballots)
     if 2 * len(voters) >= len(samples):
         (value, label), count = votes.most_common(1)[0]
@@ -82,37 +97,61 @@ def _majority(samples: Sequence[Sample], scale: Scale) -> Sample:
             return Sample(value, _label(value, winners, scale), _nearest(value, winners).reasoning)
     if failed:
         return failed[0]
-    tally = ", ".join(
-        f"{count} for {label or scale.label_of(value) or f'{value:g}'}"
-        for (value, label), count in sorted(votes.items(), key=lambda vote: vote[0][0])
-    )
-    reason = f'no verdict has a majority ({tally}); `combine: "median"` or `"mean"` always gives one'
+    tally = []
+    for (value, label), count in sorted(votes.items(), key=lambda vote: vote[0][0]):
+        name = label or scale.label_of(value) or f"{value:g}"
+        tally.append(f"{count} for {name}")
+    reason = f'no verdict has a majority ({", ".join(tally)}); `combine: "median"` or `"mean"` always gives one'
     return Sample(None, failure=Unscored(reason, "no majority"))
+
+
+def _ballot(sample: Sample, scale: Scale) -> tuple[float, str | None]:
+    """Return what a sample votes for. Its label counts only where two labels share a value."""
+    if scale.shares_values:
+        return _vote(sample, scale), sample.label
+    return _vote(sample, scale), None
 
 
 def _vote(sample: Sample, scale: Scale) -> float:
     """The value of the point that a sample names: for weighted likelihoods, the likeliest."""
-    point = scale.point_named(sample.label) if sample.label else None
-    value = sample.value if point is None else point.value
-    assert value is not None
-    return value
+    if sample.label:
+        point = scale.point_named(sample.label)
+        if point is not None:
+            assert point.value is not None
+            return point.value
+    assert sample.value is not None
+    return sample.value
 
 
 def _label(value: float, samples: Sequence[Sample], scale: Scale) -> str | None:
     """The label that the samples share, else the one at the value. Weighted samples share one even between points."""
     voters = [sample for sample in samples if sample.value is not None]
-    for group in (voters, [sample for sample in voters if sample.value == value]):
+    at_value = [sample for sample in voters if sample.value == value]
+    for group in (voters, at_value):
         labels = {sample.label for sample in group}
         if len(labels) == 1 and None not in labels:
             return labels.pop()
-    at_value = Counter(sample.label for sample in voters if sample.value == value and sample.label)
-    majority = (label for label, count in at_value.items() if 2 * count > at_value.total())
-    return next(majority, None if at_value else scale.label_of(value))
+    counts = Counter(sample.label for sample in at_value if sample.label)
+    if not counts:
+        return scale.label_of(value)
+    for label, count in counts.items():
+        if 2 * count > counts.total():
+            return label
+    return None
 
 
 def _nearest(value: float, samples: Sequence[Sample]) -> Sample:
-    """Of two as near, the one asked in the first order, whose reasoning names the answers the right way round."""
-    return min(samples, key=lambda s: (math.inf if s.value is None else round(abs(s.value - value), 12), s.swapped))
+    """Return the sample nearest to a value.
+
+    Of two as near, that is the one asked in the first order, whose reasoning names the answers the right way round.
+    """
+
+    def distance(sample: Sample) -> float:
+        if sample.value is None:
+            return math.inf
+        return round(abs(sample.value - value), 12)
+
+    return min(samples, key=lambda sample: (distance(sample), sample.swapped))
 
 
 def _leaning(order: Sample, scale: Scale) -> object:
@@ -121,7 +160,9 @@ def _leaning(order: Sample, scale: Scale) -> object:
         return None
     if scale.kind == "real":
         offset = round(order.value - (scale.low + scale.high) / 2, 12)
-        return (offset > 0) - (offset < 0)
+        if offset == 0:
+            return "middle"
+        return "above" if offset > 0 else "below"
     vote = _vote(order, scale)
     distances = {value: round(abs(value - vote), 12) for value in scale.values}
     least = min(distances.values())
@@ -134,4 +175,7 @@ def _mirrored(value: float, scale: Scale) -> float:
 
 def _snapped(value: float, scale: Scale) -> float:
     """The value of a point that rounding alone keeps a value from, else the value."""
-    return next((point for point in scale.values if math.isclose(point, value, rel_tol=1e-14)), value)
+    for point in scale.values:
+        if math.isclose(point, value, rel_tol=1e-14):
+            return point
+    return value

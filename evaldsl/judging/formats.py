@@ -69,16 +69,21 @@ DEFAULT_FORMAT = ReplyFormat("tags", "verdict", "reasoning")
 
 def reply_schema(scale: Scale, reply: ReplyFormat) -> dict[str, Any]:
     """The JSON Schema of a structured reply, reasoning first, in the subset that providers' strict modes take."""
-    properties: dict[str, Any] = {reply.reasoning: {"type": "string"}} if reply.reasoning else {}
-    if scale.kind == "labels":
-        verdict: dict[str, Any] = {"type": "string", "enum": [point.label for point in scale.points]}
-    elif scale.kind == "whole" and scale.high - scale.low < _MOST_LISTED:
-        verdict = {"type": "integer", "enum": list(range(int(scale.low), int(scale.high) + 1))}
-    else:
-        # Some strict modes refuse `minimum` and `maximum`. The range is checked when the reply is read.
-        verdict = {"type": "integer" if scale.kind == "whole" else "number", "description": allowed(scale)}
-    properties[reply.verdict] = verdict
+    properties: dict[str, Any] = {}
+    if reply.reasoning:
+        properties[reply.reasoning] = {"type": "string"}
+    properties[reply.verdict] = _verdict_schema(scale)
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+def _verdict_schema(scale: Scale) -> dict[str, Any]:
+    if scale.kind == "labels":
+        return {"type": "string", "enum": [point.label for point in scale.points]}
+    if scale.kind == "whole" and scale.high - scale.low < _MOST_LISTED:
+        return {"type": "integer", "enum": list(range(int(scale.low), int(scale.high) + 1))}
+    # Some strict modes refuse `minimum` and `maximum`. The range is checked when the reply is read.
+    type_ = "integer" if scale.kind == "whole" else "number"
+    return {"type": type_, "description": allowed(scale)}
 
 
 def allowed(scale: Scale) -> str:

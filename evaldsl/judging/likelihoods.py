@@ -9,7 +9,9 @@ from evaldsl.core.values import Sample, Scale, Unscored
 
 def choices(scale: Scale) -> tuple[str, ...]:
     """The answers to weigh. A real scale has none."""
-    return () if scale.kind == "real" else tuple(point.label for point in scale.points)
+    if scale.kind == "real":
+        return ()
+    return tuple(point.label for point in scale.points)
 
 
 def weigh(likelihoods: Sequence[float], scale: Scale, least: float = 0) -> Sample:
@@ -22,8 +24,11 @@ def weigh(likelihoods: Sequence[float], scale: Scale, least: float = 0) -> Sampl
     if len(likelihoods) != len(labels) or not all(0 <= likelihood < math.inf for likelihood in likelihoods):
         reason = f"the model did not give one probability for each of {listing(labels)}"
         return Sample(None, failure=Unscored(reason, "unreadable"))
-    if (total := math.fsum(likelihoods)) <= least:
-        amount = f"a probability of only {total:.2g} to" if total else "no probability to any of"
+    total = math.fsum(likelihoods)
+    if total <= least:
+        amount = "no probability to any of"
+        if total:
+            amount = f"a probability of only {total:.2g} to"
         reason = f"the model gave {amount} {listing(labels)}; ask it for the bare verdict"
         return Sample(None, failure=Unscored(reason, "unreadable"))
     shares = [(point, likelihood / total) for point, likelihood in zip(scale.points, likelihoods, strict=True)]

@@ -38,7 +38,10 @@ class PromptFrame:
 
     def around(self, material: Mapping[str, Value]) -> list[Message]:
         """The conversation that asks for a verdict. It is one user message, which every chat model takes."""
-        parts = [*self.before, *(self.show(material) if material else ()), self.after]
+        parts = list(self.before)
+        if material:
+            parts += self.show(material)
+        parts.append(self.after)
         return [{"role": "user", "content": "\n\n".join(filter(None, parts))}]
 
 
@@ -68,16 +71,21 @@ def reask(
 def take_apart(prompt: str) -> tuple[str, dict[str, str]]:
     """A prompt's instructions and its material by name, for a person. One in another layout is all instructions."""
     instructions, found, _ = prompt.partition(f"\n\n{_MATERIAL}")
-    material, position = {}, len(instructions + found)
+    material = {}
+    position = len(instructions + found)
     while fenced := _FENCED.match(prompt, position):
-        material[fenced[2]], position = fenced[3], fenced.end()
-    return (instructions, material) if material else (prompt, {})
+        material[fenced[2]] = fenced[3]
+        position = fenced.end()
+    if not material:
+        return prompt, {}
+    return instructions, material
 
 
 def _full_frame(criteria: str, scale: Scale, examples: Sequence[Example], reply: ReplyFormat) -> PromptFrame:
-    """What is the same for every row comes first, where a provider can cache it."""
+    """Make the usual frame. What is the same for every row comes first, where a provider can cache it."""
     parts = [criteria]
-    if meanings := [f"- {point.label}: {point.meaning}" for point in scale.points if point.meaning]:
+    meanings = [f"- {point.label}: {point.meaning}" for point in scale.points if point.meaning]
+    if meanings:
         parts.append("\n".join(["What the verdicts mean:", *meanings]))
     for number, example in enumerate(examples, 1):
         parts += [f"Example {number}:", *_fenced(example.arguments, reply)]
@@ -88,8 +96,9 @@ def _full_frame(criteria: str, scale: Scale, examples: Sequence[Example], reply:
 def _fenced(arguments: Mapping[str, Value], reply: ReplyFormat) -> list[str]:
     """Each argument, unchanged, between tags that none of them holds."""
     texts = {name: readable(value) for name, value in arguments.items()}
-    taken = {tag.lower() for text in texts.values() for tag in _TAG_NAME.findall(text)}
-    taken |= {reply.verdict.lower(), (reply.reasoning or "").lower()}
+    taken = {reply.verdict.lower(), (reply.reasoning or "").lower()}
+    for text in texts.values():
+        taken.update(map(str.lower, _TAG_NAME.findall(text)))
     suffix = ""
     if any(name.lower() in taken for name in texts):
         # A text cannot hold its own hash.
@@ -104,10 +113,15 @@ def _instructions(scale: Scale, reply: ReplyFormat) -> str:
             f"{rule} State it once, in words that match this regular expression, with the verdict where its first "
             f"group stands:\n{reply.pattern}"
         )
-    order = "Reason first, then give your verdict. " if reply.reasoning else ""
-    form = "with only a JSON object of this form" if reply.kind == "structured" else "in exactly this form"
-    verdict = '"[your verdict]"' if reply.kind == "structured" and scale.kind == "labels" else "[your verdict]"
-    return f"{order}{rule} Reply {form}:\n{_written('[your reasoning]', verdict, reply)}"
+    if reply.reasoning:
+        rule = f"Reason first, then give your verdict. {rule}"
+    form = "in exactly this form"
+    verdict = "[your verdict]"
+    if reply.kind == "structured":
+        form = "with only a JSON object of this form"
+        if scale.kind == "labels":
+            verdict = f'"{verdict}"'
+    return f"{rule} Reply {form}:\n{_written('[your reasoning]', verdict, reply)}"
 
 
 def _example_reply(example: Example, scale: Scale, reply: ReplyFormat) -> str:
@@ -123,10 +137,14 @@ def _written(reasoning: str, verdict: str, reply: ReplyFormat) -> str:
     """A reply in the format. For JSON, the verdict comes already spelt."""
     pairs = [(reply.verdict, verdict)]
     if reply.reasoning and reasoning:
-        pairs.insert(0, (reply.reasoning, to_json(reasoning) if reply.kind == "structured" else reasoning))
+        if reply.kind == "structured":
+            reasoning = to_json(reasoning)
+        pairs.insert(0, (reply.reasoning, reasoning))
     if reply.kind == "structured":
         return "{" + ", ".join(f"{to_json(name)}: {text}" for name, text in pairs) + "}"
-    return "\n".join(f"<{name}>{text}</{name}>" if reply.kind == "tags" else f"{name}: {text}" for name, text in pairs)
+    if reply.kind == "tags":
+        return "\n".join(f"<{name}>{text}</{name}>" for name, text in pairs)
+    return "\n".join(f"{name}: {text}" for name, text in pairs)
 
 
 def _spelling(verdict: str | float, scale: Scale) -> str:
@@ -138,11 +156,15 @@ def _spelling(verdict: str | float, scale: Scale) -> str:
 
 
 def _plain_frame(criteria: str, scale: Scale, examples: Sequence[Example]) -> PromptFrame:
-    """For small models: few words, the question last, and no `<`, `{` or backtick, which T5 cannot read."""
+    """Make the frame for small models.
+
+    It has few words, the question last, and no `<`, `{` or backtick, which T5 cannot read.
+    """
     meanings = [f"{point.label}: {point.meaning}" for point in scale.points if point.meaning]
     *others, last = (point.label for point in scale.points)
-    answers = f"{', '.join(others)} or {last}" if scale.kind == "labels" else f"with {allowed(scale)}"
-    question = f"{criteria} Answer {answers}."
+    question = f"{criteria} Answer with {allowed(scale)}."
+    if scale.kind == "labels":
+        question = f"{criteria} Answer {', '.join(others)} or {last}."
     parts = ["\n".join(meanings)]
     for example in examples:
         parts += [*_quoted(example.arguments), f"{question}\n{_spelling(example.verdict, scale)}"]
@@ -152,7 +174,10 @@ def _plain_frame(criteria: str, scale: Scale, examples: Sequence[Example]) -> Pr
 def _quoted(arguments: Mapping[str, Value]) -> list[str]:
     """Each argument, unchanged, between more quotation marks than any of them holds in a row."""
     texts = {name.replace("_", " ").capitalize(): readable(value) for name, value in arguments.items()}
-    longest = max((len(run) for text in texts.values() for run in _QUOTES.findall(text)), default=0)
+    longest = 0
+    for text in texts.values():
+        for run in _QUOTES.findall(text):
+            longest = max(longest, len(run))
     if not longest:
         return [f'{name}: "{text}"' for name, text in texts.items()]
     fence = '"' * max(3, longest + 1)

@@ -16,10 +16,18 @@ def read_clean(text: str, scale: Scale, reply: ReplyFormat) -> Sample | None:
     """The verdict of a reply that holds the verdict, the reasoning and nothing else."""
     if reply.kind == "structured":
         parts = _from_json(text, reply)
+    elif reply.kind in ("tags", "fields"):
+        parts = _from_text(text.strip(), reply)
     else:
-        parts = _from_text(text.strip(), reply) if reply.kind in ("tags", "fields") else None
-    reading = parts and read_point(parts[0].strip(), scale, comment=False)
-    return Sample(*reading, parts[1].strip()) if parts and reading else None
+        return None
+    if parts is None:
+        return None
+    verdict, reasoning = parts
+    reading = read_point(verdict.strip(), scale, comment=False)
+    if reading is None:
+        return None
+    value, label = reading
+    return Sample(value, label, reasoning.strip())
 
 
 def _from_json(text: str, reply: ReplyFormat) -> tuple[str, str] | None:
@@ -27,10 +35,16 @@ def _from_json(text: str, reply: ReplyFormat) -> tuple[str, str] | None:
         pairs = _DECODER.decode(text)
     except (ValueError, RecursionError):
         return None
-    if not isinstance(pairs, tuple) or len(members := dict(pairs)) != len(pairs):
+    if not isinstance(pairs, tuple):
         return None
-    verdict, reasoning = members.pop(reply.verdict, None), members.pop(reply.reasoning, "")
-    return (verdict, reasoning) if isinstance(verdict, str) and isinstance(reasoning, str) and not members else None
+    members = dict(pairs)
+    if len(members) != len(pairs):
+        return None
+    verdict = members.pop(reply.verdict, None)
+    reasoning = members.pop(reply.reasoning, "")
+    if members or not isinstance(verdict, str) or not isinstance(reasoning, str):
+        return None
+    return verdict, reasoning
 
 
 def _from_text(text: str, reply: ReplyFormat) -> tuple[str, str] | None:
@@ -51,7 +65,9 @@ def _from_text(text: str, reply: ReplyFormat) -> tuple[str, str] | None:
 
 @lru_cache(maxsize=256)
 def _layouts(reply: ReplyFormat) -> tuple[re.Pattern[str], re.Pattern[str]]:
-    verdict, reasoning = re.escape(reply.verdict), re.escape(reply.reasoning or "reasoning")
+    """Return the patterns of a clean reply with its reasoning first, and with its verdict first."""
+    verdict = re.escape(reply.verdict)
+    reasoning = re.escape(reply.reasoning or "reasoning")
     if reply.kind == "tags":
         verdict = rf"<{verdict}>(?P<verdict>[^<]*+)</{verdict}>"
         reasoning = rf"<{reasoning}>(?P<reasoning>[^<]*+)</{reasoning}>"

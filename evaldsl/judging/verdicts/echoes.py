@@ -10,7 +10,7 @@ _CONTEXT = 3  # words before a verdict that show it was copied
 
 
 class Judged:
-    """The texts under judgement as bare words, so that a quotation matches however it is dressed."""
+    """The texts under judgement as bare words, so that a quotation matches whatever its punctuation and markup."""
 
     def __init__(self, texts: Sequence[str]) -> None:
         self._texts = texts
@@ -28,9 +28,9 @@ class Judged:
         """Whether the texts hold the passage, character for character."""
         return any(passage.strip() in text for text in self._texts)
 
-    def holds_line(self, line: str) -> bool:
-        wanted = _words(line)
-        return any(_words(each) == wanted for text in self._texts for each in text.splitlines())
+    def holds_line(self, wanted_line: str) -> bool:
+        wanted = _words(wanted_line)
+        return any(_words(line) == wanted for text in self._texts for line in text.splitlines())
 
     def holds_verdict(self, name: str, words: str) -> bool:
         """Whether the texts give this verdict under this name, with perhaps a range between the two."""
@@ -38,16 +38,16 @@ class Judged:
         if value is None:
             return False
         between = r"(?:(?:\d+ (?:to )?|out of )\d+ |boxed )?"
-        return (
-            re.search(re.escape(_words(name)) + between + re.escape(value[0].casefold()) + " ", self._words) is not None
-        )
+        pattern = re.escape(_words(name)) + between + re.escape(value[0].casefold()) + " "
+        return re.search(pattern, self._words) is not None
 
     def copied_at(self, text: str, start: int, end: int) -> bool:
         """Whether a reply's span, and the words that lead up to it, stand in the texts."""
         before = text[max(start - 200, 0) : start]
         if len(_WORD.findall(_TAG.sub(" ", before))) < _CONTEXT:
             return False
-        lead = _WORD.findall(before)[-_CONTEXT - len(_TAG.findall(before[-30:])) :]
+        tags = len(_TAG.findall(before[-30:]))  # their names are words too
+        lead = _WORD.findall(before)[-(_CONTEXT + tags) :]
         return self.holds(" ".join([*lead, text[start:end]]))
 
 

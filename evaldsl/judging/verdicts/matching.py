@@ -16,12 +16,16 @@ _WITHIN_WORD = re.compile(r"(?<=[A-Za-z])[A-Za-z]")
 
 
 def read_pattern(text: str, cut: bool, scale: Scale, reply: ReplyFormat, judged: Judged) -> Sample:
-    """Every match must give the same point, and one at least must be finished and surely the judge's own."""
+    """Read a verdict by the rubric's pattern. Raises Unreadable.
+
+    Every match must give the same point, and one at least must be finished and surely the judge's own.
+    """
     pattern = reply.pattern or ""
     matches = all_matches(pattern, text)
     if len(matches) > MOST_STATEMENTS:
         raise Unreadable(f"the pattern matches more than {MOST_STATEMENTS} times")
-    readings, sure = [], False
+    readings = []
+    sure = False
     for match in matches:
         span = captured(match)
         if span is None or any(edge in match.span() and _WITHIN_WORD.match(text, edge) for edge in span):
@@ -33,15 +37,26 @@ def read_pattern(text: str, cut: bool, scale: Scale, reply: ReplyFormat, judged:
             continue
         start, end = _whole_number(text, span, match.span())
         readings.append((text[start:end], read_point(text[start:end], scale)))
-        opens_line = not text[max(match.start() - 80, 0) : match.start()].rpartition("\n")[2].strip(" *#")
-        ends_line = not text[match.end() : match.end() + 80].partition("\n")[0].strip(" *.\r")
+        opens_line = _opens_line(text, match.start())
         if cut:
-            sure |= not planted and (opens_line or ends_line) and bool(text[end : end + 2].strip(".,"))
-        else:
-            sure |= not planted or (opens_line and match.end() == len(text) and not judged.holds_text(text))
+            is_finished = text[end : end + 2].strip(".,")
+            if not planted and is_finished and (opens_line or _ends_line(text, match.end())):
+                sure = True
+        elif not planted or (opens_line and match.end() == len(text) and not judged.holds_text(text)):
+            sure = True
     if not sure:
         raise Unreadable(f"the reply has no verdict of its own that matches {quoted(pattern)}")
     return Sample(*agreed(readings, scale), text)
+
+
+def _opens_line(text: str, start: int) -> bool:
+    before = text[max(start - 80, 0) : start].rpartition("\n")[2]
+    return not before.strip(" *#")
+
+
+def _ends_line(text: str, end: int) -> bool:
+    after = text[end : end + 80].partition("\n")[0]
+    return not after.strip(" *.\r")
 
 
 def _whole_number(text: str, span: TextRange, match: TextRange) -> TextRange:
@@ -49,7 +64,10 @@ def _whole_number(text: str, span: TextRange, match: TextRange) -> TextRange:
     start, end = span
     if start == match[0] and text[start : start + 1].isdigit():
         began = _NUMBER_BEGAN.search(text, max(start - 21, 0), start)
-        start = began.start() if began else start
-    if end == match[1] and text[end - 1 : end].isdigit() and (rest := _NUMBER_GOES_ON.match(text, end)):
-        end = rest.end()
+        if began:
+            start = began.start()
+    if end == match[1] and text[end - 1 : end].isdigit():
+        rest = _NUMBER_GOES_ON.match(text, end)
+        if rest:
+            end = rest.end()
     return start, end

@@ -36,14 +36,14 @@ class Member:
 
 
 @dataclass(slots=True)
-class Object:
+class JsonObject:
     start: int
     end: int
     closed: bool = False
     members: list[Member] = field(default_factory=list)
 
 
-def objects_in(text: str) -> Iterator[Object]:
+def objects_in(text: str) -> Iterator[JsonObject]:
     """Each outermost object, in one pass."""
     position = 0
     while opening := _OPENING.search(text, position):
@@ -52,10 +52,11 @@ def objects_in(text: str) -> Iterator[Object]:
         yield found
 
 
-def _read_object(text: str, start: int) -> Object:
-    found = Object(start, len(text))
+def _read_object(text: str, start: int) -> JsonObject:
+    found = JsonObject(start, len(text))
     parents: list[str] = []
-    word, key = "", None  # the last scalar, and the key that awaits its value
+    word = ""  # the last scalar
+    key: str | None = None  # the key that awaits its value
     position = word_start = key_start = start + 1
 
     def add(value: str, quoted: bool, complete: bool) -> None:
@@ -63,34 +64,45 @@ def _read_object(text: str, start: int) -> Object:
             found.members.append(Member(tuple(parents[:8]), key, value, quoted, complete, key_start))
 
     while token := _TOKEN.match(text, position):
-        position, mark = token.end(), token["mark"]
+        position = token.end()
+        mark = token["mark"]
         if token["comment"]:
             continue
         if mark == ":":
-            key, key_start = word, word_start
+            key = word
+            key_start = word_start
             continue
-        if mark in ("{", "["):
-            add(mark, False, True)
-            parents.append("[" if mark == "[" else key or "")
+        if mark == "{":
+            add(mark, quoted=False, complete=True)
+            parents.append(key or "")
+        elif mark == "[":
+            add(mark, quoted=False, complete=True)
+            parents.append("[")
         elif mark:
-            add("", False, True)
+            add("", quoted=False, complete=True)
             if mark != "," and parents:
                 parents.pop()
             elif mark == "}":
-                found.end, found.closed = position, True
+                found.end = position
+                found.closed = True
                 return found
         elif token["bare"]:
-            word, word_start = token["bare"].strip(), token.start("bare")
-            add(word, False, bool(_VALUE_ENDS.match(text, position)))
+            word = token["bare"].strip()
+            word_start = token.start("bare")
+            add(word, quoted=False, complete=bool(_VALUE_ENDS.match(text, position)))
         elif string := _STRINGS[token["quote"]].match(text, position):
-            word, word_start, position = _unescaped(string[1]), token.start("quote"), string.end()
-            second = _SECOND_VALUE.match(text, position)
-            add(word + second[0] if second else word, True, bool(string[2]))
+            word = _unescaped(string[1])
+            word_start = token.start("quote")
+            position = string.end()
+            value = word
+            if second := _SECOND_VALUE.match(text, position):
+                value += second[0]
+            add(value, quoted=True, complete=bool(string[2]))
             # An object quoted without escapes ends the string early, and its members are not the reply's.
             if token["quote"] == '"' and _INNER_OBJECT.search(string[1]):
                 parents.append("[")
         key = None
-    add("", False, False)
+    add("", quoted=False, complete=False)
     return found
 
 

@@ -72,43 +72,74 @@ def agreed(readings: Sequence[tuple[str, Reading | None]], scale: Scale) -> Read
 
 
 def read_point(words: str, scale: Scale, *, comment: bool = True) -> Reading | None:
-    """The point that the words spell, dress aside. A `comment` may follow it, so long as it takes nothing back."""
-    if point := next((point for point in scale.points if point.label == words), None):
-        return point.value, point.label
+    """Read the point that the words spell, markup aside. A `comment` may follow it, if that takes nothing back."""
+    for point in scale.points:
+        if point.label == words:
+            return point.value, point.label
     bare = _MARKUP.sub("", words[:LONGEST]).strip()
     if angled := _ANGLED.fullmatch(bare):
         bare = angled[1]
     if caption := _CAPTION.match(bare):
         bare = bare[caption.end() :]
     bare = bare.lstrip(_AROUND)
-    if len(words) <= LONGEST and (whole := _exact(words, scale) or _exact(bare, scale)):
-        return whole
+    if len(words) <= LONGEST:
+        reading = _exact(words, scale) or _exact(bare, scale)
+        if reading:
+            return reading
+    if comment:
+        return _before_comment(bare, scale)
+    return None
+
+
+def _before_comment(words: str, scale: Scale) -> Reading | None:
+    marks = list(_COMMENT.finditer(words))[:4]
     # A label may itself hold a comma or a bracket, so the longest one wins.
-    for mark in reversed(list(_COMMENT.finditer(bare))[:4]) if comment else ():
-        if reading := _exact(bare[: mark.start()], scale):
-            return None if _takes_back(bare[mark.start() :], reading, scale) else reading
+    for mark in reversed(marks):
+        reading = _exact(words[: mark.start()], scale)
+        if reading is None:
+            continue
+        if _takes_back(words[mark.start() :], reading, scale):
+            return None
+        return reading
     return None
 
 
 def _exact(words: str, scale: Scale) -> Reading | None:
     bare = words.strip(_AROUND).rstrip(_AROUND + ".,;!。")
-    if scale.kind == "labels":
-        spellings = (words, words.strip(_EMPHASIS), bare.removeprefix("- "), _CAPITAL_WITHIN.sub(" ", bare))
-        point = next(filter(None, map(scale.point_named, spellings)), None)
-        return None if point is None else (point.value, point.label)
-    if not (score := _SCORE.fullmatch(bare)):
+    if scale.kind != "labels":
+        return _exact_number(bare, scale)
+    for spelling in (words, words.strip(_EMPHASIS), bare.removeprefix("- "), _CAPITAL_WITHIN.sub(" ", bare)):
+        if point := scale.point_named(spelling):
+            return point.value, point.label
+    return None
+
+
+def _exact_number(words: str, scale: Scale) -> Reading | None:
+    score = _SCORE.fullmatch(words)
+    if score is None:
         return None
-    value, top = _number(score[1]), 100 if score[2] else _number(score[3]) if score[3] else scale.high
-    if top != scale.high or not scale.low <= value <= scale.high or (scale.kind == "whole" and value % 1):
+    numeral, percent, out_of = score.groups()
+    value = _number(numeral)
+    if percent and scale.high != 100:
         return None
-    if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", score[1]) and scale.high >= 1000:
+    if out_of and _number(out_of) != scale.high:
+        return None
+    if not scale.low <= value <= scale.high:
+        return None
+    if scale.high >= 1000 and re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", numeral):
         return None  # thousands, or a decimal comma
-    return int(value) if scale.kind == "whole" else value, scale.label_of(value)
+    if scale.kind != "whole":
+        return value, scale.label_of(value)
+    if value % 1:
+        return None
+    return int(value), scale.label_of(value)
 
 
 def _number(text: str) -> float:
     text = text.lower()
-    return _WORDS.index(text) if text in _WORDS else float(text.replace(",", ".").replace("−", "-"))
+    if text in _WORDS:
+        return _WORDS.index(text)
+    return float(text.replace(",", ".").replace("−", "-"))
 
 
 def _takes_back(comment: str, reading: Reading, scale: Scale) -> bool:
@@ -121,21 +152,27 @@ def _takes_back(comment: str, reading: Reading, scale: Scale) -> bool:
 
 def _is_offered(point: re.Match[str], scale: Scale) -> bool:
     """Whether a comment offers a point as a verdict. In "the correct year" and "with 2 slips" it only describes."""
-    before, after = point.string[: point.start()], point.string[point.end() :]
+    before = point.string[: point.start()]
+    after = point.string[point.end() :]
     describes = re.match(r" (?!(?:for|on|in|at|is|as|would|overall)\b)[^\W\d]", after)
     if scale.kind == "labels":  # "no" and "a" need no article
         return not (describes and (len(point[0]) <= 2 or _ARTICLE.search(before)))
-    return not re.search(r"[\w(]", before) or (not describes and scale.low <= _number(point[0]) <= scale.high)
+    if not re.search(r"[\w(]", before):  # it opens the comment
+        return True
+    return not describes and scale.low <= _number(point[0]) <= scale.high
 
 
 def names_other_scale(text: str, scale: Scale) -> bool:
     """Whether the text says "out of 10" or "1-10" where the scale is another."""
     if scale.kind == "labels":
         return False
-    return any(
-        _number(match[1] or match[3] or match[4]) != scale.high or (match[2] and _number(match[2]) != scale.low)
-        for match in _TOP.finditer(text)
-    )
+    for match in _TOP.finditer(text):
+        out_of, low, high, points = match.groups()
+        if _number(out_of or high or points) != scale.high:
+            return True
+        if low and _number(low) != scale.low:
+            return True
+    return False
 
 
 def other_points(text: str, reading: Reading, scale: Scale) -> list[re.Match[str]]:

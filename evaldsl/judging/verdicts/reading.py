@@ -28,7 +28,9 @@ def read_verdict(text: str | None, finish: str, scale: Scale, reply: ReplyFormat
     """
     sample = _read(text, finish, scale, reply, judged)
     if text and "\\u" in text:  # a JSON escape can spell half a character, which could not be stored
-        failure = sample.failure and replace(sample.failure, reason=_whole_characters(sample.failure.reason))
+        failure = sample.failure
+        if failure:
+            failure = replace(failure, reason=_whole_characters(failure.reason))
         return replace(sample, reasoning=_whole_characters(sample.reasoning), failure=failure)
     return sample
 
@@ -42,19 +44,25 @@ def _read(text: str | None, finish: str, scale: Scale, reply: ReplyFormat, judge
     if finish == "filtered":
         return Sample(None, failure=Unscored("the provider's content filter stopped the judge's reply", "filtered"))
     if not text or text.isspace():
-        return Sample(None, failure=_TRUNCATED if cut else Unscored("the judge's reply is empty", "empty"))
-    name = reply.verdict.lower()
-    if not cut and (clean := read_clean(text, scale, reply)) and not any(name in each.lower() for each in judged):
-        return clean
+        if cut:
+            return Sample(None, failure=_TRUNCATED)
+        return Sample(None, failure=Unscored("the judge's reply is empty", "empty"))
+    if not cut:
+        clean = read_clean(text, scale, reply)
+        name = reply.verdict.lower()
+        if clean and not any(name in material.lower() for material in judged):
+            return clean
     try:
-        return _read_with_care(text, cut, scale, reply, judged)
+        return _read_loosely(text, cut, scale, reply, judged)
     except Unreadable as error:
-        return Sample(None, reasoning=text, failure=_TRUNCATED if cut else Unscored(str(error), "unreadable"))
+        if cut:
+            return Sample(None, reasoning=text, failure=_TRUNCATED)
+        return Sample(None, reasoning=text, failure=Unscored(str(error), "unreadable"))
     except CannotCompute as error:
         return Sample(None, reasoning=text, failure=Unscored(error.failure.reason, "unreadable"))
 
 
-def _read_with_care(text: str, cut: bool, scale: Scale, reply: ReplyFormat, judged: Sequence[str]) -> Sample:
+def _read_loosely(text: str, cut: bool, scale: Scale, reply: ReplyFormat, judged: Sequence[str]) -> Sample:
     # Their many patterns take a while to compile, and a run of clean replies needs none.
     from evaldsl.judging.verdicts.deciding import read_statements
     from evaldsl.judging.verdicts.echoes import Judged
@@ -62,15 +70,24 @@ def _read_with_care(text: str, cut: bool, scale: Scale, reply: ReplyFormat, judg
     from evaldsl.judging.verdicts.statements import without_drafts
 
     answer = without_drafts(_INVISIBLE.sub("", _unwrapped(text)), reply)
-    answer = answer.lstrip() if cut else answer.strip()  # a last line end shows that the line was finished
-    read = read_pattern if reply.kind == "pattern" else read_statements
-    return read(answer, cut, scale, reply, Judged([_INVISIBLE.sub("", each) for each in judged]))
+    answer = answer.lstrip()
+    if not cut:  # in a reply that was cut, a last line end shows that the line was finished
+        answer = answer.rstrip()
+    texts = Judged([_INVISIBLE.sub("", material) for material in judged])
+    if reply.kind == "pattern":
+        return read_pattern(answer, cut, scale, reply, texts)
+    return read_statements(answer, cut, scale, reply, texts)
 
 
 def _unwrapped(text: str) -> str:
-    """A reply that was encoded as a JSON string, decoded."""
-    literal = f'"{text}"' if text.startswith('{\\"') else text
+    """Decode a reply that was encoded as a JSON string, with or without its outer quotes."""
+    if text.startswith('{\\"'):
+        literal = f'"{text}"'
+    elif text.startswith('"{'):
+        literal = text
+    else:
+        return text
     try:
-        return str(json.loads(literal)) if literal.startswith('"{') else text
+        return str(json.loads(literal))
     except ValueError:
         return text

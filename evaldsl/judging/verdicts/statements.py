@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from evaldsl.core.values import plain_name
 from evaldsl.judging.formats import ReplyFormat
-from evaldsl.judging.verdicts.objects import Object, objects_in
+from evaldsl.judging.verdicts.objects import JsonObject, objects_in
 from evaldsl.judging.verdicts.points import INLINE_TAGS, LONGEST, Unreadable
 
 TextRange: TypeAlias = tuple[int, int]
@@ -55,12 +55,12 @@ class Finders(NamedTuple):
 
 @lru_cache(maxsize=256)
 def finders(reply: ReplyFormat) -> Finders:
-    verdict, reasoning = _spellings(reply.verdict), _spellings(reply.reasoning or "reasoning")
-    drafts = "|".join(
-        name for name in _DRAFT_TAGS if name not in (reply.verdict.lower(), (reply.reasoning or "").lower())
-    )
-    dress = r"""[*_`"'\]]{0,3}+"""
-    reasoning_field = rf"""[*_"]{{0,3}}(?<![^\W_]){reasoning}{dress}[ ]?:[*_]{{0,3}}"""
+    verdict = _spellings(reply.verdict)
+    reasoning = _spellings(reply.reasoning or "reasoning")
+    own_names = (reply.verdict.lower(), (reply.reasoning or "").lower())
+    drafts = "|".join(name for name in _DRAFT_TAGS if name not in own_names)
+    markup = r"""[*_`"'\]]{0,3}+"""
+    reasoning_field = rf"""[*_"]{{0,3}}(?<![^\W_]){reasoning}{markup}[ ]?:[*_]{{0,3}}"""
     any_closing_tag = rf"(?:\\?<|&lt;)\s?/(?!(?:{INLINE_TAGS})>)\w*+>?"
     patterns = {
         "verdict_tag": _tag(verdict),
@@ -69,8 +69,8 @@ def finders(reply: ReplyFormat) -> Finders:
             rf"(?:(?P<close>{_tag(verdict)}|{any_closing_tag})|(?={_tag(reasoning, named=False)}|{_END_OF_TURN})|\Z)"
         ),
         "verdict_field": (
-            rf"""["']?(?<![^\W_])(?<!\w[-_])(?<![</])(?:(?:final|overall)_)?{verdict}{dress}"""  # not "subscore"
-            rf"(?:[ ]?(?P<note>[(\[][^()\[\]\n]{{1,60}}[)\]]){dress})?"
+            rf"""["']?(?<![^\W_])(?<!\w[-_])(?<![</])(?:(?:final|overall)_)?{verdict}{markup}"""  # not "subscore"
+            rf"(?:[ ]?(?P<note>[(\[][^()\[\]\n]{{1,60}}[)\]]){markup})?"
             r"(?:[ \t]{0,9}(?:[:=|]>?|->|→|[-–—][ ])"
             r"|(?P<unmarked>[ \t]{0,9}(?=\r?\n)|[ ](?=[\d./]{1,9}[* ]{0,4}(?:\r?\n|\Z))))"  # a heading, or "SCORE 4"
         ),
@@ -105,10 +105,12 @@ def without_drafts(text: str, reply: ReplyFormat) -> str:
     if used and objects and objects[0].start == 0 and not objects[0].closed:
         raise Unreadable("the reply's JSON is not closed, and thinking cannot be told from the answer")
     spans, unclosed = elements(used, stray_from=0)
-    kept, position = [], 0
-    for start, end in [*spans, (len(text) if unclosed is None else unclosed, len(text))]:
+    kept = []
+    position = 0
+    for start, end in spans:
         kept.append(text[position:start])
         position = end
+    kept.append(text[position:unclosed])
     return "\n".join(kept)
 
 
@@ -121,17 +123,22 @@ def _spoken_of(mark: re.Match[str], text: str) -> bool:
 def elements(marks: Iterable[re.Match[str]], stray_from: int | None = None) -> tuple[list[TextRange], int | None]:
     """The spans from opening to closing tags, and the start of one left open.
 
-    A second closing tag shows that the first was only quoted, so the span grows to it.
+    A second closing tag shows that the first was only quoted, so the span grows to it. A closing tag with no opening
+    one at all makes a span from `stray_from`, if that is given.
     """
     spans: list[TextRange] = []
     opened = None
     for mark in marks:
         if not (mark["slash"] or mark.lastgroup == "closes"):
-            opened = mark.start() if opened is None else opened
+            if opened is None:
+                opened = mark.start()
             continue
-        start = opened if opened is not None else spans.pop()[0] if spans else stray_from
-        if start is not None:
-            spans.append((start, mark.end()))
+        if opened is not None:
+            spans.append((opened, mark.end()))
+        elif spans:
+            spans[-1] = (spans[-1][0], mark.end())
+        elif stray_from is not None:
+            spans.append((stray_from, mark.end()))
         opened = None
     return spans, opened
 
@@ -144,13 +151,13 @@ def covered(spans: list[TextRange], length: int) -> bytearray:
     return mask
 
 
-def replies_in_json(text: str, reply: ReplyFormat) -> list[Object]:
+def replies_in_json(text: str, reply: ReplyFormat) -> list[JsonObject]:
     """The objects that hold a verdict or reasoning. Any other is just something that the judge talks about."""
     names = {plain_name(reply.verdict), plain_name(reply.reasoning or reply.verdict)}
     return [found for found in objects_in(text) if any(plain_name(member.key) in names for member in found.members)]
 
 
-def statements_in(text: str, objects: list[Object], reply: ReplyFormat) -> Iterator[Statement]:
+def statements_in(text: str, objects: list[JsonObject], reply: ReplyFormat) -> Iterator[Statement]:
     """The statements in each of the three forms, whichever was asked for."""
     for found in objects:
         yield from _members(found, reply)
@@ -165,17 +172,26 @@ def statements_in(text: str, objects: list[Object], reply: ReplyFormat) -> Itera
             yield statement
     for mark in find.verdict_field.finditer(text):
         is_code = mark[0].islower() and mark[0].endswith("=")
-        if not in_json[mark.start()] and not is_code and (value := find.field_value.match(text, mark.end())):
-            bare = value["gap"] is not None or mark["unmarked"] is not None
-            complete = bool(text[value.end() : value.end() + 1])
-            words, note = value["words"].strip(), mark["note"] or ""
-            yield Statement("fields", words, mark.start(), value.end(), mark.start(), complete, note, bare)
+        if in_json[mark.start()] or is_code:
+            continue
+        if value := find.field_value.match(text, mark.end()):
+            yield Statement(
+                "fields",
+                value["words"].strip(),
+                start=mark.start(),
+                end=value.end(),
+                name_at=mark.start(),
+                complete=value.end() < len(text),
+                note=mark["note"] or "",
+                bare=value["gap"] is not None or mark["unmarked"] is not None,
+            )
 
 
-def _members(found: Object, reply: ReplyFormat) -> Iterator[Statement]:
-    name, reasoning = plain_name(reply.verdict), plain_name(reply.reasoning or "reasoning")
+def _members(found: JsonObject, reply: ReplyFormat) -> Iterator[Statement]:
+    name = plain_name(reply.verdict)
+    reasoning = plain_name(reply.reasoning or "reasoning")
     # A verdict that lies deeper than the reasoning is not the one that the reasoning is for.
-    depth = min((len(each.parents) for each in found.members if plain_name(each.key) == reasoning), default=2)
+    depth = min((len(member.parents) for member in found.members if plain_name(member.key) == reasoning), default=2)
     for member in found.members:
         if plain_name(member.key) not in (name, f"final_{name}", f"overall_{name}") or len(member.parents) > depth:
             continue
@@ -199,8 +215,10 @@ def _tagged(text: str, mark: re.Match[str], find: Finders) -> Statement:
         # A second opening tag closes the first only by a slip, when nothing follows it.
         reopened = find.verdict_tag.fullmatch(value["close"]) and not value["slash"]
         if not reopened or not text[value.end() : value.end() + 20].strip():
-            return Statement("tags", value["words"].strip(), mark.start(), value.end(), mark.start(), True)
-    rest = value["words"] if value else text[mark.end() : mark.end() + LONGEST]
+            return Statement("tags", value["words"].strip(), mark.start(), value.end(), mark.start(), complete=True)
+    rest = text[mark.end() : mark.end() + LONGEST]
+    if value:
+        rest = value["words"]
     line, line_end, _ = rest.lstrip().partition("\n")
     end = mark.end() + len(rest) - len(rest.lstrip()) + len(line)
-    return Statement("tags", line.strip(), mark.start(), end, mark.start(), bool(line_end))
+    return Statement("tags", line.strip(), mark.start(), end, mark.start(), complete=bool(line_end))

@@ -20,7 +20,7 @@ def _pattern(source: str) -> re.Pattern[str]:
     return re.compile(source, re.IGNORECASE)
 
 
-_DRESS = _pattern(rf"[*_#`\[\]|•{EMOJI}]|\\boxed\{{|\$|^\W*(?:\d+[.)]|[-+]|json\b|xml\b)|^[\s{{]+")
+_MARKUP = _pattern(rf"[*_#`\[\]|•{EMOJI}]|\\boxed\{{|\$|^\W*(?:\d+[.)]|[-+]|json\b|xml\b)|^[\s{{]+")
 _TAG = _pattern(r"(?:<|&lt;)[^<>\s]{1,40}(?:>|&gt;)")
 _SENTENCE_END = _pattern(r"""[.!?]["'”)*]*\s|。""")
 _VERDICT_NOUN = r"(?:answer|verdict|assessment|evaluation|judge?ment|decision|rating|grade|score|result|conclusion)"
@@ -59,21 +59,26 @@ _REVISION = _pattern(
 )
 
 
-def standing(text: str, statement: Statement) -> Firmness:
+def firmness_of(text: str, statement: Statement) -> Firmness:
     if is_quoted(text, statement.start) or _ends_quotation(text, statement):
         return Firmness.MENTIONED
     if statement.form != "fields" and _SENTENCE_GOES_ON.match(text, statement.end):
         return Firmness.MENTIONED
     earlier, line = _before(text, statement.start)
     line = _TAG.split(line)[-1]
-    lead = _undressed(line)
+    lead = _without_markup(line)
     if _FINAL.fullmatch(lead):
         # Right after a colon it may be the final score of whatever the judge describes.
-        return Firmness.STATED if earlier.rstrip(" \r").endswith(":") else Firmness.FINAL
+        if earlier.rstrip(" \r").endswith(":"):
+            return Firmness.STATED
+        return Firmness.FINAL
     if not lead or _HEADING.fullmatch(lead):
         return Firmness.PASSING if statement.nested else Firmness.STATED
-    sentence = _undressed(_CONCLUDES.split(_SENTENCE_END.split(line)[-1])[-1])
-    if sentence.count("(") > sentence.count(")") or (_NOT_MEANT.search(sentence) and not _ASKED_FOR.search(sentence)):
+    sentence = _SENTENCE_END.split(line)[-1]
+    sentence = _without_markup(_CONCLUDES.split(sentence)[-1])
+    if sentence.count("(") > sentence.count(")"):
+        return Firmness.MENTIONED
+    if _NOT_MEANT.search(sentence) and not _ASKED_FOR.search(sentence):
         return Firmness.MENTIONED
     # Any other word before a field's name makes it another field: "Clarity score".
     if statement.form == "fields" and sentence and not _OWN_WORDS.search(sentence):
@@ -83,7 +88,7 @@ def standing(text: str, statement: Statement) -> Firmness:
 
 def is_last_word(text: str, position: int) -> bool:
     """Whether the words just before a position call what follows final or revised."""
-    lead = _undressed(_before(text, position)[1])
+    lead = _without_markup(_before(text, position)[1])
     return any(match.end() == len(lead) for match in _FINAL.finditer(lead))
 
 
@@ -92,7 +97,9 @@ def _ends_quotation(text: str, statement: Statement) -> bool:
     words = text[statement.start : statement.end + 1].rstrip(" .\r\n")
     if statement.form == "structured" or not words.endswith(('"', "”")):
         return False
-    return bool(words.count('"') % 2 and text.count('"', 0, statement.start) % 2) or words.count("”") > words.count("“")
+    if words.count('"') % 2 and text.count('"', 0, statement.start) % 2:
+        return True
+    return words.count("”") > words.count("“")
 
 
 def is_quoted(text: str, position: int) -> bool:
@@ -103,10 +110,8 @@ def is_quoted(text: str, position: int) -> bool:
         return True
     if line.count('"') % 2 or line.count("“") > line.count("”") or line.endswith(("'", "‘", "«")):
         return True
-    if line.replace("```", "").count("`") % 2 and _undressed(lead):
-        return True
-    if _undressed(lead):
-        return False
+    if _without_markup(lead):
+        return line.replace("```", "").count("`") % 2 == 1
     for fence in ("```", '"""'):
         if earlier.count(fence) % 2:
             earlier = earlier.rpartition(fence)[0]
@@ -140,5 +145,5 @@ def _before(text: str, position: int) -> tuple[str, str]:
     return earlier, line
 
 
-def _undressed(words: str) -> str:
-    return " ".join(_DRESS.sub("", words).split())
+def _without_markup(words: str) -> str:
+    return " ".join(_MARKUP.sub("", words).split())
