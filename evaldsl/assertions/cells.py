@@ -19,7 +19,7 @@ _THRESHOLDS = {"similar": 0.8, "levenshtein": 0.75}  # promptfoo's defaults in a
 
 
 def read_cell(text: str, declared: Container[str] = ()) -> dict[str, Value]:
-    """The record of the check that a cell spells. `declared` has the names of further types."""
+    """Return the record of the check that a cell spells. `declared` has the names of further types."""
     text = text.strip()
     if text.startswith("file://"):
         code = re.search(r"\.(py|[cm]?[jt]s)(:\w+)?$", text)
@@ -46,7 +46,7 @@ def read_cell(text: str, declared: Container[str] = ()) -> dict[str, Value]:
 
 
 def split_list(text: str) -> list[str]:
-    """Items with commas between them. One in double quotes may hold a comma."""
+    """Split a text at its commas. An item in double quotes may hold a comma."""
     items = []
     position = 0
     while position < len(text):

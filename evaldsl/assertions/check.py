@@ -138,7 +138,7 @@ def one_text(check: Check) -> str:
 
 
 def texts(check: Check) -> list[str]:
-    """A text, or a list of them."""
+    """Read a check's value as a text, or a list of them."""
     # None is a blank column, as in `["password", rival]`.
     items = [item for item in one_or_many(check.value) if item is not None]
     if not items or any(isinstance(item, list | dict) or not to_text(item) for item in items):
@@ -147,7 +147,7 @@ def texts(check: Check) -> list[str]:
 
 
 def listed_texts(check: Check) -> list[str]:
-    """A list of texts, or one text with commas between them."""
+    """Read a check's value as a list of texts, or as one text with commas between them."""
     if isinstance(check.value, str):
         check.value = split_list(check.value)
     return texts(check)

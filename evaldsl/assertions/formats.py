@@ -47,7 +47,7 @@ def _json_problem(text: str, schema: str | None) -> str | None:
 
 
 def _json_objects(text: str) -> Iterator[str]:
-    """Each outermost passage in braces that is JSON."""
+    """Yield each outermost passage in braces that is JSON."""
     opened = []
     pairs = []
     for piece in _JSON_PIECE.finditer(text, max(text.find("{"), 0)):

@@ -29,7 +29,7 @@ def _criteria(check: Check) -> str:
 
 
 def _question(check: Check, subject: CheckedOutput) -> Value:
-    """What the target was last asked or, if that is not known, the row's question."""
+    """Return what the target was last asked or, if that is not known, the row's question."""
     messages = subject.result("transcript")
     if isinstance(messages, list):
         for message in reversed(messages):

@@ -118,7 +118,7 @@ def xml_problem(text: str, required: list[str]) -> str | None:
 
 
 def xml_elements(text: str) -> Iterator[str]:
-    """Each outermost passage from an opening tag to the closing tag of the same name."""
+    """Yield each outermost passage from an opening tag to the closing tag of the same name."""
     opened: dict[str, list[int]] = defaultdict(list)
     spans = []
     for tag in _TAG.finditer(text):

@@ -197,7 +197,7 @@ def threshold_of_test(row: RowValues) -> Value:
 
 
 def unread_fields(row: Mapping[str, Value]) -> dict[str, Slip]:
-    """The fields of a row that would change its result in promptfoo, each with what to say if it is not read."""
+    """Return the fields of a row that would change its result in promptfoo, each with what to say if it is not read."""
     found: dict[str, Slip] = {}
 
     def add(name: str, hint: str, is_error: bool = True) -> None:
@@ -231,5 +231,5 @@ def read_amount(value: Value, name: str) -> float | None:
 
 
 def read_checks(value: Value, row: Mapping[str, Value], declared: Mapping[str, CheckType] | None = None) -> list[Check]:
-    """The checks of one row that is known without its dataset. Raises EvaldslError for a mistake."""
+    """Return the checks of one row that is known without its dataset. Raises EvaldslError for a mistake."""
     return CheckReader(declared or {}).read(value, RowValues(row, headers_of(row)))

@@ -122,9 +122,13 @@ def _tool(check: Check, given: Value, *options: str) -> _Tool:
 
 def _tools_used(check: Check) -> list[_Tool]:
     tools = [_tool(check, given, "min", "max") for given in one_or_many(check.value)]
-    if not tools or any(type(count) is not int for tool in tools for count in tool.options.values()):
+    if not tools or not all(map(_has_whole_limits, tools)):
         raise check.needs("the names of tools, or `{ name: search, min: 1, max: 3 }`")
     return tools
+
+
+def _has_whole_limits(tool: _Tool) -> bool:
+    return all(type(limit) is int for limit in tool.options.values())
 
 
 def _used(check: Check, subject: CheckedOutput) -> CheckOutcome:

@@ -46,7 +46,7 @@ class RowValues:
         return self.values
 
     def filled(self, value: Value, keeps_places: bool = False) -> Value:
-        """A value with each `{{ name }}` replaced. What is put in is not read again.
+        """Return a value with each `{{ name }}` replaced. What is put in is not read again.
 
         A blank item or field is left out, or is null if it `keeps_places`. Raises NotApplicable if nothing is left.
         """
@@ -68,7 +68,7 @@ class RowValues:
             return default
 
     def _filled_parts(self, value: dict[str, Value] | list[Value], keeps_places: bool) -> tuple[Value, bool]:
-        """The record or the list, and whether any part of it is not blank."""
+        """Fill in a record or a list, and also say whether any part of it is not blank."""
         parts: dict[Value, Value] = {}
         has_content = False
         placed = value.items() if isinstance(value, dict) else enumerate(value)

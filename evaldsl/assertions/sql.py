@@ -89,7 +89,7 @@ def _is_allowed(spellings: list[str], patterns: list[str]) -> bool:
 
 
 def _uses(statement: Any, rules: SqlRules) -> Iterator[tuple[str, list[str] | None, list[str]]]:
-    """Each table and column, with the patterns for its kind and the ways to write it."""
+    """Yield each table and column, with the patterns for its kind and the ways to write it."""
     from sqlglot import exp
 
     def action(node: Any) -> str:

@@ -170,7 +170,7 @@ def is_parts(value: Value, others: tuple[str, ...] = _OTHER_TYPES) -> bool:
 
 
 def without_gaps(value: Value) -> Value:
-    """Content parts as one flat list without `none`, or as a text if they are all plain texts.
+    """Return content parts as one flat list without `none`, or as a text if they are all plain texts.
 
     Any other value stays as it is.
     """
@@ -192,7 +192,7 @@ def without_gaps(value: Value) -> Value:
 
 
 def text_if_parts(value: Value, others: tuple[str, ...] = _OTHER_TYPES) -> Value:
-    """The text of content parts, a line for each. Any other value stays as it is."""
+    """Return the text of content parts, a line for each. Any other value stays as it is."""
     if isinstance(value, str):  # as nearly every value is
         return value
     value = without_gaps(value)
@@ -248,7 +248,7 @@ class Placeholders:
         self._parts: dict[str, Value] = {}
 
     def insert(self, value: Value) -> Value:
-        """The value with a text part in place of each attachment, or with a text if it is one itself."""
+        """Return the value with a text part in place of each attachment, or with a text if it is one itself."""
         if not any(attachments_in(value)):
             return value
         replaced = replace_attachments(value, lambda attachment: text_part(self._placeholder(attachment)))
@@ -279,7 +279,7 @@ class Placeholders:
 
 
 def display_text(value: Value) -> str:
-    """A value as a report shows it: an attachment by its name and size, and no base64."""
+    """Return a value as a report shows it: an attachment by its name and size, and no base64."""
     if not isinstance(value, list | dict):
         return without_base64(to_text(value))
     described = replace_attachments(value, lambda attachment: f"[{attachment.description}]")

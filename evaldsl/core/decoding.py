@@ -48,7 +48,10 @@ class UnknownEncoding(EvaldslError):
 
 
 def read_text(path: Path, newline: str | None = None) -> str:
-    """The text of a spec, prompt or configuration file. Every line end reads as `\\n`, unless `newline` is empty."""
+    """Return the text of a spec, prompt or configuration file.
+
+    Every line end reads as `\\n`, unless `newline` is empty.
+    """
     name = shown_path(path)
     with open_bytes(path) as file:
         data = file.read(MAX_TEXT_BYTES + 1)
@@ -59,12 +62,12 @@ def read_text(path: Path, newline: str | None = None) -> str:
 
 
 def decode(data: bytes, name: str, newline: str | None = None) -> str:
-    """Bytes as text, without the byte order mark. `name` is what messages call them."""
+    """Decode bytes, and drop the byte order mark. `name` is what messages call them."""
     return "".join(decoded_lines(io.BytesIO(data), name, newline)).lstrip("\ufeff")
 
 
 def decoded_lines(file: BinaryIO, name: str, newline: str | None = None) -> Iterator[str]:
-    """A file's lines, one at a time. A byte order mark is left in the first."""
+    """Yield a file's lines, one at a time. A byte order mark is left in the first."""
     encoding = encoding_of(file, name)
     try:
         with _as_text(file, encoding, "strict", newline) as text:
@@ -75,7 +78,7 @@ def decoded_lines(file: BinaryIO, name: str, newline: str | None = None) -> Iter
 
 
 def encoding_of(file: BinaryIO, name: str, declared: str | None = None) -> str:
-    """The name of the codec that reads a file: that of its byte order mark, or else the declared one or UTF-8."""
+    """Name the codec that reads a file: that of its byte order mark, or else the declared one or UTF-8."""
     unmarked = _encoding_named(declared or "utf-8")
     head = file.read(_HEAD_BYTES)
     _refuse_binary(head, name)
@@ -99,7 +102,7 @@ def first_bad_line(file: BinaryIO, encoding: str) -> int | None:
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[io.BufferedReader]:
-    """Opens a regular file. Whatever the system refuses becomes an error that a user can act on."""
+    """Open a regular file. Whatever the system refuses becomes an error that a user can act on."""
     if "\0" in str(path):
         raise EvaldslError(f"{str(path)!r} cannot be the name of a file")
     try:
@@ -144,7 +147,7 @@ def _refuse_binary(head: bytes, name: str) -> None:
 
 
 def _encoding_named(name: str) -> webencodings.Encoding:
-    """An encoding by its name in Python. The web's labels lack `cp437`, and give `latin1` another meaning."""
+    """Look up an encoding by its name in Python. The web's labels lack `cp437`, and give `latin1` another meaning."""
     try:
         codec = codecs.lookup(name)
         b"\xff".decode(name, "replace")  # refuses the codecs that are not for text

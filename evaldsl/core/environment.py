@@ -27,8 +27,9 @@ _within_a_run = ContextVar("within_a_run", default=False)
 
 
 def load_environment(folder: Path) -> dict[str, str]:
-    """The process's variables, then those of the nearest `.env` at or above `folder`, then the working directory's.
+    """Return the variables that a spec in `folder` can read.
 
+    The process's own come first, then those of the nearest `.env` at or above `folder`, then the working directory's.
     An empty value hides nothing: CI systems set a secret that they lack to "".
     """
     nearest = [_nearest_file(Path.cwd()), _nearest_file(folder)]

@@ -39,7 +39,7 @@ class MissingExtra(EvaldslError):
 
 
 def suggest(name: str, known: Iterable[str], kind: str | None = None) -> str | None:
-    """The fix for an unknown name: the nearest known one, else a list of the `kind` (a plural) there are."""
+    """Return the fix for an unknown name: the nearest known one, else a list of the `kind` (a plural) there are."""
     by_folded = {candidate.casefold(): candidate for candidate in known}
     if close := get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.65):
         return f"did you mean `{by_folded[close[0]]}`?"
@@ -49,7 +49,7 @@ def suggest(name: str, known: Iterable[str], kind: str | None = None) -> str | N
 
 
 def listing(names: Iterable[str], last: str = "and", most: int = 16) -> str:
-    """Names in backticks, as a phrase: "`a`, `b` and `c`"."""
+    """Return names in backticks, as a phrase: "`a`, `b` and `c`"."""
     quoted = [f"`{name}`" for name in names]
     if len(quoted) > most:
         quoted[most - 1 :] = [f"{len(quoted) - most + 1} more"]
@@ -59,12 +59,12 @@ def listing(names: Iterable[str], last: str = "and", most: int = 16) -> str:
 
 
 def escaped(path: str | Path) -> str:
-    """A path with its tabs and line ends as a spec writes them."""
+    """Return a path with its tabs and line ends as a spec writes them."""
     return str(path).translate(_ESCAPES)
 
 
 def backslash_hint(path: str | Path) -> str | None:
-    r"""The fix for a path such as "data\tests.csv", in which `\t` was read as a tab."""
+    r"""Return the fix for a path such as "data\tests.csv", in which `\t` was read as a tab."""
     for character in str(path):
         if escape := _ESCAPES.get(ord(character)):
             return f"`{escape}` is an escape in a \"…\" string: write a Windows path in single quotes, '…', or with `/`"
@@ -72,7 +72,7 @@ def backslash_hint(path: str | Path) -> str | None:
 
 
 def shown_path(path: Path) -> str:
-    """A path as short as it can be written from the working directory."""
+    """Return a path as short as it can be written from the working directory."""
     try:
         return min(os.path.relpath(path), str(path), key=len)
     except (OSError, ValueError):

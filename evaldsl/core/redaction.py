@@ -122,5 +122,5 @@ def _keys_in(headers: str) -> Iterator[str]:
 
 
 def _spellings(secret: str) -> tuple[str, ...]:
-    """A key as it is, in a URL, and in JSON."""
+    """Spell a key as it is, in a URL, and in JSON."""
     return secret, quote(secret, safe="", errors="replace"), json.dumps(secret)[1:-1], secret.replace("/", r"\/")

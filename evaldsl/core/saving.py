@@ -11,7 +11,7 @@ from evaldsl.core.errors import EvaldslError, shown_path
 
 @contextmanager
 def draft_of(path: Path) -> Iterator[Path]:
-    """An empty file beside this one, to fill and `put_in_place`. Whatever fails, no draft is left behind."""
+    """Make an empty file beside this one, to fill and `put_in_place`. Whatever fails, no draft is left behind."""
     draft = path.resolve().with_name(f".evaldsl-{os.urandom(4).hex()}.part")
     try:
         draft.touch(exist_ok=False)

@@ -47,7 +47,7 @@ class Function:
         return (self.folder / self._location).resolve()
 
     def fingerprint(self) -> str:
-        """A hash of its file and of the neighbours that the file imports, apart from comments and layout."""
+        """Return a hash of its file and of the neighbours that the file imports, apart from comments and layout."""
         digest = hashlib.sha256(self.name.encode())
         if self.given is not None:
             digest.update(repr(_instructions(_code_of(self.given))).encode())
@@ -109,7 +109,7 @@ def _files_of(module: str, folder: Path) -> list[Path]:
 
 
 def _sources(files: list[Path], folder: Path) -> Iterator[str]:
-    """The syntax of these files, and of all that they import from the folder. Nothing is run."""
+    """Yield the syntax of these files, and of all that they import from the folder. Nothing is run."""
     for file in files:
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -140,7 +140,7 @@ def _imported_files(module: ast.Module, file: Path, folder: Path) -> Iterator[Pa
 
 
 def failure_of(error: BaseException, doing: str) -> Unscored:
-    """An exception in the user's code, with a traceback that holds their frames and none of ours."""
+    """Turn an exception in the user's code into a failure, with their frames in its traceback and none of ours."""
     report = traceback.TracebackException.from_exception(error)
     ours = (str(Path(__file__).parents[1]), "<frozen importlib")
     report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(ours)]

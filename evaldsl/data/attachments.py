@@ -25,7 +25,7 @@ _PDF = "application/pdf"
 
 
 def check_attachment(written: Value, folder: Path, project: Path) -> tuple[Path, str]:
-    """The file that a path names, and its media type. Raises EvaldslError if it may not be attached."""
+    """Return the file that a path names, and its media type. Raises EvaldslError if it may not be attached."""
     if written is None or isinstance(written, Missing) or (isinstance(written, str) and not written.strip()):
         hint = "leave such rows out with `where`, or write `attach(path) if path else …`"
         raise EvaldslError("the path to attach is blank", hint)
@@ -59,7 +59,7 @@ def check_attachment(written: Value, folder: Path, project: Path) -> tuple[Path,
 
 
 def read_attachment(written: Value, folder: Path, project: Path) -> dict[str, Value]:
-    """The file as a content part."""
+    """Return the file as a content part."""
     path, media_type = check_attachment(written, folder, project)
     try:
         data = base64.b64encode(path.read_bytes()).decode()

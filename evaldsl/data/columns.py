@@ -60,7 +60,7 @@ class Columns:
         return layout
 
     def find(self, name: str) -> str | None:
-        """A column by its name, or by the one it had before it was renamed."""
+        """Find a column by its name, or by the one it had before it was renamed."""
         plain = header_key(name)
         if plain not in self._names and plain in self._new_names:
             plain = header_key(self._new_names[plain])

@@ -26,7 +26,7 @@ _KEPT = frozenset({type(None), bool, Spelled, DecimalComma, Missing, Unscored, V
 
 
 def from_python(value: Any) -> Value:
-    """An object as text, numbers, truth values, lists and records. NaN and its like are `none`."""
+    """Convert an object to text, numbers, truth values, lists and records. NaN and its like are `none`."""
     return _plain(value, MAX_DEPTH)
 
 
@@ -58,7 +58,10 @@ def _plain(value: Any, depth_left: int) -> Value:
 
 
 def _simpler(value: Any) -> Any:
-    """One step towards a plain value. numpy, pandas and pydantic are known by their methods, and never imported."""
+    """Take an object one step towards a plain value.
+
+    numpy, pandas and pydantic are known by their methods, and never imported.
+    """
     kind = type(value)
     if isinstance(value, type):
         raise _not_a_value(value)
@@ -147,7 +150,7 @@ def whole_characters(text: str) -> str:
 
 
 def spelled_number(text: str) -> Value:
-    """The number for a JSON numeral."""
+    """Return the number for a JSON numeral."""
     if text.lstrip("-").isdigit():
         return _whole(text)
     return _real(text)
@@ -180,7 +183,7 @@ _STRICT = json_decoder(_refuse_constant)
 
 
 def parse_json(text: str) -> Value:
-    """Strict JSON, with each number's spelling kept. Raises ValueError."""
+    """Parse strict JSON, with each number's spelling kept. Raises ValueError."""
     try:
         return checked_json(_STRICT.decode(whole_characters(text)), text)
     except RecursionError:
@@ -188,7 +191,7 @@ def parse_json(text: str) -> Value:
 
 
 def structured(text: str) -> Value:
-    """The record or the list that a text holds as JSON, or else the text."""
+    """Return the record or the list that a text holds as JSON, or else the text."""
     if isinstance(text, ListCell) and isinstance(text.parsed, list):
         return text.parsed
     if text.lstrip().startswith(("{", "[")):

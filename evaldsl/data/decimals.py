@@ -38,7 +38,7 @@ _SIGNS = {
 
 
 def comma_columns(records: Callable[[], Iterator[Record]], delimiter: str, path: Path, source: Source) -> list[int]:
-    """The positions of the columns that have decimal commas. Only cells of plain `str` count."""
+    """Find the positions of the columns that have decimal commas. Only cells of plain `str` count."""
     if source.decimal == ".":
         return []
     signs = _gather_signs(records())

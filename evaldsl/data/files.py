@@ -67,7 +67,7 @@ def _matches(pattern: str, folder: Path, extension: str) -> list[Path]:
 
 
 def read_parts(source: Source) -> list[DatasetPart]:
-    """A dataset's files, with `each` and `join` applied."""
+    """Return a dataset's files, with `each` and `join` applied."""
     parts = [_read_file(path, source) for path in find_files(source)]
     if source.each:
         parts = [unnested(part, source.each) for part in parts]
@@ -94,7 +94,7 @@ def _of_join(error: DataError) -> DataError:
 
 
 def _part_of_join(part: DatasetPart) -> DatasetPart:
-    """A joined file whose warnings, and whose errors while it streams, point at `join`."""
+    """Return a joined file whose warnings, and whose errors while it streams, point at `join`."""
 
     def records() -> Iterator[Record]:
         try:

@@ -56,7 +56,7 @@ def is_repeated_key(key: str) -> bool:
 
 
 def _as_written_anywhere(value: Value) -> str:
-    """The text that a plain CSV file would hold for a value."""
+    """Return the text that a plain CSV file would hold for a value."""
     if type(value) is int or type(value) is float:
         return repr(value)
     if isinstance(value, DecimalComma):

@@ -34,14 +34,14 @@ class _LazyListCell(ListCell):
 
 
 def list_cell(cell: Value) -> Value:
-    """A cell of a column of lists. It is parsed when it is first used as a list."""
+    """Mark a cell of a column of lists. It is parsed when it is first used as a list."""
     if isinstance(cell, str) and cell.strip():
         return _LazyListCell(cell)
     return cell
 
 
 def list_columns(rows: Iterable[Mapping[str, Value]], used: Iterable[str]) -> frozenset[str]:
-    """The columns in which most of the first filled cells are lists. It reads on while a `used` one has none."""
+    """Return the columns in which most of the first filled cells are lists. It reads on while a `used` one has none."""
     filled: Counter[str] = Counter()
     lists: Counter[str] = Counter()
     awaited = set(used)
@@ -61,7 +61,7 @@ def list_columns(rows: Iterable[Mapping[str, Value]], used: Iterable[str]) -> fr
 
 
 def read_list(text: str) -> list[Value] | None:
-    """The list that `["a", "b"]`, `['a', 'b']` or `['a' 'b']` spells, or None."""
+    """Return the list that `["a", "b"]`, `['a', 'b']` or `['a' 'b']` spells, or None."""
     text = text.strip()
     if not (text.startswith("[") and text.endswith("]")):
         return None

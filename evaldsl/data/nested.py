@@ -114,7 +114,7 @@ def _column_names(levels: list[dict[str, None]]) -> list[dict[str, str]]:
 
 
 def path_to(value: Value, name: str) -> str | None:
-    """The steps from a row to the items of a nested list that have a field `name`, if there are such."""
+    """Return the steps from a row to the items of a nested list that have a field `name`, if there are such."""
     if not isinstance(value, dict):
         return None
     for step, items in value.items():

@@ -99,7 +99,7 @@ class DatasetPart:
 
 
 def clean_header(name: str) -> str:
-    """A name without what cannot be seen: outer spaces, zero-width marks, accents stored apart from their letters."""
+    """Remove a name's outer spaces and zero-width marks, and join accents to their letters."""
     if not name.isascii():
         name = unicodedata.normalize("NFC", re.sub("[\ufeff\u200b\u200e\u200f\u2060]", "", name))
     return name.strip()
@@ -114,7 +114,7 @@ def count_sought(names: Iterable[str], sought: frozenset[str]) -> int:
 
 
 def short_name(path: Path, folder: Path) -> str:
-    """A file as the spec names it."""
+    """Return a file as the spec names it."""
     if path.is_relative_to(folder):
         path = path.relative_to(folder)
     return os.fspath(path)

@@ -122,7 +122,7 @@ class Table:
         return list_columns(sound_rows(), filter(None, map(self._columns.find, self._sought)))
 
     def fingerprint(self) -> str:
-        """A hash of the files' bytes, or of the records."""
+        """Return a hash of the files' bytes, or of the records."""
         digest = hashlib.sha256()
         for part in self._parts:
             if part.path:
@@ -133,7 +133,7 @@ class Table:
         return digest.hexdigest()[:32]
 
     def touched(self) -> Path | None:
-        """A file that has been written to since it was opened, or since this last said so."""
+        """Return a file that has been written to since it was opened, or since this last said so."""
         for path, stamp in self._stamps.items():
             current = file_stamp(path)
             if current != stamp:
@@ -149,7 +149,7 @@ class Table:
             yield row
 
     def scan(self, content_keys: ContentKeys | None = None) -> Iterator[Row | DataError]:
-        """Rows and faults as they come. Without a key column or `content_keys`, the keys are empty."""
+        """Yield rows and faults as they come. Without a key column or `content_keys`, the keys are empty."""
         if self.list_columns:
             return map(self._with_lists, self._scan(content_keys))
         return self._scan(content_keys)

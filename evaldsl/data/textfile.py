@@ -71,7 +71,7 @@ class TextFile:
                 raise DataError("the gzip file is damaged or cut off", hint, self.path, field="from") from None
 
     def _measured(self, file: BinaryIO) -> int:
-        """The size of the text. A small gzip file can unpack to any size, so it is held to a limit at once."""
+        """Measure the text. A small gzip file can unpack to any size, so it is held to a limit at once."""
         if not isinstance(file, gzip.GzipFile):
             return self.path.stat().st_size
         if file.read(262).endswith(b"ustar"):
@@ -85,7 +85,7 @@ class TextFile:
         return size
 
     def head(self) -> str:
-        """The first whole lines, for finding the layout."""
+        """Return the first whole lines, for finding the layout."""
         blocks = self.blocks()
         head = next(blocks, "")
         for block in islice(blocks, 32):
@@ -95,7 +95,7 @@ class TextFile:
         return head
 
     def blocks(self, longest_line: int = MAX_CELL) -> Iterator[str]:
-        """The text, in pieces of whole lines."""
+        """Yield the text, in pieces of whole lines."""
         return _unfenced(self._blocks(longest_line))
 
     def whole(self, limit: int) -> str:
@@ -104,7 +104,7 @@ class TextFile:
         return "".join(_unfenced(self._blocks(limit)))
 
     def start(self) -> str:
-        """The first few characters that are not spaces, even of a file that is one huge line."""
+        """Return the first few characters that are not spaces, even of a file that is one huge line."""
         with self._opened() as file:
             text = io.TextIOWrapper(file, self.encoding, "replace").read(_BLOCK).lstrip("\ufeff")
         return "".join(_unfenced(iter([text]))).lstrip()[:100]
@@ -142,7 +142,7 @@ class TextFile:
 
 
 def lines_of(blocks: Iterable[str]) -> Iterator[str]:
-    """Lines with their ends. Unlike `splitlines`, this leaves a form feed or U+2028 inside its cell."""
+    """Yield lines with their ends. Unlike `splitlines`, this leaves a form feed or U+2028 inside its cell."""
     return chain.from_iterable(map(io.StringIO, blocks))
 
 

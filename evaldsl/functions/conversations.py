@@ -55,7 +55,7 @@ def read_conversation(value: Value) -> list[Message]:
 
 
 def tool_calls_of(messages: Sequence[Message]) -> list[dict[str, Value]]:
-    """Each call with its parsed arguments and, if it was answered, its `result` and `error`."""
+    """Return each call with its parsed arguments and, if it was answered, its `result` and `error`."""
     calls: list[dict[str, Value]] = []
     unanswered: list[tuple[Value, dict[str, Value]]] = []  # of the latest reply; logs may use an id again
     for message in messages:
@@ -100,7 +100,10 @@ def _part_text(part: Value) -> str:
 
 
 def readable(value: Value) -> str:
-    """A conversation as turns, and any other value as its text. Indentation keeps a text from passing for a turn."""
+    """Write a conversation as turns, and any other value as its text.
+
+    Indentation keeps a text from passing for a turn.
+    """
     if isinstance(value, list) and value and isinstance(value[0], dict) and "role" in value[0]:
         with suppress(NoConversation):
             return "\n".join(_turns(read_conversation(value)))
@@ -108,7 +111,7 @@ def readable(value: Value) -> str:
 
 
 def from_readable(text: str) -> list[Message] | None:
-    """The messages that `readable` wrote as this text. None for any other text."""
+    """Return the messages that `readable` wrote as this text. None for any other text."""
     messages: list[Message] = []
     unanswered: list[dict[str, Value]] = []  # the calls of the latest reply
     for turn in re.split(r"\n(?! {4})", text.strip("\n")):
@@ -320,7 +323,7 @@ def _turn(speaker: str, text: str) -> str:
 
 
 def final_answer(messages: Sequence[Message]) -> str | None:
-    """The text with which the assistant ends a conversation. None if someone else, or a tool call, ends it."""
+    """Return the text with which the assistant ends a conversation. None if someone else, or a tool call, ends it."""
     if not messages or messages[-1]["role"] != "assistant" or messages[-1].get("tool_calls"):
         return None
     return text_in(messages[-1])

@@ -97,7 +97,7 @@ def _parameter(declared: inspect.Parameter) -> Parameter:
 
 
 def _kind(annotation: Any) -> Kind:
-    """The kind of `str`, of `list[str]`, or of the first member of `str | Missing`."""
+    """Return the kind of `str`, of `list[str]`, or of the first member of `str | Missing`."""
     return _KINDS.get(get_origin(annotation) or annotation) or _kind(get_args(annotation)[0])
 
 
@@ -172,7 +172,7 @@ def _as_items(value: Value, name: str) -> list[Value]:
 
 
 def plain(value: Value) -> Value:
-    """A verdict's value, or any other value as it is."""
+    """Return a verdict's value, or any other value as it is."""
     return value.value if isinstance(value, Verdict) else value
 
 

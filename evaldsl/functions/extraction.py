@@ -155,7 +155,7 @@ def _likeliest_json(text: str) -> list[str]:
 
 
 def _bracketed(text: str) -> Iterator[str]:
-    """Each outermost pair of brackets with what it holds. One that is never closed holds the rest of the text."""
+    """Yield each outermost pair of brackets with what it holds. One that is never closed holds the rest of the text."""
     end = 0
     while opening := _OUTER_BRACKET.search(text, end):
         depth = 0

@@ -142,7 +142,7 @@ def _metric(name: str) -> Any:
 
 
 def cosine(a: Sequence[float], b: Sequence[float]) -> float | Unscored:
-    """The cosine of the angle between two embeddings, from -1 to 1."""
+    """Return the cosine of the angle between two embeddings, from -1 to 1."""
     if len(a) != len(b):
         return Unscored(f"the embeddings have different lengths, {len(a):,} and {len(b):,}", "bad embedding")
     lengths = math.hypot(*a) * math.hypot(*b)

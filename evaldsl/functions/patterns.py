@@ -16,7 +16,7 @@ _PIECE = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]?|\{(\d{1,12})(?:,\d*)?\}|.
 
 
 def pattern_problem(pattern: str) -> str | None:
-    """Why a regular expression cannot be used, if it cannot."""
+    """Say why a regular expression cannot be used, if it cannot."""
     try:
         _compiled(pattern)
     except CannotCompute as error:
@@ -39,7 +39,7 @@ def all_matches(pattern: str, text: str) -> "list[Match[str]]":
 
 
 def captured(match: "Match[str]") -> tuple[int, int] | None:
-    """The span of the first group that took part, or of the whole match if the pattern has no groups."""
+    """Return the span of the first group that took part, or of the whole match if the pattern has no groups."""
     if not match.re.groups:
         return match.span()
     for group in range(1, match.re.groups + 1):
@@ -93,7 +93,7 @@ def _runaway(pattern: str) -> CannotCompute:
 
 
 def quoted(pattern: str) -> str:
-    """A pattern as a spec spells it, short enough for a message."""
+    """Return a pattern as a spec spells it, short enough for a message."""
     if len(pattern) > 60:
         pattern = pattern[:59] + "…"
     return f"'{pattern}'"

@@ -10,7 +10,7 @@ from evaldsl.functions.patterns import first_match
 
 
 def schema_problem(schema: Value) -> str | None:
-    """Why a JSON Schema, given as a record or as JSON text, cannot be used, if it cannot."""
+    """Say why a JSON Schema, given as a record or as JSON text, cannot be used, if it cannot."""
     try:
         validator_of(to_text(schema))
     except CannotCompute as error:
@@ -23,7 +23,7 @@ def follows(value: Value, validator: Any) -> bool:
 
 
 def breach_of(value: Value, validator: Any) -> str | None:
-    """The first way in which a value does not follow a schema."""
+    """Return the first way in which a value does not follow a schema."""
     from referencing.exceptions import Unresolvable
 
     try:

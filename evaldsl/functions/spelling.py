@@ -36,14 +36,14 @@ _MOST_NESTING = 4
 
 
 def canonical(text: str) -> str:
-    """One spelling for texts that look identical."""
+    """Return one spelling for texts that look identical."""
     if text.isascii():
         return text
     return unicodedata.normalize("NFC", text.translate(_LOOKALIKES))
 
 
 def folded(text: str, ignore_case: bool = False) -> str:
-    """One spelling for texts that read alike: also full-width letters, any script's digits, and curly quotes."""
+    """Return one spelling for texts that read alike: also full-width letters, any script's digits, and curly quotes."""
     if text.isascii():
         return text.lower() if ignore_case else text
     text = _BEYOND_ASCII.sub(lambda found: _plain_character(found[0]), canonical(text))
@@ -67,7 +67,10 @@ def without_thousands_marks(text: str) -> str:
 
 
 def without_latex(text: str) -> str:
-    r"""A folded text with its formulas as plain text: `$\boxed{\frac{1}{2}}$` is `1/2`. Unknown commands stay."""
+    r"""Return a folded text with its formulas as plain text: `$\boxed{\frac{1}{2}}$` is `1/2`.
+
+    Unknown commands stay.
+    """
     text = _ONE_CHARACTER_FRACTION.sub(_as_latex, _SIDE_BY_SIDE.sub("; ", text))
     if "$" in text:
         text = _FORMULA.sub(lambda formula: formula[2] or formula[4], text)

@@ -74,7 +74,7 @@ def read_calls(calls: Value, with_arguments: bool = True) -> list[ParsedCall]:
 
 
 def names_of_calls(expected: Value) -> list[str]:
-    """The tools that a value of `expected` names. What cannot be read is left to `called`."""
+    """Return the tools that a value of `expected` names. What cannot be read is left to `called`."""
     names = []
     with suppress(CannotCompute):
         for item in _items(expected, "expected"):
@@ -96,7 +96,7 @@ def _parsed(text: str) -> Value:
 
 
 def _items(value: Value, parameter: str) -> list[Value]:
-    """A list, a single call, or either as JSON text."""
+    """Read a list of calls, a single call, or either as JSON text."""
     value = listed(value, or_text=True)
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
         try:
@@ -109,7 +109,7 @@ def _items(value: Value, parameter: str) -> list[Value]:
 
 
 def _fields(item: Value) -> dict[str, Value]:
-    """The fields of a call's record, or of its `function` in OpenAI's form. Other values have none."""
+    """Return the fields of a call's record, or of its `function` in OpenAI's form. Other values have none."""
     if not isinstance(item, dict):
         return {}
     fields = {plain_name(key): value for key, value in item.items()}
@@ -190,7 +190,7 @@ def _fits(call: ParsedCall, expected: ParsedCall, partial: bool) -> bool:
 
 
 def same_json(value: Value, expected: Value, partial: bool = False) -> bool:
-    """Equality of JSON values: 1 is 1.0, but neither true nor "1"."""
+    """Whether two JSON values are equal: 1 is 1.0, but neither true nor "1"."""
     value, expected = plain(value), plain(expected)
     if isinstance(value, dict) and isinstance(expected, dict):
         has_fields = value.keys() >= expected.keys() if partial else value.keys() == expected.keys()

@@ -23,7 +23,7 @@ _REDUCERS: dict[str, Callable[[Sequence[float]], float]] = {"mean": _mean, "medi
 
 
 def mirror(sample: Sample, scale: Scale) -> Sample:
-    """A sample from the second order of `swap`, as it reads in the first."""
+    """Return a sample from the second order of `swap`, as it reads in the first."""
     if sample.value is None:
         return replace(sample, swapped=True)
     vote = _vote(sample, scale)
@@ -35,7 +35,7 @@ def mirror(sample: Sample, scale: Scale) -> Sample:
 
 
 def combine(samples: Sequence[Sample], how: str, scale: Scale) -> Verdict | Unscored:
-    """The verdict of one or more samples. With `swap`, each order is combined and the two are averaged."""
+    """Return the verdict of one or more samples. With `swap`, each order is combined and the two are averaged."""
     if len(samples) == 1 and how != "majority":
         only = samples[0]
         return only.failure or Verdict(only.value, only.label, only.reasoning, scale, (only,))
@@ -113,7 +113,7 @@ def _ballot(sample: Sample, scale: Scale) -> tuple[float, str | None]:
 
 
 def _vote(sample: Sample, scale: Scale) -> float:
-    """The value of the point that a sample names: for weighted likelihoods, the likeliest."""
+    """Return the value of the point that a sample names: for weighted likelihoods, the likeliest."""
     if sample.label:
         point = scale.point_named(sample.label)
         if point is not None:
@@ -124,7 +124,10 @@ def _vote(sample: Sample, scale: Scale) -> float:
 
 
 def _label(value: float, samples: Sequence[Sample], scale: Scale) -> str | None:
-    """The label that the samples share, else the one at the value. Weighted samples share one even between points."""
+    """Return the label that the samples share, else the one at the value.
+
+    Weighted samples share one even between points.
+    """
     voters = [sample for sample in samples if sample.value is not None]
     at_value = [sample for sample in voters if sample.value == value]
     for group in (voters, at_value):
@@ -155,7 +158,7 @@ def _nearest(value: float, samples: Sequence[Sample]) -> Sample:
 
 
 def _leaning(order: Sample, scale: Scale) -> object:
-    """What two orders must share to agree: the nearest points or, on a real scale, the side of the middle."""
+    """Return what two orders must share to agree: the nearest points or, on a real scale, the side of the middle."""
     if order.value is None:
         return None
     if scale.kind == "real":
@@ -174,7 +177,7 @@ def _mirrored(value: float, scale: Scale) -> float:
 
 
 def _snapped(value: float, scale: Scale) -> float:
-    """The value of a point that rounding alone keeps a value from, else the value."""
+    """Move a value to a point of the scale, if only rounding keeps them apart."""
     for point in scale.values:
         if math.isclose(point, value, rel_tol=1e-14):
             return point

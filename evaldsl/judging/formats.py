@@ -68,7 +68,7 @@ DEFAULT_FORMAT = ReplyFormat("tags", "verdict", "reasoning")
 
 
 def reply_schema(scale: Scale, reply: ReplyFormat) -> dict[str, Any]:
-    """The JSON Schema of a structured reply, reasoning first, in the subset that providers' strict modes take."""
+    """Make the JSON Schema of a structured reply, reasoning first, in the subset that providers' strict modes take."""
     properties: dict[str, Any] = {}
     if reply.reasoning:
         properties[reply.reasoning] = {"type": "string"}
@@ -87,7 +87,7 @@ def _verdict_schema(scale: Scale) -> dict[str, Any]:
 
 
 def allowed(scale: Scale) -> str:
-    """What a judge may answer, as a phrase."""
+    """Return what a judge may answer, as a phrase."""
     if scale.kind == "labels":
         return "one of " + ", ".join(f'"{point.label}"' for point in scale.points)
     number = "a whole number" if scale.kind == "whole" else "a number"

@@ -8,14 +8,14 @@ from evaldsl.core.values import Sample, Scale, Unscored
 
 
 def choices(scale: Scale) -> tuple[str, ...]:
-    """The answers to weigh. A real scale has none."""
+    """Return the answers to weigh. A real scale has none."""
     if scale.kind == "real":
         return ()
     return tuple(point.label for point in scale.points)
 
 
 def weigh(likelihoods: Sequence[float], scale: Scale, least: float = 0) -> Sample:
-    """The points' values, weighted by one likelihood for each of `choices(scale)`.
+    """Return the points' values, weighted by one likelihood for each of `choices(scale)`.
 
     The judge abstains if that is its likeliest answer. Otherwise the abstention's share is left out.
     If the points together hold no more than `least`, the model meant to say something else.

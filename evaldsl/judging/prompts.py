@@ -37,7 +37,7 @@ class PromptFrame:
     after: str
 
     def around(self, material: Mapping[str, Value]) -> list[Message]:
-        """The conversation that asks for a verdict. It is one user message, which every chat model takes."""
+        """Return the conversation that asks for a verdict. It is one user message, which every chat model takes."""
         parts = list(self.before)
         if material:
             parts += self.show(material)
@@ -54,7 +54,7 @@ def prompt_frame(criteria: str, scale: Scale, examples: Sequence[Example], reply
 def reask(
     messages: Sequence[Message], reply_text: str | None, failure: Unscored, scale: Scale, reply: ReplyFormat
 ) -> list[Message]:
-    """The conversation continued, telling the judge what was wrong with its reply."""
+    """Continue the conversation, telling the judge what was wrong with its reply."""
     if failure.cause == "truncated":
         problem = "Your reply was cut off before its verdict was complete. Be much briefer."
     else:
@@ -69,7 +69,10 @@ def reask(
 
 
 def take_apart(prompt: str) -> tuple[str, dict[str, str]]:
-    """A prompt's instructions and its material by name, for a person. One in another layout is all instructions."""
+    """Return a prompt's instructions and its material by name, for a person.
+
+    One in another layout is all instructions.
+    """
     instructions, found, _ = prompt.partition(f"\n\n{_MATERIAL}")
     material = {}
     position = len(instructions + found)
@@ -94,7 +97,7 @@ def _full_frame(criteria: str, scale: Scale, examples: Sequence[Example], reply:
 
 
 def _fenced(arguments: Mapping[str, Value], reply: ReplyFormat) -> list[str]:
-    """Each argument, unchanged, between tags that none of them holds."""
+    """Put each argument, unchanged, between tags that none of them holds."""
     texts = {name: readable(value) for name, value in arguments.items()}
     taken = {reply.verdict.lower(), (reply.reasoning or "").lower()}
     for text in texts.values():
@@ -134,7 +137,7 @@ def _example_reply(example: Example, scale: Scale, reply: ReplyFormat) -> str:
 
 
 def _written(reasoning: str, verdict: str, reply: ReplyFormat) -> str:
-    """A reply in the format. For JSON, the verdict comes already spelt."""
+    """Write a reply in the format. For JSON, the verdict comes already spelt."""
     pairs = [(reply.verdict, verdict)]
     if reply.reasoning and reasoning:
         if reply.kind == "structured":
@@ -148,7 +151,7 @@ def _written(reasoning: str, verdict: str, reply: ReplyFormat) -> str:
 
 
 def _spelling(verdict: str | float, scale: Scale) -> str:
-    """An example's verdict as the scale spells it."""
+    """Return an example's verdict as the scale spells it."""
     if isinstance(verdict, str):
         point = scale.point_named(verdict)
         return point.label if point else verdict
@@ -172,7 +175,7 @@ def _plain_frame(criteria: str, scale: Scale, examples: Sequence[Example]) -> Pr
 
 
 def _quoted(arguments: Mapping[str, Value]) -> list[str]:
-    """Each argument, unchanged, between more quotation marks than any of them holds in a row."""
+    """Put each argument, unchanged, between more quotation marks than any of them holds in a row."""
     texts = {name.replace("_", " ").capitalize(): readable(value) for name, value in arguments.items()}
     longest = 0
     for text in texts.values():

@@ -70,7 +70,7 @@ def _tokens(code: str) -> list[str]:
 
 
 def _literal(token: str) -> str | None:
-    """What a token shows whatever the value, or None if it is not that kind."""
+    """Return what a token shows whatever the value, or None if it is not that kind."""
     if token[0] == '"':
         return token[1:-1]
     if token[0] == "\\":

@@ -78,7 +78,7 @@ def _without_text_mark(cell: Value) -> Value:
 
 
 def _from_line(first: int, file: TextFile) -> Iterator[str]:
-    """The text with the titles blanked, so that a stray quote among them does no harm."""
+    """Yield the text with the titles blanked, so that a stray quote among them does no harm."""
     left = max(first - 1, 0)
     for block in file.blocks():
         if left:

@@ -26,7 +26,7 @@ class Dialect:
     padded: bool = False  # spaces end each line
 
     def split(self, blocks: Iterable[str], path: Path, strict: bool = True) -> Iterator[Line | DataError]:
-        """Each row's first line and its cells."""
+        """Yield each row's first line and its cells."""
         csv.field_size_limit(MAX_CELL)
         lines = lines_of(blocks)
         if self.padded:

@@ -115,7 +115,7 @@ def _field_names(rows: list[Value]) -> set[str]:
 
 
 def _from_columns(top: dict[str, Value], document: ParsedFile) -> list[Value]:
-    """Rows from a list for each column, or from the numbered cells that pandas writes unless told otherwise."""
+    """Return rows from a list for each column, or from the numbered cells that pandas writes unless told otherwise."""
     columns = list(top.values())
     first = next(iter(columns), None)
     if isinstance(first, dict) and all(map(str.isdigit, first)):

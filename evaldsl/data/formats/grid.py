@@ -45,7 +45,7 @@ class Header:
 
 
 def find_header(head: Sequence[Line], source: Source) -> Header | None:
-    """The header that the spec gives, or else the one in the first rows. None if all are blank."""
+    """Return the header that the spec gives, or else the one in the first rows. None if all are blank."""
     rows = [row for row in head if any(map(clean_header, row[1]))]
     if rows and source.header:
         return _given_header(rows, source)
@@ -133,7 +133,7 @@ def _is_number(cell: str) -> bool:
 
 
 def _likeliest_header(head: Sequence[Line], sought: frozenset[str]) -> Header | None:
-    """The row with most of the names sought, else the first that is no title. None if all are blank."""
+    """Return the row with most of the names sought, else the first that is no title. None if all are blank."""
     filled = [_count_filled(cells) for _, cells in head]
     if not any(filled):
         return None

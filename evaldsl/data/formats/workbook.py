@@ -117,7 +117,7 @@ def _read_sheet(workbook: CalamineWorkbook, package: Package, name: str, source:
 
 
 def _best(sheets: list[_Sheet], path: Path, source: Source) -> _Sheet:
-    """The sheet with most of the columns sought. If none has any, the first."""
+    """Return the sheet with most of the columns sought. If none has any, the first."""
     if not sheets:
         if source.sheet is None:
             raise DataError("the workbook is empty", None, path, 1, "from")

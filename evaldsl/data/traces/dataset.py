@@ -27,7 +27,7 @@ _opened: weakref.WeakValueDictionary[object, "_Rows"] = weakref.WeakValueDiction
 
 
 def read_traces(source: Source) -> list[DatasetPart]:
-    """A part for each file, with the traces whose roots are in it."""
+    """Return a part for each file, with the traces whose roots are in it."""
     paths = find_files(source)
     version = tuple((path, file_stamp(path)) for path in paths)
     try:

@@ -17,7 +17,7 @@ _DECODER = json.JSONDecoder()
 
 
 def read_spans(path: Path) -> Iterator[tuple[int, list[Span]]]:
-    """Each document's line and spans."""
+    """Yield each document's line and spans."""
     try:
         for line, document in _documents(TextFile(path)):
             try:

@@ -39,7 +39,7 @@ class NoText(Exception):
 
 
 def read_messages(span: Span) -> tuple[list[Message], list[Message]]:
-    """What was sent, and the reply. Raises NoText."""
+    """Return what was sent, and the reply. Raises NoText."""
     attributes = span.attributes
     try:
         if "gen_ai.input.messages" in attributes:
@@ -79,7 +79,7 @@ class _Hidden(Exception):
 
 
 def numbered(attributes: Attributes, prefix: str) -> list[dict[str, Value]]:
-    """The records that were flattened into `prefix.0.name`, `prefix.1.name` and so on."""
+    """Return the records that were flattened into `prefix.0.name`, `prefix.1.name` and so on."""
     records: defaultdict[int, dict[str, Value]] = defaultdict(dict)
     prefix += "."
     for key, value in attributes.items():
@@ -91,7 +91,7 @@ def numbered(attributes: Attributes, prefix: str) -> list[dict[str, Value]]:
 
 
 def loaded(value: Value) -> Value:
-    """A structured attribute, which an SDK without nested values writes as JSON."""
+    """Read a structured attribute, which an SDK without nested values writes as JSON."""
     if isinstance(value, str):
         return json.loads(value)
     return value
@@ -196,7 +196,7 @@ def _flattened(role: str, parts: list[Any], calls: list[Any], call_id: Value) ->
 
 
 def _parts(content: Value) -> list[Any]:
-    """The parts of a text, which may be a provider's own list of parts as JSON."""
+    """Return the parts of a text, which may be a provider's own list of parts as JSON."""
     if content is None:
         return []
     parts = content

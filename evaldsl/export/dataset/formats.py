@@ -31,7 +31,7 @@ class JsonLines:
     has_fixed_columns = False
 
     def value_of(self, cell: Value) -> Value:
-        """What the file holds for a cell."""
+        """Return what the file holds for a cell."""
         if isinstance(cell, DecimalComma):
             numeral = cell.translate(_WITH_POINT)
             if JSON_NUMBER.fullmatch(numeral):
@@ -42,7 +42,7 @@ class JsonLines:
         return cell
 
     def change_in(self, cell: Value) -> str | None:
-        """How a cell would differ when it is read back, with `{}` for its column."""
+        """Say how a cell would differ when it is read back, with `{}` for its column."""
         if isinstance(cell, DecimalComma):
             return (
                 "{} is written with decimal points, so prompts get decimal points too; a `.csv` file keeps the commas"

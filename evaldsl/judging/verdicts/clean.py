@@ -13,7 +13,7 @@ _DECODER = json.JSONDecoder(object_pairs_hook=tuple, parse_int=str, parse_float=
 
 
 def read_clean(text: str, scale: Scale, reply: ReplyFormat) -> Sample | None:
-    """The verdict of a reply that holds the verdict, the reasoning and nothing else."""
+    """Return the verdict of a reply that holds the verdict, the reasoning and nothing else."""
     if reply.kind == "structured":
         parts = _from_json(text, reply)
     elif reply.kind in ("tags", "fields"):

@@ -48,7 +48,7 @@ class _Claim:
 
 
 def read_statements(original: str, cut: bool, scale: Scale, reply: ReplyFormat, judged: Judged) -> Sample:
-    """The verdict of a reply less its thinking, `cut` if the token limit ended it. Raises Unreadable."""
+    """Return the verdict of a reply less its thinking, `cut` if the token limit ended it. Raises Unreadable."""
     text = original if original.isascii() else original.translate(_NARROW)
     objects = replies_in_json(original, reply)
     statements = list(islice(statements_in(text, objects, reply), MOST_STATEMENTS + 1))
@@ -176,7 +176,7 @@ def _read_bare(text: str, reasoning_spans: list[TextRange], scale: Scale, reply:
 def _reasoning(
     original: str, text: str, verdict: Statement, spans: list[TextRange], objects: list[JsonObject], reply: ReplyFormat
 ) -> str:
-    """The reasoning that goes with a verdict: what the format marks as such, else the rest of the reply."""
+    """Return the reasoning that goes with a verdict: what the format marks as such, else the rest of the reply."""
     find = finders(reply)
     if verdict.form == "structured":
         name = plain_name(reply.reasoning or "reasoning")

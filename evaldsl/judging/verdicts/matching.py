@@ -60,7 +60,7 @@ def _ends_line(text: str, end: int) -> bool:
 
 
 def _whole_number(text: str, span: TextRange, match: TextRange) -> TextRange:
-    """A captured number with whatever the pattern left of it: the 0 of 10, the sign of -1, the rest of 3/10."""
+    """Widen a captured number by whatever the pattern left of it: the 0 of 10, the sign of -1, the rest of 3/10."""
     start, end = span
     if start == match[0] and text[start : start + 1].isdigit():
         began = _NUMBER_BEGAN.search(text, max(start - 21, 0), start)

@@ -44,7 +44,7 @@ class JsonObject:
 
 
 def objects_in(text: str) -> Iterator[JsonObject]:
-    """Each outermost object, in one pass."""
+    """Yield each outermost object, in one pass."""
     position = 0
     while opening := _OPENING.search(text, position):
         found = _read_object(text, opening.start())

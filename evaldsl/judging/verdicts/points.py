@@ -59,7 +59,7 @@ class Unreadable(Exception):
 
 
 def agreed(readings: Sequence[tuple[str, Reading | None]], scale: Scale) -> Reading:
-    """The one point that all of a reply's verdicts spell, each given with its words."""
+    """Return the one point that all of a reply's verdicts spell, each given with its words."""
     points: dict[Reading, str] = {}
     for words, reading in readings:
         if reading is None:
@@ -176,7 +176,7 @@ def names_other_scale(text: str, scale: Scale) -> bool:
 
 
 def other_points(text: str, reading: Reading, scale: Scale) -> list[re.Match[str]]:
-    """Each place where a short text names a label, or any number, other than the one read."""
+    """Return each place where a short text names a label, or any number, other than the one read."""
     if scale.kind != "labels":
         numbers = re.finditer(rf"(?<![\w.]){_DIGITS}", text)
         return [number for number in numbers if _number(number[0]) != reading[0]]

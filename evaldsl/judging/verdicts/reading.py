@@ -22,7 +22,7 @@ _TRUNCATED = Unscored("the judge's reply was cut off before its verdict was comp
 
 
 def read_verdict(text: str | None, finish: str, scale: Scale, reply: ReplyFormat, judged: Sequence[str] = ()) -> Sample:
-    """The verdict in a reply, or a sample whose `failure` says why there is none.
+    """Read the verdict in a reply, or return a sample whose `failure` says why there is none.
 
     `judged` holds the texts under judgement, so that a verdict quoted from them is not taken for the judge's own.
     """

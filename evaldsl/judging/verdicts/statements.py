@@ -95,7 +95,7 @@ def _tag(name: str, named: bool = True) -> str:
 
 
 def without_drafts(text: str, reply: ReplyFormat) -> str:
-    """A reply less its thinking, of which some servers send only the closing tag."""
+    """Return a reply less its thinking, of which some servers send only the closing tag."""
     marks = list(finders(reply).draft_tag.finditer(text))
     if not marks:
         return text
@@ -121,7 +121,7 @@ def _spoken_of(mark: re.Match[str], text: str) -> bool:
 
 
 def elements(marks: Iterable[re.Match[str]], stray_from: int | None = None) -> tuple[list[TextRange], int | None]:
-    """The spans from opening to closing tags, and the start of one left open.
+    """Return the spans from opening to closing tags, and the start of one left open.
 
     A second closing tag shows that the first was only quoted, so the span grows to it. A closing tag with no opening
     one at all makes a span from `stray_from`, if that is given.
@@ -144,7 +144,7 @@ def elements(marks: Iterable[re.Match[str]], stray_from: int | None = None) -> t
 
 
 def covered(spans: list[TextRange], length: int) -> bytearray:
-    """For each position in a text, whether one of the spans holds it."""
+    """Mark, for each position in a text, whether one of the spans holds it."""
     mask = bytearray(length + 1)
     for start, end in spans:
         mask[start:end] = b"\1" * (end - start)
@@ -152,13 +152,13 @@ def covered(spans: list[TextRange], length: int) -> bytearray:
 
 
 def replies_in_json(text: str, reply: ReplyFormat) -> list[JsonObject]:
-    """The objects that hold a verdict or reasoning. Any other is just something that the judge talks about."""
+    """Return the objects that hold a verdict or reasoning. Any other is just something that the judge talks about."""
     names = {plain_name(reply.verdict), plain_name(reply.reasoning or reply.verdict)}
     return [found for found in objects_in(text) if any(plain_name(member.key) in names for member in found.members)]
 
 
 def statements_in(text: str, objects: list[JsonObject], reply: ReplyFormat) -> Iterator[Statement]:
-    """The statements in each of the three forms, whichever was asked for."""
+    """Yield the statements in each of the three forms, whichever was asked for."""
     for found in objects:
         yield from _members(found, reply)
     in_json = covered([(found.start, found.end) for found in objects], len(text))

@@ -135,12 +135,12 @@ def revises(text: str, previous: Statement, last: Statement) -> bool:
 
 
 def revision_in(text: str, start: int, end: int) -> int | None:
-    """The end of the last words in a span by which the judge takes back what it said."""
+    """Return the end of the last words in a span by which the judge takes back what it said."""
     return max((cue.end() for cue in _REVISION.finditer(text, start, end)), default=None)
 
 
 def _before(text: str, position: int) -> tuple[str, str]:
-    """The earlier lines, and the position's own line up to it."""
+    """Return the earlier lines, and the position's own line up to it."""
     earlier, _, line = text[max(position - _WINDOW, 0) : position].rpartition("\n")
     return earlier, line
 
