@@ -57,6 +57,11 @@ def test_a_file_that_seems_to_have_no_header_says_so(files, content, used, warns
     assert ["seems to have no header" in warning.message for warning in warnings] == [True] * warns
 
 
+def test_an_empty_row_is_not_the_header_of_an_unnamed_column(files):
+    problem = files.problem("a,b\n1,2\n,\n3,4\n", rename={"id": ""})
+    assert problem.message == "there is no column `` to rename"
+
+
 def test_an_unnamed_column_is_reached_only_when_named(files):
     board = ",,rate\nalder,7b,0.4\nbirch,13b,0.6\n"
     assert files.values(board, wanted=["rate"])[0] == {"rate": "0.4"}

@@ -149,7 +149,9 @@ def _likeliest_header(head: Sequence[Line], sought: frozenset[str]) -> Header | 
             found = _count_near(head[index][1], sought)
         return found, index == by_shape, filled[index] >= filled[by_shape], -index
 
-    best = max((index for index, count in enumerate(matches) if count or index == by_shape), key=merit)
+    # An empty row has the name "", which a spec may seek for an unnamed column.
+    rivals = [index for index, count in enumerate(matches) if count and filled[index]]
+    best = max([by_shape, *rivals], key=merit)
     return Header(*head[best], matches[best])
 
 
