@@ -40,9 +40,10 @@ def all_matches(pattern: str, text: str) -> "list[Match[str]]":
 
 def captured(match: "Match[str]") -> tuple[int, int] | None:
     """Return the span of the first group that took part, or of the whole match if the pattern has no groups."""
-    if not match.re.groups:
+    groups = match.re.groups
+    if not groups:
         return match.span()
-    for group in range(1, match.re.groups + 1):
+    for group in range(1, groups + 1):
         if match.start(group) >= 0:
             return match.span(group)
     return None

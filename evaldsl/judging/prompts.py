@@ -101,7 +101,8 @@ def _fenced(arguments: Mapping[str, Value], reply: ReplyFormat) -> list[str]:
     texts = {name: readable(value) for name, value in arguments.items()}
     taken = {reply.verdict.lower(), (reply.reasoning or "").lower()}
     for text in texts.values():
-        taken.update(map(str.lower, _TAG_NAME.findall(text)))
+        for tag in _TAG_NAME.findall(text):
+            taken.add(tag.lower())
     suffix = ""
     if any(name.lower() in taken for name in texts):
         # A text cannot hold its own hash.
