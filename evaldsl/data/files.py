@@ -52,7 +52,7 @@ def _matches(pattern: str, folder: Path, extension: str) -> list[Path]:
             raise DataError(f"`{pattern}` is a folder, not a file", hint, field="from")
         if os.path.exists(path):  # noqa: PTH110
             return [path]
-    if not glob.has_magic(portable):
+    if glob.escape(portable) == portable:  # it has no wildcard
         path = folder / portable
         hint = nearest_file(path) or f"paths are relative to `{folder.absolute()}`"
         raise DataError(f"there is no file `{escaped(pattern)}`", hint, field="from")
