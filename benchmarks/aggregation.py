@@ -24,7 +24,8 @@ def write(path: Path, rows: int) -> None:
 
 
 def read(path: Path) -> list[Frame]:
-    keys, columns = [], {name: [] for name in ("a_old", "a_new", "b_old", "b_new")}
+    keys = []
+    columns = {name: [] for name in ("a_old", "a_new", "b_old", "b_new")}
     with path.open() as file:
         for row in map(json.loads, file):
             keys.append(row["id"])

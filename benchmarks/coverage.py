@@ -246,16 +246,19 @@ LARGE = [case for case in CHANGES if case.name == "share, rate 0.5, one large cl
 def frames(case: Case, random: np.random.Generator, rows: int, *lifts: float) -> Iterator[Frame]:
     """A frame for each target. They share each row's difficulty, and a lift raises a target's quality."""
     difficulty = random.standard_normal(rows)
-    places = case.clusters(rows) if case.clusters else None
-    if places is not None:
+    clusters = None
+    if case.clusters:
+        places = case.clusters(rows)
         difficulty = mixed(random, random.standard_normal(places.max() + 1)[places], 0.9)
-    clusters = None if places is None else [*map(str, places.tolist())]
+        clusters = [*map(str, places.tolist())]
     for target, lift in enumerate(lifts):
         quality = mixed(random, difficulty, 0.8)
         if case.clusters in (one_large, few_large, uneven):  # a target is also better or worse on whole clusters
             own = mixed(random, random.standard_normal(places.max() + 1)[places], 0.7)
             quality = 0.8 * difficulty + 0.6 * own
-        make_columns = case.baseline if case.baseline and target else case.columns
+        make_columns = case.columns
+        if case.baseline and target:
+            make_columns = case.baseline
         columns = make_columns(random, quality + lift)
         yield Frame([*map(str, range(rows))], None, clusters, {name: cells.tolist() for name, cells in columns.items()})
 
@@ -266,14 +269,16 @@ def population(case: Case, random: np.random.Generator, *lifts: float) -> Iterat
 
 
 def holds(found, truth: float) -> bool | None:
-    """None where no interval was given. An end that is unbounded holds."""
+    """Whether an interval holds the truth. None where there is none. An end that is unbounded holds."""
     if found.method is None:
         return None
     return (found.low is None or found.low <= truth) and (found.high is None or truth <= found.high)
 
 
 def level_trial(case: Case, random: np.random.Generator) -> Callable[[int], bool | None]:
-    truth = case.truth if case.truth is not None else estimate(case.formula, *population(case, random, 0)).value
+    truth = case.truth
+    if truth is None:
+        truth = estimate(case.formula, *population(case, random, 0)).value
 
     def trial(rows):
         figure = estimate(case.formula, *frames(case, random, rows, 0))
@@ -344,12 +349,18 @@ def line(job: tuple[int, int, int]) -> list[str]:
     random = np.random.default_rng([table, zlib.crc32(case.name.encode())])
     ours, theirs = frames(case, random, 50, 0, 0)
     probe = estimate(case.formula, ours) if make_trial is level_trial else compare(case.formula, ours, theirs)
-    trials *= 1 if probe.method in ("bootstrap", None) else 5
-    trial, cells = make_trial(case, random), []
+    if probe.method not in ("bootstrap", None):
+        trials *= 5
+    trial = make_trial(case, random)
+    cells = []
     for rows in SIZES:
-        outcomes = [outcome for _ in range(trials) if (outcome := trial(rows)) is not None]
+        outcomes = [trial(rows) for _ in range(trials)]
+        outcomes = [outcome for outcome in outcomes if outcome is not None]
         rate = sum(outcomes) / len(outcomes)
-        cells.append(f"**{100 * rate:.1f}**" if misses(rate, aim, trials) else f"{100 * rate:.1f}")
+        cell = f"{100 * rate:.1f}"
+        if misses(rate, aim, trials):
+            cell = f"**{cell}**"
+        cells.append(cell)
     return [case.name, *cells, f"{trials:,}"]
 
 

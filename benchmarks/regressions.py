@@ -50,8 +50,10 @@ def trial(case: Case, rows: int, fall: float, random: np.random.Generator) -> tu
     difficulty = random.standard_normal((case.metrics, rows))
     old, new = results(case, random, difficulty, 0), results(case, random, difficulty, fall)
     before, after = frame_of(old), frame_of(new)
-    metrics, figures = [], {}
-    for name in (f"m{index}" for index in range(case.metrics)):
+    metrics = []
+    figures = {}
+    for index in range(case.metrics):
+        name = f"m{index}"
         metric = Metric(name, name, Aggregate("mean", (Column(name, "truth", 0, 1),)), by=("topic",), better="higher")
         figures[name] = estimate(metric.formula, after, metric.by)
         attach_change(figures[name], metric.formula, after, before, metric.by)

@@ -1,13 +1,14 @@
-"""Two stored runs side by side, as `compare`, `report --against` and the viewer show them."""
+"""A stored run, analysed again against another one, as `compare`, `report --against` and the viewer show it."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
-from evaldsl.analysis.evals import measure_changes
-from evaldsl.analysis.facts import Figures
+from evaldsl.analysis.changes import measure_changes
+from evaldsl.analysis.facts import ComparisonFacts
 from evaldsl.analysis.notes import figure_notes
 from evaldsl.analysis.rules import COMPARISON_RULES
 from evaldsl.analysis.rules.losses import removed_evals
+from evaldsl.comparison.changes import forget_changes
 from evaldsl.comparison.pair import RunPair
 from evaldsl.core.errors import EvaldslError, listing
 from evaldsl.records.notices import Notice, notice
@@ -15,20 +16,19 @@ from evaldsl.records.run import Run, check_whole
 from evaldsl.records.summary import EvalResult, Summary
 from evaldsl.records.tally import tallies_of
 from evaldsl.stats import estimate
-from evaldsl.stats.algebra import parts_of
-from evaldsl.stats.catalog import AGGREGATES
+from evaldsl.stats.catalog import user_functions_in
 from evaldsl.stats.figures import Figure
 
 
 def comparable_pair(before: Run, after: Run) -> RunPair:
-    """Raises EvaldslError unless the runs have something to compare."""
+    """Pair two stored runs. Raises EvaldslError unless they have something to compare."""
     for run in (before, after):
         if not run.summary.evals:
             hint = f"if it is no longer running, finish it with `evaldsl run SPEC --resume {run.summary.run}`"
             raise EvaldslError(f"run {run.address} has not finished, so it has no figures to compare", hint)
         check_whole(run)
     pair = RunPair.of(before, after)
-    if not any(pair.targets.values()):
+    if not pair.has_partners:
         raise EvaldslError("these runs have no eval and target in common", f"{_contents(before)}; {_contents(after)}")
     return pair
 
@@ -55,15 +55,18 @@ def compare_runs(pair: RunPair, after: Run) -> Summary:
 
     Its status and requirements stay as they were checked when it ran.
     """
-    summary, tallies = after.summary.model_copy(deep=True), tallies_of(after)
-    was_against = summary.against == pair.before.summary.run
+    summary = after.summary.model_copy(deep=True)
+    tallies = tallies_of(after)
     notices = list(_about_the_runs(pair, after))
     for name, result in summary.evals.items():
-        _forget_changes(result, was_against)
-        partners = measure_changes(name, replace(after, summary=summary), tallies[name], pair, {})
-        facts = Figures(name=name, result=result, tallies=tallies[name], partners=partners, pair=pair, functions={})
+        forget_changes(result)
+        if summary.against != pair.before.summary.run:
+            _forget_rescoring(result)
+        targets = measure_changes(name, replace(after, summary=summary), tallies[name], pair, {})
+        facts = ComparisonFacts(name=name, result=result, targets=targets, pair=pair)
         notices += figure_notes(name, result, is_against=True)
-        notices += (found for rule in COMPARISON_RULES for found in rule(facts))
+        for rule in COMPARISON_RULES:
+            notices += rule(facts)
     summary.against = pair.before.summary.run
     summary.set_notices([*notices, *removed_evals(pair, is_gating=False)])
     return summary
@@ -81,19 +84,18 @@ def with_fresh_figures(before: Run) -> Summary:
             for metric in result.definitions.values():
                 if metric.name in figures and set(result.rescored).isdisjoint((*metric.columns, *metric.by)):
                     continue
-                is_built_in = all(part.function in AGGREGATES for part in parts_of(metric.formula).values())
-                figures[metric.name] = estimate(metric.formula, tally.frame, metric.by) if is_built_in else Figure()
+                if user_functions_in(metric.formula):
+                    figures[metric.name] = Figure()
+                else:
+                    figures[metric.name] = estimate(metric.formula, tally.frame, metric.by)
     return summary
 
 
-def _forget_changes(result: EvalResult, was_against: bool) -> None:
-    if not was_against:  # these are about another run
-        result.rescored, result.worsened, result.unreadable = [], {}, {}
-    for target_result in result.targets.values():
-        target_result.uncompared = {}
-        for figure in target_result.metrics.values():
-            for part in (figure, *figure.by.values()):
-                part.change = None
+def _forget_rescoring(result: EvalResult) -> None:
+    """Drop what the result says about the outputs of the run that it was made against."""
+    result.rescored = []
+    result.worsened = {}
+    result.unreadable = {}
 
 
 def _about_the_runs(pair: RunPair, after: Run) -> Iterator[Notice]:
@@ -113,8 +115,5 @@ def _about_the_runs(pair: RunPair, after: Run) -> Iterator[Notice]:
             yield notice("note", "later-stopped", message, eval=name)
     for run in (before, after):
         if not run.summary.has_all_results:
-            yield notice(
-                "warning",
-                "incomplete-run",
-                f"run {run.address} is incomplete, and only the rows scored in both runs are compared",
-            )
+            message = f"run {run.address} is incomplete, and only the rows scored in both runs are compared"
+            yield notice("warning", "incomplete-run", message)

@@ -5,7 +5,6 @@ from statistics import fmean
 
 from evaldsl.compiler.spec import Target
 from evaldsl.records.summary import Effect, EvalResult
-from evaldsl.records.tally import Tally
 from evaldsl.stats import compare
 from evaldsl.stats.figures import Change
 from evaldsl.stats.formula import Aggregate, Column, Frame
@@ -13,31 +12,37 @@ from evaldsl.stats.metric import Metric
 from evaldsl.stats.rowwise import ends_of, is_mean, row_values
 
 
-def effects_of(result: EvalResult, targets: Sequence[Target], tallies: Mapping[str, Tally]) -> Iterator[Effect]:
+def effects_of(result: EvalResult, targets: Sequence[Target], frames: Mapping[str, Frame]) -> Iterator[Effect]:
     assert result.rank
-    families: dict[str, dict[str, Mapping[str, str]]] = {}
+    families: dict[str, dict[str, Mapping[str, str]]] = {}  # by declaration and variant, the label of each varied name
     for target in targets:
         if variant := target.original.variant:
             families.setdefault(variant.declaration, {})[target.name] = variant.labels
     for declaration, members in families.items():
-        family = _Family(result.definitions[result.rank], result, {name: tallies[name].frame for name in members})
+        family = _Family(result.definitions[result.rank], result, {target: frames[target] for target in members})
         for name in next(iter(members.values())):
-            labels = dict.fromkeys(it[name] for it in members.values())
-            for label in labels if len(labels) > 1 else ():
-                change = family.effect([target for target, it in members.items() if it[name] == label])
-                yield Effect(target=declaration, name=name, label=label, change=change)
+            by_label: dict[str, list[str]] = {}
+            for member, labels in members.items():
+                by_label.setdefault(labels[name], []).append(member)
+            if len(by_label) == 1:
+                continue
+            for label, chosen in by_label.items():
+                yield Effect(target=declaration, name=name, label=label, change=family.effect(chosen))
 
 
 class _Family:
     """The variants of one declaration."""
 
     def __init__(self, metric: Metric, result: EvalResult, frames: Mapping[str, Frame]) -> None:
-        self._formula, self._frames = metric.formula, frames
+        self._formula = metric.formula
+        self._frames = frames
         self._wholes = {name: result.targets[name].metrics[metric.name].value for name in frames}
-        self._rows = {name: row_values(metric.formula, it) for name, it in frames.items() if is_mean(metric.formula)}
+        self._rows: dict[str, dict[str, float]] = {}
+        if is_mean(metric.formula):
+            self._rows = {name: row_values(metric.formula, frame) for name, frame in frames.items()}
 
     def effect(self, chosen: Sequence[str]) -> Change:
-        """A mean is compared on the rows that all the variants have. Any other figure gets no interval."""
+        """How far these variants lie from all. Only a mean has an interval, on the rows that all of them have."""
         if self._rows:
             return self._paired(chosen)
         values = {name: value for name, value in self._wholes.items() if value is not None}
@@ -47,10 +52,13 @@ class _Family:
 
     def _paired(self, chosen: Sequence[str]) -> Change:
         shortest = min(self._frames, key=lambda name: len(self._frames[name].keys))
-        source, rows = self._frames[shortest], self._rows
+        source = self._frames[shortest]
+        rows = self._rows
         keys = [key for key in rows[shortest] if all(key in values for values in rows.values())]
-        cluster_of = dict(zip(source.keys, source.clusters or (), strict=False))
-        clusters = [cluster_of.get(key, key) for key in keys] if cluster_of else None
+        clusters = None
+        if source.clusters:
+            cluster_of = dict(zip(source.keys, source.clusters, strict=True))
+            clusters = [cluster_of.get(key, key) for key in keys]
 
         def averaged(names: Sequence[str]) -> Frame:
             means = [fmean(rows[name][key] for name in names) for key in keys]

@@ -2,27 +2,35 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from evaldsl.analysis.filling import Filler, Prediction, Worst
-from evaldsl.comparison.pair import Partner
+from evaldsl.analysis.filling import Filler, Gaps, Prediction, Worst
+from evaldsl.analysis.partners import Partner
 from evaldsl.core.values import Unscored
-from evaldsl.records.gaps import Gap, Gaps
+from evaldsl.records.gaps import Gap
 from evaldsl.records.notices import hash_of_loss
 from evaldsl.records.tally import Tally
 from evaldsl.stats import attach_change, estimate
-from evaldsl.stats.algebra import parts_of, slopes_of
-from evaldsl.stats.distributions import ALPHA
+from evaldsl.stats.algebra import slopes_of
+from evaldsl.stats.catalog import definition_of
 from evaldsl.stats.figures import Figure
-from evaldsl.stats.formula import Aggregate, Frame
+from evaldsl.stats.formula import Aggregate, Frame, parts_of
 from evaldsl.stats.frames import declared
-from evaldsl.stats.intervals import sign_test
+from evaldsl.stats.inference.distributions import ALPHA
+from evaldsl.stats.inference.intervals import sign_test
 from evaldsl.stats.metric import Metric
 
 LOSSES = (Gap.ROWS_REMOVED, Gap.ROWS_SKIPPED)
-_OF_TWO_COLUMNS = ("precision", "recall", "f1", "auc", "kappa", "pearson", "spearman", "kendall")
+
+
+def keys_of(all_gaps: Iterable[Gaps]) -> set[str]:
+    """The rows that have any of these gaps."""
+    keys: set[str] = set()
+    for gaps in all_gaps:
+        keys.update(gaps.keys)
+    return keys
 
 
 @dataclass(frozen=True)
@@ -40,39 +48,43 @@ class Evidence:
     @cached_property
     def gaps(self) -> list[Gaps]:
         found = list(self._own_gaps(self.tally, self.unlabelled.get(self._subject, ())))
-        explained = {key for gaps in found for key in gaps.keys}
-        if skipped := self._newly_skipped(explained):
+        if self.partner is None:
+            return found
+        if skipped := self._newly_skipped(self.partner, explained=keys_of(found)):
             entries = [entry for entry, key in enumerate(self.tally.frame.keys) if key in skipped]
             found.append(Gaps(Gap.ROWS_SKIPPED, hash_of_loss(self.eval_name, sorted(skipped)), skipped, entries))
-        if self.partner and (failed := self._not_rescored(self.partner)):
+        if failed := self._not_rescored(self.partner):
             found.append(Gaps(Gap.NOT_RESCORED, self._subject, failed))
-        if self.partner and (removed := self._removed(self.partner)):
+        if removed := self._removed(self.partner):
             found.append(Gaps(Gap.ROWS_REMOVED, hash_of_loss(self.eval_name, self.partner.removed), removed))
         return found
 
     @property
     def open_gaps(self) -> list[Gaps]:
-        """Those that the spec does not accept."""
+        """The gaps that the spec does not accept."""
         return [gaps for gaps in self.gaps if gaps.id not in self.accepted]
 
     def worst_values(self, sign: int) -> Worst | None:
         """By column, the value that moves the figure furthest against `sign`. None if there is no such value."""
-        frames = [self.tally.frame, *([self.partner.tally.frame] if self.partner else [])]
+        frames = [self.tally.frame]
+        if self.partner:
+            frames.append(self.partner.frame)
         formula = declared(self.metric.formula, *frames)
-        if isinstance(formula, Aggregate) and formula.function in _OF_TWO_COLUMNS:
+        if isinstance(formula, Aggregate) and definition_of(formula).is_prediction:
             return self._worst_predictions(formula, frames, sign)
         slopes = slopes_of(formula)
         if slopes is None:
             return None
         values = {}
         for column, slope in slopes.items():
-            if (value := column.end(-slope * sign)) is None:
+            value = column.end(-slope * sign)
+            if value is None:
                 return None
             values[column.name] = value
         return values
 
     def _worst_predictions(self, aggregate: Aggregate, frames: Sequence[Frame], sign: int) -> Worst | None:
-        """There are none if a gap's row lacks its true value too."""
+        """The worst values of a figure of how well two columns agree. None if a gap's row lacks its true value too."""
         from evaldsl.stats.predictions import extreme_prediction
 
         predicted, truth = aggregate.columns
@@ -81,23 +93,29 @@ class Evidence:
         if self._has_gaps(truth.name) and not self._has_gaps(predicted.name):
             predicted, truth = truth, predicted
         truths = self.tally.frame.columns[truth.name]
-        if any(isinstance(truths[entry], Unscored) for gaps in self.open_gaps for entry in gaps.entries):
-            return None
+        for gaps in self.open_gaps:
+            if any(isinstance(truths[entry], Unscored) for entry in gaps.entries):
+                return None
         extreme = extreme_prediction(aggregate, predicted, truth, frames, is_wrong=sign > 0)
-        return extreme and {predicted.name: Prediction(truth.name, extreme)}
+        if extreme is None:
+            return None
+        return {predicted.name: Prediction(truth.name, extreme)}
 
     def _has_gaps(self, column: str) -> bool:
-        return bool(self.tally.gaps.get(column) or (column in self.tally.health and self.tally.health[column].unscored))
+        return bool(self.tally.gaps.get(column)) or self.tally.has_failures(column)
 
     def harmful_gaps(self, sign: int) -> list[Gaps]:
         """The open gaps that do not have the worst value already."""
-        worst, columns = self.worst_values(sign) or {}, self.tally.frame.columns
+        worst = self.worst_values(sign)
 
         def is_at_worst(gaps: Gaps) -> bool:
             if gaps.kind in (*LOSSES, Gap.UNLABELLED, Gap.NOT_RESCORED) or not worst:
                 return False
-            names = self.metric.columns
-            return all(columns[name][entry] == worst.get(name, True) for name in names for entry in gaps.entries)
+            for name in self.metric.columns:
+                cells = self.tally.frame.columns[name]
+                if any(cells[entry] != worst.get(name, True) for entry in gaps.entries):
+                    return False
+            return True
 
         return [gaps for gaps in self.open_gaps if not is_at_worst(gaps)]
 
@@ -108,9 +126,13 @@ class Evidence:
         """
         worst = self.worst_values(sign)
         assert worst is not None
-        removed = [key for gaps in self.open_gaps if gaps.kind is Gap.ROWS_REMOVED for key in gaps.keys]
-        source = self.partner.tally.frame if self.partner else None
-        ours = self._filler.with_rows(self._filler.filled(self.tally, self.open_gaps, worst), removed, worst, source)
+        removed: list[str] = []
+        for gaps in self.open_gaps:
+            if gaps.kind is Gap.ROWS_REMOVED:
+                removed += gaps.keys
+        source = self.partner.frame if self.partner else None
+        ours = self._filler.filled(self.tally, self.open_gaps, worst)
+        ours = self._filler.with_rows(ours, removed, worst, source)
         if reference is None and self.partner:
             reference = self._worst_of_partner(self.partner, worst, sign, removed)
         figure = estimate(self.metric.formula, ours, self.metric.by)
@@ -119,12 +141,13 @@ class Evidence:
         return figure
 
     def _worst_of_partner(self, partner: Partner, worst: Worst, sign: int, removed: list[str]) -> Frame:
-        """A row that it once scored, and now cannot, is taken to have been at its best."""
+        """The partner's frame with its gaps filled. A row that it once scored, and now cannot, is at its best."""
         own_gaps = [gaps for gaps in self._own_gaps(partner.tally) if gaps.id not in self.accepted]
         frame = self._filler.filled(partner.tally, own_gaps, worst)
         best = self.worst_values(-sign) or worst
-        lost = {key for gaps in self.open_gaps for key in gaps.keys} & (self._scored_before or set())
-        lost -= partner.tally.scored_keys(self.metric) if lost else set()
+        lost = keys_of(self.open_gaps).intersection(self._scored_before or ())
+        if lost:
+            lost -= partner.tally.scored_keys(self.metric)
         for entry, key in enumerate(frame.keys):
             if key in lost:
                 self._filler.fill(frame, entry, best, includes_row=True)
@@ -137,13 +160,14 @@ class Evidence:
 
     @cached_property
     def _subject(self) -> str:
-        """A metric's gaps are those of the score that it sums up."""
+        """The name in its gaps' ids: that of the score that the metric sums up, or else its own."""
         return next((column for column in self.metric.columns if column in self.scores), self.metric.name)
 
     def _own_gaps(self, tally: Tally, unlabelled: Collection[str] = ()) -> Iterator[Gaps]:
-        frame, entries = tally.frame, defaultdict[Gap, set[int]](set)
+        frame = tally.frame
+        entries: defaultdict[Gap, set[int]] = defaultdict(set)
         for name in self.metric.columns:
-            if name in tally.health and tally.health[name].unscored:
+            if tally.has_failures(name):
                 cells = frame.columns[name]
                 entries[Gap.FAILURE].update(entry for entry, cell in enumerate(cells) if isinstance(cell, Unscored))
             for entry, kind in tally.gaps.get(name, {}).items():
@@ -154,7 +178,8 @@ class Evidence:
         if unlabelled and self._filler.label_columns:
             entries[Gap.UNLABELLED] = {entry for entry, key in enumerate(frame.keys) if key in unlabelled}
         for kind, own in entries.items():
-            if counted := [entry for entry in sorted(own) if not self._is_left_out(tally, entry)]:
+            counted = [entry for entry in sorted(own) if not self._is_left_out(tally, entry)]
+            if counted:
                 yield Gaps(kind, self._subject, {frame.keys[entry] for entry in counted}, counted)
 
     def _is_left_out(self, tally: Tally, entry: int) -> bool:
@@ -170,36 +195,38 @@ class Evidence:
         if not (self.partner and self.partner.original):
             return None
         old = self.partner.definitions.get(self.metric.name)
-        return self.partner.original.scored_keys(old) if old else set()
+        if old is None:
+            return set()
+        return self.partner.original.scored_keys(old)
 
     def _not_rescored(self, partner: Partner) -> set[str]:
         """The rows that both runs scored, but on whose earlier output today's score gives nothing."""
         if partner.tally is partner.original or not self._scored_before:
             return set()
-        lacking = {key for gaps in self._own_gaps(partner.tally) for key in gaps.keys} & self._scored_before
+        lacking = keys_of(self._own_gaps(partner.tally)) & self._scored_before
         if not lacking:
             return lacking
         return (lacking - partner.tally.scored_keys(self.metric)) & self.tally.scored_keys(self.metric)
 
     def _removed(self, partner: Partner) -> list[str]:
-        """A run of a part of the dataset answers for as large a part of the removed rows."""
+        """The scored rows that the dataset has lost. A run of a part of it answers for as large a part of them."""
         if not partner.removed:
             return []
         removed = [key for key in partner.removed if self._scored_before is None or key in self._scored_before]
         return removed[: math.ceil(len(removed) * self.tally.rows / max(partner.rows, 1))]
 
-    def _newly_skipped(self, explained: set[str]) -> set[str]:
+    def _newly_skipped(self, partner: Partner, explained: set[str]) -> set[str]:
         """The rows that the earlier run scored, and that this one has but leaves out."""
-        if self.metric.is_total or not (self.partner and self._scored_before):
+        if self.metric.is_total or not self._scored_before:
             return set()
         scored = self.tally.scored_keys(self.metric)
         skipped = self._scored_before.intersection(self.tally.frame.keys) - scored - explained
         if not skipped:
             return skipped
         # A condition on the output leaves out other rows in each run. That is a loss only if it is one-sided.
-        still_scored = self.partner.tally.scored_keys(self.metric)
+        still_scored = partner.tally.scored_keys(self.metric)
         by_output = skipped & still_scored
-        gained = scored.intersection(self.partner.tally.frame.keys) - still_scored
+        gained = scored.intersection(partner.frame.keys) - still_scored
         if len(by_output) > len(gained) and sign_test(len(gained), len(by_output)) < ALPHA:
             return skipped
         return skipped - by_output

@@ -1,17 +1,19 @@
 """What is known of an eval once its figures are made. The rules and the gates read it, and give notices."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from evaldsl.analysis.evidence import Evidence
-from evaldsl.comparison.pair import Partner, RunPair
+from evaldsl.analysis.partners import Partner
+from evaldsl.comparison.pair import RunPair
 from evaldsl.compiler.plan import EvalPlan
 from evaldsl.labels.lookup import LabelGaps
 from evaldsl.records.notices import Notice, Severity, accepted, notice
-from evaldsl.records.summary import EvalResult
+from evaldsl.records.summary import EvalResult, TargetResult
 from evaldsl.records.tally import Tally
-from evaldsl.stats.formula import Functions
+from evaldsl.stats.figures import Change, Figure
+from evaldsl.stats.formula import Frame
 from evaldsl.stats.metric import Metric
 
 
@@ -35,16 +37,61 @@ class GateSettings:
     is_strict: bool = False
 
 
+@dataclass(frozen=True)
+class Shift:
+    """How far one of an earlier run's figures moved when its outputs were scored again."""
+
+    metric: Metric
+    change: Change  # of its outputs' new scores, from those that it reported
+    today: Change  # of the later run's scores, from those that it reported
+    keys: list[str]  # of the rows that were scored differently
+
+
+@dataclass(frozen=True)
+class TargetFacts:
+    """One target's figures and changes, with what they were made from."""
+
+    name: str
+    result: TargetResult
+    tally: Tally
+    partner: Partner | None
+    incomplete: Mapping[str, str]  # by metric, why too few of its rows are scored
+    shifts: Sequence[Shift]  # those that are clear, and not for the better
+
+    @property
+    def figures(self) -> Mapping[str, Figure]:
+        return self.result.metrics
+
+    @property
+    def frame(self) -> Frame:
+        return self.tally.frame
+
+
 @dataclass(kw_only=True)
-class Figures:
+class ComparisonFacts:
     """An eval's figures and changes, of a run that has just been made or of a stored one."""
 
     name: str
     result: EvalResult
-    tallies: Mapping[str, Tally]
-    partners: Mapping[str, Partner]
+    targets: Mapping[str, TargetFacts]
     pair: RunPair | None  # with the earlier run, if changes are measured from one
-    functions: Functions
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether the run was made earlier, so that no requirement is being checked."""
+        return True
+
+    @property
+    def other_side(self) -> str:
+        """What changes are measured from, as a message calls it."""
+        if self.pair:
+            return self.pair.label
+        return f"`{self.result.baseline}`"
+
+    def paired_targets(self) -> Iterator[tuple[TargetFacts, Partner]]:
+        for target in self.targets.values():
+            if target.partner:
+                yield target, target.partner
 
     def notice(
         self,
@@ -60,18 +107,18 @@ class Figures:
         return notice(severity, code, message, hint, eval=self.name, target=target, metric=metric, subject=subject)
 
     def severity_for(self, target: str | None = None, metric: str | None = None) -> Severity:
-        """Of a fault in this figure. Only a run's own requirements can be blocked."""
+        """The severity of a fault in this figure. Only a run's own requirements can be blocked."""
         return "warning"
 
-    def is_new(self, target: str, metric: Metric) -> bool:
+    def is_new(self, target: TargetFacts, metric: Metric) -> bool:
         """Whether the earlier run, which is one of the same spec, lacks the figure."""
-        if not (self.pair and any(self.pair.targets.values())):
+        if not (self.pair and self.pair.has_partners):
             return False
-        return target not in self.partners or metric.name not in self.partners[target].definitions
+        return target.partner is None or metric.name not in target.partner.definitions
 
 
 @dataclass(kw_only=True)
-class EvalFacts(Figures):
+class EvalFacts(ComparisonFacts):
     """All that is known of an eval that has just been run."""
 
     plan: EvalPlan
@@ -79,6 +126,10 @@ class EvalFacts(Figures):
     edits: list[Edits]
     labels: LabelGaps
     _evidence: dict[tuple[str, str], Evidence] = field(default_factory=dict)
+
+    @property
+    def is_stored(self) -> bool:
+        return False
 
     @property
     def accepted(self) -> Mapping[str, str]:
@@ -96,15 +147,12 @@ class EvalFacts(Figures):
             return accepted(found, self.accepted[found.id])
         return found
 
-    def evidence(self, target: str, metric: Metric) -> Evidence:
-        if (target, metric.name) not in self._evidence:
-            self._evidence[target, metric.name] = Evidence(
-                self.name,
-                metric,
-                [score.name for score in self.plan.eval.scores],
-                self.tallies[target],
-                self.partners.get(target),
-                self.accepted,
-                self.labels.unlabelled.get(target, {}),
+    def evidence(self, target: TargetFacts, metric: Metric) -> Evidence:
+        key = target.name, metric.name
+        if key not in self._evidence:
+            scores = [score.name for score in self.plan.eval.scores]
+            unlabelled = self.labels.unlabelled.get(target.name, {})
+            self._evidence[key] = Evidence(
+                self.name, metric, scores, target.tally, target.partner, self.accepted, unlabelled
             )
-        return self._evidence[target, metric.name]
+        return self._evidence[key]

@@ -1,16 +1,30 @@
-"""Copies of a metric's frame in which its gaps have given values."""
+"""A figure's gaps, and copies of its frame in which they have given values."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
 from evaldsl.core.values import Unscored
-from evaldsl.records.gaps import Gap, Gaps
+from evaldsl.records.gaps import Gap
 from evaldsl.records.tally import Tally
-from evaldsl.stats.algebra import parts_of
-from evaldsl.stats.formula import Cell, Frame, field_column
+from evaldsl.stats.catalog import definition_of
+from evaldsl.stats.formula import Cell, Frame, field_column, parts_of
 from evaldsl.stats.metric import Metric
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """A figure's gaps of one kind."""
+
+    kind: Gap
+    subject: str  # of their id: a score, or the hash of a loss
+    keys: Collection[str]
+    entries: Collection[int] = ()  # of the frame. Gaps of the earlier run's rows have none.
+
+    @property
+    def id(self) -> str:
+        return f"{self.kind}:{self.subject}"
 
 
 @dataclass(frozen=True)
@@ -19,6 +33,12 @@ class Prediction:
 
     truth: str
     of: Callable[[Cell], Cell]
+
+    def given(self, truth: Cell) -> Cell:
+        """The prediction for a row. One without a true value stays out of the figure."""
+        if not isinstance(truth, str | int | float):
+            return None
+        return self.of(truth)
 
 
 Worst: TypeAlias = Mapping[str, float | Prediction]  # by column
@@ -34,9 +54,13 @@ class Filler:
 
     @cached_property
     def label_columns(self) -> dict[str, str]:
-        """For each corrected mean, its column of people's labels and that of the judge's values."""
-        parts = parts_of(self.metric.formula).values()
-        return {part.columns[1].name: part.columns[0].name for part in parts if part.function == "corrected"}
+        """For each column of people's labels, that of the judge's values."""
+        columns = {}
+        for part in parts_of(self.metric.formula).values():
+            if definition_of(part).has_human_labels:
+                judged, human = part.columns
+                columns[human.name] = judged.name
+        return columns
 
     def filled(self, tally: Tally, all_gaps: Iterable[Gaps], values: Worst) -> Frame:
         """A copy of the metric's part of the frame, in which these gaps have these values."""
@@ -46,25 +70,30 @@ class Filler:
         frame = replace(tally.frame, columns={name: list(tally.frame.columns[name]) for name in names})
         for gaps in all_gaps:
             for entry in gaps.entries:
-                if gaps.kind is not Gap.UNLABELLED:
+                if gaps.kind is Gap.UNLABELLED:
+                    for labels, judged in self.label_columns.items():
+                        frame.columns[labels][entry] = values[judged]
+                else:
                     is_doubted = any(entry in tally.gaps.get(where, ()) for where in self._wheres)
                     self.fill(frame, entry, values, includes_row=is_doubted or gaps.kind is Gap.ROWS_SKIPPED)
-                    continue
-                for labels, judged in self.label_columns.items():
-                    frame.columns[labels][entry] = values[judged]
         return frame
 
     def fill(self, frame: Frame, entry: int, values: Worst, includes_row: bool) -> None:
-        """With `includes_row`, the entry counts even if a `where` left it out."""
+        """Give one entry these values. With `includes_row`, it counts even if a `where` left it out."""
         score = values.get(self.metric.columns[0])
         for name, cells in frame.columns.items():
             has_failed = isinstance(cells[entry], Unscored)
-            if name in values:
-                cells[entry] = _cell_for(values[name], frame, entry)
+            value = values.get(name)
+            if isinstance(value, Prediction):
+                cells[entry] = value.given(frame.columns[value.truth][entry])
+            elif name in values:
+                cells[entry] = value
             elif name in self._wheres:
-                cells[entry] = includes_row or has_failed or cells[entry]
+                if includes_row or has_failed:
+                    cells[entry] = True
             elif name in self.label_columns:
-                cells[entry] = None if has_failed else cells[entry]
+                if has_failed:
+                    cells[entry] = None
             elif name not in (*self.metric.columns, *self.metric.by) and cells[entry] is not None:
                 cells[entry] = score  # one field or check of it
 
@@ -76,34 +105,49 @@ class Filler:
         if not keys:
             return frame
         repeats = range(1, max(frame.repeats or [1]) + 1)
-        added = [key for key in keys for _ in repeats]
-        places = {key: entry for entry, key in enumerate(source.keys)} if source else {}
+        added = []
+        for key in keys:
+            added += [key] * len(repeats)
+        known = _KnownRows(source)
+        extended = replace(frame, keys=added + frame.keys, columns={})
+        for name, cells in frame.columns.items():
+            extended.columns[name] = [self._added_cell(name, key, values, known) for key in added] + cells
+        if frame.repeats:
+            extended.repeats = [*repeats] * len(keys) + frame.repeats
+        if frame.clusters:
+            extended.clusters = [*map(known.cluster, added), *frame.clusters]
+        return extended
 
-        truths = [value.truth for value in values.values() if isinstance(value, Prediction)]
-
-        def cell_of(name: str, key: str) -> Cell:
-            known = source if key in places else None
-            if name in values:
-                return _cell_for(values[name], known, places.get(key, 0))
-            if known and name in (*self.metric.by, *truths):
-                return known.columns[name][places[key]]
-            return True if name in self._wheres else None
-
-        def cluster_of(key: str) -> str:
-            return source.clusters[places[key]] if source and source.clusters and key in places else key
-
-        return Frame(
-            added + frame.keys,
-            frame.repeats and [*repeats] * len(keys) + frame.repeats,
-            frame.clusters and [*map(cluster_of, added), *frame.clusters],
-            {name: [cell_of(name, key) for key in added] + cells for name, cells in frame.columns.items()},
-            frame.stopping,
-        )
+    def _added_cell(self, name: str, key: str, values: Worst, known: "_KnownRows") -> Cell:
+        if name in values:
+            value = values[name]
+            if isinstance(value, Prediction):
+                return value.given(known.cell(value.truth, key))
+            return value
+        is_truth = any(isinstance(value, Prediction) and value.truth == name for value in values.values())
+        if known.has(key) and (name in self.metric.by or is_truth):
+            return known.cell(name, key)
+        if name in self._wheres:
+            return True
+        return None
 
 
-def _cell_for(worst: float | Prediction, frame: Frame | None, entry: int) -> Cell:
-    """A row without a true value stays out of the figure."""
-    if not isinstance(worst, Prediction):
-        return worst
-    truth = frame.columns[worst.truth][entry] if frame else None
-    return worst.of(truth) if isinstance(truth, str | int | float) else None
+class _KnownRows:
+    """What another frame, if there is one, knows about the rows that are added."""
+
+    def __init__(self, source: Frame | None) -> None:
+        self._source = source or Frame()
+        self._entries = {key: entry for entry, key in enumerate(self._source.keys)}
+
+    def has(self, key: str) -> bool:
+        return key in self._entries
+
+    def cell(self, column: str, key: str) -> Cell:
+        if key not in self._entries:
+            return None
+        return self._source.columns[column][self._entries[key]]
+
+    def cluster(self, key: str) -> str:
+        if self._source.clusters and key in self._entries:
+            return self._source.clusters[self._entries[key]]
+        return key

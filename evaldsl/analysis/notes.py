@@ -1,6 +1,6 @@
 """What a reader should know about how the figures came about, in words, the same in every report."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from evaldsl.analysis.slices import worse_slices
 from evaldsl.analysis.wording import are_few, finding, is_whole, money, number
@@ -9,7 +9,7 @@ from evaldsl.core.values import preview
 from evaldsl.records.notices import Notice, notice
 from evaldsl.records.summary import EarlyStop, EvalResult, Health, Summary, TargetResult, TotalUsage, Usage
 from evaldsl.stats.figures import Change, Figure
-from evaldsl.stats.intervals import unseen_share
+from evaldsl.stats.inference.intervals import unseen_share
 from evaldsl.stats.metric import Metric
 
 _MOST_SLICES = 2  # in a finding
@@ -18,45 +18,60 @@ _MOST_COMPARED = 2  # targets of a ranking
 
 def figure_notes(eval_name: str, result: EvalResult, is_against: bool) -> Iterator[Notice]:
     """The judges' health, and each figure's own notes. What holds for several figures or targets is said once."""
-    of_changes = _shows_changes(is_against, result)
-    targets_of: dict[tuple[str, str], dict[str, None]] = {}
-    for target, target_result in result.targets.items():
-        notes = [(name, note) for name, health in target_result.health.items() for note in health_notes(health)]
-        for name, figure in target_result.metrics.items():
-            if not (result.definitions[name].needs_baseline and target == result.baseline):
-                notes += [(name, note) for note in _notes_of(figure, result, of_changes)]
-        for place in notes:
-            targets_of.setdefault(place, {})[target] = None
-    names_of: dict[tuple[str, tuple[str, ...]], list[str]] = {}
+    targets_of: dict[tuple[str, str], dict[str, None]] = {}  # by figure and note
+    for target in result.targets:
+        for name, note in _target_notes(result, target, _shows_changes(is_against, result)):
+            targets_of.setdefault((name, note), {})[target] = None
+    names_of: dict[tuple[str, tuple[str, ...]], list[str]] = {}  # by note and its targets, which are none for all
     for (name, note), targets in targets_of.items():
-        some = () if targets.keys() == result.targets.keys() else tuple(targets)
-        names_of.setdefault((note, some), []).append(name)
-    for (note, some), names in names_of.items():
+        named = () if targets.keys() == result.targets.keys() else tuple(targets)
+        names_of.setdefault((note, named), []).append(name)
+    for (note, named), names in names_of.items():
         subject = ", ".join(names)
-        if len(some) > 1:
-            subject += f" ({', '.join(some)})"
-        only_target = some[0] if len(some) == 1 else None
-        only_metric = names[0] if len(names) == 1 else None
-        yield notice("note", "figure", f"{subject}: {note}", eval=eval_name, target=only_target, metric=only_metric)
+        if len(named) > 1:
+            subject += f" ({', '.join(named)})"
+        yield notice("note", "figure", f"{subject}: {note}", eval=eval_name, target=_only(named), metric=_only(names))
+
+
+def _only(names: Sequence[str]) -> str | None:
+    return names[0] if len(names) == 1 else None
+
+
+def _target_notes(result: EvalResult, target: str, of_changes: bool) -> Iterator[tuple[str, str]]:
+    """Each note on one target, after the name of its figure."""
+    target_result = result.targets[target]
+    for name, health in target_result.health.items():
+        for note in health_notes(health):
+            yield name, note
+    for name, figure in target_result.metrics.items():
+        if result.definitions[name].needs_baseline and target == result.baseline:
+            continue
+        for note in _notes_of(figure, result, of_changes):
+            yield name, note
 
 
 def _notes_of(figure: Figure, result: EvalResult, of_changes: bool) -> Iterator[str]:
-    change = figure.change if figure.change and of_changes else Change()
-    yield from filter(None, [figure.note, change.note])
+    if figure.note:
+        yield figure.note
+    change = figure.change
+    if not (change and of_changes):
+        return
+    if change.note:
+        yield change.note
     if change.unmatched and not result.stopped_early:
         yield f"{counted(change.unmatched, 'row')} could not be paired, counting those of both sides"
 
 
 def headline_metrics(result: EvalResult) -> list[Metric]:
-    """One for each formula. A metric that renames a score's mean stands for it, but not one that slices it."""
+    """A metric for each formula. One that renames a score's mean stands for it, but not one that slices it."""
     alike: dict[str, list[Metric]] = {}
     for metric in result.definitions.values():
         alike.setdefault(repr(metric.formula), []).append(metric)
-    return [min(metrics, key=lambda it: (bool(it.by), it.is_score)) for metrics in alike.values()]
+    return [min(metrics, key=lambda metric: (bool(metric.by), metric.is_score)) for metrics in alike.values()]
 
 
 def shows_changes(summary: Summary, result: EvalResult) -> bool:
-    """Among many targets, a ranking takes the place of each one's change from the first."""
+    """Whether reports show changes. Among many targets, a ranking takes the place of those from the first."""
     return _shows_changes(summary.against is not None, result)
 
 
@@ -72,9 +87,8 @@ def run_notes(summary: Summary) -> Iterator[Notice]:
     for name, result in summary.evals.items():
         if result.until_decided:
             subject = f"`{name}`" if len(summary.evals) > 1 else "the run"
-            yield notice(
-                "note", "until-decided", f"{subject} {_stop_in_words(result, result.until_decided)}", subject=name
-            )
+            message = f"{subject} {_stop_in_words(result, result.until_decided)}"
+            yield notice("note", "until-decided", message, subject=name)
 
 
 def _stop_in_words(result: EvalResult, stop: EarlyStop) -> str:
@@ -88,7 +102,8 @@ def _stop_in_words(result: EvalResult, stop: EarlyStop) -> str:
     done = []
     if most < planned:
         done.append(f"used {most:,} of {counted(planned, 'row')}")
-    if dropped := sum(rows < min(most, stop.planned[target]) for target, rows in used.items()):
+    dropped = sum(rows < min(most, stop.planned[target]) for target, rows in used.items())
+    if dropped:
         done.append(f"stopped calling {dropped:,} of {counted(len(used), 'target')} before the end")
     message = f"{' and '.join(done) or 'stopped early'} (seed {stop.seed})"
     if stop.calls_saved:
@@ -97,19 +112,26 @@ def _stop_in_words(result: EvalResult, stop: EarlyStop) -> str:
         if stop.cost_saved:
             message += f" and {money(stop.cost_saved)} of the targets' cost"
     message += ". Its intervals allow for stopping early"
-    figures = [figure for target_result in result.targets.values() for figure in target_result.metrics.values()]
     unseen = unseen_share(most)
-    if most < planned and unseen > max(result.tolerate, 0.01) and not any(figure.unscored for figure in figures):
+    if most < planned and unseen > max(result.tolerate, 0.01) and not _has_unscored_rows(result):
         message += f". No row was unscored, but up to {unseen:.0%} of the rows that were not run might have been"
     return message
 
 
+def _has_unscored_rows(result: EvalResult) -> bool:
+    for target_result in result.targets.values():
+        if any(figure.unscored for figure in target_result.metrics.values()):
+            return True
+    return False
+
+
 def findings_on(summary: Summary) -> Iterator[tuple[str, str]]:
-    """Is it better, and by how much? For each target that is compared: what with, and its clear changes."""
+    """The advice, and the clear changes of each target that is compared, each after its heading."""
     several = len(summary.evals) > 1
     for name, result in summary.evals.items():
         if result.advice:
-            yield f"Advice for {name}" if several else "Advice", result.advice
+            heading = f"Advice for {name}" if several else "Advice"
+            yield heading, result.advice
         if not shows_changes(summary, result):
             continue
         other = f"run {summary.against}" if summary.against else result.baseline
@@ -118,12 +140,14 @@ def findings_on(summary: Summary) -> Iterator[tuple[str, str]]:
             if not summary.against:
                 findings = [*_wins_in_words(result, target_result), *findings]
             if findings:
-                subject = f"{target} against {other}"
-                yield f"{name}, {subject}" if several else subject, "; ".join(findings)
+                heading = f"{target} against {other}"
+                if several:
+                    heading = f"{name}, {heading}"
+                yield heading, "; ".join(findings)
 
 
 def _wins_in_words(result: EvalResult, target_result: TargetResult) -> Iterator[str]:
-    """A judge's choice between a target and the baseline has no change, but may be clearly off a tie."""
+    """The judges' choices between a target and the baseline that are clearly off a tie. They have no change."""
     for metric in result.definitions.values():
         figure = target_result.metrics[metric.name]
         if metric.tie is None or figure.low is None or figure.high is None or figure.low <= metric.tie <= figure.high:
@@ -135,7 +159,11 @@ def _wins_in_words(result: EvalResult, target_result: TargetResult) -> Iterator[
 def _changes_in_words(result: EvalResult, target_result: TargetResult) -> Iterator[str]:
     names = [metric.name for metric in headline_metrics(result)]
     figures = target_result.metrics
-    changes = {name: change for name in names if (change := figures[name].change) and change.value is not None}
+    changes = {}
+    for name in names:
+        change = figures[name].change
+        if change and change.value is not None:
+            changes[name] = change
     if not changes:
         return
     for name, change in changes.items():
@@ -144,31 +172,42 @@ def _changes_in_words(result: EvalResult, target_result: TargetResult) -> Iterat
             yield f"{name} is {change.direction} than for the earlier outputs, whose score has changed"
         elif change.direction:
             yield _clear_change(result.definitions[name], change)
-    if unclear := [name for name, change in changes.items() if not change.direction]:
-        is_still = all(changes[name].rose == changes[name].fell == 0 for name in unclear)
-        words = "no change" if is_still else "no clear change"
-        if len(unclear) < len(names):
-            words += f" in {', '.join(unclear)}" if len(unclear) <= 3 else " in the others"
-        yield words
+    unclear = {name: change for name, change in changes.items() if not change.direction}
+    if unclear:
+        yield _unclear_changes(unclear, len(names))
     yield from _worse_slices(result, target_result)
-    if left_out := [name for name in names if name in target_result.uncompared]:
-        yield f"{', '.join(left_out)} {'was' if len(left_out) == 1 else 'were'} not compared"
+    left_out = [name for name in names if name in target_result.uncompared]
+    if left_out:
+        verb = "was" if len(left_out) == 1 else "were"
+        yield f"{', '.join(left_out)} {verb} not compared"
     pairs = max(change.n for change in changes.values())
     rows = max(figures[name].n + figures[name].unscored for name in changes)
     if not result.stopped_early and are_few(pairs, rows):
         yield f"this is based on only {counted(pairs, 'pair')}"
 
 
-def _worse_slices(result: EvalResult, part: TargetResult) -> list[str]:
-    """Those of a figure that is not itself clearly worse, which would otherwise hide them."""
-    hidden = [
-        it
-        for it in worse_slices(result, part)
-        if it.is_clear and (part.metrics[it.metric.name].change or Change()).direction != it.change.direction
-    ]
-    said = [f"in the slice {preview(it.name)}, {_clear_change(it.metric, it.change)}" for it in hidden[:_MOST_SLICES]]
-    more = len(hidden) - len(said)
-    return said + [f"{counted(more, 'more slice')} got worse"] * bool(more)
+def _unclear_changes(unclear: dict[str, Change], figures: int) -> str:
+    words = "no clear change"
+    if all(change.rose == change.fell == 0 for change in unclear.values()):
+        words = "no change"
+    if len(unclear) == figures:
+        return words
+    if len(unclear) <= 3:
+        return f"{words} in {', '.join(unclear)}"
+    return f"{words} in the others"
+
+
+def _worse_slices(result: EvalResult, target_result: TargetResult) -> Iterator[str]:
+    """The slices that are clearly worse, of figures that are not and so would hide them."""
+    hidden = []
+    for worse in worse_slices(result, target_result):
+        overall = target_result.metrics[worse.metric.name].change or Change()
+        if worse.is_clear and overall.direction != worse.change.direction:
+            hidden.append(worse)
+    for worse in hidden[:_MOST_SLICES]:
+        yield f"in the slice {preview(worse.name)}, {_clear_change(worse.metric, worse.change)}"
+    if len(hidden) > _MOST_SLICES:
+        yield f"{counted(len(hidden) - _MOST_SLICES, 'more slice')} got worse"
 
 
 def _clear_change(metric: Metric, change: Change) -> str:
@@ -188,25 +227,39 @@ def health_notes(health: Health) -> Iterator[str]:
     elif health.sampled:
         yield "the samples agreed on every verdict"
     if health.swapped:
-        first, second = health.favoured_first, health.flipped - health.favoured_first
-        favoured = (
-            "the first position" if first > second else "the second position" if second > first else "neither position"
-        )
-        leaning = f"; the judge favours {favoured} ({first:,} first, {second:,} second)" if health.flipped else ""
-        yield f"swapping the order changed {health.flipped:,} of {counted(health.swapped, 'verdict')}{leaning}"
+        note = f"swapping the order changed {health.flipped:,} of {counted(health.swapped, 'verdict')}"
+        if health.flipped:
+            note += f"; {_leaning(health.favoured_first, health.flipped - health.favoured_first)}"
+        yield note
+
+
+def _leaning(first: int, second: int) -> str:
+    if first > second:
+        favoured = "the first position"
+    elif second > first:
+        favoured = "the second position"
+    else:
+        favoured = "neither position"
+    return f"the judge favours {favoured} ({first:,} first, {second:,} second)"
 
 
 def shares_in_words(usage: TotalUsage) -> list[str]:
     """Usage by model and purpose, where that says more than the total."""
-    shares = usage.by if len(usage.by) > 1 and usage.calls else []
-    return [f"{share.role} {share.name} ({share.model}): {usage_in_words(share)}" for share in shares]
+    if len(usage.by) <= 1 or not usage.calls:
+        return []
+    return [f"{share.role} {share.name} ({share.model}): {usage_in_words(share)}" for share in usage.by]
 
 
 def usage_in_words(usage: Usage) -> str:
     parts = [f"{counted(usage.calls, 'call')} made", f"{usage.cached:,} from the cache"]
-    parts += [f"{count:,} {word}" for count, word in ((usage.retries, "retried"), (usage.failed, "failed")) if count]
+    if usage.retries:
+        parts.append(f"{usage.retries:,} retried")
+    if usage.failed:
+        parts.append(f"{usage.failed:,} failed")
     if usage.calls:
-        known = usage.input_tokens is not None and usage.output_tokens is not None
-        parts.append(f"{usage.input_tokens:,} tokens in and {usage.output_tokens:,} out" if known else "tokens unknown")
+        if usage.input_tokens is None or usage.output_tokens is None:
+            parts.append("tokens unknown")
+        else:
+            parts.append(f"{usage.input_tokens:,} tokens in and {usage.output_tokens:,} out")
         parts.append(f"cost {money(usage.cost)}")
     return ", ".join(parts)

@@ -39,8 +39,10 @@ def pair_with_plan(before: Run, plan: Plan) -> RunPair:
 
 
 def _target_outline(eval_: Eval, target: Target) -> TargetResult:
-    requirements = [requirement for requirement in eval_.requirements if requirement.covers(target.name)]
-    gated = [name for requirement in requirements for name in requirement.figures(eval_.metrics)]
+    gated = []
+    for requirement in eval_.requirements:
+        if requirement.covers(target.name):
+            gated += requirement.figures(eval_.metrics)
     return TargetResult(
         rows=0,
         metrics={},
@@ -72,16 +74,26 @@ def _dataset_form(spec: Spec, eval_: Eval) -> DatasetForm | None:
 
 
 def _inputs_and_outputs(spec: Spec, eval_: Eval, headers: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Where no target is called, a row's inputs are taken to be the columns that nothing reads."""
-    sharing = [other for other in spec.evals.values() if other.dataset.name == eval_.dataset.name]
-    recorded = [
-        target for other in sharing for target in other.targets if other.has_targets and target.kind.is_recorded
-    ]
-    outputs = {column for target in recorded for column in (*target.columns, *RECORDABLE)}
-    inputs = {column for target in eval_.targets if not target.kind.is_recorded for column in target.columns}
-    if not inputs:
-        scored = {column for other in sharing for step in other.steps for column in step.columns}
-        inputs = set(headers) - scored if WHOLE_ROW not in scored else set()
+    """The headers of a row's inputs and of its recorded results.
+
+    Where no target is called, the inputs are taken to be the columns that nothing reads.
+    """
+    outputs: set[str] = set()
+    scored: set[str] = set()
+    for other in spec.evals.values():
+        if other.dataset.name != eval_.dataset.name:
+            continue
+        for target in other.targets:
+            if other.has_targets and target.kind.is_recorded:
+                outputs.update(target.columns, RECORDABLE)
+        for step in other.steps:
+            scored.update(step.columns)
+    inputs: set[str] = set()
+    for target in eval_.targets:
+        if not target.kind.is_recorded:
+            inputs.update(target.columns)
+    if not inputs and WHOLE_ROW not in scored:
+        inputs = set(headers) - scored
 
     def headers_among(columns: set[str]) -> list[str]:
         names = set(map(plain_name, columns))

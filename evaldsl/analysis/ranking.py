@@ -1,18 +1,18 @@
 """`rank`: the targets in order, which of them may be the best, and what to choose."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from statistics import median
 
 from evaldsl.analysis import wording
+from evaldsl.analysis.facts import TargetFacts
 from evaldsl.core.errors import counted, listing
 from evaldsl.records.summary import EvalResult, Ranked
-from evaldsl.records.tally import Tally
 from evaldsl.stats import compare, estimate
 from evaldsl.stats.comparison import p_beyond
-from evaldsl.stats.distributions import ALPHA
 from evaldsl.stats.figures import Change
 from evaldsl.stats.formula import Functions
 from evaldsl.stats.frames import narrowed, take
+from evaldsl.stats.inference.distributions import ALPHA
 
 # Each target is tested against this many of the leaders. More would cost time, and hardly ever rule out another.
 _LEADERS = 5
@@ -24,30 +24,35 @@ _UNEVEN = 0.05  # with a larger gap between the shares of rows that two targets 
 class Ranking:
     """The targets are ranked on the rows that all of them scored, so that none gains by leaving out hard ones."""
 
-    def __init__(
-        self, result: EvalResult, tallies: Mapping[str, Tally], functions: Functions, unreliable: Collection[str]
-    ) -> None:
-        """The `unreliable` targets have too many unscored rows."""
+    def __init__(self, result: EvalResult, targets: Mapping[str, TargetFacts], functions: Functions) -> None:
         assert result.rank
-        self._result, self._tallies, self._functions, self._unreliable = result, tallies, functions, unreliable
+        self._result = result
+        self._targets = targets
+        self._functions = functions
+        self._unreliable = {name for name, target in targets.items() if result.rank in target.incomplete}
         self._metric = result.definitions[result.rank]
         self._sign = self._metric.sign or 1
         self._beaten = result.until_decided.beaten if result.until_decided else []
-        self._figures = {name: target_result.metrics[result.rank] for name, target_result in result.targets.items()}
-        self._frames = {name: tally.frame for name, tally in tallies.items()}
+        self._figures = {name: target.figures[result.rank] for name, target in targets.items()}
+        self._frames = {name: target.frame for name, target in targets.items()}
         if not self._metric.is_total:
             self._keep_shared_rows()
 
     def _keep_shared_rows(self) -> None:
-        """A target that was dropped early has only the first rows, and so has no say in which are shared."""
+        """Compute the figures again on the rows that all share. A target that was dropped early has no say in those."""
         formula = self._metric.formula
-        most = max(tally.rows for tally in self._tallies.values())
-        names = [name for name, figure in self._figures.items() if figure.n and name not in self._unreliable]
-        if self._result.until_decided:
-            names = [name for name in names if self._tallies[name].rows == most]
-        scored = {name: self._tallies[name].scored_keys(self._metric) for name in names}
-        shared = set.intersection(*scored.values()) if scored else set()
-        for name in (name for name in names if len(scored[name]) > len(shared)):
+        most = max(target.result.rows for target in self._targets.values())
+        scored = {}
+        for name, target in self._targets.items():
+            was_dropped = self._result.until_decided and target.result.rows < most
+            if self._figures[name].n and name not in self._unreliable and not was_dropped:
+                scored[name] = target.tally.scored_keys(self._metric)
+        if not scored:
+            return
+        shared = set.intersection(*scored.values())
+        for name, keys in scored.items():
+            if keys == shared:
+                continue
             frame = narrowed(self._frames[name], formula)
             self._frames[name] = take(frame, [entry for entry, key in enumerate(frame.keys) if key in shared])
             self._figures[name] = estimate(formula, self._frames[name], functions=self._functions)
@@ -57,7 +62,8 @@ class Ranking:
         contenders = self._contenders(order)
         entries = []
         for name in order:
-            figure, tally = self._figures[name], self._tallies[name]
+            figure = self._figures[name]
+            tally = self._targets[name].tally
             entries.append(
                 Ranked(
                     target=name,
@@ -73,7 +79,8 @@ class Ranking:
 
     def _contenders(self, order: list[str]) -> set[str]:
         """Those that no other clearly beats. An unreliable one beats none: it may have failed on just the hard rows."""
-        contenders, leaders = set(), list[str]()
+        contenders = set()
+        leaders: list[str] = []
         for name in order:
             if not any(self._beats(leader, name) for leader in leaders):
                 contenders.add(name)
@@ -82,24 +89,30 @@ class Ranking:
         return contenders
 
     def _place(self, name: str) -> tuple[bool, bool, float, float]:
-        """A target that was dropped has its value from fewer rows, so it follows those that went on."""
-        value, cost = self._figures[name].value, self._tallies[name].cost
+        """A sort key. A target that was dropped has its value from fewer rows, so it follows those that went on."""
+        value = self._figures[name].value
+        cost = self._targets[name].tally.cost
         return value is None, name in self._beaten, -self._sign * round(value or 0, 12), cost or 0
 
     def _change(self, target: str, other: str) -> Change:
         return compare(self._metric.formula, self._frames[target], self._frames[other], functions=self._functions)
 
     def _beats(self, leader: str, other: str) -> bool:
-        """The true best could lose to any of the others, so the error rate is divided among them."""
-        if any((it := self._result.stopping_of(name)) and it.early for name in (leader, other)):
-            return False  # the early share of the error rate has been used to find those that are beaten
+        """Whether one clearly beats another. The true best could lose to any other, so they share the error rate."""
+        for name in (leader, other):
+            stopping = self._result.stopping_of(name)
+            if stopping and stopping.early:
+                return False  # the early share of the error rate has been used to find those that are beaten
         change = self._change(leader, other)
-        p = p_beyond(change, 0) if self._sign * (change.value or 0) > 0 else None
+        if change.value is None or self._sign * change.value <= 0:
+            return False
+        p = p_beyond(change, 0)
         return p is not None and p < ALPHA / max(2, len(self._figures) - 1)
 
     def advice(self, entries: list[Ranked]) -> str:
         name = self._metric.name
-        if doubtful := [entry.target for entry in entries if entry.target in self._unreliable or entry.value is None]:
+        doubtful = [entry.target for entry in entries if entry.target in self._unreliable or entry.value is None]
+        if doubtful:
             return f"no target can be recommended, because `{name}` is not fully scored for {listing(doubtful, most=3)}"
         if len(entries) == 1:
             return f"`{entries[0].target}` is the only target, so there is nothing to choose from"
@@ -112,68 +125,78 @@ class Ranking:
         if all(entry.target not in unmet for entry in entries if entry.may_be_best):
             return self._choice([entry for entry in entries if entry.may_be_best], "")
         contenders = self._contenders([entry.target for entry in eligible])
-        choice = self._choice(
-            [entry for entry in eligible if entry.target in contenders], " that meets the requirements"
-        )
+        best_eligible = [entry for entry in eligible if entry.target in contenders]
+        choice = self._choice(best_eligible, " that meets the requirements")
         if entries[0].target in unmet:
             return f"{choice}. `{entries[0].target}` has a better `{name}`, but is not shown to meet them"
         return choice
 
     def _scored_on_fewer_rows(self) -> str | None:
-        figures = {target: result.metrics[self._metric.name] for target, result in self._result.targets.items()}
         if self._metric.is_total:
             return None
-        shares = {target: figure.n / (self._tallies[target].rows or 1) for target, figure in figures.items()}
-        target = min(shares, key=shares.__getitem__)
-        if shares[target] >= max(shares.values()) - _UNEVEN:
+        scored = {name: target.figures[self._metric.name].n for name, target in self._targets.items()}
+        rows = {name: target.result.rows for name, target in self._targets.items()}
+        shares = {name: scored[name] / (rows[name] or 1) for name in self._targets}
+        least = min(shares, key=shares.__getitem__)
+        if shares[least] >= max(shares.values()) - _UNEVEN:
             return None
-        return f"`{target}` was scored on only {figures[target].n:,} of {counted(self._tallies[target].rows, 'row')}"
+        return f"`{least}` was scored on only {scored[least]:,} of {counted(rows[least], 'row')}"
 
     def _choice(self, contenders: list[Ranked], which: str) -> str:
-        """Among those that may be the best. `which` narrows the word "target", if some were left out."""
-        name, best = self._metric.name, contenders[0]
+        """Advise among those that may be the best. `which` narrows the word "target", if some were left out."""
+        name = self._metric.name
+        best = contenders[0]
         if len(contenders) == 1 and which:
             return f"`{best.target}` is the best target{which}"
         if len(contenders) == 1:
             return f"`{best.target}` is the best: every other target is clearly worse in `{name}`"
-        group = f"the {len(contenders)} targets that are not clearly worse than the best{which}"
-        unpriced = [entry.target for entry in contenders if entry.cost is None]
-        caution = f"; the cost of {listing(unpriced, most=2)} is unknown" if 0 < len(unpriced) < len(contenders) else ""
-        for word, (chosen, amount) in (("cheapest", _cheapest(contenders)), ("fastest", _fastest(contenders))):
-            if chosen:
-                return f"`{chosen.target}` is the {word} of {group}, at {amount}{self._risk(chosen, best)}{caution}"
-        others = listing([entry.target for entry in contenders[1:]], most=2)
-        among = "of the targets that meet the requirements, " if which else ""
-        if len({round(entry.value or 0, 12) for entry in contenders}) == 1:
-            return (
-                f"{among}`{best.target}` is tied in `{name}` with {others}, so these rows give no reason to prefer one"
+        if cheapest := _cheapest(contenders):
+            return self._thrifty_choice(
+                cheapest, "cheapest", f"{wording.money(cheapest.cost)} per row", contenders, which
             )
-        return f"{among}`{best.target}` leads in `{name}`, but on these rows it is not clearly better than {others}"
+        if fastest := _fastest(contenders):
+            return self._thrifty_choice(fastest, "fastest", wording.seconds(fastest.latency), contenders, which)
+        others = listing([entry.target for entry in contenders[1:]], most=2)
+        if len({round(entry.value or 0, 12) for entry in contenders}) == 1:
+            advice = f"`{best.target}` is tied in `{name}` with {others}, so these rows give no reason to prefer one"
+        else:
+            advice = f"`{best.target}` leads in `{name}`, but on these rows it is not clearly better than {others}"
+        if which:
+            return f"of the targets that meet the requirements, {advice}"
+        return advice
+
+    def _thrifty_choice(self, chosen: Ranked, merit: str, amount: str, contenders: list[Ranked], which: str) -> str:
+        group = f"the {len(contenders)} targets that are not clearly worse than the best{which}"
+        advice = f"`{chosen.target}` is the {merit} of {group}, at {amount}{self._risk(chosen, contenders[0])}"
+        unpriced = [entry.target for entry in contenders if entry.cost is None]
+        if 0 < len(unpriced) < len(contenders):
+            advice += f"; the cost of {listing(unpriced, most=2)} is unknown"
+        return advice
 
     def _risk(self, chosen: Ranked, best: Ranked) -> str:
-        """Few rows tell nothing apart, so the advice says how much could be lost."""
+        """How much a choice could lose. The advice says that, since few rows tell nothing apart."""
+        name = self._metric.name
         if chosen is best:
-            return f", and none of them has a better `{self._metric.name}`"
+            return f", and none of them has a better `{name}`"
         change = self._change(chosen.target, best.target)
-        if (worst := change.low if self._sign > 0 else change.high) is None:
+        worst = change.low if self._sign > 0 else change.high
+        if worst is None:
             return f"; there are too few rows to say how far it is behind `{best.target}`"
-        return (
-            f"; its `{self._metric.name}` may be up to {wording.number(abs(worst))} worse than that of `{best.target}`"
-        )
+        return f"; its `{name}` may be up to {wording.number(abs(worst))} worse than that of `{best.target}`"
 
 
-def _cheapest(entries: list[Ranked]) -> tuple[Ranked | None, str]:
-    priced = [it for it in entries if it.cost is not None]
-    costs = [it.cost or 0 for it in priced]
+def _cheapest(entries: list[Ranked]) -> Ranked | None:
+    """The cheapest, if it is cheaper by enough to be a reason."""
+    priced = [entry for entry in entries if entry.cost is not None]
+    costs = [entry.cost or 0 for entry in priced]
     if not costs or min(costs) >= _CHEAPER * max(costs):
-        return None, ""
-    chosen = priced[costs.index(min(costs))]
-    return chosen, f"{wording.money(chosen.cost)} per row"
+        return None
+    return priced[costs.index(min(costs))]
 
 
-def _fastest(entries: list[Ranked]) -> tuple[Ranked | None, str]:
-    times = [it.latency for it in entries if it.latency is not None]
+def _fastest(entries: list[Ranked]) -> Ranked | None:
+    """The fastest, if all were timed and it is faster by enough to be a reason."""
+    times = [entry.latency for entry in entries if entry.latency is not None]
     if len(times) < len(entries) or min(times) >= _FASTER * max(times) - _NOTICEABLE:
-        return None, ""
-    chosen = entries[times.index(min(times))]
-    return chosen, wording.seconds(chosen.latency)
+        return None
+    return entries[times.index(min(times))]

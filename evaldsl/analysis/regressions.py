@@ -9,14 +9,13 @@ from dataclasses import dataclass, field
 
 from evaldsl.analysis import wording
 from evaldsl.analysis.slices import distinct_changes
-from evaldsl.stats.algebra import TOTALS, is_rescaling, parts_of
+from evaldsl.stats.catalog import definitions_in
 from evaldsl.stats.comparison import p_beyond, p_within
-from evaldsl.stats.distributions import ALPHA
 from evaldsl.stats.figures import Change, Figure
-from evaldsl.stats.formula import Aggregate, Frame
+from evaldsl.stats.formula import Aggregate, Frame, is_rescaling, parts_of, scale_factor
 from evaldsl.stats.frames import declared
-from evaldsl.stats.intervals import unseen_share
-from evaldsl.stats.methods import slope_of
+from evaldsl.stats.inference.distributions import ALPHA
+from evaldsl.stats.inference.intervals import unseen_share
 from evaldsl.stats.metric import Metric
 
 # Together they stay under 5%, with room for methods that are only approximate.
@@ -39,21 +38,25 @@ class Comparison:
 
     @property
     def sign(self) -> int:
-        """A fall is worse, unless lower is known to be better."""
+        """Which way is better. A fall is worse, unless lower is known to be better."""
         return self.metric.sign or 1
 
     @property
     def loss(self) -> float:
-        return -self.sign * (self.change.value or 0)
+        value = self.change.value or 0
+        return -self.sign * value
 
     @property
     def subject(self) -> str:
-        return self.metric.name if self.slice is None else f'{self.metric.name}["{self.slice}"]'
+        if self.slice is None:
+            return self.metric.name
+        return f'{self.metric.name}["{self.slice}"]'
 
     def in_words(self) -> str:
         value = self.change.value or 0
         size = wording.number(abs(value), whole=wording.is_whole(self.metric))
-        return f"`{self.subject}` is {'higher' if value > 0 else 'lower'} by {size}"
+        direction = "higher" if value > 0 else "lower"
+        return f"`{self.subject}` is {direction} by {size}"
 
     def with_interval(self) -> str:
         return f"{self.in_words()} ({wording.interval(self.change, signed=True)})"
@@ -71,10 +74,12 @@ class Regressions:
 def comparisons_of(
     metrics: Sequence[Metric], figures: Mapping[str, Figure], margin: float | None, frames: Sequence[Frame]
 ) -> Iterator[Comparison]:
-    """`frames` are the two sides, whose values stand in for a range that is not known."""
+    """Each change to test. `frames` are the two sides, whose values stand in for a range that is not known."""
     spans: dict[str, float | None] = {}
     for metric, name, change in distinct_changes(metrics, figures):
-        figure = figures[metric.name] if name is None else figures[metric.name].by[name]
+        figure = figures[metric.name]
+        if name is not None:
+            figure = figure.by[name]
         now = figure.value or 0
         before = now - (change.value or 0)
         if metric.name not in spans:
@@ -82,7 +87,7 @@ def comparisons_of(
         span = spans[metric.name]
         if span is None:
             span = max(abs(now), abs(before))
-        elif any(part.function in TOTALS for part in parts_of(metric.formula).values()) and not metric.span:
+        elif not metric.span and any(definition.is_total for definition in definitions_in(metric.formula)):
             span *= change.n
         own_margin = _default_margin(metric, before) if margin is None else margin
         yield Comparison(metric, name, change, own_margin, max(LARGE_LOSS * span, own_margin))
@@ -103,10 +108,14 @@ def find_regressions(comparisons: Sequence[Comparison], tests: int = 1) -> Regre
 
 
 def _test(comparison: Comparison, level: float, found: Regressions) -> None:
-    change, is_directed = comparison.change, bool(comparison.metric.sign)
-    # Without a direction both sides are tested. The cap makes what fails a finding of the report too.
-    level = min(level if is_directed else level / 2, ALPHA / 2)
-    p = p_beyond(change, comparison.margin) if abs(comparison.loss) > comparison.margin else None
+    change = comparison.change
+    is_directed = bool(comparison.metric.sign)
+    if not is_directed:  # both sides are then tested
+        level /= 2
+    level = min(level, ALPHA / 2)  # so that what fails is a finding of the report too
+    p = None
+    if abs(comparison.loss) > comparison.margin:
+        p = p_beyond(change, comparison.margin)
     is_clear = p is not None and p < level
     if is_clear and comparison.loss > 0:
         found.worse.append(comparison)
@@ -120,19 +129,22 @@ def _test(comparison: Comparison, level: float, found: Regressions) -> None:
 
 def _rules_out_large_loss(comparison: Comparison) -> bool:
     change = comparison.change
-    p = p_within(change, comparison.large_loss, -comparison.sign) if comparison.large_loss else None
-    if p is not None:
-        return p < ALPHA
+    if comparison.large_loss:
+        p = p_within(change, comparison.large_loss, -comparison.sign)
+        if p is not None:
+            return p < ALPHA
     # Values that never vary give no interval, but they do limit the share of rows that could be worse.
     return change.p is not None and comparison.loss <= 0 and unseen_share(change.n) <= LARGE_LOSS
 
 
 def _can_be_clear(change: Change, level: float) -> bool:
-    """A change that too few rows took part in can raise no false alarm, so it needs no share of them (Tarone)."""
+    """Whether enough rows moved. If not, a change can raise no false alarm, and needs no share of them (Tarone)."""
     if change.rose is None or change.fell is None:
         return True
     moved = change.rose + change.fell
-    return 0.5**moved < level if change.method == "mcnemar" else moved > 0
+    if change.method == "mcnemar":
+        return 0.5**moved < level
+    return moved > 0
 
 
 def _default_margin(metric: Metric, before: float) -> float:
@@ -149,8 +161,8 @@ def _span_of_rows(metric: Metric, frames: Sequence[Frame]) -> float | None:
     if not is_rescaling(metric.formula):
         return None
     formula = declared(metric.formula, *frames)
-    [(key, aggregate)] = parts_of(formula).items()
-    scale = abs(slope_of(formula, key))
+    [aggregate] = parts_of(formula).values()
+    scale = abs(scale_factor(formula))
     if not aggregate.columns:
         return scale
     column = aggregate.columns[0]
@@ -158,5 +170,7 @@ def _span_of_rows(metric: Metric, frames: Sequence[Frame]) -> float | None:
         return None
     if column.low is not None and column.high is not None:
         return scale * (column.high - column.low)
-    seen = [cell for frame in frames for cell in frame.columns[column.name] if isinstance(cell, int | float)]
+    seen = []
+    for frame in frames:
+        seen += [cell for cell in frame.columns[column.name] if isinstance(cell, int | float)]
     return scale * (max(seen) - min(seen))

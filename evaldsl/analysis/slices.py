@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 
 from evaldsl.records.summary import EvalResult, TargetResult
-from evaldsl.stats.distributions import ALPHA
 from evaldsl.stats.figures import Change, Figure
+from evaldsl.stats.inference.distributions import ALPHA
 from evaldsl.stats.metric import Metric
 
 
@@ -18,13 +19,19 @@ class WorseSlice:
 
 
 def worse_slices(result: EvalResult, part: TargetResult) -> list[WorseSlice]:
-    """The clearest first, by Holm's method. Unless the spec says that lower is better, a fall is worse."""
-    compared = distinct_changes(list(result.definitions.values()), part.metrics)
-    tested = [(it.p_adjusted, metric, name, it) for metric, name, it in compared if name and it.p_adjusted is not None]
-    found, is_clear = [], True
-    for rank, (p, metric, name, change) in enumerate(sorted(tested, key=lambda it: it[0])):
-        is_clear = is_clear and p * (len(tested) - rank) < ALPHA
-        if change.direction == ("higher" if metric.better == "lower" else "lower"):
+    """The slices that got worse, the clearest first, by Holm's method. A fall is worse unless lower is better."""
+    tested = []
+    for metric, name, change in distinct_changes(list(result.definitions.values()), part.metrics):
+        if name and change.p_adjusted is not None:
+            tested.append((change.p_adjusted, metric, name, change))
+    tested.sort(key=itemgetter(0))
+    found = []
+    is_clear = True
+    for rank, (p, metric, name, change) in enumerate(tested):
+        if p * (len(tested) - rank) >= ALPHA:
+            is_clear = False
+        worse = "higher" if metric.better == "lower" else "lower"
+        if change.direction == worse:
             found.append(WorseSlice(metric, name, change, is_clear))
     return found
 
@@ -37,7 +44,8 @@ def distinct_changes(
     for metric in metrics:
         figure = figures[metric.name]
         for name, part in [(None, figure), *figure.by.items()]:
-            identity = (repr(metric.formula), metric.better, name and (metric.by, name))
+            by = metric.by if name else ()
+            identity = repr(metric.formula), metric.better, by, name
             if part.change and part.change.value is not None and identity not in seen:
                 seen.add(identity)
                 yield metric, name, part.change

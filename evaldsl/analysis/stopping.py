@@ -5,16 +5,18 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from evaldsl.analysis.decisions import ResultsSoFar
+from evaldsl.analysis.decisions import ResultsSoFar, metric_named
 from evaldsl.analysis.facts import GateSettings
-from evaldsl.comparison.pair import Partner
+from evaldsl.analysis.partners import Partner
+from evaldsl.comparison.pair import RowOverlap
+from evaldsl.compiler.clauses import Requirement
 from evaldsl.compiler.plan import EvalPlan
 from evaldsl.records.rows import RowRecord
 from evaldsl.records.summary import EarlyStop
 from evaldsl.records.tally import Tally
-from evaldsl.stats.betting import PairedBets
 from evaldsl.stats.formula import Stopping
 from evaldsl.stats.frames import narrowed, take
+from evaldsl.stats.inference.betting import PairedBets
 from evaldsl.stats.metric import Metric
 from evaldsl.stats.rowwise import ends_of, row_values
 
@@ -23,14 +25,14 @@ _GROWTH = 1.03  # from one look to the next, so that looking takes time in propo
 
 @dataclass(frozen=True)
 class EarlierRecords:
-    """Of the run that changes are measured from."""
+    """The records of the run that changes are measured from."""
 
-    partners: Mapping[str, Partner]  # by target. Each gets the earlier records of the rows that are run.
+    overlaps: Mapping[str, RowOverlap]  # by each target that has a partner in it
     record_for: Callable[[RowRecord], RowRecord | None]
 
 
 class StoppingRule:
-    """It is given the records in a seeded order, so what it decides depends on the seed alone."""
+    """Decides which targets go on. It is given the records in a seeded order, so that depends on the seed alone."""
 
     def __init__(
         self,
@@ -40,23 +42,36 @@ class StoppingRule:
         settings: GateSettings,
         earlier: EarlierRecords | None = None,
     ) -> None:
-        self._plan, self._eval, self._tallies = plan, plan.eval, tallies
-        self._largest, self._settings, self._earlier = largest_cluster, settings, earlier
+        self._plan = plan
+        self._eval = plan.eval
+        self._tallies = tallies
+        self._largest = largest_cluster
+        self._settings = settings
+        self._earlier = earlier
         self._baseline = plan.targets[0].name
-        ranked = [it for it in self._eval.metrics if it.name == self._eval.rank and len(tallies) > 1]
-        self._elimination = _Elimination(ranked[0], tallies, largest_cluster) if ranked else None
-        self._units, self._next_look = 0, 1
+        self._earlier_partners: dict[str, Partner] = {}  # each gets the earlier records of the rows that are run
+        if earlier:
+            for target, overlap in earlier.overlaps.items():
+                tally = Tally(self._eval.metrics, self._eval.repeats, self._eval.dataset.cluster is not None)
+                self._earlier_partners[target] = Partner(tally, removed=overlap.removed, rows=overlap.rows)
+        self._elimination = None
+        if self._eval.rank and len(tallies) > 1:
+            self._elimination = _Elimination(metric_named(self._eval, self._eval.rank), tallies, largest_cluster)
+        self._units = 0
+        self._next_look = 1
         self.active = set(tallies)
         for tally in tallies.values():
             tally.frame.stopping = Stopping(True, largest_cluster)
 
     def add(self, record: RowRecord) -> None:
-        """Comes after the target's tally has the record."""
-        if self._earlier and (earlier := self._earlier.record_for(record)):
-            self._earlier.partners[record["target"]].tally.add(earlier)
+        """Take note of a record that the target's tally already has."""
+        if self._earlier is None:
+            return
+        if earlier := self._earlier.record_for(record):
+            self._earlier_partners[record["target"]].tally.add(earlier)
 
     def is_time_to_look(self) -> bool:
-        """Comes after each whole row or cluster but the last."""
+        """Count a whole row or cluster, and say whether to look now. Call this after each but the last."""
         self._units += 1
         if self._units < self._next_look:
             return False
@@ -72,47 +87,61 @@ class StoppingRule:
                 self.active = set()
             return
         contenders = self._elimination.contenders()
-        needed = contenders & self.active if len(contenders) > 1 else set()
+        needed = set()
+        if len(contenders) > 1:
+            needed = contenders & self.active
         needed |= set(filter(self._is_open, self.active - needed))
         if self._baseline in self.active - needed and any(map(self._needs_baseline, needed)):
             needed.add(self._baseline)
         self.active = needed
 
-    def _standing(self, target: str) -> ResultsSoFar:
+    def _so_far(self, target: str) -> ResultsSoFar:
         is_baseline = target == self._baseline
         if self._earlier:
-            partner, compared = self._earlier.partners.get(target), len(self._tallies)
+            partner = self._earlier_partners.get(target)
+            compared = len(self._tallies)
         else:
             partner = None if is_baseline else Partner(self._tallies[self._baseline])
             compared = max(len(self._tallies) - 1, 1)
         return ResultsSoFar(self._eval, self._tallies[target], partner, is_baseline, compared, self._settings)
 
+    def _requirements_of(self, target: str) -> list[Requirement]:
+        return [requirement for requirement in self._eval.requirements if requirement.covers(target)]
+
     def _is_open(self, target: str) -> bool:
-        standing = self._standing(target)
-        requirements = (it for it in self._eval.requirements if it.covers(target))
-        return not (all(map(standing.is_decided, requirements)) and standing.is_tolerance_decided())
+        so_far = self._so_far(target)
+        return not (all(map(so_far.is_decided, self._requirements_of(target))) and so_far.is_tolerance_decided())
 
     def _needs_baseline(self, target: str) -> bool:
-        comparing = (it for it in self._eval.requirements if it.covers(target) and it.compares)
         if "baseline" in self._eval.reads:
             return True
-        return not self._earlier and not all(map(self._standing(target).is_decided, comparing))
+        if self._earlier:
+            return False
+        comparing = [requirement for requirement in self._requirements_of(target) if requirement.compares]
+        return not all(map(self._so_far(target).is_decided, comparing))
 
     def finish(self, seed: int) -> EarlyStop:
-        """Tells each tally whether it stopped early, which decides its intervals."""
+        """Say what stopping saved, and tell each tally whether it stopped early, which decides its intervals."""
         planned = dict(zip(self._tallies, self._plan.counts, strict=True))
-        calls, costs = 0.0, list[float | None]()
+        calls = 0.0
+        costs = []
+        is_cost_known = True
         for name, tally in self._tallies.items():
             tally.frame.stopping = Stopping(tally.rows < planned[name], self._largest)
-            if left := planned[name] - tally.rows:
-                calls += left * tally.calls / max(tally.rows, 1)
-                costs.append(tally.cost and tally.cost * left * self._eval.repeats)
+            left = planned[name] - tally.rows
+            if not left:
+                continue
+            calls += left * tally.calls / max(tally.rows, 1)
+            if tally.cost is None:
+                is_cost_known = False
+            else:
+                costs.append(tally.cost * left * self._eval.repeats)
         return EarlyStop(
             seed=seed,
             planned=planned,
             largest_cluster=self._largest,
             calls_saved=round(calls),
-            cost_saved=None if None in costs else sum(filter(None, costs)),
+            cost_saved=sum(costs) if is_cost_known else None,
             beaten=self._elimination.beaten if self._elimination else [],
         )
 
@@ -122,18 +151,22 @@ class _Elimination:
 
     def __init__(self, metric: Metric, tallies: Mapping[str, Tally], largest_cluster: int) -> None:
         low, high = ends_of(metric.formula) or (0, 1)
-        self._formula, self._tallies = metric.formula, tallies
-        self._scale = (-1 if metric.better == "lower" else 1) / (high - low or 1)
-        self._bets, self._largest = PairedBets(len(tallies)), largest_cluster
+        self._formula = metric.formula
+        self._tallies = tallies
+        self._scale = (metric.sign or 1) / (high - low or 1)
+        self._bets = PairedBets(len(tallies))
+        self._largest = largest_cluster
         self._seen = dict.fromkeys(tallies, 0)  # each tally's entries that have been bet on
         self.beaten: list[str] = []
 
     def contenders(self) -> set[str]:
         units: dict[str, dict[str, list[float]]] = defaultdict(dict)  # by unit and row, each target's value
         for place, (name, tally) in enumerate(self._tallies.items()):
-            if not (entries := range(self._seen[name], len(tally.frame.keys))):
+            entries = range(self._seen[name], len(tally.frame.keys))
+            if not entries:
                 continue
-            fresh, self._seen[name] = take(narrowed(tally.frame, self._formula), entries), entries.stop
+            self._seen[name] = entries.stop
+            fresh = take(narrowed(tally.frame, self._formula), entries)
             unit_of = dict(zip(fresh.keys, fresh.clusters or fresh.keys, strict=True))
             for key, value in row_values(self._formula, fresh).items():
                 row = units[unit_of.get(key, key)].setdefault(key, [math.nan] * len(self._tallies))
@@ -141,6 +174,7 @@ class _Elimination:
         for rows in units.values():
             self._bets.add(list(rows.values()), self._largest)
         found = [name for name, lost in zip(self._tallies, self._bets.beaten(), strict=True) if lost]
-        if len(beaten := list(dict.fromkeys(self.beaten + found))) < len(self._tallies):
+        beaten = list(dict.fromkeys(self.beaten + found))
+        if len(beaten) < len(self._tallies):
             self.beaten = beaten
         return set(self._tallies) - set(self.beaten)

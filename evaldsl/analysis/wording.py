@@ -3,32 +3,42 @@
 import math
 
 from evaldsl.core.errors import counted
-from evaldsl.stats.algebra import parts_of
+from evaldsl.stats.catalog import definitions_in
 from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.metric import Metric
 
 FEW_ROWS = 30
 
-_KEEP_WHOLE = {"count", "sum", "min", "max", "median", "percentile"}
-
 
 def is_whole(metric: Metric) -> bool:
     """Whether a whole value of it is exact, as a count's is and a mean's is not."""
-    return {part.function for part in parts_of(metric.formula).values()} <= _KEEP_WHOLE
+    return all(definition.is_whole for definition in definitions_in(metric.formula))
 
 
 def number(value: float | None, signed: bool = False, whole: bool = False) -> str:
-    """Three decimals, or as many as a small number needs. With `whole`, a whole number has none."""
+    """A number with three decimals, or as many as a small one needs. With `whole`, a whole number has none."""
     if value is None:
         return "undefined"
     value = round(value, 12) or 0  # without the noise of floating point, and without a negative zero
-    size, sign = abs(value), "+" if signed and value else ""
+    size = abs(value)
+    sign = "+" if signed and value else ""
     if size >= 1e15 or 0 < size < 1e-7:
         return f"{value:{sign}.2e}"
-    decimals = 3 if size < 10 else 2 if size < 100 else 1 if size < 1000 else 0
+    if whole and value == int(value):
+        return f"{value:{sign},.0f}"
+    return f"{value:{sign},.{_decimals(size)}f}"
+
+
+def _decimals(size: float) -> int:
     if 0 < size < 0.01:
-        decimals = max(3, 1 - math.floor(math.log10(size)))
-    return f"{value:{sign},.{0 if whole and value == int(value) else decimals}f}"
+        return max(3, 1 - math.floor(math.log10(size)))
+    if size < 10:
+        return 3
+    if size < 100:
+        return 2
+    if size < 1000:
+        return 1
+    return 0
 
 
 def interval(part: Figure | Change, signed: bool = False, whole: bool = False) -> str:
@@ -36,14 +46,15 @@ def interval(part: Figure | Change, signed: bool = False, whole: bool = False) -
         return "-"
     coarse = whole and float(part.value or 0).is_integer()  # a count's change needs no thousandths
     widest = max(abs(part.low or 0), abs(part.high or 0))
+    sign = "+" if signed else ""
 
     def shown(end: float | None) -> str:
         if end is None:
             return "?"
         if coarse and 1 <= abs(end) < 1000 and end != int(end):
-            return f"{end:{'+' if signed else ''}.1f}"
+            return f"{end:{sign}.1f}"
         if 0.001 <= abs(end) < 0.01 <= widest:  # nor does an end need more decimals than the other
-            return f"{end:{'+' if signed else ''}.3f}"
+            return f"{end:{sign}.3f}"
         return number(end, signed, whole)
 
     return f"{shown(part.low)} to {shown(part.high)}"
@@ -51,23 +62,34 @@ def interval(part: Figure | Change, signed: bool = False, whole: bool = False) -
 
 def p_value(change: Change) -> str:
     p = change.p if change.p_adjusted is None else change.p_adjusted
-    return "-" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
+    if p is None:
+        return "-"
+    if p < 0.001:
+        return "<0.001"
+    return f"{p:.3f}"
 
 
 def scored(figure: Figure) -> str:
-    total = figure.n + figure.unscored
-    return f"{figure.n:,} of {total:,} scored" if figure.unscored else f"{figure.n:,} scored"
+    if figure.unscored:
+        return f"{figure.n:,} of {figure.n + figure.unscored:,} scored"
+    return f"{figure.n:,} scored"
 
 
 def counts(figure: Figure) -> str:
     """All that a figure counts: "38 scored, 4 missed, 2 skipped"."""
-    others = (f"{count:,} {word}" for count, word in ((figure.missed, "missed"), (figure.skipped, "skipped")) if count)
-    return ", ".join([scored(figure), *others])
+    text = scored(figure)
+    if figure.missed:
+        text += f", {figure.missed:,} missed"
+    if figure.skipped:
+        text += f", {figure.skipped:,} skipped"
+    return text
 
 
 def pairs(figure: Figure) -> str:
     """What a figure's change rests on, where that is not the figure's own rows."""
-    return counted(figure.change.n, "pair") if figure.change and figure.change.n != figure.n else ""
+    if figure.change is None or figure.change.n == figure.n:
+        return ""
+    return counted(figure.change.n, "pair")
 
 
 def are_few(paired: int, rows: int) -> bool:
@@ -78,35 +100,47 @@ def are_few(paired: int, rows: int) -> bool:
 def finding(change: Change, better: str | None) -> str:
     """What a change says. It is called better or worse only where the spec shows which way is wanted."""
     if change.direction:
-        return change.direction + ("" if better is None else " (better)" if better == change.direction else " (worse)")
+        if better is None:
+            return change.direction
+        worth = "better" if better == change.direction else "worse"
+        return f"{change.direction} ({worth})"
+    if change.value is None and change.n == 0:
+        return "no rows in common"
     if change.value is None:
-        return "no rows in common" if change.n == 0 else "undefined"
+        return "undefined"
     if change.rose == change.fell == 0:
         return "no change"
-    return "not tested" if change.p is None else "no clear change"
+    if change.p is None:
+        return "not tested"
+    return "no clear change"
 
 
 def conclusion(change: Change, better: str | None) -> str:
     """The finding and, where it is not clear, the rows that it would take."""
-    needed = (
-        f"; about {counted(rounded_up(change.rows_needed), 'row')} would be needed to detect a change of this size"
-        if change.rows_needed
-        else ""
-    )
-    return finding(change, better) + needed
+    text = finding(change, better)
+    if change.rows_needed:
+        rows = counted(rounded_up(change.rows_needed), "row")
+        text += f"; about {rows} would be needed to detect a change of this size"
+    return text
 
 
 def money(dollars: float | None) -> str:
     if dollars is None:
         return "unknown"
-    return f"${dollars:,.2f}" if dollars >= 0.1 or not dollars else f"${number(dollars)}"
+    if dollars >= 0.1 or not dollars:
+        return f"${dollars:,.2f}"
+    return f"${number(dollars)}"
 
 
 def seconds(amount: float | None) -> str:
-    return "-" if amount is None else f"{amount:,.2f} s" if amount >= 0.095 else f"{amount:.3f} s"
+    if amount is None:
+        return "-"
+    if amount >= 0.095:
+        return f"{amount:,.2f} s"
+    return f"{amount:.3f} s"
 
 
 def rounded_up(count: int) -> int:
-    """To two digits, since an estimate of the rows needed is no more exact."""
+    """A count rounded up to two digits, since an estimate of the rows needed is no more exact."""
     step: int = 10 ** max(0, len(str(count)) - 2)
     return -(-count // step) * step

@@ -33,26 +33,35 @@ def _is_share(seen: ValueRange) -> bool:
 
 
 def _score_shortfall(value: float, metric: Metric, seen: ValueRange | None) -> float:
-    """From 0 at a score's best end to 1 at its worst. The values that were `seen` give the ends that it lacks."""
+    """How far a value falls short, from 0 at the best end to 1 at the worst. Those `seen` give any missing end."""
     low, high = (0, 1) if isinstance(value, bool) else _declared_ends(metric)
     is_lower_better = metric.better == "lower"
     if low is None or high is None:
         seen = seen or (value, value)
         least, most = (0, 1) if _is_share(seen) else seen
-        is_best_known = (low if is_lower_better else high) is not None
-        low, high = least if low is None else low, most if high is None else high
-        if not is_best_known and low >= high:
+        best = low if is_lower_better else high
+        if low is None:
+            low = least
+        if high is None:
+            high = most
+        if best is None and low >= high:
             return 1.0  # all rows are the lowest, and nothing says that this is the best possible
     if low >= high:
         return 0.0
     share = (high - value) / (high - low)
-    return 1 - share if is_lower_better else share
+    if is_lower_better:
+        return 1 - share
+    return share
 
 
 def falls_short(score: ScoreRecord, metric: Metric, seen: ValueRange | None = None) -> bool:
-    """A verdict with the best label does not, though its likelihood keeps its value from the scale's end."""
-    point = metric.scale.point_named(label) if metric.scale and (label := score.get("label")) else None
-    values = (score["value"], point.value if point else score["value"])
+    """Whether a score is not at its best. A verdict with the best label is, even if its likelihood lowers its value."""
+    values = [score["value"]]
+    label = score.get("label")
+    if metric.scale and label:
+        point = metric.scale.point_named(label)
+        if point:
+            values.append(point.value)
     return all(value is not None and _score_shortfall(value, metric, seen) > 0 for value in values)
 
 
@@ -69,7 +78,7 @@ class Shortfalls:
         return bool(self._seen)
 
     def on(self, named: Collection[str]) -> "Shortfalls":
-        """With the same ranges, for these scores alone."""
+        """A copy with the same ranges, for these scores alone."""
         narrowed = Shortfalls(named)
         narrowed._seen = self._seen
         return narrowed
@@ -86,7 +95,8 @@ class Shortfalls:
         total = 0.0
         for name, score in self._counted(record, definitions).items():
             if name not in definitions:
-                total += score["value"] is False
+                if score["value"] is False:
+                    total += 1
             elif score["value"] is not None:
                 total += _score_shortfall(score["value"], definitions[name], self._seen.get((record["eval"], name)))
         return total
@@ -101,7 +111,7 @@ class Shortfalls:
         return False
 
     def _counted(self, record: RowRecord, definitions: Definitions) -> Mapping[str, ScoreRecord]:
-        """An amount with no direction, such as a length, counts only if it is named or the eval has nothing else."""
+        """The scores that count. An amount with no direction, such as a length, does only if named or alone."""
         scores = record["scores"]
         if self._named:
             return {name: score for name, score in scores.items() if name in self._named}
@@ -116,7 +126,7 @@ class Shortfalls:
 
 
 @dataclass(frozen=True, slots=True)
-class _Candidate:
+class _KeptRow:
     place: int  # among all the records
     record: RowRecord
 
@@ -125,9 +135,11 @@ class WorstRows:
     """Keeps the few worst rows of each target as they go by, and of a row's repeats the worst."""
 
     def __init__(self, most: int) -> None:
-        self._most, self._count, self._shortfalls = most, 0, Shortfalls()
+        self._most = most
+        self._count = 0
+        self._shortfalls = Shortfalls()
         self._definitions: dict[str, Definitions] = {}
-        self._kept: dict[tuple[str, str], list[_Candidate]] = defaultdict(list)
+        self._kept: dict[tuple[str, str], list[_KeptRow]] = defaultdict(list)
         self._bars: dict[tuple[str, str], float] = {}  # what a row must exceed, while no range can change
 
     def add(self, record: RowRecord, definitions: Definitions) -> None:
@@ -139,30 +151,36 @@ class WorstRows:
         if is_settled and self._shortfalls.total(record, definitions) <= self._bars.get(side, 0):
             return
         kept = self._kept[side]
-        kept.append(_Candidate(self._count, record))
+        kept.append(_KeptRow(self._count, record))
         if len(kept) <= 4 * (self._most + _SPARE_ROWS):
             return
         kept[:] = self._worst_first(kept)[: self._most + _SPARE_ROWS]
-        if is_settled and len(kept) >= self._most and self._is_bad(last := kept[self._most - 1]):
+        if not is_settled or len(kept) < self._most:
+            return
+        last = kept[self._most - 1]
+        if self._is_bad(last):
             self._bars[side] = self._shortfalls.total(last.record, definitions)
 
     def records(self, summary: Summary | None = None) -> list[RowRecord]:
         """Each eval's worst. Given the summary, a baseline's rows give way to those of the targets measured from it."""
-        candidates: dict[str, list[_Candidate]] = defaultdict(list)
+        candidates: dict[str, list[_KeptRow]] = defaultdict(list)
         for (name, target), kept in self._kept.items():
             if not (summary and is_only_baseline(summary, name, target)):
                 candidates[name] += filter(self._is_bad, kept)
-        return [worst.record for own in candidates.values() for worst in self._worst_first(own)[: self._most]]
+        records = []
+        for of_eval in candidates.values():
+            records += [worst.record for worst in self._worst_first(of_eval)[: self._most]]
+        return records
 
-    def _is_bad(self, candidate: _Candidate) -> bool:
+    def _is_bad(self, candidate: _KeptRow) -> bool:
         return self._shortfalls.is_bad(candidate.record, self._definitions[candidate.record["eval"]])
 
-    def _worst_first(self, candidates: list[_Candidate]) -> list[_Candidate]:
-        def rank(candidate: _Candidate) -> tuple[bool, float, int]:
+    def _worst_first(self, candidates: list[_KeptRow]) -> list[_KeptRow]:
+        def rank(candidate: _KeptRow) -> tuple[bool, float, int]:
             total = self._shortfalls.total(candidate.record, self._definitions[candidate.record["eval"]])
             return not (total > 0 and self._is_bad(candidate)), -total, candidate.place
 
-        by_row: dict[tuple[str, str], _Candidate] = {}
+        by_row: dict[tuple[str, str], _KeptRow] = {}
         for candidate in sorted(candidates, key=rank):
             by_row.setdefault((candidate.record["target"], candidate.record["key"]), candidate)
         return list(by_row.values())

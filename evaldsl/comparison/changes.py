@@ -1,92 +1,130 @@
-"""Paired changes: between the targets of one run, and between two runs."""
+"""Paired changes: between the targets of one run, and between two runs. The frames are given by target."""
 
 from collections.abc import Iterable, Mapping
 
-from evaldsl.comparison.pair import Partner
+from evaldsl.comparison.pair import RunPair
 from evaldsl.core.errors import listing
+from evaldsl.records.run import Run
 from evaldsl.records.summary import EvalResult
-from evaldsl.records.tally import Tally
 from evaldsl.stats import adjust, attach_change
-from evaldsl.stats.algebra import parts_of
-from evaldsl.stats.catalog import AGGREGATES
+from evaldsl.stats.catalog import user_functions_in
 from evaldsl.stats.comparison import disagreement
-from evaldsl.stats.figures import Change, Figure
-from evaldsl.stats.formula import Functions
+from evaldsl.stats.figures import Change, Figure, add_note
+from evaldsl.stats.formula import Frame, Functions
 from evaldsl.stats.metric import Metric
 
 
-def changes_from_baseline(result: EvalResult, tallies: Mapping[str, Tally], functions: Functions) -> None:
+def set_changes_from_baseline(result: EvalResult, frames: Mapping[str, Frame], functions: Functions) -> None:
     if result.baseline is None:
         return
-    others = [name for name in result.targets if name != result.baseline]
+    baseline = frames[result.baseline]
+    others = [target for target in result.targets if target != result.baseline]
     for metric in result.definitions.values():
-        figures = {} if metric.needs_baseline else {name: result.targets[name].metrics[metric.name] for name in others}
-        for name, figure in figures.items():
-            attach_change(
-                figure, metric.formula, tallies[name].frame, tallies[result.baseline].frame, metric.by, functions
-            )
+        if metric.needs_baseline:
+            continue
+        figures = {target: result.targets[target].metrics[metric.name] for target in others}
+        for target, figure in figures.items():
+            attach_change(figure, metric.formula, frames[target], baseline, metric.by, functions)
         _adjust(figures.values())
 
 
-def changes_from_run(
-    result: EvalResult,
-    tallies: Mapping[str, Tally],
-    before: EvalResult,
-    partners: Mapping[str, Partner],
+def set_changes_from_run(
+    pair: RunPair,
+    after: Run,
+    name: str,
+    frames: Mapping[str, Frame],
+    earlier_frames: Mapping[str, Frame],
     functions: Functions,
 ) -> None:
-    """Measure each target that has a partner from it. Where a metric cannot be compared, `uncompared` says why."""
+    """Measure each target of one eval from its earlier frame. Where that cannot be done, `uncompared` says why."""
+    result = after.summary.evals[name]
+    for target, target_result in result.targets.items():
+        if target not in earlier_frames:
+            target_result.uncompared = dict.fromkeys(result.definitions, _why_no_partner(pair, name, target))
+    if not earlier_frames:
+        return
+    before = pair.rescored(after).summary.evals[name]
     for metric in result.definitions.values():
         if reason := obstacle(metric, before) or _unreadable(metric, result) or _lacking_function(metric, functions):
-            for target in partners:
+            for target in earlier_frames:
                 result.targets[target].uncompared[metric.name] = reason
             continue
         by = metric.by if _columns_kept(before) >= set(metric.by) else ()
-        targets = [target for target in partners if not (metric.needs_baseline and target == result.baseline)]
-        figures = {target: result.targets[target].metrics[metric.name] for target in targets}
-        for target, figure in figures.items():
-            attach_change(figure, metric.formula, tallies[target].frame, partners[target].tally.frame, by, functions)
-        _adjust(figures.values())
+        figures = []
+        for target, earlier in earlier_frames.items():
+            if metric.needs_baseline and target == result.baseline:
+                continue
+            figure = result.targets[target].metrics[metric.name]
+            attach_change(figure, metric.formula, frames[target], earlier, by, functions)
+            figures.append(figure)
+        _adjust(figures)
+
+
+def forget_changes(result: EvalResult) -> None:
+    for target_result in result.targets.values():
+        target_result.uncompared = {}
+        for figure in target_result.metrics.values():
+            for part in (figure, *figure.by.values()):
+                part.change = None
 
 
 def obstacle(metric: Metric, before: EvalResult) -> str | None:
     """Why a metric means something else in the earlier run."""
-    columns = set(metric.columns)
-    if not _columns_kept(before) >= columns:
+    if not _columns_kept(before) >= set(metric.columns):
         return "that run did not measure it"
-    sharing = [it for it in before.definitions.values() if set(it.columns) <= columns]
-    olds = [it for it in sharing if set(it.columns) == columns] or sharing
-    rubrics = {name: fingerprint for old in olds for name, fingerprint in old.rubrics.items()}
-    judges = sorted({judge for old in olds for judge in old.judges})
+    rubrics: dict[str, str] = {}
+    judges: set[str] = set()
+    for old in _counterparts(metric, before):
+        rubrics |= old.rubrics
+        judges.update(old.judges)
     if set(rubrics.values()) != set(metric.rubrics.values()):
-        changed = [name for name, it in metric.rubrics.items() if it not in rubrics.values()] or list(rubrics)
-        return f"the rubric {listing(changed)} changed"
-    if judges != sorted(metric.judges):
-        return f"the judge changed from {', '.join(judges) or 'none'} to {', '.join(metric.judges) or 'none'}"
+        changed = [name for name, fingerprint in metric.rubrics.items() if fingerprint not in rubrics.values()]
+        return f"the rubric {listing(changed or list(rubrics))} changed"
+    if sorted(judges) != sorted(metric.judges):
+        return f"the judge changed from {', '.join(sorted(judges)) or 'none'} to {', '.join(metric.judges) or 'none'}"
     return None
 
 
+def _counterparts(metric: Metric, before: EvalResult) -> list[Metric]:
+    """The earlier metrics that read the same columns, or else those that read some of them and no others."""
+    columns = set(metric.columns)
+    within = [old for old in before.definitions.values() if set(old.columns) <= columns]
+    same = [old for old in within if set(old.columns) == columns]
+    return same or within
+
+
+def _why_no_partner(pair: RunPair, name: str, target: str) -> str:
+    if name in pair.evals:
+        return f"{pair.label} has no target `{target}` in `{name}`"
+    return f"{pair.label} has no figures for the eval `{name}`"
+
+
 def _unreadable(metric: Metric, result: EvalResult) -> str | None:
-    expression = next((result.unreadable[it] for it in metric.columns if it in result.unreadable), None)
-    return expression and (
-        f"`{expression}` finds nothing in most of that run's outputs; if their format has changed, "
-        "keep the score as it was, and convert the new format in the target's `extract`"
-    )
+    for column in metric.columns:
+        if expression := result.unreadable.get(column):
+            return (
+                f"`{expression}` finds nothing in most of that run's outputs; if their format has changed, "
+                "keep the score as it was, and convert the new format in the target's `extract`"
+            )
+    return None
 
 
 def _columns_kept(result: EvalResult) -> set[str]:
-    return {name for metric in result.definitions.values() for name in (*metric.columns, *metric.by)}
+    columns: set[str] = set()
+    for metric in result.definitions.values():
+        columns.update(metric.columns, metric.by)
+    return columns
 
 
 def _lacking_function(metric: Metric, functions: Functions) -> str | None:
-    for part in parts_of(metric.formula).values():
-        if part.function not in AGGREGATES and part.function not in functions:
-            return f"your function `{part.function}` is not run for stored runs; `evaldsl run --against` runs it"
+    for reference in user_functions_in(metric.formula):
+        if reference not in functions:
+            return f"your function `{reference}` is not run for stored runs; `evaldsl run --against` runs it"
     return None
 
 
 def _adjust(figures: Iterable[Figure]) -> None:
-    """Holm's adjustment over the targets: once for the whole, and once for each slice."""
+    """Apply Holm's adjustment over the targets: once for the whole, and once for each slice."""
     families: dict[str | None, list[Change]] = {}
     for figure in figures:
         for name, part in [(None, figure), *figure.by.items()]:
@@ -96,4 +134,4 @@ def _adjust(figures: Iterable[Figure]) -> None:
         adjust(changes)
         for change in changes:
             if why := disagreement(change):
-                change.note = "; ".join(filter(None, [change.note, f"the change is not reported as clear: {why}"]))
+                add_note(change, f"the change is not reported as clear: {why}")

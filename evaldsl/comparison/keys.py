@@ -11,17 +11,29 @@ from evaldsl.core.values import Value, plain_name, to_plain
 from evaldsl.records.summary import DatasetForm
 
 # Gives each row's key and cells, as often as it is called.
-Rows: TypeAlias = Callable[[], Iterable[tuple[str, Mapping[str, Value]]]]
+RowSource: TypeAlias = Callable[[], Iterable[tuple[str, Mapping[str, Value]]]]
 
 
 @dataclass(frozen=True)
 class RunDataset:
     form: DatasetForm | None
-    rows: Rows
+    rows: RowSource
 
     def columns(self) -> set[str]:
-        headers = {header for _, cells in self.rows() for header in cells}
+        headers: set[str] = set()
+        for _, cells in self.rows():
+            headers.update(cells)
         return set(map(plain_name, headers))
+
+    def inputs(self) -> set[str]:
+        if self.form is None:
+            return set()
+        return set(map(plain_name, self.form.inputs))
+
+    def outputs(self) -> set[str]:
+        if self.form is None:
+            return set()
+        return set(map(plain_name, self.form.outputs))
 
     def keys_by_content(self, columns: Collection[str]) -> dict[bytes, list[str]]:
         names: dict[str, str] = {}  # of each header, which is slow to make
@@ -29,19 +41,21 @@ class RunDataset:
         for key, cells in self.rows():
             content = []
             for header, cell in cells.items():
-                name = names.get(header) or names.setdefault(header, plain_name(header))
-                if name in columns and (text := _text_of(cell)):
-                    content.append((name, text))
-            groups[blake2b(json.dumps(sorted(content)).encode(), digest_size=12).digest()][key] = None
+                if header not in names:
+                    names[header] = plain_name(header)
+                if names[header] not in columns:
+                    continue
+                if text := _text_of(cell):
+                    content.append((names[header], text))
+            digest = blake2b(json.dumps(sorted(content)).encode(), digest_size=12).digest()
+            groups[digest][key] = None
         return {digest: list(keys) for digest, keys in groups.items()}
 
 
 def pair_keys(before: RunDataset, after: RunDataset) -> dict[str, str]:
     """The later key of each earlier row that has a partner."""
-    forms = [side.form for side in (before, after) if side.form]
-    outputs = {plain_name(column) for form in forms for column in form.outputs}
     columns = before.columns() & after.columns()
-    shared = columns - outputs
+    shared = columns - before.outputs() - after.outputs()
     olds, news = before.keys_by_content(shared), after.keys_by_content(shared)
     are_distinct = all(len(keys) == 1 for keys in (*olds.values(), *news.values()))
     # Among rows that ask the same, an output tells which is which only if no other row has it. To pair common
@@ -51,7 +65,7 @@ def pair_keys(before: RunDataset, after: RunDataset) -> dict[str, str]:
     for digest, keys in olds.items():
         partners = [key for key in news.get(digest, ()) if key not in taken]
         pairs.update(zip([key for key in keys if key not in pairs], partners, strict=False))
-    inputs = shared.intersection(map(plain_name, after.form.inputs if after.form else ()))
+    inputs = shared & after.inputs()
     if not inputs or inputs == shared or len(pairs) == sum(map(len, olds.values())):
         return pairs
     # A row with an edited expected value is still the same row, if nothing else asks the same.
@@ -65,12 +79,19 @@ def pair_keys(before: RunDataset, after: RunDataset) -> dict[str, str]:
 def _unique_pairs(before: RunDataset, after: RunDataset, columns: Collection[str]) -> dict[str, str]:
     """The rows that agree in these columns with each other, and with no other row."""
     olds, news = before.keys_by_content(columns), after.keys_by_content(columns)
-    return {keys[0]: news[digest][0] for digest, keys in olds.items() if len(keys) == len(news.get(digest, ())) == 1}
+    pairs = {}
+    for digest, keys in olds.items():
+        partners = news.get(digest, [])
+        if len(keys) == len(partners) == 1:
+            pairs[keys[0]] = partners[0]
+    return pairs
 
 
 def _text_of(cell: Value) -> str:
-    """The same for a cell that has only moved between file formats, as from 1 to "1"."""
+    """A cell's text, which is the same for one that has only moved between file formats, as from 1 to "1"."""
     if cell is None:
         return ""
     text = cell if isinstance(cell, str) else json.dumps(to_plain(cell))
-    return text.lower() if text in ("TRUE", "True", "FALSE", "False") else text
+    if text in ("TRUE", "True", "FALSE", "False"):
+        return text.lower()
+    return text

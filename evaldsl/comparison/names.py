@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
 from evaldsl.records.summary import EvalResult, TargetResult
-from evaldsl.stats.algebra import parts_of
+from evaldsl.stats.formula import parts_of
 from evaldsl.stats.metric import Metric
 
 T = TypeVar("T")
@@ -16,7 +16,8 @@ T = TypeVar("T")
 def pair_evals(before: Mapping[str, EvalResult], after: Mapping[str, EvalResult]) -> dict[str, str]:
     def contents_of(_: str, result: EvalResult) -> Hashable:
         """A renamed eval is known by its dataset and its first score."""
-        return result.dataset and result.dataset.name, next(iter(result.definitions), None)
+        dataset = result.dataset.name if result.dataset else None
+        return dataset, next(iter(result.definitions), None)
 
     if len(before) == len(after) == 1:
         return dict(zip(after, before, strict=True))
@@ -24,7 +25,7 @@ def pair_evals(before: Mapping[str, EvalResult], after: Mapping[str, EvalResult]
 
 
 def pair_targets(before: Mapping[str, TargetResult], after: Mapping[str, TargetResult]) -> dict[str, str]:
-    """A variant that is named by its place, such as `bot.style=#2`, goes by its values."""
+    """Pair targets by name, or else by declaration. A variant that is named by its place goes by its values."""
 
     def identity_of(name: str, target: TargetResult) -> str:
         return target.identity or name
@@ -38,7 +39,7 @@ def pair_targets(before: Mapping[str, TargetResult], after: Mapping[str, TargetR
 
 
 def pair_metrics(before: Mapping[str, Metric], after: Mapping[str, Metric]) -> dict[str, str]:
-    """A figure keeps its name, or its expression, or else its formula over scores that were renamed."""
+    """Pair metrics by name, then by expression, and then by their formula over scores that were renamed."""
     pairs = _paired(before, after, [_name_of, lambda _, metric: metric.expression])
     for name, metric in after.items():
         if name in pairs:

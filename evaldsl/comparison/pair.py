@@ -1,11 +1,14 @@
 """`RunPair`: the one place that settles how an earlier run lines up with a later one."""
 
+import json
+import tempfile
+import weakref
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
-from evaldsl.comparison.index import RecordIndex
 from evaldsl.comparison.keys import RunDataset, pair_keys
 from evaldsl.comparison.names import kept_columns, pair_evals, pair_metrics, pair_targets
 from evaldsl.core.values import Value
@@ -13,10 +16,10 @@ from evaldsl.data.keys import is_content_key
 from evaldsl.records.rows import Rescored, RowRecord
 from evaldsl.records.run import Run
 from evaldsl.records.summary import EvalResult
-from evaldsl.records.tally import Tally, empty_tally
 from evaldsl.stats.metric import Metric
 
 _RESCORING_SINCE = 2  # the first rules under which a run scored the earlier outputs again
+_IN_MEMORY = 8_000_000  # bytes of an index; more wait on disk
 
 
 class LaterRow(NamedTuple):
@@ -26,15 +29,40 @@ class LaterRow(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Partner:
-    """What a target's changes are measured from: the baseline, or the same target in an earlier run."""
+class RowOverlap:
+    """How the later dataset of one target lines up with the rows of the earlier run."""
 
-    tally: Tally  # with the later run's scores
-    # The rest is only of an earlier run.
-    original: Tally | None = None  # with the scores that it gave itself
-    definitions: Mapping[str, Metric] = field(default_factory=dict)  # its own, by the later names
-    removed: Sequence[str] = ()  # the keys of its rows that the later dataset lacks
-    rows: int = 0  # of the later dataset, before any sampling
+    removed: Sequence[str]  # the keys of the earlier rows that it lacks
+    rows: int  # before any sampling
+
+
+class _RecordIndex:
+    """Records that can be looked up by their row, without holding a whole run in memory."""
+
+    def __init__(self) -> None:
+        self._spool = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115 (it is closed with the index)
+        self._places: dict[tuple[str, str, int], dict[str, int]] = defaultdict(dict)
+        self.headers: dict[str, set[str]] = defaultdict(set)  # by eval, the columns of its rows
+        weakref.finalize(self, self._spool.close)
+
+    def add(self, record: RowRecord, value: object) -> None:
+        """Keep a value of JSON under the record's eval, target, key and repeat."""
+        self._places[record["eval"], record["target"], record["repeat"]][record["key"]] = self._spool.seek(0, 2)
+        self.headers[record["eval"]].update(record["row"])
+        self._spool.write(json.dumps(value).encode() + b"\n")
+
+    def has(self, eval_name: str, target: str, key: str, repeat: int) -> bool:
+        return key in self._places[eval_name, target, repeat]
+
+    def keys(self, eval_name: str, target: str) -> set[str]:
+        return set(self._places[eval_name, target, 1])
+
+    def get(self, eval_name: str, target: str, key: str, repeat: int) -> Any:
+        place = self._places[eval_name, target, repeat].get(key)
+        if place is None:
+            return None
+        self._spool.seek(place)
+        return json.loads(self._spool.readline())
 
 
 class RunPair:
@@ -44,19 +72,20 @@ class RunPair:
     """
 
     def __init__(self, before: Run, evals: Mapping[str, EvalResult], rows: Callable[[str], Iterable[LaterRow]]) -> None:
-        self.before, self.later_evals, self._later_rows = before, evals, rows
+        self.before = before
+        self.later_evals = evals
+        self._later_rows = rows
         self.label = f"run {before.address}"
         # The earlier names by the later ones.
         self.evals = pair_evals(before.summary.evals, evals)
-        self.targets = {
-            name: pair_targets(before.summary.evals[old].targets, evals[name].targets)
-            for name, old in self.evals.items()
-        }
+        self.targets: dict[str, dict[str, str]] = {}
+        for name, old in self.evals.items():
+            self.targets[name] = pair_targets(before.summary.evals[old].targets, evals[name].targets)
         self._keys: dict[str, dict[str, str] | None] = {}
 
     @classmethod
     def of(cls, before: Run, after: Run) -> Self:
-        """Two stored runs."""
+        """Pair two stored runs."""
 
         def rows(name: str) -> Iterator[LaterRow]:
             for record in after.rows():
@@ -67,14 +96,20 @@ class RunPair:
         if after.summary.against == before.summary.run:
             # It paired by its whole spec, and so may have found no partner where one now seems to be.
             for name, targets in pair.targets.items():
-                pair.targets[name] = {
-                    new: old for new, old in targets.items() if _was_paired(pair.later_evals[name], new)
-                }
+                result = pair.later_evals[name]
+                pair.targets[name] = {new: old for new, old in targets.items() if _was_paired(result, new)}
         return pair
 
+    @property
+    def has_partners(self) -> bool:
+        """Whether the runs have any eval and target in common."""
+        return any(self.targets.values())
+
     def earlier_result(self, name: str) -> EvalResult | None:
-        """As the earlier run stored it."""
-        return self.before.summary.evals[self.evals[name]] if name in self.evals else None
+        """The partner of a later eval, as the earlier run stored it."""
+        if name not in self.evals:
+            return None
+        return self.before.summary.evals[self.evals[name]]
 
     def earlier_definitions(self, name: str) -> dict[str, Metric]:
         """The earlier run's metrics, by their later names."""
@@ -86,7 +121,8 @@ class RunPair:
         """The earlier run under the later names and keys, with only the targets that have a partner."""
         summary = self.before.summary.model_copy(update={"evals": {}})
         for name, old in self.evals.items():
-            result = summary.evals[name] = self.before.summary.evals[old].model_copy()
+            result = self.before.summary.evals[old].model_copy()
+            summary.evals[name] = result
             pairs = self.targets[name]
             result.targets = {new: result.targets[old_target] for new, old_target in pairs.items()}
             if stop := result.until_decided:
@@ -108,69 +144,40 @@ class RunPair:
 
     def rescored(self, after: Run) -> Run:
         """`renamed`, with the metrics and scores that `after` gave its outputs if it was made against it."""
-        if not self._was_rescored_by(after):
+        if not self.was_rescored_by(after):
             return self.renamed
         summary = self.renamed.summary.model_copy(deep=True)
         for name, result in after.summary.evals.items():
             if old := summary.evals.get(name):
                 old.definitions, old.rescored = result.definitions, result.rescored
-        rescorer = cache(partial(self._rescorer, after))  # it reads all of `after`, and most callers want no rows
+        rescorer = cache(partial(self.rescorer, after))  # it reads all of `after`, and most callers want no rows
         return replace(self.before, summary=summary, rows=lambda: map(rescorer(), self._renamed_rows()))
 
     def rows(self, after: Run) -> Iterator[tuple[RowRecord, RowRecord]]:
         """The pairs of records, as (earlier, later) in the later run's order."""
-        rescore = self._rescorer(after)
+        rescore = self.rescorer(after)
         for record in after.rows():
             if partner := self.find(record["eval"], record["target"], record["key"], record["repeat"]):
                 yield rescore(partner), record
 
-    def partners(self, name: str, after: Run) -> dict[str, Partner]:
-        """For each target of one of `after`'s evals that has one."""
-        old, result = self.renamed.summary.evals.get(name), after.summary.evals[name]
-        if old is None:
-            return {}
-        targets = [target for target in result.targets if target in old.targets]
-        originals = {target: empty_tally(old) for target in targets}
-        tallies = originals
-        if self._was_rescored_by(after):
-            tallies = {target: empty_tally(old, result.definitions.values()) for target in targets}
-        rescore = self._rescorer(after)
-        for record in self._renamed_rows():
-            if record["eval"] == name and record["target"] in originals:
-                originals[record["target"]].add(record)
-                if tallies is not originals:
-                    tallies[record["target"]].add(rescore(record))
-        partners, definitions, later_keys = {}, self.earlier_definitions(name), self._later_keys(name)
-        for target in targets:
-            for tally in {originals[target], tallies[target]}:
-                tally.frame.stopping = old.stopping_of(target)
-                tally.finish()
-            removed = sorted(set(originals[target].frame.keys) - later_keys[target])
-            partners[target] = Partner(
-                tallies[target], originals[target], definitions, removed, len(later_keys[target])
-            )
-        return partners
-
-    def growing_partners(self, name: str) -> dict[str, Partner]:
-        """Partners with empty tallies, for a run that adds each earlier record as it comes to it."""
-        result, later_keys = self.later_evals[name], self._later_keys(name)
-        return {
-            target: Partner(
-                empty_tally(result),
-                removed=sorted(self._index.keys(name, target) - later_keys[target]),
-                rows=len(later_keys[target]),
-            )
-            for target in self.targets.get(name, ())
-        }
+    def growing_partners(self, name: str) -> dict[str, RowOverlap]:
+        """The targets that have a partner, for a run that looks up each earlier record as it comes to it."""
+        later_keys = self.later_keys(name)
+        overlaps = {}
+        for target in self.targets.get(name, ()):
+            removed = sorted(self._index.keys(name, target) - later_keys[target])
+            overlaps[target] = RowOverlap(removed, len(later_keys[target]))
+        return overlaps
 
     @cached_property
-    def _index(self) -> RecordIndex:
-        index = RecordIndex()
+    def _index(self) -> _RecordIndex:
+        index = _RecordIndex()
         for record in self._renamed_rows():
             index.add(record, record)
         return index
 
-    def _later_keys(self, name: str) -> dict[str, set[str]]:
+    def later_keys(self, name: str) -> dict[str, set[str]]:
+        """By target, the keys of all the rows of a later eval."""
         keys: dict[str, set[str]] = {target: set() for target in self.later_evals[name].targets}
         for row in self._later_rows(name):
             for target in row.targets:
@@ -178,29 +185,34 @@ class RunPair:
         return keys
 
     def _renamed_rows(self) -> Iterator[RowRecord]:
-        later_names = {
-            (self.evals[name], old): (name, new) for name, pairs in self.targets.items() for new, old in pairs.items()
-        }
+        later_names = {}
+        for name, pairs in self.targets.items():
+            for new, old in pairs.items():
+                later_names[self.evals[name], old] = name, new
         for record in self.before.rows():
             if names := later_names.get((record["eval"], record["target"])):
                 record["eval"], record["target"] = names
-                record["key"] = self._later_key(names[0], record["key"])
+                record["key"] = self._later_key(record["eval"], record["key"])
                 yield record
 
     def _later_key(self, name: str, key: str) -> str:
         if name not in self._keys:
             self._keys[name] = self._pair_keys(name)
         keys = self._keys[name]
-        return key if keys is None else keys.get(key, key)
+        if keys is None:
+            return key
+        return keys.get(key, key)
 
     def _pair_keys(self, name: str) -> dict[str, str] | None:
-        """None where the runs have the same key column, so that keys pair as they are."""
-        old, new = self.before.summary.evals[self.evals[name]].dataset, self.later_evals[name].dataset
+        """The later key of each earlier row. None where keys pair as they are, as with the same key column."""
+        old = self.before.summary.evals[self.evals[name]].dataset
+        new = self.later_evals[name].dataset
         if old and new and new.key and old.key == new.key:
             return None
         before = RunDataset(old, partial(self._earlier_rows, self.evals[name]))
         after = RunDataset(new, lambda: ((row.key, row.cells) for row in self._later_rows(name)))
-        old_keys, new_keys = ({key for key, _ in side.rows()} for side in (before, after))
+        old_keys = {key for key, _ in before.rows()}
+        new_keys = {key for key, _ in after.rows()}
         is_keyed = not any(map(is_content_key, old_keys | new_keys))
         if old_keys == new_keys or (is_keyed and old_keys & new_keys):
             return None
@@ -212,18 +224,19 @@ class RunPair:
     def _earlier_rows(self, old_name: str) -> Iterator[tuple[str, Mapping[str, Value]]]:
         return ((record["key"], record["row"]) for record in self.before.rows() if record["eval"] == old_name)
 
-    def _was_rescored_by(self, after: Run) -> bool:
+    def was_rescored_by(self, after: Run) -> bool:
         return after.summary.against == self.before.summary.run and after.summary.rules >= _RESCORING_SINCE
 
-    def _rescorer(self, after: Run) -> Callable[[RowRecord], RowRecord]:
+    def rescorer(self, after: Run) -> Callable[[RowRecord], RowRecord]:
         """A function that gives an earlier record the scores that `after` gave its output."""
         outdated: dict[str, set[str]] = {}  # by eval, the columns that no longer mean the same
         for name, result in after.summary.evals.items():
-            if result.rescored and (old := self.earlier_result(name)):
+            old = self.earlier_result(name)
+            if result.rescored and old:
                 outdated[name] = set(result.rescored) - kept_columns(old, result.definitions.values())
-        if not (outdated and self._was_rescored_by(after)):
+        if not (outdated and self.was_rescored_by(after)):
             return lambda record: record
-        fresh = RecordIndex()
+        fresh = _RecordIndex()
         for record in after.rows():
             if "against" in record:
                 fresh.add(record, record["against"])

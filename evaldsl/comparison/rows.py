@@ -21,7 +21,7 @@ class ChangedRow:
 
 
 def changed_rows(pair: RunPair, after: Run) -> Iterator[ChangedRow]:
-    """A score whose rubric or judge changed does not count."""
+    """The paired rows on which a score differs. A score whose rubric or judge changed does not count."""
     comparable = {}
     for name, old in pair.rescored(after).summary.evals.items():
         metrics = after.summary.evals[name].definitions.values()
@@ -40,7 +40,9 @@ def changed_rows(pair: RunPair, after: Run) -> Iterator[ChangedRow]:
 def _move_of(before: ScoreRecord, after: ScoreRecord) -> Move | None:
     old, new = before["value"], after["value"]
     if old is None or new is None:
-        return None if before["status"] == after["status"] else "status"
+        if before["status"] == after["status"]:
+            return None
+        return "status"
     if new == old:
         return None
     return "rose" if new > old else "fell"

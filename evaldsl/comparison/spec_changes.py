@@ -30,62 +30,94 @@ class SpecChanges:
 
 
 def spec_changes(before: Run, after: Run) -> SpecChanges:
-    """`before` has the later run's names, as a `RunPair` gives it.
+    """List what differs between two runs. `before` has the later run's names, as a `RunPair` gives it.
 
     Where no file shows why a prompt changed, one row's prompt stands in.
     """
-    are_stored = bool(before.sources and after.sources)
-    files = list(_files(before.sources, after.sources)) if are_stored else []
-    changes = [*files, *_models(before, after), *(_settings(before, after) if are_stored else ())]
-    changes += [] if files else _prompts(before, after)
-    if not are_stored:
+    if not (before.sources and after.sources):
+        changes = [*_models(before, after), *_prompts(before, after)]
         return SpecChanges(changes, "a row file does not contain its spec, so only models and prompts are compared")
-    return SpecChanges(changes, None if changes else "the spec, its prompt files and its models are the same")
+    files = list(_files(before.sources, after.sources))
+    changes = [*files, *_models(before, after), *_settings(before, after)]
+    if not files:
+        changes += _prompts(before, after)
+    if not changes:
+        return SpecChanges([], "the spec, its prompt files and its models are the same")
+    return SpecChanges(changes, None)
 
 
 def _files(before: dict[str, str], after: dict[str, str]) -> Iterator[SpecChange]:
-    """The spec comes first in each. A file that moved is paired by its name."""
-    left, specs = dict(before), (next(iter(before)), next(iter(after)))
+    """Compare the runs' files, of which the spec comes first in each."""
+    unpaired = dict(before)
+    old_spec, new_spec = next(iter(before)), next(iter(after))
     for name, text in after.items():
-        moved = (it for it in left if it not in after and PureWindowsPath(it).name == PureWindowsPath(name).name)
-        old = specs[0] if name == specs[1] else name if name in left else next(moved, None)
-        if old not in left:
+        old = old_spec if name == new_spec else _earlier_name(name, unpaired, after)
+        if old not in unpaired:
             yield SpecChange(f"`{name}` is new")
-        elif (lines := _diff(left.pop(old), text)) != []:
-            title = f"`{name}` changed" if old == name else f"`{name}` differs from `{old}`"
-            yield SpecChange(title, lines) if lines else SpecChange(f"{title}; it is too long to show how")
-    yield from (SpecChange(f"`{name}` is no longer used") for name in left)
+            continue
+        lines = _diff(unpaired.pop(old), text)
+        title = f"`{name}` changed"
+        if old != name:
+            title = f"`{name}` differs from `{old}`"
+        if lines is None:
+            yield SpecChange(f"{title}; it is too long to show how")
+        elif lines:
+            yield SpecChange(title, lines)
+    for name in unpaired:
+        yield SpecChange(f"`{name}` is no longer used")
+
+
+def _earlier_name(name: str, unpaired: dict[str, str], after: dict[str, str]) -> str | None:
+    """A file's path in the earlier run. One that moved is known by its last part."""
+    if name in unpaired:
+        return name
+    for old in unpaired:
+        if old not in after and PureWindowsPath(old).name == PureWindowsPath(name).name:
+            return old
+    return None
 
 
 def _models(before: Run, after: Run) -> Iterator[SpecChange]:
     for name, model in after.summary.models.items():
-        if (old := before.summary.models.get(name, model)) != model:
+        old = before.summary.models.get(name, model)
+        if old != model:
             yield SpecChange(f"the model `{name}` changed from `{old}` to `{model}`")
 
 
 def _settings(before: Run, after: Run) -> Iterator[SpecChange]:
     for name in before.constants | after.constants:
-        old, new = (preview(it.constants[name]) if name in it.constants else "its default" for it in (before, after))
         if before.constants.get(name, ()) != after.constants.get(name, ()):
+            old, new = _constant_in_words(before, name), _constant_in_words(after, name)
             yield SpecChange(f"`--set` changed the constant `{name}` from {old} to {new}")
     for reference, code in after.code.items():
         if before.code.get(reference, code) != code:
             yield SpecChange(f"the code of `{reference}` changed")
 
 
+def _constant_in_words(run: Run, name: str) -> str:
+    if name not in run.constants:
+        return "its default"
+    return preview(run.constants[name])
+
+
 def _prompts(before: Run, after: Run) -> Iterator[SpecChange]:
-    """For each target, its first request on the first row that is the same in both runs."""
-    earlier = {
-        (it["eval"], it["target"], it["key"]): it for it in islice(before.rows(), _MOST_SEARCHED) if it["repeat"] == 1
-    }
+    """For each target, compare its first request on the first row that is the same in both runs."""
+    earlier = {}
+    for record in islice(before.rows(), _MOST_SEARCHED):
+        if record["repeat"] == 1:
+            earlier[record["eval"], record["target"], record["key"]] = record
     shown = set()
     for record in islice(after.rows(), _MOST_SEARCHED):
         name, target, key = record["eval"], record["target"], record["key"]
-        old = None if (name, target) in shown else earlier.get((name, target, key))
-        if old and old["row"] == record["row"] and all(prompts := (_prompt_of(old), _prompt_of(record))):
-            shown.add((name, target))
-            if lines := _diff(*prompts):
-                yield SpecChange(f"the prompt of `{target}` changed, as on row {key}", lines)
+        old = earlier.get((name, target, key))
+        if (name, target) in shown or old is None or old["row"] != record["row"]:
+            continue
+        old_prompt, new_prompt = _prompt_of(old), _prompt_of(record)
+        if not (old_prompt and new_prompt):
+            continue
+        shown.add((name, target))
+        if lines := _diff(old_prompt, new_prompt):
+            yield SpecChange(f"the prompt of `{target}` changed, as on row {key}", lines)
 
 
 def _prompt_of(record: RowRecord) -> str:
@@ -94,7 +126,7 @@ def _prompt_of(record: RowRecord) -> str:
 
 
 def _diff(before: str, after: str) -> list[str] | None:
-    """None if they differ and are too long."""
+    """The lines of a unified diff. None if the texts differ and are too long."""
     old, new = before.splitlines(), after.splitlines()
     if old != new and max(len(old), len(new)) > _MOST_LINES:
         return None

@@ -50,7 +50,8 @@ class Requirement:
 
     def figures(self, metrics: Iterable[Metric]) -> list[str]:
         """The names of the scores and metrics that it reads."""
-        metrics, names = list(metrics), []
+        metrics = list(metrics)
+        names = []
         for clause in self.clauses:
             if isinstance(clause, NoRegression):
                 names += [metric.name for metric in clause.tested(metrics)]
@@ -61,7 +62,7 @@ class Requirement:
     @property
     def compares(self) -> bool:
         """Whether it reads a change."""
-        return any(
-            isinstance(clause, NoRegression) or any(reference.change for reference in clause.references.values())
-            for clause in self.clauses
-        )
+        for clause in self.clauses:
+            if isinstance(clause, NoRegression) or any(reference.change for reference in clause.references.values()):
+                return True
+        return False

@@ -20,7 +20,7 @@ def reference_page() -> str:
         "This page lists every field and built-in function. `make reference` generates it from the code.",
         "[The language](language.md) explains how functions treat none, missing and unscored values.",
         *_fields(),
-        *_functions("Row functions", [*(it.signature for it in FUNCTIONS.values()), *INTRINSICS.values()]),
+        *_functions("Row functions", [*(builtin.signature for builtin in FUNCTIONS.values()), *INTRINSICS.values()]),
         *_functions("Aggregates", AGGREGATES.values()),
         *_functions("Requirements", [NO_REGRESSION]),
         *_functions("A rubric's `reply`", FORMATS.values()),
@@ -33,7 +33,9 @@ def _fields() -> Iterator[str]:
     for kind, schema in FIELDS.items():
         yield from ("", f"### {kind}", "", "| Field | Default | Meaning |", "|---|---|---|")
         for name, info in field_infos(schema).items():
-            default = "" if info.default in (None, "") else f"`{to_json(info.default)}`"
+            default = ""
+            if info.default not in (None, ""):
+                default = f"`{to_json(info.default)}`"
             yield f"| `{name}` | {default} | {info.description} |"
 
 
@@ -43,7 +45,8 @@ def _functions(title: str, signatures: Iterable[Signature]) -> Iterator[str]:
         groups.setdefault(signature.group.capitalize(), []).append(signature)
     yield from ("", f"## {title}")
     for group, members in groups.items():
-        yield from ("", f"### {group}") if len(groups) > 1 else ()
+        if len(groups) > 1:
+            yield from ("", f"### {group}")
         yield from ("", "| Call | Meaning |", "|---|---|")
         for signature in members:
             meaning = " ".join(signature.doc.split()).replace("|", "\\|")

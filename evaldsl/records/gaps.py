@@ -1,7 +1,5 @@
 """The ways in which a row can lack real evidence for a figure, other than by the dataset's choice."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
 from enum import StrEnum
 
 
@@ -20,17 +18,3 @@ class Gap(StrEnum):
     NOT_RESCORED = "not-rescored"
     ROWS_REMOVED = "rows-removed"
     ROWS_SKIPPED = "rows-skipped"
-
-
-@dataclass(frozen=True)
-class Gaps:
-    """A figure's gaps of one kind."""
-
-    kind: Gap
-    subject: str  # of their id: a score, or the hash of a loss
-    keys: Collection[str]
-    entries: Collection[int] = ()  # of the frame. Gaps of the earlier run's rows have none.
-
-    @property
-    def id(self) -> str:
-        return f"{self.kind}:{self.subject}"

@@ -35,7 +35,7 @@ _ACCEPTABLE = {
 
 
 class Notice(BaseModel):
-    """`eval`, `target` and `metric` say what it is about. One that is None covers them all."""
+    """A notice is about its `eval`, `target` and `metric`. One of those that is None covers them all."""
 
     model_config = ConfigDict(defer_build=True, frozen=True)
 
@@ -52,7 +52,9 @@ class Notice(BaseModel):
 
     @property
     def text(self) -> str:
-        return f"{self.message}; {self.hint}" if self.hint else self.message
+        if not self.hint:
+            return self.message
+        return f"{self.message}; {self.hint}"
 
     @property
     def blocks(self) -> bool:
@@ -74,7 +76,7 @@ def notice(
     metric: str | None = None,
     subject: str | None = None,
 ) -> Notice:
-    """Its id is its code and its `subject`, which is its metric unless one is given."""
+    """Make a notice. Its id is its code and its `subject`, which is its metric unless one is given."""
     subject = subject or metric
     notice_id = f"{code}:{subject}" if subject else str(code)
     return Notice(

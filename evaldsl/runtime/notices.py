@@ -1,4 +1,4 @@
-"""The rules that give notices about a run as a whole. Those about an eval are in `summary/rules/`."""
+"""The rules that give notices about a run as a whole. Those about an eval are in `analysis/rules/`."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -55,12 +55,17 @@ def no_early_stop(facts: RunFacts) -> Iterator[Notice]:
 
 
 def lost_evals(facts: RunFacts) -> Iterator[Notice]:
-    """Any eval that is left may accept the loss of another."""
+    """Tell of the earlier run's evals that are gone. Any eval that is left may accept the loss of another."""
     if not facts.earlier.against:
         return
-    reasons = {key: reason for eval_ in facts.plan.spec.evals.values() for key, reason in eval_.accepted.items()}
+    reasons: dict[str, str] = {}
+    for eval_ in facts.plan.spec.evals.values():
+        reasons.update(eval_.accepted)
     for found in removed_evals(facts.earlier.against, is_gating=True):
-        yield accepted(found, reasons[found.id]) if found.id in reasons else found
+        if found.id in reasons:
+            yield accepted(found, reasons[found.id])
+        else:
+            yield found
 
 
 def called_afresh(facts: RunFacts) -> Iterator[Notice]:
@@ -87,8 +92,9 @@ def _called_afresh(target: Target, caller: Caller) -> Iterator[Notice]:
 
 
 def busy_process(facts: RunFacts) -> Iterator[Notice]:
-    reads_latency = any("latency" in part.eval.reads for part in facts.plan.evals)
-    if reads_latency and (message := facts.caller.context.timed_calls.warning()):
+    if not any("latency" in part.eval.reads for part in facts.plan.evals):
+        return
+    if message := facts.caller.context.timed_calls.warning():
         yield notice("warning", "busy-process", message)
 
 
@@ -96,8 +102,8 @@ def calls_avoided(facts: RunFacts) -> Iterator[Notice]:
     return run_notes(facts.summary)
 
 
-Rule = Callable[[RunFacts], Iterable[Notice]]
+RunRule = Callable[[RunFacts], Iterable[Notice]]
 
 # The user is told of these at once, since they may want to stop the run.
-BEFORE_CALLS: list[Rule] = [missing_outputs, latency_in_batches, no_early_stop]
-AFTER_CALLS: list[Rule] = [lost_evals, called_afresh, busy_process, calls_avoided]
+BEFORE_CALLS: list[RunRule] = [missing_outputs, latency_in_batches, no_early_stop]
+AFTER_CALLS: list[RunRule] = [lost_evals, called_afresh, busy_process, calls_avoided]

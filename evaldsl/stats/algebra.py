@@ -1,53 +1,41 @@
-"""Questions about a formula's shape, and its arithmetic."""
+"""Questions about a formula, which the definitions of its aggregates answer."""
 
-import operator
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from typing import Any
+from dataclasses import replace
 
-from evaldsl.stats.formula import Aggregate, Arithmetic, Column, Formula
-
-TOTALS = ("sum", "count")
-# The aggregates that rise with their first column.
-_RISING = ("mean", "median", "percentile", "sum", "min", "max", "count", "pass_any", "pass_all", "corrected")
-
-_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": operator.truediv,
-}
+from evaldsl.stats.catalog import definition_of
+from evaldsl.stats.formula import Aggregate, Arithmetic, Column, Formula, Frame, evaluate, field_column, parts_of
 
 
-def parts_of(formula: Formula) -> dict[str, Aggregate]:
-    """The formula's aggregates by their repr, so that one that stands twice is computed and resampled once."""
-    if isinstance(formula, Arithmetic):
-        return parts_of(formula.left) | parts_of(formula.right)
-    return {repr(formula): formula} if isinstance(formula, Aggregate) else {}
+def is_plain_mean(formula: Formula) -> bool:
+    """Whether it is the mean of one column over the rows, and nothing more."""
+    if not isinstance(formula, Aggregate):
+        return False
+    definition = definition_of(formula)
+    return definition.is_mean and not definition.counting.has_tries
 
 
-def evaluate(formula: Formula, values: Mapping[str, Any]) -> Any:
-    """The formula's result, given a number or an array for each of its parts."""
-    if isinstance(formula, Arithmetic):
-        return _OPERATORS[formula.operator](evaluate(formula.left, values), evaluate(formula.right, values))
-    return values[repr(formula)] if isinstance(formula, Aggregate) else formula
-
-
-def is_rescaling(formula: Formula) -> bool:
-    """Whether it only shifts and scales one aggregate, as `100 * (1 - mean(x))` does, whose interval it can keep."""
-    if not isinstance(formula, Arithmetic):
-        return isinstance(formula, Aggregate)
-    if not parts_of(formula.right):
-        return is_rescaling(formula.left)
-    return formula.operator != "/" and not parts_of(formula.left) and is_rescaling(formula.right)
+def field_formulas(formula: Formula, frame: Frame) -> dict[str, Formula]:
+    """For the mean of a score that has fields, the mean of each field."""
+    if not (isinstance(formula, Aggregate) and is_plain_mean(formula)):
+        return {}
+    prefix = field_column(formula.columns[0].name, "")
+    formulas: dict[str, Formula] = {}
+    for name in frame.columns:
+        if name.startswith(prefix):
+            formulas[name.removeprefix(prefix)] = replace(formula, columns=(Column(name, "truth", 0, 1),))
+    return formulas
 
 
 def growth(formula: Formula) -> int:
     """The power of the number of rows that the result grows with: 1 for a total, 0 for a ratio of totals."""
     if not isinstance(formula, Arithmetic):
-        return int(isinstance(formula, Aggregate) and formula.function in TOTALS)
+        return int(isinstance(formula, Aggregate) and definition_of(formula).is_total)
     left, right = growth(formula.left), growth(formula.right)
-    return {"*": left + right, "/": left - right}.get(formula.operator, max(left, right))
+    if formula.operator == "*":
+        return left + right
+    if formula.operator == "/":
+        return left - right
+    return max(left, right)
 
 
 def slopes_of(formula: Formula) -> dict[Column, int] | None:
@@ -71,20 +59,22 @@ def slopes_of(formula: Formula) -> dict[Column, int] | None:
 
 
 def _aggregate_slopes(aggregate: Aggregate) -> dict[Column, int] | None:
-    if aggregate.function not in _RISING:
+    if not definition_of(aggregate).rises:
         return None
     if aggregate.columns:
         return {aggregate.columns[0]: 1}
-    # This is `count()`, which rises with its `where` if it has one.
-    return {Column(aggregate.where, "truth", 0, 1): 1} if aggregate.where else {}
+    if aggregate.where:  # one that reads no column counts the rows, and so rises with its `where`
+        return {Column(aggregate.where, "truth", 0, 1): 1}
+    return {}
 
 
 def _sign_of(factor: Formula) -> int:
     """The sign of a formula that reads no column, and so is made of numbers and `count()`."""
-    with suppress(ZeroDivisionError):
-        if evaluate(factor, dict.fromkeys(parts_of(factor), 1e9)) < 0:
-            return -1
-    return 1
+    try:
+        value = evaluate(factor, dict.fromkeys(parts_of(factor), 1e9))
+    except ZeroDivisionError:
+        return 1
+    return -1 if value < 0 else 1
 
 
 def _scaled(slopes: dict[Column, int], sign: int) -> dict[Column, int]:

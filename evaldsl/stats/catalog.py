@@ -1,118 +1,74 @@
-"""The aggregates of the language, as the checker, the editor and the reference page see them."""
+"""The aggregates of the language, by the names under which specs and stored summaries have them."""
 
-import math
+from typing import TYPE_CHECKING
 
-from evaldsl.core.signatures import Kind, Parameter, Signature
+from evaldsl.core.signatures import Kind, Signature
+from evaldsl.stats.aggregates import agreement, classifiers, corrected, plain, strength, tries
+from evaldsl.stats.aggregates.counting import WEIGHTED
+from evaldsl.stats.aggregates.definition import AggregateDefinition, Interval
+from evaldsl.stats.formula import Aggregate, Formula, parts_of
+from evaldsl.stats.inference.observations import Observations
 
-_X = Parameter("x", Kind.NUMBER)
-_NUMBERS = (Parameter("a", Kind.NUMBER), Parameter("b", Kind.NUMBER))
-_TRIES = (Parameter("x", Kind.TRUTH), Parameter("k", Kind.NUMBER, option=True, bounds=(1, math.inf)))
-_CLASSES = (
-    Parameter("predicted"),
-    Parameter("truth"),
-    Parameter("positive", default=None, option=True),
-    Parameter("average", Kind.TEXT, default=None, option=True, choices=("macro",)),
+if TYPE_CHECKING:
+    from evaldsl.stats.inference.measure import Measure
+
+# In the order of the reference page.
+_BUILT_IN = [
+    *plain.DEFINITIONS,
+    *tries.DEFINITIONS,
+    *classifiers.DEFINITIONS,
+    *agreement.DEFINITIONS,
+    *corrected.DEFINITIONS,
+    *strength.DEFINITIONS,
+]
+
+DEFINITIONS: dict[str, AggregateDefinition] = {definition.name: definition for definition in _BUILT_IN}
+AGGREGATES: dict[str, Signature] = {definition.name: definition.signature for definition in _BUILT_IN}
+
+
+def _custom_value(observations: Observations) -> float:
+    from evaldsl.stats.measures import custom
+
+    return custom.value(observations)
+
+
+def _custom_measure(observations: Observations) -> "Measure":
+    from evaldsl.stats.measures import custom
+
+    return custom.measure(observations)
+
+
+# A user's own function of whole columns, of which nothing is known but the number that it returns.
+CUSTOM = AggregateDefinition(
+    signature=Signature("", (), Kind.NUMBER),  # the spec declares its own
+    counting=WEIGHTED,
+    labels=None,
+    value=_custom_value,
+    measure=_custom_measure,
+    interval=Interval.BOOTSTRAP,
+    change=Interval.BOOTSTRAP,
+    range=lambda _: (None, None),
+    better=None,
+    rises=False,
+    is_prediction=False,
+    is_mean=False,
+    is_total=False,
+    has_row_values=False,
+    has_human_labels=False,
+    is_by_name=False,
+    is_whole=False,
+    keeps_unit=False,
 )
-_WHICH_CLASS = (
-    ' The positive label is `true` unless `positive` names another. `average: "macro"` averages over all labels.'
-)
 
-_GROUPS: dict[str, list[tuple[str, tuple[Parameter, ...], str]]] = {
-    "Plain aggregates": [
-        ("mean", (_X,), "The average over the rows. For true or false values, it is the share that are true."),
-        ("median", (_X,), "The middle value: half of the rows are below it."),
-        (
-            "percentile",
-            (_X, Parameter("rank", Kind.NUMBER, option=True, bounds=(0, 100))),
-            "The value below which `rank` percent of the rows fall, interpolated between the two nearest values.",
-        ),
-        ("sum", (_X,), "The total over the rows. It has no interval."),
-        ("min", (_X,), "The smallest value of any row. It has no interval."),
-        ("max", (_X,), "The largest value of any row. It has no interval."),
-        ("stdev", (_X,), "The sample standard deviation: how far the rows spread around their mean."),
-        (
-            "count",
-            (Parameter("test", Kind.TRUTH, default=True),),
-            "The number of rows for which `test` is true, or of all rows if no test is given. It has no interval.",
-        ),
-    ],
-    "Several tries": [
-        (
-            "pass_any",
-            _TRIES,
-            "pass@k: the chance that at least one of `k` tries passes. The tries are a row's repeats or, if `repeats` "
-            "is not set, the rows of a cluster.",
-        ),
-        (
-            "pass_all",
-            _TRIES,
-            "pass^k: the chance that all of `k` tries pass. The tries are a row's repeats or, if `repeats` is not "
-            "set, the rows of a cluster.",
-        ),
-    ],
-    "Classifiers": [
-        ("precision", _CLASSES, "The share of the rows predicted positive that really are positive." + _WHICH_CLASS),
-        ("recall", _CLASSES, "The share of the really positive rows that are predicted positive." + _WHICH_CLASS),
-        ("f1", _CLASSES, "The harmonic mean of precision and recall." + _WHICH_CLASS),
-        (
-            "auc",
-            (Parameter("predicted", Kind.NUMBER), Parameter("truth", Kind.TRUTH)),
-            "The area under the ROC curve: the chance that a positive row is rated above a negative one. A tie counts "
-            "as half.",
-        ),
-    ],
-    "Agreement": [
-        (
-            "kappa",
-            (
-                Parameter("a"),
-                Parameter("b"),
-                Parameter("weights", Kind.TEXT, default=None, option=True, choices=("linear", "quadratic")),
-            ),
-            "Cohen's kappa: the agreement of two raters, where 0 is chance and 1 is perfect. With `weights`, a small "
-            "disagreement on a scale counts less than a large one.",
-        ),
-        (
-            "alpha",
-            (
-                Parameter("ratings", Kind.LIST),
-                Parameter("level", Kind.TEXT, "nominal", option=True, choices=("nominal", "ordinal", "interval")),
-            ),
-            "Krippendorff's alpha: the agreement of a list of raters, where 0 is chance and 1 is perfect. A row is "
-            "included if at least two raters rated it.",
-        ),
-        (
-            "pearson",
-            _NUMBERS,
-            "Pearson's correlation: how close the relation between `a` and `b` is to a straight line, from -1 to 1.",
-        ),
-        ("spearman", _NUMBERS, "Spearman's correlation: Pearson's correlation of the ranks of `a` and `b`."),
-        (
-            "kendall",
-            _NUMBERS,
-            "Kendall's tau-b: how consistently `a` and `b` put pairs of rows in the same order, from -1 to 1.",
-        ),
-    ],
-    "Judge error": [
-        (
-            "corrected",
-            (Parameter("judged", Kind.NUMBER), Parameter("human", Kind.NUMBER)),
-            "Estimates the mean that people would have given, from the judge's values on all rows and human labels on "
-            "some rows. The labelled rows must be a random sample.",
-        ),
-    ],
-    "Pairs": [
-        (
-            "strength",
-            (Parameter("win", Kind.NUMBER), Parameter("first_name"), Parameter("second_name")),
-            "Bradley–Terry strengths from pairwise results, with one slice per name. They are natural log-odds with a "
-            "mean of zero. `win` is 1 if the first won, 0 if the second won, and 0.5 for a tie.",
-        ),
-    ],
-}
 
-AGGREGATES: dict[str, Signature] = {
-    name: Signature(name, parameters, Kind.NUMBER, doc, group)
-    for group, entries in _GROUPS.items()
-    for name, parameters, doc in entries
-}
+def definition_of(aggregate: Aggregate) -> AggregateDefinition:
+    return DEFINITIONS.get(aggregate.function, CUSTOM)
+
+
+def definitions_in(formula: Formula) -> list[AggregateDefinition]:
+    return [definition_of(part) for part in parts_of(formula).values()]
+
+
+def user_functions_in(formula: Formula) -> list[str]:
+    """The references of the user's own functions that a formula calls."""
+    return [part.function for part in parts_of(formula).values() if definition_of(part) is CUSTOM]

@@ -4,17 +4,20 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from evaldsl.stats import methods, plain
-from evaldsl.stats.algebra import is_rescaling, parts_of
-from evaldsl.stats.distributions import ALPHA, NORMAL, Z, t_critical, t_p_value
+from evaldsl.stats import methods
+from evaldsl.stats.algebra import field_formulas
+from evaldsl.stats.catalog import definition_of
 from evaldsl.stats.estimation import NO_FUNCTIONS
 from evaldsl.stats.figures import Change, Figure
-from evaldsl.stats.formula import Formula, Frame, Functions, field_formulas
+from evaldsl.stats.formula import Formula, Frame, Functions, is_rescaling, scale_factor
 from evaldsl.stats.frames import aligned, declared, narrowed, slice_key, slices_of, take
-from evaldsl.stats.intervals import ROUNDING, Estimate, Undefined
-from evaldsl.stats.selection import Observations, ObservationsByPart, select
-from evaldsl.stats.sequential import valid_part
-from evaldsl.stats.states import count_rows, paired_states
+from evaldsl.stats.inference import means
+from evaldsl.stats.inference.distributions import ALPHA, NORMAL, Z, t_critical, t_p_value
+from evaldsl.stats.inference.intervals import ROUNDING, Estimate, Undefined
+from evaldsl.stats.inference.observations import Observations, ObservationsByPart
+from evaldsl.stats.inference.sequential import valid_part
+from evaldsl.stats.selection import PairedSelection
+from evaldsl.stats.states import count_rows
 
 POWER = 0.8
 _FINEST_RESAMPLED = 0.005  # a smaller p rests on a handful of resamples, and cannot go below about 0.001
@@ -36,45 +39,50 @@ def attach_change(
     by: Sequence[str] = (),
     functions: Functions = NO_FUNCTIONS,
 ) -> None:
-    """Sets the change of a figure and of each of its slices, as if this were the only target."""
+    """Set the change of a figure and of each of its slices, as if this were the only target."""
     formula = declared(formula, frame, baseline)
     ours, theirs = narrowed(frame, formula), narrowed(baseline, formula)
     figure.change, named = _changes(formula, ours, theirs, functions)
     changes: dict[str, Change] = {}
-    their_fields = {} if by else field_formulas(formula, baseline)
-    for name in figure.by.keys() & their_fields.keys() & field_formulas(formula, frame).keys():
-        changes[name] = compare(their_fields[name], frame, baseline)
+    if not by:
+        their_fields = field_formulas(formula, baseline)
+        for name in figure.by.keys() & their_fields.keys() & field_formulas(formula, frame).keys():
+            changes[name] = compare(their_fields[name], frame, baseline)
     their_slices = {slice_key(name): entries for name, entries in slices_of(baseline, by).items()}
     for name, entries in slices_of(frame, by).items():
         if name in figure.by or named:
-            pair = take(ours, entries), take(theirs, their_slices.get(slice_key(name), ()))
-            changes[name], inner = _changes(formula, *pair, functions)
-            changes.update({f"{name} / {each}": change for each, change in inner.items()})
+            their_entries = their_slices.get(slice_key(name), ())
+            changes[name], by_name = _changes(formula, take(ours, entries), take(theirs, their_entries), functions)
+            changes.update({f"{name} / {inner}": change for inner, change in by_name.items()})
     for name, part in figure.by.items():
         part.change = named.get(name) or changes.get(name) or Change(note=figure.change.note)
 
 
 def adjust(changes: Sequence[Change]) -> None:
-    """Applies Holm's adjustment to several targets' changes in one metric, and says which are clear."""
-    tested = sorted(((change.p, change) for change in changes if change.p is not None), key=lambda pair: pair[0])
-    adjusted, tests = 0.0, 1
+    """Apply Holm's adjustment to several targets' changes in one metric, and say which are clear."""
+    tested = [(change.p, change) for change in changes if change.p is not None]
+    tested.sort(key=lambda pair: pair[0])
+    adjusted = 0.0
+    tests = 1
     for rank, (p, change) in enumerate(tested):
         if rank == 0 or p > tested[rank - 1][0]:
             tests = len(tested) - rank
-        change.p_adjusted = adjusted = min(1.0, max(adjusted, p * tests))
+        adjusted = min(1.0, max(adjusted, p * tests))
+        change.p_adjusted = adjusted
         change.direction = change.rows_needed = None
         if not change.value or change.low is None or change.high is None:
             continue
         if adjusted < ALPHA and (change.low > 0 or change.high < 0):
             change.direction = "higher" if change.low > 0 else "lower"
         elif abs(change.value) > ROUNDING * (change.high - change.low):
-            variance = change.n * (_tested_reach(change, change.value, (change.high - change.low) / 2) / Z) ** 2
+            reach = _tested_reach(change, change.value, (change.high - change.low) / 2)
+            variance = change.n * (reach / Z) ** 2
             change.rows_needed = max(rows_needed(variance, change.value, ALPHA / tests), change.n + 1)
 
 
 def _tested_reach(change: Change, value: float, reach: float) -> float:
     """Half the width of a change's interval before it was widened, since the t test decides what is clear."""
-    if change.method != plain.WIDENED_T or not change.p or change.p >= 1:
+    if change.method != means.WIDENED_T or not change.p or change.p >= 1:
         return reach
     degrees = _degrees(change)
     return min(reach, abs(value) * t_critical(degrees) / t_critical(degrees, change.p))
@@ -100,10 +108,14 @@ def p_beyond(change: Change, margin: float) -> float | None:
     reach = change.value - change.low if change.value > 0 else change.high - change.value
     degrees = _degrees(change)
     error = reach / t_critical(degrees)
-    from_interval = t_p_value((abs(change.value) - margin) / error, degrees) / 2 if error else 0.0
+    from_interval = 0.0
+    if error:
+        from_interval = t_p_value((abs(change.value) - margin) / error, degrees) / 2
     if change.method == "bootstrap" and change.p < _FINEST_RESAMPLED:
         return from_interval
-    return max(change.p / 2, from_interval) if margin else change.p / 2
+    if margin:
+        return max(change.p / 2, from_interval)
+    return change.p / 2
 
 
 def p_within(change: Change, limit: float, sign: int) -> float | None:
@@ -119,7 +131,8 @@ def p_within(change: Change, limit: float, sign: int) -> float | None:
         return 0.0 if end < limit else 1.0
     if change.n < 2:
         return None
-    degrees, reaches = _degrees(change), (limit - value) / (end - value)
+    degrees = _degrees(change)
+    reaches = (limit - value) / (end - value)
     tail = t_p_value(reaches * t_critical(degrees), degrees) / 2
     p = tail if reaches > 0 else 1 - tail
     if change.method in ("t", "clustered t"):
@@ -137,38 +150,48 @@ def rows_needed(variance: float, difference: float, alpha: float = ALPHA) -> int
 def own_values(
     formula: Formula, ours: ObservationsByPart, theirs: ObservationsByPart
 ) -> tuple[Observations, Observations] | None:
-    """Where each row has a value of its own, two selections of which the first is the greater on a row that rose."""
+    """Both sides, in the order in which the first is the greater on a row that rose. None if rows have no values."""
     if not is_rescaling(formula):
         return None
-    [(key, selection)] = ours.items()
-    if selection.aggregate.function not in plain.VALUES or selection.units != theirs[key].units:
+    [key] = ours
+    after, before = ours[key], theirs[key]
+    if not definition_of(after.aggregate).has_row_values or after.units != before.units:
         return None
-    return (selection, theirs[key]) if methods.slope_of(formula, key) >= 0 else (theirs[key], selection)
+    if scale_factor(formula) >= 0:
+        return after, before
+    return before, after
 
 
 def _changes(formula: Formula, frame: Frame, baseline: Frame, functions: Functions) -> tuple[Change, dict[str, Change]]:
     """The change, and that of each name where the formula ranks names."""
     frame, baseline, unmatched = aligned(frame, baseline)
-    parts = parts_of(formula)
-    states = {key: paired_states(part, frame, baseline) for key, part in parts.items()}
-    change = Change(n=count_rows(frame, [side for pair in states.values() for side in pair])[0], unmatched=unmatched)
+    selection = PairedSelection(formula, frame, baseline)
+    pairs, _, _ = count_rows(frame, selection.states)
+    change = Change(n=pairs, unmatched=unmatched)
 
     def compute() -> Estimate:
         if unmatched and not frame.keys:
             raise Undefined("the two sides have no rows in common")
-        ours = {key: select(part, frame, states[key][0]) for key, part in parts.items()}
-        theirs = {key: select(part, baseline, states[key][1]) for key, part in parts.items()}
+        ours, theirs = selection.observations(functions)
         if sides := own_values(formula, ours, theirs):
-            change.rose, change.fell = plain.rose_and_fell(*sides)
-        return methods.difference(formula, ours, theirs, functions)
+            change.rose, change.fell = means.rose_and_fell(*sides)
+        return methods.difference(formula, ours, theirs)
 
     found = valid_part(methods.guarded(compute), frame)
-    return _filled(change, found), {name: _filled(change, each) for name, each in found.by.items()}
+    return _filled(change, found), {name: _filled(change, named) for name, named in found.by.items()}
 
 
 def _filled(counts: Change, found: Estimate) -> Change:
-    change = replace(counts, value=found.value, low=found.low, high=found.high, p=found.p)
-    change.method, change.note, change.degrees_of_freedom = found.method, found.note, found.degrees
+    change = replace(
+        counts,
+        value=found.value,
+        low=found.low,
+        high=found.high,
+        p=found.p,
+        method=found.method,
+        note=found.note,
+        degrees_of_freedom=found.degrees,
+    )
     if change.p is not None and change.p >= ALPHA and change.low is not None and change.high is not None:
         # An approximate interval may just exclude a zero that the exact test cannot, and a gate would pass on it.
         change.low, change.high = min(change.low, 0.0), max(change.high, 0.0)

@@ -5,14 +5,14 @@ from types import MappingProxyType
 
 from evaldsl.core.values import Unscored
 from evaldsl.stats import methods
-from evaldsl.stats.algebra import parts_of
-from evaldsl.stats.figures import Figure
-from evaldsl.stats.formula import Formula, Frame, Functions, field_formulas
+from evaldsl.stats.algebra import field_formulas
+from evaldsl.stats.figures import Figure, add_note
+from evaldsl.stats.formula import Formula, Frame, Functions, parts_of
 from evaldsl.stats.frames import declared, entries_by_name, narrowed, slices_of, take
-from evaldsl.stats.intervals import Estimate
-from evaldsl.stats.selection import select
-from evaldsl.stats.sequential import valid_part
-from evaldsl.stats.states import count_rows, states_of
+from evaldsl.stats.inference.intervals import Estimate
+from evaldsl.stats.inference.sequential import valid_part
+from evaldsl.stats.selection import select, states_of
+from evaldsl.stats.states import count_rows
 
 NO_FUNCTIONS: Functions = MappingProxyType({})
 
@@ -23,15 +23,16 @@ def estimate(formula: Formula, frame: Frame, by: Sequence[str] = (), functions: 
     needed = narrowed(frame, formula)
     figure = _figure(formula, needed, functions)
     if not by:
-        figure.by |= {name: _figure(each, frame, functions) for name, each in field_formulas(formula, frame).items()}
+        for name, of_field in field_formulas(formula, frame).items():
+            figure.by[name] = _figure(of_field, frame, functions)
     for name, entries in slices_of(frame, by).items():
         part = _figure(formula, take(needed, entries), functions)
         if part.by:
-            figure.by.update({f"{name} / {inner}": each for inner, each in part.by.items()})
+            figure.by.update({f"{name} / {inner}": named for inner, named in part.by.items()})
         elif part.n or part.unscored or part.skipped:
             figure.by[name] = part
     if any(Unscored in set(map(type, frame.columns[name])) for name in by):
-        figure.note = "; ".join(filter(None, [figure.note, "some rows are in no slice, because `by` failed on them"]))
+        add_note(figure, "some rows are in no slice, because `by` failed on them")
     return figure
 
 
@@ -40,16 +41,20 @@ def _figure(formula: Formula, frame: Frame, functions: Functions) -> Figure:
     states = {key: states_of(part, frame) for key, part in parts.items()}
 
     def compute() -> Estimate:
-        return methods.level(formula, {key: select(parts[key], frame, states[key]) for key in parts}, functions)
+        side = {key: select(part, frame, states[key], functions) for key, part in parts.items()}
+        return methods.level(formula, side)
 
     found = valid_part(methods.guarded(compute), frame)
-    figure = _counted(found, frame, [*states.values()])
-    for name, entries in entries_by_name(formula, frame).items() if found.by else ():
+    figure = _counted(found, frame, list(states.values()))
+    if not found.by:
+        return figure
+    for name, entries in entries_by_name(formula, frame).items():
         if name in found.by:
-            own = [bytes(each[entry] for entry in entries) for each in states.values()]
-            figure.by[name] = _counted(found.by[name], take(frame, entries), own)
+            own_states = [bytes(map(of_part.__getitem__, entries)) for of_part in states.values()]
+            figure.by[name] = _counted(found.by[name], take(frame, entries), own_states)
     return figure
 
 
 def _counted(found: Estimate, frame: Frame, states: list[bytes]) -> Figure:
-    return Figure(found.value, found.low, found.high, found.method, *count_rows(frame, states), found.note)
+    scored, unscored, skipped = count_rows(frame, states)
+    return Figure(found.value, found.low, found.high, found.method, scored, unscored, skipped, found.note)

@@ -43,3 +43,9 @@ class Figure:
     by: dict[str, "Figure"] = field(default_factory=dict)
     # The scored rows on which extraction found nothing. It is left out where they were not counted, as in older runs.
     missed: Annotated[int | None, Field(exclude_if=lambda count: count is None)] = None
+
+
+def add_note(part: Figure | Change, note: str) -> None:
+    if part.note:
+        note = f"{part.note}; {note}"
+    part.note = note

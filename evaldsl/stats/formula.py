@@ -1,11 +1,19 @@
 """What a metric computes, and the table that it is computed over."""
 
+import operator
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 # A number, a truth value or a label; None where the row is skipped; Unscored where it failed.
 Cell: TypeAlias = Any
+
+_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+}
 
 
 @dataclass(frozen=True)
@@ -27,6 +35,8 @@ class Column:
 
 @dataclass(frozen=True)
 class Aggregate:
+    """A call of an aggregate, as a summary stores it. `catalog.definition_of` gives what its name stands for."""
+
     function: str  # a name in the catalogue, or a user function's "file.py:name"
     columns: tuple[Column, ...]  # the row arguments in order; a list argument gives one column an item
     options: dict[str, Any] = field(default_factory=dict)  # every option of the signature, defaults included
@@ -68,10 +78,35 @@ def field_column(score: str, name: str) -> str:
     return f"{score}\0{name}"
 
 
-def field_formulas(formula: Formula, frame: Frame) -> dict[str, Formula]:
-    """For the mean of a score that has fields, the mean of each field."""
-    if not (isinstance(formula, Aggregate) and formula.function == "mean"):
-        return {}
-    prefix = field_column(formula.columns[0].name, "")
-    columns = (Column(name, "truth", 0, 1) for name in frame.columns if name.startswith(prefix))
-    return {column.name.removeprefix(prefix): replace(formula, columns=(column,)) for column in columns}
+def parts_of(formula: Formula) -> dict[str, Aggregate]:
+    """The formula's aggregates by their repr, so that one that stands twice is computed and resampled once."""
+    if isinstance(formula, Arithmetic):
+        return parts_of(formula.left) | parts_of(formula.right)
+    if isinstance(formula, Aggregate):
+        return {repr(formula): formula}
+    return {}
+
+
+def evaluate(formula: Formula, values: Mapping[str, Any]) -> Any:
+    """The formula's result, given a number or an array for each of its parts."""
+    if isinstance(formula, Arithmetic):
+        return _OPERATORS[formula.operator](evaluate(formula.left, values), evaluate(formula.right, values))
+    if isinstance(formula, Aggregate):
+        return values[repr(formula)]
+    return formula
+
+
+def is_rescaling(formula: Formula) -> bool:
+    """Whether it only shifts and scales one aggregate, as `100 * (1 - mean(x))` does, whose interval it can keep."""
+    if not isinstance(formula, Arithmetic):
+        return isinstance(formula, Aggregate)
+    if not parts_of(formula.right):
+        return is_rescaling(formula.left)
+    return formula.operator != "/" and not parts_of(formula.left) and is_rescaling(formula.right)
+
+
+def scale_factor(rescaling: Formula) -> float:
+    """The number by which a formula that rescales one aggregate multiplies it."""
+    [part] = parts_of(rescaling)
+    factor: float = evaluate(rescaling, {part: 1}) - evaluate(rescaling, {part: 0})
+    return factor

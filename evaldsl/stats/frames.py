@@ -10,8 +10,7 @@ from itertools import product, repeat
 from typing import TypeVar
 
 from evaldsl.core.values import Unscored, to_text
-from evaldsl.stats.algebra import parts_of
-from evaldsl.stats.formula import Aggregate, Arithmetic, Cell, Column, Formula, Frame
+from evaldsl.stats.formula import Aggregate, Arithmetic, Cell, Column, Formula, Frame, parts_of
 
 T = TypeVar("T")
 
@@ -28,22 +27,35 @@ def declared(formula: Formula, *frames: Frame) -> Formula:
 
 
 def _declared(column: Column, frames: Sequence[Frame]) -> Column:
-    """Zeros and ones are truth values however they are typed, unless the spec declares that they may be more."""
-    if column.kind == "open" or (column.kind == "number" and not column.low and column.high in (None, 1)):
-        seen = {cell if cell in (0, 1) else 2 for cell in _numbers_in(column, frames)}
-        amount = column.kind == "number" and column.high is None and len(seen) < 2  # such as a cost that is always 0
-        column = replace(column, kind="truth" if seen <= {0, 1} and not amount else "number")
-    return replace(column, low=0, high=1) if column.kind in ("truth", "share") else column
+    """Settle a column's kind. Zeros and ones are truth values however they are typed, unless declared to be more."""
+    may_be_truth = column.kind == "number" and not column.low and column.high in (None, 1)
+    if column.kind == "open" or may_be_truth:
+        column = replace(column, kind="truth" if _holds_truth_values(column, frames) else "number")
+    if column.kind in ("truth", "share"):
+        return replace(column, low=0, high=1)
+    return column
 
 
-def _numbers_in(column: Column, frames: Sequence[Frame]) -> Iterator[float]:
-    return (cell for frame in frames for cell in frame.columns[column.name] if isinstance(cell, int | float))
+def _holds_truth_values(column: Column, frames: Sequence[Frame]) -> bool:
+    seen = set()
+    for frame in frames:
+        for cell in frame.columns[column.name]:
+            if not isinstance(cell, (int, float)):
+                continue
+            if cell not in (0, 1):
+                return False
+            seen.add(cell)
+    is_amount = column.kind == "number" and column.high is None
+    return len(seen) == 2 or not is_amount  # such as a cost that is always 0
 
 
 def narrowed(frame: Frame, formula: Formula) -> Frame:
     """The frame with only the columns that the formula reads."""
     parts = parts_of(formula).values()
-    names = [column.name for part in parts for column in part.columns] + [part.where for part in parts if part.where]
+    names = []
+    for part in parts:
+        names += [column.name for column in part.columns]
+    names += [part.where for part in parts if part.where]
     return replace(frame, columns={name: frame.columns[name] for name in names})
 
 
@@ -51,9 +63,13 @@ def take(frame: Frame, entries: Sequence[int]) -> Frame:
     def picked(cells: list[Cell]) -> list[Cell]:
         return list(map(cells.__getitem__, entries))
 
-    columns = {name: picked(cells) for name, cells in frame.columns.items()}
-    repeats, clusters = frame.repeats and picked(frame.repeats), frame.clusters and picked(frame.clusters)
-    return Frame(picked(frame.keys), repeats, clusters, columns, frame.stopping)
+    taken = replace(frame, keys=picked(frame.keys))
+    taken.columns = {name: picked(cells) for name, cells in frame.columns.items()}
+    if frame.repeats:
+        taken.repeats = picked(frame.repeats)
+    if frame.clusters:
+        taken.clusters = picked(frame.clusters)
+    return taken
 
 
 def slices_of(frame: Frame, by: Sequence[str]) -> dict[str, Sequence[int]]:
@@ -75,7 +91,7 @@ def slices_of(frame: Frame, by: Sequence[str]) -> dict[str, Sequence[int]]:
             continue
         # The name must not depend on the order of the rows.
         name = min(unicodedata.normalize("NFC", spelling) for spelling in names)
-        slices[name] = sorted({entry for spelling in names for entry in by_spelling[spelling]})
+        slices[name] = sorted(set().union(*(by_spelling[spelling] for spelling in names)))
     return {name: slices[name] for name in sorted(slices, key=natural_order)}
 
 
@@ -112,7 +128,9 @@ def _names_in(cell: Cell) -> Sequence[str]:
 def entries_by_name(formula: Formula, frame: Frame) -> dict[str, list[int]]:
     """For a formula that ranks names, the entries in which each takes part."""
     entries: defaultdict[str, list[int]] = defaultdict(list)
-    columns = [frame.columns[column.name] for part in parts_of(formula).values() for column in part.columns[1:]]
+    columns = []
+    for part in parts_of(formula).values():
+        columns += [frame.columns[column.name] for column in part.columns[1:]]
     for entry, names in enumerate(zip(*columns, strict=True)):
         for name in {to_text(name) for name in names if not isinstance(name, Unscored)}:
             entries[name].append(entry)
@@ -142,14 +160,20 @@ def aligned(frame: Frame, baseline: Frame) -> tuple[Frame, Frame, int]:
         frame, baseline = take(frame, shared), take(baseline, array("q", map(partners.__getitem__, shared)))
         unmatched -= 2 * _count_rows(frame)
     clusters = frame.clusters or baseline.clusters
-    is_early = baseline.stopping and baseline.stopping.early
-    frame = replace(frame, clusters=clusters, stopping=baseline.stopping if is_early else frame.stopping)
+    stopping = frame.stopping
+    if baseline.stopping and baseline.stopping.early:
+        stopping = baseline.stopping
+    frame = replace(frame, clusters=clusters, stopping=stopping)
     return frame, replace(frame, columns=baseline.columns), unmatched
 
 
 def _identities(frame: Frame, repeated: bool) -> Iterator[object]:
-    return zip(frame.keys, frame.repeats or repeat(1), strict=False) if repeated else iter(frame.keys)
+    if not repeated:
+        return iter(frame.keys)
+    return zip(frame.keys, frame.repeats or repeat(1), strict=False)
 
 
 def _count_rows(frame: Frame) -> int:
-    return len(set(frame.keys)) if frame.repeats else len(frame.keys)
+    if frame.repeats:
+        return len(set(frame.keys))
+    return len(frame.keys)

@@ -1,68 +1,40 @@
-"""Choosing the method for a formula, from what the spec declares."""
+"""Choosing the method for a formula, from the definitions of its aggregates."""
 
 import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from evaldsl.stats import plain, sequential
-from evaldsl.stats.algebra import TOTALS, evaluate, growth, is_rescaling
-from evaldsl.stats.formula import Formula, Functions
-from evaldsl.stats.intervals import Estimate, Undefined
-from evaldsl.stats.selection import Observations, ObservationsByPart
+from evaldsl.stats.aggregates.definition import Interval
+from evaldsl.stats.algebra import growth
+from evaldsl.stats.catalog import definition_of, definitions_in
+from evaldsl.stats.formula import Formula, evaluate, is_rescaling, scale_factor
+from evaldsl.stats.inference.intervals import Estimate, Undefined
+from evaldsl.stats.inference.observations import Observations, ObservationsByPart
 
 
-def level(formula: Formula, side: ObservationsByPart, functions: Functions) -> Estimate:
+def level(formula: Formula, side: ObservationsByPart) -> Estimate:
     """A formula's value for one target."""
-    if not side or growth(formula) or _has_extreme(side):
-        return Estimate(_value(formula, side, functions))
+    if not side or growth(formula) or not _can_be_resampled(formula):
+        return Estimate(_value(formula, side))
     if is_rescaling(formula):
-        [(part, selection)] = side.items()
-        return _mapped(_single(selection, functions), lambda value: evaluate(formula, {part: value}))
+        [(part, observations)] = side.items()
+        return _rescaled(_aggregate_level(observations), lambda value: evaluate(formula, {part: value}))
     from evaldsl.stats import resampled
 
-    return resampled.level(formula, side, functions)
+    return resampled.level(formula, side)
 
 
-def difference(
-    formula: Formula, ours: ObservationsByPart, theirs: ObservationsByPart, functions: Functions
-) -> Estimate:
+def difference(formula: Formula, ours: ObservationsByPart, theirs: ObservationsByPart) -> Estimate:
     """A formula's value for one target less its value for another, on the same rows."""
-    if not ours or _has_extreme(ours):
-        return Estimate(_value(formula, ours, functions) - _value(formula, theirs, functions))
+    if not ours or not _can_be_resampled(formula):
+        return Estimate(_value(formula, ours) - _value(formula, theirs))
     if is_rescaling(formula):
         [part] = ours
-        slope = slope_of(formula, part)
-        return _mapped(_single_change(ours[part], theirs[part], functions), lambda value: slope * value)
+        factor = scale_factor(formula)
+        return _rescaled(_aggregate_change(ours[part], theirs[part]), lambda value: factor * value)
     from evaldsl.stats import resampled
 
-    return resampled.difference(formula, ours, theirs, functions)
-
-
-def _single(selection: Observations, functions: Functions) -> Estimate:
-    aggregate = selection.aggregate
-    if aggregate.function == "mean":
-        return sequential.estimate_mean(selection)
-    if aggregate.function in plain.PERCENTILES:
-        return plain.estimate_percentile(selection)
-    from evaldsl.stats import resampled
-
-    return resampled.level(aggregate, {repr(aggregate): selection}, functions)
-
-
-def _single_change(ours: Observations, theirs: Observations, functions: Functions) -> Estimate:
-    aggregate = ours.aggregate
-    if aggregate.function == "mean":
-        return sequential.compare_means(ours, theirs)
-    if aggregate.function in TOTALS:
-        return plain.compare_totals(ours, theirs)
-    from evaldsl.stats import resampled
-
-    return resampled.difference(aggregate, {repr(aggregate): ours}, {repr(aggregate): theirs}, functions)
-
-
-def slope_of(rescaling: Formula, part: str) -> float:
-    slope: float = evaluate(rescaling, {part: 1}) - evaluate(rescaling, {part: 0})
-    return slope
+    return resampled.difference(formula, ours, theirs)
 
 
 def guarded(compute: Callable[[], Estimate]) -> Estimate:
@@ -80,25 +52,55 @@ def guarded(compute: Callable[[], Estimate]) -> Estimate:
     return Estimate(note="the values are too large to compute with")
 
 
-def _has_extreme(side: ObservationsByPart) -> bool:
-    return any(selection.aggregate.function in ("min", "max") for selection in side.values())
+def _can_be_resampled(formula: Formula) -> bool:
+    return all(definition.measure for definition in definitions_in(formula))
 
 
-def _value(formula: Formula, side: ObservationsByPart, functions: Functions) -> float:
-    if all(selection.aggregate.function in plain.VALUES for selection in side.values()):
-        values = {key: plain.VALUES[selection.aggregate.function](selection) for key, selection in side.items()}
-        value: float = evaluate(formula, values)
-        return value
+def _aggregate_level(observations: Observations) -> Estimate:
+    aggregate = observations.aggregate
+    method = definition_of(aggregate).interval
+    if not isinstance(method, Interval):
+        return method(observations)
+    side = {repr(aggregate): observations}
+    if method is Interval.NONE:
+        return Estimate(_value(aggregate, side))
     from evaldsl.stats import resampled
 
-    return resampled.value(formula, side, functions)
+    return resampled.level(aggregate, side)
 
 
-def _mapped(found: Estimate, rescale: Callable[[float], float]) -> Estimate:
-    value, low, high = (None if x is None else rescale(x) + 0 for x in (found.value, found.low, found.high))
+def _aggregate_change(ours: Observations, theirs: Observations) -> Estimate:
+    aggregate = ours.aggregate
+    method = definition_of(aggregate).change
+    if not isinstance(method, Interval):
+        return method(ours, theirs)
+    from evaldsl.stats import resampled
+
+    return resampled.difference(aggregate, {repr(aggregate): ours}, {repr(aggregate): theirs})
+
+
+def _value(formula: Formula, side: ObservationsByPart) -> float:
+    """The formula's value alone. It loads numpy only if a part has no `value` of its own."""
+    functions = {key: definition_of(observations.aggregate).value for key, observations in side.items()}
+    if None in functions.values():
+        from evaldsl.stats import resampled
+
+        return resampled.value(formula, side)
+    values = {key: function(side[key]) for key, function in functions.items() if function}
+    value: float = evaluate(formula, values)
+    return value
+
+
+def _rescaled(found: Estimate, rescale: Callable[[float], float]) -> Estimate:
+    def apply(number: float | None) -> float | None:
+        if number is None:
+            return None
+        return rescale(number) + 0  # which turns -0.0 into 0.0
+
+    value, low, high = apply(found.value), apply(found.low), apply(found.high)
     if rescale(1) == rescale(0):
         return Estimate(value)
     if rescale(1) < rescale(0):
         low, high = high, low
-    by = {name: _mapped(each, rescale) for name, each in found.by.items()}
+    by = {name: _rescaled(named, rescale) for name, named in found.by.items()}
     return replace(found, value=value, low=low, high=high, by=by)

@@ -3,8 +3,10 @@
 from dataclasses import dataclass, field
 
 from evaldsl.core.values import Scale
-from evaldsl.stats.algebra import TOTALS, parts_of
-from evaldsl.stats.formula import Aggregate, Arithmetic, Formula
+from evaldsl.stats.aggregates.definition import Interval
+from evaldsl.stats.algebra import is_plain_mean
+from evaldsl.stats.catalog import definition_of, definitions_in
+from evaldsl.stats.formula import Aggregate, Arithmetic, Formula, parts_of
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,11 @@ class Metric:
     @property
     def sign(self) -> int:
         """1 if a higher value is better, -1 if a lower one is, and 0 if that is not known."""
-        return {"higher": 1, "lower": -1}.get(self.better or "", 0)
+        if self.better == "higher":
+            return 1
+        if self.better == "lower":
+            return -1
+        return 0
 
     @property
     def columns(self) -> list[str]:
@@ -43,21 +49,31 @@ class Metric:
     @property
     def tie(self) -> float | None:
         """The middle of its scale, if it is a judge's choice between a target and the baseline."""
-        return (self.scale.low + self.scale.high) / 2 if self.scale and self.needs_baseline else None
+        if not (self.scale and self.needs_baseline):
+            return None
+        return (self.scale.low + self.scale.high) / 2
+
+    @property
+    def is_plain_mean(self) -> bool:
+        """Whether it is the mean of one column over the rows, and nothing more."""
+        return is_plain_mean(self.formula)
 
     @property
     def is_total(self) -> bool:
         """Whether a row that its `where` leaves out still counts, as a zero."""
-        return all(part.function in TOTALS and part.where for part in parts_of(self.formula).values())
+        return all(definition_of(part).is_total and part.where for part in parts_of(self.formula).values())
 
     @property
     def has_change_interval(self) -> bool:
-        return not any(part.function in ("min", "max") for part in parts_of(self.formula).values())
+        return all(definition.change is not Interval.NONE for definition in definitions_in(self.formula))
 
 
 def _columns_of(formula: Formula) -> list[str]:
     if isinstance(formula, Arithmetic):
         return _columns_of(formula.left) + _columns_of(formula.right)
-    if isinstance(formula, Aggregate):
-        return [column.name for column in formula.columns] + ([formula.where] if formula.where else [])
-    return []
+    if not isinstance(formula, Aggregate):
+        return []
+    names = [column.name for column in formula.columns]
+    if formula.where:
+        names.append(formula.where)
+    return names

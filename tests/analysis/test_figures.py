@@ -67,8 +67,10 @@ def test_an_aggregate_has_its_value_inside_its_interval(measured, text):
 
 
 def test_every_aggregate_can_be_compared_from_a_row_file(measured):
-    changes = [it["change"] for it in measured[1].cli("compare", "rows.jsonl", "last", "--json").metrics().values()]
-    assert [it["value"] for it in changes] == [0] * len(EXPECTED)
+    changes = [
+        figure["change"] for figure in measured[1].cli("compare", "rows.jsonl", "last", "--json").metrics().values()
+    ]
+    assert [change["value"] for change in changes] == [0] * len(EXPECTED)
 
 
 def test_slices_stand_beside_the_whole(project):
@@ -76,8 +78,8 @@ def test_slices_stand_beside_the_whole(project):
     a, b = project.run().metrics().values()
     kept = [row for row in ROWS if row["y"] > 1]
     assert (a["n"], a["skipped"]) == (len(kept), 0)
-    means = {it: statistics.mean(row["x"] for row in kept if row["topic"] == it) for it in TOPICS}
-    assert {name: it["value"] for name, it in a["by"].items()} == pytest.approx(means)
+    means = {topic: statistics.mean(row["x"] for row in kept if row["topic"] == topic) for topic in TOPICS}
+    assert {name: part["value"] for name, part in a["by"].items()} == pytest.approx(means)
     assert b["by"]["billing / true"]["value"] == sum(x > 3 for x in X[::3])
 
 

@@ -241,7 +241,8 @@ def test_no_result_of_a_target_takes_a_row_out_of_a_figure_uncounted(scores, res
       target good { python: "app.py:answer", args: { result: before } }
       target bad { python: "app.py:answer", args: { result: after } }"""
     body = "".join(
-        f"score s{i} = {it}\nmetric m{i} = median({it.replace('share', 'len')})\n" for i, it in enumerate(scores)
+        f"score s{i} = {score}\nmetric m{i} = median({score.replace('share', 'len')})\n"
+        for i, score in enumerate(scores)
     )
     with tempfile.TemporaryDirectory() as folder:
         project = Project(Path(folder))

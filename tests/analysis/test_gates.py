@@ -107,7 +107,7 @@ def test_a_slice_must_itself_be_scored_well_enough(project):
     rows = [{"x": "1", "topic": "a"}] * 18 + [{"x": "1", "topic": "b"}, {"x": "oops", "topic": "b"}]
     write_spec(project, 'tolerate: 0.1\nmetric m = mean(x) by topic\nrequire m["a"] > 0\nrequire m["b"] > 0', rows)
     ran = project.run()
-    assert (ran.code, [it["passed"] for it in requirements(ran)]) == (3, [True, None])
+    assert (ran.code, [checked["passed"] for checked in requirements(ran)]) == (3, [True, None])
     assert "1 of 2 scored" in requirements(ran)[1]["reason"]
 
 

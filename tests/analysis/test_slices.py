@@ -14,11 +14,16 @@ SPEC = """
 
 def run(project, more="tolerate: 0"):
     """Six rows that all fall have a p of 0.03, which ten slices explain; twelve have 0.0005."""
-    groups = [("large", 12, 1, 0), ("small", 6, 1, 0), ("better", 18, 0, 1), *((f"t{it}", 2, 1, 1) for it in range(7))]
+    groups = [
+        ("large", 12, 1, 0),
+        ("small", 6, 1, 0),
+        ("better", 18, 0, 1),
+        *((f"t{number}", 2, 1, 1) for number in range(7)),
+    ]
     rows = [{"topic": name, "n": n, "a": a, "b": b} for name, size, a, b in groups for n in range(size)]
     project.write("d.jsonl", jsonl(rows))
     result = Summary.model_validate(project.run(SPEC.replace("MORE", more)).json).evals["e"]
-    return [(it.name, it.is_clear) for it in worse_slices(result, result.targets["new"])]
+    return [(worse.name, worse.is_clear) for worse in worse_slices(result, result.targets["new"])]
 
 
 def test_a_fall_is_clear_only_beyond_what_the_number_of_slices_explains(project):

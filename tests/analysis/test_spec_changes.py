@@ -23,7 +23,7 @@ def changes(project, hosted):
     def after(*flags, earlier="main", spec="spec.eval"):
         assert project.cli("run", spec, *flags).code == 0
         found = project.cli("compare", earlier, "--json").json["spec_changes"]
-        return {it["title"]: [line for line in it["lines"] if line[0] in "+-"] for it in found}
+        return {change["title"]: [line for line in change["lines"] if line[0] in "+-"] for change in found}
 
     return after
 

@@ -11,7 +11,7 @@ FELL = paired(both=20, fell=15, neither=5)
 
 
 def directions(ran):
-    return {name: it["better"] for name, it in ran.json["evals"]["main"]["definitions"].items()}
+    return {name: metric["better"] for name, metric in ran.json["evals"]["main"]["definitions"].items()}
 
 
 def test_a_rubrics_direction_reaches_what_is_made_of_it(project, provider):
@@ -45,7 +45,7 @@ def test_a_rubric_with_another_scale_does_not_inherit_the_direction(project, pro
 def test_a_requirement_applies_to_the_targets_that_it_names(project):
     write_spec(project, "score s = output\nrequire s >= 0.8 for old\nrequire s >= 0.4 for [old, new]", FELL, BOTH)
     ran = project.run()
-    assert (ran.code, [it["target"] for it in requirements(ran)]) == (0, ["old", "old", "new"])
+    assert (ran.code, [checked["target"] for checked in requirements(ran)]) == (0, ["old", "old", "new"])
     ran = project.run(None, "--target", "new", "--strict")
     assert (ran.code, requirements(ran)[-1]["reason"]) == (3, "`old` was not run")
     assert project.cli("fmt", "spec.eval").code == 0

@@ -14,7 +14,7 @@ def test_a_likely_best_label_is_not_among_the_worst_rows(project, provider):
     for record, likelihood in zip(project.rows(), (0.924, 0.3), strict=True):
         record["scores"]["s"]["value"] = likelihood
         worst.add(record, definitions)
-    assert [it["scores"]["s"]["label"] for it in worst.records()] == ["no"]
+    assert [record["scores"]["s"]["label"] for record in worst.records()] == ["no"]
 
 
 def listed(project, *flags):

@@ -30,7 +30,7 @@ def test_the_ranking_is_paired_and_the_advice_is_the_cheapest(project):
     # The intervals of `poor` and `best` overlap, but `best` wins every row on which they differ.
     write(project, {"poor": ones(68), "best": ones(80), "near": ones(78)}, {"poor": 0.001, "best": 0.03, "near": 0.01})
     found = result(project)
-    assert [(it["target"], it["value"], it["may_be_best"]) for it in found["ranking"]] == [
+    assert [(entry["target"], entry["value"], entry["may_be_best"]) for entry in found["ranking"]] == [
         ("best", 0.8, True),
         ("near", 0.78, True),
         ("poor", 0.68, False),
@@ -61,9 +61,9 @@ def test_an_unknown_cost_is_named_and_hides_no_known_one(project):
 def test_the_set_allows_for_the_number_of_targets(project):
     pair = {"best": ones(80), "other": ones(74)}  # p is 0.031
     write(project, pair)
-    assert [it["may_be_best"] for it in result(project)["ranking"]] == [True, False]
+    assert [entry["may_be_best"] for entry in result(project)["ranking"]] == [True, False]
     write(project, pair | {f"poor{number}": ones(number) for number in range(8)})
-    assert [it["may_be_best"] for it in result(project)["ranking"][:3]] == [True, True, False]
+    assert [entry["may_be_best"] for entry in result(project)["ranking"][:3]] == [True, True, False]
 
 
 def test_the_set_holds_each_of_equal_targets_95_times_in_100(project):
@@ -71,7 +71,7 @@ def test_the_set_holds_each_of_equal_targets_95_times_in_100(project):
     for seed in range(25):
         draw = random.Random(seed)
         path = write(project, {f"t{number}": draw.choices([0, 1], k=60) for number in range(6)})
-        kept += [it.may_be_best for it in evaldsl.run(path).evals["e"].ranking]
+        kept += [entry.may_be_best for entry in evaldsl.run(path).evals["e"].ranking]
     assert sum(kept) / len(kept) >= 0.95
 
 
@@ -89,13 +89,16 @@ def test_a_target_that_fails_a_requirement_is_not_advised(project):
 def test_a_target_that_is_scored_only_on_easy_rows_rules_out_nobody(project):
     write(project, {"steady": ones(30), "picky": [1] * 50 + [None] * 50})
     found = result(project)
-    assert [it["may_be_best"] for it in found["ranking"]] == [True, True]
+    assert [entry["may_be_best"] for entry in found["ranking"]] == [True, True]
     assert found["advice"] == "no target can be recommended, because `right` is not fully scored for `picky`"
 
 
 def test_a_metric_that_is_no_mean_ranks_too(project):
     write(project, {"a": list(range(100)), "b": list(range(50, 150))}, None, "rank: m\nmetric m = median(output)")
-    assert [(it["target"], it["may_be_best"]) for it in result(project)["ranking"]] == [("b", True), ("a", False)]
+    assert [(entry["target"], entry["may_be_best"]) for entry in result(project)["ranking"]] == [
+        ("b", True),
+        ("a", False),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -126,8 +129,8 @@ def varied(project):
 
 
 def test_each_varied_name_has_its_average_effect(project, varied):
-    effects = {(it["name"], it["label"]): it["change"] for it in result(project)["effects"]}
-    assert {name: it["value"] for name, it in effects.items()} == pytest.approx(
+    effects = {(effect["name"], effect["label"]): effect["change"] for effect in result(project)["effects"]}
+    assert {name: change["value"] for name, change in effects.items()} == pytest.approx(
         {("k", "20"): -0.8 / 3, ("k", "40"): -0.2 / 3, ("k", "80"): 1 / 3, ("bonus", "0"): -0.01, ("bonus", "2"): 0.01}
     )
     assert effects["k", "80"]["low"] > 0

@@ -11,7 +11,7 @@ ROWS = 600
 def write(project, rates, statements, dataset="", rows=ROWS, cells=lambda key: {}, target="output: row.{name}"):
     draw = random.Random(1)
     records = ({"id": key, **{name: int(draw.random() < rate) for name, rate in rates.items()}} for key in range(rows))
-    project.write("d.jsonl", "".join(json.dumps(it | cells(it["id"])) + "\n" for it in records))
+    project.write("d.jsonl", "".join(json.dumps(record | cells(record["id"])) + "\n" for record in records))
     targets = "".join(f"target {name} {{ {target.format(name=name)} }}\n" for name in rates)
     head = f'dataset d {{ from: "d.jsonl", key: id\n{dataset} }}\n{targets}'
     body = f"dataset: d, targets: [{', '.join(rates)}]\nscore right = output == 1\n{statements}"
@@ -20,7 +20,7 @@ def write(project, rates, statements, dataset="", rows=ROWS, cells=lambda key: {
 
 def decide(project, *flags):
     ran = project.run(None, "--until-decided", *flags)
-    return ran, {name: it["rows"] for name, it in ran.json["evals"]["e"]["targets"].items()}
+    return ran, {name: target["rows"] for name, target in ran.json["evals"]["e"]["targets"].items()}
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,7 @@ def test_the_result_depends_on_the_seed_alone_and_few_calls_go_past_it(project):
     seen = []
     for flags in (["--concurrency", 1], ["--concurrency", 200], ["--seed", 5]):
         ran, rows = decide(project, *flags)
-        seen.append(([(it["key"], it["target"]) for it in project.rows()], ran.metrics()))
+        seen.append(([(record["key"], record["target"]) for record in project.rows()], ran.metrics()))
         assert ran.json["usage"]["calls"] <= 2 * (rows["new"] + max(8, rows["new"] // 8))
         assert ran.json["evals"]["e"]["until_decided"]["calls_saved"] == 2 * (ROWS - rows["new"])
     assert seen[0] == seen[1] != seen[2]
@@ -112,7 +112,7 @@ def test_a_beaten_target_is_called_no_more(project):
     ran, rows = decide(project)
     assert rows["poor"] < rows["fair"] < rows["good"] == rows["twin"] == ROWS
     found = ran.json["evals"]["e"]
-    assert [it["may_be_best"] for it in found["ranking"]] == [True, True, False, False]
+    assert [entry["may_be_best"] for entry in found["ranking"]] == [True, True, False, False]
     assert (ran.code, "caveats" in found) == (0, False)
 
 

@@ -21,7 +21,7 @@ SCORES = """
 @pytest.fixture
 def run(project):
     """Runs main the first time, and a pull request against it the second."""
-    project.write("d.jsonl", jsonl({"id": it, "team": "billing"} for it in range(60)))
+    project.write("d.jsonl", jsonl({"id": row, "team": "billing"} for row in range(60)))
     project.write("scores.py", SCORES)
     project.write("aliases.json", "[]")
 
@@ -66,7 +66,7 @@ def test_a_function_that_reads_todays_state_cannot_hide_a_fall(project, run):
 
 def test_scoring_that_worsens_the_earlier_run_is_a_blocker(project, run):
     run()
-    project.write("d.jsonl", jsonl({"id": it, "team": "money"} for it in range(60)))
+    project.write("d.jsonl", jsonl({"id": row, "team": "money"} for row in range(60)))
     ran = run('"money" if id > 9 else "other"')
     assert "again makes `right` lower by 1.000, which may hide a fall" in ran.said.partition("Incomplete:")[2]
     assert "are not those that run main.jsonl reported" in project.cli("compare", "main.jsonl").said
@@ -85,13 +85,13 @@ def test_reused_outputs_are_said_to_be(project):
 
 
 def test_the_advice_doubts_a_leader_that_failed_on_many_rows(project):
-    rows = [{"steady": int(it > 9), "fragile": 1 if it > 19 else None} for it in range(50)]
+    rows = [{"steady": int(row > 9), "fragile": 1 if row > 19 else None} for row in range(50)]
     write_spec(project, "score s = output == 1, rank: s, tolerate: 0.5", rows, ["steady", "fragile"])
     assert "`fragile` was scored on only 30 of 50 rows" in project.run().json["evals"]["main"]["advice"]
 
 
 def test_a_baseline_that_fails_within_tolerate_does_not_spoil_a_pairwise_score(project):
-    rows = [{"old": None if it == 0 else 1, "new": 2} for it in range(4)]
+    rows = [{"old": None if row == 0 else 1, "new": 2} for row in range(4)]
     write_spec(project, "score wins = output > baseline.output, tolerate: 0.5", rows, ["old", "new"])
     ran = project.run()
     assert (ran.code, ran.metrics()["wins"]["n"], ran.metrics()["wins"]["unscored"]) == (0, 3, 1)

@@ -1,6 +1,8 @@
 """Short ways to write formulas and frames."""
 
-from evaldsl.core.signatures import REQUIRED
+import math
+
+from evaldsl.core.signatures import REQUIRED, Kind
 from evaldsl.core.values import Unscored
 from evaldsl.stats import estimate
 from evaldsl.stats.catalog import AGGREGATES
@@ -15,6 +17,22 @@ def of(function, *columns, where=None, **options):
     defaults = {each.name: each.default for each in parameters if each.option and each.default is not REQUIRED}
     columns = tuple(Column(column) if isinstance(column, str) else column for column in columns)
     return Aggregate(function, columns, defaults | options, where)
+
+
+def required_options(name):
+    """A value within its bounds for each option that has no default."""
+    options = {}
+    for parameter in AGGREGATES[name].parameters:
+        if parameter.option and parameter.default is REQUIRED:
+            low, high = parameter.bounds
+            options[parameter.name] = low if high == math.inf else low + 0.4 * (high - low)
+    return options
+
+
+def called(name):
+    """The aggregate with the columns a, b and c as its row arguments."""
+    arguments = sum(3 if each.kind is Kind.LIST else 1 for each in AGGREGATES[name].parameters if not each.option)
+    return of(name, *"abc"[:arguments], **required_options(name))
 
 
 def frame(keys=None, repeats=None, clusters=None, **columns):

@@ -19,7 +19,7 @@ def stopped(values, clusters=None, largest=1):
 def test_the_interval_of_a_run_of_successes_is_where_the_capital_reaches_80():
     low = estimate(MEAN, stopped([1] * 30)).low
     fractions = [((place + 0.5) / 20) ** 1.5 for place in range(20)]
-    assert sum((1 + it * (1 / low - 1)) ** 30 for it in fractions) / 20 == pytest.approx(2 / 0.025)
+    assert sum((1 + bet * (1 / low - 1)) ** 30 for bet in fractions) / 20 == pytest.approx(2 / 0.025)
 
 
 @pytest.mark.parametrize("rate", [0.05, 0.5])
@@ -29,7 +29,7 @@ def test_few_sequences_ever_miss_the_mean(rate):
         draw = random.Random(seed)
         values = [draw.random() < rate for _ in range(200)]
         figures = (estimate(MEAN, stopped(values[:rows])) for rows in range(10, 201, 10))
-        missed += any(not it.low <= rate <= it.high for it in figures)
+        missed += any(not found.low <= rate <= found.high for found in figures)
     assert missed <= 3
 
 

@@ -6,11 +6,10 @@ from pytest import approx
 from scipy import stats
 
 from evaldsl.stats import compare, estimate
-from evaldsl.stats.corrected import fit
-from evaldsl.stats.distributions import Z
 from evaldsl.stats.formula import Arithmetic, Column
-from evaldsl.stats.selection import select
-from evaldsl.stats.states import states_of
+from evaldsl.stats.inference.distributions import Z
+from evaldsl.stats.measures.corrected import fit
+from evaldsl.stats.selection import select, states_of
 from tests.stats.frames import FAILED, counts, figure, frame, of, span
 
 CORRECTED = of("corrected", Column("judged", "share"), "human")

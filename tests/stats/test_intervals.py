@@ -13,9 +13,9 @@ from evaldsl.core.values import Point, Scale
 from evaldsl.stats import compare, estimate
 from evaldsl.stats.calibration.judges import calibrate
 from evaldsl.stats.comparison import p_beyond, p_within
-from evaldsl.stats.distributions import Z
 from evaldsl.stats.figures import Change
 from evaldsl.stats.formula import Arithmetic, Column, Stopping
+from evaldsl.stats.inference.distributions import Z
 from tests.stats.frames import STARS, frame, of, span
 
 FRACTION = Column("x", "number", 0, 1)
@@ -27,7 +27,8 @@ SCORES = st.integers(0, 100).map(lambda points: points / 100)
 
 def near_top(random, rows, zeros=0.0):
     """Scores with a mean of 0.9, of which a share are then set to 0."""
-    return random.uniform(0.85, 0.95, rows) * (random.random(rows) >= zeros)
+    scores = random.uniform(0.85, 0.95, rows)
+    return np.where(random.random(rows) >= zeros, scores, 0.0)
 
 
 def coverage(results, truth):

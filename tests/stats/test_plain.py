@@ -8,8 +8,8 @@ from scipy import stats
 from statsmodels.stats.proportion import proportion_confint
 
 from evaldsl.stats import estimate
-from evaldsl.stats.distributions import binomial_cdf, t_critical, t_p_value
 from evaldsl.stats.formula import Arithmetic, Column
+from evaldsl.stats.inference.distributions import binomial_cdf, t_critical, t_p_value
 from tests.stats.frames import STARS, figure, frame, of, span
 
 NUMBERS = st.lists(st.integers(-50, 50).map(lambda n: n / 4), min_size=2, max_size=60)

@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 from evaldsl.stats import compare, estimate
-from evaldsl.stats.distributions import t_critical
+from evaldsl.stats.inference.distributions import t_critical
 from tests.stats.frames import STARS, figure, frame, of, span
 
 

@@ -10,11 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from evaldsl.core.signatures import Kind
 from evaldsl.stats import attach_change, estimate
 from evaldsl.stats.catalog import AGGREGATES
 from evaldsl.stats.formula import Arithmetic
-from tests.stats.frames import FAILED, counts, figure, frame, of, span
+from tests.stats.frames import FAILED, called, counts, figure, frame, of, span
 
 
 def test_failures_are_counted_and_never_scored():
@@ -84,14 +83,6 @@ def test_slices_sort_naturally_and_leave_out_failed_names():
 def test_slices_by_several_columns():
     rows = frame(x=[1, 2, 3, 4], a=["0.5", "-1", "0.25", "0.25"], b=["p", "p", "q", "p"])
     assert list(estimate(of("sum", "x"), rows, ["a", "b"]).by) == ["-1 / p", "0.25 / p", "0.25 / q", "0.5 / p"]
-
-
-def called(name):
-    """The aggregate with the columns a, b and c as its row arguments."""
-    parameters = AGGREGATES[name].parameters
-    arguments = sum(3 if each.kind is Kind.LIST else 1 for each in parameters if not each.option)
-    options = {each.name: {"k": 1, "rank": 40}[each.name] for each in parameters if each.name in ("k", "rank")}
-    return of(name, *"abc"[:arguments], **options)
 
 
 def everything(found):

@@ -1,19 +1,17 @@
 """What checking any clause of a requirement needs: its possible results, and the blockers that all clauses share."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Self
 
-from evaldsl.analysis.evidence import LOSSES, Evidence
-from evaldsl.analysis.facts import EvalFacts
+from evaldsl.analysis.evidence import LOSSES, Evidence, keys_of
+from evaldsl.analysis.facts import EvalFacts, TargetFacts
 from evaldsl.analysis.rules.gaps import gap_notice
 from evaldsl.analysis.rules.pairing import not_compared_notice
-from evaldsl.analysis.rules.scoring import incomplete_figures
 from evaldsl.compiler.clauses import Requirement
 from evaldsl.records.gaps import Gap
 from evaldsl.records.notices import UNSCORED, Notice
-from evaldsl.stats.figures import Figure
 from evaldsl.stats.metric import Metric
 
 _FEW_LOST = 0.02  # of the rows; so many, or one, may be lost from a figure that has no worst value
@@ -21,7 +19,7 @@ AT_WORST = "and a requirement fails if such rows get the worst value"
 
 
 class Rank(IntEnum):
-    """Of several clauses, the highest decides."""
+    """The result of checking a clause. Of several clauses, the highest decides."""
 
     HOLDS = 0
     NOT_APPLICABLE = 1
@@ -42,9 +40,9 @@ def combined(outcomes: Sequence[Checked]) -> Checked:
     """The highest rank, with the reasons and blockers that have it."""
     rank = max(outcome.rank for outcome in outcomes)
     reasons = dict.fromkeys(outcome.reason for outcome in outcomes if outcome.rank == rank and outcome.reason)
-    notices = [
-        notice for outcome in outcomes for notice in outcome.notices if outcome.rank == rank or not notice.blocks
-    ]
+    notices = []
+    for outcome in outcomes:
+        notices += [notice for notice in outcome.notices if outcome.rank == rank or not notice.blocks]
     return Checked(rank, "; ".join(reasons) or None, notices)
 
 
@@ -53,24 +51,26 @@ class Gate:
     """One requirement, for one target."""
 
     facts: EvalFacts
-    target: str
+    target: TargetFacts
     requirement: Requirement
-    incomplete: Mapping[str, str]  # by metric, why too few of its rows are scored
-    known: Sequence[Notice]
+    known: Sequence[Notice]  # the rules' notices
     excused: frozenset[str] = frozenset()  # the ids of gaps to treat as accepted
 
     @property
-    def figures(self) -> Mapping[str, Figure]:
-        return self.facts.result.targets[self.target].metrics
+    def is_baseline(self) -> bool:
+        return self.target.name == self.facts.result.baseline
 
     def blocked_by(self, blockers: Iterable[Notice]) -> Checked:
-        """It holds if the spec accepts them all."""
+        """The result of a clause that has these blockers. It holds if the spec accepts them all."""
         notices = list(dict.fromkeys(map(self.facts.settled, blockers)))
         messages = [notice.message for notice in notices if notice.blocks]
-        return Checked(Rank.NOT_SHOWN if messages else Rank.HOLDS, "; ".join(messages) or None, notices)
+        if not messages:
+            return Checked(Rank.HOLDS, None, notices)
+        return Checked(Rank.NOT_SHOWN, "; ".join(messages), notices)
 
     def blocker(self, code: str, message: str, hint: str | None = None, metric: str | None = None) -> Checked:
-        return self.blocked_by([self.facts.notice("blocker", code, message, hint, target=self.target, metric=metric)])
+        blocker = self.facts.notice("blocker", code, message, hint, target=self.target.name, metric=metric)
+        return self.blocked_by([blocker])
 
     def evidence(self, metric: Metric) -> Evidence:
         evidence = self.facts.evidence(self.target, metric)
@@ -79,7 +79,7 @@ class Gate:
         return replace(evidence, accepted={*evidence.accepted, *self.excused})
 
     def blocked_by_gaps(self, blockers_of: Callable[[Self], Iterable[Notice]]) -> Checked:
-        """Blames only the gaps that matter, so that nobody accepts a flaky row along with forty deleted ones."""
+        """Blame only the gaps that matter, so that nobody accepts a flaky row along with forty deleted ones."""
         blockers = list(blockers_of(self))
         blamed = dict.fromkeys(blocker.id for blocker in blockers)
         for gap_id in list(blamed):
@@ -89,55 +89,59 @@ class Gate:
         return self.blocked_by(blocker for blocker in blockers if blocker.id in blamed)
 
     def beyond_tolerance(self, evidence: Evidence) -> list[Notice]:
-        """Where a figure has no worst value, its gaps must be within `tolerate`."""
-        rows, counted_gaps = evidence.tally.rows, []
+        """The blockers of a figure that has no worst value, if it has more gaps than `tolerate` allows."""
+        rows = self.target.result.rows
+        counted_gaps = []
         for gaps in evidence.open_gaps:
             is_small_loss = gaps.kind in LOSSES and len(gaps.keys) <= max(1, _FEW_LOST * rows)
             if not is_small_loss and gaps.kind is not Gap.MISSING_VALUE:
                 counted_gaps.append(gaps)
-        keys = {key for gaps in counted_gaps for key in gaps.keys}
-        if len(keys) <= self.facts.result.tolerate * rows + 1e-9:
+        if len(keys_of(counted_gaps)) <= self.facts.result.tolerate * rows + 1e-9:
             return []
         effect = f"more than `tolerate` allows for `{evidence.metric.name}`, which has no worst value"
         return [gap_notice(self.facts, self.target, gaps, "blocker", effect) for gaps in counted_gaps]
 
-    def lack_of_rows(self, metric: Metric, reads_change: bool) -> Checked | None:
-        """Too many rows are unscored, of this target or of the baseline. A rule has already given the blocker."""
-        owner, reason = self.target, self.incomplete.get(metric.name)
+    def too_few_scored(self, metric: Metric, reads_change: bool) -> Checked | None:
+        """The result where too many rows are unscored, of this target or of the baseline."""
+        if reason := self.target.incomplete.get(metric.name):
+            return self._unscored(self.target.name, reason)
         baseline = self.facts.result.baseline
-        if reason is None and reads_change and baseline and not self.facts.pair:
-            owner, reason = baseline, incomplete_figures(self.facts, baseline).get(metric.name)
-            reason = reason and f"in the baseline, {reason}"
-        if reason is None:
+        if not (reads_change and baseline) or self.facts.pair:
             return None
-        blockers = [notice for notice in self.known if notice.code == UNSCORED and notice.target == owner]
+        if reason := self.facts.targets[baseline].incomplete.get(metric.name):
+            return self._unscored(baseline, f"in the baseline, {reason}")
+        return None
+
+    def _unscored(self, target: str, reason: str) -> Checked:
+        """A rule has already given the blockers."""
+        blockers = [notice for notice in self.known if notice.code == UNSCORED and notice.target == target]
         return Checked(Rank.UNSCORED, reason, blockers)
 
-    def lack_of_change(self, metric: Metric) -> Checked | None:
-        """Why a figure has no change to test, if it has none."""
-        change = self.figures[metric.name].change
-        reason = self.facts.result.targets[self.target].uncompared.get(metric.name)
+    def missing_change(self, metric: Metric) -> Checked | None:
+        """The result where a figure has no change to test."""
+        change = self.target.figures[metric.name].change
+        reason = self.target.result.uncompared.get(metric.name)
         if self.facts.is_new(self.target, metric) and (change is None or change.n == 0):
             return self._new_figure(metric, reason or f"the earlier outputs have no `{metric.name}`")
         if change:
             return None
-        if reason and self.facts.pair and self.target in self.facts.partners:
-            blocker = not_compared_notice(self.facts, self.facts.pair, "blocker", self.target, metric.name, reason)
-            return self.blocked_by([blocker])
+        if reason and self.facts.pair and self.target.partner:
+            return self.blocked_by([not_compared_notice(self.facts, "blocker", self.target.name, metric.name, reason)])
         return self.without_comparison(reason or "there is nothing to compare with")
 
     def _new_figure(self, metric: Metric, reason: str) -> Checked:
-        if self.facts.settings.is_strict and not self.facts.settings.is_baseline:
-            message = f"the earlier run has no `{metric.name}` for `{self.target}`, so there is no change to test"
-            outcome = self.blocker("new-figure", message, "without `--strict`, this is only a note", metric.name)
-            return outcome if outcome.rank == Rank.NOT_SHOWN else replace(outcome, rank=Rank.NOT_CHECKED, reason=reason)
-        return Checked(Rank.NOT_CHECKED, reason)
+        if not self.facts.settings.is_strict or self.facts.settings.is_baseline:
+            return Checked(Rank.NOT_CHECKED, reason)
+        message = f"the earlier run has no `{metric.name}` for `{self.target.name}`, so there is no change to test"
+        checked = self.blocker("new-figure", message, "without `--strict`, this is only a note", metric.name)
+        if checked.rank == Rank.NOT_SHOWN:
+            return checked
+        return replace(checked, rank=Rank.NOT_CHECKED, reason=reason)
 
     def without_comparison(self, reason: str) -> Checked:
-        """It is no news for a baseline, as long as some other target is checked."""
-        result = self.facts.result
-        others = [name for name in result.targets if name != self.target and self.requirement.covers(name)]
-        if self.target == result.baseline and others:
+        """The result where there is nothing to compare with. That is no news for a baseline, if another is checked."""
+        others = [name for name in self.facts.targets if name != self.target.name]
+        if self.is_baseline and any(map(self.requirement.covers, others)):
             return Checked(Rank.NOT_APPLICABLE, reason)
         if self.facts.settings.is_baseline:
             return Checked(Rank.NOT_CHECKED, "this run is a baseline, with nothing to compare with")

@@ -1,4 +1,4 @@
-"""Checking `no_regression`. Its statistical tests are in `summary/regressions.py`."""
+"""Checking `no_regression`. Its statistical tests are in `analysis/regressions.py`."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -11,7 +11,9 @@ from evaldsl.compiler.clauses import NoRegression
 from evaldsl.core.errors import counted, listing
 from evaldsl.records.notices import Notice
 from evaldsl.stats import attach_change
-from evaldsl.stats.figures import Figure
+from evaldsl.stats.aggregates.definition import Interval
+from evaldsl.stats.catalog import DEFINITIONS
+from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.formula import Frame
 from evaldsl.stats.metric import Metric
 
@@ -20,26 +22,26 @@ _MOST_NAMED = 3
 
 class NoRegressionGate(Gate):
     def check(self, clause: NoRegression) -> Checked:
-        result = self.facts.result
-        if self.target not in self.facts.partners:
-            lacks = (self.lack_of_change(metric) for metric in clause.tested(result.definitions.values()))
-            return combined([lack for lack in lacks if lack])
-        outcomes, figures = [], {}
-        for metric in clause.tested(result.definitions.values()):
-            if metric.needs_baseline and self.target == result.baseline:
+        definitions = self.facts.result.definitions
+        metrics = clause.tested(definitions.values())
+        if self.target.partner is None:
+            return combined([checked for checked in map(self.missing_change, metrics) if checked])
+        figures: dict[str, Figure] = {}
+        outcomes: list[Checked] = []
+        for metric in metrics:
+            if metric.needs_baseline and self.is_baseline:
                 continue
             figure = self._figure_to_test(metric)
             if isinstance(figure, Figure):
                 figures[metric.name] = figure
             else:
                 outcomes.append(figure)
+        if not (figures or outcomes):
+            return self.without_comparison("the baseline has no figure to test")
         if not figures:
-            return combined(outcomes or [self.without_comparison("the baseline has no figure to test")])
-        # A new figure does not keep the others from passing.
-        outcomes = [
-            replace(each, rank=Rank.HOLDS, reason=None) if each.rank == Rank.NOT_CHECKED else each for each in outcomes
-        ]
-        found = self._regressions([result.definitions[name] for name in figures], figures, clause)
+            return combined(outcomes)
+        outcomes = list(map(_excusing_new_figure, outcomes))
+        found = self._regressions([definitions[name] for name in figures], figures, clause)
         if found.worse:
             return combined([*outcomes, Checked(Rank.FAILS, _worse_in_words(found.worse))])
         outcomes.append(Checked(Rank.HOLDS, _excused_in_words(found)))
@@ -49,60 +51,65 @@ class NoRegressionGate(Gate):
         return combined(outcomes)
 
     def _figure_to_test(self, metric: Metric) -> Figure | Checked:
-        figure = self.figures[metric.name]
-        if obstacle := self.lack_of_rows(metric, reads_change=True):
+        figure = self.target.figures[metric.name]
+        if obstacle := self.too_few_scored(metric, reads_change=True):
             return obstacle
         if midpoints := self._midpoints(metric):
             figure = replace(figure, by={name: replace(part) for name, part in figure.by.items()})
-            attach_change(figure, metric.formula, self.facts.tallies[self.target].frame, midpoints, metric.by)
+            attach_change(figure, metric.formula, self.target.frame, midpoints, metric.by)
         elif metric.needs_baseline and not self.facts.pair:
             return self._untested(metric, "it compares with the baseline, but is no judge's choice between two")
-        elif obstacle := self.lack_of_change(metric):
+        elif obstacle := self.missing_change(metric):
             return obstacle
         if not metric.has_change_interval:
-            return self._untested(metric, "the change of a `min` or a `max` has no interval")
-        if not figure.change or figure.change.value is None:
-            return self._untested(metric, (figure.change and figure.change.note) or "it has no change")
+            names = [name for name, definition in DEFINITIONS.items() if definition.change is Interval.NONE]
+            which = " or ".join(f"a `{name}`" for name in names)
+            return self._untested(metric, f"the change of {which} has no interval")
+        change = figure.change or Change()
+        if change.value is None:
+            return self._untested(metric, change.note or "it has no change")
         return figure
 
     def _midpoints(self, metric: Metric) -> Frame | None:
-        """A judge's choice between a target and the baseline is measured from a tie on every row."""
+        """A frame with a tie on every row, from which a judge's choice of a target or the baseline is measured."""
         if not metric.needs_baseline or self.facts.pair:
             return None
-        frame, definitions = self.facts.tallies[self.target].frame, self.facts.result.definitions
-        columns = dict(frame.columns)
+        frame = self.target.frame
         for name in metric.columns:
-            if name in definitions and (tie := definitions[name].tie) is not None:
-                columns[name] = [tie] * len(frame.keys)
-                return replace(frame, columns=columns)
+            score = self.facts.result.definitions.get(name)
+            if score and score.tie is not None:
+                return replace(frame, columns=frame.columns | {name: [score.tie] * len(frame.keys)})
         return None
 
     def _regressions(
         self, metrics: Sequence[Metric], figures: Mapping[str, Figure], clause: NoRegression
     ) -> Regressions:
-        frames = self.facts.tallies[self.target].frame, self.facts.partners[self.target].tally.frame
+        assert self.target.partner
+        frames = self.target.frame, self.target.partner.frame
         comparisons = list(comparisons_of(metrics, figures, clause.margin, frames))
         return find_regressions(comparisons, self.facts.settings.regression_tests)
 
     def _regressions_at_worst(
         self, figures: Mapping[str, Figure], clause: NoRegression, as_now: Regressions
     ) -> Iterator[Notice]:
-        """A figure with no known direction is tried with its gaps at each end."""
+        """The blockers of gaps that could hide a regression. A figure with no known direction is tried both ways."""
         metrics = [self.facts.result.definitions[name] for name in figures]
         unsettled = {comparison.subject for comparison in (*as_now.inconclusive, *as_now.risen)}
         for assumed in (1, -1):
-            worst, blamed = dict(figures), {}
-            for metric in (each for each in metrics if assumed == 1 or not each.sign):
-                evidence, sign = self.evidence(metric), metric.sign or assumed
+            worst = dict(figures)
+            blamed = {}
+            for metric in metrics:
+                if metric.sign and assumed == -1:
+                    continue
+                evidence = self.evidence(metric)
+                sign = metric.sign or assumed
                 if not evidence.open_gaps:
                     continue
                 if evidence.worst_values(sign) is None:
                     yield from self.beyond_tolerance(evidence)
                 elif harmful := evidence.harmful_gaps(sign):
-                    worst[metric.name], blamed[metric.name] = (
-                        evidence.worst_case(sign, self._midpoints(metric)),
-                        harmful,
-                    )
+                    worst[metric.name] = evidence.worst_case(sign, self._midpoints(metric))
+                    blamed[metric.name] = harmful
             if not blamed:
                 continue
             found = self._regressions(metrics, worst, clause)
@@ -129,9 +136,17 @@ class NoRegressionGate(Gate):
         return self.blocker("inconclusive", message, hint, comparison.metric.name)
 
 
+def _excusing_new_figure(checked: Checked) -> Checked:
+    """A new figure does not keep the others from passing."""
+    if checked.rank == Rank.NOT_CHECKED:
+        return replace(checked, rank=Rank.HOLDS, reason=None)
+    return checked
+
+
 def _worse_in_words(worse: Sequence[Comparison]) -> str:
     reason = _first_few([comparison.with_interval() for comparison in worse])
-    if undirected := [comparison.metric.name for comparison in worse if not comparison.metric.sign]:
+    undirected = [comparison.metric.name for comparison in worse if not comparison.metric.sign]
+    if undirected:
         names = listing(dict.fromkeys(undirected), most=_MOST_NAMED)
         reason += f"; a fall counts as worse unless `lower_is_better` lists {names}"
     return reason
@@ -142,8 +157,10 @@ def _excused_in_words(found: Regressions) -> str | None:
         return None
     reason = _first_few([comparison.in_words() for comparison in found.excused]) + ", which is not clearly worse"
     margins = {comparison.margin for comparison in found.excused}
-    if margins != {0}:
-        reason += f" by more than {margins.pop():.3g}" if len(margins) == 1 else " by more than its margin"
+    if len(margins) > 1:
+        reason += " by more than its margin"
+    elif margins != {0}:
+        reason += f" by more than {margins.pop():.3g}"
     if found.comparisons > 1:
         reason += f", allowing for {counted(found.comparisons, 'comparison')}"
     return reason
@@ -151,4 +168,6 @@ def _excused_in_words(found: Regressions) -> str | None:
 
 def _first_few(phrases: Sequence[str]) -> str:
     text = ", ".join(phrases[:_MOST_NAMED])
-    return f"{text}, and {len(phrases) - _MOST_NAMED:,} more" if len(phrases) > _MOST_NAMED else text
+    if len(phrases) > _MOST_NAMED:
+        text += f", and {len(phrases) - _MOST_NAMED:,} more"
+    return text

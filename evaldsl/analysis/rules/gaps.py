@@ -3,9 +3,10 @@
 from collections.abc import Collection, Iterator
 
 from evaldsl.analysis.evidence import LOSSES
-from evaldsl.analysis.facts import EvalFacts
+from evaldsl.analysis.facts import EvalFacts, TargetFacts
+from evaldsl.analysis.filling import Gaps
 from evaldsl.core.errors import counted
-from evaldsl.records.gaps import Gap, Gaps
+from evaldsl.records.gaps import Gap
 from evaldsl.records.notices import Notice, Severity
 
 _MANY = 0.05  # of the rows
@@ -39,39 +40,46 @@ _WORDS = {
 }
 
 
-def gap_notice(facts: EvalFacts, target: str, gaps: Gaps, severity: Severity, effect: str = "") -> Notice:
-    """`effect` says what they do to a requirement."""
-    what, hint = _WORDS[gaps.kind]
+def gap_notice(facts: EvalFacts, target: TargetFacts, gaps: Gaps, severity: Severity, effect: str = "") -> Notice:
+    """The notice about some gaps. `effect` says what they do to a requirement."""
+    template, hint = _WORDS[gaps.kind]
     count = len(gaps.keys)
-    if gaps.kind is Gap.ROWS_REMOVED:  # a sample answers for only some of them, but the id is for all
-        count = len(facts.partners[target].removed)
-    message = what.format(score=gaps.subject, rows=counted(count, "row"), earlier=facts.pair and facts.pair.label)
+    if gaps.kind is Gap.ROWS_REMOVED and target.partner:  # a sample answers for only some, but the id is for all
+        count = len(target.partner.removed)
+    message = template.format(score=gaps.subject, rows=counted(count, "row"), earlier=facts.other_side)
+    if effect:
+        message += f", {effect}"
     return facts.notice(
         severity,
         gaps.kind,
-        f"{message}, {effect}" if effect else message,
+        message,
         None if severity == "note" else hint,
-        target=target,
+        target=target.name,
         metric=None if gaps.kind in LOSSES else gaps.subject,
         subject=gaps.subject,
     )
 
 
 def remaining_gaps(facts: EvalFacts, told: Collection[Notice]) -> Iterator[Notice]:
-    """The gaps that blocked nothing. Many of them need a look, unless a requirement holds in spite of them."""
+    """Tell of the gaps that blocked nothing."""
     known = {(notice.target, notice.id) for notice in told}
-    for target, target_result in facts.result.targets.items():
+    for target in facts.targets.values():
         for name, metric in facts.result.definitions.items():
-            if metric.needs_baseline and target == facts.result.baseline:
+            if metric.needs_baseline and target.name == facts.result.baseline:
                 continue
             for gaps in facts.evidence(target, metric).gaps:
-                if (target, gaps.id) in known:
+                if (target.name, gaps.id) in known:
                     continue
-                known.add((target, gaps.id))
+                known.add((target.name, gaps.id))
                 if gaps.id in facts.accepted:
                     yield facts.settled(gap_notice(facts, target, gaps, "blocker"))
                 elif gaps.kind not in (Gap.FAILURE, Gap.MISSING_VALUE):  # these are counted beside the figure
-                    are_many = len(gaps.keys) > _MANY * target_result.rows and gaps.kind is not Gap.NO_ANSWER
-                    yield gap_notice(
-                        facts, target, gaps, "warning" if are_many and name not in target_result.gated else "note"
-                    )
+                    yield gap_notice(facts, target, gaps, _severity(target, name, gaps))
+
+
+def _severity(target: TargetFacts, metric: str, gaps: Gaps) -> Severity:
+    """Many gaps need a look, unless a requirement holds in spite of them."""
+    are_many = len(gaps.keys) > _MANY * target.result.rows and gaps.kind is not Gap.NO_ANSWER
+    if are_many and metric not in target.result.gated:
+        return "warning"
+    return "note"

@@ -7,7 +7,8 @@ from evaldsl.compiler.declarations.requirements import metrics_named
 from evaldsl.compiler.declarations.schemas import EvalFields
 from evaldsl.compiler.expressions.context import Context
 from evaldsl.compiler.spec import Step
-from evaldsl.stats.algebra import parts_of, slopes_of
+from evaldsl.stats.algebra import slopes_of
+from evaldsl.stats.formula import parts_of
 from evaldsl.stats.metric import Metric
 from evaldsl.syntax import tree
 
@@ -29,12 +30,13 @@ def with_worst_values(steps: Sequence[Step], metrics: Sequence[Metric]) -> tuple
     worst: dict[str, float | None] = {}
     for metric in metrics:  # the scores come first, so their own directions decide
         wanted = metric.sign or 1
+        wheres = {part.where for part in parts_of(metric.formula).values()}
         for column, slope in (slopes_of(metric.formula) or {}).items():
-            if column.name in (part.where for part in parts_of(metric.formula).values()):
+            if column.name in wheres:
                 continue
-            # A function's result may turn out to be a truth value.
-            bounded = replace(column, low=0, high=1) if column.kind == "open" else column
-            worst.setdefault(column.name, bounded.end(-slope * wanted))
+            if column.kind == "open":  # a function's result may turn out to be a truth value
+                column = replace(column, low=0, high=1)
+            worst.setdefault(column.name, column.end(-slope * wanted))
     marked = []
     for step in steps:
         if step.kind != "let" and step.name in worst and "output" in step.reads:

@@ -1,6 +1,6 @@
 """`metric` statements: a formula over columns, and the steps that fill those columns for each row."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -16,17 +16,25 @@ from evaldsl.core.signatures import Kind, Parameter
 from evaldsl.core.usercode import Function
 from evaldsl.core.values import Scale, Value
 from evaldsl.functions import FUNCTIONS
-from evaldsl.stats.catalog import AGGREGATES
+from evaldsl.stats.aggregates.definition import AggregateDefinition
+from evaldsl.stats.catalog import AGGREGATES, DEFINITIONS, definition_of
 from evaldsl.stats.formula import Aggregate, Arithmetic, Column, Formula
 from evaldsl.stats.metric import Metric
 from evaldsl.syntax import tree
 
 MAX_AGGREGATES = 200  # in one metric, with those of the metrics that it names
-_SHARES = ("pass_any", "pass_all", "precision", "recall", "f1", "auc")
 
 
 def column_of(name: str, type_: types.Type) -> Column:
-    return Column(name, type_.level, type_.low, type_.high, type_.scale.values if type_.scale else ())
+    points = type_.scale.values if type_.scale else ()
+    return Column(name, type_.level, type_.low, type_.high, points)
+
+
+def items_of(node: tree.Expression) -> Sequence[tree.Expression]:
+    """The items of a list, or else the one expression."""
+    if isinstance(node, tree.ListOf):
+        return node.items
+    return (node,)
 
 
 def step_of(kind: str, name: str, text: str, run: Closure, trace: Dependencies, scale: Scale | None = None) -> Step:
@@ -53,7 +61,9 @@ def metric_of(
     scale: Scale | None = None,
 ) -> Metric:
     ends = range_of(formula)
-    span = None if ends.low is None or ends.high is None else ends.high - ends.low
+    span = None
+    if ends.low is not None and ends.high is not None:
+        span = ends.high - ends.low
     return Metric(
         name,
         node.span.folded,
@@ -77,24 +87,18 @@ def range_of(formula: Formula) -> types.Type:
         return types.calculated(formula.operator, range_of(formula.left), range_of(formula.right))
     if not isinstance(formula, Aggregate):
         return types.of_value(formula)
-    if formula.function in ("mean", "median", "percentile", "min", "max", "corrected"):
-        return replace(types.NUMBER, low=formula.columns[0].low, high=formula.columns[0].high)
-    if formula.function in ("kappa", "alpha", "pearson", "spearman", "kendall"):
-        return replace(types.NUMBER, low=-1, high=1)
-    if formula.function in _SHARES:
-        return types.FRACTION
-    if formula.function in ("count", "stdev") or (formula.function == "sum" and formula.columns[0].low == 0):
-        return types.AMOUNT
-    return types.NUMBER
+    low, high = definition_of(formula).range(formula)
+    return replace(types.NUMBER, low=low, high=high)
 
 
-def _compares_names(function: str, options: dict[str, Value], scale: Scale) -> bool:
-    """Whether an aggregate tells labels apart. Weights need values, and so does a positive class given as a value."""
-    if function in ("precision", "recall", "f1"):
-        return bool(
-            options["average"] or (isinstance(options["positive"], str) and scale.point_named(options["positive"]))
-        )
-    return (function == "kappa" and not options["weights"]) or (function == "alpha" and options["level"] == "nominal")
+@dataclass(frozen=True)
+class _RowArgument:
+    """An aggregate's argument that has a value for each row, and so becomes a column."""
+
+    node: tree.Expression
+    kind: Kind  # that its parameter takes
+    code: Code
+    trace: Dependencies
 
 
 @dataclass
@@ -112,22 +116,21 @@ class MetricCompiler:
     _aggregates: int = 0
 
     def compile(self, node: tree.Metric) -> Metric | None:
-        self.rows, self._aggregates = (
-            replace(self.rows, trace=Dependencies(written=[repr((node.value, node.where))])),
-            0,
-        )
-        formula = self._formula(node.value, (node.where,) if node.where else ())
-        slices = (node.by.items if isinstance(node.by, tree.ListOf) else (node.by,)) if node.by else ()
-        by = tuple(self._slice(part) for part in slices)
+        self.rows = replace(self.rows, trace=Dependencies(written=[repr((node.value, node.where))]))
+        self._aggregates = 0
+        formula = self._formula(node.value, _with_where((), node))
+        by: tuple[str, ...] = ()
+        if node.by:
+            by = tuple(self._slice(part) for part in items_of(node.by))
         if isinstance(formula, float):
             self.rows.error(node.value.span, "this metric measures nothing", "use an aggregate, such as `mean(x)`")
-        if node.by and isinstance(formula, Aggregate) and formula.function == "strength":
-            self.rows.error(
-                node.by.span, "`strength` is already reported by name", "remove `by`, or select rows with `where`"
-            )
-        self.written[node.name.text] = node if formula is not None else replace(node, value=tree.Hole(node.span))
+        if node.by and isinstance(formula, Aggregate) and definition_of(formula).is_by_name:
+            message = f"`{formula.function}` is already reported by name"
+            self.rows.error(node.by.span, message, "remove `by`, or select rows with `where`")
         if formula is None:
+            self.written[node.name.text] = replace(node, value=tree.Hole(node.span))
             return None
+        self.written[node.name.text] = node
         text = " ".join(node.span.text.partition("=")[2].split())
         return replace(metric_of(node.name.text, node.value, formula, self.rows.trace), text=text, by=by)
 
@@ -135,189 +138,199 @@ class MetricCompiler:
         match node:
             case tree.Binary(operator="+" | "-" | "*" | "/" as operator):
                 left, right = self._formula(node.left, tests), self._formula(node.right, tests)
-                return None if left is None or right is None else Arithmetic(operator, left, right)
-            case tree.Unary(operator="-"):
-                return (
-                    None if (operand := self._formula(node.operand, tests)) is None else Arithmetic("-", 0.0, operand)
-                )
-            case tree.Name(text=name) if earlier := self.written.get(name):
-                if self._aggregates > MAX_AGGREGATES:
-                    self.rows.error(
-                        node.span, f"this metric contains more than {MAX_AGGREGATES} aggregates", "simplify it"
-                    )
+                if left is None or right is None:
                     return None
-                return self._formula(earlier.value, (*tests, earlier.where) if earlier.where else tests)
+                return Arithmetic(operator, left, right)
+            case tree.Unary(operator="-"):
+                operand = self._formula(node.operand, tests)
+                if operand is None:
+                    return None
+                return Arithmetic("-", 0.0, operand)
+            case tree.Name(text=name) if name in self.written:
+                if self._aggregates > MAX_AGGREGATES:
+                    message = f"this metric contains more than {MAX_AGGREGATES} aggregates"
+                    self.rows.error(node.span, message, "simplify it")
+                    return None
+                earlier = self.written[name]
+                return self._formula(earlier.value, _with_where(tests, earlier))
             case tree.Call() if self._is_aggregate(node.callee):
                 self._aggregates += 1
                 aggregate = self._aggregate(node)
-                return replace(aggregate, where=self._mask(tests)) if aggregate else None
+                if aggregate is None:
+                    return None
+                return replace(aggregate, where=self._mask(tests))
         return self._constant(node)
 
     def _is_aggregate(self, callee: tree.Expression) -> bool:
-        return callee.span.text not in FUNCTIONS or callee.span.text in (
-            *AGGREGATES,
-            *self.rows.module.names("function"),
-        )
+        name = callee.span.text
+        return name not in FUNCTIONS or name in AGGREGATES or name in self.rows.module.names("function")
 
     def _constant(self, node: tree.Expression) -> float | None:
         if any(isinstance(part, tree.Call) and part.callee.span.text in AGGREGATES for part in node.walk()):
-            self.rows.error(
-                node.span,
-                "metrics combine only with `+`, `-`, `*` and `/`",
-                "to compare a figure with a limit, use `require`",
-            )
+            message = "metrics combine only with `+`, `-`, `*` and `/`"
+            self.rows.error(node.span, message, "to compare a figure with a limit, use `require`")
             return None
         code = compile_expression(node, self.rows)
         if isinstance(code.value, int | float):
             return float(code.value)
         if code is not BROKEN:
-            message = f"{named(node)} is not a number" if code.constant else f"{named(node)} has a value for each row"
-            self.rows.error(node.span, message, f"a metric needs an aggregate, such as `mean({node.span.text})`")
+            problem = "is not a number" if code.constant else "has a value for each row"
+            hint = f"a metric needs an aggregate, such as `mean({node.span.text})`"
+            self.rows.error(node.span, f"{named(node)} {problem}", hint)
         return None
 
     def _aggregate(self, call: tree.Call) -> Aggregate | None:
-        module, name = self.rows.module, call.callee.span.text
-        if name not in AGGREGATES or name in module.names("function"):
-            declared = module.find(call.callee, "function", also=tuple(AGGREGATES))
-            function = declared.compiled() if declared else None
-            return self._user_aggregate(call, function) if function else None
-        signature = AGGREGATES[name]
-        if (bound := bind(call, signature, self.rows)) is None:
+        module = self.rows.module
+        name = call.callee.span.text
+        if name in DEFINITIONS and name not in module.names("function"):
+            return self._built_in_aggregate(call, DEFINITIONS[name])
+        declared = module.find(call.callee, "function", also=tuple(AGGREGATES))
+        function = declared.compiled() if declared else None
+        if not function:
+            return None
+        return self._user_aggregate(call, function)
+
+    def _built_in_aggregate(self, call: tree.Call, definition: AggregateDefinition) -> Aggregate | None:
+        name = definition.name
+        bound = bind(call, definition.signature, self.rows)
+        if bound is None:
             return None
         compile_node = partial(compile_expression, context=self.rows)
-        options = {
-            p.name: compile_argument(bound.get(p.name), p, name, self.rows, compile_node)
-            for p in signature.parameters
-            if p.option
-        }
-        nominal = "level" in options and options["level"].value == "nominal"
-        arguments = [
-            (part, kind)
-            for p in signature.parameters
-            if not p.option and p.name in bound
-            for part, kind in self._columns_of(bound[p.name], p, nominal)
-        ]
-        compiled = [self._row_value(part, kind, name) for part, kind in arguments]
-        if BROKEN in (*options.values(), *(code for code, _ in compiled)) or not self._suits(
-            call, bound, options, compiled
-        ):
+        codes = {}
+        for parameter in definition.signature.parameters:
+            if parameter.option:
+                node = bound.get(parameter.name)
+                codes[parameter.name] = compile_argument(node, parameter, name, self.rows, compile_node)
+        options = {option: code.value for option, code in codes.items()}
+
+        is_nominal = definition.labels is not None and definition.labels.is_nominal(options)
+        nodes = []
+        for parameter in definition.signature.parameters:
+            if not parameter.option and parameter.name in bound:
+                nodes += self._columns_of(bound[parameter.name], parameter, is_nominal)
+        arguments = [self._row_argument(node, kind, name) for node, kind in nodes]
+        if BROKEN in (*codes.values(), *(argument.code for argument in arguments)):
             return None
+        if definition.counting.has_tries and not self._check_tries(call, bound["k"], options["k"]):
+            return None
+        if definition.has_human_labels and not self._check_human_labels(arguments[1]):
+            return None
+        return self._with_columns(definition, arguments, options)
+
+    def _with_columns(
+        self, definition: AggregateDefinition, arguments: list[_RowArgument], options: dict[str, Value]
+    ) -> Aggregate:
+        """The aggregate with a column for each argument. A `positive` label is read as the columns' labels are."""
         # Text beside a verdict may be one of its labels; beside a number, it must be one.
-        scale = next((code.type.scale for code, _ in compiled if code.type.scale), None)
-        numeric = name != "strength" and any(types.is_numeric(code.type) for code, _ in compiled)
-        values = {option: code.value for option, code in options.items()}
-        by_name = scale if scale and scale.shares_values and _compares_names(name, values, scale) else None
-        columns = tuple(
-            Column(
-                self._step(
-                    f"{{}} by its label of {by_name.name}", part, code, trace, partial(as_named_label, scale=by_name)
-                ),
-                "label",
-            )
-            if by_name
-            else self._column(part, kind, code, trace, name, scale, numeric)
-            for (part, kind), (code, trace) in zip(arguments, compiled, strict=True)
-        )
-        if (positive := values.get("positive")) is not None:
-            what = "`positive`"
-            values["positive"] = (
-                as_named_label(positive, what, by_name) if by_name else as_label(positive, what, scale, False)
-            )
-        return Aggregate(name, columns, values)
+        scale = next((argument.code.type.scale for argument in arguments if argument.code.type.scale), None)
+        numeric = any(types.is_numeric(argument.code.type) for argument in arguments)
+        positive = options.get("positive")
+        if scale and scale.shares_values and definition.labels and definition.labels.by_name(options, scale):
+            columns = [self._named_label_column(argument, scale) for argument in arguments]
+            if positive is not None:
+                options["positive"] = as_named_label(positive, "`positive`", scale)
+        else:
+            columns = [self._column(argument, definition, scale, numeric) for argument in arguments]
+            if positive is not None:
+                options["positive"] = as_label(positive, "`positive`", scale, False)
+        return Aggregate(definition.name, tuple(columns), options)
 
     def _columns_of(
-        self, node: tree.Expression, parameter: Parameter, nominal: bool
+        self, node: tree.Expression, parameter: Parameter, is_nominal: bool
     ) -> list[tuple[tree.Expression, Kind]]:
         if parameter.kind is not Kind.LIST:
             return [(node, parameter.kind)]
         if isinstance(node, tree.ListOf) and len(node.items) > 1:
-            return [(item, Kind.ANY if nominal else Kind.NUMBER) for item in node.items]
-        self.rows.error(
-            node.span, f"`{parameter.name}` must list two or more raters", "list them directly: `[a, b, c]`"
-        )
+            kind = Kind.ANY if is_nominal else Kind.NUMBER
+            return [(item, kind) for item in node.items]
+        message = f"`{parameter.name}` must list two or more raters"
+        self.rows.error(node.span, message, "list them directly: `[a, b, c]`")
         return [(tree.Hole(node.span), Kind.ANY)]
 
-    def _row_value(self, node: tree.Expression, kind: Kind, function: str) -> tuple[Code, Dependencies]:
+    def _row_argument(self, node: tree.Expression, kind: Kind, function: str) -> _RowArgument:
         context = replace(self.rows, trace=Dependencies())
         code = compile_expression(node, context, numeric=kind is not Kind.ANY)
         self.rows.trace.include(context.trace)
-        return code if expect(code, kind, node, context, f"`{function}`") else BROKEN, context.trace
+        if not expect(code, kind, node, context, f"`{function}`"):
+            code = BROKEN
+        return _RowArgument(node, kind, code, context.trace)
 
-    def _suits(
-        self,
-        call: tree.Call,
-        bound: dict[str, tree.Expression],
-        options: dict[str, Code],
-        compiled: list[tuple[Code, Dependencies]],
-    ) -> bool:
-        """Whether the eval gives this aggregate what it needs."""
-        name, error = call.callee.span.text, self.rows.error
-        if "k" in options and self.repeats == 1 and not self.clustered:
-            error(
-                call.span,
-                f"`{name}` needs several tries of each row",
-                "set `repeats` in the eval, or `cluster` in the dataset",
-            )
-        elif "k" in options and 1 < self.repeats < options["k"].value:
-            error(
-                bound["k"].span,
-                f"`k` is {options['k'].value}, but each row has only {self.repeats} repeats",
-                "raise `repeats`",
-            )
-        elif name == "corrected" and "labelled" not in compiled[1][1].reads and not self.one_set_of_outputs:
-            message = (
-                "human labels for these outputs cannot come from a column, because each label belongs to one specific "
-                "output"
-            )
-            error(bound["human"].span, message, "add labels with `evaldsl label`, and write `labelled.SCORE` here")
-        else:
+    def _check_tries(self, call: tree.Call, k_node: tree.Expression, k: int) -> bool:
+        """Whether the eval has `k` tries of each task. If not, that is reported."""
+        if self.repeats == 1 and not self.clustered:
+            message = f"`{call.callee.span.text}` needs several tries of each row"
+            self.rows.error(call.span, message, "set `repeats` in the eval, or `cluster` in the dataset")
+            return False
+        if 1 < self.repeats < k:
+            self.rows.error(k_node.span, f"`k` is {k}, but each row has only {self.repeats} repeats", "raise `repeats`")
+            return False
+        return True
+
+    def _check_human_labels(self, labels: _RowArgument) -> bool:
+        """Whether an argument can hold the labels of this eval's outputs. If not, that is reported."""
+        if "labelled" in labels.trace.reads or self.one_set_of_outputs:
             return True
+        message = (
+            "human labels for these outputs cannot come from a column, because each label belongs to one specific "
+            "output"
+        )
+        self.rows.error(labels.node.span, message, "add labels with `evaldsl label`, and write `labelled.SCORE` here")
         return False
 
     def _column(
-        self,
-        node: tree.Expression,
-        kind: Kind,
-        code: Code,
-        trace: Dependencies,
-        function: str,
-        scale: Scale | None,
-        numeric: bool,
+        self, argument: _RowArgument, definition: AggregateDefinition, scale: Scale | None, numeric: bool
     ) -> Column:
-        if kind is not Kind.ANY:
-            if isinstance(node, tree.Name) and node.text in self.scores:
-                return column_of(node.text, code.type)
-            on = f" on {scale.name}" if scale and not types.is_numeric(code.type) else ""
-            return column_of(self._step(f"{{}}{on}", node, code, trace, partial(as_measure, scale=scale)), code.type)
-        if function == "strength":
-            return Column(self._step("by {}", node, code, trace, as_name), "label")
-        how = f"{{}} as a label{f' of {scale.name}' if scale else ' or number' if numeric else ''}"
-        name = self._step(how, node, code, trace, partial(as_label, scale=scale, numeric=numeric))
-        return Column(name, "label", points=scale.values if scale else ())
+        if argument.kind is not Kind.ANY:
+            return self._number_column(argument, scale)
+        if definition.is_by_name:
+            return Column(self._step("by {}", argument, as_name), "label")
+        convert = partial(as_label, scale=scale, numeric=numeric)
+        if scale:
+            return Column(
+                self._step(f"{{}} as a label of {scale.name}", argument, convert), "label", points=scale.values
+            )
+        if numeric:
+            return Column(self._step("{} as a label or number", argument, convert), "label")
+        return Column(self._step("{} as a label", argument, convert), "label")
+
+    def _number_column(self, argument: _RowArgument, scale: Scale | None) -> Column:
+        type_ = argument.code.type
+        if isinstance(argument.node, tree.Name) and argument.node.text in self.scores:
+            return column_of(argument.node.text, type_)
+        template = "{}"
+        if scale and not types.is_numeric(type_):
+            template += f" on {scale.name}"
+        return column_of(self._step(template, argument, partial(as_measure, scale=scale)), type_)
+
+    def _named_label_column(self, argument: _RowArgument, scale: Scale) -> Column:
+        name = self._step(f"{{}} by its label of {scale.name}", argument, partial(as_named_label, scale=scale))
+        return Column(name, "label")
 
     def _user_aggregate(self, call: tree.Call, function: UserFunction) -> Aggregate | None:
         if function.checked and bind(call, function.signature, self.rows) is None:
             return None
-        columns, options = [], {}
-        names = [parameter.name for parameter in function.signature.parameters]
+        columns = []
+        options = {}
+        names = dict(enumerate(parameter.name for parameter in function.signature.parameters))
         for position, argument in enumerate(call.arguments):
-            code, trace = self._row_value(argument.value, Kind.ANY, function.signature.name)
-            keyword = argument.name.text if argument.name else names[position] if position < len(names) else None
-            if code.constant and keyword:
-                options[keyword] = code.value
-            elif options or (argument.name and names[position : position + 1] != [keyword]):
+            compiled = self._row_argument(argument.value, Kind.ANY, function.signature.name)
+            keyword = argument.name.text if argument.name else names.get(position)
+            if compiled.code.constant and keyword:
+                options[keyword] = compiled.code.value
+            elif options or keyword != names.get(position):
                 self.rows.error(argument.span, "a function's columns come first, in order", "put constants after them")
             else:
-                columns.append(Column(self._step("{} as it is", argument.value, code, trace, as_whole_value), "label"))
+                columns.append(Column(self._step("{} as it is", compiled, as_whole_value), "label"))
         self.functions[function.function.reference] = function.function
         return Aggregate(function.function.reference, tuple(columns), options)
 
     def _slice(self, node: tree.Expression) -> str:
         context = replace(self.rows, place="`by`", trace=Dependencies(), cells=Origin.OTHER)
-        code, trace = context.or_column(compile_expression(node, context)), context.trace
+        code = context.or_column(compile_expression(node, context))
+        trace = context.trace
         if trace.written:
             self.rows.trace.written.append(digest(*trace.written, trace.rubrics, sorted(trace.judges)))
-        return self._step("by {}", node, code, trace, as_slices)
+        return self._step("by {}", _RowArgument(node, Kind.ANY, code, trace), as_slices)
 
     def _mask(self, tests: tuple[tree.Expression, ...]) -> str | None:
         if not tests:
@@ -329,20 +342,32 @@ class MetricCompiler:
         text = " and ".join(test.span.folded for test in tests)
 
         def run(scope: Value) -> Value:
-            return next((passed for test in runs if (passed := test(scope)) is not True), True)
+            for test in runs:
+                passed = test(scope)
+                if passed is not True:
+                    return passed
+            return True
 
-        self.directions[f"where {text}"] = types.agreed(code.type.better for code in codes)
-        self.steps.setdefault(f"where {text}", step_of("measure", f"where {text}", text, run, context.trace))
-        return f"where {text}"
+        name = f"where {text}"
+        self.directions[name] = types.agreed(code.type.better for code in codes)
+        self.steps.setdefault(name, step_of("measure", name, text, run, context.trace))
+        return name
 
-    def _step(
-        self, how: str, node: tree.Expression, code: Code, trace: Dependencies, convert: Callable[[Value, str], Value]
-    ) -> str:
-        text = node.span.folded
-        name, evaluate, shown = how.replace("{}", text), code.run, named(node)
-        step = step_of("measure", name, text, lambda scope: convert(evaluate(scope), shown), trace)
-        self.directions[name] = code.type.better
-        if trace.declares_direction:
+    def _step(self, template: str, argument: _RowArgument, convert: Callable[[Value, str], Value]) -> str:
+        """Add the step that fills an argument's column, and give its name: the template with its text for `{}`."""
+        text = argument.node.span.folded
+        name = template.replace("{}", text)
+        evaluate = argument.code.run
+        shown = named(argument.node)
+        step = step_of("measure", name, text, lambda scope: convert(evaluate(scope), shown), argument.trace)
+        self.directions[name] = argument.code.type.better
+        if argument.trace.declares_direction:
             self.declared.add(name)
         self.steps.setdefault(name, step)
         return name
+
+
+def _with_where(tests: tuple[tree.Expression, ...], metric: tree.Metric) -> tuple[tree.Expression, ...]:
+    if metric.where:
+        return (*tests, metric.where)
+    return tests

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import product
 
 from evaldsl.compiler.clauses import Clause, NoRegression, Reference, Requirement
-from evaldsl.compiler.declarations.metrics import range_of
+from evaldsl.compiler.declarations.metrics import items_of, range_of
 from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.compiler.expressions import types
 from evaldsl.compiler.expressions.arguments import bind, compile_argument
@@ -17,9 +17,9 @@ from evaldsl.compiler.loading.counterparts import percentile_hint
 from evaldsl.compiler.spec import is_named
 from evaldsl.core.errors import suggest
 from evaldsl.core.signatures import Kind, Parameter, Signature
-from evaldsl.core.values import to_text
-from evaldsl.stats.algebra import parts_of
-from evaldsl.stats.catalog import AGGREGATES
+from evaldsl.core.values import Value, to_text
+from evaldsl.stats.aggregates.definition import Interval
+from evaldsl.stats.catalog import AGGREGATES, definition_of, definitions_in
 from evaldsl.stats.formula import Aggregate
 from evaldsl.stats.metric import Metric
 from evaldsl.syntax import tree
@@ -36,7 +36,6 @@ NO_REGRESSION = Signature(
 )
 _LESS, _MORE = (-1, 1), (1, -1)  # which way a comparison wants its left and its right side
 _ORDERINGS = {"<": _LESS, "<=": _LESS, ">": _MORE, ">=": _MORE}
-_WITHOUT_INTERVAL = ("min", "max", "sum", "count")
 _FAR = 1e30  # stands for an end that a range lacks
 
 
@@ -50,11 +49,13 @@ class RequirementCompiler:
 
     def compile(self, node: tree.Require) -> Requirement:
         clauses = [self._no_regression(test) or self._clause(test) for test in _conjuncts(node.test)]
-        text = node.test.span.folded + (f" for {node.targets.span.folded}" if node.targets else "")
-        return Requirement(text, tuple(clauses), self._targets(node.targets) if node.targets else ())
+        text = node.test.span.folded
+        if not node.targets:
+            return Requirement(text, tuple(clauses))
+        return Requirement(f"{text} for {node.targets.span.folded}", tuple(clauses), self._targets(node.targets))
 
     def check_directions(self, declared: Mapping[str, int]) -> None:
-        """A figure that must stay between two bounds is wanted both ways, which is no mistake."""
+        """Report a test that wants a figure against its direction, unless another wants it the right way too."""
         agreeing = {name for name, sign, _ in self.wanted if declared.get(name) == sign}
         for name, sign, test in self.wanted:
             if name in declared and name not in agreeing:
@@ -63,32 +64,42 @@ class RequirementCompiler:
                 self.context.error(test.span, message, hint)
 
     def _clause(self, test: tree.Expression) -> Clause:
-        context, references = self.context, dict[str, Reference]()
+        context = self.context
+        references: dict[str, Reference] = {}
         inner = replace(context, special=partial(_figure, context=context, metrics=self.metrics, references=references))
-        code, sides, wanted = compile_expression(test, inner), None, []
+        code = compile_expression(test, inner)
         if code is not BROKEN and code.type.kind is not Kind.TRUTH:
-            context.error(
-                test.span, f"{named(test)} is not a true-or-false condition", f"compare it: `{test.span.text} >= 0.8`"
-            )
+            message = f"{named(test)} is not a true-or-false condition"
+            context.error(test.span, message, f"compare it: `{test.span.text} >= 0.8`")
         elif code.constant:
-            context.error(
-                test.span, "this requirement does not use any score or metric", suggest("", self.metrics, "figures")
-            )
+            message = "this requirement does not use any score or metric"
+            context.error(test.span, message, suggest("", self.metrics, "figures"))
         elif code is not BROKEN:
             self._refuse_if_sure(test, inner, references)
-        for it in (it for it in references.values() if it.slice is not None):
-            if (known := self.check_names.get(it.metric)) and it.slice not in known:
-                hint = suggest(it.slice or "", sorted(known), "names")
-                context.error(test.span, f"no check of `{it.metric}` is named `{it.slice}`", hint)
-        if isinstance(test, tree.Binary) and test.operator in (*_ORDERINGS, "=="):
-            sides = compile_expression(test.left, inner).run, compile_expression(test.right, inner).run
-            wanted = [(name, sign, test) for name, sign in _wanted(test, references)]
-        self.wanted += wanted
-        is_bound = _is_bound(test, references)
-        return Clause(code.run, references, sides, is_bound, wanted[0][1] if is_bound and wanted else 0)
+        for reference in references.values():
+            self._check_slice(test, reference)
+        if not (isinstance(test, tree.Binary) and test.operator in (*_ORDERINGS, "==")):
+            return Clause(code.run, references, None)
+
+        sides = compile_expression(test.left, inner).run, compile_expression(test.right, inner).run
+        clause = Clause(code.run, references, sides, _is_bound(test, references))
+        wanted = _wanted(test, references)
+        if wanted is None:
+            return clause
+        name, sign = wanted
+        self.wanted.append((name, sign, test))
+        if clause.is_bound:
+            return replace(clause, sign=sign)
+        return clause
+
+    def _check_slice(self, test: tree.Expression, reference: Reference) -> None:
+        known = self.check_names.get(reference.metric)
+        if known and reference.slice is not None and reference.slice not in known:
+            hint = suggest(reference.slice, sorted(known), "names")
+            self.context.error(test.span, f"no check of `{reference.metric}` is named `{reference.slice}`", hint)
 
     def _refuse_if_sure(self, test: tree.Expression, inner: Context, references: Mapping[str, Reference]) -> None:
-        """A comparison that holds at every end of its figures' ranges cannot fail."""
+        """Report a comparison that holds at every end of its figures' ranges, and so cannot fail."""
         if isinstance(test, tree.Binary) and test.operator == "or":
             for side in (test.left, test.right):
                 self._refuse_if_sure(side, inner, references)
@@ -96,19 +107,15 @@ class RequirementCompiler:
             return
         if any(isinstance(part, tree.Call) and part.callee.span.text == "abs" for part in test.walk()):
             return  # `abs` is least between the ends of a range, so they prove nothing
-        ranges = {text: self._range(it) for text, it in references.items() if text in test.span.folded}
+        ranges = {text: self._range(reference) for text, reference in references.items() if text in test.span.folded}
         holds = compile_expression(test, inner).run
         corners = (dict(zip(ranges, ends, strict=True)) for ends in product(*ranges.values()))
         if ranges and all(holds(Scope({}, corner)) is True for corner in corners):
             text, (low, high) = next(iter(ranges.items()))
-            span = (
-                f"at least {low:g}"
-                if high == _FAR
-                else f"at most {high:g}"
-                if low == -_FAR
-                else f"from {low:g} to {high:g}"
-            )
-            hint = "write a percentage as a fraction: 5% is 0.05" if high == 1 else "move the limit into that range"
+            span = _range_in_words(low, high)
+            hint = "move the limit into that range"
+            if high == 1:
+                hint = "write a percentage as a fraction: 5% is 0.05"
             self.context.error(test.span, f"this requirement cannot fail: `{text}` is always {span}", hint)
 
     def _range(self, reference: Reference) -> tuple[float, float]:
@@ -120,53 +127,74 @@ class RequirementCompiler:
             type_ = types.AMOUNT
         elif reference.change:
             type_ = types.calculated("-", type_, type_)
-        return -_FAR if type_.low is None else type_.low, _FAR if type_.high is None else type_.high
+        low = -_FAR if type_.low is None else type_.low
+        high = _FAR if type_.high is None else type_.high
+        return low, high
 
     def _no_regression(self, test: tree.Expression) -> NoRegression | None:
-        call = test if isinstance(test, tree.Call) else tree.Call(test.span, test, ())
+        call = test
+        if not isinstance(call, tree.Call):
+            call = tree.Call(test.span, test, ())
         if not _is_no_regression(call.callee, self.context, self.metrics):
             return None
-        if (bound := bind(call, NO_REGRESSION, self.context)) is None:
+        bound = bind(call, NO_REGRESSION, self.context)
+        if bound is None:
             return NoRegression((), None)
         compile_node = partial(compile_expression, context=self.context)
         margin = compile_argument(
             bound.get("margin"), NO_REGRESSION.parameters[1], NO_REGRESSION.name, self.context, compile_node
         )
-        names = metrics_named(bound["metrics"], self.metrics, self.context) if "metrics" in bound else []
+        names = []
+        if "metrics" in bound:
+            names = metrics_named(bound["metrics"], self.metrics, self.context)
         for name in names:
-            if (metric := self.metrics[name]) and not metric.has_change_interval:
+            metric = self.metrics[name]
+            if metric and not metric.has_change_interval:
                 message = f"the change of `{name}` has no interval, so it is never clearly worse"
                 self.context.error(bound["metrics"].span, message, f"require `{name}.change` itself")
-        return NoRegression(tuple(names), float(margin.value or 0) if "margin" in bound else None)
+        if "margin" not in bound:
+            return NoRegression(tuple(names), None)
+        return NoRegression(tuple(names), float(margin.value or 0))
 
     def _targets(self, node: tree.Expression) -> tuple[str, ...]:
-        """`bot` names each of `bot.a` and `bot.b`."""
+        """The targets that a `for` names. `bot` names each of `bot.a` and `bot.b`."""
         found: list[str] = []
-        items = node.items if isinstance(node, tree.ListOf) else (node,)
+        items = items_of(node)
         if not items:
             self.context.error(node.span, "this list names no target", "name one, or leave `for` out")
-        for item in (item for item in items if not isinstance(item, tree.Hole)):
+        for item in items:
+            if isinstance(item, tree.Hole):
+                continue
             name = item.span.text.strip("\"'")
             matching = [target for target in self.targets or () if is_named(target, name)]
             if not matching and self.targets is not None:
-                self.context.error(
-                    item.span, f"this eval has no target `{name}`", suggest(name, self.targets, "targets")
-                )
+                hint = suggest(name, self.targets, "targets")
+                self.context.error(item.span, f"this eval has no target `{name}`", hint)
             found += matching or [name]
         return tuple(dict.fromkeys(found))
 
 
+def _range_in_words(low: float, high: float) -> str:
+    if high == _FAR:
+        return f"at least {low:g}"
+    if low == -_FAR:
+        return f"at most {high:g}"
+    return f"from {low:g} to {high:g}"
+
+
 def metrics_named(node: tree.Expression, metrics: Mapping[str, object], context: Context) -> list[str]:
     """The scores and metrics that a name, or a list of names, stands for."""
-    items = node.items if isinstance(node, tree.ListOf) else (node,)
+    items = items_of(node)
     if not items:
         context.error(node.span, "this list names no score or metric", suggest("", metrics, "figures"))
     names = {item.span.text.strip("\"'"): item for item in items if not isinstance(item, tree.Hole)}
-    for name in (name for name in names if name not in metrics):
-        message, hint = f"there is no score or metric `{name}`", suggest(name, metrics, "figures")
+    for name, item in names.items():
+        if name in metrics:
+            continue
+        hint = suggest(name, metrics, "figures")
         if name.replace(".", "", 1).isdecimal():
             hint = f"a margin is given by name: `margin: {name}`"
-        context.module.unknown(tree.Name(names[name].span, name), message, hint)
+        context.module.unknown(tree.Name(item.span, name), f"there is no score or metric `{name}`", hint)
     return [name for name in names if name in metrics]
 
 
@@ -175,12 +203,14 @@ def ranked_metric(node: tree.Expression, metrics: Mapping[str, Metric | None], c
     if isinstance(node, tree.ListOf):
         context.error(node.span, "`rank` names one score or metric", "to weigh several, declare a metric of them")
         return None
-    if not (metric := next(map(metrics.get, metrics_named(node, metrics, context)), None)):
+    names = metrics_named(node, metrics, context)
+    metric = metrics[names[0]] if names else None
+    if not metric:
         return None
     if metric.needs_baseline:
         message = f"the baseline has no value for `{metric.name}`, so it cannot be ranked"
         context.error(node.span, message, "rank by a score that judges each output alone")
-    elif not metric.has_change_interval or any(it.function == "strength" for it in parts_of(metric.formula).values()):
+    elif not metric.has_change_interval or any(definition.is_by_name for definition in definitions_in(metric.formula)):
         message = f"targets cannot be ranked by `{metric.name}`, because its change has no interval"
         context.error(node.span, message, "rank by a mean or a percentile")
     return metric.name
@@ -191,19 +221,20 @@ def _is_no_regression(node: tree.Expression, context: Context, metrics: Mapping[
     return node == tree.Name(node.span, name) and name not in metrics and name not in context.module.declared
 
 
-def _wanted(test: tree.Binary, references: Mapping[str, Reference]) -> Iterator[tuple[str, int]]:
+def _wanted(test: tree.Binary, references: Mapping[str, Reference]) -> tuple[str, int] | None:
     """Which way a comparison wants its first figure: `accuracy >= floor` says nothing of the floor."""
     for side, sign in zip((test.left, test.right), _ORDERINGS.get(test.operator, ()), strict=False):
-        if (reference := references.get(side.span.folded)) and reference.part in ("value", "low", "high"):
-            yield reference.metric, sign
-            return
+        reference = references.get(side.span.folded)
+        if reference and reference.part in ("value", "low", "high"):
+            return reference.metric, sign
+    return None
 
 
 def _is_bound(test: tree.Expression, references: Mapping[str, Reference]) -> bool:
     if not (isinstance(test, tree.Binary) and test.operator in _ORDERINGS and len(references) == 1):
         return False
-    named = [node for node in test.walk() if node.span.folded in references]
-    return len(named) == 1 and (named[0] is test.left or named[0] is test.right)
+    uses = [node for node in test.walk() if node.span.folded in references]
+    return len(uses) == 1 and (uses[0] is test.left or uses[0] is test.right)
 
 
 def _takes_a_list(call: tree.Call) -> bool:
@@ -219,7 +250,7 @@ def _conjuncts(test: tree.Expression) -> Iterator[tree.Expression]:
 
 
 def _percentile_hint(node: tree.Expression, context: Context, metrics: Mapping[str, object]) -> str | None:
-    """For `p95(latency)`, `latency.p95` and `p95`, unless the spec declares that name."""
+    """The hint for `p95(latency)`, `latency.p95` and `p95`, unless the spec declares that name."""
     match node:
         case tree.Call(callee=tree.Name(text=name), arguments=[argument]):
             hint = percentile_hint(name, argument.span.folded)
@@ -232,7 +263,9 @@ def _percentile_hint(node: tree.Expression, context: Context, metrics: Mapping[s
         case _:
             return None
     known = name in metrics or name in context.module.declared or name in context.module.document.unparsed
-    return f"{hint}, and require `{name}`" if hint and not known else None
+    if known or not hint:
+        return None
+    return f"{hint}, and require `{name}`"
 
 
 def _figure(
@@ -245,12 +278,10 @@ def _figure(
     if fix := _percentile_hint(node, context, metrics):
         return context.error(node.span, f"there is no score or metric `{node.span.folded}`", fix)
     if isinstance(node, tree.Call) and _is_no_regression(node.callee, context, metrics):
-        return context.error(
-            node.span,
-            "`no_regression` cannot be part of a larger expression",
-            "combine it with other conditions only with `and`",
-        )
-    root, steps = node, list[tree.Attribute | tree.Index]()
+        message = "`no_regression` cannot be part of a larger expression"
+        return context.error(node.span, message, "combine it with other conditions only with `and`")
+    root = node
+    steps: list[tree.Attribute | tree.Index] = []
     while isinstance(root, tree.Attribute | tree.Index):
         steps.insert(0, root)
         root = root.base
@@ -259,41 +290,58 @@ def _figure(
     if root.text not in metrics:
         if root.text in context.out_of_reach:
             return context.error(root.span, *context.out_of_reach[root.text])
-        context.module.unknown(
-            root, f"there is no score or metric `{root.text}`", suggest(root.text, metrics, "figures")
-        )
+        message = f"there is no score or metric `{root.text}`"
+        context.module.unknown(root, message, suggest(root.text, metrics, "figures"))
         return BROKEN
     metric = metrics[root.text]
-    if not (metric and (reference := _followed(metric, steps, node, context))):
+    if metric is None:
         return BROKEN
+    reference = _followed(metric, steps, context)
+    if reference is None:
+        return BROKEN
+    if reference.part in ("low", "high") and not reference.change:
+        _require_interval(metric, node, context)
     references[node.span.folded] = reference
     return variable(node.span.folded, types.NUMBER)
 
 
-def _followed(
-    metric: Metric, steps: list[tree.Attribute | tree.Index], whole: tree.Node, context: Context
-) -> Reference | None:
-    reference, ended = Reference(metric.name), False
-    function = metric.formula.function if isinstance(metric.formula, Aggregate) else None
+def _followed(metric: Metric, steps: list[tree.Attribute | tree.Index], context: Context) -> Reference | None:
+    """What the steps after a metric's name lead to. None if one of them is a mistake."""
+    reference = Reference(metric.name)
+    parts: tuple[str, ...] = FIGURE_PARTS  # those that may come next
     for step in steps:
-        parts = () if ended else CHANGE_PARTS if reference.change else FIGURE_PARTS
         if isinstance(step, tree.Index):
-            if step is not steps[0] or not (metric.has_slices or function == "strength"):
+            if step is not steps[0] or not _can_be_indexed(metric):
                 context.error(step.index.span, f"{named(step.base)} has no slices", "add `by column` to the metric")
                 return None
             name = compile_expression(step.index, context)
             if not name.constant:
                 return None
-            text = " / ".join(map(to_text, name.value)) if isinstance(name.value, list) else to_text(name.value)
-            reference = replace(reference, slice=text)
+            reference = replace(reference, slice=_slice_name(name.value))
         elif step.name.text not in parts:
             hint = suggest(step.name.text, parts, "parts")
             context.error(step.name.span, f"{named(step.base)} has no part `{step.name.text}`", hint)
             return None
         elif step.name.text == "change":
             reference = replace(reference, change=True)
+            parts = CHANGE_PARTS
         else:
-            reference, ended = replace(reference, part=step.name.text), True
-    if function in _WITHOUT_INTERVAL and reference.part in ("low", "high") and not reference.change:
-        context.error(whole.span, f"`{function}` has no interval", f"require `{metric.name}` itself")
+            reference = replace(reference, part=step.name.text)
+            parts = ()
     return reference
+
+
+def _can_be_indexed(metric: Metric) -> bool:
+    return metric.has_slices or (isinstance(metric.formula, Aggregate) and definition_of(metric.formula).is_by_name)
+
+
+def _slice_name(index: Value) -> str:
+    if isinstance(index, list):
+        return " / ".join(map(to_text, index))
+    return to_text(index)
+
+
+def _require_interval(metric: Metric, node: tree.Node, context: Context) -> None:
+    formula = metric.formula
+    if isinstance(formula, Aggregate) and definition_of(formula).interval is Interval.NONE:
+        context.error(node.span, f"`{formula.function}` has no interval", f"require `{metric.name}` itself")

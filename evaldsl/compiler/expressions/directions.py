@@ -7,6 +7,7 @@ from dataclasses import replace
 from evaldsl.compiler.expressions.context import Code
 from evaldsl.core.signatures import Signature
 from evaldsl.stats.algebra import slopes_of
+from evaldsl.stats.catalog import DEFINITIONS, definition_of
 from evaldsl.stats.formula import Aggregate
 from evaldsl.stats.metric import Metric
 from evaldsl.syntax import tree
@@ -14,8 +15,7 @@ from evaldsl.syntax import tree
 RESOURCES = ("latency", "tokens", "cost")
 SIGNS = {"higher": 1, "lower": -1}
 WORDS = {1: "higher", -1: "lower"}
-_KEEP_RESOURCE = ("mean", "median", "percentile", "sum", "min", "max", "stdev", "fallback", "abs", "round")
-_OF_AGREEMENT = ("precision", "recall", "f1", "auc", "kappa", "alpha")
+_KEEP_UNIT = ("fallback", "abs", "round")  # row functions; one with an aggregate's name goes by the aggregate
 
 
 def resource_of(node: tree.Expression) -> str | None:
@@ -23,10 +23,11 @@ def resource_of(node: tree.Expression) -> str | None:
     match node:
         case tree.Name(text=name) if name in RESOURCES:
             return name
-        case tree.Call(callee=tree.Name(text=name), arguments=(first, *_)) if name in _KEEP_RESOURCE:
+        case tree.Call(callee=tree.Name(text=name), arguments=(first, *_)) if _keeps_unit(name):
             return resource_of(first.value)
         case tree.Binary(operator="+"):
-            return resource_of(node.left) and resource_of(node.right)
+            if resource_of(node.left):
+                return resource_of(node.right)
         case tree.Binary(operator="*" | "/", right=tree.Literal()):
             return resource_of(node.left)
         case tree.Binary(operator="*", left=tree.Literal()):
@@ -34,13 +35,21 @@ def resource_of(node: tree.Expression) -> str | None:
     return None
 
 
+def _keeps_unit(function: str) -> bool:
+    if function in DEFINITIONS:
+        return DEFINITIONS[function].keeps_unit
+    return function in _KEEP_UNIT
+
+
 def direction_of_match(compared: Sequence[Code]) -> int:
-    """It is better to match a row's expected value. A constant may as well be what must not be said."""
-    return 0 if any(code.constant for code in compared[:2]) else 1
+    """1 for a match with a row's expected value. A constant may as well be what must not be said, and gives 0."""
+    if any(code.constant for code in compared[:2]):
+        return 0
+    return 1
 
 
 def direction_of_builtin(signature: Signature, arguments: Sequence[Code]) -> int:
-    """`contains` and its like have no direction, since they look for good and for bad text alike."""
+    """Which way a function is better. `contains` and its like look for good and bad text alike, and give 0."""
     if signature.group == "retrieval" or signature.name in ("is_json", "fields_match"):
         return 1
     if signature.group == "likeness" or signature.name in ("same", "close", "called"):
@@ -50,16 +59,39 @@ def direction_of_builtin(signature: Signature, arguments: Sequence[Code]) -> int
 
 def direction_of_comparison(operator: str, left: Code, right: Code) -> int:
     """Whether it is better for a comparison to hold: `toxic == "yes"` is better false."""
+    if operator in ("==", "!="):
+        direction = _direction_of_equality(left, right)
+        return direction if operator == "==" else -direction
     if left.constant == right.constant:
-        return {"==": 1, "!=": -1}.get(operator, 0) * direction_of_match([left, right])
-    varying, fixed = (right.type, left.value) if left.constant else (left.type, right.value)
-    if operator not in ("==", "!="):
-        return varying.better * (1 if operator.startswith(">") == right.constant else -1)
-    point = varying.scale.point_named(fixed) if varying.scale and isinstance(fixed, str) else None
-    value = point.value if point else fixed
-    low, high = (varying.scale.low, varying.scale.high) if varying.scale else (varying.low, varying.high)
-    end = 0 if value is None else 1 if value == high else -1 if value == low else 0
-    return varying.better * end * (1 if operator == "==" else -1)
+        return 0
+    varying = right if left.constant else left
+    holds_when_high = operator.startswith(">") == right.constant
+    if holds_when_high:
+        return varying.type.better
+    return -varying.type.better
+
+
+def _direction_of_equality(left: Code, right: Code) -> int:
+    """Whether it is better for two values to be equal. With a constant, that depends on which end it is."""
+    if left.constant == right.constant:
+        return direction_of_match([left, right])
+    if left.constant:
+        left, right = right, left
+    varying = left.type
+    value = right.value
+    low, high = varying.low, varying.high
+    if varying.scale:
+        low, high = varying.scale.low, varying.scale.high
+        point = varying.scale.point_named(value) if isinstance(value, str) else None
+        if point:
+            value = point.value
+    if value is None:
+        return 0
+    if value == high:
+        return varying.better
+    if value == low:
+        return -varying.better
+    return 0
 
 
 def declared_directions(
@@ -70,7 +102,10 @@ def declared_directions(
     known |= _by_column((metric, {listed[metric.name]}) for metric in metrics if metric.name in listed)
     directions = {}
     for metric in metrics:
-        signs = {listed[metric.name]} if metric.name in listed else _implied(metric, known)
+        if metric.name in listed:
+            directions[metric.name] = listed[metric.name]
+            continue
+        signs = _implied(metric, known)
         if len(signs) == 1:
             directions[metric.name] = signs.pop()
     return directions
@@ -96,9 +131,7 @@ def with_directions(
         if metric.resource:
             return {-1}
         signs = _implied(metric, of_resources) or wanted[metric.name] or _implied(metric, of_requirements)
-        if not signs and isinstance(metric.formula, Aggregate) and metric.formula.function in _OF_AGREEMENT:
-            return {1}
-        return signs or _implied(metric, of_expressions)
+        return signs or _of_aggregate(metric) or _implied(metric, of_expressions)
 
     settled = []
     for metric in metrics:
@@ -106,6 +139,16 @@ def with_directions(
         better = WORDS[min(signs)] if len(signs) == 1 else None
         settled.append(replace(metric, better=better, resource=metric.resource or _inherited_resource(metric, metrics)))
     return settled
+
+
+def _of_aggregate(metric: Metric) -> set[int]:
+    """The direction of a metric that is one aggregate, if that has one of its own."""
+    if not isinstance(metric.formula, Aggregate):
+        return set()
+    better = definition_of(metric.formula).better
+    if better is None:
+        return set()
+    return {SIGNS[better]}
 
 
 def _inherited_resource(metric: Metric, metrics: Sequence[Metric]) -> str | None:

@@ -5,13 +5,16 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import TypeVar
 
 from evaldsl.core.values import Point, Scale, Unscored
-from evaldsl.stats.calibration.ratings import Ratings, answers_of, on_scale
+from evaldsl.stats.calibration.ratings import Ratings, answers_of, clusters_among, on_scale
 from evaldsl.stats.comparison import compare
 from evaldsl.stats.estimation import estimate
 from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.formula import Aggregate, Cell, Column, Frame
+
+T = TypeVar("T")
 
 FOLDS = 5
 
@@ -67,51 +70,57 @@ def calibrate(
     human_labels: Sequence[str | None] = (),
     flipped: Sequence[bool] = (),
 ) -> Calibration:
-    """Values may be numbers, truth values, the scale's labels, None or Unscored.
+    """Measure a judge against people. Values may be numbers, truth values, the scale's labels, None or Unscored.
 
     Equal `clusters` mark pairs that are not independent, such as several targets' outputs for one row.
     The labels say which was given where several share a value. `flipped` marks verdicts whose two orders disagree.
     """
     pairs = [(on_scale(a, scale), on_scale(b, scale)) for a, b in zip(judged, human, strict=True)]
     unscored = sum(Unscored in map(type, pair) for pair in pairs)
-    places = [place for place, pair in enumerate(pairs) if all(isinstance(value, float) for value in pair)]
-    flips = [bool(flipped) and flipped[place] for place in places]
+    places = [place for place, (a, b) in enumerate(pairs) if isinstance(a, float) and isinstance(b, float)]
+    flips = _at(places, flipped, False)
+    judge = Ratings.of([pairs[place][0] for place in places], _at(places, judge_labels, None), scale, flips)
+    people = Ratings.of([pairs[place][1] for place in places], _at(places, human_labels, None), scale)
 
-    def ratings(side: int, labels: Sequence[str | None], flips: Sequence[bool] = ()) -> Ratings:
-        own_labels = [labels[place] if labels else None for place in places]
-        return Ratings.of([pairs[place][side] for place in places], own_labels, scale, flips)
-
-    by_judge, by_people = ratings(0, judge_labels, flips), ratings(1, human_labels)
-    judge, said, named = by_judge.values, by_judge.points, by_judge.answers
-    people, meant, given = by_people.values, by_people.points, by_people.answers
-    points, answers = () if scale.kind == "real" else scale.values, answers_of(scale)
-
-    units = [clusters[place] for place in places] if clusters else []
-    table = _Table([*map(str, places)], units if len(set(units)) < len(units) else None, scale, points)
-    differing = (index for index in range(len(places)) if named[index] != given[index])
+    points = () if scale.kind == "real" else scale.values
+    table = _Table([str(place) for place in places], None, scale, points)
+    if clusters:
+        table = replace(table, clusters=clusters_among([clusters[place] for place in places]))
     found = Calibration(
         n=len(places),
         unscored=unscored,
         skipped=len(pairs) - len(places) - unscored,
-        judge_mean=table.figure("mean", judge),
-        human_mean=table.figure("mean", people),
-        bias=table.change(judge, people),
-        disagreements=tuple(places[i] for i in sorted(differing, key=lambda i: -abs(judge[i] - people[i]))),
-        ties=by_judge.ties,
+        judge_mean=table.figure("mean", judge.values),
+        human_mean=table.figure("mean", people.values),
+        bias=table.change(judge.values, people.values),
+        disagreements=tuple(places[index] for index in _disagreements(judge, people)),
+        ties=judge.ties,
     )
     if points:
-        agreement = table.share([a == b for a, b in zip(named, given, strict=True)])
-        kappa = replace(table, points=tuple(range(len(answers)))).figure("kappa", named, given)
-        found = replace(found, confusion=_confusion(named, given, answers), agreement=agreement, kappa=kappa)
+        found = _with_agreement(found, table, judge, people)
     if len(points) == 2:
-        return _as_classifier(found, table, by_judge, [value == scale.high for value in meant], flips)
+        return _as_classifier(found, table, judge, [point == scale.high for point in people.points], flips)
+    if points:
+        found = replace(found, weighted_kappa=table.figure("kappa", judge.points, people.points, weights="quadratic"))
     return replace(
         found,
-        weighted_kappa=table.figure("kappa", said, meant, weights="quadratic") if points else None,
-        pearson=table.figure("pearson", judge, people),
-        spearman=table.figure("spearman", judge, people),
-        kendall=table.figure("kendall", judge, people),
+        pearson=table.figure("pearson", judge.values, people.values),
+        spearman=table.figure("spearman", judge.values, people.values),
+        kendall=table.figure("kendall", judge.values, people.values),
     )
+
+
+def _at(places: list[int], items: Sequence[T], default: T) -> list[T]:
+    """The items at these places, or the default for each if no items were given."""
+    if not items:
+        return [default] * len(places)
+    return [items[place] for place in places]
+
+
+def _disagreements(judge: Ratings, people: Ratings) -> list[int]:
+    """Where the two gave different answers, the widest gap first."""
+    differing = [index for index, answer in enumerate(judge.answers) if answer != people.answers[index]]
+    return sorted(differing, key=lambda index: -abs(judge.values[index] - people.values[index]))
 
 
 @dataclass(frozen=True)
@@ -134,18 +143,32 @@ class _Table:
         return compare(Aggregate("mean", (self._column("0"),)), self._frame(after), self._frame(before))
 
     def _column(self, name: str) -> Column:
-        kind = "truth" if self.points == (0, 1) else "number"
-        return Column(name, kind, self.scale.low, self.scale.high, self.points)  # type: ignore[arg-type]
+        column = Column(name, "number", self.scale.low, self.scale.high, self.points)
+        if self.points == (0, 1):
+            return replace(column, kind="truth")
+        return column
 
     def _frame(self, *columns: list[Cell]) -> Frame:
         return Frame(self.keys, None, self.clusters, {str(place): cells for place, cells in enumerate(columns)})
 
 
+def _with_agreement(found: Calibration, table: _Table, judge: Ratings, people: Ratings) -> Calibration:
+    answers = answers_of(table.scale)
+    of_answers = replace(table, points=tuple(range(len(answers))))
+    return replace(
+        found,
+        confusion=_confusion(judge.answers, people.answers, answers),
+        agreement=table.share([a == b for a, b in zip(judge.answers, people.answers, strict=True)]),
+        kappa=of_answers.figure("kappa", judge.answers, people.answers),
+    )
+
+
 def _as_classifier(
     found: Calibration, table: _Table, judge: Ratings, truth: list[bool], flipped: list[bool]
 ) -> Calibration:
-    """A tie is neither a true positive nor a true negative."""
-    (low, high), pairs = table.points, list(zip(judge.points, truth, strict=True))
+    """Add the figures of a scale of two points. A tie is neither a true positive nor a true negative."""
+    low, high = table.points
+    pairs = list(zip(judge.points, truth, strict=True))
     found = replace(
         found,
         true_positive_rate=table.share([point == high if true else None for point, true in pairs]),
@@ -161,7 +184,7 @@ def _as_classifier(
 
 
 def _cross_validated(table: _Table, pairs: list[tuple[float | None, bool]]) -> Cut | None:
-    """No cut reads a value of None rightly."""
+    """The best cut, and how well cuts do on rows that they were not chosen by. No cut reads None rightly."""
     units = table.clusters or table.keys
     order = sorted(set(units))
     if len(order) < 2 * FOLDS or len({true for _, true in pairs}) < 2:
@@ -169,7 +192,9 @@ def _cross_validated(table: _Table, pairs: list[tuple[float | None, bool]]) -> C
     random.Random(0).shuffle(order)
     fold_of = {unit: place % FOLDS for place, unit in enumerate(order)}
     folded = [(fold_of[unit], pair) for unit, pair in zip(units, pairs, strict=True)]
-    cuts = [_best_cut([pair for own, pair in folded if own != fold], table.scale) for fold in range(FOLDS)]
+    cuts = []
+    for held_out in range(FOLDS):
+        cuts.append(_best_cut([pair for fold, pair in folded if fold != held_out], table.scale))
     hits = [value is not None and (value > cuts[fold]) == true for fold, (value, true) in folded]
     return Cut(_best_cut(pairs, table.scale), table.share(hits))
 
@@ -180,19 +205,26 @@ def _best_cut(pairs: list[tuple[float | None, bool]], scale: Scale) -> float:
     for value, true in pairs:
         if value is not None:
             gains[value] += -1 if true else 1
-    values, middle = sorted(gains), (scale.low + scale.high) / 2
+    values = sorted(gains)
+    middle = (scale.low + scale.high) / 2
     if not values:
         return middle
-    gain, candidates = 0, [(0, (scale.low + values[0]) / 2)] if values[0] > scale.low else []
+    gain = 0
+    candidates = []
+    if values[0] > scale.low:
+        candidates.append((gain, (scale.low + values[0]) / 2))
     for value, following in pairwise([*values, scale.high]):
         gain += gains[value]
         candidates.append((gain, (value + following) / 2))
     return max(candidates, key=lambda candidate: (candidate[0], -abs(candidate[1] - middle)))[1]
 
 
-def _confusion(said: list[float], meant: list[float], answers: list[Point]) -> Confusion:
-    counts, places = Counter(zip(meant, said, strict=True)), range(len(answers))
+def _confusion(judge: list[float], people: list[float], answers: list[Point]) -> Confusion:
+    counts = Counter(zip(people, judge, strict=True))
+    places = range(len(answers))
     labels = tuple(point.label for point in answers)
-    ties = tuple(counts[row, len(answers)] for row in places)
     cells = tuple(tuple(counts[row, column] for column in places) for row in places)
-    return Confusion(labels, cells, ties if any(ties) else ())
+    ties = tuple(counts[row, len(answers)] for row in places)
+    if not any(ties):
+        return Confusion(labels, cells)
+    return Confusion(labels, cells, ties)

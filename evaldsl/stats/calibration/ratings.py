@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise, zip_longest
 
 from evaldsl.core.values import Point, Scale, Unscored, as_number, preview
@@ -33,27 +33,42 @@ class Ratings:
     ) -> "Ratings":
         if scale.kind == "real":
             return cls(scale, values, values, values, sum(flipped))
-        on_offer, answers = scale.values, answers_of(scale)
+        on_offer = scale.values
         borders = [round((below + above) / 2, 12) for below, above in pairwise(on_offer)]
-        points, ties = [], 0
+        points = []
+        ties = 0
         for value, is_flipped in zip_longest(values, flipped):
-            if is_flipped or round(value, 12) in borders:
-                points.append(scale.tie_near(value) if is_flipped else value)
+            if is_flipped:
+                points.append(scale.tie_near(value))
+                ties += 1
+            elif round(value, 12) in borders:
+                points.append(value)
                 ties += 1
             else:
                 points.append(on_offer[bisect_left(borders, value)])
-        return cls(scale, values, points, [_answer(*pair, answers) for pair in zip(labels, points, strict=True)], ties)
+        answers = answers_of(scale)
+        places = [_answer(label, point, answers) for label, point in zip(labels, points, strict=True)]
+        return cls(scale, values, points, places, ties)
 
 
 def on_scale(cell: Cell, scale: Scale) -> Cell:
-    """A float, None or Unscored."""
-    point = scale.point_named(cell) if isinstance(cell, str) else None
+    """A cell as a value on the scale: a float, None or Unscored."""
+    point = None
+    if isinstance(cell, str):
+        point = scale.point_named(cell)
     value = point.value if point else as_number(cell, "the label")
     if value is None or isinstance(value, Unscored):
         return value
     if isinstance(value, int | float) and scale.low - 1e-9 <= value <= scale.high + 1e-9:
         return float(value)
     return Unscored(f"{preview(cell)} is not on the scale `{scale.name}`")
+
+
+def clusters_among(units: list[str]) -> list[str] | None:
+    """The units as a frame's clusters. None if no two are the same."""
+    if len(set(units)) == len(units):
+        return None
+    return units
 
 
 def answers_of(scale: Scale) -> list[Point]:
@@ -80,43 +95,61 @@ class PairedFigure:
 def errors_of(judge: Ratings, people: Ratings) -> list[float]:
     """For each output, 1 where the two disagree and 0 where they agree. On a real scale, their distance."""
     pairs = zip(judge.answers, people.answers, strict=True)
-    return [round(abs(a - b), 12) if judge.scale.kind == "real" else float(a != b) for a, b in pairs]
+    if judge.scale.kind == "real":
+        return [round(abs(a - b), 12) for a, b in pairs]
+    return [float(a != b) for a, b in pairs]
 
 
 def paired_figures(
     before: tuple[Ratings, Ratings], after: tuple[Ratings, Ratings], units: list[str]
 ) -> dict[str, PairedFigure]:
-    """Each side has the judge's ratings and people's. Equal `units` mark outputs that are not independent.
+    """Compare two judges' agreement with people. Each side has the judge's ratings and people's.
 
-    The first figure is the mean of `errors_of`, or its complement. The others are not raised by a judge that merely
-    gives the most common label more often.
+    Equal `units` mark outputs that are not independent. The first figure is the mean of `errors_of`, or its
+    complement. The others are not raised by a judge that merely gives the most common label more often.
     """
-    keys, clusters = [*map(str, range(len(units)))], units if len(set(units)) < len(units) else None
-    found = {}
-    for (name, old, *earlier), (_, new, *later) in zip(_measures(*before), _measures(*after), strict=False):
-        if old == new:  # they differ where the scale has changed
-            first, second = (
-                Frame(keys, None, clusters, {column.name: it for column, it in zip(new.columns, cells, strict=True)})
-                for cells in (earlier, later)
-            )
-            better = "lower" if name == "mean_absolute_error" else "higher"
-            found[name] = PairedFigure(estimate(new, first), estimate(new, second), compare(new, second, first), better)
-    return found
+    rows = Frame([str(place) for place in range(len(units))], clusters=clusters_among(units))
+    figures = {}
+    for old, new in zip(_agreements(*before), _agreements(*after), strict=False):
+        if old.formula != new.formula:  # the scale has changed
+            continue
+        earlier, later = old.frame(rows), new.frame(rows)
+        change = compare(new.formula, later, earlier)
+        figures[old.name] = PairedFigure(
+            estimate(new.formula, earlier), estimate(new.formula, later), change, old.better
+        )
+    return figures
 
 
-def _measures(judge: Ratings, people: Ratings) -> Iterator[tuple[str, Aggregate, *tuple[list[float], ...]]]:
-    scale, errors = judge.scale, errors_of(judge, people)
+@dataclass(frozen=True)
+class _Agreement:
+    """One figure of how well a judge agrees with people, with the cells of its columns."""
+
+    name: str
+    formula: Aggregate
+    cells: list[list[float]]
+    better: str = "higher"
+
+    def frame(self, rows: Frame) -> Frame:
+        names = [column.name for column in self.formula.columns]
+        return replace(rows, columns=dict(zip(names, self.cells, strict=True)))
+
+
+def _agreements(judge: Ratings, people: Ratings) -> Iterator[_Agreement]:
+    scale = judge.scale
+    errors = errors_of(judge, people)
 
     def both(low: float | None = None, high: float | None = None, points: tuple[float, ...] = ()) -> tuple[Column, ...]:
         return tuple(Column(name, "number", low, high, points) for name in ("judge", "people"))
 
     if scale.kind == "real":
-        yield "mean_absolute_error", Aggregate("mean", (Column("error", "number", 0),)), errors
-        yield "spearman", Aggregate("spearman", both()), judge.values, people.values
+        yield _Agreement("mean_absolute_error", Aggregate("mean", (Column("error", "number", 0),)), [errors], "lower")
+        yield _Agreement("spearman", Aggregate("spearman", both()), [judge.values, people.values])
         return
-    yield "agreement", Aggregate("mean", (Column("agrees", "truth", 0, 1),)), [1 - error for error in errors]
+    hits = [1 - error for error in errors]
+    yield _Agreement("agreement", Aggregate("mean", (Column("agrees", "truth", 0, 1),)), [hits])
     places = tuple(range(len(answers_of(scale))))
-    yield "kappa", Aggregate("kappa", both(0, len(places), places)), judge.answers, people.answers
+    yield _Agreement("kappa", Aggregate("kappa", both(0, len(places), places)), [judge.answers, people.answers])
     if len(scale.values) > 2:
         weighted = Aggregate("kappa", both(scale.low, scale.high, scale.values), {"weights": "quadratic"})
-        yield "weighted_kappa", weighted, judge.points, people.points
+        yield _Agreement("weighted_kappa", weighted, [judge.points, people.points])

@@ -14,7 +14,7 @@ Term: TypeAlias = tuple[Array | int, Array | float]
 
 @dataclass(frozen=True)
 class Measure:
-    """The terms cover the observations and then the phantoms.
+    """A statistic that can be resampled. Its terms cover the observations and then the phantoms.
 
     A phantom is an observation that could occur: a miss, say, where all rows were hits. It plays no part in the value,
     and gets a small random weight in each resample, so that the interval allows for what a small sample did not show.
@@ -29,6 +29,10 @@ class Measure:
     undefined: str = "the metric is undefined on these rows"  # the note where the value is not a number
     note: str | None = None
     names: tuple[str, ...] = ()  # where `finish` gives a row of values for each of several names
+    obstacle: str | None = None  # why resampling these observations would give no honest interval
+    steps: Array | None = None  # the values that it moves between, where ties can hold it at one of them
+    # Makes the same measure with phantoms at the ends of its range, unless it has those or no such ends.
+    with_rare_units: "Callable[[], Measure | None]" = lambda: None
 
     def table(self, weights: Array) -> Array:
         """The table of the observations alone."""

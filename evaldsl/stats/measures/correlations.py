@@ -4,15 +4,15 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from evaldsl.stats.intervals import Undefined
-from evaldsl.stats.measure import Array, Measure, Term, midranks, numbers, ranked, spread, sums
-from evaldsl.stats.selection import Observations
+from evaldsl.stats.inference.intervals import Undefined
+from evaldsl.stats.inference.measure import Array, Measure, Term, midranks, numbers, ranked, spread, sums
+from evaldsl.stats.inference.observations import Observations
 
 _CORNER_WEIGHT = 0.15
 
 
-def pearson(selection: Observations) -> Measure:
-    a, b = (values - values.mean() for values in _with_corners(selection))
+def pearson(observations: Observations) -> Measure:
+    a, b = (values - values.mean() for values in _with_corners(observations))
 
     def finish(table: Array) -> Array:
         _, a, b, aa, bb, ab = table / table[0]
@@ -22,8 +22,8 @@ def pearson(selection: Observations) -> Measure:
     return _measure(6, list(enumerate([1.0, a, b, a * a, b * b, a * b])), finish)
 
 
-def spearman(selection: Observations) -> Measure:
-    a, b, cells = _cells(selection)
+def spearman(observations: Observations) -> Measure:
+    a, b, cells = _cells(observations)
 
     def finish(counts: Array) -> Array:
         a_counts, b_counts = _margin(a, counts), _margin(b, counts)
@@ -35,8 +35,8 @@ def spearman(selection: Observations) -> Measure:
     return _measure(len(a), [(cells, 1.0)], finish, effort=10 * len(a))
 
 
-def kendall(selection: Observations) -> Measure:
-    a, b, cells = _cells(selection)
+def kendall(observations: Observations) -> Measure:
+    a, b, cells = _cells(observations)
 
     def finish(counts: Array) -> Array:
         pairs = counts.sum(0) ** 2 / 2
@@ -68,23 +68,27 @@ def _measure(size: int, terms: Sequence[Term], finish: Callable[[Array], Array],
     return Measure(size, terms, finish, [_CORNER_WEIGHT] * 4, effort, ends=(-1, 1))
 
 
-def _with_corners(selection: Observations) -> tuple[Array, Array]:
+def _with_corners(observations: Observations) -> tuple[Array, Array]:
     """Both columns, with a phantom at each pairing of a high or low value of one with one of the other."""
-    a, b = map(numbers, selection.columns)
+    a, b = map(numbers, observations.columns)
     if a.min() == a.max() or b.min() == b.max():
         raise Undefined("a correlation needs both sides to vary")
     return np.append(a, np.repeat(_low_and_high(a), 2)), np.append(b, np.tile(_low_and_high(b), 2))
 
 
 def _low_and_high(values: Array) -> Array:
-    """Ordinary values where there are such: a phantom at the extremes would outweigh hundreds of real rows."""
+    """A low and a high value, ordinary ones if possible: a phantom at the extremes outweighs hundreds of rows."""
     ordinary = np.quantile(values, [1 / 6, 5 / 6], method="nearest")
-    return ordinary if ordinary[0] < ordinary[1] else np.array([values.min(), values.max()])
+    if ordinary[0] < ordinary[1]:
+        return ordinary
+    return np.array([values.min(), values.max()])
 
 
-def _cells(selection: Observations) -> tuple[Array, Array, Array]:
+def _cells(observations: Observations) -> tuple[Array, Array, Array]:
     """The distinct pairs in order, as places among each side's values, and the pair of each observation."""
-    (_, a), (b_values, b) = map(ranked, _with_corners(selection))
+    first, second = _with_corners(observations)
+    _, a = ranked(first)
+    b_values, b = ranked(second)
     pairs, cells = ranked(a * len(b_values) + b)
     return pairs // len(b_values), pairs % len(b_values), cells
 

@@ -11,10 +11,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from evaldsl.stats import intervals
-from evaldsl.stats.distributions import ALPHA, t_critical, z_critical
-from evaldsl.stats.intervals import Bounds
-from evaldsl.stats.measure import Array
+from evaldsl.stats.inference import intervals
+from evaldsl.stats.inference.distributions import ALPHA, t_critical, z_critical
+from evaldsl.stats.inference.intervals import Bounds
+from evaldsl.stats.inference.measure import Array
 
 _SMALLEST_OFFSET = 1e-30
 _HALVINGS = 26  # the search ends at a flat maximum, so these give about twelve digits
@@ -28,9 +28,11 @@ def interval(values: Sequence[float], clusters: Sequence[str] | None, bounds: Bo
         below, above = _reaches(value, distinct, rows / len(values), len(values), bounds, alpha)
         return intervals.cut(value - below, bounds), intervals.cut(value + above, bounds)
 
-    sizes, totals = Counter(clusters), intervals.totals_by(clusters, values)
+    sizes = Counter(clusters)
+    totals = intervals.totals_by(clusters, values)
     means, rows = np.array(sorted((totals[name] / size, size) for name, size in sizes.items())).T
-    shares, units = rows / len(values), len(sizes)
+    shares = rows / len(values)
+    units = len(sizes)
     below, above = _reaches(value, means, shares, units, bounds, alpha)
     # That took the clusters to be equally informative. Add what the robust error shows beyond it.
     as_if_equal = t_critical(units - 1, alpha) ** 2 * float(shares @ (means - value) ** 2) / (units - 1)
@@ -47,7 +49,8 @@ def interval(values: Sequence[float], clusters: Sequence[str] | None, bounds: Bo
 def _reaches(value: float, means: Array, shares: Array, units: int, bounds: Bounds, alpha: float) -> Bounds:
     """How far the interval reaches below and above the value."""
     low, high = bounds
-    span, tolerance = high - low, z_critical(alpha) ** 2 / units
+    span = high - low
+    tolerance = z_critical(alpha) ** 2 / units
     scaled = ((means - low) / span).clip(0, 1)
     lowest = low + span * _lowest_mean(scaled, shares, tolerance)
     highest = high - span * _lowest_mean(1 - scaled, shares, tolerance)

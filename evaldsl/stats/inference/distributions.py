@@ -21,7 +21,11 @@ def binomial_cdf(k: int, n: int, p: float) -> float:
     """The chance of at most k successes in n tries."""
     from scipy.special import betainc
 
-    return float(betainc(n - k, k + 1, 1 - p) if 0 <= k < n else k >= n)
+    if k >= n:
+        return 1.0
+    if k < 0:
+        return 0.0
+    return float(betainc(n - k, k + 1, 1 - p))
 
 
 def t_p_value(t: float, degrees: float) -> float:

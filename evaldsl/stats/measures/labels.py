@@ -6,29 +6,28 @@ import numpy as np
 
 from evaldsl.core.values import Unscored, as_number, preview, to_text
 from evaldsl.stats.formula import Cell
-from evaldsl.stats.intervals import Undefined
-from evaldsl.stats.measure import Array
+from evaldsl.stats.inference.intervals import Undefined
+from evaldsl.stats.inference.measure import Array
 
 GAP = -1
 
 
 def read_label(cell: Cell) -> float | str:
-    """Text that spells a number or a truth value is that number, so "Pass", true and 1 are one label."""
+    """A cell as a label. Text that spells a number or a truth value is that number, so "Pass", true and 1 are one."""
     number = as_number(cell, "a label")
-    return to_text(cell) if isinstance(number, Unscored) else float(number)
+    if isinstance(number, Unscored):
+        return to_text(cell)
+    return float(number)
 
 
 def coded(columns: Sequence[list[Cell]], points: Sequence[float] = ()) -> tuple[list[float | str], list[Array]]:
     """The labels in order, numbers first and `points` among them, and each cell's place there; GAP for a blank."""
     try:
-        readings = [{cell: read_label(cell) for cell in set(cells) - {None}} for cells in columns]
+        readings = [_labels_by_cell(cells) for cells in columns]
     except TypeError:
         raise Undefined("a label must be text, a number or a truth value, not a list or a record") from None
     found = [set(reading.values()) for reading in readings]
-    kinds = {frozenset(map(type, labels)): min(labels, key=str) for labels in found if labels}
-    text, number = kinds.get(frozenset([str])), kinds.get(frozenset([float]))
-    if text is not None and number is not None:
-        raise Undefined(f"one side has labels such as {preview(text)} and another has numbers, so they can never agree")
+    _require_comparable(found)
     labels = sorted(set(points).union(*found), key=lambda label: (isinstance(label, str), label))
     places = {label: place for place, label in enumerate(labels)}
     codes = []
@@ -36,6 +35,24 @@ def coded(columns: Sequence[list[Cell]], points: Sequence[float] = ()) -> tuple[
         place_of = {cell: places[label] for cell, label in reading.items()} | {None: GAP}
         codes.append(np.fromiter(map(place_of.__getitem__, cells), np.int64, len(cells)))
     return labels, codes
+
+
+def _labels_by_cell(cells: list[Cell]) -> dict[Cell, float | str]:
+    return {cell: read_label(cell) for cell in set(cells) - {None}}
+
+
+def _require_comparable(columns: list[set[float | str]]) -> None:
+    """Raise if one column has only text and another only numbers."""
+    text = None
+    has_numbers = False
+    for labels in columns:
+        kinds = set(map(type, labels))
+        if kinds == {str}:
+            text = min(labels, key=str)
+        elif kinds == {float}:
+            has_numbers = True
+    if text is not None and has_numbers:
+        raise Undefined(f"one side has labels such as {preview(text)} and another has numbers, so they can never agree")
 
 
 def require_order(labels: Sequence[float | str], option: str) -> None:

@@ -1,12 +1,11 @@
 """Intervals and tests that have a closed form, over plain lists."""
 
 import math
-from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from evaldsl.stats.distributions import ALPHA, Z, binomial_cdf, t_critical, t_p_value, z_critical
+from evaldsl.stats.inference.distributions import ALPHA, Z, binomial_cdf, t_critical, t_p_value, z_critical
 
 ROUNDING = 1e-12  # numbers that differ by less than this share of their size are equal
 KEPT_FROM_ZERO = 0.1  # the share of its distance from zero that a clear change's interval keeps when it is widened
@@ -35,14 +34,26 @@ class Estimate:
 
 
 def mean(values: Sequence[float]) -> float:
-    """The same in any order, and exact where all values are equal."""
-    return float(values[0]) if values.count(values[0]) == len(values) else math.fsum(values) / len(values)
+    """The mean, which is the same in any order, and exact where all values are equal."""
+    if values.count(values[0]) == len(values):
+        return float(values[0])
+    return math.fsum(values) / len(values)
+
+
+def minus(after: float, before: float) -> float:
+    """The difference of two values, which is zero where only rounding sets them apart."""
+    if math.isclose(after, before, rel_tol=ROUNDING):
+        return 0.0
+    return after - before
 
 
 def percentile(ordered: Sequence[float], share: float) -> float:
     whole, part = divmod((len(ordered) - 1) * share, 1)
     below = ordered[int(whole)]
-    return float(below + part * (ordered[int(whole) + 1] - below) if part else below)
+    if not part:
+        return float(below)
+    above = ordered[int(whole) + 1]
+    return float(below + part * (above - below))
 
 
 def wilson(share: float, n: float, alpha: float = ALPHA) -> tuple[float, float]:
@@ -50,7 +61,9 @@ def wilson(share: float, n: float, alpha: float = ALPHA) -> tuple[float, float]:
     centre = share + z * z / (2 * n)
     reach = z * math.sqrt(share * (1 - share) / n + z * z / (4 * n * n))
     shrink = 1 + z * z / n
-    return 0.0 if share == 0 else (centre - reach) / shrink, 1.0 if share == 1 else (centre + reach) / shrink
+    low = 0.0 if share == 0 else (centre - reach) / shrink
+    high = 1.0 if share == 1 else (centre + reach) / shrink
+    return low, high
 
 
 def unseen_share(units: float, alpha: float = ALPHA) -> float:
@@ -67,12 +80,14 @@ def totals_by(names: Iterable[str], values: Iterable[float]) -> defaultdict[str,
 
 def standard_error(values: Sequence[float], clusters: Sequence[str] | None) -> float:
     """The standard error of the mean of at least two rows or clusters. With clusters it is the jackknife's (CR3)."""
-    centre, rows = mean(values), len(values)
+    centre = mean(values)
+    rows = len(values)
     deviations = (value - centre for value in values)
     if clusters is None:
         return math.sqrt(rows / (rows - 1) * math.fsum(d * d for d in deviations)) / rows
     # A large cluster pulls the mean towards itself, so measure how far the mean shifts when each is left out.
-    sizes, totals = Counter(clusters), totals_by(clusters, deviations)
+    sizes = Counter(clusters)
+    totals = totals_by(clusters, deviations)
     shifts = [total / (rows - sizes[name]) for name, total in totals.items()]
     return math.sqrt((len(sizes) - 1) / len(sizes) * math.fsum(shift * shift for shift in shifts))
 
@@ -98,10 +113,14 @@ def effective_clusters(sizes: Collection[float]) -> float:
 
 def effective_rows(values: Sequence[float], clusters: Sequence[str]) -> float:
     """How many independent rows would say as much about a share as these clustered ones (Korn and Graubard)."""
-    share, error, sizes = mean(values), standard_error(values, clusters), Counter(clusters).values()
+    share = mean(values)
+    error = standard_error(values, clusters)
+    sizes = Counter(clusters).values()
     if share * (1 - share) == 0:
         return len(sizes)
-    rows = min(share * (1 - share) / error**2, len(values)) if error else len(values)
+    rows: float = len(values)
+    if error:
+        rows = min(share * (1 - share) / error**2, rows)
     return rows * (Z / t_critical(cluster_degrees(sizes))) ** 2
 
 
@@ -109,13 +128,18 @@ def t_interval(
     values: Sequence[float], clusters: Sequence[str] | None, units: int, ends: Ends, alpha: float = ALPHA
 ) -> Estimate:
     """The mean of at least two units, with its interval cut to the ends that it cannot pass."""
-    value, error = mean(values), standard_error(values, clusters)
+    value = mean(values)
+    error = standard_error(values, clusters)
     if error <= ROUNDING * max(abs(min(values)), abs(max(values))):
         return without_spread(value, units, ends, alpha)
-    degrees = units - 1 if clusters is None else cluster_degrees(Counter(clusters).values())
+    if clusters is None:
+        method = "t"
+        degrees: float = units - 1
+    else:
+        method = "clustered t"
+        degrees = cluster_degrees(Counter(clusters).values())
     reach = t_critical(degrees, alpha) * error
     low, high = cut(value - reach, ends), cut(value + reach, ends)
-    method = "t" if clusters is None else "clustered t"
     return Estimate(value, min(low, value), max(high, value), method, p=t_p_value(value / error, degrees))
 
 
@@ -136,7 +160,7 @@ def widened(change: Estimate, ends: Ends, alpha: float = ALPHA) -> Estimate:
 
 
 def without_spread(value: float, units: int, ends: Ends, alpha: float = ALPHA) -> Estimate:
-    """Units that all agree say nothing of the spread, but they do limit how many others can differ."""
+    """The interval where all units agree. They say nothing of the spread, but limit how many others can differ."""
     low, high = ends
     p = sign_test(units, 0) if value else 1.0
     if low is None or high is None or low == high:
@@ -147,20 +171,20 @@ def without_spread(value: float, units: int, ends: Ends, alpha: float = ALPHA) -
 
 
 def cut(value: float, ends: Ends) -> float:
+    """The value, moved to the nearer end if it lies beyond it."""
     low, high = ends
-    return float(min(max(value, -math.inf if low is None else low), math.inf if high is None else high))
-
-
-def rank_bounds(n: int, share: float) -> Ends:
-    """The shares of n ordered values between which a percentile lies; None where it may lie beyond them all."""
-    below = bisect_left(range(n + 1), True, key=lambda k: binomial_cdf(k, n, share) >= ALPHA / 2) - 1
-    above = bisect_left(range(n + 1), True, key=lambda k: binomial_cdf(k, n, share) >= 1 - ALPHA / 2)
-    return (below + 0.5) / n if below >= 0 else None, (above + 0.5) / n if above < n else None
+    if low is not None:
+        value = max(value, low)
+    if high is not None:
+        value = min(value, high)
+    return float(value)
 
 
 def sign_test(rose: int, fell: int) -> float:
     """The exact two-sided p, which for pairs of truth values is McNemar's."""
-    return 1.0 if abs(rose - fell) <= 1 else 2 * binomial_cdf(min(rose, fell), rose + fell, 0.5)
+    if abs(rose - fell) <= 1:
+        return 1.0
+    return 2 * binomial_cdf(min(rose, fell), rose + fell, 0.5)
 
 
 def mcnemar(rose: int, fell: int, n: int, alpha: float = ALPHA) -> Estimate:

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from evaldsl.stats.distributions import NORMAL, t_critical, t_p_value
-from evaldsl.stats.intervals import ROUNDING, Estimate
-from evaldsl.stats.measure import Array, Measure
-from evaldsl.stats.selection import Observations
+from evaldsl.stats.inference.distributions import NORMAL, t_critical, t_p_value
+from evaldsl.stats.inference.intervals import ROUNDING, Estimate
+from evaldsl.stats.inference.measure import Array, Measure
+from evaldsl.stats.inference.observations import Observations
 
 SEED = 1
 RESAMPLES = 2000
@@ -23,20 +23,28 @@ CHUNK = 200_000  # numbers in one array while resampling
 DENSE_SLOTS = 64  # a larger table is filled through a sparse matrix
 
 
-def weights_of(selection: Observations) -> Array:
-    return np.array(selection.weights) if selection.weights else np.ones(len(selection.units))
+def weights_of(observations: Observations) -> Array:
+    if observations.weights:
+        return np.array(observations.weights)
+    return np.ones(len(observations.units))
+
+
+def observed_values(measure: Measure, observations: Observations) -> list[float]:
+    """The measure's value on the observations as they are, or its value for each of its names."""
+    values = measure.finish(measure.table(weights_of(observations)))
+    return [float(value) for value in values.ravel()]
 
 
 def resample(parts: Sequence[tuple[Measure, Observations]]) -> list[Array]:
     """Each measure's value in each of the same resamples."""
-    group_count, groups = _groups([selection for _, selection in parts])
+    group_count, groups = _groups([observations for _, observations in parts])
     costs = [measure.size + measure.effort for measure, _ in parts]
     resamples = min(max(BUDGET // sum(costs), FEWEST_RESAMPLES), RESAMPLES)
     random = np.random.default_rng(SEED)
     counts = _counts(group_count)[:, :resamples]
     draws = []
-    for (measure, selection), members in zip(parts, groups, strict=True):
-        matrix = _matrix(measure, members, weights_of(selection), group_count)
+    for (measure, observations), members in zip(parts, groups, strict=True):
+        matrix = _matrix(measure, members, weights_of(observations), group_count)
         shapes = np.array(measure.phantoms)[:, None]
         step = max(CHUNK // max(measure.size, group_count), 1)
         values = []
@@ -48,7 +56,7 @@ def resample(parts: Sequence[tuple[Measure, Observations]]) -> list[Array]:
     return draws
 
 
-def summarise(value: float, draws: Array, degrees: float) -> Estimate:
+def percentile_interval(value: float, draws: Array, degrees: float) -> Estimate:
     """A percentile interval, and the p that agrees with it. Both allow for few units as t does (Hesterberg)."""
     finite = draws[np.isfinite(draws)]
     if len(finite) < 0.9 * len(draws):
@@ -57,10 +65,12 @@ def summarise(value: float, draws: Array, degrees: float) -> Estimate:
     if len(draws) >= ENOUGH_FOR_PERCENTILES:
         tail = NORMAL.cdf(-stretch * t_critical(degrees))
         low, high = np.quantile(finite, [tail, 1 - tail]).tolist()
-        beyond = (int(min((finite <= 0).sum(), (finite >= 0).sum())) + 1) / (len(finite) + 2)
+        across_zero = int(min((finite <= 0).sum(), (finite >= 0).sum()))
+        beyond = (across_zero + 1) / (len(finite) + 2)
         score = -NORMAL.inv_cdf(min(beyond, 0.5)) / stretch
     else:
-        error, degrees = stretch * float(finite.std(ddof=1)), min(degrees, len(finite) - 1)
+        error = stretch * float(finite.std(ddof=1))
+        degrees = min(degrees, len(finite) - 1)
         low, high = value - t_critical(degrees) * error, value + t_critical(degrees) * error
         score = value / error if error else NORMAL.inv_cdf(1 / (len(finite) + 2))
     p = t_p_value(score, degrees) if value else 1.0
@@ -69,15 +79,18 @@ def summarise(value: float, draws: Array, degrees: float) -> Estimate:
     return Estimate(value, min(low, value), max(high, value), "bootstrap", p=p)
 
 
-def _groups(selections: Sequence[Observations]) -> tuple[int, list[Array]]:
-    """Each observation's group. It follows from the unit's name, so the order of the rows does not matter."""
-    lists = {id(selection.units): selection.units for selection in selections}
-    if max(selection.unit_count for selection in selections) > MOST_GROUPS:
-        count, groups = MOST_GROUPS, {key: _batches(units) for key, units in lists.items()}
+def _groups(parts: Sequence[Observations]) -> tuple[int, list[Array]]:
+    """The number of groups, and each observation's. That follows from its unit's name, whatever the rows' order."""
+    lists = {id(part.units): part.units for part in parts}  # parts often share one list
+    if max(part.unit_count for part in parts) > MOST_GROUPS:
+        count = MOST_GROUPS
+        groups = {key: _batches(units) for key, units in lists.items()}
     else:
-        places = {unit: place for place, unit in enumerate(sorted(set().union(*lists.values())))}
-        count, groups = len(places), {key: np.array([places[unit] for unit in units]) for key, units in lists.items()}
-    return count, [groups[id(selection.units)] for selection in selections]
+        names = sorted(set().union(*lists.values()))
+        places = {name: place for place, name in enumerate(names)}
+        count = len(names)
+        groups = {key: np.array([places[unit] for unit in units]) for key, units in lists.items()}
+    return count, [groups[id(part.units)] for part in parts]
 
 
 def _batches(units: list[str]) -> Array:

@@ -14,11 +14,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evaldsl.stats import intervals
-from evaldsl.stats.distributions import ALPHA, EARLY_ALPHA
-from evaldsl.stats.intervals import Estimate
-from evaldsl.stats.measure import Array
-from evaldsl.stats.selection import Observations
+from evaldsl.stats.inference import intervals
+from evaldsl.stats.inference.distributions import ALPHA, EARLY_ALPHA
+from evaldsl.stats.inference.intervals import Estimate
+from evaldsl.stats.inference.measure import Array
+from evaldsl.stats.inference.observations import Observations
 
 METHOD = "betting"
 
@@ -43,11 +43,12 @@ class _Bets:
     counts: Array
 
     @classmethod
-    def of(cls, values: Sequence[float], selection: Observations, low: float, high: float) -> "_Bets":
-        assert selection.stopping
-        if selection.clustered:
-            totals, rows = intervals.totals_by(selection.units, values), Counter(selection.units)
-            largest = max(selection.stopping.largest_cluster, *rows.values())
+    def of(cls, values: Sequence[float], observations: Observations, low: float, high: float) -> "_Bets":
+        assert observations.stopping
+        if observations.clustered:
+            totals = intervals.totals_by(observations.units, values)
+            rows = Counter(observations.units)
+            largest = max(observations.stopping.largest_cluster, *rows.values())
             units = Counter((totals[name] / size, size / largest) for name, size in rows.items())
         else:
             units = Counter({(value, 1.0): count for value, count in Counter(values).items()})
@@ -58,7 +59,7 @@ class _Bets:
         return _Bets(1 - self.means, self.sizes, self.counts)
 
     def log_capital(self, mean: float) -> float:
-        """Of betting that the true mean is higher than this."""
+        """The logarithm of the capital after betting that the true mean is higher than this."""
         gains = self.sizes * (self.means / mean - 1)
         return float(_log_mean(self.counts @ np.log1p(gains[:, None] * _FRACTIONS)))
 
@@ -73,14 +74,14 @@ class _Bets:
         return low + (high - low) * self.lowest(), high - (high - low) * self.mirrored().lowest()
 
 
-def estimate_mean(selection: Observations, low: float, high: float) -> Estimate:
-    values = selection.columns[0]
-    return Estimate(intervals.mean(values), *_Bets.of(values, selection, low, high).ends(low, high), METHOD)
+def estimate_mean(observations: Observations, low: float, high: float) -> Estimate:
+    values = observations.values
+    return Estimate(intervals.mean(values), *_Bets.of(values, observations, low, high).ends(low, high), METHOD)
 
 
 def compare_means(ours: Observations, theirs: Observations, span: float) -> Estimate:
-    """The p is below ALPHA just when the interval excludes zero."""
-    differences = [after - before for after, before in zip(ours.columns[0], theirs.columns[0], strict=True)]
+    """The change in a mean. Its p is below ALPHA just when the interval excludes zero."""
+    differences = [after - before for after, before in zip(ours.values, theirs.values, strict=True)]
     bets = _Bets.of(differences, ours, -span, span)
     capital = max(bets.log_capital(0.5), bets.mirrored().log_capital(0.5))
     p = min(1.0, ALPHA * math.exp(min(_ENOUGH - capital, 10)))
@@ -94,7 +95,7 @@ class PairedBets:
         self._logs = np.zeros((targets, targets, len(_FRACTIONS)))
 
     def add(self, rows: Sequence[Sequence[float]], largest_cluster: int) -> None:
-        """One unit. For each row, each target's value on a scale 1 long with higher better, or NaN if it has none."""
+        """Bet on one unit. Each row has each target's value on a scale 1 long with higher better, or else NaN."""
         values = np.array(rows)
         present = np.flatnonzero(~np.isnan(values).all(0))
         values = values[:, present]
@@ -102,7 +103,7 @@ class PairedBets:
         self._logs[np.ix_(present, present)] += np.log1p(gains.clip(-1, 1)[:, :, None] * _FRACTIONS)
 
     def beaten(self) -> list[bool]:
-        """Against the true best, the mean capital of all the others seldom grows, however many they are."""
+        """Whether each target is beaten. Against the true best, the others' mean capital seldom grows."""
         targets = len(self._logs)
         against = _log_mean(self._logs)[~np.eye(targets, dtype=bool)].reshape(targets, targets - 1)
         enough = _ENOUGH if targets == 2 else -math.log(EARLY_ALPHA)  # of two, one is beaten when the change is clear

@@ -1,0 +1,93 @@
+"""From the targets' figures to their changes, and to the facts about each target that the later steps read."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from evaldsl.analysis.facts import Shift, TargetFacts
+from evaldsl.analysis.figures import incomplete_figures
+from evaldsl.analysis.partners import Partner, baseline_partners, earlier_partners
+from evaldsl.comparison.changes import set_changes_from_baseline, set_changes_from_run
+from evaldsl.comparison.names import has_same_shape
+from evaldsl.comparison.pair import RunPair
+from evaldsl.records.run import Run
+from evaldsl.records.summary import EvalResult
+from evaldsl.records.tally import Tally
+from evaldsl.stats import compare, estimate
+from evaldsl.stats.figures import Change
+from evaldsl.stats.formula import Frame, Functions, parts_of
+from evaldsl.stats.metric import Metric
+
+
+def measure_changes(
+    name: str, run: Run, tallies: Mapping[str, Tally], pair: RunPair | None, functions: Functions
+) -> dict[str, TargetFacts]:
+    """Set the changes of one of the run's evals, which has its figures, and give the facts about each target."""
+    result = run.summary.evals[name]
+    frames = {target: tally.frame for target, tally in tallies.items()}
+    if pair is None:
+        partners = baseline_partners(result, tallies)
+        set_changes_from_baseline(result, frames, functions)
+    else:
+        partners = earlier_partners(pair, run, name)
+        earlier_frames = {target: partner.frame for target, partner in partners.items()}
+        set_changes_from_run(pair, run, name, frames, earlier_frames, functions)
+
+    targets = {}
+    for target, tally in tallies.items():
+        partner = partners.get(target)
+        shifts = list(_harmful_shifts(result, tally.frame, partner, functions))
+        for shift in shifts:
+            result.worsened[shift.metric.name] = len(shift.keys)
+        incomplete = incomplete_figures(result, target, tally)
+        targets[target] = TargetFacts(target, result.targets[target], tally, partner, incomplete, shifts)
+    return targets
+
+
+def _harmful_shifts(result: EvalResult, frame: Frame, partner: Partner | None, functions: Functions) -> Iterator[Shift]:
+    """The earlier run's figures that scoring its outputs again has clearly moved, other than for the better."""
+    if partner is None or partner.original is None:
+        return
+    for name, old in partner.definitions.items():
+        metric = result.definitions[name]
+        if metric.resource:  # a new price is no fault
+            continue
+        if name in result.unreadable or set(result.rescored).isdisjoint(metric.columns):
+            continue
+        if not has_same_shape(old, metric):
+            continue
+        cells = [partner.original.frame.columns[column] for column in old.columns]
+        original = replace(partner.original.frame, columns=dict(zip(metric.columns, cells, strict=True)))
+        change = _change_from_original(metric, old, partner.frame, original, functions)
+        if change.direction is None or change.direction == metric.better:
+            continue
+        today = _change_from_original(metric, old, frame, original, functions)
+        yield Shift(metric, change, today, _differing_keys(partner.frame, original))
+
+
+def _change_from_original(metric: Metric, old: Metric, frame: Frame, original: Frame, functions: Functions) -> Change:
+    """A frame's change from `original`, which has the earlier run's own scores under today's names."""
+    if _options_of(metric) == _options_of(old):
+        return compare(metric.formula, frame, original, functions=functions)
+    # With another `positive` label, for one, no single formula reads both sides, so they cannot be paired.
+    own_columns = dict(zip(old.columns, original.columns.values(), strict=True))
+    before = estimate(old.formula, replace(original, columns=own_columns), functions=functions).value
+    after = estimate(metric.formula, frame, functions=functions)
+    if before is None or after.value is None or after.low is None or after.high is None:
+        return Change()
+    change = Change(value=after.value - before)
+    if not after.low <= before <= after.high:
+        change.direction = "higher" if after.value > before else "lower"
+    return change
+
+
+def _options_of(metric: Metric) -> list[dict[str, object]]:
+    return [part.options for part in parts_of(metric.formula).values()]
+
+
+def _differing_keys(rescored: Frame, original: Frame) -> list[str]:
+    keys = set()
+    for name, cells in original.columns.items():
+        for key, old, new in zip(original.keys, cells, rescored.columns[name], strict=True):
+            if old != new and new is not None:
+                keys.add(key)
+    return sorted(keys)

@@ -1,0 +1,1 @@
+"""Each aggregate's definition, with a module for each family. `stats/catalog.py` lists the families."""
