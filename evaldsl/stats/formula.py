@@ -100,9 +100,22 @@ def is_rescaling(formula: Formula) -> bool:
     """Whether it only shifts and scales one aggregate, as `100 * (1 - mean(x))` does, whose interval it can keep."""
     if not isinstance(formula, Arithmetic):
         return isinstance(formula, Aggregate)
+    if not _is_linear(formula):
+        return False
+    try:
+        scale_factor(formula)
+    except ZeroDivisionError:
+        return False
+    return True
+
+
+def _is_linear(formula: Formula) -> bool:
+    """Whether it has one aggregate, which stands once and is no divisor."""
+    if not isinstance(formula, Arithmetic):
+        return isinstance(formula, Aggregate)
     if not parts_of(formula.right):
-        return is_rescaling(formula.left)
-    return formula.operator != "/" and not parts_of(formula.left) and is_rescaling(formula.right)
+        return _is_linear(formula.left)
+    return formula.operator != "/" and not parts_of(formula.left) and _is_linear(formula.right)
 
 
 def scale_factor(rescaling: Formula) -> float:

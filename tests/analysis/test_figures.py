@@ -227,3 +227,11 @@ def test_a_slice_that_cannot_be_named_leaves_the_run_incomplete(project):
     write_spec(project, "metric m = count() by 1 / x", [{"x": 1}, {"x": 0}])
     assert project.run().code == 3
     assert "the `by` of `m` failed on 1 of 2 rows" in project.cli("show").said
+
+
+@pytest.mark.parametrize("formula", ["mean(output) / 0", "mean(output) + 1 / 0"])
+def test_a_metric_that_divides_by_zero_is_undefined_in_the_page_too(project, formula):
+    write_spec(project, f"metric m = {formula}", [{"old": 1, "new": 0}, {"old": 0, "new": 1}], ["old", "new"])
+    ran = project.run(None, "--out", "page.html")
+    assert (ran.code, ran.metrics("new")["m"]["note"]) == (0, "the metric divides by zero")
+    assert "the metric divides by zero" in (project.folder / "page.html").read_text()
