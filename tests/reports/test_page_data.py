@@ -1,11 +1,14 @@
 """What the page is given. tests/browser/ has what it draws."""
 
+import base64
+import gzip
 import json
 import re
+import tempfile
 
 import pytest
 
-from evaldsl.reports.model.listing import selection
+from evaldsl.reports.model.listing import rereading, selection
 from tests.support.reports import jsonl, write_hostile, write_pair
 
 
@@ -123,3 +126,26 @@ def test_scores_computed_for_one_earlier_run_are_not_shown_for_another(project):
     project.run(spec.format("third", ">= 1"), "--against", "second")
     _, entries, _ = written(project, "--against", "first")
     assert [(it["scores"][0]["value"], it["scores"][0].get("move")) for it in entries] == [(False, -1), (True, None)]
+
+
+@pytest.mark.parametrize("obstacle", ["the run is too large", "there is no temporary folder"])
+def test_a_page_is_the_same_where_the_rows_cannot_be_copied(project, monkeypatch, obstacle):
+    write_pair(project)
+    project.run()
+    expected = written(project)[2]
+    if obstacle == "the run is too large":
+        monkeypatch.setattr(rereading, "MOST_COPIED", 5_000)
+    else:
+        monkeypatch.setattr(rereading, "MOST_IN_MEMORY", 5_000)
+        monkeypatch.setattr(tempfile, "tempdir", str(project.folder / "absent"))
+    assert written(project)[2] == expected
+
+
+def test_half_of_a_surrogate_pair_in_a_row_file_is_kept(project):
+    write_pair(project)
+    project.run()
+    rows = project.rows()
+    rows[0]["output"] = "half \ud83d"
+    project.write("rows.jsonl", jsonl(rows))
+    [packed] = re.findall(r'"packed":"([^"]*)"', written(project, "rows.jsonl")[2])
+    assert json.loads(gzip.decompress(base64.b64decode(packed)))["records"][0]["output"] == {"text": "half \ud83d"}

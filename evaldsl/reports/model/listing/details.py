@@ -35,7 +35,7 @@ from evaldsl.reports.model.whole_row import (
 
 
 def row_details(record: RowRecord, failures: Mapping[str, Failure], recorded: Collection[str] | None) -> RowDetails:
-    """`recorded` names the columns that recorded targets read, or is None where that is not known."""
+    """Word a record. `recorded` names the columns that recorded targets read, or is None where that is not known."""
     lets = record.get("lets", {})
     if "tool_calls" in record:
         lets = {"tool_calls": record["tool_calls"], **lets}
@@ -61,7 +61,8 @@ def row_details(record: RowRecord, failures: Mapping[str, Failure], recorded: Co
 def shown_text(value: Value) -> ShownText:
     """Turn a value into text. A list or a record is indented, also where it is a text of JSON."""
     text = display_text(value)
-    if ("{" not in text and "[" not in text) or not isinstance(structured(text), (dict, list)):
+    may_be_json = "{" in text or "[" in text
+    if not (may_be_json and isinstance(structured(text), dict | list)):
         return {"text": text}
     laid_out = indented(text)
     if laid_out.count(":") != text.count(":"):  # it has dropped a field that is given twice

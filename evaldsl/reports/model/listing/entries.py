@@ -1,16 +1,19 @@
 """The second pass over a run's records: each one that is listed, as an entry to filter by and in full."""
 
 from collections.abc import Iterator, Mapping
+from typing import TypeAlias
 
 from evaldsl.records.rows import Failure, RowRecord, ScoreRecord, restored_value
-from evaldsl.records.run import Run
 from evaldsl.reports.model.listing.details import row_details
 from evaldsl.reports.model.listing.distributions import ScoreBins, bins_of
 from evaldsl.reports.model.listing.parts import EntryScore, RowDetails, RowEntry
+from evaldsl.reports.model.listing.rereading import TwiceReadRun
 from evaldsl.reports.model.listing.survey import EvalSurvey, SurveySide, failures_in, number_of
 from evaldsl.reports.model.repetition import recorded_columns, without_copies
 from evaldsl.reports.model.rows import score_value
 from evaldsl.stats.frames import slice_key, slice_names
+
+ListedRecord: TypeAlias = tuple[RowEntry, RowDetails]
 
 
 class RowLister:
@@ -25,7 +28,7 @@ class RowLister:
         self._recorded = recorded_columns(survey.result)
         self._slice_spellings = _slice_spellings(survey)
 
-    def listed(self, record: RowRecord, is_earlier: bool) -> tuple[RowEntry, RowDetails] | None:
+    def listed(self, record: RowRecord, is_earlier: bool) -> ListedRecord | None:
         """Return a record's entry and details, unless it is left out."""
         side = self.survey.sides.get((record["target"], is_earlier))
         if side is None or record["key"] not in self.kept:
@@ -70,15 +73,15 @@ class RowLister:
 
 
 def listed_records(
-    run: Run, earlier: Run | None, listers: Mapping[str, RowLister]
-) -> Iterator[tuple[RowEntry, RowDetails]]:
+    run: TwiceReadRun, earlier: TwiceReadRun | None, listers: Mapping[str, RowLister]
+) -> Iterator[ListedRecord]:
     yield from _listed_in(run, listers, is_earlier=False)
     if earlier:
         yield from _listed_in(earlier, listers, is_earlier=True)
 
 
-def _listed_in(run: Run, listers: Mapping[str, RowLister], is_earlier: bool) -> Iterator[tuple[RowEntry, RowDetails]]:
-    for record in run.rows():
+def _listed_in(run: TwiceReadRun, listers: Mapping[str, RowLister], is_earlier: bool) -> Iterator[ListedRecord]:
+    for record in run.second_reading():
         if record["eval"] not in listers:
             continue
         if listed := listers[record["eval"]].listed(record, is_earlier):

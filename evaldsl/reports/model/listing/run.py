@@ -18,18 +18,17 @@ from evaldsl.reports.model.evals import EvalReport
 from evaldsl.reports.model.figures import ChangeReport, MetricReport, change_report, figures_by_target
 from evaldsl.reports.model.listing.counts import FigureCounts, RowSets, row_change_counts, unscored_rows
 from evaldsl.reports.model.listing.distributions import latency_spreads, score_distribution
-from evaldsl.reports.model.listing.entries import RowLister, listed_records
+from evaldsl.reports.model.listing.entries import ListedRecord, RowLister, listed_records
 from evaldsl.reports.model.listing.parts import (
     LatencySpread,
     LineCounts,
     RowChangeCounts,
-    RowDetails,
-    RowEntry,
     RowSetsData,
     ScoreDistribution,
     SideData,
     UnscoredRows,
 )
+from evaldsl.reports.model.listing.rereading import TwiceReadRun
 from evaldsl.reports.model.listing.selection import kept_rows
 from evaldsl.reports.model.listing.survey import EvalSurvey, surveys_of
 from evaldsl.reports.model.notices import notes_of, notices_of
@@ -79,17 +78,19 @@ class RunListing(NamedTuple):
     spec_changes: SpecChanges | None
     sources: dict[str, str]
     evals: list[EvalListing]
-    records: Iterator[tuple[RowEntry, RowDetails]]  # read from the run as they are asked for
+    records: Iterator[ListedRecord]  # read from the run as they are asked for
 
 
 def listing_of(report: Report, run: Run, earlier: Run | None) -> RunListing:
     """Add a run's rows to its report. `earlier` is the run that its changes are measured from, if that is at hand."""
-    against = edits = None
+    rows = TwiceReadRun(run)
+    earlier_rows = against = edits = None
     if earlier:
         earlier = RunPair.of(earlier, run).rescored(run)
+        earlier_rows = TwiceReadRun(earlier)
         against = run_heading(earlier.summary)
         edits = spec_changes(earlier, run)
-    surveys = surveys_of(run, earlier)
+    surveys = surveys_of(rows, earlier_rows)
     kept = kept_rows(surveys)
     listers = {name: RowLister(place, surveys[name], kept[name]) for place, name in enumerate(surveys)}
     try:
@@ -103,7 +104,7 @@ def listing_of(report: Report, run: Run, earlier: Run | None) -> RunListing:
         _eval_listing(name, eval_reports.get(name), lister, run.summary, calibrations, has_earlier=earlier is not None)
         for name, lister in listers.items()
     ]
-    return RunListing(report, against, edits, run.sources, evals, listed_records(run, earlier, listers))
+    return RunListing(report, against, edits, run.sources, evals, listed_records(rows, earlier_rows, listers))
 
 
 def _with_unread_labels(report: Report, summary: Summary) -> Report:

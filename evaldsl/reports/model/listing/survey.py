@@ -5,15 +5,15 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from evaldsl.analysis.worst import Shortfalls
 from evaldsl.core.values import to_text
 from evaldsl.records.rows import Failure, RowRecord, ScoreRecord, failed_measures
-from evaldsl.records.run import Run
 from evaldsl.records.summary import EvalResult
 from evaldsl.records.tally import Tally
 from evaldsl.reports.model.listing.parts import StatusChange
+from evaldsl.reports.model.listing.rereading import TwiceReadRun
 from evaldsl.stats.rowwise import row_changes
 
 # What stands for a score without a value, among the numbers of a column.
@@ -110,11 +110,12 @@ class EvalSurvey:
         reference_side = None if reference is None else self._side(reference, earlier)
         self._side(target).reference = reference_side
 
-    def add(self, record: RowRecord) -> None:
+    def add(self, record: RowRecord, size: int) -> None:
         key = record["key"]
         if key not in self.rows:
             self.rows[key] = SurveyRow(len(self.rows))
         row = self.rows[key]
+        row.size += size
         side = self._side(record["target"])
         self.scores.update(dict.fromkeys(record["scores"]))
         self._add_values(record, side, row)
@@ -125,11 +126,12 @@ class EvalSurvey:
             causes = side.failures.setdefault(key, {})
             causes.setdefault(failure["cause"], RowFailure(failure["reason"], set())).names.add(name)
 
-    def add_earlier(self, record: RowRecord) -> None:
+    def add_earlier(self, record: RowRecord, size: int) -> None:
         """Add a record of the earlier run, if the later one has its row and its target."""
         row = self.rows.get(record["key"])
         side = self.sides.get((record["target"], True))
         if row and side:
+            row.size += size
             self._add_values(record, side, row)
 
     def finish(self) -> None:
@@ -144,7 +146,6 @@ class EvalSurvey:
                     side.moves[score] = row_changes(formula, side.tally.frame, side.reference.tally.frame).moves
 
     def _add_values(self, record: RowRecord, side: SurveySide, row: SurveyRow) -> None:
-        row.size += _size_of(record)
         side.tally.add(record)
         if side.earlier or side.earlier_side:
             _put(side.outputs, record["repeat"], row.place, hash(to_text(record["output"])) % 2**52)
@@ -166,22 +167,22 @@ class EvalSurvey:
         return self.sides[target, is_earlier]
 
 
-def surveys_of(run: Run, earlier: Run | None) -> dict[str, EvalSurvey]:
+def surveys_of(run: TwiceReadRun, earlier: TwiceReadRun | None) -> dict[str, EvalSurvey]:
     surveys = {name: _empty_survey(name, run, earlier) for name in run.summary.evals}
-    for record in run.rows():
+    for record, size in run.first_reading():
         if record["eval"] not in surveys:
             surveys[record["eval"]] = EvalSurvey(None)
-        surveys[record["eval"]].add(record)
+        surveys[record["eval"]].add(record, size)
     if earlier:
-        for record in earlier.rows():
+        for record, size in earlier.first_reading():
             if record["eval"] in surveys:
-                surveys[record["eval"]].add_earlier(record)
+                surveys[record["eval"]].add_earlier(record, size)
     for survey in surveys.values():
         survey.finish()
     return surveys
 
 
-def _empty_survey(name: str, run: Run, earlier: Run | None) -> EvalSurvey:
+def _empty_survey(name: str, run: TwiceReadRun, earlier: TwiceReadRun | None) -> EvalSurvey:
     result = run.summary.evals[name]
     before = None
     references = {}  # the target that each one is measured from
@@ -214,25 +215,6 @@ def failures_in(record: RowRecord) -> dict[str, Failure]:
     for name, reason in failed_measures(record).items():
         failures[name] = Failure(cause=cause, reason=reason)
     return failures
-
-
-def _size_of(record: RowRecord) -> int:
-    """Estimate how many characters a record takes as JSON. One loop takes half the time of a call for each value."""
-    size = 0
-    values: list[Any] = [record]
-    for value in values:
-        kind = type(value)
-        if kind is str:
-            size += len(value)
-        elif kind is dict:
-            size += len("".join(value))
-            values += value.values()
-        elif kind is list:
-            size += len(value)
-            values += value
-        else:
-            size += 8
-    return size
 
 
 def _put(columns: ByRepeat, repeat: int, row: int, value: float) -> None:
