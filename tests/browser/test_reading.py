@@ -171,3 +171,17 @@ def test_a_card_hides_no_difference(visit, project):
     assert page.locator(".row").first.locator(".side dd").all_text_contents() == ["a", "nine", "b", "ten"]
     assert page.locator(".row ins").all_text_contents() == [" " * 8]
     assert page.locator(".row .output").last.text_content() == rows[2]["said"]
+
+
+def test_a_row_has_a_tag_for_each_of_its_slices_and_does_not_repeat_them(visit, project):
+    project.write("data.jsonl", jsonl([{"id": "r0", "topic": "post", "kinds": ["late", "lost"], "question": "Where?"}]))
+    project.write(
+        "spec.eval",
+        """
+        dataset d { from: "data.jsonl", key: id }
+        eval e { dataset: d, score s = true, metric a = mean(s) by topic, metric b = mean(s) by kinds }
+        """,
+    )
+    page = visit(report_of(project))
+    expect(page.locator(".row .tag")).to_have_text(["post", "late", "lost"])
+    expect(page.locator(".row dt")).to_have_text(["kinds", "question"])

@@ -18,7 +18,8 @@ const LISTED_REASON = 300; // characters
 export async function rowCard(evaluation, row, filters) {
   const opened = await openedEntries(row);
   const entries = opened.toSorted((a, b) => a.repeat - b.repeat);
-  const slices = [...new Set(row.entries[0].slices ?? [])];
+  const slices = [...new Set(row.entries[0].slices?.flat())];
+  const repeated = new Set(["", row.key, ...slices]); // what the header shows
   let shown = sidesShown(evaluation, targetOf(evaluation, filters));
   if (shown.length > MOST_ABREAST) shown = shown.filter((place) => !evaluation.sides[place].earlier);
   const visible = entries.filter((entry) => shown.includes(entry.side));
@@ -35,7 +36,7 @@ export async function rowCard(evaluation, row, filters) {
 
   /** @type {(record: RowDetails, shared: boolean) => HTMLElement} */
   function inputList(record, shared) {
-    const informative = inputsOf(record, entries).filter(({ text }) => text !== "" && text !== row.key);
+    const informative = inputsOf(record, entries).filter(({ text }) => !repeated.has(text));
     const inputs = informative.filter((input) => isShared(input) === shared).slice(0, LISTED_INPUTS);
     const items = inputs.map((input) => [h("dt", input.name), h("dd", excerpt("div", input))]);
     return h("dl.inputs", items);
@@ -54,7 +55,7 @@ export async function rowCard(evaluation, row, filters) {
   const cells = shown.map((place) =>
     sideCell(evaluation, entries, place, shown, repeat, (record) => inputList(record, false)),
   );
-  const tags = slices.map((names) => h("span.tag", names));
+  const tags = slices.map((name) => h("span.tag", name));
   return h(
     "article.card.row",
     { onclick },
