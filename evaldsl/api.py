@@ -19,7 +19,6 @@ from evaldsl.data import from_python
 from evaldsl.records.rows import RowRecord, flat_record
 from evaldsl.records.run import Run
 from evaldsl.records.summary import Summary
-from evaldsl.reports.files import check_writable, write_files
 from evaldsl.reports.model.report import Report, report_of
 from evaldsl.reports.terminal.summary import report_lines
 from evaldsl.reports.text import unstyled
@@ -141,11 +140,17 @@ async def arun(spec: _Place | Spec, **keywords: Unpack[Keywords]) -> Result:
 async def perform(path: Path, options: Options, out: Sequence[Path], watcher: Watcher) -> Run:
     """Run a spec, once it is sure that the files in `out` can be written afterwards."""
     for file in out:
-        check_writable(file)
-        if options.against and _is_same_file(file, Path(options.against)):
-            hint = "name another file, and replace the baseline only after a run that passed"
-            raise EvaldslError(f"`--out {file}` would overwrite the run that this one is compared with", hint)
+        _check_out_file(file, options.against)
     return await run_spec(path, options, _InputGuard(out, watcher))
+
+
+def _check_out_file(file: Path, against: str | None) -> None:
+    from evaldsl.reports.files import check_writable
+
+    check_writable(file)
+    if against and _is_same_file(file, Path(against)):
+        hint = "name another file, and replace the baseline only after a run that passed"
+        raise EvaldslError(f"`--out {file}` would overwrite the run that this one is compared with", hint)
 
 
 def _is_same_file(one: Path, other: Path) -> bool:
@@ -156,6 +161,8 @@ def write_out(finished: Run, path: Path, options: Options, out: Sequence[Path], 
     """Write a run to the files in `out`. Give its `report` if that has been built already."""
     if not out:
         return
+    from evaldsl.reports.files import write_files
+
     with Database(store_folder(options.store, path)) as database:
         earlier = History(database).earlier_of(finished.summary, options.against)
     write_files(out, finished, earlier, report)
