@@ -81,7 +81,8 @@ def evaldsl(*arguments: str, code: int = 0) -> str:
 def on_a_terminal(*arguments: str) -> str:
     """Only a terminal gets rich's progress bar."""
     ours, theirs = pty.openpty()
-    process, printed = subprocess.Popen([COMMAND, *arguments], stdout=theirs, stderr=theirs), b""
+    process = subprocess.Popen([COMMAND, *arguments], stdout=theirs, stderr=theirs)
+    printed = b""
     os.close(theirs)
     with suppress(OSError):  # Linux ends a terminal's output with an error
         while piece := os.read(ours, 4096):
@@ -131,7 +132,7 @@ def try_extras() -> None:
     from tests.support.collector import Collector
 
     pyarrow.parquet.write_table(pyarrow.table({"city": ["Oslo"]}), "rows.parquet")
-    server = "from mcp.server import MCPServer\nit = MCPServer('it')\nit.tool('ping')(lambda: 'pong')\nit.run()"
+    server = "from mcp.server import MCPServer\napp = MCPServer('app')\napp.tool('ping')(lambda: 'pong')\napp.run()"
     write("server.py", server)
     write("extras.eval", EXTRAS_SPEC)
     evaldsl("run", "extras.eval", "--workers", "1")

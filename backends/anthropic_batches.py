@@ -28,24 +28,24 @@ _NOT_RUN = {"expired": "expired", "canceled": "cancelled"}
 
 
 class AnthropicBatches(LiteLLMBatches):
-    max_requests, max_bytes = 100_000, 256_000_000
+    max_requests = 100_000
+    max_bytes = 256_000_000
     _client: "AsyncAnthropic | None" = None
 
     async def encode(self, request: Request) -> tuple[str, bytes]:
-        """Beta features are named in a header, which a batch has once for all its requests."""
+        """Return the request's beta features and its body. A batch names those in one header, for all its requests."""
         sent = await self._http_request(request)
         return ",".join(sorted(sent.headers.get("anthropic-beta", "").split(","))), sent.content
 
     async def create(self, label: str, group: str, bodies: Mapping[str, bytes]) -> str:
         requests: Any = [{"custom_id": name, "params": json.loads(body)} for name, body in bodies.items()]
+        headers = {"anthropic-beta": group} if group else {}
         with self._classified():
-            batch = await self._batches.create(
-                requests=requests, extra_headers={"anthropic-beta": group} if group else {}
-            )
+            batch = await self._batches.create(requests=requests, extra_headers=headers)
             return batch.id
 
     async def find(self, label: str, size: int, created: float) -> list[str]:
-        """A batch carries no label, so any of the same size may be the one. Its results will tell."""
+        """Return every batch of the same size, since a batch carries no label. Their results will tell."""
         found = []
         with self._classified():
             async for batch in self._batches.list(limit=100):  # the latest first
@@ -61,7 +61,7 @@ class AnthropicBatches(LiteLLMBatches):
             return BatchStatus(found.processing_status == "ended", _done(found))
 
     async def results(self, batch: str) -> AsyncIterator[tuple[str, Result]]:
-        """The SDK's own reader would give up at a malformed line."""
+        """Read the results line by line. The SDK's own reader would give up at a malformed one."""
         with self._classified():
             async with self._batches.with_streaming_response.results(batch) as response:
                 async for result in results_in(response.iter_bytes(), _result_of):
@@ -76,13 +76,14 @@ class AnthropicBatches(LiteLLMBatches):
         from anthropic import AsyncAnthropic
 
         route = self._route
-        self._client = self._client or AsyncAnthropic(
-            api_key=self._key,
-            auth_token=None if self._key else route.lookup(["ANTHROPIC_AUTH_TOKEN"]),
-            base_url=(route.base or _ADDRESS).removesuffix("/v1/messages").removesuffix("/v1"),
-            default_headers=dict(route.endpoint.headers),
-            max_retries=0,
-        )
+        if self._client is None:
+            self._client = AsyncAnthropic(
+                api_key=self._key,
+                auth_token=None if self._key else route.lookup(["ANTHROPIC_AUTH_TOKEN"]),
+                base_url=(route.base or _ADDRESS).removesuffix("/v1/messages").removesuffix("/v1"),
+                default_headers=dict(route.endpoint.headers),
+                max_retries=0,
+            )
         return self._client.messages.batches
 
 

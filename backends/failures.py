@@ -11,11 +11,11 @@ from evaldsl.core.errors import listing
 from evaldsl.core.redaction import Redactor
 
 MESSAGE_LENGTH = 500
-_BLOT = "[key]"
+_REDACTED = "[key]"
 
 
 def _any_of(*phrases: str) -> str:
-    """Not compiled, since most runs meet no error."""
+    """Return a pattern for the phrases. It is not compiled, since most runs meet no error."""
     return "(?i)" + "|".join(phrases)
 
 
@@ -87,26 +87,28 @@ _ALIASES = {
 def failure(
     status: int, body: str, headers: Mapping[str, str], fields: Iterable[str], secrets: Iterable[str]
 ) -> BackendError:
-    """The error in a response. `fields` are the optional ones that were sent, which the provider may be refusing."""
+    """Return a response's error. `fields` are the optional ones that were sent, which the provider may be refusing."""
     if 300 <= status < 400:
         target = shown(headers.get("location", "another address"), secrets)
         return BackendError(Fault.UNREACHABLE, f"the server redirects to {target}; if that is right, set `base_url`")
     error = _with_inner_error(_error_in(body))
-    said = str(error.get("message") or body)
-    message = f"HTTP {status}: {shown(said, secrets)}".rstrip(": ")
+    text = str(error.get("message") or body)
+    message = f"HTTP {status}: {shown(text, secrets)}".rstrip(": ")
     unrefused = status < 300 or status in _GATEWAY_TIMEOUTS
     if status < 300 and isinstance(error.get("code"), int):  # a gateway passing on another server's failure
         status = error["code"]
-    words = f"{said[:2000]} {error.get('code')} {error.get('type')} {str(error.get('details'))[:4000]}"
+    words = f"{text[:2000]} {error.get('code')} {error.get('type')} {str(error.get('details'))[:4000]}"
     metadata = error.get("metadata")
-    words += f" {metadata.get('limit_source')}" if isinstance(metadata, dict) else ""
-    fault, wait = fault_of(status, words), _retry_after(headers, words)
+    if isinstance(metadata, dict):
+        words += f" {metadata.get('limit_source')}"
+    fault = fault_of(status, words)
+    wait = _retry_after(headers, words)
     if status == 402 and (wait is not None or _IN_FLIGHT in words):
         fault = Fault.RATE_LIMITED
-    if status == 403 and not error and re.search(_FIREWALL, said):  # it objects to this prompt, not to the key
+    if status == 403 and not error and re.search(_FIREWALL, text):  # it objects to this prompt, not to the key
         fault = Fault.REJECTED
-    if fault is Fault.REJECTED and re.search(_REFUSAL, said[:2000]):
-        named = named_in(str(error.get("param") or said[:2000]), fields)
+    if fault is Fault.REJECTED and re.search(_REFUSAL, text[:2000]):
+        named = named_in(str(error.get("param") or text[:2000]), fields)
         if named:
             return refused_fields(named, message)
     if status == 403 and fault is Fault.KEY_REFUSED and re.search(_BLOCKED, words):  # a guardrail, of this prompt
@@ -114,27 +116,27 @@ def failure(
     return BackendError(fault, message, wait, billable=unrefused and fault is Fault.SERVER)
 
 
-def refused_fields(names: list[str], said: str) -> BackendError:
-    """Where reasoning is the cause, the provider's words seldom say what to write in a spec."""
+def refused_fields(names: list[str], reason: str) -> BackendError:
+    """Return the error for refused fields. Where reasoning is the cause, providers seldom say what to write."""
     sampling = [name for name in names if name in ("temperature", "top_p")]
-    if sampling and re.search("reasoning|thinking", said):
-        said += f'; delete {listing(sampling)}, or turn reasoning off with `reasoning_effort: "none"`'
-    elif "max_tokens" in names and "max_completion_tokens" in said and "instead" in said:
-        said += "; in place of `max_tokens`, write `extra: { max_completion_tokens: … }`"
-    elif "reasoning_effort" in names and "/responses" in said:
-        said += (
+    if sampling and re.search("reasoning|thinking", reason):
+        reason += f'; delete {listing(sampling)}, or turn reasoning off with `reasoning_effort: "none"`'
+    elif "max_tokens" in names and "max_completion_tokens" in reason and "instead" in reason:
+        reason += "; in place of `max_tokens`, write `extra: { max_completion_tokens: … }`"
+    elif "reasoning_effort" in names and "/responses" in reason:
+        reason += (
             '; set `reasoning_effort: "none"`, or reach that API through litellm with an id like `openai/responses/…`'
         )
-    return BackendError(Fault.UNSUPPORTED, f"the model does not accept {listing(names) or 'a field'}: {said}")
+    return BackendError(Fault.UNSUPPORTED, f"the model does not accept {listing(names) or 'a field'}: {reason}")
 
 
 def lost_reply(message: str) -> BackendError:
-    """The request arrived, and neither a reply nor a refusal came back."""
+    """Return the error for a request that arrived, and got neither a reply nor a refusal."""
     return BackendError(Fault.SERVER, message, billable=True)
 
 
 def too_large() -> BackendError:
-    """Not retried: another attempt would probably end the same way, and be billed too."""
+    """Return an error that is not retried: another attempt would probably end the same way, and be billed too."""
     return BackendError(Fault.REJECTED, f"the reply is larger than the limit of {MAX_REPLY // 10**6} MB", billable=True)
 
 
@@ -168,9 +170,9 @@ def shown(text: str, secrets: Iterable[str]) -> str:
     """A server's words, fit for a message: without keys, on one line and short."""
     secrets = list(secrets)
     for short in (secret for secret in secrets if len(secret) < 8):
-        # A key as short as "x" is blotted only where it stands alone, or no message could be read.
-        text = re.sub(rf"\b{re.escape(short)}\b", _BLOT, text)
-    return Redactor(secrets, {}, _BLOT).message(" ".join(text.split()).rstrip("."), MESSAGE_LENGTH)
+        # A key as short as "x" is redacted only where it stands alone, or no message could be read.
+        text = re.sub(rf"\b{re.escape(short)}\b", _REDACTED, text)
+    return Redactor(secrets, {}, _REDACTED).message(" ".join(text.split()).rstrip("."), MESSAGE_LENGTH)
 
 
 def _error_in(body: str) -> Mapping[str, Any]:
@@ -178,19 +180,24 @@ def _error_in(body: str) -> Mapping[str, Any]:
         parsed = json.loads(body)
     except (ValueError, RecursionError):
         return {}
-    parsed = parsed[0] if isinstance(parsed, list) and parsed else parsed
+    if isinstance(parsed, list) and parsed:
+        parsed = parsed[0]
     if not isinstance(parsed, dict):
         return {}
     error = parsed.get("error") or parsed.get("detail") or parsed
-    return error if isinstance(error, dict) else {"message": str(error)}
+    if isinstance(error, dict):
+        return error
+    return {"message": str(error)}
 
 
 def _with_inner_error(error: Mapping[str, Any]) -> Mapping[str, Any]:
-    """A gateway says only "Provider returned error", and passes that provider's body on as `metadata.raw`."""
+    """Add the body that a gateway passes on as `metadata.raw`. Its own words are only "Provider returned error"."""
     metadata = error.get("metadata")
-    if not (isinstance(metadata, dict) and (raw := metadata.get("raw"))):
+    if not (isinstance(metadata, dict) and metadata.get("raw")):
         return error
-    raw = raw if isinstance(raw, str) else json.dumps(raw)
+    raw = metadata["raw"]
+    if not isinstance(raw, str):
+        raw = json.dumps(raw)
     inner = _error_in(raw)
     return {
         **error,
@@ -209,11 +216,16 @@ def fault_of(status: int, words: str) -> Fault:
         for fault, pattern in _WORDS.items():
             if re.search(pattern, words):
                 return fault
-    return _STATUSES.get(status, Fault.REJECTED if 400 <= status < 500 else Fault.SERVER)
+    if status in _STATUSES:
+        return _STATUSES[status]
+    if 400 <= status < 500:
+        return Fault.REJECTED
+    return Fault.SERVER
 
 
 def _retry_after(headers: Mapping[str, str], words: str) -> float | None:
-    """Gemini gives it in the body."""
-    in_body = re.search(r"retryDelay\W+([\d.]+)s", words)
     seconds = retry_after_in(headers)
-    return retry_after_in({"retry-after": in_body[1]}) if seconds is None and in_body else seconds
+    in_body = re.search(r"retryDelay\W+([\d.]+)s", words)  # as Gemini gives it
+    if seconds is None and in_body:
+        return retry_after_in({"retry-after": in_body[1]})
+    return seconds

@@ -39,7 +39,9 @@ class _Captured(BaseException):
 
 class LiteLLMBatches:
     def __init__(self, route: Route, key: str | None, send: Send) -> None:
-        self._route, self._key, self._send = route, key, send
+        self._route = route
+        self._key = key
+        self._send = send
         self._response: tuple[int, Any] | None = None  # to the request that litellm is about to make
 
     async def decode(self, request: Request, result: Result) -> Reply:
@@ -134,7 +136,7 @@ async def results_in(chunks: AsyncIterator[bytes], read: Callable[[Any], Result]
 
 
 async def _lines_of(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    """The SDKs' `iter_lines` also splits at characters that a JSON string may hold, such as U+2028."""
+    """Split at line feeds only. The SDKs' `iter_lines` also splits at what a JSON string may hold, such as U+2028."""
     rest = b""
     async for chunk in chunks:
         *lines, rest = (rest + chunk).split(b"\n")

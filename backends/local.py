@@ -48,14 +48,14 @@ class LocalBackend:
             raise MissingExtra("the `local` backend", "local")
 
     async def start(self) -> None:
-        await _worker.submit(self._endpoint.model, None)
+        await _thread.submit(self._endpoint.model, None)
 
     async def send(self, request: Request) -> Reply:
         refused = [name for name in request.settings if name not in SETTINGS]
         refused += [name for name in ("tools", "schema", "extra") if getattr(request, name)]
         if refused:
             raise BackendError(Fault.UNSUPPORTED, f"the `local` backend does not support {listing(refused, 'or')}")
-        reply: Reply = await _worker.submit(self._endpoint.model, request)
+        reply: Reply = await _thread.submit(self._endpoint.model, request)
         return reply
 
     async def close(self) -> None:
@@ -73,7 +73,7 @@ class _Abandoned(BaseException):
     """Nobody waits for the batch any more."""
 
 
-class _Worker:
+class _ModelThread:
     """The thread that loads and runs every local model. One is enough, since torch uses all the cores."""
 
     def __init__(self) -> None:
@@ -117,7 +117,8 @@ class _Worker:
             else:
                 self._waiting.append(_Job(model, model.prepare(request), future))
         except Exception as error:
-            _settle(future, _classified(error, Fault.REJECTED if model_id in self._models else Fault.UNSUPPORTED))
+            fault = Fault.REJECTED if model_id in self._models else Fault.UNSUPPORTED
+            _settle(future, _classified(error, fault))
 
     def _run(self, batch: list[_Job]) -> None:
         self._batch = batch
@@ -141,7 +142,7 @@ class _Worker:
 
 
 def _next_batch(waiting: Sequence[_Job]) -> list[_Job]:
-    """The oldest job, so that none starves, and those like it that are nearest in length."""
+    """Return the oldest job, so that none starves, and those like it that are nearest in length."""
     oldest = waiting[0]
     length = len(oldest.task.tokens)
     alike = [job for job in waiting if job.model is oldest.model and job.task.work == oldest.task.work]
@@ -170,4 +171,4 @@ def _settle(future: Future[Any], outcome: Reply | BackendError | None) -> None:
             future.set_result(outcome)
 
 
-_worker = _Worker()
+_thread = _ModelThread()

@@ -11,7 +11,6 @@ import huggingface_hub
 import torch
 import transformers
 from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
-from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
 from evaldsl.backend import BackendError, Fault, Reply, Request
 
@@ -59,11 +58,13 @@ def load(model_id: str, checkpoint: Callable[[], None]) -> LocalModel:
 def _load(model_id: str, checkpoint: Callable[[], None], offline: bool) -> LocalModel:
     options = {"local_files_only": offline, "trust_remote_code": False}
     config = transformers.AutoConfig.from_pretrained(model_id, **options)
-    causal = MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.get(config.model_type) in (config.architectures or ())
+    causal = _is_causal(config)
     if config.is_encoder_decoder:
         loader = transformers.AutoModelForSeq2SeqLM
+    elif causal:
+        loader = transformers.AutoModelForCausalLM
     else:
-        loader = transformers.AutoModelForCausalLM if causal else transformers.AutoModel
+        loader = transformers.AutoModel
     tokenizer = transformers.AutoTokenizer.from_pretrained(model_id, **options)
     # In half precision, a result would depend on which rows share its batch.
     network = loader.from_pretrained(model_id, dtype=torch.float32, **options)
@@ -77,9 +78,17 @@ def _load(model_id: str, checkpoint: Callable[[], None], offline: bool) -> Local
     return Embedder(model_id, network, tokenizer, min(limit, tokenizer.model_max_length), offline)
 
 
+def _is_causal(config: Any) -> bool:
+    """Whether the model was saved as its architecture's causal language model. BERT has one, but is not that."""
+    causal_classes = transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    return type(config) in causal_classes and causal_classes[type(config)].__name__ in (config.architectures or ())
+
+
 class LanguageModel:
     def __init__(self, name: str, writer: Writer, limit: int) -> None:
-        self.name, self.writer, self.limit = name, writer, limit
+        self.name = name
+        self.writer = writer
+        self.limit = limit
 
     def prepare(self, request: Request) -> Task:
         if request.kind == "embedding":
@@ -101,7 +110,8 @@ class LanguageModel:
         return Task(tokens, work)
 
     def run(self, tasks: Sequence[Task]) -> list[Reply]:
-        prompts, work = [task.tokens for task in tasks], tasks[0].work
+        prompts = [task.tokens for task in tasks]
+        work = tasks[0].work
         with torch.inference_mode():
             if isinstance(work, Generation):
                 return self.writer.write(prompts, work)
@@ -121,7 +131,10 @@ class Embedder:
     """An encoder, pooled as its sentence-transformers files say, or by the mean if it has none."""
 
     def __init__(self, name: str, network: Any, tokenizer: Any, limit: int, offline: bool) -> None:
-        self.name, self.network, self.tokenizer, self.limit = name, network, tokenizer, limit
+        self.name = name
+        self.network = network
+        self.tokenizer = tokenizer
+        self.limit = limit
         listed = _read_json(name, "modules.json", offline) or ()
         folders = {module["type"].rpartition(".")[2]: module["path"] for module in listed}
         self.normalised = "Normalize" in folders
@@ -156,9 +169,12 @@ class Embedder:
 
 
 def _poolings_in(config: dict[str, Any]) -> list[str]:
-    """Newer files name the mode; older ones have a flag for each, such as `pooling_mode_mean_tokens`."""
-    named = config.get("pooling_mode") or [key for key, on in config.items() if on and key.startswith("pooling_mode_")]
-    modes = [named] if isinstance(named, str) else named
+    """Return the modes. Newer files name them; older ones have a flag for each, as in `pooling_mode_mean_tokens`."""
+    modes = config.get("pooling_mode")
+    if not modes:
+        modes = [key for key, is_on in config.items() if is_on and key.startswith("pooling_mode_")]
+    elif isinstance(modes, str):
+        modes = [modes]
     return [mode.removeprefix("pooling_mode_").removesuffix("_tokens").removesuffix("_token") for mode in modes]
 
 
@@ -174,10 +190,14 @@ def _read_json(model_id: str, name: str, offline: bool) -> Any:
             return None
         except EntryNotFoundError:
             return None
-    return json.loads(path.read_bytes()) if path.is_file() else None
+    if not path.is_file():
+        return None
+    return json.loads(path.read_bytes())
 
 
 def _refuse_past(limit: int, name: str, prompt: int, answer: int) -> None:
     if prompt + answer > limit:
-        size = f"{prompt:,} tokens" + (f" and its answer needs {answer:,} more" if answer else "")
+        size = f"{prompt:,} tokens"
+        if answer:
+            size += f" and its answer needs {answer:,} more"
         raise BackendError(Fault.TOO_LONG, f"the input is {size}, but `{name}` takes at most {limit:,}")

@@ -27,25 +27,34 @@ class Generation:
     @classmethod
     def of(cls, settings: Mapping[str, Any], room: int) -> Self:
         stop = settings.get("stop") or ()
+        if isinstance(stop, str):
+            stop = [stop]
         return cls(
             settings.get("max_tokens") or max(1, min(DEFAULT_MAX_TOKENS, room)),
             settings.get("temperature", 0),
             settings.get("top_p", 1),
             settings.get("seed"),
-            tuple(filter(None, [stop] if isinstance(stop, str) else stop)),
+            tuple(filter(None, stop)),
         )
 
 
 class Writer:
     def __init__(self, network: Any, tokenizer: Any) -> None:
-        self.network, self.tokenizer = network, tokenizer
+        self.network = network
+        self.tokenizer = tokenizer
         self.causal = not network.config.is_encoder_decoder
         shipped = network.generation_config
-        ends = shipped.eos_token_id if isinstance(shipped.eos_token_id, list) else [shipped.eos_token_id]
+        ends = shipped.eos_token_id
+        if not isinstance(ends, list):
+            ends = [ends]
         self.ends = sorted({*ends, tokenizer.eos_token_id} - {None})
-        self.pad = self.ends[0] if tokenizer.pad_token_id is None else tokenizer.pad_token_id
-        opening = [] if self.causal else [shipped.decoder_start_token_id, shipped.forced_bos_token_id]
-        self.opening = [token for token in opening if token is not None]
+        self.pad = tokenizer.pad_token_id
+        if self.pad is None:
+            self.pad = self.ends[0]
+        self.opening: list[int] = []
+        if not self.causal:
+            opening = (shipped.decoder_start_token_id, shipped.forced_bos_token_id)
+            self.opening = [token for token in opening if token is not None]
         # Only what the spec sets applies, so the model's own beams, penalties and sampling go.
         network.generation_config = transformers.GenerationConfig(
             eos_token_id=self.ends, pad_token_id=self.pad, decoder_start_token_id=shipped.decoder_start_token_id
@@ -76,14 +85,19 @@ class Writer:
             texts = [self._decode(row) for row in written[:, start:].tolist()]
             return torch.tensor([any(stop in text for stop in how.stop) for text in texts], device=written.device)
 
+        options: dict[str, Any] = {}
+        if how.temperature:
+            options["logits_processor"] = [_Sampler(how, len(prompts))]
+        if how.stop:
+            options["stopping_criteria"] = [stopped]
+        if not self.causal:
+            options["decoder_input_ids"] = self._repeated(self.opening, len(prompts))
         written = self.network.generate(
             input_ids=ids,
             attention_mask=mask,
             max_new_tokens=how.max_tokens,
-            logits_processor=[_Sampler(how, len(prompts))] if how.temperature else [],
-            stopping_criteria=[stopped] if how.stop else [],
             pad_token_id=self.ends[0],  # so a finished row ends alike whether or not others go on
-            **({} if self.causal else {"decoder_input_ids": self._repeated(self.opening, len(prompts))}),
+            **options,
         )
         rows = written[:, start:].tolist()
         return [self._reply(len(prompt), row, how) for prompt, row in zip(prompts, rows, strict=True)]
@@ -112,7 +126,9 @@ class Writer:
             if index not in found.values():
                 raise BackendError(Fault.UNSUPPORTED, f"the local model's vocabulary cannot represent `{choice}`")
         for choice in choices:
-            for digit in "0123456789" if choice[-1].isdigit() else "":  # "10" is not "1", though it is no choice
+            if not choice[-1].isdigit():
+                continue
+            for digit in "0123456789":  # "10" is not "1", though it is no choice
                 for tokens in self._ways_to_write(choice + digit):
                     if tokens[:-1] in found:
                         found.setdefault(tokens, None)
@@ -125,7 +141,9 @@ class Writer:
             tuple(self.tokenizer.encode(spelling, add_special_tokens=False))
             for spelling in (text, f" {text}", "\n", f"\n{text}")
         )
-        ways = [bare, spaced, on_a_line[len(line_end) :]] if self.causal else [bare]
+        ways = [bare]
+        if self.causal:
+            ways += [spaced, on_a_line[len(line_end) :]]
         return [way for way in ways if way and self._decode(way).casefold().split() == text.casefold().split()]
 
     def weigh(self, prompts: Sequence[list[int]], choices: tuple[str, ...]) -> list[Reply]:
@@ -137,15 +155,17 @@ class Writer:
         for tokens in sorted(spellings, key=len, reverse=True):
             longer = sum(chance for other, chance in exactly.items() if other[: len(tokens)] == tokens)
             exactly[tokens] = (begins[tokens] - longer).clamp(min=0)
-            if (index := spellings[tokens]) is not None:
+            index = spellings[tokens]
+            if index is not None:
                 totals[:, index] += exactly[tokens]
-        return [
-            Reply(choices[row.index(max(row))], likelihoods=row, input_tokens=len(prompt), output_tokens=0)
-            for prompt, row in zip(prompts, totals.tolist(), strict=True)
-        ]
+        replies = []
+        for prompt, row in zip(prompts, totals.tolist(), strict=True):
+            likeliest = choices[row.index(max(row))]
+            replies.append(Reply(likeliest, likelihoods=row, input_tokens=len(prompt), output_tokens=0))
+        return replies
 
     def _chances_of_beginning(self, prompts: Sequence[list[int]], answers: list[Tokens]) -> dict[Tokens, Any]:
-        """The prompts are read once. Answers of one token cost nothing more, and longer ones a short pass."""
+        """Return each answer's probability. The prompts are read once, and a longer answer adds a short pass."""
         ids, mask = padded(prompts, self.pad, self.network.device, left=self.causal)
         stems = sorted({answer[:-1] for answer in answers if answer[:-1]}, key=lambda stem: (-len(stem), stem))
         if self.causal:
@@ -156,7 +176,9 @@ class Writer:
             opening = self._repeated(self.opening, len(prompts))
             first = self._forward(decoder_input_ids=opening, **context, use_cache=bool(stems))
         steps: dict[Tokens, Any] = {}  # the probability of a beginning's last token, after those before it
-        beginnings = {answer[:length] for answer in answers for length in range(1, len(answer) + 1)}
+        beginnings: set[Tokens] = set()
+        for answer in answers:
+            beginnings.update(_beginnings(answer))
 
         def note(before: Tokens, logits: Any) -> None:
             chances = logits.double().softmax(-1)
@@ -175,10 +197,10 @@ class Writer:
             logits = self._forward(**inputs, use_cache=True).logits
             for place in range(len(stem)):
                 note(stem[: place + 1], logits[:, place])
-        return {
-            answer: torch.stack([steps[answer[: place + 1]] for place in range(len(answer))]).prod(0).cpu()
-            for answer in answers
-        }
+        totals = {}
+        for answer in answers:
+            totals[answer] = torch.stack([steps[part] for part in _beginnings(answer)]).prod(0).cpu()
+        return totals
 
     def _forward(self, **inputs: Any) -> Any:
         return self.network(**{name: value for name, value in inputs.items() if name not in self._unknown_arguments})
@@ -202,11 +224,17 @@ class _Sampler:
 
     def __call__(self, written: Any, scores: Any) -> Any:
         scores = scores / self.temperature
-        chances = (self.nucleus(written, scores) if self.nucleus else scores).softmax(-1).cpu()
+        if self.nucleus:
+            scores = self.nucleus(written, scores)
+        chances = scores.softmax(-1).cpu()
         only_drawn = torch.full_like(scores, -torch.inf)
         for row, generator in enumerate(self.generators):
             only_drawn[row, int(torch.multinomial(chances[row], 1, generator=generator))] = 0
         return only_drawn
+
+
+def _beginnings(answer: Tokens) -> list[Tokens]:
+    return [answer[:length] for length in range(1, len(answer) + 1)]
 
 
 def padded(rows: Sequence[list[int]], pad: int, device: Any, left: bool = False) -> tuple[Any, Any]:
@@ -214,9 +242,11 @@ def padded(rows: Sequence[list[int]], pad: int, device: Any, left: bool = False)
     width = max(map(len, rows))
 
     def fill(row: list[int], filler: int) -> list[int]:
-        return [filler] * (width - len(row)) + row if left else row + [filler] * (width - len(row))
+        filling = [filler] * (width - len(row))
+        return filling + row if left else row + filling
 
-    ids, mask = [fill(row, pad) for row in rows], [fill([1] * len(row), 0) for row in rows]
+    ids = [fill(row, pad) for row in rows]
+    mask = [fill([1] * len(row), 0) for row in rows]
     return torch.tensor(ids, device=device), torch.tensor(mask, device=device)
 
 

@@ -15,33 +15,15 @@ from evaldsl.core.errors import listing
 TOP_LOGPROBS = 20  # the most that OpenAI gives
 DOUBT_ALLOWED = 0.01  # the share of the probability that may belong to any of several choices
 
-_DRESSING = " \t\r\n*_`\"'“([#"
+_DECORATION = " \t\r\n*_`\"'“([#"
 _ENDED = "\0"
 _WORD_GOES_ON = re.compile(r"[^\W_]|[.,]\d")
 _WORDS_OF_ONE_LETTER = ("a", "i")  # "I" starts a sentence, not "incorrect"
 
 
 def likelihoods(tokens: Sequence[Mapping[str, Any]], choices: Sequence[str]) -> list[float]:
-    """`tokens` is OpenAI's `logprobs.content`."""
-    thought = max((place + 1 for place, token in enumerate(tokens) if token["token"].strip() == "</think>"), default=0)
-    tokens = tokens[thought:]
-    labels = [_plain(choice) for choice in choices]
-    answered = _begun("".join(token["token"] for token in tokens) + _ENDED, labels)
-    shares: dict[frozenset[int], float] = {}
-    written, chance = "", 1.0
-    ahead: frozenset[int] = frozenset()
-    for token in tokens:
-        offered = {other["token"]: other["logprob"] for other in [*(token.get("top_logprobs") or ()), token]}
-        for piece, logprob in offered.items():
-            if piece != token["token"]:
-                begun = _narrowed(written, piece, offered, labels)
-                shares[begun] = shares.get(begun, 0) + chance * _chance(logprob)
-        ahead = _narrowed(written, token["token"], offered, labels)
-        written, chance = written + token["token"], chance * _chance(token["logprob"])
-        if _plain(written) and len(ahead) <= 1 and ahead == answered:
-            break
-    if len(ahead) > 1 or ahead == answered:
-        shares[ahead] = shares.get(ahead, 0) + chance
+    """Return each choice's probability. `tokens` is OpenAI's `logprobs.content`."""
+    shares = _shares(_after_thinking(tokens), [_plain(choice) for choice in choices])
     found = [shares.get(frozenset([index]), 0.0) for index in range(len(choices))]
     doubts = {begun: share for begun, share in shares.items() if len(begun) > 1}
     if sum(doubts.values()) > DOUBT_ALLOWED * sum(found):
@@ -52,6 +34,37 @@ def likelihoods(tokens: Sequence[Mapping[str, Any]], choices: Sequence[str]) -> 
             "give the scale's points labels that begin differently",
         )
     return found
+
+
+def _after_thinking(tokens: Sequence[Mapping[str, Any]]) -> Sequence[Mapping[str, Any]]:
+    start = 0
+    for place, token in enumerate(tokens):
+        if token["token"].strip() == "</think>":
+            start = place + 1
+    return tokens[start:]
+
+
+def _shares(tokens: Sequence[Mapping[str, Any]], labels: Sequence[str]) -> dict[frozenset[int], float]:
+    """Divide the probability among sets of choices. A share belongs to one choice of its set."""
+    answered = _begun("".join(token["token"] for token in tokens) + _ENDED, labels)
+    shares: dict[frozenset[int], float] = {}
+    written = ""
+    chance = 1.0
+    ahead: frozenset[int] = frozenset()
+    for token in tokens:
+        offered = {other["token"]: other["logprob"] for other in [*(token.get("top_logprobs") or ()), token]}
+        for piece, logprob in offered.items():
+            if piece != token["token"]:
+                begun = _narrowed(written, piece, offered, labels)
+                shares[begun] = shares.get(begun, 0) + chance * _chance(logprob)
+        ahead = _narrowed(written, token["token"], offered, labels)
+        written += token["token"]
+        chance *= _chance(token["logprob"])
+        if _plain(written) and len(ahead) <= 1 and ahead == answered:
+            break
+    if len(ahead) > 1 or ahead == answered:
+        shares[ahead] = shares.get(ahead, 0) + chance
+    return shares
 
 
 def _narrowed(written: str, piece: str, offered: Mapping[str, float], labels: Sequence[str]) -> frozenset[int]:
@@ -78,7 +91,7 @@ def _begun(answer: str, labels: Sequence[str]) -> frozenset[int]:
 
 
 def _plain(text: str) -> str:
-    return text.lstrip(_DRESSING).casefold()
+    return text.lstrip(_DECORATION).casefold()
 
 
 def _chance(logprob: float) -> float:

@@ -15,20 +15,22 @@ from .litellm_batches import CLOCK_SKEW, LiteLLMBatches, Result, not_run, result
 
 T = TypeVar("T")
 
-_ENDED = ("completed", "failed", "expired", "cancelled")
 # Why a whole batch fails, as the status of a live call. For any other reason, its file did not pass validation.
 _STATUSES = {"token_limit_exceeded": 429, "server_error": 500}
 _NOT_RUN = {"batch_expired": "expired", "batch_cancelled": "cancelled"}
 
 
 class OpenAIBatches(LiteLLMBatches):
-    max_requests, max_bytes = 50_000, 200_000_000
+    max_requests = 50_000
+    max_bytes = 200_000_000
 
     async def encode(self, request: Request) -> tuple[str, bytes]:
-        """A batch has one endpoint."""
+        """Return the request's endpoint and its body. A batch has one endpoint."""
         sent = await self._http_request(request)
         name = sent.url.path.rpartition("/")[2]
-        return "/v1/chat/completions" if name == "completions" else f"/v1/{name}", sent.content
+        if name == "completions":
+            name = "chat/completions"
+        return f"/v1/{name}", sent.content
 
     async def create(self, label: str, group: str, bodies: Mapping[str, bytes]) -> str:
         import litellm
@@ -60,11 +62,15 @@ class OpenAIBatches(LiteLLMBatches):
             found = await self._ask(litellm.retrieve_batch, batch_id=batch)
             counts = found.request_counts
             done = counts.completed + counts.failed if counts else 0
+            if found.status in _NOT_RUN.values():
+                return BatchStatus(True, done, not_run(found.status))
             if found.status != "failed":
-                error = not_run(found.status) if found.status in _NOT_RUN.values() else None
-                return BatchStatus(found.status in _ENDED, done, error)
-            errors = (found.errors and found.errors.data) or ()
-            code, message = (errors[0].code, errors[0].message) if errors else ("server_error", "no reason is given")
+                return BatchStatus(found.status == "completed", done)
+            code = "server_error"
+            message = "no reason is given"
+            if found.errors and found.errors.data:
+                code = found.errors.data[0].code
+                message = found.errors.data[0].message
             body = json.dumps({"error": {"code": code, "message": f"the batch failed: {message}"}})
             error = failure(_STATUSES.get(code, 400), body, {}, (), self._route.secrets)
             return BatchStatus(True, done, error, queue_full=code == "token_limit_exceeded")
@@ -83,7 +89,7 @@ class OpenAIBatches(LiteLLMBatches):
         """litellm makes a client for each call."""
 
     async def _ask(self, function: Callable[..., Any], **arguments: Any) -> Any:
-        """litellm's async functions leave their connections open, and download a finished batch to price it."""
+        """Call litellm in a thread. Its async functions leave connections open, and download a batch to price it."""
         route = self._route
         access = {"custom_llm_provider": "openai", "api_base": route.base or route.provider.url, "api_key": self._key}
         headers = dict(route.endpoint.headers) or None
@@ -91,7 +97,7 @@ class OpenAIBatches(LiteLLMBatches):
 
 
 async def _in_thread(work: Callable[[], T]) -> T:
-    """After Ctrl-C, the process would wait for a thread of `asyncio.to_thread`, however long an upload takes."""
+    """Run in a daemon thread. After Ctrl-C, the process would wait for `asyncio.to_thread`, however long it takes."""
     result: Future[T] = Future()
 
     def run() -> None:
@@ -106,7 +112,10 @@ async def _in_thread(work: Callable[[], T]) -> T:
 
 
 async def _each_in_thread(items: Iterator[T]) -> AsyncIterator[T]:
-    while (item := await _in_thread(lambda: next(items, None))) is not None:
+    while True:
+        item = await _in_thread(lambda: next(items, None))
+        if item is None:
+            return
         yield item
 
 
@@ -114,4 +123,6 @@ def _result_of(entry: Mapping[str, Any]) -> Result:
     if response := entry.get("response"):
         return int(response["status_code"]), response["body"]
     error = entry["error"]
-    return not_run(_NOT_RUN[error["code"]]) if error.get("code") in _NOT_RUN else (500, {"error": error})
+    if error.get("code") in _NOT_RUN:
+        return not_run(_NOT_RUN[error["code"]])
+    return 500, {"error": error}

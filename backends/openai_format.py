@@ -30,8 +30,10 @@ _OURS = ("model", "messages", "input", "stream")
 
 def options_of(request: Request) -> dict[str, Any]:
     """The fields that a request sets beside its model, its input and its `extra`."""
-    if request.extra and (taken := [name for name in _OURS if name in request.extra]):
-        raise BackendError(Fault.UNSUPPORTED, f"`extra` cannot set {listing(taken, 'or')}")
+    if request.extra:
+        taken = [name for name in _OURS if name in request.extra]
+        if taken:
+            raise BackendError(Fault.UNSUPPORTED, f"`extra` cannot set {listing(taken, 'or')}")
     options = dict(request.settings)
     if isinstance(options.get("stop"), str):  # Ollama takes only a list
         options["stop"] = [options["stop"]]
@@ -56,42 +58,52 @@ def _is_closed(schema: Any) -> bool:
         required = set(schema.get("required", ()))
         if schema.get("additionalProperties") is not False or required != set(properties):
             return False
-    return all(map(_is_closed, [*properties.values(), *(part for key, part in schema.items() if key != "properties")]))
+    others = [part for key, part in schema.items() if key != "properties"]
+    return all(map(_is_closed, [*properties.values(), *others]))
 
 
 def error_in(body: Mapping[str, Any]) -> Any:
     """The error that a body with the status 200 holds, itself or in its choice."""
+    if error := body.get("error"):
+        return error
     choices = body.get("choices")
-    choice = choices[0] if isinstance(choices, list) and choices and isinstance(choices[0], dict) else {}
-    return body.get("error") or choice.get("error")
+    if isinstance(choices, list) and choices and isinstance(choices[0], dict):
+        return choices[0].get("error")
+    return None
 
 
 def read_reply(body: Mapping[str, Any], request: Request) -> Reply:
-    """Raises one of MALFORMED if the body is no reply."""
+    """Read a response's body. Raises one of MALFORMED if it is no reply."""
     if request.kind == "embedding":
         reply = Reply(embedding=[float(number) for number in _typed(body["data"][0]["embedding"], list)])
     elif _typed(body["choices"], list):
         reply = _read_choice(body["choices"][0], request)
     else:
         raise lost_reply("the provider's reply has no choices")
+    _read_usage(body, reply)
+    return reply
+
+
+def _read_usage(body: Mapping[str, Any], reply: Reply) -> None:
     usage = body.get("usage") or {}
     # litellm and some servers write zeros where they do not know.
     reply.input_tokens = _count(usage.get("prompt_tokens")) or None
     reply.output_tokens = _count(usage.get("completion_tokens")) or None
-    if reply.input_tokens:
-        # Some providers bill for reasoning, and count it only in the total.
-        beyond_input = (_count(usage.get("total_tokens")) or 0) - reply.input_tokens
-        if reply.output_tokens and beyond_input > reply.output_tokens:
-            reply.output_tokens = beyond_input
-        details = usage.get("prompt_tokens_details") or {}
+    if not reply.input_tokens:
+        return
+    # Some providers bill for reasoning, and count it only in the total.
+    beyond_input = (_count(usage.get("total_tokens")) or 0) - reply.input_tokens
+    if reply.output_tokens and beyond_input > reply.output_tokens:
+        reply.output_tokens = beyond_input
+    if not (reply.output_tokens or reply.text or reply.tool_calls or reply.thinking):
+        reply.output_tokens = 0
+    if details := usage.get("prompt_tokens_details"):
         reply.cached_tokens = _count(details.get("cached_tokens"))
         reply.cache_write_tokens = _count(details.get("cache_write_tokens") or details.get("cache_creation_tokens"))
         by_duration = details.get("cache_creation_token_details") or {}
         reply.hour_cache_write_tokens = _count(by_duration.get("ephemeral_1h_input_tokens")) or None
-        reply.service_tier = tier if isinstance(tier := body.get("service_tier"), str) else None
-        if not (reply.output_tokens or reply.text or reply.tool_calls or reply.thinking):
-            reply.output_tokens = 0
-    return reply
+    if isinstance(body.get("service_tier"), str):
+        reply.service_tier = body["service_tier"]
 
 
 def _read_choice(choice: Mapping[str, Any], request: Request) -> Reply:
@@ -99,7 +111,9 @@ def _read_choice(choice: Mapping[str, Any], request: Request) -> Reply:
     if reason in _BROKEN_OFF:
         raise lost_reply(f"the provider interrupted its reply, with the reason `{reason}`")
     message = choice["message"]
-    text, thinking, refusal = message.get("content"), "", ""
+    text = message.get("content")
+    thinking = ""
+    refusal = ""
     if text is not None and not isinstance(text, str):
         parts = _typed(text, list)
         text = "".join(part.get("text", "") for part in parts if part.get("type") not in _THINKING_PARTS)
@@ -107,8 +121,11 @@ def _read_choice(choice: Mapping[str, Any], request: Request) -> Reply:
         refusal = "".join(part["refusal"] for part in parts if part.get("type") == "refusal")
     reply = Reply(text, _FINISHES.get(reason, "stop"))
     reply.thinking = _typed(message.get("reasoning_content") or message.get("reasoning") or thinking, str) or None
-    if refusal := _typed(message.get("refusal") or refusal, str):
-        reply.text = f"{text}\n\n{refusal}" if text and text != refusal else refusal
+    refusal = _typed(message.get("refusal") or refusal, str)
+    if refusal:
+        reply.text = refusal
+        if text and text != refusal:
+            reply.text = f"{text}\n\n{refusal}"
         reply.refused = reply.finish != "filtered"
     if message.get("tool_calls"):
         reply.tool_calls = [_read_tool_call(call) for call in message["tool_calls"]]
@@ -123,19 +140,26 @@ def _read_choice(choice: Mapping[str, Any], request: Request) -> Reply:
 
 
 def _words_in(part: Any) -> str:
-    """A part of thinking holds its text itself, or in a list of parts."""
+    """Return the text of a part of thinking, which holds it itself or in a list of parts."""
+    if isinstance(part, str):
+        return part
     if isinstance(part, list):
         return "".join(map(_words_in, part))
     if isinstance(part, Mapping):
-        return _words_in(next(filter(None, map(part.get, ("text", "thinking", "reasoning", "content", "summary"))), ""))
-    return part if isinstance(part, str) else ""
+        for name in ("text", "thinking", "reasoning", "content", "summary"):
+            if part.get(name):
+                return _words_in(part[name])
+    return ""
 
 
 def _read_tool_call(call: Mapping[str, Any]) -> dict[str, Any]:
     arguments = call["function"].get("arguments") or "{}"
-    text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
-    read = {"id": call.get("id"), "name": _typed(call["function"]["name"], str), "arguments": text}
-    return read | ({"carried": carried} if (carried := _given(call, _CARRIED_BY_A_CALL)) else {})
+    if not isinstance(arguments, str):
+        arguments = json.dumps(arguments, ensure_ascii=False)
+    tool_call = {"id": call.get("id"), "name": _typed(call["function"]["name"], str), "arguments": arguments}
+    if carried := _given(call, _CARRIED_BY_A_CALL):
+        tool_call["carried"] = carried
+    return tool_call
 
 
 def _given(fields: Mapping[str, Any], names: tuple[str, ...]) -> dict[str, Any]:

@@ -74,39 +74,58 @@ def litellm_passes_url(prefix: str, kind: str, url: str) -> bool:
     return kind == "image" and prefix in ("openai", "azure", "hosted_vllm", "litellm_proxy", "openrouter")
 
 
+def _split_model(model: str) -> tuple[str, str]:
+    """Return a model's prefix and its name. A well-known name implies its prefix."""
+    prefix, slash, name = model.partition("/")
+    if slash:
+        return prefix, name
+    for prefix, start in _BARE_NAMES.items():
+        if re.match(start, model):
+            return prefix, model
+    return "", model
+
+
 class Route:
     """An endpoint, with what the environment adds to it."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
-        prefix, slash, name = endpoint.model.partition("/")
-        if not slash:
-            name, prefix = prefix, next((known for known, start in _BARE_NAMES.items() if re.match(start, prefix)), "")
-        self.prefix, self.name, self.is_ollama = prefix, name, prefix in ("ollama", "ollama_chat")
-        self.provider = PROVIDERS.get(prefix) or _usual(prefix.upper(), needs_key=False)
+        self.prefix, self.name = _split_model(endpoint.model)
+        self.is_ollama = self.prefix in ("ollama", "ollama_chat")
+        self.provider = PROVIDERS.get(self.prefix) or _usual(self.prefix.upper(), needs_key=False)
         self.address = (endpoint.base_url or self.lookup(self.provider.addresses) or "").strip().rstrip("/") or None
-        # The environment's keys are for the environment's addresses, never for one that a spec names.
-        self.other_credential = None if endpoint.base_url else self.lookup(self.provider.other_credentials)
-        ambient = None if endpoint.base_url else self.lookup(self.provider.keys)
-        self.key = (endpoint.api_key or "").strip() or ambient
+        self.other_credential = None
+        environment_key = None
+        if not endpoint.base_url:  # the environment's keys are for its own addresses, never for one that a spec names
+            self.other_credential = self.lookup(self.provider.other_credentials)
+            environment_key = self.lookup(self.provider.keys)
+        self.key = (endpoint.api_key or "").strip() or environment_key
         in_headers = [value.strip() for header, value in endpoint.headers.items() if _SECRET_HEADER.search(header)]
-        without_schemes = [value.rpartition(" ")[2] for value in in_headers]
-        in_query = [form for value in _SECRET_IN_QUERY.findall(self.address or "") for form in {value, unquote(value)}]
-        self.secrets = [secret for secret in (self.key, self.other_credential, *without_schemes, *in_query) if secret]
         self._has_key_in_headers = bool(in_headers)
+        secrets = [self.key, self.other_credential]
+        secrets += [value.rpartition(" ")[2] for value in in_headers]  # without a scheme such as `Bearer`
+        for value in _SECRET_IN_QUERY.findall(self.address or ""):
+            secrets += {value, unquote(value)}
+        self.secrets = [secret for secret in secrets if secret]
 
     @property
     def base(self) -> str | None:
         """The address without the route of a chat, with which it is often pasted."""
         path, mark, query = (self.address or "").partition("?")
-        path = path.rstrip("/").removesuffix("/chat/completions") if self.provider.speaks_openai else path
+        if self.provider.speaks_openai:
+            path = path.rstrip("/").removesuffix("/chat/completions")
         return path + mark + query or None
 
     def lookup(self, variables: Iterable[str]) -> str | None:
-        return next(filter(None, (self.endpoint.environment.get(name, "").strip() for name in variables)), None)
+        """Return the value of the first variable that is set."""
+        for name in variables:
+            if value := self.endpoint.environment.get(name, "").strip():
+                return value
+        return None
 
     def check(self) -> None:
-        model, provider = self.endpoint.model, self.provider
+        model = self.endpoint.model
+        provider = self.provider
         if self.address:
             self._check_address(self.address)
         elif provider.needs_address:
@@ -114,8 +133,8 @@ class Route:
                 f"`{model}` has no address",
                 f"give the model a `base_url`, or set `{provider.addresses[0]}` in the environment or in `.env`",
             )
-        let_in = self.key or self.other_credential or self._has_key_in_headers or self.endpoint.base_url
-        if provider.needs_key and not let_in:
+        has_access = self.key or self.other_credential or self._has_key_in_headers or self.endpoint.base_url
+        if provider.needs_key and not has_access:
             raise self.missing_key(provider.keys[0])
         if self.key and not (self.key.isascii() and self.key.isprintable()):
             raise EvaldslError(

@@ -42,7 +42,9 @@ class Batches:
         self._of_key = {key: batches[label] for key, label in requests if label in batches}
 
     def of(self, key: bytes | None) -> Batch | None:
-        return self._of_key.get(key) if key else None
+        if key is None:
+            return None
+        return self._of_key.get(key)
 
     def uncollected(self, models: Collection[str]) -> int:
         return sum(batch.model in models for batch in self._of_key.values())

@@ -16,7 +16,7 @@ def _raise(error: StoreError) -> None:
 
 
 class Cache:
-    """With `shared` off, and for a key that is `private`, an entry serves only the run that made it.
+    """The cache of one run. With `shared` off, and for a key that is `private`, an entry serves only that run.
 
     A run must end in good order when its store fails, so it gives a `failed` that does not raise.
     """
@@ -24,7 +24,10 @@ class Cache:
     def __init__(
         self, database: Database, run: str = "", shared: bool = True, failed: Callable[[StoreError], object] = _raise
     ) -> None:
-        self._database, self._run, self._shared, self._failed = database, run, shared, failed
+        self._database = database
+        self._run = run
+        self._shared = shared
+        self._failed = failed
         self._texts = Texts(database)
         self._unflushed: dict[bytes, Any] = {}
 
@@ -37,7 +40,9 @@ class Cache:
             return self._unflushed[key]
         try:
             found = self._database.look_up("SELECT CAST(body AS BLOB) FROM replies WHERE key = ?", key)
-            return json.loads(self._texts.unpack(found[0].decode())) if found else None
+            if found is None:
+                return None
+            return json.loads(self._texts.unpack(found[0].decode()))
         except ValueError:  # a damaged entry is asked for again
             return None
         except StoreError as error:

@@ -8,6 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -48,21 +49,29 @@ class StoreError(EvaldslError):
 
 
 def store_folder(given: str | Path | None, spec: Path | None = None) -> Path:
-    """`--store`, else EVALDSL_STORE, else beside `evaldsl.toml` or the spec; without a spec, the nearest one."""
-    if given := given or os.environ.get("EVALDSL_STORE"):
+    """Return `--store`, else EVALDSL_STORE, else beside `evaldsl.toml` or the spec; without a spec, the nearest."""
+    given = given or os.environ.get("EVALDSL_STORE")
+    if given:
         return Path(given).expanduser().absolute()
     if spec is not None:
         folders = spec.resolve().parents
-        return next((folder for folder in folders if (folder / "evaldsl.toml").is_file()), folders[0]) / FOLDER
+        for folder in folders:
+            if (folder / "evaldsl.toml").is_file():
+                return folder / FOLDER
+        return folders[0] / FOLDER
     here = Path.cwd()
-    return next((folder / FOLDER for folder in (here, *here.parents) if (folder / FOLDER).is_dir()), here / FOLDER)
+    for folder in (here, *here.parents):
+        if (folder / FOLDER).is_dir():
+            return folder / FOLDER
+    return here / FOLDER
 
 
 class Database:
     """Unless `create`, a store that is not there opens as an empty one, and nothing is written to disk."""
 
     def __init__(self, folder: Path, create: bool = False) -> None:
-        self.folder, self.path = folder, folder / FILE
+        self.folder = folder
+        self.path = folder / FILE
         # The writes that `flush` will commit, by their statement and by whether they keep a reply.
         self._waiting: dict[tuple[str, bool], list[Sequence[Any]]] = defaultdict(list)
         self._spare_room = ExitStack()
@@ -72,12 +81,8 @@ class Database:
             if create and not folder.is_dir():
                 folder.mkdir(parents=True, exist_ok=True)
                 (folder / ".gitignore").write_text("*\n")
-            where = self.path.as_uri() if create or self.path.exists() else ":memory:"
-            if not create and where != ":memory:" and not os.access(folder, os.W_OK):
-                # Reading in WAL mode needs the log's files, which are there only while a run goes on or after a kill.
-                where += "?mode=ro" if (folder / f"{FILE}-shm").exists() else "?immutable=1"
             self._connection = sqlite3.connect(
-                where, timeout=_BRIEFLY, isolation_level=None, uri=True, check_same_thread=False
+                self._uri(create), timeout=_BRIEFLY, isolation_level=None, uri=True, check_same_thread=False
             )
             try:
                 if not create and 0 < self._version() < len(MIGRATIONS) and not _is_writable(self.path):
@@ -130,14 +135,16 @@ class Database:
         Once the disk is full it always fails, but first commits what was paid for, in the room that was set aside.
         """
         self._connection.rollback()  # ends the look-ups' reading
+        kinds = [(statement, paid_for) for statement, paid_for in self._waiting if paid_for or not self._full]
         try:
-            self._commit([(it, paid_for) for it, paid_for in self._waiting if paid_for or not self._full], wait)
+            self._commit(kinds, wait)
         except sqlite3.Error as error:
             if _is_full(error) and not self._full:
                 self._full = self._explanation(error)
                 self._spare_room.close()
                 return self.flush(wait)
-            self._locked_since = self._locked_since or time.monotonic()
+            if self._locked_since is None:
+                self._locked_since = time.monotonic()
             if _is_locked(error) and not wait and time.monotonic() - self._locked_since < _PATIENCE:
                 return False
             raise self._explanation(error) from error
@@ -148,14 +155,14 @@ class Database:
         return True
 
     def _check_in_place(self) -> None:
-        """SQLite goes on writing to a file that has been deleted, and all of it would be lost."""
+        """Raise if the file has been deleted. SQLite would go on writing to it, and all of that would be lost."""
         with suppress(OSError):
             if self._file is None or os.path.samestat(self._file, self.path.stat()):
                 return
         raise StoreError(f"the store {self.folder} was removed during the run", "run the spec again", resumable=False)
 
     def set_room_aside(self) -> None:
-        """For the replies that are on their way if the disk fills up. The file has no name, so a kill frees it too."""
+        """Keep room for the replies on their way if the disk fills up. The file has no name, so a kill frees it."""
         with suppress(OSError), ExitStack() as held:
             held.enter_context(tempfile.TemporaryFile(buffering=0, dir=self.folder)).write(bytes(_SPARE_ROOM))
             self._spare_room = held.pop_all()
@@ -183,24 +190,28 @@ class Database:
         """Whether a process is working on the run. One that was killed has left its lock's file, but not the lock."""
         from filelock import FileLock, Timeout
 
-        if (path := self.lock_of(run)).exists():
-            try:
-                with FileLock(path, blocking=False):
-                    return False
-            except OSError as error:  # or the store is read-only
-                return isinstance(error, Timeout)
-        return False
+        path = self.lock_of(run)
+        if not path.exists():
+            return False
+        try:
+            with FileLock(path, blocking=False):
+                return False
+        except Timeout:
+            return True
+        except OSError:  # the store is read-only
+            return False
 
     def lock_of(self, run: str) -> Path:
         return self.folder / f"{run}.lock"
 
     def revision(self) -> str:
-        """Differs after any process has written to the store, and after a run has been killed."""
+        """Return a text that differs after any process has written to the store, and after a run has been killed."""
         marks = [path.stem for path in sorted(self.folder.glob("*.lock")) if self.is_claimed(path.stem)]
         for path in (self.path, self.folder / f"{FILE}-wal"):
             with suppress(OSError):
                 status = path.stat()
-                marks += [f"{status.st_mtime_ns:x}-{status.st_size:x}"] if status.st_size else []
+                if status.st_size:
+                    marks.append(f"{status.st_mtime_ns:x}-{status.st_size:x}")
         return ".".join(["r", *marks])
 
     def shrink(self) -> None:
@@ -217,15 +228,28 @@ class Database:
             yield
 
     def _commit(self, kinds: list[tuple[str, bool]], wait: bool) -> None:
-        if kinds:
-            with self._transaction(_PATIENCE if wait else 0):
-                for kind in kinds:
-                    self._connection.executemany(kind[0], self._waiting[kind])
+        if not kinds:
+            return
+        with self._transaction(_PATIENCE if wait else 0):
+            for statement, paid_for in kinds:
+                self._connection.executemany(statement, self._waiting[statement, paid_for])
         for kind in kinds:
             del self._waiting[kind]
 
+    def _uri(self, create: bool) -> str:
+        if create:
+            return self.path.as_uri()
+        if not self.path.exists():
+            return ":memory:"
+        if os.access(self.folder, os.W_OK):
+            return self.path.as_uri()
+        # Reading in WAL mode needs the log's files, which are there only while a run goes on or after a kill.
+        if (self.folder / f"{FILE}-shm").exists():
+            return f"{self.path.as_uri()}?mode=ro"
+        return f"{self.path.as_uri()}?immutable=1"
+
     def _use_a_copy(self) -> None:
-        """An older store that cannot be written is migrated in a temporary file, which is then only read."""
+        """Migrate an older store that cannot be written in a temporary file, which is then only read."""
         copy = sqlite3.connect("", isolation_level=None, check_same_thread=False)
         self._connection.backup(copy)
         self._connection.close()
@@ -237,7 +261,7 @@ class Database:
         if self._version() < len(MIGRATIONS):
             self._patiently("PRAGMA journal_mode = WAL")
             with self._transaction():
-                for statement in (it for migration in MIGRATIONS[self._version() :] for it in migration):
+                for statement in chain.from_iterable(MIGRATIONS[self._version() :]):
                     self._connection.execute(statement)
                 self._connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
         # Keys are hashes, so writes scatter over the index: keep it in memory, and wait for the disk seldom.
@@ -275,7 +299,8 @@ class Database:
             raise self._explanation(error) from error
 
     def _explanation(self, error: Exception) -> StoreError:
-        name, other = getattr(error, "sqlite_errorname", ""), "name another folder with `--store`"
+        name = getattr(error, "sqlite_errorname", "")
+        other = "name another folder with `--store`"
         undecodable = isinstance(error, sqlite3.OperationalError) and not name
         if undecodable or name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")):
             return StoreError(

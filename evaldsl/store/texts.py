@@ -8,7 +8,7 @@ import base64
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from evaldsl.records.texts import LONG, pieces_of
@@ -29,7 +29,7 @@ class Texts:
         self._database = database
 
     def pack(self, value: Any, paid_for: bool = False) -> str:
-        """The body to store. Its texts are written with the next flush."""
+        """Return the body to store. Its texts are written with the next flush."""
         body = _encode(value)
         if not body.isascii():  # SQLite cannot hold half of a surrogate pair
             body = _SURROGATE.sub(lambda half: f"\\u{ord(half[0]):04x}", body)
@@ -46,20 +46,27 @@ class Texts:
 
         stretches = _STRETCH.findall(body)
         pieces = pieces_of((text for _, text in stretches), r"\n")
-        long = {text: "".join(map(referred, own)) for text, own in pieces.items()}
-        body = "".join(f'{short}"{long.get(text, text)}"' if text else short for short, text in stretches)
-        return referred(body)  # a cached run repeats whole rows
+        packed = {text: "".join(map(referred, own)) for text, own in pieces.items()}
+        parts = []
+        for short, text in stretches:
+            parts.append(short)
+            if text:
+                parts.append(f'"{packed.get(text, text)}"')
+        return referred("".join(parts))  # a cached run repeats whole rows
 
     def unpack(self, body: str, unsaved: Mapping[str, str] | None = None) -> str:
-        """The JSON that was packed. Raises ValueError if a part of it is lost."""
+        """Return the JSON that was packed. Raises ValueError if a part of it is lost."""
+        if _MARK not in body:
+            return body
         found: dict[str, str] = {}
 
         def text_of(reference: re.Match[str]) -> str:
-            if (key := reference[1]) not in found:
+            key = reference[1]
+            if key not in found:
                 found[key] = (unsaved or {}).get(key) or self._stored(key)
             return found[key]
 
-        return _REFERENCE.sub(text_of, _REFERENCE.sub(text_of, body))
+        return _REFERENCE.sub(text_of, _REFERENCE.sub(text_of, body))  # a whole body's text has references too
 
     def unsaved(self) -> dict[str, str]:
         """The texts that wait for a flush, by their keys."""
@@ -68,11 +75,17 @@ class Texts:
     def delete_unused(self) -> None:
         database = self._database
         with database.exclusively():
-            queries = (f"SELECT CAST({column} AS BLOB) FROM {table}" for table, column in _BODIES.items())
-            used = _keys_in(body for query in queries for (body,) in database.each(query))
-            holders = database.each("SELECT key, CAST(body AS BLOB) FROM texts WHERE instr(body, char(1))")
-            used |= _keys_in(body for key, body in holders if key in used)
-            for (key,) in [row for row in database.each("SELECT key FROM texts") if row[0] not in used]:
+            used: set[str] = set()
+            for table, column in _BODIES.items():
+                for (body,) in database.each(f"SELECT CAST({column} AS BLOB) FROM {table}"):
+                    used.update(_keys_in(body))
+            used_by_texts: set[str] = set()
+            for key, body in database.each("SELECT key, CAST(body AS BLOB) FROM texts WHERE instr(body, char(1))"):
+                if key in used:
+                    used_by_texts.update(_keys_in(body))
+            used |= used_by_texts
+            unused = [key for (key,) in database.each("SELECT key FROM texts") if key not in used]
+            for key in unused:
                 database.one("DELETE FROM texts WHERE key = ?", key)
 
     def _stored(self, key: str) -> str:
@@ -82,5 +95,5 @@ class Texts:
         return str(found[0], "utf-8")
 
 
-def _keys_in(bodies: Iterable[bytes]) -> set[str]:
-    return {key for body in bodies for key in _REFERENCE.findall(body.decode(errors="replace"))}
+def _keys_in(body: bytes) -> list[str]:
+    return _REFERENCE.findall(body.decode(errors="replace"))

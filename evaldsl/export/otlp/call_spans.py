@@ -29,23 +29,31 @@ def described(event: Event) -> tuple[str, Attributes]:
         return _application(event)
     assert isinstance(event, ModelEvent | EmbeddingEvent)
     provider, slash, model = event.model.partition("/")
-    operation, model = "chat" if isinstance(event, ModelEvent) else "embeddings", model or event.model
+    model = model or event.model
+    if isinstance(event, ModelEvent):
+        operation = "chat"
+        content = _chat(event)
+    else:
+        operation = "embeddings"
+        content = values(event.text)
     attributes: Attributes = {
         "gen_ai.operation.name": operation,
         "gen_ai.provider.name": _PROVIDERS.get(provider, provider) if slash else None,
         "gen_ai.request.model": model,
     }
-    return f"{operation} {model}", attributes | (_chat(event) if isinstance(event, ModelEvent) else values(event.text))
+    return f"{operation} {model}", attributes | content
 
 
 def values(given: Value, returned: Value = None) -> Attributes:
-    """The conventions have no attribute for what other spans take and give. Trackers read OpenInference's."""
+    """Return an input and an output in OpenInference's attributes, which trackers read. The conventions have none."""
     attributes: Attributes = {}
     for name, value in (("input", given), ("output", returned)):
-        if value is not None:
-            text = attributes[f"{name}.value"] = display_text(value)
-            is_json = isinstance(value, dict | list) and not isinstance(structured(text), str)
-            attributes[f"{name}.mime_type"] = "application/json" if is_json else "text/plain"
+        if value is None:
+            continue
+        text = display_text(value)
+        is_json = isinstance(value, dict | list) and not isinstance(structured(text), str)
+        attributes[f"{name}.value"] = text
+        attributes[f"{name}.mime_type"] = "application/json" if is_json else "text/plain"
     return attributes
 
 
@@ -53,19 +61,27 @@ def _application(event: ApplicationEvent) -> tuple[str, Attributes]:
     if event.role != "tool":
         return event.name, {"openinference.span.kind": "CHAIN", **values(event.arguments, event.result)}
     tool = event.tool or event.name
-    return f"execute_tool {tool}", {
+    attributes: Attributes = {
         "gen_ai.operation.name": "execute_tool",
         "gen_ai.tool.name": tool,
         "gen_ai.tool.call.arguments": display_text(event.arguments),
-        "gen_ai.tool.call.result": None if event.reason else display_text(event.result),
     }
+    if not event.reason:
+        attributes["gen_ai.tool.call.result"] = display_text(event.result)
+    return f"execute_tool {tool}", attributes
 
 
 def _chat(event: ModelEvent) -> Attributes:
     attributes: Attributes = {"gen_ai.input.messages": _as_json(list(map(_message, event.messages)))}
-    if reply := event.reply:
-        ending = "length" if event.truncated else "tool_call" if reply.get("tool_calls") else "stop"
-        attributes["gen_ai.output.messages"] = _as_json([_message(reply) | {"finish_reason": ending}])
+    if not event.reply:
+        return attributes
+    if event.truncated:
+        ending = "length"
+    elif event.reply.get("tool_calls"):
+        ending = "tool_call"
+    else:
+        ending = "stop"
+    attributes["gen_ai.output.messages"] = _as_json([_message(event.reply) | {"finish_reason": ending}])
     return attributes
 
 

@@ -43,8 +43,9 @@ class Session(requests.Session):
         self.outcome: requests.Response | Exception | None = None
 
     def request(self, *arguments: Any, **options: Any) -> requests.Response:
-        """In a thread, since the library's timeout does not stop a reply that comes a byte at a time."""
-        send, reply = super().request, Future[requests.Response]()
+        """Send in a thread, since the library's timeout does not stop a reply that comes a byte at a time."""
+        send = super().request
+        reply = Future[requests.Response]()
         options |= {"timeout": options.get("timeout") or self._timeout, "allow_redirects": False}
 
         def work() -> None:
@@ -55,28 +56,30 @@ class Session(requests.Session):
 
         threading.Thread(target=work, daemon=True).start()
         try:
-            self.outcome = response = reply.result(self._timeout)
+            response = reply.result(self._timeout)
         except Exception as error:
             self.outcome = error
             raise
+        self.outcome = response
         return response
 
     def answer(self) -> requests.Response:
-        """The last reply, if it says that the request was taken. The SDK counts a redirect or a web page as that."""
+        """Return the last reply, if it says that the request was taken. The SDK counts a redirect or a page as that."""
         outcome = self.outcome
         if isinstance(outcome, TimeoutError | requests.Timeout):
             raise NotSent(f"the collector did not answer in {self._timeout:g} s")
         if isinstance(outcome, requests.exceptions.SSLError):
             raise NotSent("the TLS connection failed; check its certificate, and OTEL_EXPORTER_OTLP_CERTIFICATE")
+        if outcome is None:
+            raise NotSent("the spans could not be put into a request", is_final=False)
         if not isinstance(outcome, requests.Response):
-            raise NotSent(
-                "the collector cannot be reached" if outcome else "the spans could not be put into a request",
-                bool(outcome),
-            )
+            raise NotSent("the collector cannot be reached")
         is_page = "html" in outcome.headers.get("content-type", "")
         if outcome.status_code >= HTTPStatus.MULTIPLE_CHOICES:
-            said = "" if is_page else " ".join(outcome.content[:2000].decode(errors="replace").split())
-            reason = ": ".join(filter(None, [f"it answered {outcome.status_code} {outcome.reason}", said]))
+            reason = f"it answered {outcome.status_code} {outcome.reason}"
+            text = " ".join(outcome.content[:2000].decode(errors="replace").split())
+            if text and not is_page:
+                reason += f": {text}"
             raise NotSent(reason, outcome.status_code != HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
         if is_page and outcome.content:
             raise NotSent("it answered with a web page, so it is not an OTLP endpoint")
@@ -87,7 +90,8 @@ class _GivenIds(IdGenerator):
     """Hands the SDK the ids that it was given for the next span."""
 
     def __init__(self) -> None:
-        self.trace_id = self.span_id = ""
+        self.trace_id = ""
+        self.span_id = ""
 
     def generate_trace_id(self) -> int:
         return int(self.trace_id, 16)
@@ -97,11 +101,13 @@ class _GivenIds(IdGenerator):
 
 
 class Collector:
-    """It has a provider of its own, so the application's spans and sampling have no part in it."""
+    """Sends traces. It has a provider of its own, so the application's spans and sampling have no part in it."""
 
     def __init__(self, settings: Settings) -> None:
-        self.settings, self.session = settings, Session(settings.timeout)
-        self._ids, self._finished = _GivenIds(), InMemorySpanExporter()
+        self.settings = settings
+        self.session = Session(settings.timeout)
+        self._ids = _GivenIds()
+        self._finished = InMemorySpanExporter()
         unlimited = SpanLimits.UNSET
         limits = SpanLimits(unlimited, unlimited, unlimited, unlimited, unlimited, unlimited)
         resource = Resource.create(settings.resource)
@@ -122,7 +128,7 @@ class Collector:
         )
 
     def send(self, traces: Sequence[ExportedTrace]) -> requests.Response:
-        """In one request, which is awaited. The SDK's batch processor would drop spans when its queue is full."""
+        """Send one request and await it. The SDK's batch processor would drop spans when its queue is full."""
         self._finished.clear()
         for trace in traces:
             self._record(trace)
@@ -145,7 +151,10 @@ class Collector:
 
     def _record(self, trace: ExportedTrace) -> None:
         self._ids.trace_id = trace.id
-        links = [api.Link(api.SpanContext(int(trace.link[0], 16), int(trace.link[1], 16), True))] if trace.link else []
+        links = []
+        if trace.link:
+            trace_id, span_id = trace.link
+            links.append(api.Link(api.SpanContext(int(trace_id, 16), int(span_id, 16), is_remote=True)))
         root = self._start(trace.root, Context(), links)
         for evaluation in trace.evaluations:
             root.add_event("gen_ai.evaluation.result", _given(evaluation.attributes), _nanoseconds(trace.root.end))
@@ -159,7 +168,10 @@ class Collector:
         made = self._tracer.start_span(
             span.name, parent, kind, _given(span.attributes), links, _nanoseconds(span.start)
         )
-        made.set_status(api.StatusCode.ERROR if span.error else api.StatusCode.OK, span.error)
+        if span.error:
+            made.set_status(api.StatusCode.ERROR, span.error)
+        else:
+            made.set_status(api.StatusCode.OK)
         return made
 
 
@@ -173,8 +185,9 @@ def _nanoseconds(seconds: float) -> int:
 
 @contextmanager
 def _without_sdk_log() -> Iterator[None]:
-    """The exporter logs each attempt with its full address. Other threads' lines are the application's."""
-    logger, thread = logging.getLogger(OTLPSpanExporter.__module__), threading.get_ident()
+    """Silence the exporter, which logs each attempt's full address. Other threads' lines are the application's."""
+    logger = logging.getLogger(OTLPSpanExporter.__module__)
+    thread = threading.get_ident()
 
     def is_from_elsewhere(record: logging.LogRecord) -> bool:
         return record.thread != thread

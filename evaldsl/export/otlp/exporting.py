@@ -23,7 +23,8 @@ except ImportError as error:
 except ValueError as error:  # the SDK reads some of its variables when it is imported
     raise EvaldslError(f"OpenTelemetry's settings are wrong: {error}", "fix that environment variable") from error
 
-_BATCH_ROWS, _BATCH_BYTES = 100, 1_000_000  # proxies often refuse more than a few megabytes
+_BATCH_ROWS = 100
+_BATCH_BYTES = 1_000_000  # proxies often refuse more than a few megabytes
 _TIMEOUTS_IN_A_RUN = 6
 
 
@@ -54,7 +55,8 @@ class Exporter:
     def __init__(self, folder: Path) -> None:
         environment = load_environment(folder)
         settings = read_settings(environment)
-        self._redactor, self._allowance = Redactor(settings.secrets, environment), math.inf
+        self._redactor = Redactor(settings.secrets, environment)
+        self._allowance = math.inf  # seconds of waiting that are left
         try:
             self._collector = Collector(settings)
         except ValueError as error:
@@ -68,17 +70,17 @@ class Exporter:
         return shlex.join(["evaldsl", "report", run.address, *flags, "--export", "otlp"])
 
     def send(self, run: Run, flags: Sequence[str], hurried: bool = False) -> Delivery:
-        """If `hurried`, it gives up on a collector that has kept it waiting for several timeouts in all."""
+        """Send a run. If `hurried`, give up on a collector that has kept it waiting for several timeouts in all."""
         settings = self._collector.settings
         self._allowance = _TIMEOUTS_IN_A_RUN * settings.timeout if hurried else math.inf
-        delivery, records = Delivery(self._redactor.text(settings.address), self.command(run, flags)), run.rows()
+        delivery = Delivery(self._redactor.text(settings.address), self.command(run, flags))
+        records = run.rows()
         try:
             self._send_all(map(RowTraces(run.summary, self._redactor).trace_of, records), delivery)
             delivery.rows += sum(1 for _ in records)
         except EvaldslError as error:  # the rows cannot be read
-            results = run.summary.evals.values()
-            total = sum(part.rows * result.repeats for result in results for part in result.targets.values())
-            delivery.rows, delivery.reason = max(total, delivery.rows + 1), error.message
+            delivery.rows = max(_rows_in(run), delivery.rows + 1)
+            delivery.reason = error.message
         finally:
             self._collector.close()
         return delivery
@@ -122,13 +124,22 @@ class Exporter:
             self._allowance -= time.monotonic() - began
 
 
+def _rows_in(run: Run) -> int:
+    total = 0
+    for result in run.summary.evals.values():
+        total += sum(target_result.rows for target_result in result.targets.values()) * result.repeats
+    return total
+
+
 def _batches(traces: Iterable[ExportedTrace]) -> Iterator[list[ExportedTrace]]:
-    batch, size = [], 0
+    batch = []
+    size = 0
     for trace in traces:
         batch.append(trace)
         size += trace.size
         if len(batch) == _BATCH_ROWS or size >= _BATCH_BYTES:
             yield batch
-            batch, size = [], 0
+            batch = []
+            size = 0
     if batch:
         yield batch

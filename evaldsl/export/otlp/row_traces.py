@@ -66,21 +66,29 @@ class ExportedTrace:
     @property
     def size(self) -> int:
         """Roughly, in bytes."""
-        parts = [it.attributes for it in (self.root, *self.calls)] + [it.attributes for it in self.evaluations]
-        return sum(len(name) + len(str(value)) for attributes in parts for name, value in attributes.items())
+        parts: list[ExportedSpan | Evaluation] = [self.root, *self.calls, *self.evaluations]
+        size = 0
+        for part in parts:
+            size += sum(len(name) + len(str(value)) for name, value in part.attributes.items())
+        return size
 
 
 class RowTraces:
     def __init__(self, summary: Summary, redactor: Redactor) -> None:
-        self._summary, self._redactor = summary, redactor
-        self._started = datetime.fromisoformat(summary.started).timestamp() if summary.started else 0.0
+        self._summary = summary
+        self._redactor = redactor
+        self._started = 0.0
+        if summary.started:
+            self._started = datetime.fromisoformat(summary.started).timestamp()
 
     def trace_of(self, record: RowRecord) -> ExportedTrace:
-        """Its ids follow from the record, so sending it again adds nothing. A row that `--resume` changed is new."""
+        """Return a row's trace. Its ids follow from the record, so only a row that has changed is new if sent again."""
         identity = [record["eval"], record["target"], record["key"], record["repeat"]]
-        results = [record["output"], {name: [it["status"], it["value"]] for name, it in record["scores"].items()}]
+        scores = {name: [score["status"], score["value"]] for name, score in record["scores"].items()}
+        results = [record["output"], scores]
         trace_id = _digest(self._summary.run, self._summary.started, identity, results)[:32]
-        calls, seen = [], Counter[str]()
+        calls = []
+        seen = Counter[str]()
         for event in events_of(record):
             seen[event.type] += 1  # a row file keeps the order only within each type
             calls.append(self._call(_digest(trace_id, event.type, seen[event.type])[:16], event))
@@ -91,8 +99,13 @@ class RowTraces:
     def _root(
         self, id_: str, record: RowRecord, calls: list[ExportedSpan], evaluations: list[Evaluation]
     ) -> ExportedSpan:
-        """It spans the calls that this run made. A cached call lies before it, at the time when it was first made."""
-        summary, failure = self._summary, record.get("failure")
+        """Return the row's span, over the calls that this run made. A cached call lies before it, when first made."""
+        summary = self._summary
+        cause = None
+        reason = None
+        if failure := record.get("failure"):
+            cause = failure["cause"]
+            reason = failure["reason"]
         made = [call for call in calls if call.start > self._started]
         start = min((call.start for call in made), default=self._started)
         end = max((call.end for call in made), default=start)
@@ -108,11 +121,11 @@ class RowTraces:
         about = {name: value for name, value in about.items() if value is not None}
         attributes: Attributes = {
             **{f"evaldsl.{name}": value for name, value in about.items()},
-            **{f"evaldsl.score.{it.name}": it.number for it in evaluations},
+            **{f"evaldsl.score.{evaluation.name}": evaluation.number for evaluation in evaluations},
             "evaldsl.latency": record.get("latency"),
             "evaldsl.tokens": record.get("tokens"),
             "evaldsl.cost": record.get("cost"),
-            "error.type": failure["cause"] if failure else None,
+            "error.type": cause,
             **values(record["row"], record["output"]),
             # Phoenix lists and filters traces by their `metadata`, and MLflow by their tags.
             "openinference.span.kind": "CHAIN",
@@ -120,9 +133,7 @@ class RowTraces:
             **{f"mlflow.traceTag.evaldsl.{name}": str(value) for name, value in about.items()},
         }
         name = self._safe(f"{record['eval']} {record['target']}")
-        return ExportedSpan(
-            id_, name, start, end, self._sendable(attributes), self._optional(failure["reason"] if failure else None)
-        )
+        return ExportedSpan(id_, name, start, end, self._sendable(attributes), self._optional(reason))
 
     def _call(self, id_: str, event: Event) -> ExportedSpan:
         name, attributes = described(event)
@@ -131,38 +142,46 @@ class RowTraces:
             "evaldsl.run.id": self._summary.run,
             "evaldsl.step": event.step,
             "evaldsl.role": event.role,
-            "evaldsl.cached": start < self._started or None,
-            "error.type": "_OTHER" if event.reason else None,
         }
-        end, is_client = start + (event.seconds or 0), not isinstance(event, ApplicationEvent)
+        if start < self._started:
+            attributes["evaldsl.cached"] = True
+        if event.reason:
+            attributes["error.type"] = "_OTHER"
+        end = start + (event.seconds or 0)
+        is_client = not isinstance(event, ApplicationEvent)
         return ExportedSpan(
             id_, self._safe(name), start, end, self._sendable(attributes), self._optional(event.reason), is_client
         )
 
     def _evaluation(self, eval_: str, name: str, score: ScoreRecord) -> Evaluation:
-        value = score["value"] if score["status"] == "ok" else None
+        status = score["status"]
+        value = score["value"] if status == "ok" else None
+        label = to_json(value) if isinstance(value, bool) else score.get("label")
+        failed = [f"{check['type']}: {check['reason']}" for check in score.get("checks", ()) if not check["passed"]]
+        explanation = score.get("reason") or score.get("reasoning") or "\n".join(failed)
+        cause = None
+        if status == "unscored":
+            cause = score.get("cause", "error")
+        by_model = self._is_by_model(eval_, name, score)
+        return Evaluation(name, status, value, self._optional(label), self._optional(explanation), cause, by_model)
+
+    def _is_by_model(self, eval_: str, name: str, score: ScoreRecord) -> bool:
         result = self._summary.evals.get(eval_)
-        metric = result.definitions.get(name) if result else None
-        failed = [f"{it['type']}: {it['reason']}" for it in score.get("checks", ()) if not it["passed"]]
-        return Evaluation(
-            name,
-            score["status"],
-            value,
-            self._optional(to_json(value) if isinstance(value, bool) else score.get("label")),
-            self._optional(score.get("reason") or score.get("reasoning") or "\n".join(failed)),
-            score.get("cause", "error") if score["status"] == "unscored" else None,
-            bool(metric.rubrics) if metric else "reasoning" in score,
-        )
+        if result and name in result.definitions:
+            return bool(result.definitions[name].rubrics)
+        return "reasoning" in score
 
     def _sendable(self, attributes: Attributes) -> Attributes:
-        return {
-            self._safe(name): self._safe(value) if isinstance(value, str) else value
-            for name, value in attributes.items()
-            if value is not None
-        }
+        sendable: Attributes = {}
+        for name, value in attributes.items():
+            if isinstance(value, str):
+                value = self._safe(value)
+            if value is not None:
+                sendable[self._safe(name)] = value
+        return sendable
 
     def _safe(self, text: str) -> str:
-        """Without keys, and without the halves of characters that protobuf refuses."""
+        """Return the text without keys, and without the halves of characters that protobuf refuses."""
         return whole_characters(self._redactor.text(text))
 
     def _optional(self, text: str | None) -> str | None:
@@ -170,9 +189,12 @@ class RowTraces:
 
 
 def _link(row: dict[str, Value]) -> tuple[str, str] | None:
-    """An id of only zeros is not valid."""
-    ids = str(row.get("trace_id")), str(row.get("span_id"))
-    return ids if re.fullmatch(r"(?!0+ )[0-9a-f]{32} (?!0+$)[0-9a-f]{16}", " ".join(ids)) else None
+    """Return the ids of the trace and span that a row was read from. An id of only zeros is not valid."""
+    trace_id = str(row.get("trace_id"))
+    span_id = str(row.get("span_id"))
+    if re.fullmatch(r"(?!0+$)[0-9a-f]{32}", trace_id) and re.fullmatch(r"(?!0+$)[0-9a-f]{16}", span_id):
+        return trace_id, span_id
+    return None
 
 
 def _digest(*parts: Value) -> str:

@@ -45,7 +45,8 @@ def read_settings(environment: Mapping[str, str]) -> Settings:
     def setting(suffix: str) -> tuple[str, str]:
         """The variable that counts, and its value. The one for traces outranks the general one."""
         name = f"{_PREFIX}TRACES_{suffix}"
-        name = name if environment.get(name, "").strip() else _PREFIX + suffix
+        if not environment.get(name, "").strip():
+            name = _PREFIX + suffix
         return name, environment.get(name, "").strip()
 
     if environment.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
@@ -88,7 +89,8 @@ def _headers(name: str, value: str) -> dict[str, str]:
     headers = {}
     for number, entry in enumerate(filter(None, map(str.strip, value.split(","))), 1):
         parts = _HEADER.fullmatch(entry)
-        if not (parts and (text := unquote(parts[2]).strip()).isascii() and text.isprintable()):
+        text = unquote(parts[2]).strip() if parts else ""
+        if not (parts and text.isascii() and text.isprintable()):
             hint = (
                 "write it like `api-key=KEY,project=NAME`, with `%2C` for a comma and `%3B` for a semicolon in a value"
             )
@@ -98,19 +100,24 @@ def _headers(name: str, value: str) -> dict[str, str]:
 
 
 def _timeout(name: str, value: str) -> float:
-    """Python's SDK reads seconds, and the specification says milliseconds. Each is plain from its size."""
-    if not re.fullmatch(r"\d{1,7}(\.\d+)?", value := value or "10", re.ASCII) or not float(value):
+    """Return seconds. Python's SDK reads those, and the specification says milliseconds; the size tells which."""
+    value = value or "10"
+    if not re.fullmatch(r"\d{1,7}(\.\d+)?", value, re.ASCII) or not float(value):
         raise EvaldslError(f"{name} is `{value}`, which is not a duration", "give the seconds to wait, such as 10")
-    return float(value) / 1000 if float(value) >= 500 else float(value)
+    number = float(value)
+    if number >= 500:
+        return number / 1000
+    return number
 
 
 def _file(name: str, value: str) -> str | None:
-    """By its full path, since a target may change the working directory."""
-    if value and not Path(value).exists():
-        raise EvaldslError(
-            f"{name} names `{value}`, and there is no such file", "correct the path, or unset the variable"
-        )
-    return str(Path(value).absolute()) if value else None
+    """Return the file's full path, since a target may change the working directory."""
+    if not value:
+        return None
+    if not Path(value).exists():
+        message = f"{name} names `{value}`, and there is no such file"
+        raise EvaldslError(message, "correct the path, or unset the variable")
+    return str(Path(value).absolute())
 
 
 def _resource(environment: Mapping[str, str]) -> dict[str, str]:
@@ -122,4 +129,6 @@ def _resource(environment: Mapping[str, str]) -> dict[str, str]:
         elif entry.strip():
             message = f"entry {number} of OTEL_RESOURCE_ATTRIBUTES is not NAME=VALUE"
             raise EvaldslError(message, "write it like `team=search,stage=test`")
-    return resource | ({"service.name": service} if (service := environment.get("OTEL_SERVICE_NAME")) else {})
+    if service := environment.get("OTEL_SERVICE_NAME"):
+        resource["service.name"] = service
+    return resource

@@ -18,15 +18,19 @@ Json: TypeAlias = dict[str, Any]
 
 
 def tracker_of(collector: Collector, reply_headers: Iterable[str]) -> str | None:
-    """MLflow takes no trace without this header, and Phoenix names itself in each reply."""
+    """Name the tracker, if any. MLflow takes no trace without its header, and Phoenix names itself in each reply."""
     if "x-mlflow-experiment-id" in collector.settings.headers:
         return "MLflow"
-    return "Phoenix" if "x-phoenix-server-version" in map(str.lower, reply_headers) else None
+    if "x-phoenix-server-version" in map(str.lower, reply_headers):
+        return "Phoenix"
+    return None
 
 
 def send_annotations(collector: Collector, traces: Sequence[ExportedTrace]) -> None:
-    """Phoenix replaces an annotation of the same span, name and identifier."""
-    annotations = [_annotation(trace, it) for trace in traces for it in trace.evaluations if it.status != "skipped"]
+    """Send scores to Phoenix, which replaces an annotation of the same span, name and identifier."""
+    annotations = []
+    for trace in traces:
+        annotations += [_annotation(trace, evaluation) for evaluation in _not_skipped(trace)]
     if annotations:
         _request(collector, "POST", "/v1/span_annotations", {"data": annotations})
 
@@ -43,9 +47,9 @@ def _annotation(trace: ExportedTrace, evaluation: Evaluation) -> Json:
 
 
 def send_assessments(collector: Collector, trace: ExportedTrace) -> None:
-    """MLflow takes one in a request, and refuses one whose id it has."""
+    """Send scores to MLflow, which takes one in a request, and refuses one whose id it has."""
     path = f"/api/3.0/mlflow/traces/tr-{trace.id}/assessments"
-    for evaluation in (it for it in trace.evaluations if it.status != "skipped"):
+    for evaluation in _not_skipped(trace):
         id_ = "a-" + hashlib.sha256(f"{trace.id} {evaluation.name}".encode()).hexdigest()[:32]
         try:
             _request(collector, "POST", path, {"assessment": {"assessment_id": id_, **_assessment(trace, evaluation)}})
@@ -59,18 +63,28 @@ def send_assessments(collector: Collector, trace: ExportedTrace) -> None:
 
 
 def _assessment(trace: ExportedTrace, evaluation: Evaluation) -> Json:
-    error = {"error_code": evaluation.cause, "error_message": evaluation.explanation}
-    return {
+    time = datetime.fromtimestamp(trace.root.end, UTC).isoformat()
+    assessment: Json = {
         "trace_id": f"tr-{trace.id}",
         "assessment_name": evaluation.name,
         "source": {"source_type": "LLM_JUDGE" if evaluation.by_model else "CODE", "source_id": "evaldsl"},
-        "create_time": (time := datetime.fromtimestamp(trace.root.end, UTC).isoformat()),
+        "create_time": time,
         "last_update_time": time,
-        "feedback": {"error": error} if evaluation.cause else {"value": evaluation.value},
-        "rationale": None if evaluation.cause else evaluation.explanation,
-        "metadata": {"label": evaluation.label} if evaluation.label else {},
+        "feedback": {"value": evaluation.value},
+        "rationale": evaluation.explanation,
+        "metadata": {},
         "valid": True,
     }
+    if evaluation.cause:
+        assessment["feedback"] = {"error": {"error_code": evaluation.cause, "error_message": evaluation.explanation}}
+        assessment["rationale"] = None
+    if evaluation.label:
+        assessment["metadata"] = {"label": evaluation.label}
+    return assessment
+
+
+def _not_skipped(trace: ExportedTrace) -> list[Evaluation]:
+    return [evaluation for evaluation in trace.evaluations if evaluation.status != "skipped"]
 
 
 def _request(collector: Collector, method: str, path: str, body: Json | None = None) -> None:

@@ -15,7 +15,7 @@ Inputs: TypeAlias = dict[str, Value]
 
 
 class Application(Callee):
-    """It is given plain values and gives one back. A failed call may have had an effect, so retries are off."""
+    """A callee that takes plain values and returns one. A failed call may have had an effect, so retries are off."""
 
     def __init__(self, name: str, label: str, settings: Target | Tool | UserFunction) -> None:
         self.name = f"`{name}`"
@@ -77,11 +77,11 @@ class Application(Callee):
         return Response(parse_json(entry["reply"]), entry.get("started"), entry["latency"])
 
 
-class _Stream(Protocol):
+class _Readable(Protocol):
     async def read(self, n: int) -> bytes: ...
 
 
-async def read_reply(stream: _Stream) -> bytes | None:
+async def read_reply(stream: _Readable) -> bytes | None:
     """Read a whole reply, or return None as soon as it is larger than the limit."""
     data = bytearray()
     while chunk := await stream.read(1 << 16):

@@ -29,17 +29,19 @@ def _tokens(attachment: Attachment, model_id: str) -> tuple[int, int]:
         width, height = image.size if image else _UNKNOWN_IMAGE
         return min(_FEWEST, _patches(width, height, 32)), image_tokens(width, height, model_id)
     page = image_tokens(*_PAGE, model_id)
-    if (reader := open_pdf(bytes_of(attachment))) is None:
+    reader = open_pdf(bytes_of(attachment))
+    if reader is None:
         return _FEWEST, _UNKNOWN_PAGES * (page + _PAGE_TEXT)
-    pages, text = len(reader.pages), 0
-    for each in reader.pages:
+    pages = len(reader.pages)
+    text = 0
+    for pdf_page in reader.pages:
         with suppress(Exception):  # a damaged page can make pypdf raise anything
-            text += len(each.extract_text().encode(errors="replace"))  # no token is shorter than a byte
+            text += len(pdf_page.extract_text().encode(errors="replace"))  # no token is shorter than a byte
     return pages * _FEWEST, pages * page + max(text, pages * _PAGE_TEXT)
 
 
 def image_tokens(width: int, height: int, model_id: str) -> int:
-    """The most that any version of the model counts, at any level of detail."""
+    """Return the most that any version of the model counts, at any level of detail."""
     if "gpt-4o-mini" in model_id:
         return 2833 + 5667 * _tiles(width, height)
     tiled = 85 + 170 * _tiles(width, height)
@@ -61,6 +63,6 @@ def _patches(width: float, height: float, side: int) -> int:
 
 
 def _tiles(width: int, height: int) -> int:
-    """Of 512 pixels, once the short side is 768 and the long one at most 2048."""
+    """Count the tiles of 512 pixels, once the short side is 768 and the long one at most 2048."""
     scale = min(768 / min(width, height), 2048 / max(width, height))
     return _patches(max(1, round(width * scale)), max(1, round(height * scale)), 512)

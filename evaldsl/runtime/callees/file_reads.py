@@ -23,8 +23,12 @@ class FileHashes:
         self._hashes: dict[str, str | None] = {}
 
     def of(self, names: Iterable[str]) -> dict[str, str]:
-        """By name, for those that name a file."""
-        return {name: found for name in names if (found := self._hash_of(name))}
+        """Return the hash of each name that is a file's."""
+        hashes = {}
+        for name in names:
+            if file_hash := self._hash_of(name):
+                hashes[name] = file_hash
+        return hashes
 
     def of_files_read(self) -> dict[str, str]:
         paths = sorted(_read.get(self._folder, set()).copy())
@@ -56,7 +60,10 @@ def _install_hook() -> None:
 
 
 def _note_open(event: str, arguments: tuple[Any, ...]) -> None:
-    if event != "open" or (folder := _watched.get()) is None:
+    if event != "open":
+        return
+    folder = _watched.get()
+    if folder is None:
         return
     name, _, flags = arguments
     if isinstance(name, int) or flags & (os.O_WRONLY | os.O_RDWR):

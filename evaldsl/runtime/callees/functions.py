@@ -46,7 +46,9 @@ class FunctionClient(Application):
             return await call_function(self.loaded, self.name, self.arguments_of(request))
 
     def _noting_reads(self) -> AbstractContextManager[None]:
-        return noting_reads(self.function.folder) if self.shares_cache else nullcontext()
+        if self.shares_cache:
+            return noting_reads(self.function.folder)
+        return nullcontext()
 
     def arguments_of(self, inputs: Inputs) -> tuple[list[Value], dict[str, Value]]:
         named = to_plain(inputs["args"]) or {}  # a copy, which the function may change
@@ -65,7 +67,7 @@ class FunctionClient(Application):
         return entry | {"code": self._fingerprint, "files": self._files.of_files_read()}
 
     def from_cache(self, call: Call, entry: Entry) -> Response | None:
-        """A result is of no use once the code, or a file that it read, has been edited."""
+        """Return the result, unless the code or a file that it read has been edited since."""
         if self.shares_cache and entry.get("code") != self._fingerprint:
             return None
         if not self._files.are_unchanged(entry.get("files", {})):
@@ -79,12 +81,13 @@ class FunctionClient(Application):
 async def call_function(
     function: Callable[..., Any], name: str, arguments: tuple[list[Value], dict[str, Value]]
 ) -> Value:
-    """The function's result as a plain value, or why there is none."""
+    """Return the function's result as a plain value, or why there is none."""
     try:
         with guarding_tasks():
             result = await _result_of(function, *arguments)
     except (Exception, SystemExit, asyncio.CancelledError) as error:
-        if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
+        task = asyncio.current_task()
+        if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
             raise
         return failure_of(error, name)
     if isinstance(result, _Raised):
@@ -102,7 +105,8 @@ async def _result_of(function: Callable[..., Any], positional: list[Value], name
         result = function(*positional, **named)
     else:
         result = await _in_thread(lambda: _collected(function(*positional, **named)))
-    result = await result if inspect.isawaitable(result) else result
+    if inspect.isawaitable(result):
+        result = await result
     if not inspect.isasyncgen(result):
         return result
     stream = _Stream()
@@ -116,7 +120,9 @@ def _collected(result: Any) -> Any:
     if not inspect.isgenerator(result):
         return result
     stream = _Stream()
-    all(map(stream.add, result))
+    for part in result:
+        if not stream.add(part):
+            break
     return stream.result()
 
 
@@ -128,7 +134,7 @@ class _Stream:
         self._size = 0
 
     def add(self, part: Any) -> bool:
-        """Whether there is room for more."""
+        """Keep a part, and return whether there is room for more."""
         self._parts.append(part)
         self._size += size_of(part) or 1
         return self._size <= MAX_REPLY
@@ -139,7 +145,9 @@ class _Stream:
         given = [part for part in self._parts if part is not None]
         if not self._parts or not all(isinstance(part, str) for part in given):
             return self._parts
-        return "".join(given) if given else None
+        if not given:
+            return None
+        return "".join(given)
 
 
 @dataclass
@@ -150,9 +158,13 @@ class _Raised:
 
 
 async def _in_thread(work: Callable[[], Any]) -> Any:
-    """In a daemon thread of its own, so that a function that hangs holds up neither other calls nor the exit."""
+    """Run in a daemon thread of its own, so that a function that hangs holds up neither other calls nor the exit."""
     loop = asyncio.get_running_loop()
     done: asyncio.Future[Any] = loop.create_future()
+
+    def finish(result: Any) -> None:
+        if not done.done():
+            done.set_result(result)
 
     def run() -> None:
         try:
@@ -160,7 +172,7 @@ async def _in_thread(work: Callable[[], Any]) -> Any:
         except BaseException as error:
             result = _Raised(error)
         with suppress(RuntimeError):  # the run has ended without it
-            loop.call_soon_threadsafe(lambda: None if done.done() else done.set_result(result))
+            loop.call_soon_threadsafe(finish, result)
 
     threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
     return await done

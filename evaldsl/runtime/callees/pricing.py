@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 from evaldsl.backend import Reply, Request
@@ -16,10 +17,13 @@ from evaldsl.core.values import as_number
 
 _REPLY_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 # Tokens that a provider adds of its own: its chat template, and its instructions for tools or a schema.
-_FRAMING, _TOOL_FRAMING = 128, 800
+_FRAMING = 128
+_TOOL_FRAMING = 800
 # The table adds to these names for a long prompt and for a service tier: `…_above_272k_tokens_priority`.
-_INPUT, _OUTPUT = "input_cost_per_token", "output_cost_per_token"
-_CACHE_READ, _CACHE_WRITE = "cache_read_input_token_cost", "cache_creation_input_token_cost"
+_INPUT = "input_cost_per_token"
+_OUTPUT = "output_cost_per_token"
+_CACHE_READ = "cache_read_input_token_cost"
+_CACHE_WRITE = "cache_creation_input_token_cost"
 _HOUR_CACHE_WRITE = f"{_CACHE_WRITE}_above_1hr"
 _RATES = (_INPUT, _OUTPUT, _CACHE_READ, _CACHE_WRITE)
 _LONG_PROMPT = re.compile(rf"{_INPUT}_above_(\d+)k_tokens")
@@ -40,7 +44,7 @@ class ListedPrice:
 
 
 def listed(model_id: str) -> ListedPrice | None:
-    """What the table says of a model named in litellm's way, or None if it is not there."""
+    """Return what the table says of a model named in litellm's way, or None if it is not there."""
     return listed_in(model_table(), model_id)
 
 
@@ -48,18 +52,13 @@ def listed_in(table: Mapping[str, Any], model_id: str) -> ListedPrice | None:
     row = row_of(table, model_id)
     if row is None:
         return None
+    rates = {}
+    for name, price in row.items():
+        if name.startswith(_RATES) and isinstance(price, int | float) and price >= 0:
+            rates[name] = round(price * 1_000_000, 9)
     limit = row.get("max_output_tokens")
-    return ListedPrice(
-        _per_million(row.get("input_cost_per_token")),
-        _per_million(row.get("output_cost_per_token")),
-        _per_million(row.get("cache_read_input_token_cost")),
-        int(limit) if isinstance(limit, int | float) and limit > 0 else None,
-        {name: rate for name in row if name.startswith(_RATES) and (rate := _per_million(row[name])) is not None},
-    )
-
-
-def _per_million(price: Any) -> float | None:
-    return round(price * 1_000_000, 9) if isinstance(price, int | float) and price >= 0 else None
+    longest = int(limit) if isinstance(limit, int | float) and limit > 0 else None
+    return ListedPrice(rates.get(_INPUT), rates.get(_OUTPUT), rates.get(_CACHE_READ), longest, rates)
 
 
 @dataclass(frozen=True)
@@ -75,10 +74,15 @@ class Pricing:
     @classmethod
     def of(cls, model: Model, free: bool) -> "Pricing":
         limit = reply_limit(model)
-        listing = None if free or (model.price and limit) else listed(model.id)
-        limit = limit or (listing.max_output_tokens if listing else None)
-        if model.price or free:
-            return cls(*(model.price or (0.0, 0.0)), limit)
+        listing = None
+        if not free and not (model.price and limit):
+            listing = listed(model.id)
+        if not limit:
+            limit = listing.max_output_tokens if listing else None
+        if model.price:
+            return cls(*model.price, limit)
+        if free:
+            return cls(0.0, 0.0, limit)
         if listing is None:
             return cls(None, None, limit)
         return cls(listing.input, listing.output, limit, listing.rates, str(model.extra.get("service_tier", "")))
@@ -86,51 +90,65 @@ class Pricing:
     @cached_property
     def batched(self) -> "Pricing":
         """The table's batch prices, else half. Where it has none for cache reads, they cost as much as other input."""
-        rates = {
-            name: self.rates.get(f"{name}_batches", rate * _BATCH_SHARE)
-            for name, rate in self.rates.items()
-            if _STANDARD_RATE.fullmatch(name) and (_CACHE_READ not in name or f"{_CACHE_READ}_batches" in self.rates)
-        }
-        input, output = (price and price * _BATCH_SHARE for price in (self.input, self.output))
-        return Pricing(rates.get(_INPUT, input), rates.get(_OUTPUT, output), self.longest_reply, rates)
+        prices_cache_reads = f"{_CACHE_READ}_batches" in self.rates
+        rates = {}
+        for name, rate in self.rates.items():
+            if _STANDARD_RATE.fullmatch(name) and (prices_cache_reads or _CACHE_READ not in name):
+                rates[name] = self.rates.get(f"{name}_batches", rate * _BATCH_SHARE)
+        input_price = rates.get(_INPUT, _batch_share(self.input))
+        output_price = rates.get(_OUTPUT, _batch_share(self.output))
+        return Pricing(input_price, output_price, self.longest_reply, rates)
 
     def price(self, input_tokens: float | None, output_tokens: float | None) -> float | None:
-        """Of tokens in any number of calls, with no cache and no long prompt."""
+        """Return the price of tokens in any number of calls, with no cache and no long prompt."""
         if self.input == 0 and not self.output:
             return 0.0
-        if (
-            self.input is None
-            or input_tokens is None
-            or output_tokens is None
-            or (output_tokens and self.output is None)
-        ):
+        if self.input is None or input_tokens is None or output_tokens is None:
+            return None
+        if output_tokens and self.output is None:
             return None
         return self._total({_INPUT: input_tokens, _OUTPUT: output_tokens}, 0, self.tier)
 
     def cost(self, reply: Reply) -> float | None:
-        sent, received = reply.input_tokens, 0 if reply.embedding else reply.output_tokens
-        if not (plain := self.price(sent, received)) or sent is None or received is None:
+        sent = reply.input_tokens
+        received = 0 if reply.embedding else reply.output_tokens
+        plain = self.price(sent, received)
+        if not plain or sent is None or received is None:
             return plain
-        read, written = reply.cached_tokens or 0, reply.cache_write_tokens or 0
+        read = reply.cached_tokens or 0
+        written = reply.cache_write_tokens or 0
         for_an_hour = min(reply.hour_cache_write_tokens or 0, written)
-        tokens = {_INPUT: max(sent - read - written, 0), _OUTPUT: received, _CACHE_READ: read}
-        tokens |= {_CACHE_WRITE: written - for_an_hour, _HOUR_CACHE_WRITE: for_an_hour}
+        tokens = {
+            _INPUT: max(sent - read - written, 0),
+            _OUTPUT: received,
+            _CACHE_READ: read,
+            _CACHE_WRITE: written - for_an_hour,
+            _HOUR_CACHE_WRITE: for_an_hour,
+        }
         return self._total(tokens, sent, reply.service_tier or self.tier)
 
     def worst_case(self, request: Request, attachment_tokens: int) -> float | None:
-        """No token is shorter than a byte, whatever the tokenizer. All of them may be written to the cache."""
-        framing = _FRAMING + (_TOOL_FRAMING if request.tools or request.schema else 0)
-        longest = 0 if request.kind == "embedding" or not self.output else self.longest_reply
-        sent, received = (
-            request_size(request) + framing + attachment_tokens,
-            longest and longest * replies_asked(request),
-        )
-        if not (plain := self.price(sent, received)):
+        """Return the most that a call can cost. No token is shorter than a byte, and all may be written to a cache."""
+        sent = request_size(request) + _FRAMING + attachment_tokens
+        if request.tools or request.schema:
+            sent += _TOOL_FRAMING
+        received = self._most_received(request)
+        plain = self.price(sent, received)
+        if not plain:
             return plain
-        for_an_hour = _HOUR_CACHE_WRITE in self.rates and "'ttl'" in repr((request.extra, request.messages))
-        kinds = (_INPUT, _HOUR_CACHE_WRITE if for_an_hour else _CACHE_WRITE)
+        cache_write = _CACHE_WRITE
+        if _HOUR_CACHE_WRITE in self.rates and "'ttl'" in repr((request.extra, request.messages)):
+            cache_write = _HOUR_CACHE_WRITE
         tiers = (self.tier, "")  # the provider may fall back to its standard one
-        return max(self._total({kind: sent, _OUTPUT: received or 0}, sent, tier) for kind in kinds for tier in tiers)
+        ways = product((_INPUT, cache_write), tiers)
+        return max(self._total({kind: sent, _OUTPUT: received or 0}, sent, tier) for kind, tier in ways)
+
+    def _most_received(self, request: Request) -> int | None:
+        if request.kind == "embedding" or not self.output:
+            return 0
+        if not self.longest_reply:
+            return self.longest_reply
+        return self.longest_reply * replies_asked(request)
 
     def _total(self, tokens: Mapping[str, float], prompt: int, tier: str) -> float:
         passed = [size for size in self._long_prompts if prompt > size * 1000]
@@ -138,13 +156,17 @@ class Pricing:
         return sum(count * self._rate(kind, length, tier) for kind, count in tokens.items() if count) / 1e6
 
     def _rate(self, kind: str, length: str, tier: str) -> float:
-        """The most specific price that the table has."""
+        """Return the most specific price that the table has."""
         for name in (f"{kind}{length}_{tier}", f"{kind}_{tier}", kind + length, kind):
             if name in self.rates:
                 return self.rates[name]
-        if kind in (_INPUT, _OUTPUT):
-            return (self.input if kind == _INPUT else self.output) or 0
-        return self._rate(_CACHE_WRITE if kind == _HOUR_CACHE_WRITE else _INPUT, length, tier)
+        if kind == _INPUT:
+            return self.input or 0
+        if kind == _OUTPUT:
+            return self.output or 0
+        if kind == _HOUR_CACHE_WRITE:
+            return self._rate(_CACHE_WRITE, length, tier)
+        return self._rate(_INPUT, length, tier)
 
     @cached_property
     def _long_prompts(self) -> list[int]:
@@ -152,25 +174,37 @@ class Pricing:
         return [int(found[1]) for found in map(_LONG_PROMPT.fullmatch, self.rates) if found]
 
 
+def _batch_share(price: float | None) -> float | None:
+    return None if price is None else price * _BATCH_SHARE
+
+
 def reply_limit(model: Model) -> int | None:
-    """The most tokens that the spec allows a reply, however it spells that."""
+    """Return the most tokens that the spec allows a reply, however it spells that."""
     limits = [model.settings.get("max_tokens"), *map(model.extra.get, _REPLY_LIMITS)]
-    return max((it for it in limits if isinstance(it, int)), default=None)
+    return max((limit for limit in limits if isinstance(limit, int)), default=None)
 
 
 def replies_asked(request: Request) -> int:
-    """Only the first is read, but each is billed."""
+    """Return how many replies the request asks for. Only the first is read, but each is billed."""
     asked = as_number(request.extra.get("n"), "`n`")
-    return max(1, int(asked)) if isinstance(asked, int | float) else 1
+    if isinstance(asked, int | float):
+        return max(1, int(asked))
+    return 1
 
 
 def request_size(request: Request) -> int:
-    """The bytes of all that is sent and that a model may read, apart from attachments."""
-    parts = [value for message in request.messages for name, value in message.items() if name != "role"]
+    """Return the bytes of all that is sent and that a model may read, apart from attachments."""
+    parts = []
+    for message in request.messages:
+        parts += [value for name, value in message.items() if name != "role"]
     parts = replace_attachments(parts, lambda _: "(attachment)")
     parts += [request.text, *request.tools, request.schema, request.extra, request.settings.get("stop")]
-    texts = (part if isinstance(part, str) else json.dumps(part, ensure_ascii=False) for part in parts if part)
-    return sum(len(text.encode(errors="replace")) for text in texts) + 8 * len(request.messages)
+    return sum(_size_of_part(part) for part in parts if part) + 8 * len(request.messages)
+
+
+def _size_of_part(part: Any) -> int:
+    text = part if isinstance(part, str) else json.dumps(part, ensure_ascii=False)
+    return len(text.encode(errors="replace"))
 
 
 def check_priced(model: Model, pricing: Pricing, embeds_only: bool) -> None:

@@ -23,45 +23,68 @@ _SEPARATOR = re.compile(r"\A(?:\s*\n)?(?: (?=\S))?")  # the answer's own indenta
 
 
 def split_thinking(reply: Reply) -> Reply:
-    """The reply with all its thinking in `thinking`, and only its answer in `text`."""
+    """Return the reply with all its thinking in `thinking`, and only its answer in `text`."""
     if not reply.text:
         return reply
-    thoughts, text = _leading(reply.text, has_thinking=bool(reply.thinking))
-    later, text = _later_blocks(text)
-    if not (thoughts or later or reply.thinking):
+    if not (reply.thinking or "</think>" in reply.text or _OPENING.match(reply.text)):
         return reply
-    parts = (part.strip() for part in (reply.thinking or "", *thoughts, *later))
+    leading, text = _leading(reply.text, has_thinking=bool(reply.thinking))
+    later, text = _later_blocks(text)
+    if not (leading or later or reply.thinking):
+        return reply
+    parts = (part.strip() for part in (reply.thinking or "", *leading, *later))
     return replace(reply, text=_SEPARATOR.sub("", text), thinking="\n\n".join(filter(None, parts)) or None)
 
 
 def _leading(text: str, has_thinking: bool) -> tuple[list[str], str]:
-    thoughts, position = list[str](), 0
+    """Split off the thoughts that begin the text."""
+    thoughts: list[str] = []
+    position = 0
     while opening := _OPENING.match(text, position):
         closing = _TAGS[opening[1]]
-        if (end := text.find(closing, opening.end())) < 0:  # it was cut off while it was thinking
+        end = text.find(closing, opening.end())
+        if end < 0:  # it was cut off while it was thinking
             return [*thoughts, text[opening.end() :]], ""
         thoughts.append(text[opening.end() : end])
         position = end + len(closing)
-    # Some chat templates write the opening tag themselves, so the reply has only the closing one.
-    if not (thoughts or has_thinking) and "</think>" in text and (alone := _CLOSING_ALONE.search(text)):
-        before = text[: alone.start()]
-        if not ("<think>" in before or before.count("```") % 2 or before.lstrip().startswith(('{"', "{\n", '["'))):
-            return [before], text[alone.end() :]
-    return thoughts, text[position:]
+    if thoughts or has_thinking:
+        return thoughts, text[position:]
+    return _without_opening_tag(text)
+
+
+def _without_opening_tag(text: str) -> tuple[list[str], str]:
+    """Split at a closing tag that stands alone. Some chat templates write the opening tag themselves."""
+    closing = _CLOSING_ALONE.search(text)
+    if not closing:
+        return [], text
+    before = text[: closing.start()]
+    is_in_code = before.count("```") % 2 == 1
+    is_in_json = before.lstrip().startswith(('{"', "{\n", '["'))
+    if "<think>" in before or is_in_code or is_in_json:
+        return [], text
+    return [before], text[closing.end() :]
 
 
 def _later_blocks(text: str) -> tuple[list[str], str]:
-    """Whole blocks that start a line, outside fenced code."""
-    thoughts, kept, position, is_fenced = [], [], 0, False
-    for mark in _FENCE_OR_BLOCK.finditer(text) if "</think>" in text else ():
+    """Split off the whole blocks that start a line, outside fenced code."""
+    if "</think>" not in text:
+        return [], text
+    thoughts = []
+    kept = []
+    position = 0
+    is_fenced = False
+    for mark in _FENCE_OR_BLOCK.finditer(text):
         if mark.start() < position:
             continue
         if mark[1] == "```":
             is_fenced = not is_fenced
         elif not is_fenced:
-            if (end := text.find("</think>", mark.end())) < 0:
+            end = text.find("</think>", mark.end())
+            if end < 0:
                 break
             kept.append(text[position : mark.start()])
             thoughts.append(text[mark.end() : end])
             position = end + len("</think>")
-    return thoughts, ("".join(kept) + text[position:]).rstrip() if thoughts else text
+    if not thoughts:
+        return [], text
+    return thoughts, ("".join(kept) + text[position:]).rstrip()

@@ -16,19 +16,29 @@ class Budget:
     """Each call sets its worst case aside before it is sent, and gives back what it did not use."""
 
     def __init__(self, dollars: float, stop: StopSignal) -> None:
-        self._dollars, self._stop = dollars, stop
-        self._spent, self._held, self._holders = 0.0, 0.0, 0
+        self._dollars = dollars
+        self._stop = stop
+        self._spent = 0.0
         self._assumed = 0.0  # the part of what is spent that no reply accounts for
-        self._costliest, self._exhausted = 0.0, False
-        self._turn, self._settled = asyncio.Lock(), asyncio.Event()
+        self._held = 0.0
+        self._holders = 0
+        self._costliest = 0.0
+        self._exhausted = False
+        self._turn = asyncio.Lock()
+        self._settled = asyncio.Event()
 
     @property
     def to_go_on(self) -> float | None:
         """The budget with which to resume: what is left, or as much again once it is spent. None if no call fits."""
-        dollars = self._dollars if self._exhausted else self._dollars - self._spent - self._held
-        return dollars if dollars >= self._costliest else None
+        dollars = self._dollars
+        if not self._exhausted:
+            dollars = self._dollars - self._spent - self._held
+        if dollars < self._costliest:
+            return None
+        return dollars
 
     async def reserve(self, worst: float) -> bool:
+        """Set a call's worst case aside, once there is room for it. Returns False if the run has stopped."""
         self._costliest = max(self._costliest, worst)
         async with self._turn:
             while not self._stop.failure and self._spent + self._held + worst > self._dollars:
@@ -38,16 +48,22 @@ class Budget:
                 log.info("waiting for running calls, which have reserved the rest of the budget")
                 self._settled.clear()
                 await self._settled.wait()
-            if not self._stop.failure:
-                self._held, self._holders = self._held + worst, self._holders + 1
-            return not self._stop.failure
+            if self._stop.failure:
+                return False
+            self._held += worst
+            self._holders += 1
+            return True
 
     def settle(self, worst: float, cost: float | None) -> None:
-        """A call whose cost is unknown counts at its worst."""
+        """Replace what a call set aside with its cost. One whose cost is unknown counts at its worst."""
         if cost is None:
-            cost, self._assumed = worst, self._assumed + worst
-        self._spent, self._holders = self._spent + cost, self._holders - 1
-        self._held = self._held - worst if self._holders else 0.0
+            cost = worst
+            self._assumed += worst
+        self._spent += cost
+        self._held -= worst
+        self._holders -= 1
+        if not self._holders:
+            self._held = 0.0  # without the rounding errors
         self._settled.set()
 
     @contextmanager
@@ -61,13 +77,16 @@ class Budget:
 
     def _give_up(self, worst: float) -> None:
         self._exhausted = True
-        budget, could = f"the budget of {money(self._dollars)}", f"could cost {money(worst)}"
+        budget = f"the budget of {money(self._dollars)}"
         if worst > self._dollars:
-            self._stop.set(f"{budget} is too small: one call {could}", "raise `--budget`, or lower `max_tokens`")
-        else:
-            assumed = f" (counting {money(self._assumed)} for calls of unknown cost)" if self._assumed else ""
-            reason = f"{budget} is spent: {money(self._spent)} is used{assumed}, and the next call {could}"
-            self._stop.set(reason, "resume, with a `--budget` for the remaining calls")
+            reason = f"{budget} is too small: one call could cost {money(worst)}"
+            self._stop.set(reason, "raise `--budget`, or lower `max_tokens`")
+            return
+        used = f"{money(self._spent)} is used"
+        if self._assumed:
+            used += f" (counting {money(self._assumed)} for calls of unknown cost)"
+        reason = f"{budget} is spent: {used}, and the next call could cost {money(worst)}"
+        self._stop.set(reason, "resume, with a `--budget` for the remaining calls")
 
 
 @dataclass(frozen=True)
@@ -79,16 +98,20 @@ class BudgetLayer:
 
     async def send(self, call: Call) -> Answer:
         # A call that is already in a batch was counted by the command that sent it.
-        worst = self.callee.worst_cost(call.request) if self.budget and not self.context.batches.of(call.key) else 0
-        if not (self.budget and worst and await self._reserve(self.budget, worst)):  # if refused, the run has stopped
+        if not self.budget or self.context.batches.of(call.key):
+            return self._counted(call, await self.inner.send(call))
+        worst = self.callee.worst_cost(call.request)
+        if not (worst and await self._reserve(self.budget, worst)):  # if refused, the run has stopped
             return self._counted(call, await self.inner.send(call))
         cost: float | None = None
         try:
             answer = self._counted(call, await self.inner.send(call))
-            cost = answer.cost if isinstance(answer, Response) else None
+            if isinstance(answer, Response):
+                cost = answer.cost
             return answer
         except BackendError as error:
-            cost = None if error.billable else 0.0
+            if not error.billable:
+                cost = 0.0
             raise
         finally:
             self.budget.settle(worst, cost)

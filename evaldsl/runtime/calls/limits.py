@@ -13,7 +13,9 @@ _WINDOW = 5.0  # seconds over which a server's rate is measured
 _MARGIN = 0.97
 _GROWTH = 0.25  # a second, while nothing is refused
 _SLOWEST = 1.0
-_REFUSALS, _OF_THE_LAST = 6, 20  # refusals that show a limit. An overloaded server refuses a few at any pace
+# So many refusals among so many answers show a limit. An overloaded server refuses a few at any pace.
+_REFUSALS = 6
+_OF_THE_LAST = 20
 _POLL_EVERY = 0.05  # seconds between looks at whether units have been given back
 _EACH_TURN = 8
 
@@ -23,12 +25,14 @@ class RateLimiter:
 
     def __init__(self, rate: float | None, stop: StopSignal) -> None:
         self.rate = rate  # units a second
-        self._stop, self._turn, self._next = stop, asyncio.Lock(), 0.0
+        self._stop = stop
+        self._turn = asyncio.Lock()
+        self._next = 0.0
 
     async def wait(self, units: float = 1) -> None:
         async with self._turn:
-            while (delay := self._next - monotonic()) > 0 and not self._stop.failure:
-                await self._stop.sleep(min(delay, _POLL_EVERY))
+            while self._next > monotonic() and not self._stop.failure:
+                await self._stop.sleep(min(self._next - monotonic(), _POLL_EVERY))
             # A timer that fires a little late does not slow the pace.
             self._next = max(self._next, monotonic() - 0.005)
             self.charge(units)
@@ -61,7 +65,8 @@ class TurnLimiter:
     def _turn(self) -> None:
         self._passed = min(_EACH_TURN, len(self._line))
         for _ in range(self._passed):
-            if not (waiter := self._line.popleft()).done():
+            waiter = self._line.popleft()
+            if not waiter.done():
                 waiter.set_result(None)
         if self._passed:
             asyncio.get_running_loop().call_soon(self._turn)
@@ -88,7 +93,8 @@ class AdaptiveRateLimiter(RateLimiter):
             self.rate += _GROWTH
 
     def refused(self) -> None:
-        self._refused.append(now := monotonic())
+        now = monotonic()
+        self._refused.append(now)
         for times in (self._sent, self._refused):
             while times and times[0] < now - _WINDOW:
                 times.popleft()
@@ -96,14 +102,17 @@ class AdaptiveRateLimiter(RateLimiter):
         if sum(self._were_refused) < _REFUSALS:
             return
         self._slowed_at = now
-        # A server that accepts nothing shows no rate; each call then waits as long as it is told to.
         accepted = len(self._sent) - len(self._refused)
-        self.rate = max(_SLOWEST, _MARGIN * accepted / (now - self._sent[0] + 1)) if accepted > 0 else None
+        if accepted > 0:
+            self.rate = max(_SLOWEST, _MARGIN * accepted / (now - self._sent[0] + 1))
+        else:  # a server that accepts nothing shows no rate; each call then waits as long as it is told to
+            self.rate = None
 
 
 class ConcurrencyLayer:
     def __init__(self, inner: Handler, slots: asyncio.Semaphore) -> None:
-        self._inner, self._slots = inner, slots
+        self._inner = inner
+        self._slots = slots
 
     async def send(self, call: Call) -> Answer:
         async with self._slots:
@@ -112,12 +121,17 @@ class ConcurrencyLayer:
 
 class RateLimitLayer:
     def __init__(self, inner: Handler, callee: Callee, context: RunContext, server: AdaptiveRateLimiter) -> None:
-        self._inner, self._callee, self._server, self._progress = inner, callee, server, context.progress
-        self._requests = RateLimiter(callee.limits.rpm and callee.limits.rpm / 60, context.stop)
-        self._tokens = RateLimiter(callee.limits.tpm and callee.limits.tpm / 60, context.stop)
+        self._inner = inner
+        self._callee = callee
+        self._server = server
+        self._progress = context.progress
+        self._requests = RateLimiter(_per_second(callee.limits.rpm), context.stop)
+        self._tokens = RateLimiter(_per_second(callee.limits.tpm), context.stop)
 
     async def send(self, call: Call) -> Answer:
-        expected = self._callee.expected_tokens(call.request) if self._tokens.rate else 0
+        expected = 0.0
+        if self._tokens.rate:
+            expected = self._callee.expected_tokens(call.request)
         if self._server.rate or self._requests.rate or expected:
             await self._wait_for_turn(call, expected)
         self._server.sent(monotonic())
@@ -129,10 +143,14 @@ class RateLimitLayer:
             raise
         if isinstance(answer, Response):
             self._server.accepted()
-            tokens_in, tokens_out = self._callee.used_tokens(answer.value)
-            if expected and tokens_in is not None:
-                self._tokens.charge(tokens_in + (tokens_out or 0) - expected)
+            if expected:
+                self._correct_tokens(answer, expected)
         return answer
+
+    def _correct_tokens(self, response: Response, expected: float) -> None:
+        tokens_in, tokens_out = self._callee.used_tokens(response.value)
+        if tokens_in is not None:
+            self._tokens.charge(tokens_in + (tokens_out or 0) - expected)
 
     async def _wait_for_turn(self, call: Call, tokens: float) -> None:
         began = monotonic()
@@ -141,5 +159,10 @@ class RateLimitLayer:
         await self._tokens.wait(tokens)
         await self._requests.wait()
         self._progress.waiting -= 1
-        if (waited := monotonic() - began) > _POLL_EVERY:
+        waited = monotonic() - began
+        if waited > _POLL_EVERY:
             log_call(call, self._callee, "waited %.2f s for the rate limit", waited)
+
+
+def _per_second(per_minute: float | None) -> float | None:
+    return per_minute / 60 if per_minute else None

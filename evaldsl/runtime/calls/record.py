@@ -18,29 +18,37 @@ class RecordLayer:
     redactor: Redactor
 
     async def send(self, call: Call) -> Answer:
-        event = call.event = self.callee.event(call, self.redactor)
+        event = self.callee.event(call, self.redactor)
+        call.event = event
         call.transcript.append(event)
         began = time()
         answer = await self.inner.send(call)
         if isinstance(answer, Unscored):
             event.reason = answer.reason
             if call.first_sent and not self.callee.is_batched:
-                event.started, event.seconds = round(began, 3), round(time() - began, 6)
-            log_call(call, self.callee, "failed: %s", answer.reason)
+                event.started = round(began, 3)
+                event.seconds = round(time() - began, 6)
         else:
-            if answer.started:  # an old entry of the cache has no start
-                event.started, event.seconds = answer.started, answer.seconds
+            if answer.started:  # one from a batch or a dry run has no start, nor has an old entry of the cache
+                event.started = answer.started
+                event.seconds = answer.seconds
             self.callee.note_answer(event, answer.value)
-            if answer.seconds is None:
-                log_call(call, self.callee, "answered in a batch" if call.first_sent else "cached, from a batch")
-            else:
-                said = "answered in %.3f s" if call.first_sent else "cached, first took %.3f s"
-                log_call(call, self.callee, said, answer.seconds)
+        if log.isEnabledFor(logging.INFO):
+            log_call(call, self.callee, "%s", _how_it_ended(call, answer))
         return answer
 
 
+def _how_it_ended(call: Call, answer: Answer) -> str:
+    if isinstance(answer, Unscored):
+        return f"failed: {answer.reason}"
+    if answer.seconds is None:
+        return "answered in a batch" if call.first_sent else "cached, from a batch"
+    if call.first_sent:
+        return f"answered in {answer.seconds:.3f} s"
+    return f"cached, first took {answer.seconds:.3f} s"
+
+
 def log_call(call: Call, callee: Callee, message: str, *values: object) -> None:
-    """Requests and replies are never logged, and a failure's words have been redacted."""
-    if log.isEnabledFor(logging.INFO):
-        row = f"row {call.row[-1]}, " if call.row else ""
-        log.info(f"%s%s, %s: {message}", row, call.step, callee.name, *values)
+    """Log a line about a call. Requests and replies are never logged, and a failure's words have been redacted."""
+    row = f"row {call.row[-1]}, " if call.row else ""
+    log.info(f"%s%s, %s: {message}", row, call.step, callee.name, *values)

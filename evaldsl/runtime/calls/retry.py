@@ -21,83 +21,90 @@ _ADVICE = {
 }
 _ALL_REJECTED = "every call is rejected, so check the model, its key and the prompt, or resume to try the other rows"
 _LONGEST_WAIT = 600  # seconds of Retry-After that are sat out
-_DOWN_AT_FIRST, _DOWN_LATER = 1.5, 6.0  # seconds without a connection after which a server counts as down
+_DOWN_AT_FIRST = 1.5  # seconds without a connection after which a server counts as down
+_DOWN_LATER = 6.0  # likewise, once it has answered
 _MOST_FAILED = 50  # calls that fail while none succeeds
 _MOST_REJECTED_A_SLOT = 10  # for rejections, which come back sooner than the replies of calls sent with them
 
 
 def backoff(attempt: int, retry_after: float | None) -> float:
-    """Seconds before a retry. The jitter keeps calls that failed together from returning together."""
+    """Return the seconds before a retry. The jitter keeps calls that failed together from returning together."""
     if retry_after is not None:
         return retry_after + random.uniform(0, 0.1 + 0.1 * attempt)
     return min(20.0, 0.25 * 2.0 ** min(attempt, 10)) * random.uniform(0.5, 1.5)
 
 
 class RetryPolicy:
-    """It remembers how one callee's calls have fared."""
+    """Decides what follows a failure, from how one callee's calls have fared."""
 
     def __init__(self, callee: Callee, context: RunContext) -> None:
-        self._callee, self._context, self._stop = callee, context, context.stop
+        self._callee = callee
+        self._context = context
+        self._stop = context.stop
         self._answered_at = 0.0
         self._unreachable_since: float | None = None
         self._given_up = 0
 
     def answered(self) -> None:
-        self._answered_at, self._unreachable_since, self._given_up = monotonic(), None, 0
+        self._answered_at = monotonic()
+        self._unreachable_since = None
+        self._given_up = 0
 
     def failed(self, call: Call, error: BackendError) -> Unscored | None:
-        """Why the call ends here, having stopped the run if every other would too. None to try again."""
-        fault, last = error.fault, call.attempt == self._callee.limits.retries
-        said = f"{self._callee.name}: {fault.value}: {error.message}"
+        """Return why the call ends here, having stopped the run if every other would too. None means try again."""
+        fault = error.fault
+        reason = f"{self._callee.name}: {fault.value}: {error.message}"
+        is_last = call.attempt == self._callee.limits.retries
         none_answered_since = self._answered_at < call.first_sent
         if fault is Fault.UNREACHABLE:
-            self._unreachable_since = self._unreachable_since or monotonic()
-            down = monotonic() - self._unreachable_since > (_DOWN_LATER if self._answered_at else _DOWN_AT_FIRST)
-            if down or (last and none_answered_since):
-                return self._stop.set(said, self._advice(fault))
+            if self._is_down() or (is_last and none_answered_since):
+                return self._stop.set(reason, self._advice(fault))
         elif fault is Fault.UNKNOWN_MODEL and self._answered_at:  # a proxy may answer 404 during a deployment
-            if last and none_answered_since:
-                return self._stop.set(
-                    said, "the server answered earlier in this run, so resume when it is available again"
-                )
-        elif fault not in _RETRIED and fault in _ADVICE:
-            resumable = fault not in (Fault.UNKNOWN_MODEL, Fault.UNSUPPORTED)  # a resumed run keeps its models
-            return self._stop.set(said, self._advice(fault), resumable)
+            if is_last and none_answered_since:
+                advice = "the server answered earlier in this run, so resume when it is available again"
+                return self._stop.set(reason, advice)
         elif fault not in _RETRIED:
-            if fault is Fault.REJECTED and self._rejects_all(call):
-                self._stop.set(said, _ALL_REJECTED)
-            return Unscored(said, fault.value)
+            return self._failed_for_good(call, fault, reason)
         if (error.retry_after or 0) > _LONGEST_WAIT:
-            return self._stop.set(
-                said, f"the provider asks for a wait of {error.retry_after:.0f} s, so resume after that time"
-            )
-        if not last:
+            advice = f"the provider asks for a wait of {error.retry_after:.0f} s, so resume after that time"
+            return self._stop.set(reason, advice)
+        if not is_last:
             return None
-        self._given_up += none_answered_since
+        if none_answered_since:
+            self._given_up += 1
         if self._given_up >= _MOST_FAILED:
-            self._stop.set(
-                said, f"{_MOST_FAILED} consecutive calls failed, so resume when the provider is working again"
-            )
-        return Unscored(f"{said} (after {counted(call.attempt + 1, 'attempt')})", fault.value)
+            advice = f"{_MOST_FAILED} consecutive calls failed, so resume when the provider is working again"
+            self._stop.set(reason, advice)
+        return Unscored(f"{reason} (after {counted(call.attempt + 1, 'attempt')})", fault.value)
 
     async def pause(self, call: Call, error: BackendError) -> None:
-        progress, seconds = self._context.progress, backoff(call.attempt, error.retry_after)
-        log_call(
-            call,
-            self._callee,
-            "%s: %s; retry %d in %.2f s",
-            error.fault.value,
-            error.message,
-            call.attempt + 1,
-            seconds,
-        )
+        seconds = backoff(call.attempt, error.retry_after)
+        message = "%s: %s; retry %d in %.2f s"
+        log_call(call, self._callee, message, error.fault.value, error.message, call.attempt + 1, seconds)
+        progress = self._context.progress
         progress.waiting += 1
         progress.paused_until = max(progress.paused_until, monotonic() + seconds)
         await self._stop.sleep(seconds)
         progress.waiting -= 1
 
+    def _is_down(self) -> bool:
+        """Note that the server cannot be reached, and return whether that has lasted too long."""
+        if self._unreachable_since is None:
+            self._unreachable_since = monotonic()
+        patience = _DOWN_LATER if self._answered_at else _DOWN_AT_FIRST
+        return monotonic() - self._unreachable_since > patience
+
+    def _failed_for_good(self, call: Call, fault: Fault, reason: str) -> Unscored:
+        if fault in _ADVICE:
+            resumable = fault not in (Fault.UNKNOWN_MODEL, Fault.UNSUPPORTED)  # a resumed run keeps its models
+            return self._stop.set(reason, self._advice(fault), resumable)
+        if fault is Fault.REJECTED and self._rejects_all(call):
+            self._stop.set(reason, _ALL_REJECTED)
+        return Unscored(reason, fault.value)
+
     def _rejects_all(self, call: Call) -> bool:
-        account, enough = call.account, max(_MOST_FAILED, _MOST_REJECTED_A_SLOT * self._callee.limits.concurrency)
+        account = call.account
+        enough = max(_MOST_FAILED, _MOST_REJECTED_A_SLOT * self._callee.limits.concurrency)
         return account.failed >= enough and not (account.calls or account.cached or self._context.options.resume)
 
     def _advice(self, fault: Fault) -> str:
@@ -106,7 +113,7 @@ class RetryPolicy:
 
 @dataclass(frozen=True)
 class RetryLayer:
-    """It deals either with a rate limit's refusals, or with all other faults."""
+    """Retries either a rate limit's refusals, or all other faults."""
 
     inner: Handler
     policy: RetryPolicy
@@ -119,7 +126,8 @@ class RetryLayer:
             except BackendError as error:
                 if (error.fault is Fault.RATE_LIMITED) != self.rate_limited:
                     raise
-                if (given_up := self.policy.failed(call, error)) is not None:
+                given_up = self.policy.failed(call, error)
+                if given_up is not None:
                     call.account.failed += 1
                     return given_up
                 call.account.retries += 1

@@ -1,7 +1,6 @@
 """The layers next to the transport: starting a callee, and making one attempt."""
 
 import asyncio
-from contextlib import nullcontext
 from dataclasses import dataclass
 from time import monotonic
 
@@ -19,8 +18,12 @@ class StartLayer:
     """Starts the callee at its first call, so that a run which the cache answers loads no backend."""
 
     def __init__(self, inner: Handler, transport: Transport, callee: Callee, context: RunContext) -> None:
-        self._inner, self._transport, self._callee, self._context = inner, transport, callee, context
-        self._starting, self._started = asyncio.Lock(), False
+        self._inner = inner
+        self._transport = transport
+        self._callee = callee
+        self._context = context
+        self._starting = asyncio.Lock()
+        self._started = False
 
     async def send(self, call: Call) -> Answer:
         if not self._started:
@@ -30,37 +33,43 @@ class StartLayer:
         return await self._inner.send(call)
 
     async def _start(self) -> None:
-        context, callee, began = self._context, self._callee, monotonic()
+        context = self._context
+        callee = self._callee
+        began = monotonic()
         context.progress.starting = callee.label
         try:
             await self._transport.start(callee)
             self._started = True
             log.info("%s: started in %.2f s", callee.name, monotonic() - began)
         except Exception as error:
-            said = context.redactor.text(getattr(error, "message", None) or f"{type(error).__name__}: {error}")
+            reason = context.redactor.text(getattr(error, "message", None) or f"{type(error).__name__}: {error}")
             advice = error.hint if isinstance(error, EvaldslError) else None
-            context.stop.set(f"{callee.name} could not start: {said}", advice)
+            context.stop.set(f"{callee.name} could not start: {reason}", advice)
         finally:
             context.progress.starting = None
 
 
 @dataclass(frozen=True)
 class TransportLayer:
-    """All that comes back passes here, so no layer above it sees a key."""
+    """Makes one attempt, and redacts all that comes back, so no layer above it sees a key."""
 
     transport: Transport
     callee: Callee
     context: RunContext
 
     async def send(self, call: Call) -> Answer:
-        callee, context = self.callee, self.context
+        callee = self.callee
+        context = self.context
         if context.stop.failure and not callee.works_after_stop:
             return context.stop.failure
-        if is_real := self.transport.reaches(callee):
-            call.first_sent = call.first_sent or monotonic()
-        is_timed = is_real and call.purpose.role == "target" and not callee.is_batched
+        is_real = self.transport.reaches(callee)
+        if is_real and not call.first_sent:
+            call.first_sent = monotonic()
         try:
-            with context.timed_calls.one_call() if is_timed else nullcontext():
+            if is_real and call.purpose.role == "target" and not callee.is_batched:
+                with context.timed_calls.one_call():
+                    answer = await self.transport.send(callee, call)
+            else:
                 answer = await self.transport.send(callee, call)
         except TimeoutError:
             return callee.timed_out()

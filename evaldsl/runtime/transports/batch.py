@@ -20,7 +20,8 @@ class BatchTransport(LocalTransport):
 
     async def open(self, callees: Sequence[Callee]) -> None:
         self._context.batches.remove_expired()
-        self._queues = {it: BatchQueue(it, self._context) for it in callees if isinstance(it, ModelClient)}
+        models = [callee for callee in callees if isinstance(callee, ModelClient)]
+        self._queues = {model: BatchQueue(model, self._context) for model in models}
 
     async def send(self, callee: Callee, call: Call) -> Answer:
         if callee not in self._queues:
@@ -40,7 +41,8 @@ class BatchTransport(LocalTransport):
 
     async def send_wave(self) -> None:
         """Send the calls that wait, and return when all of them are answered or the run has stopped."""
-        self.size = self._context.progress.to_submit = 0  # each queue counts anew those that are in no batch yet
+        self.size = 0
+        self._context.progress.to_submit = 0  # each queue counts anew those that are in no batch yet
         tasks = [asyncio.create_task(queue.answer_all()) for queue in self._queues.values()]
         try:
             await asyncio.gather(*tasks)

@@ -19,7 +19,10 @@ _QUEUE_ADVICE = "resume when your other batches have ended, or raise the limit w
 
 class BatchQueue:
     def __init__(self, client: ModelClient, context: RunContext) -> None:
-        self._client, self._api, self._context, self._stop = client, client.batch_api, context, context.stop
+        self._client = client
+        self._api = client.batch_api
+        self._context = context
+        self._stop = context.stop
         self._calls: dict[bytes, QueuedCall] = {}  # by their keys in the cache
         self._failures: dict[Batch, BackendError] = {}  # of creating a batch, which may exist all the same
 
@@ -29,37 +32,47 @@ class BatchQueue:
         return answer
 
     async def answer_all(self) -> None:
-        calls, self._calls = self._calls, {}
+        calls = self._calls
+        self._calls = {}
         try:
             await self._answer(calls)
         except Exception as error:  # a backend may be anyone's
-            said = self._context.redactor.message(f"{type(error).__name__}: {error}")
-            self._stop.set(f"{self._client.name}: its batches failed with {said}", None)
+            reason = self._context.redactor.message(f"{type(error).__name__}: {error}")
+            self._stop.set(f"{self._client.name}: its batches failed with {reason}", None)
         if self._stop.failure:
             for call in calls.values():
                 call.resolve(self._stop.failure)
 
     async def _answer(self, calls: dict[bytes, QueuedCall]) -> None:
-        """If the provider's queue has no room for all the calls, they go a part at a time."""
+        """Send and collect the calls. If the provider's queue has no room for all, they go a part at a time."""
         most = len(calls)
-        while (calls := _unanswered(calls)) and not self._stop.failure:
+        calls = _unanswered(calls)
+        while calls and not self._stop.failure:
             unsent = [(key, call) for key, call in calls.items() if not self._context.batches.of(key)]
             await self._submit(dict(unsent[:most]))
-            if not (refusal := await self._collect(_unanswered(calls))):
+            refusal = await self._collect(_unanswered(calls))
+            if refusal is None:
                 most *= 2
-            elif not (most := min(most, len(calls)) // 2):
-                said = self._context.redactor.message(refusal.message)
-                self._stop.set(f"{self._client.name}: the provider's queue is full: {said}", _QUEUE_ADVICE)
+            else:
+                most = min(most, len(calls)) // 2
+                if not most:
+                    reason = self._context.redactor.message(refusal.message)
+                    self._stop.set(f"{self._client.name}: the provider's queue is full: {reason}", _QUEUE_ADVICE)
+            calls = _unanswered(calls)
 
     async def _submit(self, calls: dict[bytes, QueuedCall]) -> None:
-        api, progress = self._api, self._context.progress
+        api = self._api
+        progress = self._context.progress
         groups: dict[str, dict[bytes, bytes]] = defaultdict(dict)
         sizes: dict[str, int] = defaultdict(int)
         progress.to_submit += len(calls)
         for key, call in calls.items():
             await asyncio.sleep(0)  # encoding need not wait, and Ctrl-C needs its turn
             progress.to_submit -= 1
-            if self._stop.failure or not (encoded := await self._encode(call)):
+            if self._stop.failure:
+                continue
+            encoded = await self._encode(call)
+            if not encoded:
                 continue
             group, body = encoded
             if len(groups[group]) == api.max_requests or sizes[group] + len(body) + _FRAMING > api.max_bytes:
@@ -82,7 +95,8 @@ class BatchQueue:
         return group, body
 
     async def _create(self, group: str, bodies: dict[bytes, bytes], calls: dict[bytes, QueuedCall]) -> None:
-        context, name = self._context, self._client.name
+        context = self._context
+        name = self._client.name
         if self._stop.failure:
             return
         batch = context.batches.add(self._client.label, bodies)
@@ -90,35 +104,36 @@ class BatchQueue:
         if self._stop.failure:  # the store could not keep it
             return
         context.progress.batches[batch] = 0
+        by_id = {custom_id(batch, key): body for key, body in bodies.items()}
         try:
-            id = await self._api.create(batch.label, group, {custom_id(batch, key): it for key, it in bodies.items()})
+            batch_id = await self._api.create(batch.label, group, by_id)
         except BackendError as error:
-            said = context.redactor.message(error.message)
-            log.info("%s: a batch could not be created: %s", name, said)
+            reason = context.redactor.message(error.message)
+            log.info("%s: a batch could not be created: %s", name, reason)
             if error.fault in (Fault.SERVER, Fault.TIMEOUT):
                 self._failures[batch] = error
                 return
             if error.fault is Fault.UNKNOWN_MODEL:
-                self._stop.set(f"{name} has no batch API at its address: {said}", "run without `--batch`", False)
+                self._stop.set(f"{name} has no batch API at its address: {reason}", "run without `--batch`", False)
             del context.progress.batches[batch]
             for key in bodies:
                 calls[key].fail(error)
         else:
-            context.batches.identify(batch, id)
+            context.batches.identify(batch, batch_id)
             context.cache.flush()
-            log.info("%s: sent batch %s, with %s", name, id, counted(batch.size, "request"))
+            log.info("%s: sent batch %s, with %s", name, batch_id, counted(batch.size, "request"))
 
     async def _collect(self, calls: dict[bytes, QueuedCall]) -> BackendError | None:
-        """Gives the provider's refusal, if its queue had no room for a batch."""
+        """Answer the calls from their batches. Returns the provider's refusal, if its queue had no room for one."""
         parts: dict[Batch, dict[bytes, QueuedCall]] = defaultdict(dict)
         for key, call in calls.items():
             if batch := self._context.batches.of(key):
                 parts[batch][key] = call
-        collectors = [
-            BatchReader(self._client, self._context, batch, part, self._failures.pop(batch, None))
-            for batch, part in parts.items()
-        ]
-        return next(filter(None, await asyncio.gather(*(it.run() for it in collectors))), None)
+        readers = []
+        for batch, part in parts.items():
+            readers.append(BatchReader(self._client, self._context, batch, part, self._failures.pop(batch, None)))
+        refusals = await asyncio.gather(*(reader.run() for reader in readers))
+        return next(filter(None, refusals), None)
 
 
 def _unanswered(calls: dict[bytes, QueuedCall]) -> dict[bytes, QueuedCall]:

@@ -15,7 +15,8 @@ from evaldsl.runtime.callees.pricing import replies_asked, reply_limit, request_
 from evaldsl.runtime.calls.call import Answer, Call, Callee, Response
 from evaldsl.store import Batches
 
-BYTES_A_TOKEN = (5.0, 2.5)  # for the low and the high estimate
+_MOST_BYTES_A_TOKEN = 5.0  # for the low estimate
+_FEWEST_BYTES_A_TOKEN = 2.5  # for the high one
 ASSUMED_REPLY = 1000  # tokens at most, of a reply that nothing limits
 PLACEHOLDER = re.compile(r"‹[^‹›]*›")
 
@@ -26,7 +27,8 @@ class EstimateRange:
     high: float = 0
 
     def add(self, low: float, high: float) -> None:
-        self.low, self.high = self.low + low, self.high + high
+        self.low += low
+        self.high += high
 
 
 @dataclass(slots=True)
@@ -61,7 +63,8 @@ MISSES: ContextVar[Misses] = ContextVar("misses")
 
 class DryRunTransport:
     def __init__(self, batches: Batches) -> None:
-        self.estimate, self._batches = RunEstimate(), batches
+        self.estimate = RunEstimate()
+        self._batches = batches
         self._seen: set[bytes | None] = set()
         self._longest: dict[str, int] = {}  # tokens, of the reply that a placeholder stands for
 
@@ -77,8 +80,7 @@ class DryRunTransport:
 
     async def send(self, callee: Callee, call: Call) -> Answer:
         role, name = call.purpose
-        noun = "reply" if isinstance(callee, ModelClient) else "output" if role == "target" else "result"
-        placeholder = "‹the simulated user's message›" if role == "simulated_user" else f"‹the {noun} of {name}›"
+        placeholder = _placeholder(callee, call)
         misses = MISSES.get()
         certain = misses.certain and not (misses.open_ended and misses.placeholders)
         misses.placeholders.append(placeholder)
@@ -91,57 +93,74 @@ class DryRunTransport:
                 self.estimate.runs[name] += 1
             return Unscored(placeholder, "planned")
         if self._batches.of(call.key):
-            self.estimate.unknowns[
-                "calls that were already sent in batches are not counted: a run collects their results"
-            ] = None
+            self._note_unknown("calls that were already sent in batches are not counted: a run collects their results")
         elif is_new:
             self._count(callee, call.request, placeholder, awaited, certain)
         if role not in ("target", "prompt", "simulated_user"):
             return Unscored(placeholder, "planned")
         # With a reply, a conversation goes on to its later turns.
-        return Response(
-            Reply(json.dumps(placeholder, ensure_ascii=False) if call.request.schema is not None else placeholder),
-            None,
-            0,
-        )
+        text = placeholder
+        if call.request.schema is not None:
+            text = json.dumps(placeholder, ensure_ascii=False)
+        return Response(Reply(text), None, 0)
 
     async def close(self) -> None:
         pass
 
     def allow_for(self, client: ModelClient, calls: int, size: int, replies_so_far: int) -> None:
         """Count the further calls that an episode may make. Each adds a reply, and an answer to it, to `size` bytes."""
-        found, longest = self.estimate.models[client.model.name], self._longest_reply(client)
+        estimate = self.estimate.models[client.model.name]
+        longest = self._longest_reply(client)
         for number in range(replies_so_far, replies_so_far + calls):
-            found.calls.add(0, 1)
-            found.input_tokens.add(0, size / BYTES_A_TOKEN[1] + number * (longest + ASSUMED_REPLY))
-            found.output_tokens.add(0, longest)
+            estimate.calls.add(0, 1)
+            estimate.input_tokens.add(0, size / _FEWEST_BYTES_A_TOKEN + number * (longest + ASSUMED_REPLY))
+            estimate.output_tokens.add(0, longest)
 
     def _longest_reply(self, client: ModelClient) -> int:
-        if (longest := reply_limit(client.model)) is None:
+        longest = reply_limit(client.model)
+        if longest is None:
             longest = min(ASSUMED_REPLY, client.pricing.longest_reply or ASSUMED_REPLY)
-            note = (
-                f"`{client.model.name}` has no `max_tokens`, so its replies are assumed to be up to {longest:,} tokens"
+            name = client.model.name
+            self._note_unknown(
+                f"`{name}` has no `max_tokens`, so its replies are assumed to be up to {longest:,} tokens"
             )
-            self.estimate.unknowns[note] = None
         return longest
 
     def _count(
         self, client: ModelClient, request: Request, placeholder: str, awaited: list[str], certain: bool
     ) -> None:
-        model = client.model
-        longest = self._longest_reply(client) if request.kind == "chat" else int(request.kind == "likelihood")
+        if request.kind == "chat":
+            longest = self._longest_reply(client)
+        else:
+            longest = 1 if request.kind == "likelihood" else 0
         self._longest[placeholder] = longest
-        least, most = (request_size(request) / it for it in BYTES_A_TOKEN)
-        fewest_attached, most_attached = attachment_tokens(request, model.id)
-        least, most = least + fewest_attached, most + most_attached
+        fewest_attached, most_attached = attachment_tokens(request, client.model.id)
         if most_attached:
-            self.estimate.unknowns[
-                "the estimate for images and PDFs ranges from the lowest level of detail to the highest"
-            ] = None
-        found = self.estimate.models[model.name]
-        found.calls.add(certain, 1)
-        found.input_tokens.add(least * certain, most + sum(self._longest.get(it, ASSUMED_REPLY) for it in awaited))
-        found.output_tokens.add(min(1, longest) * certain, longest * replies_asked(request))
+            self._note_unknown("the estimate for images and PDFs ranges from the lowest level of detail to the highest")
+        size = request_size(request)
+        most_awaited = sum(self._longest.get(reply, ASSUMED_REPLY) for reply in awaited)
+        estimate = self.estimate.models[client.model.name]
+        estimate.calls.high += 1
+        estimate.input_tokens.high += size / _FEWEST_BYTES_A_TOKEN + most_attached + most_awaited
+        estimate.output_tokens.high += longest * replies_asked(request)
+        if certain:
+            estimate.calls.low += 1
+            estimate.input_tokens.low += size / _MOST_BYTES_A_TOKEN + fewest_attached
+            estimate.output_tokens.low += min(1, longest)
+
+    def _note_unknown(self, note: str) -> None:
+        self.estimate.unknowns[note] = None
+
+
+def _placeholder(callee: Callee, call: Call) -> str:
+    role, name = call.purpose
+    if role == "simulated_user":
+        return "‹the simulated user's message›"
+    if isinstance(callee, ModelClient):
+        return f"‹the reply of {name}›"
+    if role == "target":
+        return f"‹the output of {name}›"
+    return f"‹the result of {name}›"
 
 
 def _text_of(request: object) -> str:

@@ -13,13 +13,16 @@ _NOT_CACHED = Unscored("the result is not in the cache, and the run is offline",
 
 
 async def timed(attempt: Awaitable[Any], timeout: float) -> Answer:
-    """Raises TimeoutError, also if the attempt makes something else of being cancelled."""
-    started, clock = round(time(), 3), perf_counter()
+    """Await and time an attempt. Raises TimeoutError, also if it makes something else of being cancelled."""
+    started = round(time(), 3)
+    clock = perf_counter()
     async with asyncio.timeout(timeout) as deadline:
         value = await attempt
     if deadline.expired():
         raise TimeoutError
-    return value if isinstance(value, Unscored) else Response(value, started, round(perf_counter() - clock, 6))
+    if isinstance(value, Unscored):
+        return value
+    return Response(value, started, round(perf_counter() - clock, 6))
 
 
 class LocalTransport:
@@ -55,7 +58,9 @@ class OfflineTransport:
         await self.inner.start(callee)
 
     async def send(self, callee: Callee, call: Call) -> Answer:
-        return await self.inner.send(callee, call) if self.reaches(callee) else _NOT_CACHED
+        if not self.reaches(callee):
+            return _NOT_CACHED
+        return await self.inner.send(callee, call)
 
     async def close(self) -> None:
         await self.inner.close()

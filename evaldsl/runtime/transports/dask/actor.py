@@ -39,7 +39,8 @@ class WorkerActor:
         connection = self._connections[position]
         endpoint = replace(connection.endpoint, environment={**os.environ, **connection.endpoint.environment})
         try:
-            backend = self._backends[position] = make_backend(connection.backend, endpoint)
+            backend = make_backend(connection.backend, endpoint)
+            self._backends[position] = backend
             await self._run(backend.start())
         except (BackendError, ProcessLost):
             raise
@@ -65,8 +66,10 @@ class WorkerActor:
             await self._backends.popitem()[1].close()
 
     async def _run(self, work: Coroutine[Any, Any, T]) -> T:
-        self._watching = self._watching or asyncio.create_task(self._close_when_dropped())
-        self._running.add(task := asyncio.create_task(work))
+        if self._watching is None:
+            self._watching = asyncio.create_task(self._close_when_dropped())
+        task = asyncio.create_task(work)
+        self._running.add(task)
         try:
             return await task
         except asyncio.CancelledError:
@@ -75,7 +78,7 @@ class WorkerActor:
             self._running.discard(task)
 
     async def _close_when_dropped(self) -> None:
-        """Dask drops the actor of a driver that was killed, but lets its calls go on."""
+        """Close once Dask has dropped this actor. It does that when the driver is killed, but lets the calls go on."""
         from distributed import get_worker
 
         while self in get_worker().state.actors.values():

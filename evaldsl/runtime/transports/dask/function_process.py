@@ -40,7 +40,8 @@ class FunctionProcess:
         self._functions = functions  # unpickling them may import the user's code
         self._process: Process | None = None
         self._reading: asyncio.Task[None] | None = None
-        self._starting, self._numbers = asyncio.Lock(), count()
+        self._starting = asyncio.Lock()
+        self._numbers = count()
         self._waiting: dict[int, asyncio.Future[Any]] = {}
 
     async def start(self) -> None:
@@ -54,11 +55,9 @@ class FunctionProcess:
                 await self._ask("load", self._functions)
             except (ProcessLost, EvaldslError) as error:
                 await self.close(0)
-                raise (
-                    error
-                    if isinstance(error, EvaldslError)
-                    else EvaldslError("the process ended while it imported your code")
-                ) from None
+                if isinstance(error, EvaldslError):
+                    raise
+                raise EvaldslError("the process ended while it imported your code") from None
 
     async def call(self, position: int, arguments: bytes, timeout: float) -> Answer:
         await self.start()
@@ -69,18 +68,20 @@ class FunctionProcess:
         """Let the process exit as any program does. Then end whatever is left of it, and of those that it started."""
         import psutil  # comes with Dask
 
-        process, self._process = self._process, None
+        process = self._process
+        self._process = None
         if not (process and process.stdin and process.returncode is None):
             return
         family = []
         try:
             with suppress(psutil.Error):
-                family = [parent := psutil.Process(process.pid), *parent.children(recursive=True)]
+                parent = psutil.Process(process.pid)
+                family = [parent, *parent.children(recursive=True)]
             process.stdin.close()
             deadline = time.monotonic() + patience
             while process.returncode is None and time.monotonic() < deadline:
                 await asyncio.sleep(0.01)
-            if family[1:]:  # the process of `multiprocessing` that frees shared memory has yet to do so
+            if len(family) > 1:  # the process of `multiprocessing` that frees shared memory has yet to do so
                 await asyncio.sleep(min(patience, 0.2))
         finally:
             for member in family:
@@ -106,9 +107,12 @@ class FunctionProcess:
             while True:
                 (size,) = _SIZE.unpack(await process.stdout.readexactly(_SIZE.size))
                 number, result = pickle.loads(await process.stdout.readexactly(size))
-                if (future := self._waiting.get(number)) and not future.done():
+                future = self._waiting.get(number)
+                if future and not future.done():
                     future.set_result(result)
-        for future in self._waiting.values() if self._process in (process, None) else ():
+        if self._process not in (process, None):  # the calls that wait are its successor's
+            return
+        for future in self._waiting.values():
             if not future.done():
                 future.set_result(ProcessLost())
 
@@ -123,7 +127,8 @@ class _Functions:
             functions: list[Function] = pickle.loads(pickled)
         except Exception as error:
             raise EvaldslError(failure_of(error, "unpickling a function").reason) from None
-        for folder in {it.file.parent if it.file else it.folder for it in functions}:
+        folders = {function.file.parent if function.file else function.folder for function in functions}
+        for folder in folders:
             ignore_bytecode(folder)
         self._loaded = [(function.load(), f"`{function.reference}`") for function in functions]
 
@@ -133,7 +138,9 @@ class _Functions:
 
 async def _serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C on the worker ends this without a traceback
-    functions, loop, (inbox, outbox) = _Functions(), asyncio.get_running_loop(), _private_pipes()
+    functions = _Functions()
+    loop = asyncio.get_running_loop()
+    inbox, outbox = _private_pipes()
     closed = asyncio.Event()
 
     async def answer(number: int, method: str, arguments: tuple[Any, ...]) -> None:
@@ -148,8 +155,10 @@ async def _serve() -> None:
             os._exit(1)
 
     def listen() -> None:
-        while size := inbox.read(_SIZE.size):
-            asyncio.run_coroutine_threadsafe(answer(*pickle.loads(inbox.read(*_SIZE.unpack(size)))), loop)
+        while header := inbox.read(_SIZE.size):
+            (size,) = _SIZE.unpack(header)
+            number, method, arguments = pickle.loads(inbox.read(size))
+            asyncio.run_coroutine_threadsafe(answer(number, method, arguments), loop)
         with suppress(RuntimeError):  # the loop has ended already
             loop.call_soon_threadsafe(closed.set)
         time.sleep(TIME_TO_EXIT)
@@ -166,8 +175,10 @@ def _framed(message: object) -> bytes:
 
 
 def _private_pipes() -> tuple[BinaryIO, BinaryIO]:
-    """Standard input and output, out of the reach of the user's code. What that prints goes to standard error."""
-    inbox, outbox, nothing = os.dup(0), os.dup(1), os.open(os.devnull, os.O_RDWR)
+    """Take standard input and output out of the reach of the user's code. What that prints goes to standard error."""
+    inbox = os.dup(0)
+    outbox = os.dup(1)
+    nothing = os.open(os.devnull, os.O_RDWR)
     os.dup2(nothing, 0)
     os.dup2(2, 1)
     if hasattr(os, "register_at_fork"):  # a fork that kept the pipe open would hide this process's end

@@ -27,7 +27,7 @@ _LOOPBACK = {"host": "127.0.0.1", "port": 0, "dashboard": False, "dashboard_addr
 
 @asynccontextmanager
 async def local_cluster(size: int) -> AsyncIterator[str]:
-    """Gives the scheduler's address. The workers join it as they come up."""
+    """Start the cluster, and yield the scheduler's address. The workers join it as they come up."""
     async with AsyncExitStack() as stack:
         stack.enter_context(dask.config.set(_SETTINGS))
         scheduler = Scheduler(**_LOOPBACK)
@@ -41,7 +41,7 @@ async def local_cluster(size: int) -> AsyncIterator[str]:
 
 
 async def _keep_worker(scheduler: str) -> None:
-    """One that is killed is replaced. One that exits by itself would only do so again."""
+    """Run a worker, and replace it if it is killed. One that exits by itself would only do so again."""
     while True:
         process = await spawn(_work, scheduler, start_new_session=True)  # out of the terminal's reach
         try:

@@ -18,7 +18,8 @@ from evaldsl.runtime.transports.dask.actor import Connection, WorkerActor
 from evaldsl.runtime.transports.dask.function_process import TIME_TO_EXIT, ProcessLost
 
 _POLL_EVERY = 0.25  # seconds
-_CONNECTING, _CLOSING = 5, 0.5
+_CONNECTING = 5  # seconds
+_CLOSING = 0.5  # seconds
 _PATIENCE = 30  # seconds without a worker, or without a word from the scheduler
 
 
@@ -26,12 +27,14 @@ class ClusterDown(EvaldslError):
     pass
 
 
-class _Worker:
+class _RemoteWorker:
     def __init__(self, actor: Any) -> None:
         self.actor = actor
         self.load = 0  # calls in flight, or waiting for their turn
         self._lost = asyncio.get_running_loop().create_future()
-        self._entry, self._calls, self._empty = asyncio.Lock(), 0, asyncio.Event()
+        self._entry = asyncio.Lock()
+        self._calls = 0
+        self._empty = asyncio.Event()
 
     @property
     def lost(self) -> bool:
@@ -82,14 +85,16 @@ class _Worker:
 
 class WorkerPool:
     def __init__(self, local: int | None, address: str | None) -> None:
-        self._local, self.address = local, address
+        self._local = local
+        self.address = address
         self._name = f"the cluster at {address}" if address else "the local cluster"
-        self._known: dict[str, _Worker] = {}
-        self._ready: list[_Worker] = []
+        self._known: dict[str, _RemoteWorker] = {}
+        self._ready: list[_RemoteWorker] = []
         self._joining: dict[str, asyncio.Task[None]] = {}
         self._preparations: list[tuple[Any, ...]] = []
         self._changed = asyncio.Event()
-        self._had_no_worker = self._scheduler_lost = False
+        self._had_no_worker = False
+        self._scheduler_lost = False
         self._exits = AsyncExitStack()
 
     async def open(self, connections: list[Connection], functions: list[Function]) -> None:
@@ -113,7 +118,8 @@ class WorkerPool:
             worker = await self._least_busy()
             worker.load += 1
             try:
-                async with worker.turn(alone) if method == "call" else nullcontext():
+                turn = worker.turn(alone) if method == "call" else nullcontext()
+                async with turn:
                     if not worker.lost:
                         # The worker keeps to the timeout itself, unless it hangs.
                         async with asyncio.timeout(timeout + _PATIENCE):
@@ -125,8 +131,8 @@ class WorkerPool:
             finally:
                 worker.load -= 1
 
-    async def _least_busy(self) -> _Worker:
-        while not (workers := [it for it in self._ready if not it.lost]):
+    async def _least_busy(self) -> _RemoteWorker:
+        while not self._available():
             self._check_scheduler()
             self._changed.clear()
             try:
@@ -135,7 +141,10 @@ class WorkerPool:
                 self._had_no_worker = True
                 message = f"{self._name} has had no worker for {_PATIENCE} s"
                 raise ClusterDown(message, "resume when it has workers again") from None
-        return min(workers, key=lambda worker: worker.load)
+        return min(self._available(), key=lambda worker: worker.load)
+
+    def _available(self) -> list[_RemoteWorker]:
+        return [worker for worker in self._ready if not worker.lost]
 
     def _check_scheduler(self) -> None:
         if self._scheduler_lost or self._client.status != "running":
@@ -149,12 +158,15 @@ class WorkerPool:
             distributed = await asyncio.to_thread(import_module, "distributed")
         except ImportError:
             raise MissingExtra("`--workers`" if self._local else "`--cluster`", "cluster") from None
+        import cloudpickle
+
         try:
-            self._pickled = [distributed.protocol.pickle.dumps(it) for it in (connections, functions)]
+            self._pickled = [cloudpickle.dumps(connections), cloudpickle.dumps(functions)]
         except Exception as error:
             message = f"a target cannot be sent to the workers: {error}"
             raise EvaldslError(message, 'name it in the spec, as in `python: "app.py:answer"`') from None
-        self._preparations = [("load",)] if functions else []
+        if functions:
+            self._preparations.append(("load",))
         log = logging.getLogger("distributed")  # it would print a traceback for each lost worker
         self._exits.callback(log.setLevel, log.level)
         log.setLevel(logging.CRITICAL)
@@ -173,9 +185,9 @@ class WorkerPool:
         for outcome in await asyncio.gather(*map(self._join, addresses), return_exceptions=True):
             if isinstance(outcome, BaseException):
                 self._check_scheduler()
-                said = outcome.message if isinstance(outcome, EvaldslError) else repr(outcome)
+                reason = outcome.message if isinstance(outcome, EvaldslError) else repr(outcome)
                 hint = "each worker needs the same evaldsl, and your code at the same path or as an installed package"
-                raise EvaldslError(f"a worker cannot be used: {said}", hint)
+                raise EvaldslError(f"a worker cannot be used: {reason}", hint)
         self._exits.callback(asyncio.create_task(self._follow_workers()).cancel)
 
     async def _start_local(self) -> str:
@@ -191,10 +203,11 @@ class WorkerPool:
 
     async def _join(self, address: str) -> None:
         placed = self._client.submit(WorkerActor, *self._pickled, actor=True, pure=False, workers=[address])
-        worker = self._known[address] = _Worker(await placed)
+        worker = _RemoteWorker(await placed)
+        self._known[address] = worker
         for preparation in self._preparations:  # the list may grow meanwhile
             await worker.call(*preparation)
-        self._ready = [it for it in self._ready if not it.lost] + [worker]
+        self._ready = [*self._available(), worker]
         self._had_no_worker = False
         self._changed.set()
 
@@ -203,8 +216,11 @@ class WorkerPool:
             await self._join(address)
 
     async def _follow_workers(self) -> None:
-        """Workers may come and go. One that cannot take part is left out."""
-        while (present := await self._present()) is not None:
+        """Follow the workers as they come and go. One that cannot take part is left out."""
+        while True:
+            present = await self._present()
+            if present is None:
+                break
             for address in self._known.keys() - present:
                 self._known.pop(address).drop()
             for address in present - self._known.keys() - self._joining.keys():
@@ -236,16 +252,18 @@ class WorkerPool:
             asked.cancel()
 
     async def _close_actors(self) -> None:
-        interrupted = (task := asyncio.current_task()) and task.cancelling()
+        task = asyncio.current_task()
+        interrupted = task is not None and task.cancelling() > 0
         patience = _CLOSING if interrupted else TIME_TO_EXIT
 
-        async def close(worker: _Worker) -> None:
+        async def close(worker: _RemoteWorker) -> None:
             worker.drop()
             await asyncio.wait_for(worker.actor.close(patience), patience + _CLOSING)
 
         for joining in self._joining.values():
             joining.cancel()
-        await asyncio.gather(*(close(it) for it in self._known.values() if not it.lost), return_exceptions=True)
+        closings = [close(worker) for worker in self._known.values() if not worker.lost]
+        await asyncio.gather(*closings, return_exceptions=True)
 
     async def _disconnect(self) -> None:
         with suppress(TimeoutError):

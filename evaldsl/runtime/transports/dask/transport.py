@@ -23,7 +23,9 @@ _ALONE = (False, True, True)
 
 class DaskTransport:
     def __init__(self, workers: int | None, address: str | None, stop: StopSignal) -> None:
-        self._pool, self._stop, self._local = WorkerPool(workers, address), stop, LocalTransport()
+        self._pool = WorkerPool(workers, address)
+        self._stop = stop
+        self._local = LocalTransport()
         self._models: list[ModelClient] = []
         self._functions: list[FunctionClient] = []
 
@@ -66,7 +68,8 @@ class DaskTransport:
             raise
 
     async def _call_function(self, client: FunctionClient, call: Call) -> Answer:
-        position, arguments = self._functions.index(client), pickle.dumps(client.arguments_of(call.request))
+        position = self._functions.index(client)
+        arguments = pickle.dumps(client.arguments_of(call.request))
         try:
             for alone in _ALONE:
                 with suppress(ProcessLost):
@@ -79,7 +82,7 @@ class DaskTransport:
 
 
 def _connection(client: ModelClient) -> Connection:
-    """A second copy of the backend shows which variables it reads, so that no other is sent to the workers."""
+    """Describe a model for the workers, with only the variables that a second copy of its backend is seen to read."""
     environment = _WatchedEnvironment(client.endpoint.environment)
     make_backend(client.model.backend, replace(client.endpoint, environment=environment)).check()
     return Connection(client.model.backend, replace(client.endpoint, environment=environment.read))
