@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 CONNECT_SECONDS = 15
 
+_to_json = json.JSONEncoder(check_circular=False).encode
+
 
 class DirectBackend:
     concurrency: ClassVar[int] = 16
@@ -75,12 +77,14 @@ class DirectBackend:
         self._hidden = list(route.secrets)
         if password := urlsplit(self._proxy or "").password:
             self._hidden += [password, unquote(password)]
-        # Sent with each request, because aiohttp would show a session's own headers to the proxy too.
-        self._headers = {"content-type": "application/json", "user-agent": "evaldsl"}
+        headers = {"content-type": "application/json", "user-agent": "evaldsl"}
         if route.key:
-            self._headers["authorization"] = f"Bearer {route.key}"
-        self._headers |= {name.lower(): value for name, value in route.endpoint.headers.items()}
+            headers["authorization"] = f"Bearer {route.key}"
+        headers |= {name.lower(): value for name, value in route.endpoint.headers.items()}
+        # A session's own headers cost less, but aiohttp would show them to a proxy too.
+        self._request_headers = headers if self._proxy else None
         self._session = aiohttp.ClientSession(
+            headers=None if self._proxy else headers,
             connector=aiohttp.TCPConnector(limit=0, ssl=self._find_authorities() or True),
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -103,10 +107,11 @@ class DirectBackend:
         else:
             url = self._chat_url
             body = {"model": self._model, "messages": request.messages, **options}
+        data = _to_json(body).encode()
         try:
             # A redirect could take the key elsewhere.
             async with self._session.post(
-                url, data=json.dumps(body).encode(), headers=self._headers, proxy=self._proxy, allow_redirects=False
+                url, data=data, headers=self._request_headers, proxy=self._proxy, allow_redirects=False
             ) as response:
                 text = await _read_text(response)
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
@@ -156,7 +161,7 @@ class DirectBackend:
 async def _read_text(response: "aiohttp.ClientResponse") -> str | None:
     """Return the body, or None as soon as it passes the limit. aiohttp decompresses it a piece at a time."""
     body = bytearray()
-    async for chunk in response.content.iter_any():
+    while chunk := await response.content.readany():
         body += chunk
         if len(body) > MAX_REPLY:
             return None

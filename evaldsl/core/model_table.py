@@ -1,6 +1,5 @@
 """The table of models that ships with litellm. It is read as a file, because litellm takes seconds to import."""
 
-import json
 from collections.abc import Mapping
 from datetime import date
 from functools import cache
@@ -17,13 +16,15 @@ _NOT_MODELS = ("sample_spec", "fallback_generalizations")
 @cache
 def model_table() -> dict[str, Any]:
     """Return the table. Raises EvaldslError if it cannot be read, since every price would then be unknown."""
+    from pydantic_core import from_json  # for these megabytes it takes a third less time than `json`
+
     hint = "install evaldsl again with its dependencies, which include a version of litellm that has this file"
     spec = find_spec("litellm")
     if spec is None or spec.origin is None:
         raise EvaldslError("litellm is not installed, so its table of models and prices cannot be read", hint)
     file = Path(spec.origin).with_name(TABLE_FILE)
     try:
-        return dict(json.loads(file.read_bytes()))
+        return dict(from_json(file.read_bytes()))
     except OSError as error:
         reason = error.strerror
     except (ValueError, TypeError):
