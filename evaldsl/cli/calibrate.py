@@ -20,6 +20,7 @@ from evaldsl.reports.terminal.calibration import (
     with_judge_changes,
 )
 from evaldsl.reports.text import harmless, wrapped
+from evaldsl.stats.catalog import definitions_in
 from evaldsl.store import Database, History, store_folder
 
 # Which scores of which run. `label` takes the same.
@@ -141,7 +142,8 @@ def correction_lines(run: Run, labelled: Sequence[Score]) -> Iterator[str]:
         return
     metrics = [metric for score in scores for metric in evals[score.eval].definitions.values()]
     steps = "score these outputs again"
-    if not any("corrected(" in metric.text for metric in metrics):
+    aggregates = [aggregate for metric in metrics for aggregate in definitions_in(metric.formula)]
+    if not any(aggregate.has_human_labels for aggregate in aggregates):
         name = scores[0].name
         steps = f"add `metric {name}_corrected = corrected({name}, labelled.{name})` and {steps}"
     advice = f"To get the corrected rate, {steps}. The same command tries a changed rubric on them:"

@@ -33,6 +33,8 @@ from evaldsl.reports.model.listing.selection import kept_rows
 from evaldsl.reports.model.listing.survey import EvalSurvey, surveys_of
 from evaldsl.reports.model.notices import notes_of, notices_of
 from evaldsl.reports.model.report import Report, RunHeading, run_heading
+from evaldsl.stats.aggregates.plain import MEAN
+from evaldsl.stats.catalog import definition_of
 from evaldsl.stats.formula import Aggregate
 from evaldsl.stats.metric import Metric
 
@@ -212,7 +214,7 @@ def _has_fields(score: Metric, result: EvalResult) -> bool:
 
 def _span(metric: Metric) -> list[float]:
     """Return the ends of a mean's scale, or else zero."""
-    if isinstance(metric.formula, Aggregate) and metric.formula.function == "mean":
+    if isinstance(metric.formula, Aggregate) and definition_of(metric.formula) is MEAN:
         column = metric.formula.columns[0]
         if column.low is not None and column.high is not None:
             return [column.low, column.high]
