@@ -15,6 +15,7 @@ from opentelemetry.sdk.trace import SpanLimits, SpanProcessor, TracerProvider, s
 
 _MAX_ATTRIBUTES = 100_000  # OpenInference takes several for each message, and the SDK's own limit is 128
 _YOUNGEST = 0  # the collector's generation in which every object begins
+_MOST_NEW_OBJECTS = 700  # between collections, as in Python 3.11. Each call looks through them
 _COMPLETE_SAMPLERS = (
     sampling.ALWAYS_ON,
     sampling.DEFAULT_ON,
@@ -30,6 +31,8 @@ class TracerProviders:
         self._attached: WeakSet[TracerProvider] = WeakSet()
         self._found: list[TracerProvider] = []  # those that may still lack the processor
         self._lock = threading.Lock()
+        threshold, *older_thresholds = gc.get_threshold()
+        gc.set_threshold(min(threshold, _MOST_NEW_OBJECTS), *older_thresholds)
         gc.callbacks.append(self._before_collection)
         self._note(gc.get_objects())
 
