@@ -7,12 +7,12 @@ import tempfile
 from pathlib import Path
 from statistics import fmean
 
+from evaldsl.analysis.tally import tallies_of
 from evaldsl.cli.console import show
 from evaldsl.labels.calibrations import calibrated, rated_in_column
 from evaldsl.labels.outputs import draw
 from evaldsl.labels.scores import scores_of
 from evaldsl.records.run import Run
-from evaldsl.records.tally import tallies_of
 from evaldsl.reports.terminal.calibration import calibration_lines
 from evaldsl.runtime.options import Options
 from evaldsl.runtime.run import run_spec

@@ -6,12 +6,12 @@ from dataclasses import replace
 from evaldsl.analysis.facts import Shift, TargetFacts
 from evaldsl.analysis.figures import incomplete_figures
 from evaldsl.analysis.partners import Partner, baseline_partners, earlier_partners
+from evaldsl.analysis.tally import Tally
 from evaldsl.comparison.changes import set_changes_from_baseline, set_changes_from_run
 from evaldsl.comparison.names import has_same_shape
 from evaldsl.comparison.pair import RunPair
 from evaldsl.records.run import Run
 from evaldsl.records.summary import EvalResult
-from evaldsl.records.tally import Tally
 from evaldsl.stats import compare, estimate
 from evaldsl.stats.figures import Change
 from evaldsl.stats.formula import Frame, Functions, parts_of

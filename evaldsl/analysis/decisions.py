@@ -7,12 +7,12 @@ from evaldsl.analysis.facts import GateSettings
 from evaldsl.analysis.gates.bounds import part_of
 from evaldsl.analysis.partners import Partner
 from evaldsl.analysis.regressions import comparisons_of, find_regressions
+from evaldsl.analysis.tally import Tally
 from evaldsl.analysis.wording import FEW_ROWS
 from evaldsl.compiler.clauses import Clause, NoRegression, Reference, Requirement
 from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.compiler.plan import EvalPlan
 from evaldsl.compiler.spec import Eval
-from evaldsl.records.tally import Tally
 from evaldsl.stats import attach_change, estimate
 from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.formula import Aggregate, Column

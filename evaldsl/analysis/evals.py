@@ -14,12 +14,12 @@ from evaldsl.analysis.notes import figure_notes
 from evaldsl.analysis.ranking import Ranking
 from evaldsl.analysis.rules import EVAL_RULES
 from evaldsl.analysis.rules.gaps import remaining_gaps
+from evaldsl.analysis.tally import Tally
 from evaldsl.comparison.pair import RunPair
 from evaldsl.compiler.plan import EvalPlan
 from evaldsl.labels.lookup import LabelGaps, label_gaps
 from evaldsl.records.notices import Notice
 from evaldsl.records.run import Run
-from evaldsl.records.tally import Tally
 from evaldsl.stats.formula import Functions
 
 

@@ -8,10 +8,10 @@ from functools import cached_property
 
 from evaldsl.analysis.filling import Filler, Gaps, Prediction, Worst
 from evaldsl.analysis.partners import Partner
+from evaldsl.analysis.tally import Tally
 from evaldsl.core.values import Unscored
 from evaldsl.records.gaps import Gap
 from evaldsl.records.notices import hash_of_loss
-from evaldsl.records.tally import Tally
 from evaldsl.stats import attach_change, estimate
 from evaldsl.stats.algebra import slopes_of
 from evaldsl.stats.catalog import definition_of

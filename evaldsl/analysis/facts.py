@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 from evaldsl.analysis.evidence import Evidence
 from evaldsl.analysis.partners import Partner
+from evaldsl.analysis.tally import Tally
 from evaldsl.comparison.pair import RunPair
 from evaldsl.compiler.plan import EvalPlan
 from evaldsl.labels.lookup import LabelGaps
 from evaldsl.records.notices import Notice, Severity, accepted, notice
 from evaldsl.records.summary import EvalResult, TargetResult
-from evaldsl.records.tally import Tally
 from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.formula import Frame
 from evaldsl.stats.metric import Metric

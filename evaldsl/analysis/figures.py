@@ -9,10 +9,10 @@ from functools import partial
 from typing import Any
 
 from evaldsl.analysis.misses import count_misses
+from evaldsl.analysis.tally import MOST_FIELDS, Tally
 from evaldsl.core.errors import counted
 from evaldsl.core.usercode import Function
 from evaldsl.records.summary import EvalResult
-from evaldsl.records.tally import MOST_FIELDS, Tally
 from evaldsl.stats import estimate
 from evaldsl.stats.catalog import definition_of, user_functions_in
 from evaldsl.stats.figures import Figure, add_note

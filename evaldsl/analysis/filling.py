@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
+from evaldsl.analysis.tally import Tally
 from evaldsl.core.values import Unscored
 from evaldsl.records.gaps import Gap
-from evaldsl.records.tally import Tally
 from evaldsl.stats.catalog import definition_of
 from evaldsl.stats.formula import Cell, Frame, field_column, parts_of
 from evaldsl.stats.metric import Metric

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 
+from evaldsl.analysis.tally import Tally
 from evaldsl.core.errors import counted, listing
 from evaldsl.records.summary import EvalResult
-from evaldsl.records.tally import Tally
 from evaldsl.stats.figures import Figure
 from evaldsl.stats.formula import parts_of
 from evaldsl.stats.frames import slices_of

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from evaldsl.comparison.pair import LaterRow, RunPair
 from evaldsl.compiler.plan import EvalPlan, Plan
-from evaldsl.compiler.spec import RECORDABLE, WHOLE_ROW, Eval, Spec, Target
+from evaldsl.compiler.spec import WHOLE_ROW, Eval, Spec, Target
 from evaldsl.core.values import plain_name
 from evaldsl.records.run import Run
 from evaldsl.records.summary import DatasetForm, EvalResult, TargetResult
+from evaldsl.records.target_output import RECORDABLE
 
 
 def outline_of(spec: Spec, eval_: Eval, targets: Sequence[Target]) -> EvalResult:

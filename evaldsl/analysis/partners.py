@@ -3,10 +3,10 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from evaldsl.analysis.tally import Tally, empty_tally
 from evaldsl.comparison.pair import RunPair
 from evaldsl.records.run import Run
 from evaldsl.records.summary import EvalResult
-from evaldsl.records.tally import Tally, empty_tally
 from evaldsl.stats.formula import Frame
 from evaldsl.stats.metric import Metric
 

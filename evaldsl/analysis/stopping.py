@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from evaldsl.analysis.decisions import ResultsSoFar, metric_named
 from evaldsl.analysis.facts import GateSettings
 from evaldsl.analysis.partners import Partner
+from evaldsl.analysis.tally import Tally
 from evaldsl.comparison.pair import RowOverlap
 from evaldsl.compiler.clauses import Requirement
 from evaldsl.compiler.plan import EvalPlan
 from evaldsl.records.rows import RowRecord
 from evaldsl.records.summary import EarlyStop
-from evaldsl.records.tally import Tally
 from evaldsl.stats.formula import Stopping
 from evaldsl.stats.frames import narrowed, take
 from evaldsl.stats.inference.betting import PairedBets

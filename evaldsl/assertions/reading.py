@@ -11,9 +11,9 @@ from evaldsl.assertions import formats, judged, likeness, results
 from evaldsl.assertions import text as text_checks
 from evaldsl.assertions.cells import read_cell
 from evaldsl.assertions.check import Check, CheckType, one_or_many
+from evaldsl.assertions.mistakes import CheckMistake, mistakes_of_cell, mistakes_of_check
 from evaldsl.assertions.names import ALL_NAMES, CODE, INSTEAD, SET
 from evaldsl.assertions.rows import NotApplicable, RowValues, headers_of
-from evaldsl.assertions.slips import Slip, slips_of_cell, slips_of_check
 from evaldsl.core.errors import EvaldslError, suggest
 from evaldsl.core.values import Missing, Unscored, Value, as_number, preview, to_text
 from evaldsl.data import structured
@@ -35,7 +35,7 @@ _UNICODE_FORMS |= {form: form for form in ("NFC", "NFD", "NFKC", "NFKD")}
 @dataclass
 class CheckReader:
     declared: Mapping[str, CheckType] = field(default_factory=dict)  # the spec's own types, which come first
-    report: Callable[[Slip], None] = lambda slip: None
+    report: Callable[[CheckMistake], None] = lambda mistake: None
 
     def read(self, value: Value, row: RowValues) -> list[Check]:
         """Read a row's checks. One with nothing left to look for is left out, as any score skips a gap in the data."""
@@ -93,8 +93,8 @@ class CheckReader:
         record = read_cell(text, self.declared)
         if record == {"type": "equals", "value": text}:
             self._report_misspelt_type(text)
-        for slip in slips_of_cell(record):
-            self.report(slip)
+        for mistake in mistakes_of_cell(record):
+            self.report(mistake)
         if metric := row.get("__metric"):
             record["metric"] = metric
         yield record
@@ -105,7 +105,7 @@ class CheckReader:
             return
         for name in get_close_matches(head[1].lower(), [*CHECK_TYPES, *self.declared], 1, 0.8):
             message = f"`{head[1]}` is not a check type, so the whole cell is treated as the expected output"
-            self.report(Slip(message, f"did you mean `{name}`? If not, start the cell with `equals:`"))
+            self.report(CheckMistake(message, f"did you mean `{name}`? If not, start the cell with `equals:`"))
 
     def _of_test(self, test: dict[str, Value], row: RowValues) -> Iterator[dict[str, Value]]:
         """Yield the checks of a whole row of a promptfoo test file."""
@@ -156,8 +156,8 @@ class CheckReader:
             if len(row.blanks) > earlier_blanks:  # it cannot do without what is blank, such as a tool's name
                 raise NotApplicable from None
             raise
-        for slip in slips_of_check(check):
-            self.report(slip)
+        for mistake in mistakes_of_check(check):
+            self.report(mistake)
         return check
 
     def _type(self, name: str) -> CheckType:
@@ -176,7 +176,7 @@ class CheckReader:
                 raise EvaldslError(f"a check has `{key}`, which `expect` does not support", _NOT_CARRIED_OUT[key])
             if key == "provider":
                 message = "a check has a `provider`, but it is ignored and the eval's own model is used"
-                self.report(Slip(message, "remove the field", is_error=False))
+                self.report(CheckMistake(message, "remove the field", is_error=False))
             elif key not in _FIELDS or (key == "assert" and name != SET):
                 raise EvaldslError(f"the check `{name}` cannot have `{key}`", suggest(key, _FIELDS[:6], "fields"))
 
@@ -196,12 +196,12 @@ def threshold_of_test(row: RowValues) -> Value:
     return row.get("__threshold")
 
 
-def unread_fields(row: Mapping[str, Value]) -> dict[str, Slip]:
+def unread_fields(row: Mapping[str, Value]) -> dict[str, CheckMistake]:
     """Return the fields of a row that would change its result in promptfoo, each with what to say if it is not read."""
-    found: dict[str, Slip] = {}
+    found: dict[str, CheckMistake] = {}
 
     def add(name: str, hint: str, is_error: bool = True) -> None:
-        found[name] = Slip(f"the rows have `{name}`, which this `expect` does not read", hint, is_error)
+        found[name] = CheckMistake(f"the rows have `{name}`, which this `expect` does not read", hint, is_error)
 
     unwanted = "; to leave it out, rename it with the dataset's `columns`"
     for name in row:

@@ -11,7 +11,7 @@ from evaldsl.core.errors import EvaldslError, counted, shown_path
 from evaldsl.labels.calibrations import Rated, calibrated, rated_in_column, rated_in_file
 from evaldsl.labels.changes import judge_changes
 from evaldsl.labels.outputs import labels_of
-from evaldsl.labels.scores import Score, by_judges, scores_of, with_labels_file
+from evaldsl.labels.scores import RunScore, by_judges, scores_of, with_labels_file
 from evaldsl.records.run import Run
 from evaldsl.reports.terminal.calibration import (
     calibration_json,
@@ -54,7 +54,7 @@ def chosen_scores(
     target: tuple[str, ...],
     labels: Path | None,
     store: Path | None,
-) -> tuple[Run, list[Score]]:
+) -> tuple[Run, list[RunScore]]:
     finished = _finished_run(run, store)
     scores = scores_of(finished.summary, eval, score, target, labels)
     if not scores:
@@ -134,7 +134,7 @@ def _show_changes(before: Run, after: Run, rated: list[Rated], worst: int, as_js
         show(judge_change_lines(before, after, changes, worst, width()))
 
 
-def correction_lines(run: Run, labelled: Sequence[Score]) -> Iterator[str]:
+def correction_lines(run: Run, labelled: Sequence[RunScore]) -> Iterator[str]:
     """Say how to get a rate that these scores' labels correct. A run reads only its eval's own labels file."""
     evals = run.summary.evals
     scores = [score for score in labelled if str(score.path) == evals[score.eval].labels]
@@ -152,7 +152,7 @@ def correction_lines(run: Run, labelled: Sequence[Score]) -> Iterator[str]:
     yield harmless(f"  {again}")
 
 
-def _no_labels(run: Run, scores: list[Score]) -> EvaldslError:
+def _no_labels(run: Run, scores: list[RunScore]) -> EvaldslError:
     hint = f"add labels with `evaldsl label {run.address}`, or use `--column` to name a column that contains them"
     if labels := labels_of(scores):
         hint = f"to score the labelled outputs again, run with `--outputs-from RUN`; or {hint}"

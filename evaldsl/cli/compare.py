@@ -7,11 +7,11 @@ from typing import Any
 import click
 
 from evaldsl.analysis.browsing import Focus, RowRanking, first_of
-from evaldsl.analysis.comparing import comparable_pair, compare_runs, with_fresh_figures
+from evaldsl.analysis.stored_runs import compare_runs, with_fresh_figures
 from evaldsl.cli import flags
 from evaldsl.cli.console import show, show_json, width
 from evaldsl.cli.show import LISTED, focusing
-from evaldsl.comparison.pair import RunPair
+from evaldsl.comparison.pair import RunPair, comparable_pair
 from evaldsl.comparison.rows import ChangedRow, changed_rows
 from evaldsl.comparison.spec_changes import spec_changes
 from evaldsl.records.rows import RowRecord

@@ -14,7 +14,7 @@ from evaldsl.labels.file import Label, Subject, change_labels
 from evaldsl.labels.keys import COMMANDS, Keyboard, keys_of, takes_one_key
 from evaldsl.labels.outputs import SAMPLE_SIZE, Output, draw, labels_of, outputs_of, usual_seed
 from evaldsl.labels.questions import label_for, question_of
-from evaldsl.labels.scores import Score, by_judges, check_is_here, with_labels_file
+from evaldsl.labels.scores import RunScore, by_judges, check_is_here, with_labels_file
 from evaldsl.labels.sheet import read_sheet, write_sheet
 from evaldsl.records.run import Run
 from evaldsl.reports.text import harmless, one_line, styled, wrapped
@@ -64,7 +64,7 @@ def command(sample: int, seed: int | None, out: Path | None, sheet: Path | None,
     _show_next_steps(run, scores, choices)
 
 
-def _show_next_steps(run: Run, scores: Sequence[Score], choices: dict[str, Any]) -> None:
+def _show_next_steps(run: Run, scores: Sequence[RunScore], choices: dict[str, Any]) -> None:
     labelled = {(subject.eval, subject.score) for subject in labels_of(scores)}
     if labelled:
         show([f"To measure the judge: {_command_line('calibrate', run, choices)}"])
@@ -79,7 +79,7 @@ def _command_line(name: str, run: Run, choices: dict[str, Any], *more: str) -> s
     return harmless(shlex.join([*words, *more]))
 
 
-def _take_sheet(sheet: Path, run: Run, scores: Sequence[Score], labels: dict[Subject, Label]) -> None:
+def _take_sheet(sheet: Path, run: Run, scores: Sequence[RunScore], labels: dict[Subject, Label]) -> None:
     found, blank = read_sheet(sheet, outputs_of(run, scores))
     for path in dict.fromkeys(output.score.file for output, _ in found):
         change_labels(path, {output.subject: label for output, label in found if output.score.path == path})
@@ -93,7 +93,7 @@ def _take_sheet(sheet: Path, run: Run, scores: Sequence[Score], labels: dict[Sub
         tell(f"warning: {sheet} contains no labels: fill in its column `label` with one of each row's `choices`")
 
 
-def _label_in_terminal(waiting: Sequence[Output], sample_size: int, seed: int, scores: Sequence[Score]) -> None:
+def _label_in_terminal(waiting: Sequence[Output], sample_size: int, seed: int, scores: Sequence[RunScore]) -> None:
     done = sample_size - len(waiting)
     given = _ask(waiting, seed, done)
     message = f"Saved {counted(given, 'label')}"
@@ -138,7 +138,7 @@ def _undo(waiting: Sequence[Output], saved: list[bool]) -> None:
         change_labels(output.score.file, {output.subject: None})
 
 
-def _answer(keyboard: Keyboard, score: Score) -> Point | str:
+def _answer(keyboard: Keyboard, score: RunScore) -> Point | str:
     show(["", _legend(score)])
     while (answer := keyboard.answer(score)) is None:
         show([styled("That is none of those.", "yellow")])
@@ -147,7 +147,7 @@ def _answer(keyboard: Keyboard, score: Score) -> Point | str:
     return answer
 
 
-def _legend(score: Score) -> str:
+def _legend(score: RunScore) -> str:
     answers = score.answers
     if score.scale.kind == "labels":
         keys = keys_of(score.scale)

@@ -49,7 +49,7 @@ def _measured_from(earlier: Run | None, run: Run) -> Run:
     if earlier is None:
         return run
     # These bring in the compiler, which a report of one run has no use for.
-    from evaldsl.analysis.comparing import compared
+    from evaldsl.analysis.stored_runs import compared
     from evaldsl.comparison.pair import RunPair
 
     return compared(RunPair.of(earlier, run), run)

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple, Self
 
 from evaldsl.comparison.keys import RunDataset, pair_keys
 from evaldsl.comparison.names import kept_columns, pair_evals, pair_metrics, pair_targets
+from evaldsl.core.errors import EvaldslError
 from evaldsl.core.values import Value
 from evaldsl.data.keys import is_content_key
 from evaldsl.records.rows import Rescored, RowRecord
-from evaldsl.records.run import Run
+from evaldsl.records.run import Run, check_whole
 from evaldsl.records.summary import EvalResult
 from evaldsl.stats.metric import Metric
 
-_RESCORING_SINCE = 2  # the first rules under which a run scored the earlier outputs again
 _IN_MEMORY = 8_000_000  # bytes of an index; more wait on disk
 
 
@@ -160,7 +160,7 @@ class RunPair:
             if partner := self.find(record["eval"], record["target"], record["key"], record["repeat"]):
                 yield rescore(partner), record
 
-    def growing_partners(self, name: str) -> dict[str, RowOverlap]:
+    def row_overlaps(self, name: str) -> dict[str, RowOverlap]:
         """The targets that have a partner, for a run that looks up each earlier record as it comes to it."""
         later_keys = self.later_keys(name)
         overlaps = {}
@@ -225,7 +225,7 @@ class RunPair:
         return ((record["key"], record["row"]) for record in self.before.rows() if record["eval"] == old_name)
 
     def was_rescored_by(self, after: Run) -> bool:
-        return after.summary.against == self.before.summary.run and after.summary.rules >= _RESCORING_SINCE
+        return after.summary.against == self.before.summary.run and after.summary.scores_earlier_outputs
 
     def rescorer(self, after: Run) -> Callable[[RowRecord], RowRecord]:
         """A function that gives an earlier record the scores that `after` gave its output."""
@@ -248,6 +248,24 @@ class RunPair:
             return with_scores(record, fresh.get(record["eval"], record["target"], record["key"], record["repeat"]))
 
         return rescore
+
+
+def comparable_pair(before: Run, after: Run) -> RunPair:
+    """Pair two stored runs. Raises EvaldslError unless they have something to compare."""
+    for run in (before, after):
+        if not run.summary.evals:
+            hint = f"if it is no longer running, finish it with `evaldsl run SPEC --resume {run.summary.run}`"
+            raise EvaldslError(f"run {run.address} has not finished, so it has no figures to compare", hint)
+        check_whole(run)
+    pair = RunPair.of(before, after)
+    if not pair.has_partners:
+        raise EvaldslError("these runs have no eval and target in common", f"{_contents(before)}; {_contents(after)}")
+    return pair
+
+
+def _contents(run: Run) -> str:
+    evals = [f"`{name}` of {', '.join(result.targets)}" for name, result in run.summary.evals.items()]
+    return f"{run.address} has {', '.join(evals)}"
 
 
 def with_scores(record: RowRecord, fresh: Rescored | None) -> RowRecord:

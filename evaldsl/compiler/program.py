@@ -7,7 +7,8 @@ from typing import Any
 
 from evaldsl.compiler.declarations.constants import compile_constant
 from evaldsl.compiler.declarations.datasets import compile_dataset, row_diagnostic
-from evaldsl.compiler.declarations.evals import compile_eval, names_in_evals
+from evaldsl.compiler.declarations.eval_targets import names_in_evals
+from evaldsl.compiler.declarations.evals import compile_eval
 from evaldsl.compiler.declarations.models import compile_model
 from evaldsl.compiler.declarations.prompts import compile_prompt
 from evaldsl.compiler.declarations.python import compile_function

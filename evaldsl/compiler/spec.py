@@ -8,25 +8,21 @@ from pathlib import Path
 from typing import ClassVar, TypeAlias
 
 from evaldsl.compiler.clauses import Requirement
+from evaldsl.compiler.evaluation.gaps import NeverReported
 from evaldsl.compiler.evaluation.scope import Closure, Site
 from evaldsl.compiler.evaluation.templates import Template
 from evaldsl.compiler.tool_names import CalledName
 from evaldsl.core.signatures import Signature
 from evaldsl.core.usercode import Function
-from evaldsl.core.values import Scale, Value, to_json, to_text
+from evaldsl.core.values import Scale, Unscored, Value, to_json, to_text
 from evaldsl.data import Row, Table
 from evaldsl.judging import DEFAULT_FORMAT, Example, ReplyFormat
+from evaldsl.records.target_output import RESULTS, Feature
 from evaldsl.stats.metric import Metric
 from evaldsl.syntax.diagnostics import Diagnostic
 from evaldsl.syntax.source import SourceFile, SourceSpan
 
 WHOLE_ROW = ""  # among the columns that an expression reads, all of them
-# The results that not every target has.
-MEASURED = ("tool_calls", "latency", "tokens", "cost")
-RECORDABLE = ("reply", "replies", *MEASURED)  # for recorded targets, columns of these names are results
-OF_AN_EPISODE = ("transcript", "steps", "ended", "final_state")
-OF_A_MODEL = ("thinking", "refused")
-FOR_CHECKS = ("finish_reason", "offered_tools")  # only a row's own checks read these
 
 
 def is_named(target: str, name: str) -> bool:
@@ -73,7 +69,9 @@ class Model:
         settings = {name: value for name, value in {**self.settings, **self.extra}.items() if name != "max_tokens"}
         if self.version is not None:
             settings["version"] = self.version
-        return f"{self.id} {to_json(dict(sorted(settings.items())))}" if settings else self.id
+        if not settings:
+            return self.id
+        return f"{self.id} {to_json(dict(sorted(settings.items())))}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,11 +97,15 @@ class Rubric:
     @property
     def interpolated(self) -> frozenset[str]:
         """The names that the criteria and the meanings write out themselves. They are not shown again, fenced."""
-        templates = (self.criteria, *self.meanings) if self.criteria else ()
+        if not self.criteria:
+            return frozenset()
+        templates = (self.criteria, *self.meanings)
         return frozenset(name for template in templates for name in template.variables)
 
     def reply_of(self, judge: Model) -> ReplyFormat:
-        return self.reply or (DEFAULT_FORMAT if judge.keeps_format else ReplyFormat("likelihood"))
+        if self.reply:
+            return self.reply
+        return DEFAULT_FORMAT if judge.keeps_format else ReplyFormat("likelihood")
 
 
 class Called:
@@ -121,8 +123,7 @@ class Called:
 class TargetKind(Called):
     """What a target's declaration says beyond its inputs. Each kind has a subclass, declared with its fields."""
 
-    name: ClassVar[str]  # of the module in `runtime/targets/` that runs it
-    reports: ClassVar[tuple[str, ...]] = ("latency",)  # the results that it has, of those that not every target has
+    features: ClassVar[Feature] = Feature.APPLICATION
     is_recorded: ClassVar[bool] = False  # its output is in the row, so nothing is sent
     is_traced: ClassVar[bool] = False  # its conversation is read from its spans
     holds_turns: ClassVar[bool] = False  # it holds a whole conversation itself, and is not called for each turn
@@ -169,8 +170,7 @@ class SimulatedUser(Called):
 class Chat(TargetKind):
     """A prompt target, or the body of a `prompt`. Its inputs are its messages, the `tools` to offer and `state`."""
 
-    name = "chat"
-    reports = (*MEASURED, *OF_A_MODEL, "transcript", "steps", "ended")
+    features = Feature.MODEL
     holds_turns = True
 
     model: Model | None
@@ -203,8 +203,6 @@ class Chat(TargetKind):
 
 class Stored(TargetKind):
     """The results come from an earlier run."""
-
-    name = "stored"
 
 
 @dataclass(frozen=True, eq=False)
@@ -308,30 +306,47 @@ class Target:
     @cached_property
     def reports(self) -> set[str]:
         """The results that it has, of those that not every target has."""
-        names = {*self.kind.reports, *self.reported}
-        names |= {"transcript", "steps", "tool_calls"} if "conversation" in self.reported else set()
-        names |= {"transcript", "steps", "ended"} if self.user else set()
-        return names | ({"final_state"} if self.has_state else set())
+        features = self.kind.features
+        if "conversation" in self.reported:
+            features |= Feature.CONVERSATION
+        if self.user:
+            features |= Feature.SIMULATED_USER
+        if self.has_state:
+            features |= Feature.STATE
+        names = {name for name, info in RESULTS.items() if info.reported_by and info.reported_by & features}
+        return names | self.reported.keys()
 
     @cached_property
     def is_agent(self) -> bool:
         """Whether its conversation says more than its output, and so is kept."""
-        tells = "conversation" in self.reported or self.kind.is_traced
-        return bool(self.user or self.has_state or tells or self.kind.most_steps)
+        reports_conversation = "conversation" in self.reported or self.kind.is_traced
+        return bool(self.user or self.has_state or reports_conversation or self.kind.most_steps)
 
     @property
     def original(self) -> "Target":
         return self.replaces or self
 
-    def unreported(self, result: str) -> str | None:
-        """Why it has no such result, if it never has."""
-        if result in self.reports or result not in MEASURED + OF_AN_EPISODE + OF_A_MODEL:
+    def why_unreported(self, result: str) -> str | None:
+        """Say why it has no such result, if it never has."""
+        info = RESULTS.get(result)
+        if info is None or info.reported_by is None or not info.is_named or result in self.reports:
             return None
-        if result == "final_state":
-            return f"`{self.name}` has no `state`, so it has no `final_state`"
+        if info.reported_by is Feature.STATE:
+            return f"`{self.name}` has no `state`, so it has no `{result}`"
         if self.kind.is_recorded:
             return f"`{self.name}` is recorded, so it has no `{result}`"
         return f"`{self.name}` is not a model, so it cannot report `{result}`"
+
+    @cached_property
+    def absent_results(self) -> dict[str, Unscored]:
+        """What each result that a spec can name is on a row for which the target does not give it."""
+        absent: dict[str, Unscored] = {}
+        for name, info in RESULTS.items():
+            if reason := self.why_unreported(name):
+                absent[name] = NeverReported(reason, "not reported")
+            elif info.is_named:
+                absent[name] = Unscored(info.why_unknown, "not reported")
+        return absent
 
 
 @dataclass(frozen=True, eq=False)
@@ -345,7 +360,9 @@ class Dataset:
 
     def cluster_of(self, row: Row) -> str | None:
         """A row with a blank there is a cluster of its own."""
-        return self.cluster and (to_text(row.values.get(self.cluster)).strip() or f"row {row.key}")
+        if not self.cluster:
+            return None
+        return to_text(row.values.get(self.cluster)).strip() or f"row {row.key}"
 
 
 @dataclass(frozen=True, eq=False)

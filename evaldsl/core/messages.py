@@ -1,7 +1,7 @@
 """A chat message, and the typed parts of its content."""
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NotRequired, TypeAlias, TypedDict
 
 from evaldsl.core.content import Attachment, attachment_of
 from evaldsl.core.values import Value, to_json, to_text
@@ -38,6 +38,15 @@ class OtherPart:
 
 
 Part: TypeAlias = Text | Thinking | ToolCall | Attachment | OtherPart
+
+
+class ToolUse(TypedDict):
+    """A tool call and its answer, as a spec reads them in `tool_calls`."""
+
+    name: str
+    arguments: Value
+    result: NotRequired[Value]  # absent, like the next, if the call was not answered
+    error: NotRequired[bool]
 
 
 def role_of(message: Message) -> str:

@@ -5,7 +5,9 @@ import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias, TypeVar
+
+T = TypeVar("T")
 
 # Text, a number, a truth value, None, a list or a dict of values, a Verdict, Missing or Unscored.
 Value: TypeAlias = Any
@@ -23,7 +25,9 @@ class Missing:
     kind: Literal["absent", "null", "unreadable"] = "absent"
 
     def in_check(self, result: bool = False) -> "bool | Unscored":
-        return Unscored(f"the data cannot be read: {self.reason}", "bad data") if self.kind == "unreadable" else result
+        if self.kind == "unreadable":
+            return Unscored(f"the data cannot be read: {self.reason}", "bad data")
+        return result
 
 
 @dataclass(frozen=True)
@@ -188,9 +192,14 @@ class Scale:
         return math.nextafter(value, middle) if value in self.values else value
 
     def point_named(self, label: str) -> Point | None:
+        for point in self.points:
+            if point.label == label:
+                return point
         wanted = plain_name(label)
-        exact = (point for point in self.points if point.label == label)
-        return next(exact, None) or next((point for point in self.points if plain_name(point.label) == wanted), None)
+        for point in self.points:
+            if plain_name(point.label) == wanted:
+                return point
+        return None
 
 
 YES_NO = Scale("yes_no", "labels", 0, 1, (Point("yes", 1), Point("no", 0)))
@@ -228,7 +237,9 @@ class Verdict:
 
     @property
     def unit(self) -> float | None:
-        return None if self.value is None else (self.value - self.scale.low) / (self.scale.high - self.scale.low)
+        if self.value is None:
+            return None
+        return (self.value - self.scale.low) / (self.scale.high - self.scale.low)
 
 
 def plain_name(name: str) -> str:
@@ -252,7 +263,9 @@ def to_text(value: Value) -> str:
         return value
     if isinstance(value, Verdict):
         return to_text(value.value)
-    return "" if value is None or isinstance(value, Missing) else to_json(value)
+    if value is None or isinstance(value, Missing):
+        return ""
+    return to_json(value)
 
 
 def to_json(value: Value) -> str:
@@ -299,7 +312,8 @@ def read_number(text: str) -> float | None:
     if not _NUMBER.fullmatch(digits):
         return None
     digits = digits.replace(",", "")
-    if not math.isfinite(number := float(digits)):
+    number = float(digits)
+    if not math.isfinite(number):
         return None
     return int(digits) if digits.lstrip("+-").isdigit() else number
 
@@ -325,27 +339,37 @@ def as_number(value: Value, name: str) -> Value:
     if isinstance(value, Grade):
         return value.passed
     if isinstance(value, str):
-        if (number := read_number(value)) is not None:
+        number = read_number(value)
+        if number is not None:
             return number
-        if (truth := read_truth(value)) is not None:
+        truth = read_truth(value)
+        if truth is not None:
             return truth
     return Unscored(f"{name} is {preview(value)}, which is not a number or a truth value", "not a number")
 
 
 def failure_in(value: Value) -> Unscored | None:
-    """The first failure in a value, however deep in lists and records."""
-    if isinstance(value, Unscored):
-        return value
-    if isinstance(value, list | dict):
-        items = value.values() if isinstance(value, dict) else value
-        return next(filter(None, map(failure_in, items)), None)
-    return None
+    """Return the first failure in a value, however deep in lists and records."""
+    return _first_of_type(value, Unscored)
 
 
 def missing_in(value: Value) -> Missing | None:
-    if isinstance(value, list | dict):
-        return next(filter(None, map(missing_in, value.values() if isinstance(value, dict) else value)), None)
-    return value if isinstance(value, Missing) else None
+    return _first_of_type(value, Missing)
+
+
+def _first_of_type(value: Value, wanted: type[T]) -> T | None:
+    if isinstance(value, wanted):
+        return value
+    if isinstance(value, dict):
+        items: Iterable[Value] = value.values()
+    elif isinstance(value, list):
+        items = value
+    else:
+        return None
+    for item in items:
+        if found := _first_of_type(item, wanted):
+            return found
+    return None
 
 
 def first_missing(values: Iterable[Value]) -> Missing | None:
@@ -355,16 +379,24 @@ def first_missing(values: Iterable[Value]) -> Missing | None:
 
 
 def from_target(value: Value) -> Value:
-    """A value with each list and record in it marked as a target's."""
+    """Mark each list and record in a value as a target's."""
+    if isinstance(value, list) and not isinstance(value, TargetList):
+        return TargetList(map(_part_from_target, value))
+    if isinstance(value, dict) and not isinstance(value, TargetRecord):
+        return TargetRecord({name: _part_from_target(part) for name, part in value.items()})
     if isinstance(value, ListCell):
         cell = ListCell(value)
         cell.parsed = from_target(value.parsed)
         return cell
-    if isinstance(value, TargetList | TargetRecord) or not isinstance(value, list | dict):
-        return value
-    parts = value if isinstance(value, list) else value.values()
-    marked = (None if isinstance(part, Missing) and part.kind == "null" else from_target(part) for part in parts)
-    return TargetList(marked) if isinstance(value, list) else TargetRecord(zip(value, marked, strict=True))
+    return value
+
+
+def _part_from_target(part: Value) -> Value:
+    if type(part) is str:  # most are
+        return part
+    if isinstance(part, Missing) and part.kind == "null":
+        return None
+    return from_target(part)
 
 
 def items_of(items: list[Value], name: str = "the target's list") -> list[Value]:
@@ -376,8 +408,12 @@ def items_of(items: list[Value], name: str = "the target's list") -> list[Value]
 
 def preview(value: Value, width: int = 60) -> str:
     """A value, short enough for a message."""
-    text = to_json(value[: width + 1] if isinstance(value, str) else value)
-    return text if len(text) <= width else text[: width - 1] + "…"
+    if isinstance(value, str):
+        value = value[: width + 1]
+    text = to_json(value)
+    if len(text) <= width:
+        return text
+    return text[: width - 1] + "…"
 
 
 def size_of(value: Value) -> int:
@@ -386,4 +422,6 @@ def size_of(value: Value) -> int:
         return len(value)
     if isinstance(value, dict):
         return sum(map(size_of, value)) + sum(map(size_of, value.values()))
-    return len(value) + sum(map(size_of, value)) if isinstance(value, list) else 8
+    if isinstance(value, list):
+        return len(value) + sum(map(size_of, value))
+    return 8

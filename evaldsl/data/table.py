@@ -53,10 +53,10 @@ def open_table(source: Source) -> "Table":
     """Open a dataset and find its columns. Of the formats that stream, only the head is parsed."""
     if source.decimal not in (None, ".", ","):
         raise DataError('`decimal` must be "." or ","', field="decimal")
-    return Table(source, parts_of(source))
+    return Table(source, dataset_parts(source))
 
 
-def parts_of(source: Source) -> list[DatasetPart]:
+def dataset_parts(source: Source) -> list[DatasetPart]:
     if source.records is not None:
         return [read_records(source.records, source.name)]
     if source.is_traces:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from evaldsl.core.content import text_part
-from evaldsl.core.messages import Message, call_entry
+from evaldsl.core.messages import Message, ToolUse, call_entry
 from evaldsl.core.values import Value, preview, to_plain, to_text
 from evaldsl.data import parse_json, structured
 
@@ -54,10 +54,10 @@ def read_conversation(value: Value) -> list[Message]:
     return messages
 
 
-def tool_calls_of(messages: Sequence[Message]) -> list[dict[str, Value]]:
+def tool_calls_of(messages: Sequence[Message]) -> list[ToolUse]:
     """Return each call with its parsed arguments and, if it was answered, its `result` and `error`."""
-    calls: list[dict[str, Value]] = []
-    unanswered: list[tuple[Value, dict[str, Value]]] = []  # of the latest reply; logs may use an id again
+    calls: list[ToolUse] = []
+    unanswered: list[tuple[Value, ToolUse]] = []  # of the latest reply; logs may use an id again
     for message in messages:
         if made := message.get("tool_calls"):
             unanswered = [(call.get("id"), _name_and_arguments(call["function"])) for call in made]
@@ -156,7 +156,7 @@ def call_message(id_: Value, name: str, arguments: Value) -> dict[str, Value]:
     return call_entry(id_, name, arguments)
 
 
-def _name_and_arguments(function: Mapping[str, Value]) -> dict[str, Value]:
+def _name_and_arguments(function: Mapping[str, Value]) -> ToolUse:
     arguments = function["arguments"] or "{}"
     with suppress(ValueError):
         arguments = parse_json(arguments)

@@ -10,7 +10,7 @@ from evaldsl.core.values import Point, Scale, Unscored, Value, plain_name, previ
 from evaldsl.labels.keys import spelt_out
 from evaldsl.labels.lookup import gap_warning
 from evaldsl.labels.outputs import Output, digest, gaps_in, labelled_outputs, labels_of, outputs_of
-from evaldsl.labels.scores import Score, point_of, scores_of
+from evaldsl.labels.scores import RunScore, point_of, scores_of
 from evaldsl.records.rows import RowRecord, ScoreRecord
 from evaldsl.records.run import Run
 from evaldsl.stats.calibration.judges import Calibration, calibrate
@@ -42,26 +42,26 @@ class Calibrated:
 class Rated:
     """One target's outputs that people labelled for one score, each with its label as it was given."""
 
-    score: Score
+    score: RunScore
     target: str
     pairs: list[tuple[Output, Value]]
     notes: Sequence[str] = ()  # caveats about the labels
 
 
-def calibrations_of(run: Run, scores: Sequence[Score] | None = None) -> list[Calibrated]:
+def calibrations_of(run: Run, scores: Sequence[RunScore] | None = None) -> list[Calibrated]:
     """Calibrates each score and target with a labelled output. Raises EvaldslError if a labels file is unreadable."""
     if scores is None:
         scores = scores_of(run.summary)
     return [calibrated(rated) for rated in rated_in_file(run, scores)]
 
 
-def rated_in_file(run: Run, scores: Sequence[Score]) -> list[Rated]:
+def rated_in_file(run: Run, scores: Sequence[RunScore]) -> list[Rated]:
     labelled = labelled_outputs(run, scores, labels_of(scores))
     notes = {group: [gap_warning(len(keys))] for group, keys in gaps_in(run, labelled).items()}
     return list(_grouped(scores, ((output, label.given) for output, label in labelled), notes))
 
 
-def rated_in_column(run: Run, scores: Sequence[Score], column: str, renamed: Mapping[str, str]) -> list[Rated]:
+def rated_in_column(run: Run, scores: Sequence[RunScore], column: str, renamed: Mapping[str, str]) -> list[Rated]:
     """The labels in a column of the dataset. Blank cells are rows that nobody labelled.
 
     `renamed` gives the label that a cell's text stands for.
@@ -99,9 +99,9 @@ def rated_in_column(run: Run, scores: Sequence[Score], column: str, renamed: Map
 
 
 def _grouped(
-    scores: Sequence[Score], rated: Iterable[tuple[Output, Value]], notes: Mapping[tuple[Score, str], list[str]]
+    scores: Sequence[RunScore], rated: Iterable[tuple[Output, Value]], notes: Mapping[tuple[RunScore, str], list[str]]
 ) -> Iterator[Rated]:
-    groups: dict[tuple[Score, str], dict[object, tuple[Output, Value]]] = defaultdict(dict)
+    groups: dict[tuple[RunScore, str], dict[object, tuple[Output, Value]]] = defaultdict(dict)
     for output, given in rated:
         groups[output.group].setdefault(output.subject, (output, given))  # repeats with one output have one label
     for score in scores:

@@ -9,7 +9,7 @@ from evaldsl.core.errors import EvaldslError, counted
 from evaldsl.core.values import Point, Value
 from evaldsl.labels.calibrations import Rated, judged_value
 from evaldsl.labels.outputs import Output, outputs_of
-from evaldsl.labels.scores import Score, point_of, scores_of
+from evaldsl.labels.scores import RunScore, point_of, scores_of
 from evaldsl.records.rows import RowRecord
 from evaldsl.records.run import Run
 from evaldsl.stats.calibration.ratings import PairedFigure, Ratings, errors_of, on_scale, paired_figures
@@ -79,7 +79,7 @@ def _absent(before: Run, rated: Rated, what: str) -> JudgeChange:
     return JudgeChange(rated.score.eval, rated.target, rated.score.name, notes=[f"run {before.address} has no {what}"])
 
 
-def _change(before: Run, score: Score, rated: Rated) -> JudgeChange:
+def _change(before: Run, score: RunScore, rated: Rated) -> JudgeChange:
     """The change from the earlier run's `score` to the one that was rated."""
     matched = _matched_ratings(before, score, rated)
     pairs = [(old, new) for old, new in matched if old and new]
@@ -109,7 +109,7 @@ def _change(before: Run, score: Score, rated: Rated) -> JudgeChange:
     return replace(change, figures=figures, mended=mended, broken=broken, notes=notes)
 
 
-def _matched_ratings(before: Run, score: Score, rated: Rated) -> list[tuple[_Rating | None, _Rating | None]]:
+def _matched_ratings(before: Run, score: RunScore, rated: Rated) -> list[tuple[_Rating | None, _Rating | None]]:
     """The earlier and the later rating of each labelled output that both runs have."""
     keys = {output.record["key"] for output, _ in rated.pairs}
     earlier: dict[object, Output] = {}
@@ -141,7 +141,7 @@ def _rating(output: Output, given: Value) -> _Rating | None:
     return None
 
 
-def _ratings(ratings: list[_Rating], score: Score) -> tuple[Ratings, Ratings]:
+def _ratings(ratings: list[_Rating], score: RunScore) -> tuple[Ratings, Ratings]:
     """The judge's ratings, and people's."""
     verdicts = [rating.record["scores"][score.name] for rating in ratings]
     labels = [verdict.get("label") for verdict in verdicts]
@@ -152,13 +152,13 @@ def _ratings(ratings: list[_Rating], score: Score) -> tuple[Ratings, Ratings]:
     return judge, human
 
 
-def _are_comparable(before: Score, after: Score) -> bool:
+def _are_comparable(before: RunScore, after: RunScore) -> bool:
     """Whether agreement means the same on both scales. Labels may change their values, but a number not its range."""
     old, new = before.scale, after.scale
     return old.kind == new.kind == "labels" or (old.kind, old.low, old.high) == (new.kind, new.low, new.high)
 
 
-def _made_with(score: Score) -> object:
+def _made_with(score: RunScore) -> object:
     return score.metric.expression, score.metric.rubrics, score.metric.judges
 
 

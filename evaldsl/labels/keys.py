@@ -8,7 +8,7 @@ import click
 
 from evaldsl.core.errors import EvaldslError
 from evaldsl.core.values import Point, Scale, preview
-from evaldsl.labels.scores import Score, point_of
+from evaldsl.labels.scores import RunScore, point_of
 
 Command: TypeAlias = Literal["undo", "skip", "quit"]
 COMMANDS: dict[str, Command] = {"u": "undo", "s": "skip", "q": "quit"}
@@ -90,7 +90,7 @@ class Keyboard:
         self.live = sys.stdin is not None and sys.stdin.isatty()
         self._words: deque[str] = deque()
 
-    def answer(self, score: Score) -> Point | Command | None:
+    def answer(self, score: RunScore) -> Point | Command | None:
         """Reads one answer, or None for a wrong key at the terminal. The end of the input quits."""
         if not self.live:
             return self._piped(score)
@@ -123,7 +123,7 @@ class Keyboard:
                 self._words.extend(line.split())
         return self._words.popleft()
 
-    def _piped(self, score: Score) -> Point | Command:
+    def _piped(self, score: RunScore) -> Point | Command:
         """The next answer from the pipe. A wrong key is an error, since each later key would go to the wrong output."""
         word = self._word(score.scale)
         if found := _meaning(word, score.scale):

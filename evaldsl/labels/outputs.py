@@ -14,7 +14,7 @@ from evaldsl.core.content import display_text
 from evaldsl.core.errors import EvaldslError
 from evaldsl.core.values import Point, Scale, Value, to_plain
 from evaldsl.labels.file import Label, Subject, read_labels
-from evaldsl.labels.scores import Score
+from evaldsl.labels.scores import RunScore
 from evaldsl.records.rows import RowRecord
 from evaldsl.records.run import Run
 
@@ -27,7 +27,7 @@ _EXCERPT = 80
 class Output:
     """One output, as one score sees it."""
 
-    score: Score
+    score: RunScore
     record: RowRecord
     baseline: Value  # the output that the score compares it with, if it does
 
@@ -36,7 +36,7 @@ class Output:
         return subject_of(self.record, self.score.name, self.baseline)
 
     @property
-    def group(self) -> tuple[Score, str]:
+    def group(self) -> tuple[RunScore, str]:
         """Its score and its target. Each such pair has a sample of its own."""
         return self.score, self.record["target"]
 
@@ -99,7 +99,7 @@ def digest(*parts: Value) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def labels_of(scores: Sequence[Score]) -> dict[Subject, Label]:
+def labels_of(scores: Sequence[RunScore]) -> dict[Subject, Label]:
     """The labels of these scores, from their files."""
     paths = {score.path for score in scores if score.path}
     files = {path: read_labels(path) for path in paths}
@@ -119,7 +119,7 @@ def usual_seed(labels: Mapping[Subject, Label]) -> int:
     return max(seeds, key=lambda seed: seeds[seed], default=0)
 
 
-def outputs_of(run: Run, scores: Sequence[Score]) -> Iterator[Output]:
+def outputs_of(run: Run, scores: Sequence[RunScore]) -> Iterator[Output]:
     """Every output that the targets gave, once for each score."""
     if not scores:
         return
@@ -136,7 +136,7 @@ def outputs_of(run: Run, scores: Sequence[Score]) -> Iterator[Output]:
             yield Output(score, record, baseline)
 
 
-def _baseline_outputs(run: Run, scores: Sequence[Score]) -> dict[tuple[str, str, int], Value]:
+def _baseline_outputs(run: Run, scores: Sequence[RunScore]) -> dict[tuple[str, str, int], Value]:
     """The outputs that these scores compare others with, by eval, key and repeat."""
     wanted = {(score.eval, score.baseline) for score in scores if score.baseline}
     if not wanted:
@@ -148,19 +148,19 @@ def _baseline_outputs(run: Run, scores: Sequence[Score]) -> dict[tuple[str, str,
     return outputs
 
 
-def _scored_outputs(run: Run, scores: Sequence[Score]) -> Iterator[Output]:
+def _scored_outputs(run: Run, scores: Sequence[RunScore]) -> Iterator[Output]:
     """What a sample is drawn from: the outputs that a score's mean is taken over."""
     for output in outputs_of(run, scores):
         if output.record["scores"][output.score.name]["status"] == "ok":
             yield output
 
 
-def draw(run: Run, scores: Sequence[Score], size: int, seed: int) -> list[Output]:
+def draw(run: Run, scores: Sequence[RunScore], size: int, seed: int) -> list[Output]:
     """Draws one repeat each of `size` rows for each score and target.
 
     They come a row at a time, so that stopping early leaves the sample random.
     """
-    samples: dict[tuple[Score, str], dict[str, Output]] = defaultdict(dict)  # each by its rows' ranks
+    samples: dict[tuple[RunScore, str], dict[str, Output]] = defaultdict(dict)  # each by its rows' ranks
     for output in _scored_outputs(run, scores):
         sample = samples[output.group]
         rank = digest(seed, output.record["key"])
@@ -183,15 +183,15 @@ def _first_ranks(sample: dict[str, Output], size: int) -> dict[str, Output]:
     return {rank: sample[rank] for rank in sorted(sample)[:size]}
 
 
-def gaps_in(run: Run, labelled: Sequence[tuple[Output, Label]]) -> Mapping[tuple[Score, str], set[str]]:
+def gaps_in(run: Run, labelled: Sequence[tuple[Output, Label]]) -> Mapping[tuple[RunScore, str], set[str]]:
     """The rows of each sample that were drawn before its last labelled one, and have no label themselves."""
-    last_ranks: dict[tuple[Score, str], dict[int, str]] = defaultdict(dict)  # by score and target, then by seed
+    last_ranks: dict[tuple[RunScore, str], dict[int, str]] = defaultdict(dict)  # by score and target, then by seed
     for output, label in labelled:
         if label.seed is not None:
             by_seed = last_ranks[output.group]
             by_seed[label.seed] = max(by_seed.get(label.seed, ""), digest(label.seed, output.record["key"]))
     done = {(output.group, output.record["key"]) for output, _ in labelled}
-    gaps: dict[tuple[Score, str], set[str]] = defaultdict(set)
+    gaps: dict[tuple[RunScore, str], set[str]] = defaultdict(set)
     for output in _scored_outputs(run, list({score for score, _ in last_ranks})):
         key = output.record["key"]
         if (output.group, key) in done:
@@ -201,7 +201,9 @@ def gaps_in(run: Run, labelled: Sequence[tuple[Output, Label]]) -> Mapping[tuple
     return gaps
 
 
-def labelled_outputs(run: Run, scores: Sequence[Score], labels: Mapping[Subject, Label]) -> list[tuple[Output, Label]]:
+def labelled_outputs(
+    run: Run, scores: Sequence[RunScore], labels: Mapping[Subject, Label]
+) -> list[tuple[Output, Label]]:
     keys = {subject.key for subject in labels}
     with_labels = {(subject.eval, subject.score) for subject in labels}
     labelled = []

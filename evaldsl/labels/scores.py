@@ -14,7 +14,7 @@ from evaldsl.stats.metric import Metric
 
 
 @dataclass(frozen=True, eq=False)
-class Score:
+class RunScore:
     """One score of one eval in a run."""
 
     eval: str
@@ -79,7 +79,7 @@ def scores_of(
     scores: Sequence[str] = (),
     targets: Sequence[str] = (),
     path: Path | None = None,
-) -> list[Score]:
+) -> list[RunScore]:
     """The scores of a run, narrowed by any names that are given. `path` stands in for the evals' labels files."""
     _check_known(evals, summary.evals, "eval")
     results = {name: result for name, result in summary.evals.items() if _is_chosen(name, evals)}
@@ -94,7 +94,7 @@ def scores_of(
         for metric in _scores(result.definitions).values():
             if _is_chosen(metric.name, scores):
                 baseline = next(iter(result.targets)) if metric.needs_baseline else None
-                found.append(Score(name, metric, scale_of(metric), chosen_targets, baseline, labels_file))
+                found.append(RunScore(name, metric, scale_of(metric), chosen_targets, baseline, labels_file))
     return found
 
 
@@ -102,12 +102,12 @@ def _is_chosen(name: str, names: Sequence[str]) -> bool:
     return not names or name in names
 
 
-def by_judges(scores: Sequence[Score]) -> list[Score]:
+def by_judges(scores: Sequence[RunScore]) -> list[RunScore]:
     """The scores that a model had a part in or, if there are none, all: people may check a rule or a function too."""
     return [score for score in scores if score.metric.rubrics] or list(scores)
 
 
-def with_labels_file(scores: Sequence[Score], otherwise: str = "") -> list[Score]:
+def with_labels_file(scores: Sequence[RunScore], otherwise: str = "") -> list[RunScore]:
     """The scores whose eval keeps labels. It is an error if there are none."""
     if kept := [score for score in scores if score.path]:
         return kept
@@ -115,7 +115,7 @@ def with_labels_file(scores: Sequence[Score], otherwise: str = "") -> list[Score
     raise EvaldslError(f"the eval `{scores[0].eval}` keeps no labels", hint)
 
 
-def check_is_here(summary: Summary, scores: Sequence[Score]) -> None:
+def check_is_here(summary: Summary, scores: Sequence[RunScore]) -> None:
     """Refuses a run from another machine, which names a labels file that must not be created on this one."""
     if not (Path(summary.spec).exists() or all(score.file.exists() for score in scores)):
         message = f"this run was made elsewhere: its labels file {scores[0].file} is not here"

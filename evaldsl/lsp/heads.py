@@ -9,7 +9,7 @@ from typing import TypeAlias
 from evaldsl.core.errors import EvaldslError
 from evaldsl.data.formats.documents import first_headers
 from evaldsl.data.source import DatasetPart, Source
-from evaldsl.data.table import parts_of
+from evaldsl.data.table import dataset_parts
 
 _ROWS = 1000
 
@@ -18,7 +18,7 @@ Heads: TypeAlias = list[DatasetPart] | EvaldslError
 
 def read_heads(source: Source) -> Heads:
     try:
-        return list(map(_head, parts_of(source)))
+        return list(map(_head, dataset_parts(source)))
     except EvaldslError as error:
         return error
 

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from evaldsl.compiler.declarations.evals import RESULTS
 from evaldsl.compiler.declarations.fields import ancestry
 from evaldsl.compiler.declarations.requirements import CHANGE_PARTS, FIGURE_PARTS, NO_REGRESSION
+from evaldsl.compiler.declarations.results import RESULT_TYPES
 from evaldsl.compiler.declarations.scales import BUILT_IN
 from evaldsl.compiler.declarations.schemas import FIELDS
 from evaldsl.compiler.evaluation.operators import VERDICT_FIELDS
@@ -199,7 +199,7 @@ class CursorScope:
             case ("row",):
                 return [symbol for symbol in self._columns() if symbol.name.isidentifier() and symbol.role == "column"]
             case ("baseline",):
-                return words(("output", *RESULTS), "value", "of the first target")
+                return words(("output", *RESULT_TYPES), "value", "of the first target")
             case ("labelled",):
                 return [symbol for symbol in self._statements() if symbol.detail == "score"]
         return []
@@ -258,7 +258,7 @@ class CursorScope:
         if cursor.subject == "extract":
             found += words(("reply", "replies", "tool_calls"), "value", "the raw result")
         if cursor.kind == "eval" and cursor.subject in ("let", "score", "metric"):
-            found += words(("output", *RESULTS), "value", "the target's result")
+            found += words(("output", *RESULT_TYPES), "value", "the target's result")
             found += words(["baseline"], "value", "the first target's results")
             if self.owner and _fields(self.owner, "labels"):
                 found += words(["labelled"], "value", "human labels for this output")

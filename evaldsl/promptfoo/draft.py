@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from evaldsl.assertions.names import ALL_NAMES
-from evaldsl.compiler.declarations.evals import RESULTS
+from evaldsl.compiler.declarations.results import RESULT_TYPES
 from evaldsl.compiler.expressions.intrinsics import INTRINSICS
 from evaldsl.core.errors import EvaldslError
 from evaldsl.core.values import plain_name
@@ -25,7 +25,7 @@ from evaldsl.syntax.builder import string_value
 MAX_LETS = 500
 
 _WORDS = {"and", "or", "not", "in", "if", "else", "for", "by", "where", "true", "false", "none"}
-_BUILT_IN = {*_WORDS, *RESULTS, "output", "row", "baseline", "labelled"}
+_BUILT_IN = {*_WORDS, *RESULT_TYPES, "output", "row", "baseline", "labelled"}
 _TAKEN = {*_BUILT_IN, *FUNCTIONS, *INTRINSICS, *ALL_NAMES, "expect"}
 _FILLER = r"\b(an?|the|of|to|is|are|your?|this|that|it|as|be|and|or|in|for|with|from|please|following)\b"
 

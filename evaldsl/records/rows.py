@@ -1,10 +1,11 @@
 """The record of one row, target and repeat. Its public form is a line of `--out rows.jsonl`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NotRequired, TypedDict, cast
 
 from evaldsl.core.messages import Message
-from evaldsl.core.values import CheckResult, FieldShare, Sample, Scale, SheetNumber, Unscored, Value, Verdict, to_plain
+from evaldsl.core.values import CheckResult, FieldShare, Sample, Scale, Unscored, Value, Verdict, to_plain
+from evaldsl.records.target_output import RESULTS, Kept, StoredOutput
 
 
 class Failure(TypedDict):
@@ -63,7 +64,7 @@ class Rescored(TypedDict):
     gaps: NotRequired[dict[str, str]]
 
 
-class RowRecord(TypedDict):
+class RowRecord(StoredOutput):
     eval: str
     target: str
     key: str
@@ -73,22 +74,9 @@ class RowRecord(TypedDict):
     scores: dict[str, ScoreRecord]
     cluster: NotRequired[str]
     failure: NotRequired[Failure]  # why there is no output
-    reply: NotRequired[Value]  # where `extract` made the output from it
-    replies: NotRequired[list[Value]]  # where there are several
     decimal: NotRequired[str]  # "," where the row's numbers are written with a decimal comma
     spellings: NotRequired[dict[str, str]]  # by column, a number such as 1.50 or 1,5 as its file wrote it
     numbers: NotRequired[dict[str, Value]]  # the true values of a workbook's cells, at their places in this record
-    tool_calls: NotRequired[list[Any]]
-    latency: NotRequired[float]
-    tokens: NotRequired[int]
-    cost: NotRequired[float]
-    refused: NotRequired[bool]  # only where it is true
-    finish_reason: NotRequired[str]  # this and the next only where a check reads them
-    offered_tools: NotRequired[list[Any]]
-    steps: NotRequired[int]
-    ended: NotRequired[str]
-    initial_state: NotRequired[Value]
-    final_state: NotRequired[Value]
     input_files: NotRequired[dict[str, str]]  # by path, the hash of each file that was attached for the target
     score_files: NotRequired[dict[str, str]]  # the same for the other files that the eval's steps attached
     lets: NotRequired[dict[str, Value]]
@@ -129,18 +117,26 @@ def _check_record(result: CheckResult) -> CheckRecord:
 
 def score_record(value: Value, checks: Sequence[CheckResult] = (), reasoning: str = "") -> ScoreRecord:
     """`reasoning` is what functions gave as their `reason`. A judge's own comes first."""
-    if reasoning and not isinstance(value, Verdict | Unscored):
-        return score_record(value, checks) | {"reasoning": reasoning}
+    record = _value_record(value)
     if checks:
-        return score_record(value) | {"checks": list(map(_check_record, checks))}
+        record["checks"] = [_check_record(check) for check in checks]
+    if reasoning and not isinstance(value, Verdict | Unscored):
+        record["reasoning"] = reasoning
+    return record
+
+
+def _value_record(value: Value) -> ScoreRecord:
+    if value is None:
+        return {"status": "skipped", "value": None}
     if isinstance(value, Unscored):
         return cast(ScoreRecord, {"status": "unscored", "value": None, **failure_record(value)})
     if isinstance(value, FieldShare):
         return {"status": "ok", "value": float(value), "fields": value.fields}
     if not isinstance(value, Verdict):
-        return {"status": "skipped" if value is None else "ok", "value": value}
-    status: Literal["ok", "skipped"] = "skipped" if value.value is None else "ok"
-    record = ScoreRecord(status=status, value=value.value, label=value.label, reasoning=value.reasoning)
+        return {"status": "ok", "value": value}
+    record: ScoreRecord = {"status": "ok", "value": value.value, "label": value.label, "reasoning": value.reasoning}
+    if value.value is None:
+        record["status"] = "skipped"
     if len(value.samples) > 1:
         record["samples"] = [sample_record(sample) for sample in value.samples]
     if value.flipped is not None:
@@ -153,26 +149,34 @@ def restored_score(record: ScoreRecord, scale: Scale | None) -> Value:
         return Unscored(record.get("reason", ""), record.get("cause", "error"))
     if not (scale and "label" in record):
         return record["value"]
-    value, label, reasoning = record["value"], record["label"], record.get("reasoning", "")
-    samples = [Sample(it["value"], it["label"]) for it in record.get("samples", ()) if "reason" not in it]
-    return Verdict(value, label, reasoning, scale, tuple(samples or [Sample(value, label)]), record.get("flipped"))
+    value = record["value"]
+    label = record["label"]
+    readable = [sample for sample in record.get("samples", ()) if "reason" not in sample]
+    samples = tuple(Sample(sample["value"], sample["label"]) for sample in readable)
+    if not samples:
+        samples = (Sample(value, label),)
+    return Verdict(value, label, record.get("reasoning", ""), scale, samples, record.get("flipped"))
 
 
 def stored_value(value: Value) -> Value:
-    return {"unscored": value.reason} if isinstance(value, Unscored) else to_plain(value)
+    if isinstance(value, Unscored):
+        return {"unscored": value.reason}
+    return to_plain(value)
 
 
 def restored_value(value: Value) -> Value:
-    return Unscored(value["unscored"]) if isinstance(value, dict) and value.keys() == {"unscored"} else value
+    if isinstance(value, dict) and value.keys() == {"unscored"}:
+        return Unscored(value["unscored"])
+    return value
 
 
 def failed_measures(record: RowRecord) -> dict[str, str]:
-    """The reason of each measure that failed."""
+    """Return the reason of each measure that failed."""
     return _reasons_of_failures(record.get("measures", {}))
 
 
 def lets_and_failures(record: RowRecord) -> tuple[dict[str, Value], dict[str, str]]:
-    """The lets' values, with None for each one that failed, and the reason of each failure."""
+    """Return the lets' values, with None for each one that failed, and the reason of each failure."""
     lets = record.get("lets", {})
     failures = _reasons_of_failures(lets)
     return lets | dict.fromkeys(failures), failures
@@ -183,33 +187,45 @@ def _reasons_of_failures(stored: dict[str, Value]) -> dict[str, str]:
     return {name: value.reason for name, value in restored.items() if isinstance(value, Unscored)}
 
 
-def true_numbers(value: Value) -> Value:
-    """What JSON would lose of a workbook's cells, such as `{"row": {"rating": 0.46}}`. None if there is nothing."""
-    if isinstance(value, SheetNumber):
-        return value.number
-    parts = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
-    return {str(place): found for place, part in parts if (found := true_numbers(part)) is not None} or None
-
-
 def flat_record(record: RowRecord) -> dict[str, Value]:
-    """A record as one level of columns. A dataset's column whose name is taken becomes `row.NAME`."""
-    fields: dict[str, Value] = dict(record)
-    head = {name: fields[name] for name in ("eval", "target", "key", "repeat")}
-    tail = {name: fields.get(name) for name in ("output", "latency", "tokens", "cost")}
-    tail |= {name: fields[name] for name in ("steps", "ended") if name in fields}
+    """Return a record as one level of columns. A dataset's column whose name is taken becomes `row.NAME`."""
+    flat: dict[str, Value] = {
+        "eval": record["eval"],
+        "target": record["target"],
+        "key": record["key"],
+        "repeat": record["repeat"],
+    }
+    results = _flat_results(record)
+    results |= _flat_steps(record, taken=flat.keys() | results.keys())
+    taken = flat.keys() | results.keys()
+    for name, cell in record["row"].items():
+        flat[f"row.{name}" if name in taken else name] = cell
+    return flat | results
+
+
+def _flat_results(record: Mapping[str, Value]) -> dict[str, Value]:
+    results = {"output": record["output"]}
+    for name, info in RESULTS.items():
+        if info.in_tables and (name in record or info.kept is not Kept.FOR_AGENTS):
+            results[name] = record.get(name)
+    return results
+
+
+def _flat_steps(record: RowRecord, taken: set[str]) -> dict[str, Value]:
+    """Return the value of each let and score, as `eval.NAME` if its name is taken, and then their details."""
     lets, failures = lets_and_failures(record)
-    own = {**lets, **{name: score["value"] for name, score in record["scores"].items()}}
-    tail |= {f"eval.{name}" if name in head | tail else name: value for name, value in own.items()}
+    values = lets | {name: score["value"] for name, score in record["scores"].items()}
+    columns = {}
+    for name, value in values.items():
+        columns[f"eval.{name}" if name in taken else name] = value
     for name, value in lets.items():
         if name in failures:
-            tail |= {f"{name}.status": "unscored", f"{name}.reason": failures[name]}
+            columns[f"{name}.status"] = "unscored"
+            columns[f"{name}.reason"] = failures[name]
         else:
-            tail[f"{name}.status"] = "skipped" if value is None else "ok"
+            columns[f"{name}.status"] = "skipped" if value is None else "ok"
     for name, score in record["scores"].items():
-        parts: dict[str, Value] = dict(score)
-        tail |= {f"{name}.{part}": parts[part] for part in ("status", "label", "reasoning", "reason") if part in parts}
-    return (
-        head
-        | {f"row.{name}" if name in head or name in tail else name: it for name, it in record["row"].items()}
-        | tail
-    )
+        for part in ("status", "label", "reasoning", "reason"):
+            if part in score:
+                columns[f"{name}.{part}"] = score.get(part)
+    return columns

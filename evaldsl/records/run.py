@@ -23,7 +23,8 @@ def check_whole(run: Run) -> None:
     """Refuse a row file that has lost lines. The store checks its own runs as it reads them."""
     if run.address == run.summary.run:
         return
-    count, expected = sum(1 for _ in run.rows()), run.summary.record_count
+    count = sum(1 for _ in run.rows())
+    expected = run.summary.record_count
     if count < expected:
         message = f"{run.address} has only {count:,} of its run's {expected:,} rows, so it cannot be compared with"
         raise EvaldslError(message, "keep the file whole, as `--out` wrote it")

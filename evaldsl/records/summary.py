@@ -166,13 +166,15 @@ class EvalResult(SummaryPart):
     until_decided: Sparse[EarlyStop | None] = None
 
     def stopping_of(self, target: str) -> Stopping | None:
-        if (stop := self.until_decided) is None:
+        stop = self.until_decided
+        if stop is None:
             return None
         return Stopping(self.targets[target].rows < stop.planned[target], stop.largest_cluster)
 
     @property
     def stopped_early(self) -> bool:
-        return any((stopping := self.stopping_of(target)) and stopping.early for target in self.targets)
+        stoppings = map(self.stopping_of, self.targets)
+        return any(stopping.early for stopping in stoppings if stopping)
 
 
 class Summary(SummaryPart):
@@ -195,6 +197,8 @@ class Summary(SummaryPart):
     warnings: list[str] = []  # the text of each warning among the notices
     outputs_from: str | None = None  # the run that its targets' results were taken from
     rules: int = 1
+    # Whether it scored the outputs of the `against` run again. It is not stored, since every new run does.
+    scores_earlier_outputs: bool = Field(default=True, exclude=True)
 
     @property
     def has_ended(self) -> bool:

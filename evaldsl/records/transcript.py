@@ -62,52 +62,75 @@ _OF_A_REPLY = ("thinking", "tool_calls")
 
 
 def transcript_record(events: Iterable[Event], conversation: Sequence[Message] | None = None) -> TranscriptRecord:
-    record, positions = TranscriptRecord(messages=[], events=[]), dict[Hashable, int]()
-    latest: dict[tuple[str, str], tuple[int, list[Message]]] = {}  # each speaker's last call, and its messages
+    writer = _TranscriptWriter()
+    for event in events:
+        writer.add(event)
+    record: TranscriptRecord = {"messages": writer.messages, "events": writer.events}
+    if conversation is not None:
+        record["conversation"] = [writer.position_of(message) for message in conversation]
+    return record
 
-    def position(message: Message) -> int:
-        is_plain = len(message) == 2 and isinstance(content := message.get("content"), str)
+
+class _TranscriptWriter:
+    def __init__(self) -> None:
+        self.messages: list[Message] = []
+        self.events: list[dict[str, Any]] = []
+        self._positions: dict[Hashable, int] = {}
+        self._latest: dict[tuple[str, str], tuple[int, list[Message]]] = {}  # each speaker's last call and its messages
+
+    def position_of(self, message: Message) -> int:
+        """Return the message's place in `messages`, to which it is added if it is new."""
+        content = message.get("content")
+        is_plain = len(message) == 2 and isinstance(content, str)
         key = (role_of(message), content) if is_plain else json.dumps(message)
-        if key not in positions:
-            positions[key] = len(positions)
-            record["messages"].append(message)
-        return positions[key]
+        if key not in self._positions:
+            self._positions[key] = len(self.messages)
+            self.messages.append(message)
+        return self._positions[key]
 
-    for number, event in enumerate(events):
+    def add(self, event: Event) -> None:
         stored = _given_fields(event)
         if isinstance(event, ModelEvent):
+            self._refer_to_messages(stored, event)
+        self.events.append(stored)
+
+    def _refer_to_messages(self, stored: dict[str, Any], call: ModelEvent) -> None:
+        speaker = (call.step, call.role)
+        new = call.messages
+        earlier, known = self._latest.get(speaker, (0, []))
+        if known and call.messages[: len(known)] == known:
             # A call that goes on from an earlier one lists only its new messages.
-            earlier, known = latest.get((event.step, event.role), (0, []))
-            known = known if event.messages[: len(known)] == known else []
-            stored |= {"continues": earlier} if known else {}
-            stored["messages"] = list(map(position, event.messages[len(known) :]))
-            stored |= {"reply": position(event.reply)} if event.reply else {}
-            latest[event.step, event.role] = number, event.messages
-        record["events"].append(stored)
-    if conversation is not None:
-        record["conversation"] = list(map(position, conversation))
-    return record
+            stored["continues"] = earlier
+            new = call.messages[len(known) :]
+        stored["messages"] = [self.position_of(message) for message in new]
+        if call.reply:
+            stored["reply"] = self.position_of(call.reply)
+        self._latest[speaker] = (len(self.events), call.messages)
 
 
 def events_of(record: RowRecord) -> list[Event]:
     if "transcript" not in record:
         return []
-    messages, events = list(record["transcript"]["messages"]), list[Any]()
+    messages = record["transcript"]["messages"]
+    events: list[Any] = []
     for stored in record["transcript"]["events"]:
-        if stored["type"] == ModelEvent.type:
-            known = events[stored["continues"]].messages if "continues" in stored else []
-            reply = messages[stored["reply"]] if "reply" in stored else None
-            stored = stored | {"messages": known + [messages[at] for at in stored["messages"]], "reply": reply}
-        events.append(_event(stored))
+        event = _event(stored)
+        if isinstance(event, ModelEvent):
+            event.messages = [messages[position] for position in stored["messages"]]
+            if "continues" in stored:
+                event.messages = events[stored["continues"]].messages + event.messages
+            if "reply" in stored:
+                event.reply = messages[stored["reply"]]
+        events.append(event)
     return events
 
 
 def conversation_of(record: RowRecord) -> list[Message] | None:
-    """An agent's messages, in the form that `functions/conversations.py` gives. Other targets have none."""
+    """Return an agent's messages, in the form that `functions/conversations.py` gives. Other targets have none."""
     transcript = record.get("transcript")
     if not (transcript and "conversation" in transcript):
         return None
-    return [transcript["messages"][at] for at in transcript["conversation"]]
+    return [transcript["messages"][position] for position in transcript["conversation"]]
 
 
 def model_events(record: RowRecord) -> list[ModelEvent]:
@@ -115,44 +138,56 @@ def model_events(record: RowRecord) -> list[ModelEvent]:
 
 
 def exported(record: RowRecord) -> dict[str, Any]:
-    """A record in its public form."""
+    """Return a record in its public form."""
     public: dict[str, Any] = {name: value for name, value in record.items() if name != "transcript"}
     lets, failures = lets_and_failures(record)
     if failures:  # a row file may be read as a dataset, where a failure must not pass for a value
-        public |= {"lets": lets, "unscored_lets": failures}
+        public["lets"] = lets
+        public["unscored_lets"] = failures
     for event in events_of(record):
-        written = _given_fields(event)
         if isinstance(event, ModelEvent):
-            reply = event.reply if event.reply else {}
-            written |= {"messages": list(event.messages), "reply": reply.get("content")}
-            written |= {name: reply[name] for name in _OF_A_REPLY if name in reply}
-            del written["type"]
-        public.setdefault("calls" if isinstance(event, ModelEvent) else "events", []).append(written)
-    if (conversation := conversation_of(record)) is not None:
-        public["transcript"] = list(conversation)
+            public.setdefault("calls", []).append(_exported_call(event))
+        else:
+            public.setdefault("events", []).append(_given_fields(event))
+    conversation = conversation_of(record)
+    if conversation is not None:
+        public["transcript"] = conversation
+    return public
+
+
+def _exported_call(call: ModelEvent) -> dict[str, Any]:
+    public = _given_fields(call)
+    del public["type"]
+    reply = call.reply or {}
+    public["reply"] = reply.get("content")
+    for name in _OF_A_REPLY:
+        if name in reply:
+            public[name] = reply[name]
     return public
 
 
 def imported(public: dict[str, Any]) -> RowRecord:
-    """The record of a row file's line, or of a row that version 1 of the store holds."""
+    """Turn a record in its public form into its stored form. One in the stored form stays as it is."""
     for name, reason in dict(public.pop("unscored_lets", {})).items():
         public["lets"][name] = stored_value(Unscored(reason))
-    events = [_event(call | _exchange(call)) for call in public.pop("calls", ())]
+    events = [_imported_call(call) for call in public.pop("calls", ())]
     events += [_event(event) for event in public.pop("events", ()) if event["type"] in _EVENTS]
-    listed = isinstance(public.get("transcript"), list)
-    conversation = [dict(message) for message in public.pop("transcript")] if listed else None
+    conversation = None
+    if isinstance(public.get("transcript"), list):
+        conversation = [dict(message) for message in public.pop("transcript")]
     if events or conversation:
-        public["transcript"] = transcript_record(
-            sorted(events, key=lambda it: it.role not in EPISODE_ROLES), conversation
-        )
+        events.sort(key=lambda event: event.role not in EPISODE_ROLES)
+        public["transcript"] = transcript_record(events, conversation)
     return cast(RowRecord, public)
 
 
-def _exchange(call: Mapping[str, Any]) -> dict[str, Any]:
-    reply = {"role": "assistant", "content": call["reply"], **{it: call[it] for it in _OF_A_REPLY if it in call}}
-    answered = call["reply"] is not None or len(reply) > 2
-    messages = [dict(message) for message in call["messages"]]
-    return {"type": ModelEvent.type, "messages": messages, "reply": reply if answered else None}
+def _imported_call(public: dict[str, Any]) -> Event:
+    details = {name: public[name] for name in _OF_A_REPLY if name in public}
+    reply = None
+    if public["reply"] is not None or details:
+        reply = {"role": "assistant", "content": public["reply"], **details}
+    messages = [dict(message) for message in public["messages"]]
+    return _event(public | {"type": ModelEvent.type, "messages": messages, "reply": reply})
 
 
 def _given_fields(event: Event) -> dict[str, Any]:
@@ -161,4 +196,5 @@ def _given_fields(event: Event) -> dict[str, Any]:
 
 def _event(stored: Mapping[str, Any]) -> Event:
     """Fields that a later release has added are left out."""
-    return _EVENTS[stored["type"]](**{name: it for name, it in stored.items() if name in _FIELDS[stored["type"]]})
+    known = _FIELDS[stored["type"]]
+    return _EVENTS[stored["type"]](**{name: value for name, value in stored.items() if name in known})

@@ -1,8 +1,8 @@
 """What all the calls of one run have in common."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, suppress
 from typing import TypeVar
 
 from evaldsl.core.redaction import Redactor
@@ -45,31 +45,42 @@ class Activity:
     """Counts the work in progress, to tell when the rows can go no further until a batch is sent."""
 
     def __init__(self) -> None:
-        self._working = self._changes = 0
+        self.in_progress = 0
+        self.changes = 0
+        self._working = _Counted(self, 1)
+        self._waiting = _Counted(self, -1)
 
     def working(self) -> AbstractContextManager[None]:
-        """Around a call, and around anything else that a row awaits."""
-        return self._counted(1)
+        """Use around a call, and around anything else that a row awaits."""
+        return self._working
 
     def waiting(self) -> AbstractContextManager[None]:
-        """Within `working`, around a wait that only a batch or another call can end."""
-        return self._counted(-1)
+        """Use within `working`, around a wait that only a batch or another call can end."""
+        return self._waiting
 
     async def settled(self) -> None:
         seen = None
-        while self._working or seen != self._changes:
-            seen = self._changes
-            await asyncio.sleep(0.01 if self._working else 0)
+        while self.in_progress or seen != self.changes:
+            seen = self.changes
+            await asyncio.sleep(0.01 if self.in_progress else 0)
             for _ in range(_HANDOVER_TURNS):
                 await asyncio.sleep(0)
 
-    @contextmanager
-    def _counted(self, step: int) -> Iterator[None]:
-        self._working, self._changes = self._working + step, self._changes + 1
-        try:
-            yield
-        finally:
-            self._working, self._changes = self._working - step, self._changes + 1
+
+class _Counted:
+    """Every call enters one several times, so it is a class and not a generator."""
+
+    def __init__(self, activity: Activity, step: int) -> None:
+        self._activity = activity
+        self._step = step
+
+    def __enter__(self) -> None:
+        self._activity.in_progress += self._step
+        self._activity.changes += 1
+
+    def __exit__(self, *_: object) -> None:
+        self._activity.in_progress -= self._step
+        self._activity.changes += 1
 
 
 class RunContext:
@@ -81,14 +92,17 @@ class RunContext:
         database: Database,
         progress: Progress,
     ) -> None:
-        self.options, self.environment, self.progress = options, environment, progress
+        self.options = options
+        self.environment = environment
+        self.progress = progress
         self.stop = StopSignal()
         self.redactor = Redactor(secrets, environment)
         self.cache = Cache(database, progress.run, not options.no_cache, self._store_failed)
         self.batches = Batches(database)
         if options.batch:
             self.batches.load()
-        self.timed_calls, self.activity = TimedCalls(), Activity()
+        self.timed_calls = TimedCalls()
+        self.activity = Activity()
         self.uses_untrusted = False  # whether a library that is not trusted may have written what a target sends
 
     async def compute(self, work: Callable[[], T]) -> T:

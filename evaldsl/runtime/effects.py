@@ -8,7 +8,7 @@ from evaldsl.compiler.spec import Attach, Judgement, PromptCall, Similarity, Use
 from evaldsl.core.content import text_if_parts
 from evaldsl.core.errors import EvaldslError
 from evaldsl.core.usercode import with_scoring_advice
-from evaldsl.core.values import Missing, Unscored, Value, failure_in, preview, to_text
+from evaldsl.core.values import Missing, Unscored, Value, preview, to_text
 from evaldsl.data.attachments import content_hash, read_attachment
 from evaldsl.functions import cosine
 from evaldsl.runtime.agents.tool_calls import ToolSession
@@ -37,16 +37,19 @@ async def perform(site: Site, arguments: dict[str, Value], calls: RowCaller) -> 
 async def _prompt(calls: RowCaller, call: PromptCall, arguments: dict[str, Value], step: str) -> Value:
     prompt = call.prompt
     scope = Scope({}, prompt.signature.defaults | arguments)
-    if isinstance(inputs := prompt.inputs(scope), Unscored):
+    inputs = prompt.inputs(scope)
+    if isinstance(inputs, Unscored):
         return inputs
-    if gap := missing_input(inputs):
-        return gap
+    if failure := missing_input(inputs):
+        return failure
     purpose = Purpose("prompt", prompt.signature.name)
-    outcome = await converse(prompt.conversation, call.model, inputs, purpose, ToolSession(calls, step, {}))
-    if isinstance(outcome, Unscored):
-        return outcome
-    scope.names |= {name: outcome[name] for name in ("reply", "replies", "tool_calls")}
-    return prompt.extract(scope) if prompt.extract else outcome["reply"]
+    output = await converse(prompt.conversation, call.model, inputs, purpose, ToolSession(calls, step, {}))
+    if isinstance(output, Unscored):
+        return output
+    if not prompt.extract:
+        return output.reply
+    scope.names |= {"reply": output.reply, "replies": output.replies, "tool_calls": output.tool_calls}
+    return prompt.extract(scope)
 
 
 async def _attach(calls: RowCaller, effect: Attach, path: Value) -> Value:
@@ -55,7 +58,8 @@ async def _attach(calls: RowCaller, effect: Attach, path: Value) -> Value:
             part = await asyncio.to_thread(read_attachment, path, effect.folder, effect.project)
     except EvaldslError as error:  # the file has changed since it was checked, or only a warning was given
         return Unscored(error.message, "attachment")
-    if calls.files.setdefault(path, found := content_hash(part)) != found:
+    found = content_hash(part)
+    if calls.files.setdefault(path, found) != found:
         return Unscored(f"{preview(path, 200)} has been edited since this output was made", "attachment")
     return part
 
@@ -63,15 +67,22 @@ async def _attach(calls: RowCaller, effect: Attach, path: Value) -> Value:
 async def _similarity(calls: RowCaller, call: Similarity, texts: list[str], step: str) -> Value:
     if not all(text.strip() for text in texts):
         return Missing("an empty text has no embedding")
-    purpose, once = Purpose("embedding", "similarity"), CallVariant()  # a text has one embedding, whatever the repeat
-    asked = await together([calls.ask(call.model, Request("embedding", text=it), purpose, step, once) for it in texts])
-    vectors = [answer if isinstance(answer, Unscored) else answer.value.embedding for answer, _ in asked]
-    return failure_in(vectors) or cosine(*vectors)  # type: ignore[arg-type]
+    purpose = Purpose("embedding", "similarity")
+    once = CallVariant()  # a text has one embedding, whatever the repeat
+    requests = [Request("embedding", text=text) for text in texts]
+    answers = await together([calls.ask(call.model, request, purpose, step, once) for request in requests])
+    vectors = []
+    for answer, _ in answers:
+        if isinstance(answer, Unscored):
+            return answer
+        vectors.append(answer.value.embedding)
+    return cosine(*vectors)
 
 
 async def _function(calls: RowCaller, declared: UserFunction, arguments: dict[str, Value], step: str) -> Value:
     inputs = {"args": arguments, "positional": [name for name in arguments if name.isdigit()]}
-    answer = await calls.call(
-        calls.caller.function(declared), inputs, Purpose("function", declared.signature.name), step
-    )
-    return with_scoring_advice(answer) if isinstance(answer, Unscored) else answer.value
+    purpose = Purpose("function", declared.signature.name)
+    answer = await calls.call(calls.caller.function(declared), inputs, purpose, step)
+    if isinstance(answer, Unscored):
+        return with_scoring_advice(answer)
+    return answer.value

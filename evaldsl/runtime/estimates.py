@@ -2,15 +2,17 @@
 
 from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, TypeVar
 
 from evaldsl.compiler.evaluation.scope import Placeholder, Site
 from evaldsl.compiler.plan import EvalPlan, Plan
-from evaldsl.compiler.spec import Attach, Judgement, PromptCall, Step, Target, UserFunction
+from evaldsl.compiler.spec import Attach, Judgement, Model, PromptCall, Step, Target, UserFunction
 from evaldsl.core.errors import EvaldslError, suggest
 from evaldsl.core.messages import text_of
 from evaldsl.core.values import Unscored, Value, size_of
 from evaldsl.records.rows import RowRecord
+from evaldsl.records.target_output import TargetOutput
 from evaldsl.records.transcript import model_events, transcript_record
 from evaldsl.runtime.callees.applications import Inputs
 from evaldsl.runtime.context import RunContext
@@ -21,7 +23,7 @@ from evaldsl.runtime.options import Options
 from evaldsl.runtime.preflight import check_batch_apis
 from evaldsl.runtime.progress import Progress
 from evaldsl.runtime.records import RowWork
-from evaldsl.runtime.targets.base import Outcome, TargetRunner
+from evaldsl.runtime.targets.base import TargetRunner
 from evaldsl.runtime.transports.dry_run import (
     ASSUMED_REPLY,
     MISSES,
@@ -45,30 +47,35 @@ class _PlannedActions:
     transport: DryRunTransport
     runners: Mapping[Target, TargetRunner[Any]]
 
-    async def run_target(self, work: RowWork, inputs: Inputs) -> Outcome | Unscored:
+    async def run_target(self, work: RowWork, inputs: Inputs) -> TargetOutput | Unscored:
         target = work.target
         open_ended = bool(target.user or target.kind.most_steps)
-        outcome = await _unless_missed(self.inner.run_target(work, inputs), Misses(open_ended=open_ended))
-        if open_ended and isinstance(outcome, Placeholder):
+        output = await _unless_missed(self.inner.run_target(work, inputs), Misses(open_ended=open_ended))
+        if open_ended and isinstance(output, Placeholder):
             self._allow_for_the_rest(work)
-        return outcome
+        return output
 
     def _allow_for_the_rest(self, work: RowWork) -> None:
         """An episode that the cache does not hold whole may go on to its limits."""
-        target, user, size = work.target, work.target.user, size_of(work.calls.conversation or [])
-        turns = user.max_turns if user else 0
-        limits = [("target", model, target.kind.most_steps or turns) for model in target.kind.models]
-        for role, model, most in limits + ([("simulated_user", user.model, turns)] if user else []):
-            made = sum(event.role == role for event in work.calls.transcript)
-            sent = size + self.runners[target].size_of_tools * (role == "target")
-            self.transport.allow_for(work.calls.caller.models[model], most - made, sent, made)
-        note = (
+        target = work.target
+        size = size_of(work.calls.conversation or [])
+        turns = target.user.max_turns if target.user else 0
+        for model in target.kind.models:
+            size_with_tools = size + self.runners[target].size_of_tools
+            self._allow_for(work, "target", model, target.kind.most_steps or turns, size_with_tools)
+        if target.user:
+            self._allow_for(work, "simulated_user", target.user.model, turns, size)
+        self._note(
             f"`{target.name}` may continue until it reaches its limits, with up to {ASSUMED_REPLY:,} tokens added "
-            "after each reply"
+            "after each reply; `plan` runs no tools, so later steps may turn out to be cached"
         )
-        self.transport.estimate.unknowns[f"{note}; `plan` runs no tools, so later steps may turn out to be cached"] = (
-            None
-        )
+
+    def _allow_for(self, work: RowWork, role: str, model: Model, most_calls: int, size: int) -> None:
+        made = sum(event.role == role for event in work.calls.transcript)
+        self.transport.allow_for(work.calls.caller.models[model], most_calls - made, size, made)
+
+    def _note(self, unknown: str) -> None:
+        self.transport.estimate.unknowns[unknown] = None
 
     async def perform(self, work: RowWork, site: Site, arguments: dict[str, Value]) -> Value:
         return await _unless_missed(self.inner.perform(work, site, arguments), Misses())
@@ -77,24 +84,29 @@ class _PlannedActions:
         """Count the calls that stand behind a test, or in a list, whose value is not known yet."""
         reached = {site for site, _ in work.scope.answers}
         owners = [("output", work.target.sites), *((step.name, step.sites) for step in steps)]
-        unknown = (it for name, sites in owners if isinstance(work.scope.names.get(name), Placeholder) for it in sites)
+        unknown: list[Site] = []
+        for name, sites in owners:
+            if isinstance(work.scope.names.get(name), Placeholder):
+                unknown.extend(sites)
         for site in unknown:
-            if site in reached or not (site.conditional or site.looped) or isinstance(site.effect, UserFunction):
-                continue
-            if isinstance(site.effect, Attach):
-                note = f"`{site.step}` may attach a file after a call has answered, and its tokens are not counted"
-                self.transport.estimate.unknowns[note] = None
-                continue
-            if site.looped:
-                note = (
-                    f"`{site.step}` makes a call for each item of a list of unknown length; the estimate assumes one "
-                    "item per row"
-                )
-            else:
-                note = f"`{site.step}` makes its call only if a condition is true"
-            self.transport.estimate.unknowns[note] = None
-            arguments: dict[str, Value] = {name: f"‹{name}›" for name in _parameters_of(site)}
-            await _unless_missed(self.inner.perform(work, site, arguments), Misses(certain=False))
+            if site not in reached and (site.conditional or site.looped):
+                await self._count_possible_call(work, site)
+
+    async def _count_possible_call(self, work: RowWork, site: Site) -> None:
+        if isinstance(site.effect, UserFunction):
+            return
+        if isinstance(site.effect, Attach):
+            self._note(f"`{site.step}` may attach a file after a call has answered, and its tokens are not counted")
+            return
+        if site.looped:
+            self._note(
+                f"`{site.step}` makes a call for each item of a list of unknown length; the estimate assumes one "
+                "item per row"
+            )
+        else:
+            self._note(f"`{site.step}` makes its call only if a condition is true")
+        arguments: dict[str, Value] = {name: f"‹{name}›" for name in _parameters_of(site)}
+        await _unless_missed(self.inner.perform(work, site, arguments), Misses(certain=False))
 
 
 async def _unless_missed(work: Awaitable[T], misses: Misses) -> T | Placeholder:
@@ -103,63 +115,65 @@ async def _unless_missed(work: Awaitable[T], misses: Misses) -> T | Placeholder:
         result = await work
     finally:
         MISSES.reset(token)
-    return Placeholder(misses.placeholders[0], "planned") if misses.placeholders else result
+    if misses.placeholders:
+        return Placeholder(misses.placeholders[0], "planned")
+    return result
 
 
 def _parameters_of(site: Site) -> list[str]:
     if isinstance(site.effect, Judgement):
-        return [it.name for it in site.effect.rubric.signature.parameters]
+        return [parameter.name for parameter in site.effect.rubric.signature.parameters]
     if isinstance(site.effect, PromptCall):
-        return [it.name for it in site.effect.prompt.signature.parameters]
+        return [parameter.name for parameter in site.effect.prompt.signature.parameters]
     return ["a", "b"]
 
 
 class DryRun:
     def __init__(self, plan: Plan, options: Options, database: Database) -> None:
         context = RunContext(options, plan.spec.environment, plan.spec.secrets, database, Progress("plan"))
-        earlier, transport = EarlierRuns.find(History(database), options, plan), DryRunTransport(context.batches)
+        earlier = EarlierRuns.find(History(database), options, plan)
         context.uses_untrusted = bool(plan.spec.untrusted)
-        self._wiring, self._transport, self._estimate = Wiring(context, transport), transport, transport.estimate
+        self._transport = DryRunTransport(context.batches)
+        self._wiring = Wiring(context, self._transport)
+        self._estimate = self._transport.estimate
         self._evals = [self._planned(self._wiring.wire(part, earlier, lambda *_: {})) for part in plan.evals]
-        for wired in self._evals if options.until_decided else ():
-            may_stop = (
-                f"`{wired.plan.eval.name}` stops as soon as the result is clear, so it may need far fewer calls than "
-                "these"
-            )
-            self._estimate.unknowns[wired.why_all_rows() or may_stop] = None
+        if options.until_decided:
+            for wired in self._evals:
+                name = wired.plan.eval.name
+                may_stop = f"`{name}` stops as soon as the result is clear, so it may need far fewer calls than these"
+                self._note(wired.why_all_rows() or may_stop)
         if options.batch:
             check_batch_apis(self._wiring.caller)
-            self._estimate.unknowns["costs are at batch prices"] = None
-            self._estimate.unknowns |= dict.fromkeys(notice.text for notice in batch_latency_notices(plan))
+            self._note("costs are at batch prices")
+            for notice in batch_latency_notices(plan):
+                self._note(notice.text)
 
     async def estimate(self) -> RunEstimate:
-        estimate = self._estimate
         async with self._wiring.opened():
             for wired in self._evals:
-                estimate.unknowns |= dict.fromkeys(
-                    notice.text for notice in (wired.outputs.check() if wired.outputs else ())
-                )
+                if wired.outputs:
+                    for notice in wired.outputs.check():
+                        self._note(notice.text)
                 await wired.run(lambda _: None)
                 if wired.evaluator.rescoring and wired.evaluator.rescoring.rescored:
-                    note = "this includes scoring the earlier run's outputs again, where a score has changed"
-                    estimate.unknowns[note] = None
+                    self._note("this includes scoring the earlier run's outputs again, where a score has changed")
         self._add_costs()
-        if any(found.calls.high for found in estimate.models.values()):
-            estimate.unknowns["tokens are estimated from the length of the text"] = None
-            estimate.unknowns[
+        if any(found.calls.high for found in self._estimate.models.values()):
+            self._note("tokens are estimated from the length of the text")
+            self._note(
                 "asking a judge again after an unreadable reply adds calls, and identical prompts share one call"
-            ] = None
-        return estimate
+            )
+        return self._estimate
 
     async def prompts_of_row(self, key: str) -> list[RowRecord]:
-        """A row's prompts, for each target. What is not known until the run stands as ‹a placeholder›."""
+        """Return a row's prompts, for each target. What is not known until the run stands as ‹a placeholder›."""
         records: list[RowRecord] = []
         async with self._wiring.opened():
             for wired in self._evals:
                 if found := _key_in(wired.plan, key):
                     await replace(wired, plan=replace(wired.plan, keys=frozenset([found]))).run(records.append)
         if not records:
-            keys = [row.key for _, (row, _) in zip(range(1000), self._evals[0].plan.rows(), strict=False)]
+            keys = [row.key for row, _ in islice(self._evals[0].plan.rows(), 1000)]
             hint = suggest(key, keys) or f"the first row's key is `{keys[0]}`"
             raise EvaldslError(f"no row has the key `{key}`", hint)
         return [_with_prompts_only(record) for record in records if record["repeat"] == 1]
@@ -168,32 +182,44 @@ class DryRun:
         actions = _PlannedActions(wired.evaluator.actions, self._transport, wired.runners)
         return replace(wired, evaluator=replace(wired.evaluator, actions=actions))
 
+    def _note(self, unknown: str) -> None:
+        self._estimate.unknowns[unknown] = None
+
     def _add_costs(self) -> None:
         accounts = self._wiring.context.progress.accounts
         for model, client in self._wiring.caller.models.items():
             found = self._estimate.models[model.name]
-            found.cached = sum(it.cached for (owner, _), it in accounts.items() if owner is model)
-            low = client.pricing.price(found.input_tokens.low, found.output_tokens.low) if found.calls.high else 0
-            high = client.pricing.price(found.input_tokens.high, found.output_tokens.high) if found.calls.high else 0
+            found.cached = sum(account.cached for (owner, _), account in accounts.items() if owner is model)
+            if not found.calls.high:
+                found.cost = EstimateRange(0, 0)
+                continue
+            low = client.pricing.price(found.input_tokens.low, found.output_tokens.low)
+            high = client.pricing.price(found.input_tokens.high, found.output_tokens.high)
             if low is None or high is None:
-                self._estimate.unknowns[f"the price of {model.id} is unknown: give `{model.name}` a `price`"] = None
+                self._note(f"the price of {model.id} is unknown: give `{model.name}` a `price`")
             else:
                 found.cost = EstimateRange(low, high)
 
 
 def _with_prompts_only(record: RowRecord) -> RowRecord:
-    """A placeholder is no reply."""
+    """Take the placeholders out of a record's replies."""
     events = model_events(record)
     for event in events:
-        if event.reply and (placeholder := PLACEHOLDER.fullmatch(text_of(event.reply).strip('"'))):
-            event.reason, event.reply = placeholder[0], None
+        if not event.reply:
+            continue
+        if placeholder := PLACEHOLDER.fullmatch(text_of(event.reply).strip('"')):
+            event.reason = placeholder[0]
+            event.reply = None
     record["transcript"] = transcript_record(events)
     return record
 
 
 def _key_in(part: EvalPlan, wanted: str) -> str | None:
-    """Where keys are hashes, a row may also be asked for by its number."""
-    numbered = int(wanted) if wanted.isdecimal() and not part.eval.dataset.key and len(wanted) < 10 else None
-    return next(
-        (row.key for number, (row, _) in enumerate(part.rows(), 1) if row.key == wanted or number == numbered), None
-    )
+    """Find a row's key. Where keys are hashes, a row may also be asked for by its number."""
+    wanted_number = None
+    if wanted.isdecimal() and len(wanted) < 10 and not part.eval.dataset.key:
+        wanted_number = int(wanted)
+    for number, (row, _) in enumerate(part.rows(), 1):
+        if row.key == wanted or number == wanted_number:
+            return row.key
+    return None

@@ -4,50 +4,45 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
-from evaldsl.compiler.evaluation.gaps import NeverReported, without_answer
+from evaldsl.compiler.evaluation.gaps import without_answer
 from evaldsl.compiler.evaluation.operators import is_none
 from evaldsl.compiler.evaluation.scope import OF_THE_TARGET, PENDING, Closure, Scope, Site
-from evaldsl.compiler.spec import MEASURED, OF_A_MODEL, OF_AN_EPISODE, Eval, Step, Target
-from evaldsl.core.values import Missing, Unscored, Value, from_target, to_json, to_plain
+from evaldsl.compiler.spec import Eval, Step, Target
+from evaldsl.core.values import Missing, Unscored, Value, from_target, is_blank_text, preview, to_json, to_plain
 from evaldsl.data import Row
+from evaldsl.functions.conversations import final_answer
 from evaldsl.records.gaps import Gap
 from evaldsl.records.rows import RowRecord
-from evaldsl.runtime.answers import why_unanswered
+from evaldsl.records.target_output import TargetOutput
 from evaldsl.runtime.callees.applications import Inputs
-from evaldsl.runtime.earlier.rescoring import Rescoring, Results
-from evaldsl.runtime.earlier.results import RESULTS
+from evaldsl.runtime.earlier.rescoring import Rescoring
 from evaldsl.runtime.effects import perform
 from evaldsl.runtime.records import RowWork, finish_record, start_record
+from evaldsl.runtime.scores import StepValues
 from evaldsl.runtime.stack import Caller, RowCaller, together
 from evaldsl.runtime.targets.answering import answer_row
-from evaldsl.runtime.targets.base import LEAVE_OUT, Outcome, TargetRunner, missing_input
+from evaldsl.runtime.targets.base import LEAVE_OUT, TargetRunner, missing_input
 
 # People's labels of one output, by score, given its record so far and the baseline's output.
 Labels: TypeAlias = Callable[[RowRecord, Value], Mapping[str, Value]]
-
-_UNKNOWN = {
-    "latency": "a reply from a batch has no `latency`: to measure it, run with `--no-cache` and without `--batch`",
-    "tokens": "the provider did not say how many tokens it used",
-    "cost": "the cost is unknown: the provider gave no token counts, or the model needs a `price`",
-}
 
 
 class Actions(Protocol):
     """All that the evaluator does beyond computing."""
 
-    async def run_target(self, work: RowWork, inputs: Inputs) -> Outcome | Unscored: ...
+    async def run_target(self, work: RowWork, inputs: Inputs) -> TargetOutput | Unscored: ...
 
     async def perform(self, work: RowWork, site: Site, arguments: dict[str, Value]) -> Value: ...
 
     async def evaluated(self, work: RowWork, steps: Sequence[Step]) -> None:
-        """Comes when these steps all have their values."""
+        """Called when these steps all have their values."""
 
 
 @dataclass(frozen=True)
 class LiveActions:
     runners: Mapping[Target, TargetRunner[Any]]
 
-    async def run_target(self, work: RowWork, inputs: Inputs) -> Outcome | Unscored:
+    async def run_target(self, work: RowWork, inputs: Inputs) -> TargetOutput | Unscored:
         return await answer_row(self.runners[work.target], inputs, work.scope, work.calls)
 
     async def perform(self, work: RowWork, site: Site, arguments: dict[str, Value]) -> Value:
@@ -66,122 +61,170 @@ class Evaluator:
     rescoring: Rescoring | None = None  # of the run that changes are measured from
 
     async def answer(self, row: Row, target: Target, repeat: int) -> RowWork:
-        """Run the target. The scope then has `output` and the other results."""
+        """Run the target. The work's scope then has `output` and the other results."""
         calls = RowCaller(self.caller, (self.eval.name, target.name, row.key), repeat, cells=row.values)
         if self.eval.requirements or self.caller.context.options.against:
             calls.gated_target = target.name
-        work = RowWork(row, target, calls, scope := Scope(row.values, {}))
-        outcome = await self._outcome(work)
-        if calls.conversation and target.original.is_agent:  # as far as it got, if it failed
-            work.conversation = list(calls.conversation)
-        if isinstance(outcome, Unscored):
-            scope.names = dict.fromkeys(RESULTS, outcome)
+        work = RowWork(row, target, calls, Scope(row.values, {}))
+        result = await self._run_target(work)
+        if isinstance(result, Unscored):
+            work.output = TargetOutput.failed(result)
+            work.scope.names = work.output.to_names({})
             return work
-        if target.original.is_agent and isinstance(messages := outcome.get("transcript"), list):
-            work.conversation = list(messages)
-        names = scope.names = {name: from_target(it) for name, it in {"replies": [outcome["reply"]], **outcome}.items()}
-        if names["reply"] is None:
-            names["reply"] = Missing("the reply is null", "null")
-        for name in (*MEASURED, *OF_AN_EPISODE, *OF_A_MODEL):
-            if names.get(name) is None:
-                names[name] = _not_reported(target, name)
-        output = (
-            await self._value_of(target.extract, work) if target.extract else outcome.get("output", outcome["reply"])
-        )
-        if self.eval.has_targets and (is_none(output) or (isinstance(output, Missing) and output.kind == "null")):
-            output = _no_output(output, target)
-            names |= {name: output for name in ("reply", "replies") if not target.extract}
-        names["output"] = from_target(output)
-        if Gap.FALLBACK in scope.marks:
-            scope.step_marks[OF_THE_TARGET] = (Gap.FALLBACK,)
+        work.output = result
+        await self._make_output(work, result)
+        if Gap.FALLBACK in work.scope.marks:
+            work.scope.step_marks[OF_THE_TARGET] = (Gap.FALLBACK,)
         return work
 
     async def score(self, work: RowWork, baseline: Value) -> RowRecord:
         record = start_record(self.eval, work)
-        finish_record(record, self.eval, work, await self._evaluate(self.eval.steps, work, record, baseline, {}))
-        if self.rescoring and (old := self.rescoring.work_for(work.row, work.target, work.calls.repeat)):
-            calls = RowCaller(self.caller, work.calls.row, work.calls.repeat, cells=old.scope.row)
-            calls.files |= old.record.get("input_files", {})
-            again = RowWork(work.row, work.target, calls, old.scope)
-            results = await self._evaluate(old.steps, again, old.record, old.baseline, old.kept)
-            if fresh := self.rescoring.note(old, {step: value for step, (value, _) in results.items()}):
-                record["against"] = fresh
+        values = await self._evaluate(self.eval.steps, work, record, baseline, {})
+        finish_record(record, self.eval, work, values)
+        if self.rescoring:
+            await self._rescore_partner(self.rescoring, work, record)
         return record
 
-    async def _outcome(self, work: RowWork) -> Outcome | Unscored:
+    async def _run_target(self, work: RowWork) -> TargetOutput | Unscored:
         target = work.target
-        inputs = await self._value_of(target.inputs, work) if target.sites else target.inputs(work.scope)
+        if target.sites:
+            inputs = await self._value_of(target.inputs, work)
+        else:
+            inputs = target.inputs(work.scope)
         if isinstance(inputs, Unscored):
             return inputs
-        if not target.kind.is_recorded and (gap := missing_input(inputs)):
-            return gap
+        if not target.kind.is_recorded and (failure := missing_input(inputs)):
+            return failure
         return await self.actions.run_target(work, inputs)
 
+    async def _make_output(self, work: RowWork, result: TargetOutput) -> None:
+        """Make `output` from the reply, and put all of the results in the scope."""
+        target = work.target
+        if result.output is None:  # only a stored result has one already
+            result.output = result.reply
+        if result.replies is None:
+            result.replies = [result.reply]
+        if result.reply is None:
+            result.reply = Missing("the reply is null", "null")
+        names = work.scope.names = result.to_names(target.absent_results)
+        if target.extract:
+            result.output = await self._value_of(target.extract, work)
+            names["output"] = from_target(result.output)
+        if self.eval.has_targets and _is_null(result.output):
+            failure = _no_output(result.output, target)
+            result.output = names["output"] = failure
+            if not target.extract:
+                result.reply = names["reply"] = failure
+                result.replies = names["replies"] = failure
+
+    async def _rescore_partner(self, rescoring: Rescoring, work: RowWork, record: RowRecord) -> None:
+        """Score the earlier run's output for this row again, where its stored scores may no longer hold."""
+        earlier = rescoring.work_for(work.row, work.target, work.calls.repeat)
+        if earlier is None:
+            return
+        calls = RowCaller(self.caller, work.calls.row, work.calls.repeat, cells=earlier.scope.row)
+        calls.files |= earlier.record.get("input_files", {})
+        again = RowWork(work.row, work.target, calls, earlier.scope)
+        values = await self._evaluate(earlier.steps, again, earlier.record, earlier.baseline, earlier.kept)
+        if fresh := rescoring.note(earlier, values):
+            record["against"] = fresh
+
     async def _evaluate(
-        self, steps: Sequence[Step], work: RowWork, record: RowRecord, baseline: Value, kept: Results
-    ) -> Results:
-        """Steps that wait for a call are evaluated again once all such calls are answered."""
-        scope, names = work.scope, work.scope.names
-        names["baseline"] = baseline
-        unanswered = why_unanswered(work.target.original, names, scope.row)
+        self, steps: Sequence[Step], work: RowWork, record: RowRecord, baseline: Value, kept: StepValues
+    ) -> StepValues:
+        """Evaluate the steps. Those that wait for a call are evaluated again once all such calls are answered."""
+        scope = work.scope
+        scope.names["baseline"] = baseline
+        unanswered = _why_unanswered(work.target.original, scope)
         if self.labels:
-            found = self.labels(record, to_plain(baseline["output"]) if baseline else None)
-            names["labelled"] = {step.name: found.get(step.name) for step in self.eval.scores}
+            baseline_output = to_plain(baseline["output"]) if baseline else None
+            labels = self.labels(record, baseline_output)
+            scope.names["labelled"] = {step.name: labels.get(step.name) for step in self.eval.scores}
         # A step may take the name of a result or of a column, which the steps before it still mean.
-        results, given = dict(kept), dict(names)
+        given = dict(scope.names)
+        values = dict(kept)
         while True:
-            if any(step.computes and step not in results for step in steps):
-                await self.caller.context.compute(lambda: _run_steps(steps, scope, results, unanswered))
+            if any(step.computes and step not in values for step in steps):
+                await self.caller.context.compute(lambda: _run_steps(steps, scope, values, unanswered))
             else:
-                _run_steps(steps, scope, results, unanswered)
+                _run_steps(steps, scope, values, unanswered)
             if not scope.wanted:
                 await self.actions.evaluated(work, steps)
-                return results
-            await self._answer_wanted(work)
-            names.update(given)
+                return values
+            await self._make_wanted_calls(work)
+            scope.names.update(given)
 
     async def _value_of(self, expression: Closure, work: RowWork) -> Value:
-        scope, fallbacks = work.scope, work.scope.fallbacks
+        scope = work.scope
+        fallbacks = scope.fallbacks
         while True:
             value = await self.caller.context.compute(lambda: expression(scope))
             if not scope.wanted:
                 return value
-            await self._answer_wanted(work)
+            await self._make_wanted_calls(work)
             scope.fallbacks = fallbacks
 
-    async def _answer_wanted(self, work: RowWork) -> None:
-        wanted, work.scope.wanted = work.scope.wanted, {}
-        answers = await together([self.actions.perform(work, site, it) for (site, _), it in wanted.items()])
+    async def _make_wanted_calls(self, work: RowWork) -> None:
+        wanted = work.scope.wanted
+        work.scope.wanted = {}
+        calls = [self.actions.perform(work, site, arguments) for (site, _), arguments in wanted.items()]
+        answers = await together(calls)
         work.scope.answers.update(zip(wanted, answers, strict=True))
 
 
-def _run_steps(steps: Sequence[Step], scope: Scope, results: Results, unanswered: str | None) -> None:
-    """Adds the results of the steps that wait for no call. `unanswered` says why the row has no finished answer."""
+def _run_steps(steps: Sequence[Step], scope: Scope, values: StepValues, unanswered: str | None) -> None:
+    """Add the values of the steps that wait for no call. `unanswered` says why the row has no finished answer."""
     for step in steps:
-        if step not in results:
-            scope.fallbacks, scope.miss, scope.marks, wanted = 0, None, (), len(scope.wanted)
-            value = step.run(scope)
-            if value is not PENDING and len(scope.wanted) == wanted:
-                if unanswered and step.needs_answer:
-                    value = without_answer(value, step.worst, unanswered, scope)
-                results[step] = (value, scope.fallbacks)
-                if scope.marks:
-                    scope.step_marks[step.name] = scope.marks
-                if scope.miss:
-                    scope.misses[step.name] = scope.miss
+        if step not in values:
+            _run_step(step, scope, values, unanswered)
         if step.kind != "measure":
-            scope.names[step.name] = results[step][0] if step in results else PENDING
+            scope.names[step.name] = values[step][0] if step in values else PENDING
 
 
-def _not_reported(target: Target, result: str) -> Unscored:
-    if reason := target.unreported(result):
-        return NeverReported(reason, "not reported")
-    return Unscored(_UNKNOWN[result], "not reported")
+def _run_step(step: Step, scope: Scope, values: StepValues, unanswered: str | None) -> None:
+    scope.fallbacks = 0
+    scope.miss = None
+    scope.marks = ()
+    wanted_before = len(scope.wanted)
+    value = step.run(scope)
+    if value is PENDING or len(scope.wanted) != wanted_before:
+        return
+    if unanswered and step.needs_answer:
+        value = without_answer(value, step.worst, unanswered, scope)
+    values[step] = (value, scope.fallbacks)
+    if scope.marks:
+        scope.step_marks[step.name] = scope.marks
+    if scope.miss:
+        scope.misses[step.name] = scope.miss
+
+
+def _is_null(output: Value) -> bool:
+    return is_none(output) or (isinstance(output, Missing) and output.kind == "null")
 
 
 def _no_output(null: Missing | None, target: Target) -> Unscored:
-    said = f"`{target.name}` has no output: {null.reason if isinstance(null, Missing) else 'it is null'}"
+    why = null.reason if isinstance(null, Missing) else "it is null"
+    advice = LEAVE_OUT
     if target.kind.is_recorded and len(target.columns) == 1 and (column := min(target.columns)):
         name = column if column.isidentifier() else f"row[{to_json(column)}]"
-        return Unscored(f"{said}; to leave such rows out, give the target `where: {name} != none`", "empty")
-    return Unscored(f"{said}; {LEAVE_OUT}", "empty")
+        advice = f"to leave such rows out, give the target `where: {name} != none`"
+    return Unscored(f"`{target.name}` has no output: {why}; {advice}", "empty")
+
+
+def _why_unanswered(target: Target, scope: Scope) -> str | None:
+    """Say why a row has no finished answer, although the target did not fail on it."""
+    output = scope.names["output"]
+    ended = scope.names.get("ended")
+    if isinstance(output, Missing):
+        return f"there is no answer: {output.reason}"
+    if ended == "max_steps":
+        return "there is no answer: the agent ran out of steps"
+    if target.kind.is_recorded and scope.row.get("trace_id") and scope.row.get("error"):
+        return f"there is no answer: the request failed with {preview(scope.row['error'])}"
+    # A call of a tool that is only offered is the answer that was asked for.
+    if not is_blank_text(output) or ended == "tool_call":
+        return None
+    transcript = scope.names.get("transcript")
+    if target.kind.is_recorded and isinstance(transcript, list) and final_answer(transcript) is None:
+        return "there is no answer: the conversation ends without one"
+    return "there is no answer: the output is empty"

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
 
-from evaldsl.backend import Request
+from evaldsl.backend import Reply, Request
 from evaldsl.compiler.spec import Judgement, Model, Rubric
 from evaldsl.core.content import Placeholders, text_if_parts, without_gaps
 from evaldsl.core.messages import Message
-from evaldsl.core.values import Sample, Unscored, Value, Verdict, failure_in, preview
+from evaldsl.core.values import Sample, Scale, Unscored, Value, Verdict, failure_in, preview
 from evaldsl.functions.conversations import readable
 from evaldsl.judging import (
     PromptFrame,
@@ -32,10 +32,12 @@ _LEAST_LIKELY = 0.1
 
 
 def judge_prompt(rubric: Rubric, arguments: Mapping[str, Value], reply: ReplyFormat) -> list[Message] | Unscored:
-    """The messages that a judge is sent. Parameters that are not given take their defaults."""
-    defaults, placeholders = rubric.signature.defaults, Placeholders()
-    values = {it.name: arguments.get(it.name, defaults.get(it.name)) for it in rubric.signature.parameters}
-    values = {name: without_gaps(value) for name, value in values.items()}
+    """Write the messages that a judge is sent. Parameters that are not given take their defaults."""
+    defaults = rubric.signature.defaults
+    values = {}
+    for parameter in rubric.signature.parameters:
+        values[parameter.name] = without_gaps(arguments.get(parameter.name, defaults.get(parameter.name)))
+    placeholders = Placeholders()
     placeholders.insert([example.arguments for example in rubric.examples])
     messages = _written_prompt(rubric, placeholders.insert_each(values), reply)
     if isinstance(messages, Unscored):
@@ -67,24 +69,25 @@ def _frame(rubric: Rubric, reply: ReplyFormat, criteria: str, *meanings: str) ->
     if any(template.compiled for template in rubric.meanings):
         points = zip(scale.points, meanings, strict=True)
         scale = replace(scale, points=tuple(replace(point, meaning=meaning) for point, meaning in points))
-    examples = [replace(it, arguments=_as_material(Placeholders().insert_each(it.arguments))) for it in rubric.examples]
+    examples = []
+    for example in rubric.examples:
+        arguments = Placeholders().insert_each(example.arguments)
+        examples.append(replace(example, arguments=_as_material(arguments)))
     return prompt_frame(criteria, scale, examples, reply)
 
 
 async def judge(calls: RowCaller, judgement: Judgement, arguments: dict[str, Value], step: str) -> Verdict | Unscored:
-    rubric, orders = judgement.rubric, [arguments]
+    rubric = judgement.rubric
+    orders = [(arguments, False)]
     if rubric.swap:
         first, second = rubric.swap
-        orders.append(arguments | {first: arguments.get(second), second: arguments.get(first)})
-    samples = await together(
-        [
-            _sample(calls, judgement, model, order, step, number, swapped=bool(index))
-            for index, order in enumerate(orders)
-            for model in judgement.judges
-            for number in range(1, judgement.samples + 1)
-        ]
-    )
-    return combine(samples, judgement.combine, rubric.scale)
+        orders.append((arguments | {first: arguments.get(second), second: arguments.get(first)}, True))
+    samples = []
+    for ordered, swapped in orders:
+        for model in judgement.judges:
+            for number in range(1, judgement.samples + 1):
+                samples.append(_sample(calls, judgement, model, ordered, step, number, swapped))
+    return combine(await together(samples), judgement.combine, rubric.scale)
 
 
 async def _sample(
@@ -97,32 +100,41 @@ async def _sample(
     swapped: bool,
 ) -> Sample:
     rubric = judgement.rubric
-    scale, form = rubric.scale, rubric.reply_of(model)
+    form = rubric.reply_of(model)
     messages = judge_prompt(rubric, arguments, form)
     if isinstance(messages, Unscored):
         return Sample(None, failure=messages, judge=model.name, swapped=swapped)
-    judged = [readable(text_if_parts(value, others=())) for value in arguments.values()]
+    purpose = Purpose("judge", rubric.name)
     for attempt in range(judgement.reasks + 1):
-        if form.kind == "likelihood":
-            request = Request("likelihood", messages, choices=choices(scale))
-        else:
-            request = Request("chat", messages, schema=reply_schema(scale, form) if form.kind == "structured" else None)
-        variant = CallVariant(calls.repeat, number, attempt)
-        answer, event = await calls.ask(model, request, Purpose("judge", rubric.name), step, variant)
+        request = _request(messages, rubric.scale, form)
+        answer, event = await calls.ask(model, request, purpose, step, CallVariant(calls.repeat, number, attempt))
         if isinstance(answer, Unscored):
             return Sample(None, failure=answer, judge=model.name, swapped=swapped)
-        reply = answer.value
-        if reply.refused:  # its words, such as "No, I can't", are no verdict
-            sample = Sample(None, failure=Unscored(f"the judge refused: {preview(reply.text)}", "refused"))
-        elif form.kind == "likelihood":
-            # A model that cannot keep a format is made to choose, however unlikely its choices.
-            sample = weigh(reply.likelihoods, scale, _LEAST_LIKELY if model.keeps_format else 0)
-        else:
-            sample = read_verdict(reply.text, reply.finish, scale, form, judged)
-        sample = (mirror(sample, scale) if swapped else sample).by(model.name)
+        sample = _read_reply(answer.value, model, rubric.scale, form, arguments)
+        if swapped:
+            sample = mirror(sample, rubric.scale)
+        sample = sample.by(model.name)
         assert isinstance(event, ModelEvent)
         event.verdict = sample_record(sample)
         if not sample.failure or form.kind == "likelihood" or sample.failure.cause in ("filtered", "refused"):
             break
-        messages = reask(messages, reply.text, sample.failure, scale, form)
+        messages = reask(messages, answer.value.text, sample.failure, rubric.scale, form)
     return sample
+
+
+def _request(messages: list[Message], scale: Scale, form: ReplyFormat) -> Request:
+    if form.kind == "likelihood":
+        return Request("likelihood", messages, choices=choices(scale))
+    if form.kind == "structured":
+        return Request("chat", messages, schema=reply_schema(scale, form))
+    return Request("chat", messages)
+
+
+def _read_reply(reply: Reply, model: Model, scale: Scale, form: ReplyFormat, arguments: dict[str, Value]) -> Sample:
+    if reply.refused:  # its words, such as "No, I can't", are no verdict
+        return Sample(None, failure=Unscored(f"the judge refused: {preview(reply.text)}", "refused"))
+    if form.kind == "likelihood":
+        # A model that cannot keep a format is made to choose, however unlikely its choices.
+        return weigh(reply.likelihoods, scale, _LEAST_LIKELY if model.keeps_format else 0)
+    judged = [readable(text_if_parts(value, others=())) for value in arguments.values()]
+    return read_verdict(reply.text, reply.finish, scale, form, judged)

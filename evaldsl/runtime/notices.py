@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from evaldsl.analysis.notes import run_notes
 from evaldsl.analysis.rules.losses import removed_evals
+from evaldsl.compiler.declarations.targets import Service
 from evaldsl.compiler.plan import Plan
 from evaldsl.compiler.spec import PromptCall, Target
 from evaldsl.core.errors import listing
@@ -79,7 +80,7 @@ def called_afresh(facts: RunFacts) -> Iterator[Notice]:
 
 
 def _called_afresh(target: Target, caller: Caller) -> Iterator[Notice]:
-    if target.cache and target.kind.name == "http":
+    if target.cache and isinstance(target.kind, Service):
         message = f"`{target.name}` is a service that may have changed, so it was called afresh despite `cache: true`"
         yield notice("note", "called-afresh", message, "to reuse its replies, add `--offline`", subject=target.name)
     prompts = [site.effect for site in target.sites if isinstance(site.effect, PromptCall)]

@@ -62,34 +62,37 @@ class Options:
 
     def __post_init__(self) -> None:
         for name in ("limit", "sample", "concurrency", "workers"):
-            if (count := getattr(self, name)) is not None and not (isinstance(count, int) and count > 0):
+            count = getattr(self, name)
+            if count is not None and not (isinstance(count, int) and count > 0):
                 raise EvaldslError(f"`--{name}` must be a whole number, 1 or more")
         if self.budget is not None and not self.budget >= 0:
             raise EvaldslError("`--budget` must be a number of dollars, 0 or more")
+        self._check_combinations()
+        if self.name is not None and (self.name == "last" or self.name.endswith(".jsonl") or not self.name.strip()):
+            message = f"a run cannot be named `{self.name}`, because that name is reserved"
+            raise EvaldslError(message, "choose another name")
+
+    def _check_combinations(self) -> None:
         if self.offline and self.no_cache:
-            raise EvaldslError(
-                "`--offline` uses only the cache, so it cannot be combined with `--no-cache`", "keep one of them"
-            )
+            message = "`--offline` uses only the cache, so it cannot be combined with `--no-cache`"
+            raise EvaldslError(message, "keep one of them")
         if self.workers and self.cluster:
             raise EvaldslError(
                 "`--workers` starts a cluster, so it cannot be combined with `--cluster`, which joins an existing one",
                 "keep one of them",
             )
+        if not self.batch:
+            return
         resumed = "; a run that began with `--batch` is always resumed with `--batch`" if self.resume else ""
-        if self.batch and self.offline:
-            raise EvaldslError(
-                "`--offline` sends nothing, so it cannot be combined with `--batch`", f"keep one of them{resumed}"
-            )
-        if self.batch and self.until_decided:
+        if self.offline:
+            message = "`--offline` sends nothing, so it cannot be combined with `--batch`"
+            raise EvaldslError(message, f"keep one of them{resumed}")
+        if self.until_decided:
             message = "`--batch` sends all rows at once, so it cannot be combined with `--until-decided`"
             raise EvaldslError(message, f"keep one of them{resumed}")
-        if self.batch and (self.workers or self.cluster):
+        if self.workers or self.cluster:
             flag = "--workers" if self.workers else "--cluster"
             raise EvaldslError("`--batch` makes its calls from this process, not on workers", f"drop `{flag}`{resumed}")
-        if self.name is not None and (self.name == "last" or self.name.endswith(".jsonl") or not self.name.strip()):
-            raise EvaldslError(
-                f"a run cannot be named `{self.name}`, because that name is reserved", "choose another name"
-            )
 
     @property
     def overrides(self) -> Overrides:
@@ -103,6 +106,5 @@ class Options:
         return {name: getattr(self, name) for name in _RESUMED} | {"budgeted": self.budget is not None}
 
     def resuming(self, earlier: Mapping[str, Any]) -> "Options":
-        return replace(
-            self, **{name: earlier[name] for name in _RESUMED if name in earlier and not getattr(self, name)}
-        )
+        taken_over = {name: earlier[name] for name in _RESUMED if name in earlier and not getattr(self, name)}
+        return replace(self, **taken_over)

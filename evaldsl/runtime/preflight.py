@@ -17,32 +17,45 @@ def check_ready(evals: Sequence[WiredEval], caller: Caller) -> None:
     for wired in evals:
         for runner in wired.runners.values():
             runner.load(wired.plan.table.columns)
-        for declared in (it for it in wired.plan.callees if isinstance(it, UserFunction)):
-            _ = caller.function(declared).loaded
+        for called in wired.plan.callees:
+            if isinstance(called, UserFunction):
+                _ = caller.function(called).loaded
         for function in wired.plan.eval.functions.values():
             function.load()
-    called = [it for wired in evals for it in wired.plan.callees]
-    for model, client in caller.models.items() if caller.budget else ():
-        check_priced(model, client.pricing, all(isinstance(it, Similarity) for it in called if model in it.models))
+    if caller.budget:
+        _check_prices(evals, caller)
+
+
+def _check_prices(evals: Sequence[WiredEval], caller: Caller) -> None:
+    all_called = [called for wired in evals for called in wired.plan.callees]
+    for model, client in caller.models.items():
+        only_embeds = all(isinstance(called, Similarity) for called in all_called if model in called.models)
+        check_priced(model, client.pricing, only_embeds)
 
 
 def check_no_batches_left(summary: Summary, database: Database) -> None:
-    """For a run without `--batch` that follows an unfinished one with it, and so would pay a second time."""
-    batches, history = Batches(database), History(database)
+    """Refuse a run without `--batch` that follows an unfinished one with it, and so would pay a second time."""
+    batches = Batches(database)
     batches.load()
-    if count := batches.uncollected(set(summary.models.values())):
-        last = next((other for other in history.summaries() if other.spec == summary.spec), None)
-        if last and not last.has_all_results and history.setup(last.run).options.get("batch"):
-            message = f"run {last.run} left {counted(count, 'request')} in batches, which this run would pay for again"
-            hint = f"to collect them, add `--batch`; to give them up, first run `evaldsl runs delete {last.run}`"
-            raise EvaldslError(message, hint)
+    count = batches.uncollected(set(summary.models.values()))
+    if not count:
+        return
+    history = History(database)
+    last = next((other for other in history.summaries() if other.spec == summary.spec), None)
+    if last and not last.has_all_results and history.setup(last.run).options.get("batch"):
+        message = f"run {last.run} left {counted(count, 'request')} in batches, which this run would pay for again"
+        hint = f"to collect them, add `--batch`; to give them up, first run `evaldsl runs delete {last.run}`"
+        raise EvaldslError(message, hint)
 
 
 def _check_all_present(evals: Sequence[WiredEval], caller: Caller) -> None:
-    """Raises one EvaldslError that names every batch API, key, package and program that is missing."""
-    models = () if caller.context.options.offline else caller.models.values()
-    checks: list[Callable[[], None]] = [partial(client.check, caller.context.redactor) for client in models]
-    _check_each([*_batch_checks(caller), *checks, *(it.check for wired in evals for it in wired.runners.values())])
+    """Raise one EvaldslError that names every batch API, key, package and program that is missing."""
+    checks = _batch_checks(caller)
+    if not caller.context.options.offline:
+        checks += [partial(client.check, caller.context.redactor) for client in caller.models.values()]
+    for wired in evals:
+        checks += [runner.check for runner in wired.runners.values()]
+    _check_each(checks)
 
 
 def check_batch_apis(caller: Caller) -> None:

@@ -1,7 +1,7 @@
 """What a run has done so far."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import NamedTuple, TypeVar
 
 from evaldsl.compiler.spec import Model
@@ -34,9 +34,20 @@ class Account:
         self.output_tokens = _total(self.output_tokens, output_tokens)
         self.cost = _total(self.cost, cost)
 
+    def add(self, other: "Account") -> None:
+        self.calls += other.calls
+        self.cached += other.cached
+        self.retries += other.retries
+        self.failed += other.failed
+        self.input_tokens = _total(self.input_tokens, other.input_tokens)
+        self.output_tokens = _total(self.output_tokens, other.output_tokens)
+        self.cost = _total(self.cost, other.cost)
+
 
 def _total(one: N | None, other: N | None) -> N | None:
-    return None if one is None or other is None else one + other
+    if one is None or other is None:
+        return None
+    return one + other
 
 
 @dataclass
@@ -55,12 +66,9 @@ class Progress:
     accounts: dict[tuple[Model, Purpose], Account] = field(default_factory=lambda: defaultdict(Account))
 
     def usage(self) -> TotalUsage:
-        names = Account.__slots__
-        shares = [
-            UsageShare(
-                model=model.id, role=purpose.role, name=purpose.name, **{it: getattr(account, it) for it in names}
-            )
-            for (model, purpose), account in list(self.accounts.items())
-        ]
-        columns = {name: [getattr(share, name) for share in shares] for name in names}
-        return TotalUsage(by=shares, **{name: None if None in it else sum(it) for name, it in columns.items()})  # type: ignore[arg-type]
+        total = Account()
+        shares = []
+        for (model, purpose), account in list(self.accounts.items()):
+            total.add(account)
+            shares.append(UsageShare(model=model.id, role=purpose.role, name=purpose.name, **asdict(account)))
+        return TotalUsage(by=shares, **asdict(total))

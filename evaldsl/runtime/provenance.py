@@ -4,6 +4,7 @@ import os
 import subprocess
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from evaldsl.compiler.plan import Plan
 from evaldsl.core.errors import EvaldslError, listing
@@ -13,17 +14,22 @@ from evaldsl.runtime.options import Options
 from evaldsl.store import History, Setup
 
 
-def run_to_resume(history: History, wanted: str | bool, spec: Path) -> tuple[Summary, Setup]:
+class ResumedRun(NamedTuple):
+    id: str
+    setup: Setup
+
+
+def run_to_resume(history: History, wanted: str | bool, spec: Path) -> ResumedRun:
     if isinstance(wanted, str):
         summary: Summary | None = history.summary(wanted, unfinished=True)
     else:
-        summary = next((it for it in history.summaries() if it.spec == str(spec.resolve())), None)
+        summary = next((stored for stored in history.summaries() if stored.spec == str(spec.resolve())), None)
     if summary is None:
         raise EvaldslError(f"there is no run of {spec.name} to resume", "run it without `--resume`")
     if summary.has_all_results:
         message = f"run {summary.run} is complete, so there is nothing to resume"
         raise EvaldslError(message, f"see it with `evaldsl show {summary.run}`, or run without `--resume`")
-    return summary, history.setup(summary.run)
+    return ResumedRun(summary.run, history.setup(summary.run))
 
 
 def check_unchanged(run: str, then: Setup, now: Setup, options: Options) -> None:
@@ -34,13 +40,15 @@ def check_unchanged(run: str, then: Setup, now: Setup, options: Options) -> None
         changed = f"the code of {listing(edited)} has"
     else:
         return
-    cached = "" if options.no_cache else ": cached replies will still be used"
-    raise EvaldslError(f"{changed} changed since run {run}", f"undo the change, or run without `--resume`{cached}")
+    hint = "undo the change, or run without `--resume`"
+    if not options.no_cache:
+        hint += ": cached replies will still be used"
+    raise EvaldslError(f"{changed} changed since run {run}", hint)
 
 
-def begin_summary(plan: Plan, options: Options, resumed: tuple[Summary, Setup] | None) -> Summary:
+def begin_summary(plan: Plan, options: Options, resumed: ResumedRun | None) -> Summary:
     return Summary(
-        run=resumed[0].run if resumed else os.urandom(4).hex(),
+        run=resumed.id if resumed else os.urandom(4).hex(),
         usage=TotalUsage(),
         rules=RULES,
         name=options.name,
@@ -54,7 +62,7 @@ def begin_summary(plan: Plan, options: Options, resumed: tuple[Summary, Setup] |
 
 def setup_of(plan: Plan, options: Options, redactor: Redactor) -> Setup:
     folder = plan.spec.path.parent
-    sources = {os.path.relpath(it.path, folder): redactor.text(it.text) for it in plan.spec.sources}
+    sources = {os.path.relpath(source.path, folder): redactor.text(source.text) for source in plan.spec.sources}
     fingerprint, meaning = plan.fingerprints()
     return Setup(
         sources=sources,

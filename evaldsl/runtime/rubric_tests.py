@@ -61,15 +61,21 @@ def _agrees(verdict: Verdict, expected: str | float) -> bool:
         return verdict.label == expected
     if scale.kind == "whole":
         return verdict.label == scale.label_of(expected)
-    return verdict.value is not None and round(abs(verdict.value - expected) / (scale.high - scale.low), 9) <= NEAR
+    if verdict.value is None:
+        return False
+    distance = abs(verdict.value - expected) / (scale.high - scale.low)
+    return round(distance, 9) <= NEAR
 
 
 async def run_rubric_tests(
     tests: Sequence[RubricTest], environment: Mapping[str, str], database: Database, progress: Progress
 ) -> TestedRubrics:
     secrets = (secret for test in tests for secret in test.model.secrets.values)
-    wiring = Wiring(context := RunContext(Options(), environment, secrets, database, progress))
-    for client in [wiring.caller.model(model) for model in dict.fromkeys(test.model for test in tests)]:
+    context = RunContext(Options(), environment, secrets, database, progress)
+    wiring = Wiring(context)
+    models = dict.fromkeys(test.model for test in tests)
+    clients = [wiring.caller.model(model) for model in models]
+    for client in clients:
         client.check(context.redactor)
     _check_formats(tests)
 

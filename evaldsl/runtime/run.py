@@ -1,37 +1,37 @@
 """A whole run: compile, check, execute, summarise, and keep."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from evaldsl.analysis.evals import summarise
 from evaldsl.analysis.facts import GateSettings
 from evaldsl.analysis.gates import status_of
 from evaldsl.analysis.outline import outline_of
+from evaldsl.analysis.tally import Tally
 from evaldsl.compiler.clauses import NoRegression
 from evaldsl.compiler.plan import Plan, make_plan
 from evaldsl.compiler.program import compile_spec
 from evaldsl.compiler.spec import Eval
 from evaldsl.core.environment import exported, load_environment
-from evaldsl.core.errors import EvaldslError
+from evaldsl.core.errors import EvaldslError, shown_path
 from evaldsl.core.redaction import Redactor
+from evaldsl.data import Table
 from evaldsl.records.notices import notice
 from evaldsl.records.rows import RowRecord
 from evaldsl.records.run import Run
 from evaldsl.records.summary import EarlyStop, Summary
-from evaldsl.records.tally import Tally
-from evaldsl.runtime.context import RunContext
-from evaldsl.runtime.datawatch import DataWatch
+from evaldsl.runtime.context import RunContext, StopSignal
 from evaldsl.runtime.earlier.runs import EarlierRuns
 from evaldsl.runtime.evaluator import Labels
 from evaldsl.runtime.notices import AFTER_CALLS, BEFORE_CALLS, RunFacts
 from evaldsl.runtime.options import Options
 from evaldsl.runtime.preflight import check_no_batches_left, check_ready
 from evaldsl.runtime.progress import Progress
-from evaldsl.runtime.provenance import begin_summary, check_unchanged, run_to_resume, setup_of
+from evaldsl.runtime.provenance import ResumedRun, begin_summary, check_unchanged, run_to_resume, setup_of
 from evaldsl.runtime.wiring import WiredEval, Wiring
-from evaldsl.store import Database, History, Setup, StoreError, store_folder
+from evaldsl.store import Database, History, StoreError, store_folder
 from evaldsl.syntax.diagnostics import SpecError
 
 
@@ -39,36 +39,38 @@ class Watcher:
     """For whoever shows a run. This one shows nothing."""
 
     def planned(self, plan: Plan) -> None:
-        """Comes once, before any call."""
+        """Called once, before any call."""
 
     def warned(self, warning: str) -> None:
-        """Comes before any call, with what cannot wait for the summary."""
+        """Called before any call, with what cannot wait for the summary."""
 
     def recorded(self, record: RowRecord) -> None:
-        """Comes for each row, target and repeat, in the dataset's order."""
+        """Called for each row, target and repeat, in the dataset's order."""
 
     def advanced(self, progress: Progress) -> None:
-        """Comes several times a second."""
+        """Called several times a second."""
 
 
 async def run_spec(path: Path, options: Options, watcher: Watcher | None = None) -> Run:
-    folder, resumed, watcher = store_folder(options.store, path), None, watcher or Watcher()
+    folder = store_folder(options.store, path)
+    resumed = None
     if options.resume:
         with Database(folder) as database:
             resumed = run_to_resume(History(database), options.resume, path)
-            options = options.resuming(resumed[1].options)
+        options = options.resuming(resumed.setup.options)
     environment = load_environment(path.absolute().parent)
     async with exported(environment, lambda: _reads_environment(path, options)):
-        with _blotted(Redactor((), environment)):
+        with _redacting_errors(Redactor((), environment)):
             spec = compile_spec(path, options.overrides, runs_code=True, fetches=not options.offline)
             plan = make_plan(spec, options.selection).with_evals()
-        plan = plan.with_stored_targets() if options.outputs_from else plan
+        if options.outputs_from:
+            plan = plan.with_stored_targets()
         summary = begin_summary(plan, options, resumed)
-        if resumed and resumed[1].options.get("budgeted") and options.budget is None:
+        if resumed and resumed.setup.options.get("budgeted") and options.budget is None:
             message = f"run {summary.run} had a budget, so it needs one to be resumed"
             raise EvaldslError(message, "add `--budget DOLLARS`, with the most that the rest of it may spend")
-        with Database(folder, create=True) as database, _blotted(Redactor(spec.secrets, environment)):
-            return await _Runner(plan, options, database, summary, watcher).run(resumed and resumed[1])
+        with Database(folder, create=True) as database, _redacting_errors(Redactor(spec.secrets, environment)):
+            return await _Runner(plan, options, database, summary, watcher or Watcher()).run(resumed)
 
 
 def _reads_environment(path: Path, options: Options) -> bool:
@@ -76,20 +78,22 @@ def _reads_environment(path: Path, options: Options) -> bool:
     spec = compile_spec(path, options.overrides, fetches=not options.offline)
     plan = make_plan(spec, options.selection)
     return (
-        any(it.dataset.table is None for it in spec.evals.values())
+        any(eval_.dataset.table is None for eval_ in spec.evals.values())
         or any(part.functions for part in plan.evals)
         or any(model.backend != "direct" and not model.base_url for model in plan.models)
     )
 
 
 @contextmanager
-def _blotted(redactor: Redactor) -> Iterator[None]:
-    """An error may quote an exception in the user's code."""
+def _redacting_errors(redactor: Redactor) -> Iterator[None]:
+    """Take the keys out of an error, which may quote an exception in the user's code."""
     try:
         yield
     except EvaldslError as error:
         if not isinstance(error, SpecError):
-            error.message, error.hint = redactor.text(error.message), error.hint and redactor.text(error.hint)
+            error.message = redactor.text(error.message)
+            if error.hint:
+                error.hint = redactor.text(error.hint)
         raise
 
 
@@ -105,33 +109,37 @@ def _gate_settings(plan: Plan, options: Options) -> GateSettings:
     tests = 0
     for part in plan.evals:
         compared = part.targets if options.against else part.targets[1:]
-        gates = [
-            each for each in part.eval.requirements if any(isinstance(clause, NoRegression) for clause in each.clauses)
-        ]
-        tests += sum(gate.covers(target.name) for gate in gates for target in compared)
+        for requirement in part.eval.requirements:
+            if any(isinstance(clause, NoRegression) for clause in requirement.clauses):
+                tests += sum(requirement.covers(target.name) for target in compared)
     return GateSettings(max(tests, 1), options.baseline, options.strict)
 
 
 class _Runner:
     def __init__(self, plan: Plan, options: Options, database: Database, summary: Summary, watcher: Watcher) -> None:
-        self._plan, self._summary, self._watcher = plan, summary, watcher
-        self._database, self._history = database, History(database)
+        self._plan = plan
+        self._summary = summary
+        self._watcher = watcher
+        self._database = database
+        self._history = History(database)
         progress = Progress(summary.run, plan.records)
         self._context = RunContext(options, plan.spec.environment, plan.spec.secrets, database, progress)
         self._context.uses_untrusted = bool(plan.spec.untrusted)
         self._wiring = Wiring(self._context)
-        self._data = DataWatch([part.table for part in plan.evals], self._context.stop)
+        self._data = _DataWatch([part.table for part in plan.evals], self._context.stop)
         self._earlier = EarlierRuns.find(self._history, options, plan)
         self._settings = _gate_settings(plan, options)
 
-    async def run(self, resumed: Setup | None) -> Run:
-        summary, plan, earlier = self._summary, self._plan, self._earlier
+    async def run(self, resumed: ResumedRun | None) -> Run:
+        summary = self._summary
+        plan = self._plan
+        earlier = self._earlier
         evals = [self._wiring.wire(part, earlier, _labels_of(part.eval)) for part in plan.evals]
         options = earlier.pinned(self._context.options)
-        summary.outputs_from, summary.against = earlier.ids
+        earlier.note_in(summary)
         setup = setup_of(plan, options, self._context.redactor)
         if resumed:
-            check_unchanged(summary.run, resumed, setup, options)
+            check_unchanged(summary.run, resumed.setup, setup, options)
         check_ready(evals, self._wiring.caller)
         if not (options.batch or options.offline):
             check_no_batches_left(summary, self._database)
@@ -157,7 +165,8 @@ class _Runner:
 
     async def _run_eval(self, wired: WiredEval) -> None:
         """An eval whose dataset has changed gets no figures: its rows may be of two versions."""
-        part, eval_ = wired.plan, wired.plan.eval
+        part = wired.plan
+        eval_ = part.eval
         clustered = eval_.dataset.cluster is not None
         tallies = {target.name: Tally(eval_.metrics, eval_.repeats, clustered) for target in part.targets}
 
@@ -165,7 +174,8 @@ class _Runner:
             tallies[record["target"]].add(record)
             self._history.add(self._summary.run, record)
             self._watcher.recorded(record)
-            self._context.progress.unscored += any(it["status"] == "unscored" for it in record["scores"].values())
+            if any(score["status"] == "unscored" for score in record["scores"].values()):
+                self._context.progress.unscored += 1
 
         stop = None
         try:
@@ -176,14 +186,16 @@ class _Runner:
         except EvaldslError:  # every row was sound when the run began
             if not self._data.changed(part.table, misread=True):
                 raise
-        unused = sum(part.counts) - sum(tally.rows for tally in tallies.values()) if stop else 0
+        counts = tuple(tally.rows for tally in tallies.values())
+        unused = sum(part.counts) - sum(counts) if stop else 0
         self._context.progress.total -= unused * eval_.repeats
-        misread = not unused and tuple(tally.rows for tally in tallies.values()) != part.counts
+        misread = not unused and counts != part.counts
         if not self._data.changed(part.table, misread):
             self._summarise(wired, tallies, stop)
 
     def _summarise(self, wired: WiredEval, tallies: dict[str, Tally], stop: EarlyStop | None) -> None:
-        part, summary = wired.plan, self._summary
+        part = wired.plan
+        summary = self._summary
         result = outline_of(self._plan.spec, part.eval, part.targets)
         result.until_decided = stop
         for tally in tallies.values():
@@ -200,10 +212,11 @@ class _Runner:
         summary.add_notices(notices)
 
     def _conclude(self, facts: RunFacts, started: float) -> None:
-        summary, stop = self._summary, self._context.stop
+        summary = self._summary
         self._context.cache.flush()
         summary.add_notices(found for rule in AFTER_CALLS for found in rule(facts))
-        summary.stopped, summary.resumable = stop.reason, stop.resumable
+        summary.stopped = self._context.stop.reason
+        summary.resumable = self._context.stop.resumable
         summary.seconds = round(time.monotonic() - started, 3)
         summary.status = status_of(summary)
 
@@ -212,8 +225,9 @@ class _Runner:
         self._watcher.advanced(self._context.progress)
 
     def _keep(self) -> None:
-        """However the run ends, what it finished is committed."""
-        progress, budget = self._context.progress, self._wiring.caller.budget
+        """Commit what the run finished, however it ends."""
+        progress = self._context.progress
+        budget = self._wiring.caller.budget
         self._context.cache.flush()
         self._summary.usage = progress.usage()
         progress.budget = budget.to_go_on if budget else None
@@ -222,3 +236,32 @@ class _Runner:
         except StoreError as error:
             self._summary.add_notices([notice("warning", "not-stored", f"this summary is not stored: {error.message}")])
         self._watcher.advanced(progress)
+
+
+class _DataWatch:
+    """Stops a run whose data is rewritten under it. Rows are read as needed, so they could be of two versions."""
+
+    def __init__(self, tables: Iterable[Table], stop: StopSignal) -> None:
+        self._fingerprints = {table: table.fingerprint() for table in tables if table.files}
+        self._stop = stop
+        self._touched: dict[Table, Path] = {}
+        self._changed: set[Table] = set()
+
+    def check(self) -> None:
+        for table in self._fingerprints:
+            self.changed(table)
+
+    def changed(self, table: Table, misread: bool = False) -> bool:
+        """A file that was only touched has not changed, unless its rows were `misread` meanwhile."""
+        if path := table.touched():
+            self._touched[table] = path
+        if (misread and table in self._touched) or (path and not self._is_as_it_was(table)):
+            self._changed.add(table)
+            message = f"{shown_path(self._touched[table])} was changed while the run was reading it"
+            self._stop.set(message, "do not change the file until the run ends", resumable=False)
+        return table in self._changed
+
+    def _is_as_it_was(self, table: Table) -> bool:
+        with suppress(EvaldslError):
+            return table.fingerprint() == self._fingerprints[table]
+        return False

@@ -1,11 +1,16 @@
 """A finished score as it is stored, for a new output and for an earlier one that is scored again."""
 
+from typing import TypeAlias
+
 from evaldsl.compiler.evaluation.gaps import gap_of
 from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.compiler.spec import Eval, Step
 from evaldsl.core.values import CheckResult, Value
 from evaldsl.records.gaps import Gap
 from evaldsl.records.rows import ScoreRecord, score_record
+
+# Each step's value, and how often `fallback` stood in.
+StepValues: TypeAlias = dict[Step, tuple[Value, int]]
 
 
 def record_of_score(eval_: Eval, score: Step, value: Value, scope: Scope) -> ScoreRecord:
@@ -21,19 +26,26 @@ def gap_of_step(step: Step, value: Value, scope: Scope) -> Gap | None:
 
 
 def _checks_behind(eval_: Eval, score: Step, scope: Scope) -> list[CheckResult]:
-    """What a score's own `expect` found on a row or, if it has none, those of the lets that it names."""
+    """Return what a score's own `expect` found or, if it has none, those of the lets that it names."""
     if not scope.checks:
         return []
-    lets = [step.name for step in eval_.steps if step.kind == "let" and step.name in score.needs]
-    names = [score.name] if score.has_checks else lets
-    return [result for name in names for found in scope.checks.get(name, {}).values() for result in found]
+    if score.has_checks:
+        names = [score.name]
+    else:
+        names = [step.name for step in eval_.steps if step.kind == "let" and step.name in score.needs]
+    results = []
+    for name in names:
+        for found in scope.checks.get(name, {}).values():
+            results.extend(found)
+    return results
 
 
 def _reasoning_behind(eval_: Eval, score: Step, scope: Scope) -> str:
-    """The reasons that functions gave for a score on a row, in its own expression and in the lets that it needs."""
+    """Join the reasons that functions gave for a score, in its own expression and in the lets that it needs."""
     if not scope.reasons:
         return ""
-    names, needed = [score.name], set(score.needs)
+    names = [score.name]
+    needed = set(score.needs)
     for step in reversed(eval_.steps):
         if step.kind == "let" and step.name in needed:
             names.insert(0, step.name)

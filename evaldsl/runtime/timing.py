@@ -16,16 +16,20 @@ T = TypeVar("T")
 
 _SWITCH_INTERVAL = 0.0003  # seconds that the loop may wait for a computing thread, after each read or write
 _USUAL_SWITCH_INTERVAL = sys.getswitchinterval()
-# A warning takes this many seconds of lag in all, and a mean lag over both this and this share of the mean latency.
-_LEAST_TOTAL_LAG, _LEAST_LAG, _LEAST_SHARE = 0.3, 0.02, 0.1
+# A warning takes all three: seconds of lag in all, seconds of mean lag, and the mean lag's share of the mean latency.
+_LEAST_TOTAL_LAG = 0.3
+_LEAST_LAG = 0.02
+_LEAST_SHARE = 0.1
 
 
 class TimedCalls:
     def __init__(self) -> None:
         self._in_flight = 0
         self._thread = ThreadPoolExecutor(1, "evaldsl-scoring")
-        self._calls, self._seconds = 0, 0.0
-        self._samples, self._lag = 0, 0.0
+        self._calls = 0
+        self._seconds = 0.0
+        self._samples = 0
+        self._lag = 0.0
 
     @contextmanager
     def one_call(self) -> Iterator[None]:
@@ -37,26 +41,32 @@ class TimedCalls:
             yield
         finally:
             self._in_flight -= 1
-            self._calls, self._seconds = self._calls + 1, self._seconds + monotonic() - started
+            self._calls += 1
+            self._seconds += monotonic() - started
             # Ctrl-C sets a shorter one still, which must last.
             if not self._in_flight and sys.getswitchinterval() > _SWITCH_INTERVAL / 2:
                 sys.setswitchinterval(_USUAL_SWITCH_INTERVAL)
 
     async def compute(self, work: Callable[[], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, work) if self._in_flight else work()
+        if not self._in_flight:
+            return work()
+        return await asyncio.get_running_loop().run_in_executor(self._thread, work)
 
     async def sleep(self, seconds: float) -> None:
         """Sleep, and note how late the loop wakes. A reply that came at that moment was noticed as late."""
-        due, was_timing = monotonic() + seconds, self._in_flight
+        due = monotonic() + seconds
+        was_timing = self._in_flight
         await asyncio.sleep(seconds)
         if was_timing or self._in_flight:
-            self._samples, self._lag = self._samples + 1, self._lag + monotonic() - due
+            self._samples += 1
+            self._lag += monotonic() - due
 
     def warning(self) -> str | None:
-        """For what cannot leave the loop, such as a backend's own work or an async function that computes."""
+        """Warn of lag from what cannot leave the loop, such as a backend's work or a busy async function."""
         if self._lag < _LEAST_TOTAL_LAG or not self._calls:
             return None
-        if (lag := self._lag / self._samples) < max(_LEAST_LAG, _LEAST_SHARE * self._seconds / self._calls):
+        lag = self._lag / self._samples
+        if lag < max(_LEAST_LAG, _LEAST_SHARE * self._seconds / self._calls):
             return None
         return (
             f"`latency` is too high, because this process was busy and noticed replies about {lag:.2f} s late; to "

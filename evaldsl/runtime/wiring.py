@@ -8,13 +8,13 @@ from typing import Any
 
 from evaldsl.analysis.decisions import why_all_rows
 from evaldsl.analysis.facts import GateSettings
+from evaldsl.analysis.tally import Tally
 from evaldsl.compiler.plan import EvalPlan
 from evaldsl.compiler.shuffling import ShuffledRows
 from evaldsl.compiler.spec import Chat, Target, UserFunction
 from evaldsl.compiler.tool_names import unoffered
 from evaldsl.records.rows import RowRecord
 from evaldsl.records.summary import EarlyStop
-from evaldsl.records.tally import Tally
 from evaldsl.runtime.calls.call import Callee, Transport
 from evaldsl.runtime.context import RunContext
 from evaldsl.runtime.earlier.results import StoredResults
@@ -42,10 +42,11 @@ class WiredEval:
 
     @property
     def _concurrency(self) -> int:
-        return sum({it.limit_group: it.limits.concurrency for it in self.callees}.values())
+        by_group = {callee.limit_group: callee.limits.concurrency for callee in self.callees}
+        return sum(by_group.values())
 
     def check_called_names(self) -> None:
-        """Once the MCP servers have listed their tools. Nothing can be said if one of them is not in this run."""
+        """Check `called` against the tools that the MCP servers have listed, if all of those are in this run."""
         if not self.plan.eval.server_tools:
             return
         offered: set[str] = set()
@@ -71,11 +72,12 @@ class WiredEval:
         from evaldsl.analysis.stopping import EarlierRecords, StoppingRule
         from evaldsl.runtime.scheduling.deciding import DecidingScheduler
 
-        seed, rescoring = self.evaluator.caller.context.options.seed, self.evaluator.rescoring
+        seed = self.evaluator.caller.context.options.seed
+        rescoring = self.evaluator.rescoring
         rows = ShuffledRows(self.plan, seed)
         earlier = None
         if rescoring:
-            earlier = EarlierRecords(rescoring.pair.growing_partners(self.plan.eval.name), rescoring.earlier_record)
+            earlier = EarlierRecords(rescoring.pair.row_overlaps(self.plan.eval.name), rescoring.earlier_record)
         rule = StoppingRule(self.plan, tallies, rows.largest_cluster, settings, earlier)
         await DecidingScheduler(self.plan, self.evaluator, self._concurrency, emit, rows, rule).run()
         return rule.finish(seed)
@@ -87,7 +89,9 @@ class WiredEval:
             reason: str | None = "the earlier run has no figures for it"
         else:
             reason = why_all_rows(self.plan, has_earlier)
-        return reason and f"all rows of `{self.plan.eval.name}` will run, despite `--until-decided`: {reason}"
+        if not reason:
+            return None
+        return f"all rows of `{self.plan.eval.name}` will run, despite `--until-decided`: {reason}"
 
 
 class Wiring:

@@ -1,11 +1,11 @@
 """The history of runs."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from pydantic import Field
 
@@ -17,6 +17,8 @@ from evaldsl.store.database import Database, StoreError
 from evaldsl.store.row_files import read_record, read_row_file
 from evaldsl.store.texts import Texts
 from evaldsl.store.upgrade import read_summary
+
+T = TypeVar("T")
 
 _ADD_ROW = "INSERT INTO rows VALUES (?, ?)"
 _MATCHING = (
@@ -45,7 +47,8 @@ class RunProgress(NamedTuple):
 
 class History:
     def __init__(self, database: Database) -> None:
-        self._database, self._texts = database, Texts(database)
+        self._database = database
+        self._texts = Texts(database)
 
     def begin(self, summary: Summary, setup: Setup) -> None:
         """Record a run before its first call. One that is resumed starts its rows afresh."""
@@ -67,21 +70,20 @@ class History:
         """The runs that have this name and these tags, the latest first. Each is read only when it is asked for."""
         source, values = _source(name, tags)
         query = f"SELECT summary {source} ORDER BY number DESC"
-        return (self._parsed(Summary, text) for (text,) in self._database.each(query, *values))
+        return (self._parsed(read_summary, text) for (text,) in self._database.each(query, *values))
 
     def count(self, name: str | None = None, tags: Mapping[str, str] | None = None) -> int:
         source, values = _source(name, tags)
         return int(self._database.one(f"SELECT count(*) {source}", *values)[0])
 
     def setup(self, run: str) -> Setup:
-        setup: Setup = self._parsed(Setup, self._database.one("SELECT setup FROM runs WHERE id = ?", run)[0])
-        return setup
+        (text,) = self._database.one("SELECT setup FROM runs WHERE id = ?", run)
+        return self._parsed(Setup.model_validate, text)
 
     def summary(self, wanted: str, unfinished: bool = False) -> Summary:
-        """A run by its id or the start of it, by its name, or as `last`. A name means its latest complete run."""
+        """Find a run by its id or the start of it, by its name, or as `last`. A name means its latest complete run."""
         if found := self._database.one("SELECT summary FROM runs WHERE id = ?", wanted):
-            exact: Summary = self._parsed(Summary, found[0])
-            return exact
+            return self._parsed(read_summary, found[0])
         seen: list[Summary] = []
         for summary in self.summaries():
             if wanted == "last" or (summary.name == wanted and summary.has_all_results != unfinished):
@@ -90,40 +92,49 @@ class History:
         starting = [summary for summary in seen if summary.run.startswith(wanted)]
         if len(starting) == 1 and len(wanted) >= 4:
             return starting[0]
+        raise self._not_found(wanted, seen, unfinished)
+
+    def _not_found(self, wanted: str, runs: list[Summary], unfinished: bool) -> EvaldslError:
         if wanted.lower().endswith((".json", ".csv", ".html", ".md", ".xml", ".eval")):
-            raise EvaldslError(
-                f"{wanted} does not contain the rows of a run", "give a file that `run --out rows.jsonl` wrote"
-            )
-        if not seen:
-            raise EvaldslError(
-                f"there are no runs in {self._database.folder}", "run a spec, or name its store with `--store`"
-            )
-        if named := next((summary for summary in seen if summary.name == wanted), None):
-            state = "unfinished" if unfinished else "complete"
-            raise EvaldslError(f"no {state} run is named `{wanted}`", f"the latest run with that name is `{named.run}`")
-        known = [word for summary in seen for word in (summary.name, summary.run) if word]
-        raise EvaldslError(
-            f"there is no run `{wanted}`", suggest(wanted, known) or "`evaldsl runs` lists the stored runs"
-        )
+            hint = "give a file that `run --out rows.jsonl` wrote"
+            return EvaldslError(f"{wanted} does not contain the rows of a run", hint)
+        if not runs:
+            hint = "run a spec, or name its store with `--store`"
+            return EvaldslError(f"there are no runs in {self._database.folder}", hint)
+        for summary in runs:
+            if summary.name == wanted:
+                state = "unfinished" if unfinished else "complete"
+                hint = f"the latest run with that name is `{summary.run}`"
+                return EvaldslError(f"no {state} run is named `{wanted}`", hint)
+        known = [word for summary in runs for word in (summary.name, summary.run) if word]
+        hint = suggest(wanted, known) or "`evaldsl runs` lists the stored runs"
+        return EvaldslError(f"there is no run `{wanted}`", hint)
 
     def find(self, wanted: str) -> Run:
-        """A stored run, or a `.jsonl` that `--out` wrote."""
-        return read_row_file(Path(wanted)) if wanted.lower().endswith(".jsonl") else self.run_of(self.summary(wanted))
+        """Open a stored run, or a `.jsonl` that `--out` wrote."""
+        if wanted.lower().endswith(".jsonl"):
+            return read_row_file(Path(wanted))
+        return self.run_of(self.summary(wanted))
 
     def earlier_of(self, summary: Summary, row_file: str | None = None) -> Run | None:
         """The run that this one was made against, if the store has it or `row_file` is its file."""
         if not summary.against:
             return None
-        if stored := next((other for other in self.summaries() if other.run == summary.against), None):
-            return self.run_of(stored)
+        for stored in self.summaries():
+            if stored.run == summary.against:
+                return self.run_of(stored)
+        if not row_file:
+            return None
         with suppress(EvaldslError):
-            if row_file and (found := self.find(row_file)).summary.run == summary.against:
+            found = self.find(row_file)
+            if found.summary.run == summary.against:
                 return found
         return None
 
     def run_of(self, summary: Summary) -> Run:
         """It reads the store anew each time, so it outlives this connection."""
-        folder, unsaved_texts = self._database.folder, self._texts.unsaved()
+        folder = self._database.folder
+        unsaved_texts = self._texts.unsaved()
         unsaved = [body for run, body in self._database.unsaved(_ADD_ROW) if run == summary.run]
         expected = summary.record_count
 
@@ -132,7 +143,8 @@ class History:
                 if not database.one("SELECT 1 FROM runs WHERE id = ?", summary.run):
                     message = f"run {summary.run} is no longer in the store {folder}, so its rows cannot be read"
                     raise StoreError(message, "run the spec again")
-                texts, count = Texts(database), 0
+                texts = Texts(database)
+                count = 0
                 stored = database.each("SELECT body FROM rows WHERE run = ? ORDER BY rowid", summary.run)
                 for count, body in enumerate(chain((body for (body,) in stored), unsaved), 1):
                     record = None
@@ -145,7 +157,8 @@ class History:
                     raise _damaged(database, f"run {summary.run} has only {count:,} of its {expected:,} rows")
 
         setup = self.setup(summary.run)
-        return Run(summary, rows, setup.sources, summary.run, constants=setup.options.get("set") or {}, code=setup.code)
+        constants = setup.options.get("set") or {}
+        return Run(summary, rows, setup.sources, summary.run, constants, setup.code)
 
     def progress(self, summary: Summary) -> RunProgress | None:
         """How far a run has come, if a process is still working on it."""
@@ -164,7 +177,7 @@ class History:
         self._texts.delete_unused()
         self._database.shrink()
 
-    def _parsed(self, model: type[SummaryPart], text: str) -> Any:
+    def _parsed(self, read: Callable[[Any], T], text: str) -> T:
         try:
             fields = json.loads(self._texts.unpack(text))
             if fields.get("format", FORMAT) > FORMAT:
@@ -172,14 +185,16 @@ class History:
                     f"the store {self._database.folder} has a run of format {fields['format']}, from a newer evaldsl"
                 )
                 raise StoreError(message, "upgrade evaldsl, or name another folder with `--store`")
-            return read_summary(fields) if model is Summary else model.model_validate(fields)
+            return read(fields)
         except (ValueError, TypeError, AttributeError):
             message = f"the store {self._database.path} is damaged: a run's record cannot be read"
             raise StoreError(message, "move or rename it to start a new store") from None
 
 
 def _source(name: str | None, tags: Mapping[str, str] | None) -> tuple[str, list[str | None]]:
-    return (_MATCHING, [name, json.dumps(dict(tags or {}))]) if name is not None or tags else ("FROM runs", [])
+    if name is None and not tags:
+        return "FROM runs", []
+    return _MATCHING, [name, json.dumps(dict(tags or {}))]
 
 
 def _damaged(database: Database, how: str) -> StoreError:

@@ -12,7 +12,7 @@ from evaldsl.labels.file import change_labels
 from evaldsl.labels.keys import keys_of, point_for
 from evaldsl.labels.outputs import SAMPLE_SIZE, Output, digest, draw, labels_of, usual_seed
 from evaldsl.labels.questions import label_for
-from evaldsl.labels.scores import Score, by_judges, check_is_here, scores_of
+from evaldsl.labels.scores import RunScore, by_judges, check_is_here, scores_of
 from evaldsl.records.summary import Summary
 from evaldsl.reports.html.data import LabellingData
 from evaldsl.reports.html.page import Page
@@ -94,7 +94,7 @@ class Labelling:
             return self._latest_sample
 
 
-def _scores(summary: Summary, query: Query) -> list[Score]:
+def _scores(summary: Summary, query: Query) -> list[RunScore]:
     named = query.get("score", ())
     scores = scores_of(summary, query.get("eval", ()), named, query.get("target", ()))
     if not scores:

@@ -10,7 +10,7 @@ from evaldsl.functions.conversations import from_readable
 from evaldsl.labels.keys import keys_of, takes_one_key
 from evaldsl.labels.outputs import Output
 from evaldsl.labels.questions import question_of
-from evaldsl.labels.scores import Score
+from evaldsl.labels.scores import RunScore
 from evaldsl.reports.html.data import AnswerKeyData, MaterialData, QuestionData
 from evaldsl.reports.model.conversation import turns_in
 from evaldsl.reports.model.listing.details import attachment_data, shown_text, turn_data
@@ -34,7 +34,7 @@ def question_data(output: Output) -> QuestionData:
     }
 
 
-def _what_to_type(score: Score) -> str | None:
+def _what_to_type(score: RunScore) -> str | None:
     if takes_one_key(score.scale):
         return None
     if keys_of(score.scale):

@@ -6,8 +6,9 @@ from itertools import islice
 from pathlib import PureWindowsPath
 
 from evaldsl.analysis import wording
-from evaldsl.analysis.comparing import comparable_pair, compared
 from evaldsl.analysis.notes import headline_metrics
+from evaldsl.analysis.stored_runs import compared
+from evaldsl.comparison.pair import comparable_pair
 from evaldsl.core.errors import counted
 from evaldsl.records.run import Run
 from evaldsl.records.summary import EvalResult, Summary

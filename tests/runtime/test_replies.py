@@ -6,7 +6,7 @@ import sqlite3
 import pytest
 
 from evaldsl.backend import Reply
-from evaldsl.runtime.callees.thinking import split_thinking
+from evaldsl.runtime.callees.models import with_thinking_apart
 from tests.support.agents import write_agent
 from tests.support.provider import Answer
 
@@ -54,7 +54,7 @@ def run(project, provider, statements=LETS, target=PROMPT, rows='{ q: "a" }', mo
     ],
 )
 def test_thinking_is_told_from_the_answer(text, thinking, answer):
-    assert split_thinking(Reply(text)) == Reply(answer, thinking=thinking)
+    assert with_thinking_apart(Reply(text)) == Reply(answer, thinking=thinking)
 
 
 def test_thinking_and_refusals_are_results_that_later_runs_keep(project, provider):
@@ -73,6 +73,7 @@ def test_thinking_and_refusals_are_results_that_later_runs_keep(project, provide
 def test_an_older_runs_output_loses_its_thinking(project, provider):
     [row] = run(project, provider)
     row["output"] = row["calls"][0]["reply"] = "<think>Bergen?</think>Oslo"
+    row["about"]["rules"] = 1
     project.write("old.jsonl", json.dumps(row))
     [row] = run(project, provider, flags=("--outputs-from", "old.jsonl"))
     assert (row["output"], row["lets"]) == ("Oslo", {"t": "Bergen?", "r": False})

@@ -5,15 +5,21 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from evaldsl.compiler.declarations.accepted import compile_accepted
 from evaldsl.compiler.declarations.datasets import WrittenDataset
 from evaldsl.compiler.declarations.directions import listed_directions, with_worst_values
+from evaldsl.compiler.declarations.eval_targets import compile_eval_targets
 from evaldsl.compiler.declarations.fields import read_fields
 from evaldsl.compiler.declarations.metrics import MetricCompiler, column_of, metric_of, step_of
 from evaldsl.compiler.declarations.requirements import RequirementCompiler, ranked_metric
-from evaldsl.compiler.declarations.review import check_called_names, lets_of_checks, report_unread_checks
-from evaldsl.compiler.declarations.schemas import EvalFields, Written
-from evaldsl.compiler.declarations.targets import Recorded, given_target
+from evaldsl.compiler.declarations.results import RESULT_TYPES, result_names, warn_of_unreported
+from evaldsl.compiler.declarations.review import (
+    check_called_names,
+    compile_accepted,
+    lets_of_checks,
+    report_unread_checks,
+)
+from evaldsl.compiler.declarations.schemas import EvalFields
+from evaldsl.compiler.declarations.targets import Recorded
 from evaldsl.compiler.evaluation.cells import as_score
 from evaldsl.compiler.evaluation.scope import Closure, Scope
 from evaldsl.compiler.expressions import types
@@ -24,17 +30,15 @@ from evaldsl.compiler.expressions.context import (
     Context,
     Dependencies,
     Origin,
-    output_variable,
     step_variable,
     variable,
 )
 from evaldsl.compiler.expressions.directions import declared_directions, with_directions
-from evaldsl.compiler.expressions.effects import KEEP_SEED, find_models
+from evaldsl.compiler.expressions.effects import find_models
 from evaldsl.compiler.expressions.nodes import compile_expression, compile_number, named, record_of
 from evaldsl.compiler.expressions.review import Review
 from evaldsl.compiler.loading.modules import Declared, Module
-from evaldsl.compiler.spec import OF_A_MODEL, OF_AN_EPISODE, Dataset, Eval, Step, Target, is_named
-from evaldsl.core.errors import suggest
+from evaldsl.compiler.spec import Dataset, Eval, Model, Step, Target
 from evaldsl.core.signatures import Kind
 from evaldsl.data import DataError, Row
 from evaldsl.stats.formula import Aggregate
@@ -44,53 +48,42 @@ from evaldsl.syntax.source import SourceSpan
 
 UNTARGETED = "data"  # the target's name where the rows are scored as they are
 
-# What a target gives for a row, beside `output`.
-RESULTS = {
-    "reply": types.ANY,
-    "replies": types.list_of(types.ANY),
-    "tool_calls": types.TOOL_CALLS,
-    "latency": types.RESOURCE,
-    "tokens": types.RESOURCE,
-    "cost": types.RESOURCE,
-    "transcript": types.list_of(types.ANY),
-    "steps": types.AMOUNT,
-    "ended": types.TEXT,
-    "final_state": types.ANY,
-    "thinking": types.TEXT,
-    "refused": types.TRUTH,
-}
-
 
 def compile_eval(declared: Declared) -> Eval | None:
-    module, compilation = declared.module, declared.module.compilation
+    module = declared.module
     fields, _ = read_fields(declared, EvalFields)
-    found = fields.dataset and module.find(fields.dataset.node, "dataset")
-    dataset: WrittenDataset | None = found.compiled() if found else None
-    judges = find_models(fields.judge.node, Context(module)) if fields.judge else ()
-    if not fields.judge and "judge" in module.document.unparsed:
-        judges = None
-    outer = Context(module, calls=("models", "functions"), judges=judges)
+    dataset: WrittenDataset | None = None
+    if fields.dataset and (found := module.find(fields.dataset.node, "dataset")):
+        dataset = found.compiled()
+    outer = Context(module, calls=("models", "functions"), judges=_judges_of(fields, module))
 
-    def over(columns: KnownColumns, directions: Mapping[str, int]) -> tuple[Eval | None, dict[str, int]]:
+    def compile_over(columns: KnownColumns, directions: Mapping[str, int]) -> tuple[Eval | None, dict[str, int]]:
         compiler = _EvalCompiler(declared, fields, replace(outer, columns=columns, review=Review()), directions)
-        return compiler.compile(dataset.over(columns) if dataset else None), compiler.directions
+        compiled = compiler.compile(dataset.over(columns) if dataset else None)
+        return compiled, compiler.directions
 
     # A dry pass comes first. The columns that the eval asks for tell a file's header from a title above it, and a
     # requirement gives its direction to a score that stands before it.
-    with compilation.muted():
-        _, directions = over(asked := KnownColumns(), {})
-    return over(dataset.open(asked.wanted) if dataset else asked, directions)[0]
+    columns = KnownColumns()
+    with module.compilation.muted():
+        _, directions = compile_over(columns, {})
+    if dataset:
+        columns = dataset.open(columns.wanted)
+    compiled, _ = compile_over(columns, directions)
+    return compiled
 
 
-def names_in_evals(module: Module, field: str) -> list[str]:
-    """What the evals of a file name as their `dataset`, or as their `targets`."""
-    values = [it.value for eval_ in module.of_kind("eval") for it in eval_.block.fields if it.name.text == field]
-    nodes = (node for value in values for node in (value.items if isinstance(value, tree.ListOf) else (value,)))
-    return list(dict.fromkeys(node.span.text for node in nodes))
+def _judges_of(fields: EvalFields, module: Module) -> tuple[Model, ...] | None:
+    """None if a mistake hides them."""
+    if fields.judge:
+        return find_models(fields.judge.node, Context(module))
+    if "judge" in module.document.unparsed:
+        return None
+    return ()
 
 
 def _data_rows(dataset: Dataset | None, targets: list[Target], steps: Sequence[Step]) -> Iterator[tuple[Row, Scope]]:
-    """The rows that some target gets, with these steps evaluated. A bad row is reported when the plan is made."""
+    """Yield the rows that some target gets, with these steps evaluated. A bad row is reported when the plan is made."""
     if dataset is None or dataset.table is None:
         return
     with suppress(DataError):
@@ -106,214 +99,95 @@ def _holds(test: Closure | None, scope: Scope) -> bool:
     return test is None or test(scope) is True
 
 
+def _places_of_names(statements: Sequence[tree.Node]) -> dict[str, SourceSpan]:
+    """Return where the statements first write each name."""
+    places: dict[str, SourceSpan] = {}
+    for statement in statements:
+        for node in statement.walk():
+            if isinstance(node, tree.Name):
+                places.setdefault(node.text, node.span)
+    return places
+
+
 class _EvalCompiler:
     def __init__(self, declared: Declared, fields: EvalFields, context: Context, directions: Mapping[str, int]) -> None:
-        self.declared, self.fields, self.context = declared, fields, context
+        self.declared = declared
+        self.statements = declared.block.statements
+        self.fields = fields
+        self.context = context
         self.directions = dict(directions)  # of the scores and metrics, as far as they are known
+        self.listed_directions = listed_directions(self.statements, fields, context)
         self.names: dict[str, Code] = {}
         self.out_of_reach: dict[str, tuple[str, str]] = {}
         self.steps: list[Step] = []
+        self.data_steps: list[Step] = []  # those that rest on the row alone
         self.metrics: dict[str, Metric | None] = {}
         self.reads: set[str] = set()
-        self.data_steps: list[Step] = []  # those that rest on the row alone
         self.check_names: dict[str, set[str]] = {}
-        self.lets_of_checks = lets_of_checks(declared.block.statements)
-        self.own_targets = True  # whether they are the ones that the spec lists, and all sound
-        self.listed = listed_directions(declared.block.statements, fields, context)
+        self.lets_of_checks = lets_of_checks(self.statements)
+
+    @property
+    def scores(self) -> list[Step]:
+        return [step for step in self.steps if step.kind == "score"]
 
     def compile(self, dataset: Dataset | None) -> Eval | None:
-        fields, block = self.fields, self.declared.block
-        untargeted = Target(UNTARGETED, Recorded(), record_of({}))
-        targets = self._given_targets() or (self._targets(fields.targets) if fields.targets else [untargeted])
-        self._define_statements()
-        surveyed = dataset if self.context.module.compilation.reads_all_rows else None
-        for statement in block.statements:
-            if isinstance(statement, tree.Let | tree.Score):
-                self._step(statement, partial(_data_rows, surveyed, targets, tuple(self.data_steps)))
-        measuring = MetricCompiler(
-            self._row_context("a metric's argument", calls=("functions",)),
-            {step.name for step in self.steps if step.kind == "score"},
-            fields.repeats,
-            dataset is None or dataset.cluster is not None,
-            len(targets) == 1 and targets[0].kind.is_recorded,
-        )
-        for statement in block.statements:
-            if isinstance(statement, tree.Metric):
-                self.metrics[statement.name.text] = measuring.compile(statement)
-                self.reads |= measuring.rows.trace.reads
-        hint = "make it a `score`, or declare a metric that aggregates it and require that metric"
-        per_row = {
-            name: (f"`{name}` has a value for each row, but a single figure for the whole run is needed here", hint)
-            for name in self.names
-        }
-        figures = Context(self.context.module, "a requirement", out_of_reach=per_row)
-        requiring = RequirementCompiler(
-            figures, self.metrics, [it.name for it in targets] if self.own_targets else None, self.check_names
-        )
-        requirements = [requiring.compile(it) for it in block.statements if isinstance(it, tree.Require)]
+        fields = self.fields
+        module = self.context.module
+        places = _places_of_names(self.statements)
+        listed = compile_eval_targets(fields, self.context)
+        if listed:
+            targets = listed.targets
+            self.names |= result_names(targets, listed.output, self.context, places)
+        else:
+            targets = [Target(UNTARGETED, Recorded(), record_of({}))]
+        are_as_listed = listed is None or listed.are_as_listed
+
+        self._note_out_of_reach()
+        self._compile_steps(dataset, targets)
+        measuring = self._compile_metrics(dataset, targets)
+        figures = self._figures_context()
+        target_names = [target.name for target in targets] if are_as_listed else None
+        requiring = RequirementCompiler(figures, self.metrics, target_names, self.check_names)
+        requirements = [requiring.compile(node) for node in self.statements if isinstance(node, tree.Require)]
         rank = ranked_metric(fields.rank.node, self.metrics, figures) if fields.rank else None
         metrics = self._with_directions(measuring, requiring, rank)
         accepted = compile_accepted(fields.accept)
-        self._warn_of_unreported(targets)
+
+        warn_of_unreported(targets, self.reads, self.context, places)
         report_unread_checks(self.context)
-        server_tools = check_called_names(self.context, targets) if self.own_targets else ()
-        if not self.metrics and not self.context.module.document.unparsed:
-            self.context.error(
-                block.name.span, f"the eval `{block.name.text}` measures nothing", "add `score name = …`"
-            )
+        server_tools = check_called_names(self.context, targets) if are_as_listed else ()
+        name = self.declared.block.name
+        if not self.metrics and not module.document.unparsed:
+            self.context.error(name.span, f"the eval `{name.text}` measures nothing", "add `score name = …`")
         if dataset is None:
             return None
         return Eval(
-            self.declared.name,
-            block.span.comment_above(),
-            dataset,
-            tuple(targets),
-            with_worst_values([*self.steps, *measuring.steps.values()], metrics),
-            tuple(metrics),
-            tuple(requirements),
-            measuring.functions,
-            fields.repeats,
-            fields.tolerate,
-            self.context.module.path.parent / fields.labels if fields.labels else None,
-            frozenset(self.reads),
-            untargeted not in targets,
-            rank,
-            accepted,
-            server_tools,
+            name=self.declared.name,
+            doc=self.declared.block.span.comment_above(),
+            dataset=dataset,
+            targets=tuple(targets),
+            steps=with_worst_values([*self.steps, *measuring.steps.values()], metrics),
+            metrics=tuple(metrics),
+            requirements=tuple(requirements),
+            functions=measuring.functions,
+            repeats=fields.repeats,
+            tolerate=fields.tolerate,
+            labels=module.path.parent / fields.labels if fields.labels else None,
+            reads=frozenset(self.reads),
+            has_targets=listed is not None,
+            rank=rank,
+            accepted=accepted,
+            server_tools=server_tools,
         )
 
-    def _with_directions(
-        self, measuring: MetricCompiler, requiring: RequirementCompiler, rank: str | None
-    ) -> list[Metric]:
-        metrics = [metric for metric in self.metrics.values() if metric]
-        inferred = dict(measuring.directions)
-        stated = set(measuring.declared)
-        for step in (step for step in self.steps if step.kind == "score"):
-            code = self.names[step.name]
-            inferred[step.name] = code.type.better
-            if code.trace and code.trace.declares_direction:
-                stated.add(step.name)
-        declared = declared_directions(
-            metrics, {name: inferred[name] for name in stated if inferred[name]}, self.listed
-        )
-        requiring.check_directions(declared)
-        metrics = with_directions(metrics, declared, [(name, sign) for name, sign, _ in requiring.wanted], inferred)
-        self.directions = {metric.name: metric.sign for metric in metrics}
-        return [
-            replace(metric, better="higher") if metric.name == rank and not metric.sign else metric
-            for metric in metrics
-        ]
-
-    def _warn_of_unreported(self, targets: list[Target]) -> None:
-        """A result that a target cannot report would leave all of its rows unscored."""
-        places = self._places_of_names()
-        if "expect" in places:  # the rows' checks read these
-            places = dict.fromkeys(("latency", "cost"), places["expect"]) | places
-        for target in targets:
-            for name in sorted(self.reads & places.keys()):
-                if reason := target.unreported(name):
-                    field = {"cost": "cost", "tokens": "tokens", "final_state": "state", "ended": "simulated_user"}
-                    given = f"give it `{field.get(name, 'conversation')}: …`"
-                    remedy = "use `fallback`" if name in ("latency", *OF_A_MODEL) else given
-                    hint = f"its rows will be unscored: {remedy}"
-                    self.context.module.warning(places[name], reason, hint)
-
-    def _given_targets(self) -> list[Target]:
-        """Where a program passes a target that no eval lists, the ones that it passes take the place of all."""
-        module = self.declared.module
-        given = module.compilation.overrides.targets
-        if not given or given.keys() <= set(names_in_evals(module, "targets")):
-            return []
-        targets = [given_target(name, module) for name in given]
-        self.own_targets = False
-        self._define_results(targets, types.ANY)
-        return targets
-
-    def _targets(self, field: Written) -> list[Target]:
-        nodes = field.node.items if isinstance(field.node, tree.ListOf) else (field.node,)
-        if not nodes:
-            self.context.error(field.node.span, "`targets` is empty", "name a target, or leave the field out")
-        targets: dict[str, Target] = {}
-        outputs, sound = [], bool(nodes)
-        for node in nodes:
-            if not (made := self._made_by(node)):
-                sound = False
-                continue
-            outputs.append(made[1])
-            for target in made[0]:
-                if target.name in targets:
-                    self.context.error(node.span, f"`{target.name}` is listed twice", "to run it twice, set `repeats`")
-                targets[target.name] = target
-                for model in (it for it in target.kind.models if "seed" in it.settings and self.fields.repeats > 1):
-                    message = f"`{model.name}` has a `seed`, so the {self.fields.repeats} repeats may all be the same"
-                    self.context.error(node.span, message, f"remove `seed` or `repeats`; {KEEP_SEED}")
-        self.own_targets = sound
-        self._define_results(list(targets.values()), types.either(*outputs) if sound else types.ANY)
-        return list(targets.values())
-
-    def _made_by(self, node: tree.Expression) -> tuple[list[Target], types.Type] | None:
-        module = self.context.module
-        is_text = isinstance(node, tree.Literal) and isinstance(node.value, str)
-        name = node.span.folded.strip("\"'")
-        owner, dot, _ = name.partition(".")
-        if (
-            (is_text or isinstance(node, tree.Attribute))
-            and dot
-            and owner in module.declared.keys() & module.names("target")
-        ):
-            made, output = self._made_by(tree.Name(node.span, owner)) or ([], types.ANY)
-            if named_ones := [target for target in made if is_named(target.name, name)]:
-                return named_ones, output
-            hint = suggest(name, (target.name for target in made), "generated targets")
-            module.error(node.span, f"`{owner}` does not generate a target `{name}`", hint)
-            return None
-        declared = module.find(node, "target")
-        return declared.compiled().over(self.context) if declared else None
-
-    def _define_results(self, targets: list[Target], output: types.Type) -> None:
-        for name, type_ in RESULTS.items():
-            if not self._gives_way(name, targets):
-                self.names[name] = variable(name, type_, Dependencies(reads={name}), Origin.TARGET)
-        self.names["output"] = output_variable(output)
-        baseline = types.Type(Kind.RECORD, fields={"output": output, **RESULTS})
-        self.names["baseline"] = variable("baseline", baseline, Dependencies(reads={"baseline"}), Origin.TARGET)
-
-    def _gives_way(self, result: str, targets: list[Target]) -> bool:
-        """Whether a result's name means a column or a declaration here."""
-        columns, module = self.context.columns, self.context.module
-        if result not in OF_AN_EPISODE + OF_A_MODEL:
-            # A recorded output has no latency or cost of its own, so a column of that name is what is meant.
-            lacked = all(target.kind.is_recorded and result not in target.reports for target in targets)
-            return bool(lacked and result != "reply" and columns and columns.table and columns.find(result))
-        place = self._places_of_names().get(result)
-        if not (place and columns):
-            return result in module.declared
-        taken = result in module.declared or columns.find(result) is not None
-        is_own = any(target.kind.is_recorded for target in targets)
-        if taken and columns.table and not is_own and any(it.is_agent and result in it.reports for it in targets):
-            other = "declaration" if result in module.declared else "column"
-            hint = (
-                "to use the target's result, rename the other one"
-                + "; a dataset's `columns` field renames a column" * (other == "column")
-            )
-            module.warning(place, f"`{result}` refers to the {other} here, not to the target's result", hint)
-        return taken
-
-    def _places_of_names(self) -> dict[str, SourceSpan]:
-        """Where the statements first write each name."""
-        names = (node for it in self.declared.block.statements for node in it.walk() if isinstance(node, tree.Name))
-        return {name.text: name.span for name in reversed(list(names))}
-
-    def _define_statements(self) -> None:
+    def _note_out_of_reach(self) -> None:
         """Name what an expression may not use yet, so that its message can say why."""
-        for result in ("output", "baseline", *RESULTS):
-            self.out_of_reach[result] = (
-                f"there is no `{result}`, since this eval has no targets",
-                "add `targets: […]`",
-            )
+        for result in ("output", "baseline", *RESULT_TYPES):
+            message = f"there is no `{result}`, since this eval has no targets"
+            self.out_of_reach[result] = (message, "add `targets: […]`")
         self.out_of_reach["labelled"] = ("this eval has no labels file", 'add `labels: "labels.jsonl"`')
         seen: dict[str, tree.Name] = {}
-        for statement in self.declared.block.statements:
+        for statement in self.statements:
             if isinstance(statement, tree.Require):
                 continue
             name = statement.name
@@ -322,25 +196,98 @@ class _EvalCompiler:
                 self.context.error(name.span, message, "rename one of them")
             seen[name.text] = name
             if isinstance(statement, tree.Metric):
-                reason = (
-                    f"the metric `{name.text}` cannot be used here",
-                    "a later metric can use its overall value; only a requirement can use its slices and bounds",
-                )
+                message = f"the metric `{name.text}` cannot be used here"
+                hint = "a later metric can use its overall value; only a requirement can use its slices and bounds"
             else:
-                reason = (
-                    f"`{name.text}` is used before it is defined",
-                    f"move line {name.span.line} above its first use",
-                )
-            self.out_of_reach[name.text] = reason
+                message = f"`{name.text}` is used before it is defined"
+                hint = f"move line {name.span.line} above its first use"
+            self.out_of_reach[name.text] = (message, hint)
+
+    def _compile_steps(self, dataset: Dataset | None, targets: list[Target]) -> None:
+        surveyed = dataset if self.context.module.compilation.reads_all_rows else None
+        for statement in self.statements:
+            if isinstance(statement, tree.Let | tree.Score):
+                self._compile_step(statement, partial(_data_rows, surveyed, targets, tuple(self.data_steps)))
+
+    def _compile_step(self, statement: tree.Let | tree.Score, rows: Callable[[], Iterator[tuple[Row, Scope]]]) -> None:
+        kind = "score" if isinstance(statement, tree.Score) else "let"
+        name = statement.name.text
+        node = statement.value
+        context = self._row_context(f"a {kind}")
+        context = replace(context, step=name, rows=rows, plain_text=name not in self.lets_of_checks)
+        context.trace.written.append(repr(node))
+        if kind == "score":
+            code = compile_number(node, context, "a score")
+            type_ = self._declare_score(name, node, code.type, context.trace)
+            run = _as_score(code.run, named(node))
+        else:
+            code = compile_expression(node, context)
+            type_ = code.type
+            run = code.run
+        self.reads |= context.trace.reads
+        self.check_names[name] = context.trace.check_names
+
+        step = step_of(kind, name, node.span.folded, run, context.trace, type_.scale)
+        operations = sum(isinstance(part, tree.Call | tree.Comprehension) for part in node.walk())
+        self.steps.append(replace(step, computes=operations > len(step.sites) or step.has_checks))
+        if code.source <= Origin.DATA and not step.sites:
+            self.data_steps.append(step)
+        self.names[name] = BROKEN if code is BROKEN else step_variable(name, type_, context.trace, code.source)
+
+    def _declare_score(self, name: str, node: tree.Expression, type_: types.Type, trace: Dependencies) -> types.Type:
+        """Add the score's mean to the metrics, and return the score's type with its direction."""
+        if not types.is_numeric(type_):
+            type_ = types.Type(Kind.NUMBER)
+        if name in self.listed_directions:
+            trace.declares_direction = True
+        elif type_.better == 0:  # only a direction that the score's own expression has can be one that the spec states
+            trace.declares_direction = False
+        type_ = replace(type_, better=self.listed_directions.get(name) or self.directions.get(name) or type_.better)
+        formula = Aggregate("mean", (column_of(name, type_),))
+        self.metrics[name] = metric_of(name, node, formula, trace, is_score=True, scale=type_.scale)
+        return type_
+
+    def _compile_metrics(self, dataset: Dataset | None, targets: list[Target]) -> MetricCompiler:
+        measuring = MetricCompiler(
+            self._row_context("a metric's argument", calls=("functions",)),
+            {score.name for score in self.scores},
+            self.fields.repeats,
+            dataset is None or dataset.cluster is not None,
+            len(targets) == 1 and targets[0].kind.is_recorded,
+        )
+        for statement in self.statements:
+            if isinstance(statement, tree.Metric):
+                self.metrics[statement.name.text] = measuring.compile(statement)
+                self.reads |= measuring.rows.trace.reads
+        return measuring
+
+    def _with_directions(
+        self, measuring: MetricCompiler, requiring: RequirementCompiler, rank: str | None
+    ) -> list[Metric]:
+        metrics = [metric for metric in self.metrics.values() if metric]
+        inferred = dict(measuring.directions)
+        stated = set(measuring.declared)
+        for score in self.scores:
+            code = self.names[score.name]
+            inferred[score.name] = code.type.better
+            if code.trace and code.trace.declares_direction:
+                stated.add(score.name)
+        stated_directions = {name: inferred[name] for name in stated if inferred[name]}
+        declared = declared_directions(metrics, stated_directions, self.listed_directions)
+        requiring.check_directions(declared)
+        required = [(name, sign) for name, sign, _ in requiring.wanted]
+        metrics = with_directions(metrics, declared, required, inferred)
+        self.directions = {metric.name: metric.sign for metric in metrics}
+        for place, metric in enumerate(metrics):
+            if metric.name == rank and not metric.sign:
+                metrics[place] = replace(metric, better="higher")
+        return metrics
 
     def _row_context(self, place: str, calls: tuple[str, ...] = ("models", "functions")) -> Context:
+        """Return the context of an expression that is evaluated for each row."""
         names = dict(self.names)
         if self.fields.labels:
-            scores = {it.name.text: types.ANY for it in self.declared.block.statements if isinstance(it, tree.Score)}
-            scores |= {step.name: self._label_type(step) for step in self.steps if step.kind == "score"}
-            names["labelled"] = variable(
-                "labelled", types.Type(Kind.RECORD, fields=scores), Dependencies(reads={"labelled"})
-            )
+            names["labelled"] = variable("labelled", self._type_of_labels(), Dependencies(reads={"labelled"}))
         return replace(
             self.context,
             place=place,
@@ -353,31 +300,24 @@ class _EvalCompiler:
             plain_text=True,
         )
 
-    def _label_type(self, step: Step) -> types.Type:
-        judged = types.of_verdict(step.scale, False, False) if step.scale else self.names[step.name].type
-        return replace(judged, kind=Kind.NUMBER)
+    def _figures_context(self) -> Context:
+        """Return the context of a requirement, in which no value of a single row can be used."""
+        hint = "make it a `score`, or declare a metric that aggregates it and require that metric"
+        per_row = {}
+        for name in self.names:
+            message = f"`{name}` has a value for each row, but a single figure for the whole run is needed here"
+            per_row[name] = (message, hint)
+        return Context(self.context.module, "a requirement", out_of_reach=per_row)
 
-    def _step(self, statement: tree.Let | tree.Score, rows: Callable[[], Iterator[tuple[Row, Scope]]]) -> None:
-        kind, name, node = type(statement).__name__.lower(), statement.name.text, statement.value
-        context = replace(self._row_context(f"a {kind}"), step=name, rows=rows)
-        context = replace(context, plain_text=name not in self.lets_of_checks)
-        context.trace.written.append(repr(node))
-        code = compile_number(node, context, "a score") if kind == "score" else compile_expression(node, context)
-        type_, run = code.type, code.run
-        if kind == "score":
-            shown, type_ = named(node), type_ if types.is_numeric(type_) else types.Type(Kind.NUMBER)
-            # Only a direction that the score's own expression has can be one that the spec states.
-            context.trace.declares_direction = name in self.listed or (
-                context.trace.declares_direction and type_.better != 0
-            )
-            type_ = replace(type_, better=self.listed.get(name) or self.directions.get(name) or type_.better)
-            run = lambda scope: as_score(code.run(scope), shown)  # noqa: E731
-            formula = Aggregate("mean", (column_of(name, type_),))
-            self.metrics[name] = metric_of(name, node, formula, context.trace, is_score=True, scale=type_.scale)
-        self.reads |= context.trace.reads
-        self.check_names[name] = context.trace.check_names
-        step = step_of(kind, name, node.span.folded, run, context.trace, type_.scale)
-        operations = sum(isinstance(part, tree.Call | tree.Comprehension) for part in node.walk())
-        self.steps.append(replace(step, computes=operations > len(step.sites) or step.has_checks))
-        self.data_steps += [step] if code.source <= Origin.DATA and not step.sites else []
-        self.names[name] = BROKEN if code is BROKEN else step_variable(name, type_, context.trace, code.source)
+    def _type_of_labels(self) -> types.Type:
+        labels = {node.name.text: types.ANY for node in self.statements if isinstance(node, tree.Score)}
+        for score in self.scores:
+            judged = self.names[score.name].type
+            if score.scale:
+                judged = types.of_verdict(score.scale, averaged=False, weighted=False)
+            labels[score.name] = replace(judged, kind=Kind.NUMBER)
+        return types.Type(Kind.RECORD, fields=labels)
+
+
+def _as_score(run: Closure, shown: str) -> Closure:
+    return lambda scope: as_score(run(scope), shown)

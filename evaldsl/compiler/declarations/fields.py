@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
-from evaldsl.compiler.declarations.schemas import Expression, Fields, ModelFields, TargetFields, Written
+from evaldsl.compiler.declarations.schemas import ExpressionField, Fields, ModelFields, TargetFields, Written
 from evaldsl.compiler.expressions.context import Context, Varied
 from evaldsl.compiler.expressions.nodes import compile_expression
 from evaldsl.compiler.loading.modules import Declared, with_article
@@ -91,7 +91,7 @@ def validated(written: dict[str, Written], schema: type[F], varied: Varied | Non
     varied = varied or Varied()
     values = {}
     for name, field in written.items():
-        if infos[name].annotation == Expression:
+        if infos[name].annotation == ExpressionField:
             values[name] = field
             continue
         code = compile_expression(field.node, Context(field.module, f"`{name}`", varied=varied))

@@ -7,7 +7,7 @@ from functools import partial
 from evaldsl.compiler.evaluation.cells import as_label, as_measure, as_name, as_named_label, as_slices, as_whole_value
 from evaldsl.compiler.evaluation.scope import Closure
 from evaldsl.compiler.expressions import types
-from evaldsl.compiler.expressions.arguments import bind, compile_argument, expect
+from evaldsl.compiler.expressions.arguments import bind, check_kind, compile_argument
 from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Dependencies, Origin
 from evaldsl.compiler.expressions.directions import resource_of
 from evaldsl.compiler.expressions.nodes import compile_expression, compile_test, named
@@ -251,7 +251,7 @@ class MetricCompiler:
         context = replace(self.rows, trace=Dependencies())
         code = compile_expression(node, context, numeric=kind is not Kind.ANY)
         self.rows.trace.include(context.trace)
-        if not expect(code, kind, node, context, f"`{function}`"):
+        if not check_kind(code, kind, node, context, f"`{function}`"):
             code = BROKEN
         return _RowArgument(node, kind, code, context.trace)
 

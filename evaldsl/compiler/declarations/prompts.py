@@ -8,7 +8,7 @@ from evaldsl.compiler.declarations.schemas import PromptFields, Written
 from evaldsl.compiler.declarations.tools import compile_tools, offered_tool
 from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.compiler.expressions import types
-from evaldsl.compiler.expressions.arguments import expect
+from evaldsl.compiler.expressions.arguments import check_kind
 from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Dependencies, Origin, constant, variable
 from evaldsl.compiler.expressions.inputs import compile_input, templated
 from evaldsl.compiler.expressions.nodes import compile_expression, record_of
@@ -29,7 +29,7 @@ def compile_field(field: Written, context: Context, kind: Kind = Kind.ANY) -> Co
     code = compile_input(field.node, context)
     if missing := missing_in(code.value):
         return context.error(field.node.span, f"`{name}` is missing: {missing.reason}", "fix it, or remove the field")
-    if code is BROKEN or not expect(code, kind, field.node, context, f"`{name}`"):
+    if code is BROKEN or not check_kind(code, kind, field.node, context, f"`{name}`"):
         return BROKEN
     if isinstance(field.node, tree.Binary) and field.node.operator == "+" and not code.constant:
         return _missing_if_blank(code, field.node)
@@ -55,7 +55,7 @@ def conversation_inputs(fields: PromptFields, context: Context) -> dict[str, Cod
     for name, field in (("turns", fields.turns), ("history", fields.history), ("messages", fields.messages)):
         # A table's cell may hold a list as JSON, so only what is surely no list is refused.
         if field and not inputs[name].type.cell:
-            expect(inputs[name], Kind.LIST, field.node, context, f"`{name}`")
+            check_kind(inputs[name], Kind.LIST, field.node, context, f"`{name}`")
     return inputs
 
 

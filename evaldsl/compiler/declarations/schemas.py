@@ -30,7 +30,7 @@ def _no_truth_value(value: Any) -> Any:
 
 
 # Not a constant: a reference, a template or a row expression, which its declaration compiles.
-Expression = Annotated[Written, GetPydanticSchema(lambda *_: {"type": "any"})] | None
+ExpressionField = Annotated[Written, GetPydanticSchema(lambda *_: {"type": "any"})] | None
 Number = Annotated[float, BeforeValidator(_no_truth_value), Field(allow_inf_nan=False)]
 Whole = Annotated[int, BeforeValidator(_no_truth_value)]
 NonEmptyText = Annotated[str, Field(min_length=1)]
@@ -77,10 +77,10 @@ class ModelFields(Fields):
         "Names the state of a model that you serve yourself, so that its replies can be cached. Change it whenever "
         "the model changes."
     )
-    api_key: Expression = _field(
+    api_key: ExpressionField = _field(
         'The API key, as `secret("NAME")`. By default, it is read from the provider\'s usual environment variable.'
     )
-    headers: Expression = _field("HTTP headers to send, as a record. Values may use `secret()`.")
+    headers: ExpressionField = _field("HTTP headers to send, as a record. Values may use `secret()`.")
     temperature: Number | None = _field(
         "The sampling temperature. With 0, the model gives its most likely reply.", ge=0
     )
@@ -123,11 +123,11 @@ class DatasetFields(Fields):
     traces: NonEmptyText | list[NonEmptyText] | None = _field(
         "Files of OpenTelemetry spans, given in the same way as `from`. Each trace becomes one row."
     )
-    where: Expression = _field("A condition. Only the rows for which it is true are kept.")
-    key: Expression = _field(
+    where: ExpressionField = _field("A condition. Only the rows for which it is true are kept.")
+    key: ExpressionField = _field(
         "The column that identifies a row. By default, a row is identified by a hash of its content."
     )
-    cluster: Expression = _field(
+    cluster: ExpressionField = _field(
         "A column that groups related rows. Rows with the same value in it are not treated as independent."
     )
     columns: dict[str, str] | None = _field(
@@ -148,7 +148,7 @@ class DatasetFields(Fields):
         'The path to a nested list, such as "data.paragraphs.qas". Each item becomes a row, which also has the '
         "fields of its parents."
     )
-    join: Expression = _field('Adds the columns of a second file: `{ from: "answers.jsonl", on: id }`.')
+    join: ExpressionField = _field('Adds the columns of a second file: `{ from: "answers.jsonl", on: id }`.')
 
 
 class PromptFields(Fields):
@@ -159,22 +159,22 @@ class PromptFields(Fields):
         **dict.fromkeys(("temperature", "max_tokens", "top_p", "seed"), "set it in the `model`"),
     }
 
-    model: Expression = _field("The model to call. In a target, a list of models creates one target per model.")
-    system: Expression = _field("The system message, as a template.")
-    user: Expression = _field("The user message, as a template.")
-    turns: Expression = _field("A list of user messages, sent one after another in the same conversation.")
-    history: Expression = _field("The earlier messages of the conversation, as a list of `{ role, content }`.")
-    messages: Expression = _field(
+    model: ExpressionField = _field("The model to call. In a target, a list of models creates one target per model.")
+    system: ExpressionField = _field("The system message, as a template.")
+    user: ExpressionField = _field("The user message, as a template.")
+    turns: ExpressionField = _field("A list of user messages, sent one after another in the same conversation.")
+    history: ExpressionField = _field("The earlier messages of the conversation, as a list of `{ role, content }`.")
+    messages: ExpressionField = _field(
         "The complete list of messages: a list from the row, which is sent unchanged, or a file of templates."
     )
-    tools: Expression = _field(
+    tools: ExpressionField = _field(
         "The tools that the model may call. Declared tools are run. Tools written as `{ name, description, parameters "
         "}` are offered to the model but not run."
     )
     reply_schema: dict[str, Any] | None = _field(
         "A JSON Schema for the reply. The reply is then parsed into a record.", alias="schema"
     )
-    extract: Expression = _field("An expression that computes the result from the raw `reply`.")
+    extract: ExpressionField = _field("An expression that computes the result from the raw `reply`.")
 
 
 class TargetFields(PromptFields):
@@ -193,37 +193,37 @@ class TargetFields(PromptFields):
     }
 
     python: NonEmptyText | None = _field('The Python function to call, sync or async, such as "app.py:answer".')
-    args: Expression = _field(
+    args: ExpressionField = _field(
         "The function's arguments, as a record. By default, each parameter gets the column with the same name."
     )
     trace: bool = _field(
         "Whether to read `transcript`, `tool_calls`, `tokens` and `cost` from the function's OpenTelemetry spans.",
         False,
     )
-    http: Expression = _field(
+    http: ExpressionField = _field(
         "The URL of an HTTP service, as a template. The service may answer with JSON, text, SSE or NDJSON."
     )
-    body: Expression = _field("The body of a POST request, sent as JSON. Without it, the request is a GET.")
-    headers: Expression = _field("HTTP headers, as a record. Values may use `secret()`.")
+    body: ExpressionField = _field("The body of a POST request, sent as JSON. Without it, the request is a GET.")
+    headers: ExpressionField = _field("HTTP headers, as a record. Values may use `secret()`.")
     retries: Whole = _field("How many times a failed HTTP request is retried.", 0, ge=0)
-    command: Expression = _field("A program and its arguments, as a list. It runs without a shell.")
-    stdin: Expression = _field("The text to send to the program's standard input.")
-    output: Expression = _field(
+    command: ExpressionField = _field("A program and its arguments, as a list. It runs without a shell.")
+    stdin: ExpressionField = _field("The text to send to the program's standard input.")
+    output: ExpressionField = _field(
         "The column that contains a recorded output, or an expression that computes the output from the row."
     )
-    state: Expression = _field("The data that the tools read and change. Each row and repeat gets its own copy.")
+    state: ExpressionField = _field("The data that the tools read and change. Each row and repeat gets its own copy.")
     max_steps: Whole | None = _field(
         "The maximum number of model replies per row. With declared tools, the default is 30.", ge=1, le=10_000
     )
-    simulated_user: Expression = _field("A model that plays the user: `{ model, goal, max_turns }`.")
-    conversation: Expression = _field(
+    simulated_user: ExpressionField = _field("A model that plays the user: `{ model, goal, max_turns }`.")
+    conversation: ExpressionField = _field(
         "The target's conversation, as messages in OpenAI's or Anthropic's format. Used on its own, it defines a "
         "recorded target."
     )
-    cost: Expression = _field("An expression that gives the target's cost in dollars.")
-    tokens: Expression = _field("An expression that gives the number of tokens that the target used.")
-    where: Expression = _field("A condition that selects the rows for this target.")
-    vary: Expression = _field(
+    cost: ExpressionField = _field("An expression that gives the target's cost in dollars.")
+    tokens: ExpressionField = _field("An expression that gives the number of tokens that the target used.")
+    where: ExpressionField = _field("A condition that selects the rows for this target.")
+    vary: ExpressionField = _field(
         "Lists of values to try, such as `{ k: [2, 4] }`. Each combination becomes a target, whose fields can use the "
         "names as constants."
     )
@@ -244,14 +244,14 @@ class RubricFields(Fields):
         **dict.fromkeys(("samples", "combine"), "set it in the call, as in `rubric(output, samples: 3)`"),
     }
 
-    scale: Expression = _field("The scale of the verdict: the name of a scale, or a range such as `1..5`.")
+    scale: ExpressionField = _field("The scale of the verdict: the name of a scale, or a range such as `1..5`.")
     better: Literal["higher", "lower"] | None = _field('Which end of the scale is better: "higher" or "lower".')
-    criteria: Expression = _field(
+    criteria: ExpressionField = _field(
         "What the judge should assess, as a template. evaldsl builds the judge's prompt from it."
     )
-    system: Expression = _field("The system message of your own judge prompt, as a template.")
-    user: Expression = _field("Your own judge prompt, as a template. It is sent as written.")
-    reply: Expression = _field(
+    system: ExpressionField = _field("The system message of your own judge prompt, as a template.")
+    user: ExpressionField = _field("Your own judge prompt, as a template. It is sent as written.")
+    reply: ExpressionField = _field(
         "The format of the judge's reply: `tags()`, `fields()`, `structured()`, `pattern()` or `likelihood()`."
     )
     examples: list[dict[str, Any]] | None = _field(
@@ -260,7 +260,7 @@ class RubricFields(Fields):
     tests: list[dict[str, Any]] | None = _field(
         "Test cases for `evaldsl test`. Each has the rubric's arguments and the expected `verdict`."
     )
-    swap: Expression = _field(
+    swap: ExpressionField = _field(
         "Two parameters, as `[first, second]`. The judge is asked twice, once with each order of their values."
     )
     reasks: Whole = _field("How many times the judge is asked again after an unreadable reply.", 1, ge=0)
@@ -282,13 +282,15 @@ class ToolFields(Fields):
     python: NonEmptyText | None = _field(
         'A Python function, such as "shop.py:look_up". Its signature and docstring describe the tool to the model.'
     )
-    returns: Expression = _field("The tool's result, as an expression that can use the row, `arguments` and `state`.")
+    returns: ExpressionField = _field(
+        "The tool's result, as an expression that can use the row, `arguments` and `state`."
+    )
     mcp: NonEmptyText | list[NonEmptyText] | None = _field(
         "An MCP server, given as a command (a list) or a URL. All of its tools are offered to the model."
     )
     description: NonEmptyText | None = _field("The description of the tool that the model sees.")
     parameters: dict[str, Any] | None = _field("A JSON Schema for the tool's arguments.")
-    headers: Expression = _field("HTTP headers for the MCP server, as a record. Values may use `secret()`.")
+    headers: ExpressionField = _field("HTTP headers for the MCP server, as a record. Values may use `secret()`.")
     cache: bool = _field("Whether the tool's results are cached between runs.", False)
     concurrency: Whole = _field("The maximum number of concurrent calls.", 8, ge=1, le=10_000)
     timeout: Number = _field("The time limit for one call, in seconds.", 300, gt=0)
@@ -301,11 +303,11 @@ class EvalFields(Fields):
         "assert": ASSERT_HINT,
     }
 
-    dataset: Expression = _field("The dataset that provides the rows.")
-    targets: Expression = _field(
+    dataset: ExpressionField = _field("The dataset that provides the rows.")
+    targets: ExpressionField = _field(
         "The targets to evaluate. The first is the baseline. Without targets, the dataset's rows are scored directly."
     )
-    judge: Expression = _field("The model, or list of models, that answers rubrics and prompts.")
+    judge: ExpressionField = _field("The model, or list of models, that answers rubrics and prompts.")
     labels: NonEmptyText | None = _field("The file in which `evaldsl label` stores human labels.")
     repeats: Whole = _field("How many times each target runs on each row.", 1, ge=1, le=10_000)
     tolerate: Number = _field(
@@ -314,12 +316,12 @@ class EvalFields(Fields):
         ge=0,
         le=1,
     )
-    accept: Expression = _field(
+    accept: ExpressionField = _field(
         "The [blockers that you accept](gates.md#accepting-a-blocker), as a record of ids and reasons."
     )
-    higher_is_better: Expression = _field("A list of the scores and metrics for which a higher value is better.")
-    lower_is_better: Expression = _field("A list of the scores and metrics for which a lower value is better.")
-    rank: Expression = _field("The score or metric by which the targets are ranked.")
+    higher_is_better: ExpressionField = _field("A list of the scores and metrics for which a higher value is better.")
+    lower_is_better: ExpressionField = _field("A list of the scores and metrics for which a lower value is better.")
+    rank: ExpressionField = _field("The score or metric by which the targets are ranked.")
 
 
 FIELDS: dict[str, type[Fields]] = {

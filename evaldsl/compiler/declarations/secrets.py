@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.compiler.expressions import types
-from evaldsl.compiler.expressions.arguments import bind, expect
+from evaldsl.compiler.expressions.arguments import bind, check_kind
 from evaldsl.compiler.expressions.context import BROKEN, Code, Context, constant
 from evaldsl.compiler.expressions.inputs import compile_input
 from evaldsl.compiler.expressions.intrinsics import INTRINSICS
@@ -38,7 +38,7 @@ class SecretReader:
     def headers(self, node: tree.Expression, context: Context) -> Code:
         if not isinstance(node, tree.RecordOf):
             code = compile_input(node, context)
-            if not expect(code, Kind.RECORD, node, context, "`headers`"):
+            if not check_kind(code, Kind.RECORD, node, context, "`headers`"):
                 return BROKEN
             return code
         headers = {header.name.text: self._header(header, context) for header in node.fields}

@@ -20,6 +20,7 @@ from evaldsl.compiler.declarations.schemas import TargetFields, Written
 from evaldsl.compiler.declarations.secrets import SecretReader
 from evaldsl.compiler.declarations.tools import compile_tools, offered_names
 from evaldsl.compiler.declarations.variants import as_variant, combinations_of, report_unused
+from evaldsl.compiler.evaluation.scope import Closure
 from evaldsl.compiler.expressions import types
 from evaldsl.compiler.expressions.arguments import bind
 from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Dependencies, Origin
@@ -27,10 +28,11 @@ from evaldsl.compiler.expressions.effects import find_models
 from evaldsl.compiler.expressions.inputs import rendered
 from evaldsl.compiler.expressions.nodes import compile_expression, compile_test, record_of
 from evaldsl.compiler.loading.modules import Declared, Module
-from evaldsl.compiler.spec import MEASURED, Chat, Secrets, SimulatedUser, Target, TargetKind, digest
+from evaldsl.compiler.spec import Chat, Secrets, SimulatedUser, Target, TargetKind, Tool, digest
 from evaldsl.core.signatures import REQUIRED, Kind, Parameter, Signature
 from evaldsl.core.usercode import Function
 from evaldsl.core.values import Value
+from evaldsl.records.target_output import Feature
 from evaldsl.syntax import tree
 
 _Built = tuple[TargetKind, dict[str, Code], str]  # what it is, its inputs, and a few words on it
@@ -41,8 +43,6 @@ _NOT_IN_FINGERPRINT = ("cache", "concurrency", "timeout", "retries", "headers", 
 @dataclass(frozen=True, eq=False)
 class PythonCall(TargetKind):
     """Its one input is `args`, unless its parameters are filled from the columns."""
-
-    name = "python"
 
     function: Function
     from_columns: bool = True
@@ -55,15 +55,13 @@ class PythonCall(TargetKind):
 
 
 class TracedCall(PythonCall):
-    reports = (*MEASURED, "transcript", "steps")
+    features = Feature.APPLICATION | Feature.TRACE
     is_traced = True
 
 
 @dataclass(frozen=True, eq=False)
 class Service(TargetKind):
     """Its inputs are `url`, `headers` and `body`."""
-
-    name = "http"
 
     method: str
     secrets: Secrets
@@ -74,16 +72,13 @@ class Service(TargetKind):
 class Program(TargetKind):
     """Its inputs are `command` and `stdin`."""
 
-    name = "command"
-
     folder: Path
 
 
 class Recorded(TargetKind):
     """Its one input is `output`."""
 
-    name = "recorded"
-    reports = ()
+    features = Feature.NONE
     is_recorded = True
 
 
@@ -94,29 +89,39 @@ class WrittenTarget:
 
     def over(self, outer: Context) -> tuple[list[Target], types.Type]:
         """The targets that it makes for an eval, one for each model and combination, and the type of their output."""
-        declared, field, vary = self.declared, self.written.get("model"), self.written.get("vary")
+        declared = self.declared
         if declared.name in declared.module.compilation.overrides.targets:
-            settings = {name: it for name, it in self.written.items() if name in ("concurrency", "timeout", "trace")}
-            fields = validated(settings, TargetFields, combinations_of(vary, 1)[0])
-            given = given_target(declared.name, declared.module, fields.concurrency, fields.trace)
-            return [replace(given, timeout=fields.timeout)], types.ANY
-        models = field and find_models(field.node, replace(outer, module=field.module))
-        is_listed = bool(field and isinstance(field.node, tree.ListOf))
+            return [self._given_by_program()], types.ANY
+        model_field = self.written.get("model")
+        vary = self.written.get("vary")
+        models = None
+        if model_field:
+            models = find_models(model_field.node, replace(outer, module=model_field.module))
         combinations = combinations_of(vary, len(models) if models else 1)
-        made = [
-            _TargetCompiler(declared, validated(self.written, TargetFields, varied), self.written).compile(
-                replace(outer, varied=varied)
-            )
-            for varied in combinations
-        ]
+
+        compiled = []
+        outputs = []
+        for varied in combinations:
+            compiler = _TargetCompiler(declared, validated(self.written, TargetFields, varied), self.written)
+            target, output = compiler.compile(replace(outer, varied=varied))
+            compiled.append((target, varied))
+            outputs.append(output)
         if vary:
             report_unused(vary, combinations[0])
-        targets = [
-            as_variant(target, model, is_listed, varied)
-            for model in models or (None,)
-            for (target, _), varied in zip(made, combinations, strict=True)
-        ]
-        return targets, types.either(*(output for _, output in made))
+
+        is_listed = bool(model_field and isinstance(model_field.node, tree.ListOf))
+        targets = []
+        for model in models or (None,):
+            for target, varied in compiled:
+                targets.append(as_variant(target, model, is_listed, varied))
+        return targets, types.either(*outputs)
+
+    def _given_by_program(self) -> Target:
+        """Return the function that a program passes under this name, with the declaration's settings."""
+        settings = {name: field for name, field in self.written.items() if name in ("concurrency", "timeout", "trace")}
+        fields = validated(settings, TargetFields, combinations_of(self.written.get("vary"), 1)[0])
+        given = given_target(self.declared.name, self.declared.module, fields.concurrency, fields.trace)
+        return replace(given, timeout=fields.timeout)
 
 
 @dataclass(frozen=True)
@@ -127,43 +132,58 @@ class _TargetCompiler:
 
     def compile(self, outer: Context) -> tuple[Target, types.Type]:
         """The target, still without its model, and the type of its output."""
-        fields, name = self.fields, self.declared.name
-        overrides = self.declared.module.compilation.overrides
-        context = replace(outer, module=self.declared.module, place="a target", step=name, trace=Dependencies())
-        reply = types.ANY
-        by_turns = fields.simulated_user and not fields.model
-        kind, inputs, summary = self._kind(with_turn_names(context) if by_turns else context)
-        is_prompt = isinstance(kind, Chat)
-        if is_prompt or kind.is_recorded:
-            reply = reply_type(fields) if is_prompt else inputs["output"].type if fields.output else types.TEXT
-            self._refuse_settings(kind)
+        fields = self.fields
+        module = self.declared.module
+        context = replace(outer, module=module, place="a target", step=self.declared.name, trace=Dependencies())
+        is_called_each_turn = fields.simulated_user and not fields.model
+        kind, inputs, summary = self._kind(with_turn_names(context) if is_called_each_turn else context)
+        reply = self._reply_type(kind, inputs)
+        self._refuse_settings(kind)
         user, inputs = self._simulated_user(kind, inputs, context)
         reported = compile_reported(fields, reply, context, kind.is_recorded)
         columns = frozenset(context.trace.columns)
-        context = replace(context, calls=(), place="a target with a simulated user") if by_turns else context
-        extract = fields.extract and compile_extract(fields.extract, reply, context, is_prompt)
-        where = fields.where and compile_test(
-            fields.where.node,
-            Context(fields.where.module, "`where`", columns=context.columns, plain_text=True, varied=context.varied),
-        )
+
+        if is_called_each_turn:
+            context = replace(context, calls=(), place="a target with a simulated user")
+        extract = None
+        output = reply
+        if fields.extract:
+            code = compile_extract(fields.extract, reply, context, isinstance(kind, Chat))
+            extract = code.run
+            output = code.type
+        where = self._where(context)
         target = Target(
-            name,
-            kind,
-            record_of(inputs),
-            extract.run if extract else None,
-            where.run if where else None,
-            tuple(context.trace.sites),
-            fields.cache,
-            overrides.concurrency or fields.concurrency,
-            fields.timeout,
-            summary,
-            columns,
+            name=self.declared.name,
+            kind=kind,
+            inputs=record_of(inputs),
+            extract=extract,
+            where=where,
+            sites=tuple(context.trace.sites),
+            cache=fields.cache,
+            concurrency=module.compilation.overrides.concurrency or fields.concurrency,
+            timeout=fields.timeout,
+            summary=summary,
+            columns=columns,
             user=user,
             reported=reported,
             has_state=fields.state is not None,
             fingerprint=self._fingerprint(context),
         )
-        return target, extract.type if extract else reply
+        return target, output
+
+    def _reply_type(self, kind: TargetKind, inputs: dict[str, Code]) -> types.Type:
+        if isinstance(kind, Chat):
+            return reply_type(self.fields)
+        if not kind.is_recorded:
+            return types.ANY
+        return inputs["output"].type if self.fields.output else types.TEXT
+
+    def _where(self, outer: Context) -> Closure | None:
+        field = self.fields.where
+        if not field:
+            return None
+        context = Context(field.module, "`where`", columns=outer.columns, plain_text=True, varied=outer.varied)
+        return compile_test(field.node, context).run
 
     def _fingerprint(self, context: Context) -> str:
         written = {name: repr(field.node) for name, field in self.written.items() if name not in _NOT_IN_FINGERPRINT}
@@ -189,7 +209,10 @@ class _TargetCompiler:
     ) -> tuple[SimulatedUser | None, dict[str, Code]]:
         """The user, and the inputs that are evaluated once for a row."""
         field = self.fields.simulated_user
-        if not (field and (compiled := compile_user(field, context))):
+        if not field:
+            return None, inputs
+        compiled = compile_user(field, context)
+        if not compiled:
             return None, inputs
         user, goal = compiled
         if kind.holds_turns:
@@ -199,22 +222,29 @@ class _TargetCompiler:
         elif "messages" not in context.trace.steps:
             hint = "pass it `messages`, as in `body: { messages: messages }`, or as a function's parameter"
             field.module.error(field.name.span, "this target never receives the simulated user's messages", hint)
-        opening = {"user": compile_field(self.fields.user, context)} if self.fields.user else {}
-        return replace(user, turn_inputs=record_of(inputs)), opening | {"goal": goal}
+        once = {}
+        if self.fields.user:
+            once["user"] = compile_field(self.fields.user, context)
+        once["goal"] = goal
+        return replace(user, turn_inputs=record_of(inputs)), once
 
     def _refuse_settings(self, kind: TargetKind) -> None:
+        """Report the settings that only a function, a service or a program can have."""
+        is_application = not (isinstance(kind, Chat) or kind.is_recorded)
+        if is_application or self.written.keys().isdisjoint(("model", "output", "conversation")):
+            return
         for name in ("cache", "concurrency", "timeout"):
-            if (field := self.written.get(name)) and self.written.keys() & {"model", "output", "conversation"}:
-                if kind.is_recorded:
-                    field.module.error(field.name.span, f"`{name}` has no effect on recorded outputs", "delete it")
-                elif name != "cache":
-                    field.module.error(
-                        field.name.span,
-                        f"a target that calls a model uses the model's `{name}`",
-                        "set it in the `model`",
-                    )
-                elif not self.fields.cache:
-                    field.module.error(field.name.span, "a model's replies are always cached", "run with `--no-cache`")
+            field = self.written.get(name)
+            if not field:
+                continue
+            span = field.name.span
+            if kind.is_recorded:
+                field.module.error(span, f"`{name}` has no effect on recorded outputs", "delete it")
+            elif name != "cache":
+                message = f"a target that calls a model uses the model's `{name}`"
+                field.module.error(span, message, "set it in the `model`")
+            elif not self.fields.cache:
+                field.module.error(span, "a model's replies are always cached", "run with `--no-cache`")
 
 
 def given_target(name: str, module: Module, concurrency: int = 8, is_traced: bool = False) -> Target:
@@ -222,9 +252,9 @@ def given_target(name: str, module: Module, concurrency: int = 8, is_traced: boo
     overrides = module.compilation.overrides
     given = overrides.targets[name]
     function = Function(getattr(given, "__name__", name), module.path.parent, partial(given))
-    most = overrides.concurrency or concurrency
+    concurrency = overrides.concurrency or concurrency
     kind = TracedCall(function) if is_traced else PythonCall(function)
-    return Target(name, kind, record_of({}), concurrency=most, summary=function.name)
+    return Target(name, kind, record_of({}), concurrency=concurrency, summary=function.name)
 
 
 def compile_target(declared: Declared) -> WrittenTarget:
@@ -233,11 +263,17 @@ def compile_target(declared: Declared) -> WrittenTarget:
 
 def _chat(fields: TargetFields, written: dict[str, Written], context: Context) -> _Built:
     inputs = conversation_inputs(fields, context)
-    tools, offered = compile_tools(fields.tools, context, fields.state is not None) if fields.tools else ((), None)
-    inputs |= {"tools": offered} if offered else {}
+    tools: tuple[Tool, ...] = ()
+    offered = None
+    if fields.tools:
+        tools, offered = compile_tools(fields.tools, context, fields.state is not None)
+    if offered:
+        inputs["tools"] = offered
     if state := fields.state:  # data, so its texts are no templates
         inputs["state"] = compile_expression(state.node, replace(context, module=state.module))
-    max_steps = fields.max_steps or (MAX_STEPS if tools else None)
+    max_steps = fields.max_steps
+    if tools and not max_steps:
+        max_steps = MAX_STEPS
     return Chat(None, reply_schema(fields, written), tools, max_steps, offered_names(offered)), inputs, ""
 
 
@@ -248,44 +284,62 @@ def _recorded(field: Written, context: Context) -> _Built:
 
 
 def _python(reference: str, field: Written, fields: TargetFields, context: Context) -> _Built:
-    found, args = inspect_reference(reference, field), fields.args
-    parameters = found.parameters if found else None
-    if args and parameters is not None and found and isinstance(args.node, tree.RecordOf):
-        arguments = tuple(tree.Argument(it.span, it.name, it.value) for it in args.node.fields)
-        bind(tree.Call(args.node.span, args.node, arguments), Signature(found.function.name, parameters), context)
-    if not args and parameters is None:
-        context.trace.steps.update(context.names)  # only loading it can show what it takes
+    found = inspect_reference(reference, field)
+    function = Function(reference, field.module.path.parent)
+    parameters = None
+    if found:
+        function = found.function
+        parameters = found.parameters
+
+    inputs = {}
+    if fields.args:
+        if parameters is not None:
+            _check_arguments(fields.args.node, Signature(function.name, parameters), context)
+        inputs["args"] = compile_field(fields.args, context, Kind.RECORD)
+    elif parameters is None:  # only loading it can show what it takes
+        context.trace.steps.update(context.names)
         context.varied.used.update(context.varied.codes)
-    for parameter in parameters or () if not args else ():
-        if parameter.name in context.names:
-            context.trace.steps.add(parameter.name)
-            continue
-        if parameter.name in context.varied.codes:
-            context.varied.used.add(parameter.name)
-            continue
-        context.trace.columns.add(parameter.name)
-        if context.columns and context.columns.find(parameter.name) is None and parameter.default is REQUIRED:
-            message = f"no column matches the parameter `{parameter.name}` of `{reference}`"
-            nearest = context.columns.no_such(parameter.name)[1]
-            context.error(field.node.span, message, f"give it in `args: {{ {parameter.name}: … }}`; {nearest}")
-    function = found.function if found else Function(reference, field.module.path.parent)
-    varied = {name: it.value for name, it in context.varied.codes.items()}
-    return (
-        (TracedCall if fields.trace else PythonCall)(function, not args, parameters, varied),
-        {"args": compile_field(args, context, Kind.RECORD)} if args else {},
-        reference,
-    )
+    else:
+        for parameter in parameters:
+            _find_argument(parameter, reference, field, context)
+
+    varied = {name: code.value for name, code in context.varied.codes.items()}
+    kind = TracedCall if fields.trace else PythonCall
+    return kind(function, not fields.args, parameters, varied), inputs, reference
+
+
+def _check_arguments(node: tree.Expression, signature: Signature, context: Context) -> None:
+    if isinstance(node, tree.RecordOf):
+        arguments = tuple(tree.Argument(field.span, field.name, field.value) for field in node.fields)
+        bind(tree.Call(node.span, node, arguments), signature, context)
+
+
+def _find_argument(parameter: Parameter, reference: str, field: Written, context: Context) -> None:
+    """Note what fills a parameter where there is no `args`: a turn's name, a varied name or a column."""
+    if parameter.name in context.names:
+        context.trace.steps.add(parameter.name)
+        return
+    if parameter.name in context.varied.codes:
+        context.varied.used.add(parameter.name)
+        return
+    context.trace.columns.add(parameter.name)
+    if context.columns and context.columns.find(parameter.name) is None and parameter.default is REQUIRED:
+        message = f"no column matches the parameter `{parameter.name}` of `{reference}`"
+        nearest = context.columns.no_such(parameter.name)[1]
+        context.error(field.node.span, message, f"give it in `args: {{ {parameter.name}: … }}`; {nearest}")
 
 
 def _service(field: Written, fields: TargetFields, context: Context) -> _Built:
     own = replace(context, module=field.module)
-    address, url = compile_expression(field.node, own), BROKEN
+    address = compile_expression(field.node, own)
+    url = BROKEN
     if isinstance(address.value, str) and address.value.startswith(("http://", "https://", "{{")):
         url = rendered(address, field.node, own, in_url=True)
     elif address is not BROKEN:
         hint = 'write it like "http://localhost:8000/ask?q={{ question }}", where a row\'s values are encoded'
         context.error(field.node.span, "`http` must be a URL written directly in the spec", hint)
-    inputs, secrets = {"url": url}, SecretReader()
+    inputs = {"url": url}
+    secrets = SecretReader()
     if fields.body:
         inputs["body"] = compile_field(fields.body, context)
     if fields.headers:
@@ -296,14 +350,18 @@ def _service(field: Written, fields: TargetFields, context: Context) -> _Built:
 
 def _program(field: Written, stdin: Written | None, context: Context) -> _Built:
     command = compile_field(field, context)
-    first = field.node.items[0] if isinstance(field.node, tree.ListOf) and field.node.items else None
-    program = compile_field(replace(field, node=first), context).value if first else None
-    program = command.value[0] if isinstance(command.value, list) and command.value else program
+    program = None
+    if isinstance(field.node, tree.ListOf) and field.node.items:
+        program = compile_field(replace(field, node=field.node.items[0]), context).value
+    if isinstance(command.value, list) and command.value:
+        program = command.value[0]
     if command is not BROKEN and not isinstance(program, str):
         hint = (
             'write it like ["./bot", "--ask", question]; it runs without a shell, and the program\'s name cannot '
             "come from a row"
         )
         context.error(field.node.span, "`command` must be a list that starts with the program's name", hint)
-    inputs = {"command": command} | ({"stdin": compile_field(stdin, context)} if stdin else {})
+    inputs = {"command": command}
+    if stdin:
+        inputs["stdin"] = compile_field(stdin, context)
     return Program(field.module.path.parent), inputs, str(program)

@@ -7,7 +7,7 @@ from evaldsl.compiler.declarations.fields import part_of, read_fields
 from evaldsl.compiler.declarations.python import inspect_reference
 from evaldsl.compiler.declarations.schemas import ToolFields, Written
 from evaldsl.compiler.declarations.secrets import SecretReader
-from evaldsl.compiler.expressions.arguments import expect
+from evaldsl.compiler.expressions.arguments import check_kind
 from evaldsl.compiler.expressions.context import Code, Context, Dependencies, Origin, variable
 from evaldsl.compiler.expressions.inputs import compile_input
 from evaldsl.compiler.expressions.nodes import build_list, compile_expression
@@ -150,7 +150,7 @@ def _offered_tools(node: tree.Expression, items: list[tree.Expression], context:
         offered = build_list(node, [compile_expression(item, context) for item in items], context)
     else:
         offered = compile_expression(node, context)
-    if offered.type.cell or not expect(offered, Kind.LIST, node, context, "`tools`"):
+    if offered.type.cell or not check_kind(offered, Kind.LIST, node, context, "`tools`"):
         return offered
     if isinstance(offered.value, list):
         for index, record in enumerate(offered.value):

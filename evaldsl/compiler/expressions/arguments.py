@@ -28,7 +28,7 @@ _CONVERSIONS = {
 }
 
 
-def expect(code: Code, wanted: Kind, node: tree.Node, context: Context, what: str) -> bool:
+def check_kind(code: Code, wanted: Kind, node: tree.Node, context: Context, what: str) -> bool:
     """Whether a value can stand where `what` needs one of this kind. If not, it reports that."""
     if types.fits(code.type, wanted, code.value):
         return True
@@ -91,7 +91,7 @@ def compile_argument(
     what = f"`{parameter.name}` of `{function}`"
     if parameter.or_record and code.type.kind is Kind.RECORD:
         return code
-    if code is BROKEN or not expect(code, parameter.kind, node, context, what):
+    if code is BROKEN or not check_kind(code, parameter.kind, node, context, what):
         return BROKEN
     if parameter.option and not code.constant:
         return context.error(node.span, f"{what} must be the same for every row", "give a value or a constant")

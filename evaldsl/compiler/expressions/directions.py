@@ -6,13 +6,14 @@ from dataclasses import replace
 
 from evaldsl.compiler.expressions.context import Code
 from evaldsl.core.signatures import Signature
+from evaldsl.records.target_output import RESULTS
 from evaldsl.stats.algebra import slopes_of
 from evaldsl.stats.catalog import DEFINITIONS, definition_of
 from evaldsl.stats.formula import Aggregate
 from evaldsl.stats.metric import Metric
 from evaldsl.syntax import tree
 
-RESOURCES = ("latency", "tokens", "cost")
+RESOURCES = [name for name, info in RESULTS.items() if info.lower_is_better]
 SIGNS = {"higher": 1, "lower": -1}
 WORDS = {1: "higher", -1: "lower"}
 _KEEP_UNIT = ("fallback", "abs", "round")  # row functions; one with an aggregate's name goes by the aggregate

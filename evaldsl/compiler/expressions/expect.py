@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 
 from evaldsl.assertions import Check, CheckReader
+from evaldsl.assertions.mistakes import CheckMistake
 from evaldsl.assertions.reading import unread_fields
 from evaldsl.assertions.rows import RowValues
-from evaldsl.assertions.slips import Slip
 from evaldsl.compiler.evaluation.checking import Expectation
 from evaldsl.compiler.evaluation.scope import Closure, Scope, Site
 from evaldsl.compiler.expressions import types
@@ -17,11 +17,12 @@ from evaldsl.compiler.expressions.arguments import Compile
 from evaldsl.compiler.expressions.check_types import callee_of, declared_types
 from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Origin, constant
 from evaldsl.compiler.expressions.effects import find_models
-from evaldsl.compiler.spec import FOR_CHECKS, WHOLE_ROW, Model
+from evaldsl.compiler.spec import WHOLE_ROW, Model
 from evaldsl.core.errors import EvaldslError, counted
 from evaldsl.core.signatures import Kind, Parameter, Signature
 from evaldsl.core.values import Unscored
 from evaldsl.data import Row
+from evaldsl.records.target_output import RESULTS
 from evaldsl.syntax import tree
 
 MAX_REPORTED = 10
@@ -46,28 +47,28 @@ def compile_expect(call: tree.Call, bound: dict[str, tree.Expression], context: 
     if context.rows is None or context.columns is None:
         return context.error(call.callee.span, f"`expect` cannot be used in {context.place}", "use it in a `score`")
     output = compile_node(bound["output"])
-    data = [
-        _from_data(bound[name], context, compile_node, name == "checks") if name in bound else constant(None)
-        for name in _OF_DATA
-    ]
+    checks = _from_data(bound["checks"], context, compile_node, are_checks=True)
+    threshold = constant(None)
+    if "threshold" in bound:
+        threshold = _from_data(bound["threshold"], context, compile_node, are_checks=False)
     embedders = find_models(bound["embedder"], context) if "embedder" in bound else ()
-    if BROKEN in (output, *data) or embedders is None:
+    if BROKEN in (output, checks, threshold) or embedders is None:
         return BROKEN
     declared = declared_types(context)
     header_of = cache(context.columns.find)
-    expectation = Expectation(output.run, data[0].run, data[1].run, context.step, CheckReader(declared), header_of)
+    expectation = Expectation(output.run, checks.run, threshold.run, context.step, CheckReader(declared), header_of)
     survey = _Survey(bound["checks"], context, expectation, embedders)
     for row, scope in context.rows():
         survey.add(row, scope)
     survey.report(has_threshold="threshold" in bound)
     for name in ("refused", "transcript"):  # they help a check where the target has them
-        if (code := context.names.get(name)) and code.source is Origin.TARGET:
+        code = context.names.get(name)
+        if code and code.source is Origin.TARGET:
             expectation.results.setdefault(name, code.run)
-    context.trace.has_checks = context.trace.has_breakdown = context.trace.declares_direction = True
+    context.trace.has_checks = True
+    context.trace.has_breakdown = True
+    context.trace.declares_direction = True
     return Code(expectation.run, replace(types.TRUTH, better=1), source=Origin.OTHER)
-
-
-_OF_DATA = ("checks", "threshold")
 
 
 def _from_data(node: tree.Expression, context: Context, compile_node: Compile, are_checks: bool) -> Code:
@@ -77,7 +78,7 @@ def _from_data(node: tree.Expression, context: Context, compile_node: Compile, a
         written = len(context.trace.written)
         code = compile_node(tree.ListOf(node.span, tuple(_operands(node))))
         del context.trace.written[written:]
-    names = (context.names.get(it.text) for it in node.walk() if isinstance(it, tree.Name))
+    names = (context.names.get(part.text) for part in node.walk() if isinstance(part, tree.Name))
     if code.source > Origin.DATA or any(name and not name.trace and name is not BROKEN for name in names):
         message = "the checks must come from the row or the spec, so that they can be validated before any call"
         return context.error(node.span, message, "give a column, a constant, or a list of both")
@@ -111,54 +112,66 @@ class _Survey:
     embedders: tuple[Model, ...]
     found: dict[str, _Found] = field(default_factory=dict)  # by message
     columns: set[str] = field(default_factory=set)  # those that the checks name
-    unread: dict[str, Slip] = field(default_factory=dict)
+    unread: dict[str, CheckMistake] = field(default_factory=dict)
     paths: dict[str, bool] = field(default_factory=dict)  # for each `{{ a.b }}`, whether any row has that field
     rows: int = 0
     rows_with_checks: int = 0
 
     def add(self, row: Row, scope: Scope) -> None:
-        slips: list[Slip] = []
-        reader = replace(self.expectation.reader, report=slips.append)
-        values, self.rows = RowValues(row.values, self._header_of), self.rows + 1
+        mistakes: list[CheckMistake] = []
+        reader = replace(self.expectation.reader, report=mistakes.append)
+        values = RowValues(row.values, self._header_of)
+        self.rows += 1
         try:
             checks, threshold = self.expectation.read(scope, reader, values)
-            self.context.trace.check_names.update(it.metric or it.name for it in _with_members(checks))
-            if (threshold or 0) > max((it.type.scores[1] for it in _with_members(checks) if it.type), default=math.inf):
-                hint = "give the threshold as a fraction, such as 0.7"
-                slips.append(Slip("the row's threshold is above 1, so it cannot pass", hint))
-            self.rows_with_checks += bool(checks)
-            for check in (it for it in _with_members(checks) if it.type):
-                self._provide(check)
+            self._add_checks(checks, threshold, mistakes)
         except EvaldslError as error:
-            slips.append(Slip(error.message, error.hint))
+            mistakes.append(CheckMistake(error.message, error.hint))
         self.unread |= unread_fields(row.values)
         for path, is_there in values.paths.items():
             self.paths[path] = is_there or self.paths.get(path, False)
-        for slip in dict.fromkeys(slips):
-            alike = sum(found.is_error == slip.is_error for found in self.found.values())
-            if slip.message in self.found or alike < MAX_REPORTED:
-                self.found.setdefault(slip.message, _Found(slip.hint, row.place, slip.is_error)).rows += 1
+        for mistake in dict.fromkeys(mistakes):
+            alike = sum(found.is_error == mistake.is_error for found in self.found.values())
+            if mistake.message in self.found or alike < MAX_REPORTED:
+                self.found.setdefault(mistake.message, _Found(mistake.hint, row.place, mistake.is_error)).rows += 1
+
+    def _add_checks(self, checks: list[Check], threshold: float | None, mistakes: list[CheckMistake]) -> None:
+        all_checks = list(_with_members(checks))
+        self.context.trace.check_names.update(check.metric or check.name for check in all_checks)
+        best_score = max((check.type.scores[1] for check in all_checks if check.type), default=math.inf)
+        if (threshold or 0) > best_score:
+            hint = "give the threshold as a fraction, such as 0.7"
+            mistakes.append(CheckMistake("the row's threshold is above 1, so it cannot pass", hint))
+        if checks:
+            self.rows_with_checks += 1
+        for check in all_checks:
+            if check.type:
+                self._provide(check)
 
     def report(self, has_threshold: bool) -> None:
-        module, span, read = self.context.module, self.node.span, self.context.trace.columns
+        module = self.context.module
+        span = self.node.span
+        read = self.context.trace.columns
         for message, found in self.found.items():
-            more = f" (and on {counted(found.rows - 1, 'more row')})" * (found.rows > 1)
-            (module.error if found.is_error else module.warning)(span, f"{found.place}: {message}{more}", found.hint)
+            text = f"{found.place}: {message}"
+            if found.rows > 1:
+                text += f" (and on {counted(found.rows - 1, 'more row')})"
+            report = module.error if found.is_error else module.warning
+            report(span, text, found.hint)
         if self.rows and not self.rows_with_checks and not self.found:
-            module.error(
-                span, "no row has a check here, so nothing would be scored", "name the column that contains the checks"
-            )
+            hint = "name the column that contains the checks"
+            module.error(span, "no row has a check here, so nothing would be scored", hint)
         for path, is_there in self.paths.items():
             if not is_there:
                 hint = "fix its spelling; if it is meant to be blank, give the field as null in one row"
                 module.error(span, f"a check names `{path}`, but no row has that field", hint)
         review = self.context.review
-        for name, slip in self.unread.items():
+        for name, mistake in self.unread.items():
             is_read = name in read or name in self.columns or (WHOLE_ROW in read and _READ_WITH_ROW.match(name))
             if is_read or (name == "threshold" and has_threshold):
                 review.read_checks.add(name)
             else:
-                review.unread_checks.setdefault(name, (span, slip))
+                review.unread_checks.setdefault(name, (span, mistake))
         read |= self.columns
 
     def _header_of(self, name: str) -> str | None:
@@ -167,23 +180,27 @@ class _Survey:
         return header
 
     def _provide(self, check: Check) -> None:
+        """Give the expectation the results that a check reads, and the call that it makes."""
         assert check.type
-        context, results, sites = self.context, self.expectation.results, self.expectation.sites
+        context = self.context
         for name in check.type.reads:
-            if name not in results:
-                results[name] = self._result(name, check)
+            if name not in self.expectation.results:
+                self.expectation.results[name] = self._result(name, check)
         callee = check.type.calls
-        if callee and callee not in sites and (effect := callee_of(callee, check, context, self.embedders)):
-            sites[callee] = Site(effect, context.step, context.conditional, context.looped)
-            context.trace.sites.append(sites[callee])
+        if not callee or callee in self.expectation.sites:
+            return
+        if effect := callee_of(callee, check, context, self.embedders):
+            site = Site(effect, context.step, context.conditional, context.looped)
+            self.expectation.sites[callee] = site
+            context.trace.sites.append(site)
 
     def _result(self, name: str, check: Check) -> Closure:
         context = self.context
         assert context.columns
-        if name in FOR_CHECKS and name not in context.names:
+        if name in RESULTS and not RESULTS[name].is_named and name not in context.names:
             context.trace.reads.add(name)
-            lacking = Unscored(f"`{check.name}` needs a model as the target", "not reported")
-            return lambda scope: scope.names.get(name, lacking)
+            absent = Unscored(f"`{check.name}` needs a model as the target", "not reported")
+            return lambda scope: scope.names.get(name, absent)
         if name in context.names or context.columns.find(name):
             return context.resolve(tree.Name(self.node.span, name)).run
         if name == "tool_calls":  # the output may hold them

@@ -14,7 +14,7 @@ from evaldsl.compiler.evaluation.gaps import mark_condition
 from evaldsl.compiler.evaluation.operators import holds
 from evaldsl.compiler.evaluation.scope import Closure, Scope
 from evaldsl.compiler.expressions import types
-from evaldsl.compiler.expressions.arguments import expect
+from evaldsl.compiler.expressions.arguments import check_kind
 from evaldsl.compiler.expressions.calls import compile_call
 from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Origin, constant, source_of, variable
 from evaldsl.compiler.expressions.lookups import compile_look_up, compile_slice
@@ -114,7 +114,7 @@ def as_parts(code: Code, applies: Callable[[list[Value]], bool] = lambda items: 
 
 def compile_number(node: tree.Expression, context: Context, what: str) -> Code:
     code = compile_expression(node, context, numeric=True)
-    if not expect(code, Kind.NUMBER, node, context, what):
+    if not check_kind(code, Kind.NUMBER, node, context, what):
         return BROKEN
     return code
 
@@ -264,7 +264,7 @@ def _comprehension(node: tree.Comprehension, context: Context) -> Code:
     parts = []  # the list and the test of each loop
     for loop in node.loops:
         items = compile_expression(loop.source, inner)
-        if not expect(items, Kind.LIST, loop.source, inner, "`for`"):
+        if not check_kind(items, Kind.LIST, loop.source, inner, "`for`"):
             items = BROKEN
         slot = f"{loop.variable.text}@{loop.span.start}"
         each = variable(slot, items.type.item or types.ANY, source=items.source)

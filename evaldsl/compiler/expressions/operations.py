@@ -7,7 +7,7 @@ from evaldsl.compiler.evaluation.logic import conjunction, disjunction
 from evaldsl.compiler.evaluation.operators import OPERATIONS, Operation, holds, is_none, join
 from evaldsl.compiler.evaluation.scope import Closure, Scope
 from evaldsl.compiler.expressions import types
-from evaldsl.compiler.expressions.arguments import expect
+from evaldsl.compiler.expressions.arguments import check_kind
 from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Origin, source_of
 from evaldsl.compiler.expressions.directions import direction_of_comparison
 from evaldsl.core.errors import suggest
@@ -34,7 +34,7 @@ class Operand:
 
 
 def compile_negation(node: tree.Unary, operand: Operand, context: Context) -> Code:
-    if not expect(operand.code, Kind.NUMBER, operand.node, context, "`-`"):
+    if not check_kind(operand.code, Kind.NUMBER, operand.node, context, "`-`"):
         return BROKEN
     evaluate = operand.code.run
     subtract = OPERATIONS["-"]
@@ -146,7 +146,7 @@ def _result_type(operator: str, left: Operand, right: Operand, context: Context)
     """Check the operands, and give the type of the result. None after a mistake."""
 
     def both_are(kind: Kind, what: str) -> bool:
-        return all(expect(side.code, kind, side.node, context, what) for side in (left, right))
+        return all(check_kind(side.code, kind, side.node, context, what) for side in (left, right))
 
     if operator == "+" and Kind.LIST in (left.type.kind, right.type.kind):
         if not both_are(Kind.LIST, "`+` with a list"):
@@ -185,7 +185,7 @@ def _is_comparable(operand: Operand, other: types.Type, operator: str, context: 
         context.error(operand.node.span, f"the scale `{scale.name}` has no label `{code.value}`", hint)
         return False
     if types.is_numeric(other) or (operator in _ORDERINGS and code.type.kind is not Kind.TEXT):
-        return expect(code, Kind.NUMBER, operand.node, context, f"`{operator}` with {other}")
+        return check_kind(code, Kind.NUMBER, operand.node, context, f"`{operator}` with {other}")
     return True
 
 

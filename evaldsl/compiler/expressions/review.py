@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from evaldsl.assertions.slips import Slip
+from evaldsl.assertions.mistakes import CheckMistake
 from evaldsl.compiler.tool_names import CalledName
 from evaldsl.syntax.source import SourceSpan
 
@@ -11,7 +11,7 @@ from evaldsl.syntax.source import SourceSpan
 @dataclass
 class Review:
     # By column, the checks that one `expect` does not read. Another may.
-    unread_checks: dict[str, tuple[SourceSpan, Slip]] = field(default_factory=dict)
+    unread_checks: dict[str, tuple[SourceSpan, CheckMistake]] = field(default_factory=dict)
     read_checks: set[str] = field(default_factory=set)
     # For each `called`, the way to its expected names. That may take a pass over the rows, so it waits until needed.
     called: list[Callable[[], Iterable[CalledName]]] = field(default_factory=list)

@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import product
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args, get_origin, get_type_hints, is_typeddict
 
 from evaldsl.core.content import attachment_of
+from evaldsl.core.messages import ToolUse
 from evaldsl.core.signatures import Kind
-from evaldsl.core.values import Scale, Value, read_number, read_truth
+from evaldsl.core.values import Scale, Unscored, Value, read_number, read_truth
 
 Level: TypeAlias = Literal["truth", "share", "number", "open"]
 
@@ -41,15 +42,29 @@ RESOURCE = replace(AMOUNT, better=-1)
 FRACTION = Type(Kind.NUMBER, level="number", low=0, high=1)
 TRUTH = Type(Kind.TRUTH, level="truth", low=0, high=1)
 ATTACHMENT = Type(Kind.RECORD, attaches=True)
-TOOL_CALLS = Type(
-    Kind.LIST, item=Type(Kind.RECORD, fields={"name": TEXT, "arguments": ANY, "result": ANY, "error": TRUTH})
-)
 
 _NUMERIC = (Kind.NUMBER, Kind.TRUTH, Kind.VERDICT)
+_OF_CLASSES = {str: TEXT, bool: TRUTH, int: AMOUNT, float: AMOUNT}
 
 
 def list_of(item: Type) -> Type:
     return Type(Kind.LIST, item=item, attaches=item.attaches)
+
+
+def of_annotation(annotation: Any) -> Type:
+    """Translate the Python annotation of a target's result."""
+    arguments = get_args(annotation)
+    if Unscored in arguments:
+        return of_annotation(arguments[0])
+    if get_origin(annotation) is list:
+        return list_of(of_annotation(arguments[0]))
+    if is_typeddict(annotation):
+        hints = get_type_hints(annotation)
+        return Type(Kind.RECORD, fields={name: of_annotation(hint) for name, hint in hints.items()})
+    return _OF_CLASSES.get(annotation, ANY)
+
+
+TOOL_CALLS = of_annotation(list[ToolUse])
 
 
 def of_kind(kind: Kind) -> Type:

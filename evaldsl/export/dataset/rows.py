@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from evaldsl.core.errors import EvaldslError, listing
-from evaldsl.core.values import DecimalComma, SheetNumber, Spelled, Value, read_number, to_json, to_text
+from evaldsl.core.values import Value, to_json, to_text
 from evaldsl.data.columns import Columns
 from evaldsl.data.keys import ContentKeys
-from evaldsl.records.rows import RowRecord
+from evaldsl.records.numbers import restored_cells
 from evaldsl.records.run import Run
 from evaldsl.records.summary import DatasetForm
 
@@ -24,7 +24,8 @@ class ChosenRows:
 
     def __init__(self, run: Run, records: Iterable[tuple[str, str]]) -> None:
         """`records` gives an eval and a key for each."""
-        self._run, self._keys = run, defaultdict[str, set[str]](set)
+        self._run = run
+        self._keys = defaultdict[str, set[str]](set)
         for name, key in records:
             self._keys[name].add(key)
         forms = [self._form_of(name) for name in self._keys]
@@ -40,46 +41,44 @@ class ChosenRows:
         """
         seen = set[tuple[str, str]]()
         for record in self._run.rows():
-            if record["key"] in self._keys.get(record["eval"], ()):
-                cells = _cells(record)
-                content = content_key(cells)
-                key = record["key"] if self.form and self.form.key else record["key"][: len(content)]
-                if (key, content) not in seen:
-                    seen.add((key, content))
-                    yield key, cells
+            if record["key"] not in self._keys.get(record["eval"], ()):
+                continue
+            cells = restored_cells(record)
+            content = content_key(cells)
+            key = record["key"]
+            if not (self.form and self.form.key):
+                key = key[: len(content)]  # without the number that tells equal rows apart
+            if (key, content) not in seen:
+                seen.add((key, content))
+                yield key, cells
 
     def _form_of(self, name: str) -> DatasetForm:
-        """A run of an earlier release, or one that was interrupted, has only its rows to show the key's column."""
-        if (result := self._run.summary.evals.get(name)) and result.dataset:
+        result = self._run.summary.evals.get(name)
+        if result and result.dataset:
             return result.dataset
+        return DatasetForm(name=name, key=self._key_column(name))
+
+    def _key_column(self, name: str) -> str | None:
+        """Find the column that holds every row's key, where the summary does not say, as in an interrupted run."""
         columns: list[str] | None = None
-        for record in (it for it in self._run.rows() if it["eval"] == name):
-            row = _cells(record)
-            columns = [
-                it for it in (row if columns is None else columns) if to_text(row.get(it)).strip() == record["key"]
-            ]
-        return DatasetForm(name=name, key=next(iter(columns or ()), None))
-
-
-def _cells(record: RowRecord) -> dict[str, Value]:
-    """With what JSON does not keep of numbers."""
-    cells = dict(record["row"])
-    for name in record.get("spellings", cells if "decimal" in record else ()):
-        if isinstance(cell := cells[name], str):
-            cells[name] = cell if read_number(DecimalComma(cell)) is None else DecimalComma(cell)
-        elif "spellings" in record:
-            cells[name] = Spelled(record["spellings"][name])
-    for name, number in record.get("numbers", {}).get("row", {}).items():
-        if isinstance(cells[name], str):
-            cells[name] = SheetNumber.of(cells[name], number)
-    return cells
+        for record in self._run.rows():
+            if record["eval"] != name:
+                continue
+            cells = restored_cells(record)
+            if columns is None:
+                columns = list(cells)
+            columns = [column for column in columns if to_text(cells.get(column)).strip() == record["key"]]
+        return columns[0] if columns else None
 
 
 def how_to_read(run: Run, form: DatasetForm, path: Path) -> str:
-    """What to change in the dataset's declaration. Paths there start from the spec's folder."""
+    """Say what to change in the dataset's declaration. Paths there start from the spec's folder."""
     place = Path(os.path.relpath(path, Path(run.summary.spec).parent)).as_posix()
-    key = f", key: {form.key if form.key.isidentifier() else to_json(form.key)}" if form.key else ""
-    kept = ["header"] if path.suffix.lower() == ".csv" and form.shaped_by == ["header"] else []
-    dropped = [name for name in form.shaped_by if name not in kept]
-    without = f", without its {listing(dropped)}" if dropped else ""
-    return f"To run them, give the dataset `from: {to_json(place)}{key}`{without}."
+    fields = f"from: {to_json(place)}"
+    if form.key:
+        key = form.key if form.key.isidentifier() else to_json(form.key)
+        fields += f", key: {key}"
+    keeps_header = path.suffix.lower() == ".csv" and form.shaped_by == ["header"]
+    if form.shaped_by and not keeps_header:
+        return f"To run them, give the dataset `{fields}`, without its {listing(form.shaped_by)}."
+    return f"To run them, give the dataset `{fields}`."

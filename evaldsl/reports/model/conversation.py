@@ -25,7 +25,7 @@ _FOR_PAIRING = ("tool_call_id", "error")  # a message's fields that are not its 
 
 
 @dataclass
-class ToolUse:
+class ShownToolCall:
     call: ToolCall
     result: "Turn | None" = None
     took: str | None = None
@@ -38,7 +38,7 @@ class Turn:
     parts: list[Part]  # all but the tool calls
     name: str | None = None
     error: bool = False
-    uses: list[ToolUse] = field(default_factory=list)
+    uses: list[ShownToolCall] = field(default_factory=list)
     step: int | None = None  # the replies in a given history have none
     took: str | None = None
 
@@ -127,7 +127,7 @@ def _turn(message: Message) -> Turn:
         turn.name = str(name)
     for part in parts_of(fields):
         if isinstance(part, ToolCall):
-            turn.uses.append(ToolUse(part))
+            turn.uses.append(ShownToolCall(part))
         else:
             turn.parts.append(part)
     return turn

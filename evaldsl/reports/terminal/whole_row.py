@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from evaldsl.core.errors import counted
-from evaldsl.reports.model.conversation import ToolUse, Turn
+from evaldsl.reports.model.conversation import ShownToolCall, Turn
 from evaldsl.reports.model.indenting import indented
 from evaldsl.reports.model.whole_row import CallReport, EpisodeReport, StateChange, WholeRow, WholeScore
 from evaldsl.reports.terminal.rows import labelled, title_line
@@ -105,7 +105,7 @@ def _content_lines(turn: Turn, width: int, indent: str) -> Iterator[str]:
             yield from wrapped(paragraph, width, first, indent)
 
 
-def _tool_use_lines(use: ToolUse, width: int) -> Iterator[str]:
+def _tool_use_lines(use: ShownToolCall, width: int) -> Iterator[str]:
     indent = " " * 12
     yield f"        {styled('calls ' + one_line(use.call.name, 80), 'cyan')}{_remarks([use.took])}"
     yield from _under(styled("arguments:", "dim"), list(block(indented(use.call.arguments), indent)))

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from evaldsl.core.messages import Message
 from evaldsl.core.values import Unscored, Value
-from evaldsl.runtime.agents.simulated_user import STOP, Customer
+from evaldsl.records.target_output import Reported, TargetOutput
+from evaldsl.runtime.agents.simulated_user import STOP, UserSimulator
 
 
 @dataclass
@@ -18,58 +19,65 @@ class Episode:
     tokens: list[Value] = field(default_factory=list)  # of each step
     costs: list[Value] = field(default_factory=list)
 
-    def results(self) -> dict[str, Value]:
-        return {
-            "reply": self.replies[-1],
-            "replies": self.replies,
-            "transcript": self.messages,
-            "steps": self.steps,
-            "ended": self.ended,
-            "latency": _total(self.seconds),
-            "tokens": _total(self.tokens),
-            "cost": _total(self.costs),
-        }
+    def add_step(self, seconds: Reported[float], tokens: Reported[int], cost: Reported[float]) -> None:
+        self.steps += 1
+        self.seconds.append(seconds)
+        self.tokens.append(tokens)
+        self.costs.append(cost)
+
+    def output(self) -> TargetOutput:
+        return TargetOutput(
+            reply=self.replies[-1],
+            replies=self.replies,
+            transcript=self.messages,
+            steps=self.steps,
+            ended=self.ended,
+            latency=_total(self.seconds),
+            tokens=_total(self.tokens),
+            cost=_total(self.costs),
+        )
 
 
 def _total(amounts: list[Value]) -> Value:
-    """Unknown if any part of it is."""
-    unknown = [amount for amount in amounts if not isinstance(amount, int | float)]
-    return unknown[0] if unknown else sum(amounts)
+    """Return the sum, or the first amount that is unknown."""
+    for amount in amounts:
+        if not isinstance(amount, int | float):
+            return amount
+    return sum(amounts)
 
 
 async def play(
     episode: Episode,
     turns: Sequence[Message | None],
-    customer: Customer | None,
+    user: UserSimulator | None,
     answer: Callable[[Message | None], Awaitable[Unscored | None]],
 ) -> Unscored | None:
-    """The written turns, then the simulated user's. A turn that is None is already among the messages.
+    """Play the written turns, then the simulated user's. Return the failure that broke the episode off, if any.
 
-    `answer` adds the target's side of a turn to the episode. Gives the failure that broke the episode off, if any.
+    A turn that is None is already among the messages. `answer` adds the target's side of a turn to the episode.
     """
-    while True:
-        turn: Message | None
-        if (number := len(episode.replies)) < len(turns):
-            turn = turns[number]
-        elif customer is None:
-            return None
-        elif number >= customer.max_turns:
-            episode.ended = "max_turns"
-            return None
-        elif isinstance(said := await customer.next_message(episode.messages), Unscored):
-            return said
-        else:
-            turn = {"role": "user", "content": said}
-            if STOP in said:
-                episode.messages.append(turn)
-                episode.ended = "user"
-                return (
-                    None
-                    if number
-                    else Unscored(
-                        "the simulated user ended the conversation before its first message", "simulated user"
-                    )
-                )
-        episode.messages += [turn] if turn else []
-        if (failure := await answer(turn)) or episode.ended == "max_steps":
+    for turn in turns:
+        if turn:
+            episode.messages.append(turn)
+        failure = await answer(turn)
+        if failure or episode.ended == "max_steps":
             return failure
+    if user is None:
+        return None
+
+    while len(episode.replies) < user.max_turns:
+        text = await user.next_message(episode.messages)
+        if isinstance(text, Unscored):
+            return text
+        turn = {"role": "user", "content": text}
+        episode.messages.append(turn)
+        if STOP in text:
+            episode.ended = "user"
+            if not episode.replies:
+                return Unscored("the simulated user ended the conversation before its first message", "simulated user")
+            return None
+        failure = await answer(turn)
+        if failure or episode.ended == "max_steps":
+            return failure
+    episode.ended = "max_turns"
+    return None

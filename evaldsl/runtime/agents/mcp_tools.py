@@ -18,7 +18,8 @@ from evaldsl.runtime.stack import Caller
 
 class McpTools:
     def __init__(self, tool: Tool, caller: Caller) -> None:
-        self._tool, self._caller = tool, caller
+        self._tool = tool
+        self._caller = caller
         self.callee = McpClient(tool, dict(caller.context.environment))
 
     def check(self) -> None:
@@ -29,7 +30,8 @@ class McpTools:
 
     async def describe(self, has_state: bool) -> list[dict[str, Value]]:
         """A plan and an offline run cannot ask the server, so they use what it listed last."""
-        context, client = self._caller.context, self.callee
+        context = self._caller.context
+        client = self.callee
         key = context.cache.key(["mcp tools", *client.identity({})])
         if not self._caller.reaches(client):
             return list(context.cache.get(key) or [])
@@ -37,8 +39,8 @@ class McpTools:
             async with asyncio.timeout(self._tool.timeout):
                 tools: list[dict[str, Value]] = context.redactor.value(await client.list_tools())
         except Exception as error:
-            said = context.redactor.message(client.failure(error))
-            raise EvaldslError(f"the MCP server {client.name} cannot be used: {said}", "check its `mcp`") from None
+            reason = context.redactor.message(client.failure(error))
+            raise EvaldslError(f"the MCP server {client.name} cannot be used: {reason}", "check its `mcp`") from None
         if not tools:
             raise EvaldslError(f"the MCP server {client.name} has no tools")
         context.cache.put(key, context.redactor.text(client.label), tools)
@@ -49,7 +51,9 @@ class McpTools:
         answer = await session.call(self.callee, name, {"name": name, "arguments": arguments, "episode": episode})
         if isinstance(answer, Unscored):
             return answer
-        return ToolResult.failed(answer.value["text"]) if answer.value["error"] else ToolResult(answer.value["text"])
+        if answer.value["error"]:
+            return ToolResult.failed(answer.value["text"])
+        return ToolResult(answer.value["text"])
 
 
 class McpClient(Application):
@@ -58,7 +62,9 @@ class McpClient(Application):
     def __init__(self, tool: Tool, environment: dict[str, str]) -> None:
         label = tool.mcp.partition("?")[0] if isinstance(tool.mcp, str) else " ".join(tool.mcp or ())
         super().__init__(tool.name, label, tool)
-        self._tool, self._environment, self.works_offline = tool, environment, not isinstance(tool.mcp, str)
+        self._tool = tool
+        self._environment = environment
+        self.works_offline = not isinstance(tool.mcp, str)
         self._connection: _Connection | None = None
         self._connecting = asyncio.Lock()
         self._used: dict[str, _Connection] = {}  # by episode
@@ -70,11 +76,15 @@ class McpClient(Application):
         return {name: value for name, value in inputs.items() if name != "episode"}
 
     async def list_tools(self) -> list[dict[str, Value]]:
-        client, tools, cursor = await (await self._connected()).client(), list[dict[str, Value]](), None
+        connection = await self._connected()
+        client = await connection.client()
+        tools: list[dict[str, Value]] = []
+        cursor = None
         while True:
             page = await client.list_tools(cursor=cursor)
             tools += [described(tool.name, tool.description, tool.input_schema) for tool in page.tools]
-            if not (cursor := page.next_cursor):
+            cursor = page.next_cursor
+            if not cursor:
                 return tools
 
     async def send(self, request: Inputs) -> Value:
@@ -85,7 +95,8 @@ class McpClient(Application):
         if self._used.setdefault(request["episode"], connection) is not connection:
             return Unscored(f"the MCP server {self.name} ended during this episode", "tool")
         try:
-            result = await (await connection.client()).call_tool(request["name"], to_plain(request["arguments"]))
+            client = await connection.client()
+            result = await client.call_tool(request["name"], to_plain(request["arguments"]))
         except Exception as error:
             if isinstance(error, MCPError) and error.code == INVALID_PARAMS:
                 return {"text": error.message, "error": True}
@@ -96,9 +107,12 @@ class McpClient(Application):
     def failure(self, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        said = "it did not answer in time" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
-        printed = self._connection.last_line() if self._connection else ""
-        return f"{said}; it last printed: {printed}" if printed else said
+        reason = str(error) or type(error).__name__
+        if isinstance(error, TimeoutError):
+            reason = "it did not answer in time"
+        if self._connection and (printed := self._connection.last_line()):
+            reason += f"; it last printed: {printed}"
+        return reason
 
     async def close(self) -> None:
         if self._connection:
@@ -123,20 +137,25 @@ class _Connection:
         self._task = asyncio.create_task(self._hold(tool, environment))
 
     async def client(self) -> Any:
-        if isinstance(client := await asyncio.shield(self._client), Exception):
+        client = await asyncio.shield(self._client)
+        if isinstance(client, Exception):
             raise client
         return client
 
     async def answers(self) -> bool:
         try:
-            await (await self.client()).list_tools(cache_mode="bypass")
+            client = await self.client()
+            await client.list_tools(cache_mode="bypass")
         except Exception:
             return False
         return True
 
     def last_line(self) -> str:
         self._errors.seek(0)
-        return ["", *filter(None, map(str.strip, self._errors))][-1]
+        last = ""
+        for line in self._errors:
+            last = line.strip() or last
+        return last
 
     async def close(self) -> None:
         self._closing.set()
@@ -174,7 +193,8 @@ class _Connection:
 
 def _result_text(result: Any) -> str:
     """The SDK sends a list as a text for each item, so only its structured copy shows that it is a list."""
-    text, whole = "\n".join(map(_text_of, result.content)), result.structured_content
+    text = "\n".join(map(_text_of, result.content))
+    whole = result.structured_content
     is_wrapped = isinstance(whole, dict) and list(whole) == ["result"] and structured(text) != whole
     if is_wrapped and isinstance(whole["result"], list | None):
         return to_json(whole["result"])

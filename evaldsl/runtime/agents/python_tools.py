@@ -27,43 +27,50 @@ STATE = "state"
 
 class PythonTool:
     def __init__(self, tool: Tool, function: Function) -> None:
-        self._tool, self._function, self._takes_state = tool, function, False
+        self._tool = tool
+        self._function = function
+        self._takes_state = False
         self.callee = _ToolClient(function, tool)
 
     def check(self) -> None:
         pass
 
     async def describe(self, has_state: bool) -> list[dict[str, Value]]:
-        name, function = self._tool.name, self._function.load()
+        name = self._tool.name
+        function = self._function.load()
         try:
             parameters = inspect.signature(function).parameters
             schema = _arguments_type(function).json_schema(schema_generator=_WithoutTitles)
         except Exception as error:  # annotations are the user's code
-            message = f"the parameters of the tool `{name}` cannot be described: {str(error).partition(chr(10))[0]}"
+            first_line = str(error).partition("\n")[0]
+            message = f"the parameters of the tool `{name}` cannot be described: {first_line}"
             raise EvaldslError(message, "annotate them with JSON-compatible types, or with pydantic models") from None
-        if [it.kind for it in parameters.values()] == [Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD]:
+        kinds = [parameter.kind for parameter in parameters.values()]
+        if kinds == [Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD]:
             message = f"the tool `{name}` takes only `*args` and `**kwargs`, so the model cannot be told what to pass"
             raise EvaldslError(message, "name its parameters, or use `functools.wraps` in its decorator")
         self._takes_state = STATE in parameters
         if self._takes_state and not has_state:
-            raise EvaldslError(
-                f"the tool `{name}` takes `state`, but its target has none", "give the target `state: …`"
-            )
+            message = f"the tool `{name}` takes `state`, but its target has none"
+            raise EvaldslError(message, "give the target `state: …`")
+
         docstring = parse_docstring(inspect.getdoc(function) or "")
-        meanings = {it.arg_name: it.description for it in docstring.params if it.description}
+        meanings = {entry.arg_name: entry.description for entry in docstring.params if entry.description}
         del schema["title"]
         for parameter, part in schema["properties"].items():
-            part |= {"description": meanings[parameter]} if parameter in meanings and "description" not in part else {}
-            part |= (
-                {"default": default}
-                if type(default := parameters[parameter].default) in (str, int, float, bool)
-                else {}
-            )
+            if parameter in meanings:
+                part.setdefault("description", meanings[parameter])
+            default = parameters[parameter].default
+            if type(default) in (str, int, float, bool):
+                part["default"] = default
         return [described(name, self._tool.description or (docstring.description or "").strip(), schema)]
 
     async def run(self, name: str, arguments: dict[str, Value], session: ToolSession) -> ToolResult | Unscored:
-        given = {"arguments": to_json(arguments)} | ({STATE: session.state} if self._takes_state else {})
-        if isinstance(answer := await session.call(self.callee, name, {"args": given}), Unscored):
+        given = {"arguments": to_json(arguments)}
+        if self._takes_state:
+            given[STATE] = session.state
+        answer = await session.call(self.callee, name, {"args": given})
+        if isinstance(answer, Unscored):
             return answer
         outcome = answer.value
         session.state = outcome.get(STATE, session.state)
@@ -103,16 +110,24 @@ async def _run(function: Callable[..., Any], arguments_type: TypeAdapter[Any], a
     try:
         valid = arguments_type.validate_json(arguments)
     except ValidationError as error:
-        problems = (f"{'.'.join(map(str, it['loc']))}: {it['msg']}" for it in error.errors())
+        problems = (f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}" for problem in error.errors())
         return {"error": f"invalid arguments: {'; '.join(problems)}"}
     except Exception as error:  # pydantic passes on what a validator raises, unless it is a ValueError
         return {"error": f"invalid arguments: {type(error).__name__}: {error}"}
     own = to_plain(given)  # the tool changes this copy
-    named, parameters = valid | own, inspect.signature(function).parameters.values()
-    positional = [named.pop(it.name, it.default) for it in parameters if it.kind is it.POSITIONAL_ONLY]
+    named = valid | own
+    positional = []
+    for parameter in inspect.signature(function).parameters.values():
+        if parameter.kind is Parameter.POSITIONAL_ONLY:
+            positional.append(named.pop(parameter.name, parameter.default))
     result = await call_function(function, "the tool", (positional, named))
+
+    changed = {}
     try:
-        changed = {STATE: state} if given and (state := from_python(own[STATE])) != given[STATE] else {}
+        if given:
+            state = from_python(own[STATE])
+            if state != given[STATE]:
+                changed[STATE] = state
     except EvaldslError as error:
         return Unscored(f"the tool put a value in `state` that JSON cannot represent: {error.message}", "wrong type")
     if not isinstance(result, Unscored):
@@ -124,11 +139,16 @@ async def _run(function: Callable[..., Any], arguments_type: TypeAdapter[Any], a
 
 def _arguments_type(function: Callable[..., Any]) -> TypeAdapter[Any]:
     """What the model may pass: every parameter but `state`."""
-    parameters = inspect.signature(function).parameters.values()
-    named = [it for it in parameters if it.kind not in (it.VAR_POSITIONAL, it.VAR_KEYWORD) and it.name != STATE]
-    hints = _hints(function, {it.name: it.annotation for it in named if it.annotation is not it.empty})
-    fields = {it.name: _field(it, hints.get(it.name, Any)) for it in named}
-    takes_more = any(it.kind is it.VAR_KEYWORD for it in parameters)
+    named: dict[str, Parameter] = {}
+    takes_more = False
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind is Parameter.VAR_KEYWORD:
+            takes_more = True
+        elif parameter.kind is not Parameter.VAR_POSITIONAL and name != STATE:
+            named[name] = parameter
+    annotations = {name: each.annotation for name, each in named.items() if each.annotation is not Parameter.empty}
+    hints = _hints(function, annotations)
+    fields = {name: _field(parameter, hints.get(name, Any)) for name, parameter in named.items()}
     record: Any = TypedDict("Arguments", fields)  # type: ignore[misc]
     return TypeAdapter(with_config(ConfigDict(extra="allow" if takes_more else "forbid"))(record))
 
@@ -136,16 +156,18 @@ def _arguments_type(function: Callable[..., Any]) -> TypeAdapter[Any]:
 def _field(parameter: Parameter, hint: Any) -> Any:
     default = parameter.default
     if isinstance(default, FieldInfo):  # as in `limit: int = Field(5, description="…")`
-        hint, is_required = Annotated[hint, default], default.is_required()
+        hint = Annotated[hint, default]
+        is_required = default.is_required()
     else:
         is_required = default is parameter.empty
-    return (Required if is_required else NotRequired)[hint]
+    return Required[hint] if is_required else NotRequired[hint]
 
 
 def _hints(function: Callable[..., Any], annotations: dict[str, Any]) -> dict[str, Any]:
     """Only these are resolved, since the type of `state` or of the result may be one that is never imported."""
-    while isinstance(function := inspect.unwrap(function), partial):
-        function = function.func
+    function = inspect.unwrap(function)
+    while isinstance(function, partial):
+        function = inspect.unwrap(function.func)
     names = getattr(function, "__globals__", None) or getattr(inspect.getmodule(function), "__dict__", {})
     return get_type_hints(type("Parameters", (), {"__annotations__": annotations}), names, include_extras=True)
 

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from evaldsl.backend import Reply, Request
+from evaldsl.backend import Request
 from evaldsl.compiler.spec import SimulatedUser, Target
 from evaldsl.core.messages import Message
+from evaldsl.core.thinking import split_thinking
 from evaldsl.core.values import Unscored, Value, preview, to_text
 from evaldsl.functions.conversations import text_in
-from evaldsl.runtime.callees.thinking import split_thinking
+from evaldsl.runtime.callees.models import with_thinking_apart
 from evaldsl.runtime.progress import Purpose
 from evaldsl.runtime.stack import RowCaller
 
@@ -25,10 +26,11 @@ When you have what you wanted, or it is clear that you will not get it, answer w
 Do not stop while the assistant still has to act on something that you asked for or agreed to."""
 _OPENING = "(The conversation starts now.)"
 _SIDES = {"user": "assistant", "assistant": "user"}  # the model writes the user's part
+_PROBLEMS = {"length": "was cut off: raise its model's `max_tokens`", "filtered": "was filtered"}
 
 
 @dataclass(frozen=True)
-class Customer:
+class UserSimulator:
     """The simulated user of one row."""
 
     user: SimulatedUser
@@ -36,28 +38,23 @@ class Customer:
     calls: RowCaller
     target: str
 
-    @classmethod
-    def of(cls, target: Target, inputs: dict[str, Value], calls: RowCaller) -> "Customer | Unscored | None":
-        if target.user and not (goal := to_text(inputs["goal"])).strip():
-            return Unscored("the simulated user's `goal` is blank", "missing")
-        return cls(target.user, goal, calls, target.name) if target.user else None
-
     @property
     def max_turns(self) -> int:
         return self.user.max_turns
 
     async def next_message(self, conversation: Sequence[Message]) -> str | Unscored:
-        request, purpose = Request("chat", self._view_of(conversation)), Purpose("simulated_user", self.target)
-        answer, _ = await self.calls.ask(self.user.model, request, purpose, self.target)
+        request = Request("chat", self._view_of(conversation))
+        answer, _ = await self.calls.ask(self.user.model, request, Purpose("simulated_user", self.target), self.target)
         if isinstance(answer, Unscored):
             return Unscored(f"the simulated user failed: {answer.reason}", answer.cause)
-        text, finish = split_thinking(answer.value).text or "", answer.value.finish
-        if answer.value.refused:
+        reply = with_thinking_apart(answer.value)
+        text = reply.text or ""
+        if reply.refused:
             return Unscored(f"the simulated user's model refused: {preview(text)}", "simulated user")
-        if text.strip() and finish == "stop":
+        if text.strip() and reply.finish == "stop":
             return text
-        problem = {"length": "was cut off: raise its model's `max_tokens`", "filtered": "was filtered"}
-        return Unscored(f"the simulated user's reply {problem.get(finish, 'is empty')}", "simulated user")
+        problem = _PROBLEMS.get(reply.finish, "is empty")
+        return Unscored(f"the simulated user's reply {problem}", "simulated user")
 
     def _view_of(self, conversation: Sequence[Message]) -> list[Message]:
         view = [
@@ -65,15 +62,34 @@ class Customer:
             {"role": "user", "content": _OPENING},
         ]
         for message in conversation:
-            if (side := _SIDES.get(message["role"])) and (text := _spoken(message)):
-                if view[-1]["role"] == side:
-                    text = f"{view.pop()['content']}\n\n{text}"
+            side = _SIDES.get(message["role"])
+            if side is None:
+                continue
+            text = _spoken(message)
+            if not text:
+                continue
+            if view[-1]["role"] == side:
+                view[-1]["content"] += f"\n\n{text}"
+            else:
                 view.append({"role": side, "content": text})
-        # Providers refuse an empty turn.
-        return view if view[-1]["role"] == "user" else [*view, {"role": "user", "content": "(no answer)"}]
+        if view[-1]["role"] != "user":
+            view.append({"role": "user", "content": "(no answer)"})  # providers refuse an empty turn
+        return view
+
+
+def user_simulator(target: Target, inputs: dict[str, Value], calls: RowCaller) -> UserSimulator | Unscored | None:
+    """Return the target's simulated user for a row, or None if it has none."""
+    if not target.user:
+        return None
+    goal = to_text(inputs["goal"])
+    if not goal.strip():
+        return Unscored("the simulated user's `goal` is blank", "missing")
+    return UserSimulator(target.user, goal, calls, target.name)
 
 
 def _spoken(message: Message) -> str:
-    """An application, or a row's `history`, may have left thinking in the assistant's text."""
+    """Return a message's text without the thinking that an application, or a row's `history`, may have left in it."""
     text = text_in(message)
-    return ((split_thinking(Reply(text)).text or "") if message["role"] == "assistant" else text).strip()
+    if message["role"] == "assistant":
+        text, _ = split_thinking(text)
+    return text.strip()

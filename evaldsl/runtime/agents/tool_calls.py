@@ -17,7 +17,9 @@ class ToolResult:
 
     @classmethod
     def failed(cls, problem: str) -> Self:
-        return cls(problem if problem.startswith("Error") else f"Error: {problem}", error=True)
+        if not problem.startswith("Error"):
+            problem = f"Error: {problem}"
+        return cls(problem, error=True)
 
 
 @dataclass
@@ -32,7 +34,8 @@ class ToolSession:
 
     async def call(self, callee: Callee, name: str, inputs: dict[str, Value]) -> Answer:
         answer = await self.calls.call(callee, inputs, Purpose("tool", name), self.step)
-        self.seconds += 0 if isinstance(answer, Unscored) else answer.seconds or 0
+        if not isinstance(answer, Unscored):
+            self.seconds += answer.seconds or 0
         return answer
 
 

@@ -13,14 +13,13 @@ from evaldsl.functions.conversations import call_message, tool_calls_of
 from evaldsl.runtime.agents.episode import Episode
 from evaldsl.runtime.agents.tool_calls import ToolSession
 from evaldsl.runtime.agents.toolbox import Toolbox
-from evaldsl.runtime.callees.models import answer_of
-from evaldsl.runtime.callees.thinking import split_thinking
+from evaldsl.runtime.callees.models import answer_of, with_thinking_apart
 from evaldsl.runtime.progress import Purpose
 
 
 @dataclass
 class ToolLoop:
-    conversation: Chat
+    chat: Chat
     model: Model
     purpose: Purpose
     episode: Episode
@@ -34,29 +33,35 @@ class ToolLoop:
 
     @property
     def tools(self) -> list[dict[str, Value]]:
-        return [*(self.toolbox.described if self.toolbox else ()), *self.offered]
+        if self.toolbox is None:
+            return list(self.offered)
+        return [*self.toolbox.described, *self.offered]
 
     async def answer(self, turn: Message | None) -> Unscored | None:
+        """Add the model's answer to one turn to the episode. Return the failure that prevents one, if any."""
         episode = self.episode
-        self.sent += [turn] if turn else []
-        while episode.steps != self.conversation.max_steps:
-            if isinstance(whole := await self._ask(), Unscored):
+        if turn:
+            self.sent.append(turn)
+        while episode.steps != self.chat.max_steps:
+            whole = await self._ask()
+            if isinstance(whole, Unscored):
                 return whole
-            reply = split_thinking(whole)
-            self.thoughts += [reply.thinking] if reply.thinking else []
-            self.refused = reply.refused
-            self.finish_reason = "length" if reply.finish == "length" else "tool_calls" if reply.tool_calls else "stop"
+            reply = with_thinking_apart(whole)
+            self._note(reply)
             calls = [self._numbered(call, number) for number, call in enumerate(reply.tool_calls)]
             to_run = [call for call in calls if self._is_run(call["name"])]
-            said = answer_of(reply, "target") if to_run else _said(reply, self.conversation, self.purpose.role)
-            if isinstance(said, Unscored):
-                return said
+            if to_run:
+                answer = answer_of(reply, "target")
+            else:
+                answer = _final_answer(reply, self.chat, self.purpose.role)
+            if isinstance(answer, Unscored):
+                return answer
             self._add_reply(reply, whole.text, calls, to_run)
             for call in to_run:  # one after another, since each may change the state
                 if failure := await self._run(call):
                     return failure
             if not to_run or len(to_run) < len(calls):
-                episode.replies.append(said)
+                episode.replies.append(answer)
                 episode.ended = "tool_call" if calls else "answer"
                 return None
         episode.replies.append("")
@@ -64,17 +69,30 @@ class ToolLoop:
         return None
 
     async def _ask(self) -> Reply | Unscored:
-        request = Request("chat", list(self.sent), tools=self.tools, schema=self.conversation.schema)
-        answer, _ = await self.session.calls.ask(self.model, request, self.purpose, self.session.step)
+        calls = self.session.calls
+        request = Request("chat", list(self.sent), tools=self.tools, schema=self.chat.schema)
+        answer, _ = await calls.ask(self.model, request, self.purpose, self.session.step)
         if isinstance(answer, Unscored):
             return answer
         reply: Reply = answer.value
-        episode, counts = self.episode, (reply.input_tokens, reply.output_tokens)
-        episode.steps += 1
-        episode.seconds.append(answer.seconds)
-        episode.tokens.append(None if None in counts else sum(filter(None, counts)))
-        episode.costs.append(self.session.calls.caller.models[self.model].list_price(reply))
-        return Unscored("the provider filtered the reply", "filtered") if reply.finish == "filtered" else reply
+        tokens = None
+        if reply.input_tokens is not None and reply.output_tokens is not None:
+            tokens = reply.input_tokens + reply.output_tokens
+        self.episode.add_step(answer.seconds, tokens, calls.caller.models[self.model].list_price(reply))
+        if reply.finish == "filtered":
+            return Unscored("the provider filtered the reply", "filtered")
+        return reply
+
+    def _note(self, reply: Reply) -> None:
+        if reply.thinking:
+            self.thoughts.append(reply.thinking)
+        self.refused = reply.refused
+        if reply.finish == "length":
+            self.finish_reason = "length"
+        elif reply.tool_calls:
+            self.finish_reason = "tool_calls"
+        else:
+            self.finish_reason = "stop"
 
     def _numbered(self, call: Any, number: int) -> dict[str, Any]:
         """Some servers give their calls no id."""
@@ -90,52 +108,67 @@ class ToolLoop:
     ) -> None:
         """`whole` is the text with its thinking, which a model needs back only with the results of its calls."""
         message: Message = {"role": "assistant", "content": reply.text}
-        listed = [call_message(call["id"], call["name"], call["arguments"]) for call in calls]
-        self.episode.messages.append(message | ({"tool_calls": listed} if calls else {}))
+        if calls:
+            message["tool_calls"] = [call_message(call["id"], call["name"], call["arguments"]) for call in calls]
+        self.episode.messages.append(message)
+
         # Providers refuse a call without its result, so a later turn is told in words of one that was not run.
-        told = "\n".join(f"[called {it['name']} with {it['arguments']}]" for it in calls if it not in to_run)
+        not_run = [call for call in calls if call not in to_run]
+        in_words = "\n".join(f"[called {call['name']} with {call['arguments']}]" for call in not_run)
         if not to_run:
-            self.sent.append({"role": "assistant", "content": reply.text or told or "(no reply)"})
+            self.sent.append({"role": "assistant", "content": reply.text or in_words or "(no reply)"})
             return
-        entries = [
-            call_message(it["id"], it["name"], _as_object(it["arguments"])) | it.get("carried", {}) for it in to_run
-        ]
-        self.sent.append(message | {"content": whole or told or None, "tool_calls": entries, **(reply.carried or {})})
+        entries = []
+        for call in to_run:
+            entry = call_message(call["id"], call["name"], _as_object(call["arguments"]))
+            entries.append(entry | call.get("carried", {}))
+        content = whole or in_words or None
+        self.sent.append({"role": "assistant", "content": content, "tool_calls": entries, **(reply.carried or {})})
 
     async def _run(self, call: dict[str, Any]) -> Unscored | None:
         assert self.toolbox
         (parsed,) = tool_calls_of([{"role": "assistant", "tool_calls": [{"function": call}]}])
-        if isinstance(result := await self.toolbox.run(call["name"], parsed["arguments"], self.session), Unscored):
+        result = await self.toolbox.run(call["name"], parsed["arguments"], self.session)
+        if isinstance(result, Unscored):
             return result
-        message = {"role": "tool", "tool_call_id": call["id"], "content": result.text}
-        self.sent.append(message)
-        self.episode.messages.append(message | {"name": call["name"]} | ({"error": True} if result.error else {}))
+        sent: Message = {"role": "tool", "tool_call_id": call["id"], "content": result.text}
+        self.sent.append(sent)
+        kept = sent | {"name": call["name"]}
+        if result.error:
+            kept["error"] = True
+        self.episode.messages.append(kept)
         return None
 
 
 def _as_object(arguments: str) -> str:
     """Providers refuse a history with arguments that are no JSON object. The tool's error quotes what was written."""
     with suppress(ValueError):
-        return arguments if isinstance(parse_json(arguments), dict) else "{}"
+        if isinstance(parse_json(arguments), dict):
+            return arguments
     return "{}"
 
 
-def _said(reply: Reply, conversation: Chat, role: str) -> Value:
+def _final_answer(reply: Reply, chat: Chat, role: str) -> Value:
+    """Return the value of a reply that has no tool to run: its text, or the JSON that a schema asks for."""
     text = answer_of(reply, role)
-    if reply.refused:  # a target's answer, but not the work that a `prompt` was asked for
-        return text if role == "target" else Unscored(f"the model refused: {preview(text)}", "refused")
+    if reply.refused:
+        if role == "target":  # a target's answer, but not the work that a `prompt` was asked for
+            return text
+        return Unscored(f"the model refused: {preview(text)}", "refused")
     if reply.tool_calls and not text:
         return ""
-    if text and conversation.schema is None:
+    if text and chat.schema is None:
         return text
     with suppress(ValueError):
         return parse_json(text.strip().removeprefix("```json").strip("`"))
     if reply.finish == "length":
-        remedy = "raise `max_tokens`" + ", or lower `reasoning_effort`" * bool(reply.thinking)
+        remedy = "raise `max_tokens`"
+        if reply.thinking:
+            remedy += ", or lower `reasoning_effort`"
         return Unscored(f"the reply was cut off by the token limit: {remedy}", "truncated")
     if text:
         return Unscored(f"the reply is not JSON: {preview(text)}", "not JSON")
     if role != "target":
         return Unscored("the reply is empty", "empty")
     # The target's other results, such as the tools that it called, are still scored.
-    return "" if conversation.schema is None else Missing("the reply is empty")
+    return "" if chat.schema is None else Missing("the reply is empty")

@@ -1,6 +1,6 @@
 """A target's declared tools: what the model is told of them, and what each call gives back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -47,14 +47,15 @@ class MockedTool:
     async def run(self, name: str, arguments: dict[str, Value], session: ToolSession) -> ToolResult | Unscored:
         tool = self.tool
         assert tool.returns
-        try:
-            if tool.parameters and (breach := breach_of(arguments, validator_of(to_json(tool.parameters)))):
+        if tool.parameters:
+            try:
+                breach = breach_of(arguments, validator_of(to_json(tool.parameters)))
+            except CannotCompute as error:
+                return error.failure
+            if breach:
                 return ToolResult.failed(f"invalid arguments: {breach}")
-        except CannotCompute as error:
-            return error.failure
-        value = tool.returns(
-            Scope(session.row, {"arguments": from_target(arguments), "state": from_target(session.state)})
-        )
+        names = {"arguments": from_target(arguments), "state": from_target(session.state)}
+        value = tool.returns(Scope(session.row, names))
         if isinstance(value, Missing | Unscored) and tool.reads_arguments:
             return ToolResult.failed("there is no result for these arguments")  # its reason would show the spec
         if value is None or isinstance(value, Missing | Unscored):
@@ -66,13 +67,14 @@ class MockedTool:
 class Toolbox:
     def __init__(self, tools: Sequence[Tool], caller: Caller) -> None:
         self.sources = [_source_of(tool, caller) for tool in tools]
-        self.described: list[Mapping[str, Value]] = []
+        self.described: list[dict[str, Value]] = []
         self._by_name: dict[str, ToolSource] = {}
 
     async def prepare(self, has_state: bool) -> None:
         for source in self.sources:
             for tool in await source.describe(has_state):
-                if (name := tool["function"]["name"]) in self._by_name:
+                name = tool["function"]["name"]
+                if name in self._by_name:
                     raise EvaldslError(f"a target has two tools named `{name}`", "rename one, or leave it out")
                 self._by_name[name] = source
                 self.described.append(tool)

@@ -1,7 +1,7 @@
 """A model as a callee."""
 
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import cached_property
 from typing import Any, cast
 
@@ -11,12 +11,12 @@ from evaldsl.core.errors import EvaldslError, listing
 from evaldsl.core.messages import Message
 from evaldsl.core.model_table import model_table, row_of
 from evaldsl.core.redaction import Redactor
+from evaldsl.core.thinking import split_thinking
 from evaldsl.core.values import Unscored, Value
 from evaldsl.records.transcript import EmbeddingEvent, Event, ModelEvent
 from evaldsl.runtime.callees.attachment_tokens import attachment_tokens
 from evaldsl.runtime.callees.attachments import wire_request
 from evaldsl.runtime.callees.pricing import Pricing, request_size
-from evaldsl.runtime.callees.thinking import split_thinking
 from evaldsl.runtime.calls.call import Call, Callee, Entry, Limits, Response
 
 _REPLY_FIELDS = [(field.name, field.default) for field in fields(Reply)]
@@ -244,9 +244,19 @@ def _is_empty(reply: Reply, role: str) -> bool:
     return not (reply.tool_calls or reply.likelihoods or reply.embedding or answer_of(_as_read(reply, role), role))
 
 
+def with_thinking_apart(reply: Reply) -> Reply:
+    """Return the reply with all its thinking in `thinking`, and only its answer in `text`."""
+    if not reply.text:
+        return reply
+    answer, thinking = split_thinking(reply.text, reply.thinking)
+    if answer == reply.text and thinking == reply.thinking:
+        return reply
+    return replace(reply, text=answer, thinking=thinking)
+
+
 def _as_read(reply: Reply, role: str) -> Reply:
     """Split off the thinking, except a judge's: its rubric may name a tag, and it may quote those of what it judges."""
-    return reply if role == "judge" else split_thinking(reply)
+    return reply if role == "judge" else with_thinking_apart(reply)
 
 
 def _message_of(reply: Reply) -> Message:

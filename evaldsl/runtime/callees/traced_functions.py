@@ -5,13 +5,14 @@ So the cache, the redaction of keys and the workers treat the two as they treat 
 
 import functools
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from evaldsl.backend import Reply
 from evaldsl.compiler.spec import Target
 from evaldsl.core.errors import MissingExtra
+from evaldsl.core.messages import Message
 from evaldsl.core.model_table import is_provider
 from evaldsl.core.usercode import Function
 from evaldsl.core.values import Unscored, Value
@@ -83,6 +84,14 @@ def _reading(recording: "Recording") -> dict[str, Value]:
     return {"usages": usages, "messages": trace.messages}
 
 
+@dataclass
+class TracedResults:
+    reply: Value
+    conversation: list[Message] | Unscored
+    tokens: int | Unscored
+    cost: float | Unscored
+
+
 class TracedFunctionClient(FunctionClient):
     def __init__(self, function: Function, target: Target) -> None:
         super().__init__(TracedFunction(function.reference, function.folder, function.given), target)
@@ -98,17 +107,17 @@ class TracedFunctionClient(FunctionClient):
             return None
         return super().to_cache(call, response)
 
-    def results(self, value: Value) -> dict[str, Value]:
-        """Return `reply`, `tokens`, `cost` and the messages, as `conversation`."""
+    def results(self, value: Value) -> TracedResults:
+        """Read what a call of the function gave."""
         again = "; then run with `--no-cache`" if self.shares_cache else ""
         unknown = Unscored(f"{self.name} could not be traced: {value.get('unknown')}{again}", "not traced")
-        results = {"reply": value["reply"], "conversation": value.get("messages", unknown)}
-        if "usages" not in value:
-            return results | {"tokens": unknown, "cost": unknown}
-        usages = [CallUsage(**usage) for usage in value["usages"]]
-        no_count = Unscored(f"a model call of {self.name} has no token count in its span", "not reported")
-        tokens = [no_count if usage.total_tokens is None else usage.total_tokens for usage in usages]
-        return results | {"tokens": _total(tokens), "cost": _total([_cost(usage, no_count) for usage in usages])}
+        results = TracedResults(value["reply"], value.get("messages", unknown), tokens=unknown, cost=unknown)
+        if "usages" in value:
+            usages = [CallUsage(**usage) for usage in value["usages"]]
+            no_count = Unscored(f"a model call of {self.name} has no token count in its span", "not reported")
+            results.tokens = _total([_tokens(usage, no_count) for usage in usages])
+            results.cost = _total([_cost(usage, no_count) for usage in usages])
+        return results
 
 
 def _total(amounts: list[Value]) -> Value:
@@ -116,6 +125,10 @@ def _total(amounts: list[Value]) -> Value:
         if isinstance(amount, Unscored):
             return amount
     return sum(amounts)
+
+
+def _tokens(usage: CallUsage, no_count: Unscored) -> int | Unscored:
+    return no_count if usage.total_tokens is None else usage.total_tokens
 
 
 def _cost(usage: CallUsage, no_count: Unscored) -> float | Unscored:

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from evaldsl.analysis.facts import Edits
+from evaldsl.analysis.tally import Tally
 from evaldsl.comparison.names import kept_columns
 from evaldsl.comparison.pair import RunPair, with_scores
 from evaldsl.compiler.evaluation.scope import Scope
@@ -14,12 +14,8 @@ from evaldsl.core.values import Value
 from evaldsl.data import Row
 from evaldsl.records.rows import Rescored, RowRecord, ScoreRecord, restored_score, stored_value
 from evaldsl.records.summary import RULES, EvalResult
-from evaldsl.records.tally import Tally
 from evaldsl.runtime.earlier.results import StoredResults, edited_columns
-from evaldsl.runtime.scores import gap_of_step, record_of_score
-
-# Each step's value, and how often `fallback` stood in.
-Results: TypeAlias = dict[Step, tuple[Value, int]]
+from evaldsl.runtime.scores import StepValues, gap_of_step, record_of_score
 
 
 @dataclass(frozen=True)
@@ -30,36 +26,48 @@ class EarlierOutput:
     scope: Scope
     baseline: Value
     steps: list[Step]
-    kept: Results  # those of the steps whose stored scores still hold
+    kept: StepValues  # those of the steps whose stored scores still hold
 
 
 class Rescoring:
     def __init__(self, eval_: Eval, pair: RunPair, stored: StoredResults) -> None:
-        self._eval, self.pair, self._stored = eval_, pair, stored
-        earlier = pair.renamed.summary.evals[eval_.name]
+        self.pair = pair
+        self.rescored: dict[str, None] = {}  # the names of the scores and measures that were computed afresh
+        self._eval = eval_
+        self._stored = stored
         self._needs = _needs_of(eval_)
-        self._figured = [step for step in eval_.steps if step.kind != "let"]
+        self._figured = {step for step in eval_.steps if step.kind != "let"}
+        earlier = pair.renamed.summary.evals[eval_.name]
         kept = kept_columns(earlier, eval_.metrics)
         self._redefined = {step for step in self._figured if step.name not in kept}
         self._earlier_scores = {metric.name for metric in earlier.definitions.values() if metric.is_score}
-        # A score may have changed without the spec's showing it. A function may read a file, so what calls one is
-        # always computed again. Labels, prices and the rules of scoring change too, which counts where that is free.
-        free = self._steps_without(lambda step: bool(step.sites))
-        storable = self._steps_without(lambda step: False)
-        built_in = self._steps_without(lambda step: any(isinstance(site.effect, UserFunction) for site in step.sites))
-        has_older_rules = pair.before.summary.rules < RULES
-        outdated = {step for step in free if has_older_rules or step.reads & {"labelled", "cost"}}
-        self._unsure = (outdated | (storable - built_in)).intersection(self._figured)
-        self._attaching: set[Step] = set()
-        for step in eval_.steps:
-            if self._needs[step] & self._attaching or any(isinstance(site.effect, Attach) for site in step.sites):
-                self._attaching.add(step)
-        self.rescored: dict[str, None] = {}
+        self._unsure = self._unsure_steps() & self._figured
+        self._attaching = self._attaching_steps() & self._figured
         self._outputs: Counter[str] = Counter()  # by target, those that were scored again
         self._missed: Counter[tuple[str, str]] = Counter()  # by target, the expressions that newly find nothing
 
+    def _unsure_steps(self) -> set[Step]:
+        """Return the steps that may have changed although the spec does not show it.
+
+        A function may read a file, so what calls one is always computed again. Labels, prices and the rules of
+        scoring change too, which counts where computing again is free.
+        """
+        free = self._steps_without(lambda step: bool(step.sites))
+        storable = self._steps_without(lambda step: False)
+        built_in = self._steps_without(lambda step: any(isinstance(site.effect, UserFunction) for site in step.sites))
+        has_older_rules = self.pair.before.summary.rules < RULES
+        outdated = {step for step in free if has_older_rules or step.reads & {"labelled", "cost"}}
+        return outdated | (storable - built_in)
+
+    def _attaching_steps(self) -> set[Step]:
+        found: set[Step] = set()
+        for step in self._eval.steps:
+            if self._needs[step] & found or any(isinstance(site.effect, Attach) for site in step.sites):
+                found.add(step)
+        return found
+
     def _steps_without(self, is_costly: Callable[[Step], bool]) -> set[Step]:
-        """Those that need no costly step, and nothing that an earlier run may not have stored."""
+        """Return those that need no costly step, and nothing that an earlier run may not have stored."""
         found: set[Step] = set()
         for step in self._eval.steps:
             if not (is_costly(step) or step.needs & {"reply", "replies"}) and self._needs[step] <= found:
@@ -67,81 +75,123 @@ class Rescoring:
         return found
 
     def work_for(self, row: Row, target: Target, repeat: int) -> EarlierOutput | None:
-        target, stored = target.original, self._stored
-        if (record := stored.find(target.name, row.key, repeat)) is None:
+        """Return the earlier output for this row, if any of its scores must be computed again."""
+        target = target.original
+        record = self._stored.find(target.name, row.key, repeat)
+        if record is None:
             return None
-        values = stored.row_for(record, row.values, target)
-        edited = edited_columns(stored.stored_row(record, row.values), values)
-        reading = {step for step in self._figured if edited and (WHOLE_ROW in step.columns or edited & step.columns)}
-        files = stored.edited_files(record.get("score_files", {}))
-        attaching = self._attaching.intersection(self._figured) if files else set()
-        stale = self._redefined | self._unsure | reading | attaching
+        cells = self._stored.row_for(record, row.values, target)
+        edited = edited_columns(self._stored.stored_row(record), cells)
+        reading_edits = set()
+        if edited:
+            reading_edits = {step for step in self._figured if WHOLE_ROW in step.columns or edited & step.columns}
+        edited_files = self._stored.edited_files(record.get("score_files", {}))
+        stale = self._redefined | self._unsure | reading_edits
+        if edited_files:
+            stale |= self._attaching
         if not stale:
             return None
         if repeat == 1:
-            stored.edits.expected.update((path, target.name) for path in files)
-            read = {column for step in reading - self._redefined if step.kind == "score" for column in step.columns}
-            stored.edits.expected.update(
-                (column, target.name) for column in edited if WHOLE_ROW in read or column in read
-            )
-        needed, kept = set(stale), Results()
-        for step in reversed(self._eval.steps):
-            if step in needed and step not in stale and step.kind == "score" and step.name in record["scores"]:
-                kept[step] = restored_score(record["scores"][step.name], step.scale), 0
-            elif step in needed:
-                needed |= self._needs[step]
-        first = self._eval.targets[0]
-        other = (
-            stored.find(first.name, row.key, repeat) if target is not first and "baseline" in self._eval.reads else None
-        )
-        scope = Scope(values, stored.results_of(record, row.values, target))
-        scope.step_marks = {step.name: (gap,) for step in kept if (gap := record["scores"][step.name].get("gap"))}
-        steps = [step for step in self._eval.steps if step in needed]
-        baseline = other and stored.results_of(other, row.values, first)
-        return EarlierOutput(record, scope, baseline, steps, kept)
+            self._note_edits(target, edited_files | self._read_by_scores(edited, reading_edits))
 
-    def note(self, work: EarlierOutput, values: Mapping[Step, Value]) -> Rescored | None:
-        """The scores and measures that the earlier record lacks, or has otherwise."""
-        fresh, stored = Rescored(scores={}, measures={}), work.record
-        self._outputs[stored["target"]] += "failure" not in stored
-        self._missed.update(
-            (stored["target"], it) for it in set(work.scope.missed).difference(stored.get("missed", ()))
-        )
+        steps, kept = self._steps_for(stale, record)
+        scope = Scope(cells, self._stored.output_of(record, target).to_names({}))
+        for step in kept:
+            if gap := record["scores"][step.name].get("gap"):
+                scope.step_marks[step.name] = (gap,)
+        return EarlierOutput(record, scope, self._baseline_for(row, target, repeat), steps, kept)
+
+    def _read_by_scores(self, columns: set[str], steps: set[Step]) -> set[str]:
+        """Return those of the columns that one of these steps reads, if it is a score that was not redefined."""
+        read: set[str] = set()
+        for step in steps - self._redefined:
+            if step.kind == "score":
+                read |= step.columns
+        return columns if WHOLE_ROW in read else columns & read
+
+    def _note_edits(self, target: Target, columns_and_files: set[str]) -> None:
+        self._stored.edits.expected.update((name, target.name) for name in sorted(columns_and_files))
+
+    def _steps_for(self, stale: set[Step], record: RowRecord) -> tuple[list[Step], StepValues]:
+        """Return the stale steps with all that they need, and the stored values of the needed scores that hold."""
+        needed = set(stale)
+        kept: StepValues = {}
+        for step in reversed(self._eval.steps):
+            if step not in needed:
+                continue
+            if step not in stale and step.kind == "score" and step.name in record["scores"]:
+                kept[step] = (restored_score(record["scores"][step.name], step.scale), 0)
+            else:
+                needed |= self._needs[step]
+        return [step for step in self._eval.steps if step in needed], kept
+
+    def _baseline_for(self, row: Row, target: Target, repeat: int) -> Value:
+        first = self._eval.targets[0]
+        if target is first or "baseline" not in self._eval.reads:
+            return None
+        record = self._stored.find(first.name, row.key, repeat)
+        if record is None:
+            return None
+        return self._stored.output_of(record, first).to_names({})
+
+    def note(self, work: EarlierOutput, values: StepValues) -> Rescored | None:
+        """Count an output that was scored again. Return the scores and measures that differ from the stored ones."""
+        stored = work.record
+        if "failure" not in stored:
+            self._outputs[stored["target"]] += 1
+        for expression in set(work.scope.missed).difference(stored.get("missed", ())):
+            self._missed[stored["target"], expression] += 1
+
+        fresh = Rescored(scores={}, measures={})
         for step in work.steps:
             if step.kind == "let" or step in work.kept:
                 continue
+            value, _ = values[step]
             if step.kind == "score":
-                score = record_of_score(self._eval, step, values[step], work.scope)
-                if step in self._redefined or _differs(score, stored["scores"].get(step.name)):
-                    fresh["scores"][step.name], self.rescored[step.name] = score, None
-                continue
-            cell, gap = stored_value(values[step]), gap_of_step(step, values[step], work.scope)
-            old = stored.get("measures", {}).get(step.name), stored.get("gaps", {}).get(step.name)
-            if step in self._redefined or (cell, gap) != old:
-                fresh["measures"][step.name], self.rescored[step.name] = cell, None
-                if gap:
-                    fresh.setdefault("gaps", {})[step.name] = gap.value
-        return fresh if fresh["scores"] or fresh["measures"] else None
+                self._add_score(fresh, step, value, work)
+            else:
+                self._add_measure(fresh, step, value, work)
+        if fresh["scores"] or fresh["measures"]:
+            return fresh
+        return None
+
+    def _add_score(self, fresh: Rescored, step: Step, value: Value, work: EarlierOutput) -> None:
+        score = record_of_score(self._eval, step, value, work.scope)
+        if step in self._redefined or _differs(score, work.record["scores"].get(step.name)):
+            fresh["scores"][step.name] = score
+            self.rescored[step.name] = None
+
+    def _add_measure(self, fresh: Rescored, step: Step, value: Value, work: EarlierOutput) -> None:
+        cell = stored_value(value)
+        gap = gap_of_step(step, value, work.scope)
+        old_cell = work.record.get("measures", {}).get(step.name)
+        old_gap = work.record.get("gaps", {}).get(step.name)
+        if step in self._redefined or cell != old_cell or gap != old_gap:
+            fresh["measures"][step.name] = cell
+            self.rescored[step.name] = None
+            if gap:
+                fresh.setdefault("gaps", {})[step.name] = gap.value
 
     def describe(self, result: EvalResult, tallies: Mapping[str, Tally]) -> Edits:
-        """Note in the result what was scored again, and give what had been edited."""
+        """Note in the result what was scored again, and return what had been edited."""
         result.rescored = list(self.rescored)
+        redefined = [step.name for step in self._eval.steps if step in self._redefined]
         # Today's score may look for a field, or a pattern, that the earlier outputs were never meant to have.
         for (target, expression), count in self._missed.items():
             today = tallies[target]
             if 2 * count > self._outputs[target] and 2 * today.missed[expression] <= today.outputs:
-                changed = (step.name for step in self._redefined if step.name in self._earlier_scores)
-                result.unreadable |= dict.fromkeys(changed, expression)
+                result.unreadable |= {name: expression for name in redefined if name in self._earlier_scores}
         edits = self._stored.edits
-        edits.scores = [
-            step.name for step in self._eval.scores if step in self._redefined and step.name in self.rescored
-        ]
+        scores = [score.name for score in self._eval.scores if score in self._redefined]
+        edits.scores = [name for name in scores if name in self.rescored]
         return edits
 
     def earlier_record(self, record: RowRecord) -> RowRecord | None:
-        """The partner of one of today's records, with the scores that it was given today."""
+        """Return the partner of one of today's records, with the scores that it was given today."""
         earlier = self._stored.find(record["target"], record["key"], record["repeat"])
-        return earlier and with_scores(earlier, record.get("against"))
+        if earlier is None:
+            return None
+        return with_scores(earlier, record.get("against"))
 
 
 def _differs(new: ScoreRecord, old: ScoreRecord | None) -> bool:
@@ -149,7 +199,7 @@ def _differs(new: ScoreRecord, old: ScoreRecord | None) -> bool:
 
 
 def _needs_of(eval_: Eval) -> dict[Step, set[Step]]:
-    """A name means a step only after that step."""
+    """Return the steps that each step names. A name means a step only after that step."""
     before: dict[str, Step] = {}
     needs = {}
     for step in eval_.steps:

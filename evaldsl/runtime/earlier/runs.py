@@ -15,6 +15,7 @@ from evaldsl.runtime.earlier.rescoring import Rescoring
 from evaldsl.runtime.earlier.results import StoredResults
 from evaldsl.runtime.options import Options
 from evaldsl.store import History
+from evaldsl.store.upgrade import upgrade_for_scoring
 
 
 @dataclass(frozen=True)
@@ -24,21 +25,29 @@ class EarlierRuns:
 
     @classmethod
     def find(cls, history: History, options: Options, plan: Plan) -> Self:
-        outputs = against = None
+        outputs = None
+        against = None
         if options.outputs_from is not None:
-            outputs = pair_with_plan(_with_outline(history.find(options.outputs_from)), plan)
+            run = _with_outline(history.find(options.outputs_from))
+            outputs = pair_with_plan(upgrade_for_scoring(run, plan), plan)
         if options.against is not None:
-            against = pair_with_plan(_baseline(history, options.against, options.name), plan)
+            run = _baseline(history, options.against, options.name)
+            against = pair_with_plan(upgrade_for_scoring(run, plan), plan)
         return cls(outputs, against)
 
-    @property
-    def ids(self) -> list[str | None]:
-        return [pair.before.summary.run if pair else None for pair in (self.outputs, self.against)]
+    def note_in(self, summary: Summary) -> None:
+        if self.outputs:
+            summary.outputs_from = self.outputs.before.summary.run
+        if self.against:
+            summary.against = self.against.before.summary.run
 
     def pinned(self, options: Options) -> Options:
-        """The options with each run by its id, since `last` or a name will mean another when this run is resumed."""
-        outputs, against = (pair.before.address if pair else None for pair in (self.outputs, self.against))
-        return replace(options, outputs_from=outputs, against=against)
+        """Name each run by its id, since `last` or a name will mean another when this run is resumed."""
+        if self.outputs:
+            options = replace(options, outputs_from=self.outputs.before.address)
+        if self.against:
+            options = replace(options, against=self.against.before.address)
+        return options
 
     def outputs_for(self, part: EvalPlan, columns_of: Callable[[Target], frozenset[str]]) -> StoredResults | None:
         if not (self.outputs and part.eval.has_targets):
@@ -63,25 +72,26 @@ def _with_outline(run: Run) -> Run:
 
 
 def _baseline(history: History, wanted: str, own_name: str | None) -> Run:
-    """The run that `--against` names. Raises EvaldslError if it cannot serve as a baseline."""
+    """Find the run that `--against` names. Raises EvaldslError if it cannot serve as a baseline."""
     run = history.find(wanted)
     # A second try would otherwise be compared with the first, and pass.
     if wanted in ("last", own_name) and not _may_be_baseline(run.summary):
-        candidates = history.summaries(None if wanted == "last" else wanted)
-        summary = next(
-            (other for other in candidates if other.spec == run.summary.spec and _may_be_baseline(other)), None
-        )
-        if summary is None:
-            message = f"run {run.address} did not finish or did not pass its comparison, and no other run can stand in"
-            raise EvaldslError(
-                message, f"to compare with a run that did not pass, name it by its id: `--against {run.address}`"
-            )
-        run = history.run_of(summary)
+        run = _latest_baseline(history, wanted, run)
     if not run.summary.is_finished:
         hint = f"finish it with `--resume {run.summary.run}`, or name another run"
         raise EvaldslError(f"run {run.address} stopped before its end, so it is no baseline", hint)
     check_whole(run)
     return run
+
+
+def _latest_baseline(history: History, wanted: str, latest: Run) -> Run:
+    name = None if wanted == "last" else wanted
+    for summary in history.summaries(name):
+        if summary.spec == latest.summary.spec and _may_be_baseline(summary):
+            return history.run_of(summary)
+    message = f"run {latest.address} did not finish or did not pass its comparison, and no other run can stand in"
+    hint = f"to compare with a run that did not pass, name it by its id: `--against {latest.address}`"
+    raise EvaldslError(message, hint)
 
 
 def _may_be_baseline(summary: Summary) -> bool:

@@ -12,10 +12,11 @@ from typing import Any, NoReturn
 from evaldsl.core.errors import RunAborted
 
 _in_user_code = ContextVar("in_user_code", default=False)
-_ABORTED = (
-    "your code ended the run by calling {}",
-    "with `--workers 1`, the run continues and only that row is unscored",
-)
+
+
+def _aborted_by(call: str) -> RunAborted:
+    hint = "with `--workers 1`, the run continues and only that row is unscored"
+    return RunAborted(f"your code ended the run by calling {call}", hint)
 
 
 def is_in_user_code() -> bool:
@@ -30,11 +31,15 @@ class _TaskFactory:
     """Guards the tasks that the user's code starts, and leaves all others as they were."""
 
     def __init__(self, before: Any) -> None:
-        self.before, self.users = before, 0
+        self.before = before
+        self.users = 0
 
     def __call__(self, loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> Any:
         guarded = _guarded(work) if _in_user_code.get() else work
-        task = self.before(loop, guarded, **options) if self.before else asyncio.Task(guarded, loop=loop, **options)
+        if self.before:
+            task = self.before(loop, guarded, **options)
+        else:
+            task = asyncio.Task(guarded, loop=loop, **options)
         if guarded is not work:
             task.add_done_callback(lambda _: work.close())  # in case it was cancelled before it began
         return task
@@ -44,7 +49,8 @@ async def _guarded(work: Coroutine[Any, Any, Any]) -> Any:
     try:
         return await work
     except SystemExit as exit_:
-        raise ExitInTask(f"a task called sys.exit({'' if exit_.code is None else repr(exit_.code)})") from exit_
+        argument = "" if exit_.code is None else repr(exit_.code)
+        raise ExitInTask(f"a task called sys.exit({argument})") from exit_
 
 
 @contextmanager
@@ -71,17 +77,18 @@ def exit_as_error() -> Iterator[None]:
     try:
         yield
     except SystemExit:
-        raise RunAborted(_ABORTED[0].format("sys.exit()"), _ABORTED[1]) from None
+        raise _aborted_by("sys.exit()") from None
 
 
 @contextmanager
 def no_silent_exit() -> Iterator[None]:
     """For the command line, which owns its process: even `os._exit(0)` then ends it as incomplete."""
-    leave, process = os._exit, os.getpid()
+    leave = os._exit
+    process = os.getpid()
 
     def leave_incomplete(status: int) -> NoReturn:
         if os.getpid() == process:  # a fork ends this way as a matter of course
-            print(f"error: {RunAborted(_ABORTED[0].format('os._exit()'), _ABORTED[1])}", file=sys.stderr, flush=True)
+            print(f"error: {_aborted_by('os._exit()')}", file=sys.stderr, flush=True)
             status = RunAborted.exit_code
         leave(status)
 

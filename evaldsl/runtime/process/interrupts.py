@@ -25,18 +25,21 @@ def run_interruptibly(work: Coroutine[Any, Any, T]) -> T:
         if threading.current_thread() is not threading.main_thread():
             return runner.run(work)
         loop = runner.get_loop()
-        main, interrupted = loop.create_task(work), False
+        main = loop.create_task(work)
+        interrupted = False
 
         def interrupt(*_: object) -> None:
             nonlocal interrupted
             # After each read or write, this thread waits its turn behind any that compute. It now has many to make.
             sys.setswitchinterval(_SHORT_TURN)
-            at_once, interrupted = interrupted or asyncio.current_task(loop) is main, True
+            at_once = interrupted or asyncio.current_task(loop) is main
+            interrupted = True
             if at_once:
                 raise KeyboardInterrupt
             loop.call_soon_threadsafe(main.cancel)
 
-        _replaced.update({number: signal.signal(number, interrupt) for number in (signal.SIGINT, signal.SIGTERM)})
+        for number in (signal.SIGINT, signal.SIGTERM):
+            _replaced[number] = signal.signal(number, interrupt)
         try:
             return loop.run_until_complete(main)
         except (asyncio.CancelledError, KeyboardInterrupt):

@@ -18,7 +18,7 @@ asyncio.run(getattr(importlib.import_module(module), name)(*arguments))
 
 
 async def spawn(main: Callable[..., Coroutine[Any, Any, None]], *arguments: str, **options: Any) -> Process:
-    """Another Python, with the import path and the arguments of this one.
+    """Start another Python, with the import path and the arguments of this one.
 
     `main` should exit when its standard input closes, as that does however this process ends.
     """
@@ -27,6 +27,9 @@ async def spawn(main: Callable[..., Coroutine[Any, Any, None]], *arguments: str,
 
 
 def kill_group(leader: int) -> None:
-    """A process that has a session of its own, and all that it started."""
+    """Kill a process that has a session of its own, and all that it started."""
     with suppress(OSError):
-        os.killpg(leader, signal.SIGKILL) if hasattr(os, "killpg") else os.kill(leader, signal.SIGTERM)
+        if hasattr(os, "killpg"):
+            os.killpg(leader, signal.SIGKILL)
+        else:
+            os.kill(leader, signal.SIGTERM)

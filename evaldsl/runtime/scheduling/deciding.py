@@ -15,7 +15,8 @@ from evaldsl.runtime.evaluator import Evaluator
 from evaldsl.runtime.scheduling.scheduler import Scheduler
 
 # The rows that may be begun beyond those that are counted: this many, or this share of those.
-_FEWEST_AHEAD, _SHARE_AHEAD = 8, 1 / 8
+_FEWEST_AHEAD = 8
+_SHARE_AHEAD = 1 / 8
 
 
 @dataclass(frozen=True)
@@ -35,33 +36,39 @@ class DecidingScheduler(Scheduler):
         rule: StoppingRule,
     ) -> None:
         super().__init__(plan, evaluator, concurrency, emit)
-        self._shuffled, self._rule = rows, rule
+        self._shuffled = rows
+        self._rule = rule
         self._begun: deque[_Begun] = deque()
 
     async def run(self) -> None:
         try:
             await self._until_decided()
             # These rows count for nothing, but their calls are paid for, and so are counted and cached.
-            await asyncio.gather(*(it.records for it in self._begun))
+            await asyncio.gather(*(begun.records for begun in self._begun))
         finally:
-            for it in self._begun:
-                it.records.cancel()
-            await asyncio.gather(*(it.records for it in self._begun), return_exceptions=True)
+            for begun in self._begun:
+                begun.records.cancel()
+            await asyncio.gather(*(begun.records for begun in self._begun), return_exceptions=True)
 
     async def _until_decided(self) -> None:
-        rule, rows, counted = self._rule, iter(self._shuffled), 0
+        rule = self._rule
+        rows = iter(self._shuffled)
+        counted = 0
         while rule.active:
             # The next row is always begun too, since it shows whether a cluster has ended.
             ahead = max(2, min(2 * self._width, max(_FEWEST_AHEAD, int(counted * _SHARE_AHEAD))))
-            self._begun += (self._begin(*it) for it in islice(rows, ahead - len(self._begun)))
+            for row, indexes in islice(rows, ahead - len(self._begun)):
+                self._begun.append(self._begin(row, indexes))
             if not self._begun:
                 return
             records = await self._begun[0].records
-            unit, counted = self._begun.popleft().unit, counted + 1
-            for record in (it for it in records if it["target"] in rule.active):
-                self._emit(record)
-                rule.add(record)
-                self._progress.done += 1
+            unit = self._begun.popleft().unit
+            counted += 1
+            for record in records:
+                if record["target"] in rule.active:
+                    self._emit(record)
+                    rule.add(record)
+                    self._progress.done += 1
             if self._begun and self._begun[0].unit != unit and rule.is_time_to_look():
                 await self._evaluator.caller.context.timed_calls.compute(rule.look)
 

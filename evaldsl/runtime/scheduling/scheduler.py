@@ -13,6 +13,7 @@ from evaldsl.runtime.stack import together
 # Finished rows wait for any slow one before them. Past this many characters of them, no further row is begun.
 _MOST_WAITING = 32_000_000
 _ROWS_BETWEEN_PAUSES = 64  # rows that need no call never wait, and the rest of the loop needs its turn
+_ROWS_BETWEEN_PAUSES_WITH_CALLS = 4  # nor do those that the cache answers
 
 
 class Scheduler:
@@ -20,16 +21,21 @@ class Scheduler:
         self, plan: EvalPlan, evaluator: Evaluator, concurrency: int, emit: Callable[[RowRecord], None]
     ) -> None:
         """`concurrency` is the number of calls that can be in flight at once, or 0 if the rows make none."""
-        self._plan, self._evaluator, self._emit = plan, evaluator, emit
+        self._plan = plan
+        self._evaluator = evaluator
+        self._emit = emit
         self._progress = evaluator.caller.context.progress
         self._width = 2 * concurrency  # some rows are to spare, for those that wait
         self._finished: dict[int, tuple[list[RowRecord], int]] = {}  # by position, with their size
-        self._next, self._waiting, self._room = 0, 0, asyncio.Event()
+        self._next = 0  # the position of the row to hand on next
+        self._waiting = 0  # the size of the finished rows
+        self._room = asyncio.Event()
         self._rows = enumerate(plan.rows())
         self._compares = "baseline" in plan.eval.reads
-        # With `where`, the baseline's output for a key comes from another row of the file.
-        apart = self._compares and any(target.where for target in plan.targets)
-        self._baseline_rows = {row.key: row for row, indexes in plan.rows() if 0 in indexes} if apart else {}
+        self._baseline_rows: dict[str, Row] = {}
+        if self._compares and any(target.where for target in plan.targets):
+            # The baseline's output for a key then comes from another row of the file.
+            self._baseline_rows = {row.key: row for row, indexes in plan.rows() if 0 in indexes}
 
     async def run(self) -> None:
         workers = self._start(min(max(1, self._width), sum(self._plan.counts)))
@@ -47,16 +53,18 @@ class Scheduler:
         await asyncio.gather(*workers)
 
     async def _work(self) -> None:
+        rows_between_pauses = _ROWS_BETWEEN_PAUSES_WITH_CALLS if self._width else _ROWS_BETWEEN_PAUSES
         for count, (position, (row, indexes)) in enumerate(self._rows, 1):
             records = await self._records_of(row, indexes)
             self._progress.done += len(records)
             size = 0 if position == self._next else size_of(records)
-            self._finished[position], self._waiting = (records, size), self._waiting + size
+            self._finished[position] = (records, size)
+            self._waiting += size
             self._emit_in_order()
             while self._waiting > _MOST_WAITING:
                 self._room.clear()
                 await self._room.wait()
-            if count % (_ROWS_BETWEEN_PAUSES if not self._width else 4) == 0:
+            if count % rows_between_pauses == 0:
                 await asyncio.sleep(0)
 
     def _emit_in_order(self) -> None:
@@ -64,7 +72,8 @@ class Scheduler:
             records, size = self._finished.pop(self._next)
             for record in records:
                 self._emit(record)
-            self._next, self._waiting = self._next + 1, self._waiting - size
+            self._next += 1
+            self._waiting -= size
             self._room.set()
 
     async def _records_of(self, row: Row, indexes: list[int]) -> list[RowRecord]:
@@ -78,21 +87,22 @@ class Scheduler:
         return await together([self._record(row, index, repeat) for index, repeat in wanted])
 
     async def _record(self, row: Row, index: int, repeat: int) -> RowRecord:
-        return await self._evaluator.score(await self._evaluator.answer(row, self._plan.targets[index], repeat), None)
+        work = await self._evaluator.answer(row, self._plan.targets[index], repeat)
+        return await self._evaluator.score(work, None)
 
     async def _beside_baseline(self, row: Row, wanted: list[tuple[int, int]]) -> list[RowRecord]:
-        evaluator, targets = self._evaluator, self._plan.targets
+        """Run all of a row's targets before any is scored, since the scores read the first one's results."""
         rows = dict.fromkeys(wanted, row)
         if row.key in self._baseline_rows:
             rows |= {(0, repeat): self._baseline_rows[row.key] for _, repeat in wanted}
-        answered = await together(
-            [evaluator.answer(it, targets[index], repeat) for (index, repeat), it in rows.items()]
-        )
-        works = dict(zip(rows, answered, strict=True))
+        answers = []
+        for (index, repeat), own_row in rows.items():
+            answers.append(self._evaluator.answer(own_row, self._plan.targets[index], repeat))
+        works = dict(zip(rows, await together(answers), strict=True))
+
         baselines = {repeat: dict(work.scope.names) for (index, repeat), work in works.items() if index == 0}
-        return await together(
-            [
-                evaluator.score(works[index, repeat], baselines.get(repeat) if index else None)
-                for index, repeat in wanted
-            ]
-        )
+        records = []
+        for index, repeat in wanted:
+            baseline = baselines.get(repeat) if index else None
+            records.append(self._evaluator.score(works[index, repeat], baseline))
+        return await together(records)

@@ -25,7 +25,8 @@ class WaveScheduler(Scheduler):
         transport: BatchTransport,
     ) -> None:
         super().__init__(plan, evaluator, concurrency, emit)
-        self._transport, self._activity = transport, evaluator.caller.context.activity
+        self._transport = transport
+        self._activity = evaluator.caller.context.activity
 
     async def _until_done(self, workers: list[asyncio.Task[None]]) -> None:
         # The first wave collects the batches of earlier runs, so a spent budget must not stop the run before it.

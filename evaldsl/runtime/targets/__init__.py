@@ -1,14 +1,35 @@
-"""One module for each kind of target. Each has a class `Runner`, and the kind's `name` is the module's."""
+"""One module for each kind of target. A run imports only the kinds that it uses."""
 
-from importlib import import_module
 from typing import Any
 
-from evaldsl.compiler.spec import Target
+from evaldsl.compiler.declarations.targets import Program, PythonCall, Recorded, Service
+from evaldsl.compiler.spec import Chat, Stored, Target
 from evaldsl.runtime.earlier.results import StoredResults
 from evaldsl.runtime.stack import Caller
-from evaldsl.runtime.targets.base import TargetRunner
+from evaldsl.runtime.targets.base import RecordedRunner, StoredRunner, TargetRunner
 
 
 def runner_for(target: Target, caller: Caller, stored: StoredResults | None = None) -> TargetRunner[Any]:
-    runner: type[TargetRunner[Any]] = import_module(f"{__name__}.{target.kind.name}").Runner
-    return runner(target, caller, stored)
+    """`stored` has the results of the run that `--outputs-from` names."""
+    match target.kind:
+        case Recorded():
+            return RecordedRunner(target, caller)
+        case Stored() if stored:
+            return StoredRunner(target, caller, stored)
+        case Chat():
+            from evaldsl.runtime.targets.chat import ChatRunner
+
+            return ChatRunner(target, caller)
+        case PythonCall():
+            from evaldsl.runtime.targets.python import PythonRunner
+
+            return PythonRunner(target, caller)
+        case Service():
+            from evaldsl.runtime.targets.http import ServiceRunner
+
+            return ServiceRunner(target, caller)
+        case Program():
+            from evaldsl.runtime.targets.command import ProgramRunner
+
+            return ProgramRunner(target, caller)
+    raise AssertionError(f"nothing runs {target.kind}")

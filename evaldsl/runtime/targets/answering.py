@@ -1,4 +1,4 @@
-"""A target's results for one row, whatever its kind: with a simulated user, and with what it reports of itself."""
+"""A target's output for one row, whatever its kind: with a simulated user, and with what it reports of itself."""
 
 from itertools import dropwhile
 from typing import Any
@@ -9,129 +9,182 @@ from evaldsl.core.content import message_content
 from evaldsl.core.messages import Message
 from evaldsl.core.values import Missing, Unscored, Value, as_number, from_target, preview, to_text
 from evaldsl.functions.conversations import NoConversation, final_answer, own_replies, read_conversation, tool_calls_of
+from evaldsl.records.target_output import TargetOutput
 from evaldsl.runtime.agents.episode import Episode, play
-from evaldsl.runtime.agents.simulated_user import Customer
+from evaldsl.runtime.agents.simulated_user import user_simulator
 from evaldsl.runtime.callees.applications import Inputs
 from evaldsl.runtime.stack import RowCaller
-from evaldsl.runtime.targets.base import LEAVE_OUT, Outcome, TargetRunner, missing_input
+from evaldsl.runtime.targets.base import LEAVE_OUT, TargetRunner, missing_input
 
 
-async def answer_row(runner: TargetRunner[Any], inputs: Inputs, scope: Scope, calls: RowCaller) -> Outcome | Unscored:
+async def answer_row(
+    runner: TargetRunner[Any], inputs: Inputs, scope: Scope, calls: RowCaller
+) -> TargetOutput | Unscored:
     target = runner.target
     if target.user and not target.kind.holds_turns:
-        return await _talk(runner, inputs, scope, calls)
-    outcome = await runner.run(inputs, scope, calls)
-    if isinstance(outcome, Unscored) or not target.reported:
-        return outcome
-    outcome |= _reported(target, outcome["reply"], scope.row)
+        return await _ApplicationEpisode(runner, scope.row, calls).run(inputs)
+    output = await runner.run(inputs, scope, calls)
+    if isinstance(output, Unscored) or not target.reported:
+        return output
+    _add_reported(output, target, scope.row)
     if target.kind.is_recorded and "output" not in inputs:
-        return _with_last_answer(outcome)
-    return outcome
+        return _with_last_answer(output)
+    return output
 
 
-async def _talk(runner: TargetRunner[Any], inputs: Inputs, scope: Scope, calls: RowCaller) -> Outcome | Unscored:
+class _ApplicationEpisode:
     """A simulated user's episode with an application, which is called once for each turn."""
-    target, episode, last = runner.target, Episode([]), Outcome()
-    # A service may remember its sessions, so each run has its own.
-    session = f"{calls.caller.context.progress.run}-{digest(*calls.row, calls.repeat)}"
-    calls.conversation = episode.messages
-    traced: list[tuple[Message, Value]] = []  # each of the user's messages, and what the spans of its turn hold
 
-    async def answer(asked: Message | None) -> Unscored | None:
-        assert target.user and target.user.turn_inputs
-        turn = Scope(scope.row, {"messages": list(episode.messages), "session": session})
-        if isinstance(given := target.user.turn_inputs(turn), Unscored):
-            return given
-        if isinstance(outcome := missing_input(given) or await runner.run(given, turn, calls), Unscored):
-            return outcome
-        reply = from_target(outcome["reply"])
-        said = target.extract(Scope(scope.row, {"reply": reply})) if target.extract else reply
-        if said is None or isinstance(said, Missing | Unscored):
-            why = "it is null" if said is None else said.reason
-            return Unscored(f"`{target.name}` has no answer to turn {episode.steps + 1}: {why}", "empty")
-        if target.kind.is_traced and asked:
-            traced.append((asked, outcome["transcript"]))
-            last.update(tokens=outcome["tokens"], cost=outcome["cost"])
-        last.update(_reported(target, reply, scope.row))
-        episode.messages.append({"role": "assistant", "content": to_text(said)})
-        episode.replies.append(outcome["reply"])
-        episode.steps += 1
-        episode.seconds.append(outcome["latency"])
-        episode.tokens.append(last.pop("tokens", None))
-        episode.costs.append(last.pop("cost", None))
+    def __init__(self, runner: TargetRunner[Any], row: dict[str, Value], calls: RowCaller) -> None:
+        self._runner = runner
+        self._target = runner.target
+        self._row = row
+        self._calls = calls
+        self._episode = Episode([])
+        # A service may remember its sessions, so each run has its own.
+        self._session = f"{calls.caller.context.progress.run}-{digest(*calls.row, calls.repeat)}"
+        self._traced: list[tuple[Message, Value]] = []  # each of the user's messages, and what its turn's spans hold
+        self._last_turn = TargetOutput()
+
+    async def run(self, inputs: Inputs) -> TargetOutput | Unscored:
+        self._calls.conversation = self._episode.messages
+        user = user_simulator(self._target, inputs, self._calls)
+        if isinstance(user, Unscored):
+            return user
+        opening: list[Message] = []
+        if "user" in inputs:
+            content = message_content(inputs["user"])
+            if not to_text(content).strip():
+                return Unscored(f"the user's message is blank; {LEAVE_OUT}", "missing")
+            opening.append({"role": "user", "content": content})
+        if failure := await play(self._episode, opening, user, self._answer):
+            return failure
+
+        output = self._episode.output()
+        if "conversation" in self._target.reported:
+            _set_conversation(output, self._reported_conversation())
+        elif self._traced:
+            _set_conversation(output, self._traced_conversation())
+        if isinstance(output.transcript, Unscored):
+            self._calls.conversation = None  # a later run would take it to say that no tool was called
+        return output
+
+    async def _answer(self, question: Message | None) -> Unscored | None:
+        turn = await self._call()
+        if isinstance(turn, Unscored):
+            return turn
+        answer = self._answer_in(turn)
+        if isinstance(answer, Unscored):
+            return answer
+        if self._target.kind.is_traced and question:
+            self._traced.append((question, turn.transcript))
+        _add_reported(turn, self._target, self._row)
+        self._last_turn = turn
+        self._episode.messages.append({"role": "assistant", "content": answer})
+        self._episode.replies.append(turn.reply)
+        self._episode.add_step(turn.latency, turn.tokens, turn.cost)
         return None
 
-    if isinstance(customer := Customer.of(target, inputs, calls), Unscored):
-        return customer
-    if "user" in inputs and not to_text(message_content(inputs["user"])).strip():
-        return Unscored(f"the user's message is blank; {LEAVE_OUT}", "missing")
-    opening = [{"role": "user", "content": message_content(inputs["user"])}] if "user" in inputs else []
-    if failure := await play(episode, opening, customer, answer):
-        return failure
-    results = episode.results() | (_joined_turns(traced) if traced else {}) | _whole_conversation(last, episode)
-    if isinstance(results["transcript"], Unscored):
-        calls.conversation = None  # a later run would take it to say that no tool was called
-    return results
+    async def _call(self) -> TargetOutput | Unscored:
+        assert self._target.user and self._target.user.turn_inputs
+        scope = Scope(self._row, {"messages": list(self._episode.messages), "session": self._session})
+        inputs = self._target.user.turn_inputs(scope)
+        if isinstance(inputs, Unscored):
+            return inputs
+        if failure := missing_input(inputs):
+            return failure
+        return await self._runner.run(inputs, scope, self._calls)
 
+    def _answer_in(self, turn: TargetOutput) -> str | Unscored:
+        answer = from_target(turn.reply)
+        if self._target.extract:
+            answer = self._target.extract(Scope(self._row, {"reply": answer}))
+        if answer is None or isinstance(answer, Missing | Unscored):
+            number = self._episode.steps + 1
+            return Unscored(f"`{self._target.name}` has no answer to turn {number}: {_why_absent(answer)}", "empty")
+        return to_text(answer)
 
-def _joined_turns(traced: list[tuple[Message, Value]]) -> Outcome:
-    """An application may or may not send its model the earlier turns, so of each turn only what is new is taken."""
-    messages: list[Message] = []
-    for asked, transcript in traced:
-        if isinstance(transcript, Unscored):
-            return conversation_results(transcript)
-        messages += [asked, *dropwhile(lambda message: not own_replies([message]), transcript)]
-    return conversation_results(messages)
+    def _traced_conversation(self) -> list[Message] | Unscored:
+        """Join the turns. An application may or may not send its model the earlier ones, so only new messages count."""
+        messages: list[Message] = []
+        for question, transcript in self._traced:
+            if isinstance(transcript, Unscored):
+                return transcript
+            messages.append(question)
+            messages.extend(dropwhile(lambda message: not own_replies([message]), transcript))
+        return _read_messages(messages)
 
-
-def _whole_conversation(last: Outcome, episode: Episode) -> Outcome:
-    """The last turn's `conversation` stands for the episode, so it must hold all of it, or calls would go unseen."""
-    if isinstance(messages := last.get("transcript"), list):
+    def _reported_conversation(self) -> list[Message] | Unscored:
+        """Return the last turn's `conversation`. It must hold the whole episode, or calls would go unseen."""
+        messages = self._last_turn.transcript
+        assert messages is not None
+        if isinstance(messages, Unscored):
+            return messages
         turns = sum(message["role"] == "user" for message in messages)
-        if turns < len(episode.replies):
-            said = (
-                f"`conversation` has {turns} of the user's {len(episode.replies)} messages: return all of them on "
-                "every turn"
-            )
-            return dict.fromkeys(last, Unscored(said, "not reported"))
-    return last
+        expected = len(self._episode.replies)
+        if turns < expected:
+            reason = f"`conversation` has {turns} of the user's {expected} messages: return all of them on every turn"
+            return Unscored(reason, "not reported")
+        return messages
 
 
-def _reported(target: Target, reply: Value, row: dict[str, Value]) -> Outcome:
-    outcome = Outcome()
+def _add_reported(output: TargetOutput, target: Target, row: dict[str, Value]) -> None:
+    """Add the results that the target's own fields give, such as `cost`."""
     for name, expression in target.reported.items():
-        value = expression(Scope(row, {"reply": from_target(reply)}))
+        value = expression(Scope(row, {"reply": from_target(output.reply)}))
         if value is None or isinstance(value, Missing):
-            value = Unscored(
-                f"`{name}` of `{target.name}` has no value: {value.reason if value else 'it is null'}", "empty"
-            )
-        outcome |= conversation_results(value) if name == "conversation" else {name: _amount(value, name)}
-    return outcome
+            value = Unscored(f"`{name}` of `{target.name}` has no value: {_why_absent(value)}", "empty")
+        if name == "conversation":
+            add_conversation(output, value)
+        else:
+            setattr(output, name, _amount(value, name))
 
 
-def conversation_results(value: Value) -> Outcome:
+def _why_absent(value: Missing | Unscored | None) -> str:
+    return "it is null" if value is None else value.reason
+
+
+def add_conversation(output: TargetOutput, conversation: Value) -> None:
+    """Set the results that a conversation gives, in whichever form it is written."""
+    _set_conversation(output, _read_messages(conversation))
+
+
+def _read_messages(conversation: Value) -> list[Message] | Unscored:
+    if isinstance(conversation, Unscored):
+        return conversation
     try:
-        messages = value if isinstance(value, Unscored) else read_conversation(value)
+        return read_conversation(conversation)
     except NoConversation as error:
-        messages = Unscored(f"`conversation` cannot be read: {error}", "wrong type")
+        return Unscored(f"`conversation` cannot be read: {error}", "wrong type")
+
+
+def _set_conversation(output: TargetOutput, messages: list[Message] | Unscored) -> None:
+    output.transcript = messages
     if isinstance(messages, Unscored):
-        return dict.fromkeys(("transcript", "tool_calls", "steps"), messages)
-    return {"transcript": messages, "tool_calls": tool_calls_of(messages), "steps": len(own_replies(messages))}
+        output.tool_calls = messages
+        output.steps = messages
+    else:
+        output.tool_calls = tool_calls_of(messages)
+        output.steps = len(own_replies(messages))
 
 
 def _amount(value: Value, name: str) -> Value:
-    amount = value if isinstance(value, Unscored) else as_number(value, f"`{name}`")
-    if isinstance(amount, Unscored) or (
-        isinstance(amount, int | float) and not isinstance(amount, bool) and amount >= 0
-    ):
+    amount = as_number(value, f"`{name}`")
+    if isinstance(amount, Unscored):
+        return amount
+    if isinstance(amount, int | float) and not isinstance(amount, bool) and amount >= 0:
         return amount
     return Unscored(f"`{name}` is {preview(value)}, not an amount", "wrong type")
 
 
-def _with_last_answer(outcome: Outcome) -> Outcome | Unscored:
-    """The results of a target that is only a conversation."""
-    if isinstance(messages := outcome["transcript"], Unscored):
-        return Unscored(f"{messages.reason}; {LEAVE_OUT}", "empty") if messages.cause == "empty" else messages
-    if not outcome["steps"]:
+def _with_last_answer(output: TargetOutput) -> TargetOutput | Unscored:
+    """Give a target that is only a conversation its last answer as the reply."""
+    messages = output.transcript
+    if isinstance(messages, Unscored):
+        if messages.cause == "empty":
+            return Unscored(f"{messages.reason}; {LEAVE_OUT}", "empty")
+        return messages
+    if not (messages and output.steps):
         return Unscored(f"the conversation has no assistant message; {LEAVE_OUT}", "empty")
-    return outcome | {"reply": final_answer(messages) or ""}
+    output.reply = final_answer(messages) or ""
+    return output

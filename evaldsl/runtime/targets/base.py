@@ -1,20 +1,20 @@
-"""What the rest of the runtime knows of a target, whatever its kind."""
+"""What the runtime knows of a target, whatever its kind, and the two kinds that call nothing."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Generic, TypeAlias, TypeVar, cast
+from typing import Generic, TypeVar, cast
 
+from evaldsl.compiler.declarations.targets import Recorded
 from evaldsl.compiler.evaluation.scope import Scope
-from evaldsl.compiler.spec import Target, TargetKind
+from evaldsl.compiler.spec import Stored, Target, TargetKind
 from evaldsl.core.values import Unscored, Value, missing_in
+from evaldsl.records.target_output import TargetOutput
 from evaldsl.runtime.callees.applications import Inputs
 from evaldsl.runtime.calls.call import Callee
 from evaldsl.runtime.earlier.results import StoredResults
 from evaldsl.runtime.progress import Purpose
 from evaldsl.runtime.stack import Caller, RowCaller
 
-# What a target gave for a row: `reply`, and whichever other results it has.
-Outcome: TypeAlias = dict[str, Value]
 KindT = TypeVar("KindT", bound=TargetKind)
 
 LEAVE_OUT = "to leave such rows out, choose the rows with `where` in the dataset or the target"
@@ -23,9 +23,10 @@ LEAVE_OUT = "to leave such rows out, choose the rows with `where` in the dataset
 class TargetRunner(ABC, Generic[KindT]):
     """Making one does nothing yet."""
 
-    def __init__(self, target: Target, caller: Caller, stored: StoredResults | None) -> None:
-        """`stored` has the results of the run that `--outputs-from` names."""
-        self.target, self.kind, self.caller, self.stored = target, cast(KindT, target.kind), caller, stored
+    def __init__(self, target: Target, caller: Caller) -> None:
+        self.target = target
+        self.kind = cast(KindT, target.kind)
+        self.caller = caller
 
     @property
     def callees(self) -> Sequence[Callee]:
@@ -56,12 +57,32 @@ class TargetRunner(ABC, Generic[KindT]):
         """Get what every row needs, such as a server's list of tools. A plan does this too."""
 
     @abstractmethod
-    async def run(self, inputs: Inputs, scope: Scope, calls: RowCaller) -> Outcome | Unscored: ...
+    async def run(self, inputs: Inputs, scope: Scope, calls: RowCaller) -> TargetOutput | Unscored: ...
 
-    async def call_once(self, callee: Callee, inputs: Inputs, calls: RowCaller) -> Outcome | Unscored:
-        """For a target whose reply is the result of one call."""
+    async def call_once(self, callee: Callee, inputs: Inputs, calls: RowCaller) -> TargetOutput | Unscored:
+        """Run a target whose reply is the result of one call."""
         answer = await calls.call(callee, inputs, Purpose("target", self.target.name), self.target.name)
-        return answer if isinstance(answer, Unscored) else {"reply": answer.value, "latency": answer.seconds}
+        if isinstance(answer, Unscored):
+            return answer
+        return TargetOutput(reply=answer.value, latency=answer.seconds)
+
+
+class RecordedRunner(TargetRunner[Recorded]):
+    """Outputs that were recorded earlier, and are in the row."""
+
+    async def run(self, inputs: Inputs, scope: Scope, calls: RowCaller) -> TargetOutput:
+        return TargetOutput(reply=inputs.get("output"))
+
+
+class StoredRunner(TargetRunner[Stored]):
+    """A target whose results an earlier run has stored."""
+
+    def __init__(self, target: Target, caller: Caller, stored: StoredResults) -> None:
+        super().__init__(target, caller)
+        self._stored = stored
+
+    async def run(self, inputs: Inputs, scope: Scope, calls: RowCaller) -> TargetOutput:
+        return self._stored.take(scope, self.target.original, calls)
 
 
 def missing_input(inputs: dict[str, Value]) -> Unscored | None:

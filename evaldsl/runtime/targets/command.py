@@ -13,41 +13,46 @@ from evaldsl.compiler.spec import Target
 from evaldsl.core.errors import EvaldslError
 from evaldsl.core.values import Unscored, Value, to_json, to_text
 from evaldsl.data import structured
+from evaldsl.records.target_output import TargetOutput
 from evaldsl.runtime.callees.applications import Application, Inputs, read_reply
 from evaldsl.runtime.callees.file_reads import FileHashes
 from evaldsl.runtime.calls.call import Callee
 from evaldsl.runtime.calls.sending import TOO_LARGE
 from evaldsl.runtime.process.spawning import kill_group
 from evaldsl.runtime.stack import RowCaller
-from evaldsl.runtime.targets.base import Outcome, TargetRunner
+from evaldsl.runtime.targets.base import TargetRunner
 
 
-class Runner(TargetRunner[Program]):
+class ProgramRunner(TargetRunner[Program]):
     @cached_property
     def callees(self) -> Sequence[Callee]:
         return [ProgramClient(self.target, self.kind.folder, self.caller.context.environment)]
 
     def check(self) -> None:
         name = self.target.summary
-        if shutil.which(self.kind.folder / name if "/" in name else name) is None:
+        program = self.kind.folder / name if "/" in name else name
+        if shutil.which(program) is None:
             message = f"the target `{self.target.name}` runs `{name}`, which does not exist or is not executable"
             raise EvaldslError(message, "a path is relative to the spec; a name without a folder is looked up on PATH")
 
-    async def run(self, inputs: Inputs, scope: Scope, calls: RowCaller) -> Outcome | Unscored:
+    async def run(self, inputs: Inputs, scope: Scope, calls: RowCaller) -> TargetOutput | Unscored:
         return await self.call_once(self.callees[0], inputs, calls)
 
 
 class ProgramClient(Application):
     def __init__(self, target: Target, folder: Path, environment: Mapping[str, str]) -> None:
         super().__init__(target.name, target.summary, target)
-        self._folder, self._environment = folder, environment
+        self._folder = folder
+        self._environment = environment
         self._files = FileHashes(folder)
 
     def identity(self, inputs: Inputs) -> list[Value]:
         """It includes the files that the command names, such as its script, so that an edit misses the cache."""
         identity: list[Value] = [str(self._folder), to_json(inputs)]
-        if self.shares_cache and (files := self._files.of(map(to_text, inputs["command"]))):
-            identity.append(files)
+        if self.shares_cache:
+            files = self._files.of(map(to_text, inputs["command"]))
+            if files:
+                identity.append(files)
         return identity
 
     async def send(self, request: Inputs) -> Value:
@@ -64,20 +69,22 @@ class ProgramClient(Application):
                 start_new_session=True,
             )
         except (OSError, ValueError) as error:
-            return Unscored(
-                f"`{command[0]}` could not be started: {getattr(error, 'strerror', None) or error}", "crashed"
-            )
+            reason = getattr(error, "strerror", None) or error
+            return Unscored(f"`{command[0]}` could not be started: {reason}", "crashed")
         assert process.stdin and process.stdout and process.stderr
         errors = asyncio.ensure_future(_tail(process.stderr))
         try:
             process.stdin.write(to_text(request.get("stdin")).encode(errors="replace"))
             process.stdin.close()
-            if (printed := await read_reply(process.stdout)) is None:
+            printed = await read_reply(process.stdout)
+            if printed is None:
                 return TOO_LARGE
             if status := await process.wait():
                 detail = await errors
-                last = f": {detail.splitlines()[-1]}" if detail else ""
-                return Unscored(f"`{command[0]}` exited with status {status}{last}", "crashed", detail or None)
+                reason = f"`{command[0]}` exited with status {status}"
+                if detail:
+                    reason += f": {detail.splitlines()[-1]}"
+                return Unscored(reason, "crashed", detail or None)
         finally:
             errors.cancel()
             await _end(process)
@@ -105,7 +112,7 @@ async def _end(process: asyncio.subprocess.Process) -> None:
 
 
 async def _tail(stream: asyncio.StreamReader) -> str:
-    """Far more than is shown, so that a key which this cuts in two is never shown."""
+    """Read the end of a stream: far more than is shown, so that a key which this cuts in two is never shown."""
     kept = b""
     while chunk := await stream.read(1 << 16):
         kept = (kept + chunk)[-(1 << 17) :]

@@ -10,19 +10,20 @@ from evaldsl.compiler.declarations.targets import Service
 from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.compiler.spec import Target
 from evaldsl.core.values import Unscored, Value, to_json, to_text
+from evaldsl.records.target_output import TargetOutput
 from evaldsl.runtime.callees.applications import Application, Inputs, read_reply
 from evaldsl.runtime.callees.models import check_secrets
 from evaldsl.runtime.calls.call import Callee
 from evaldsl.runtime.calls.sending import TOO_LARGE
 from evaldsl.runtime.stack import RowCaller
-from evaldsl.runtime.targets.base import Outcome, TargetRunner
+from evaldsl.runtime.targets.base import TargetRunner
 from evaldsl.runtime.targets.http_bodies import on_one_line, read_body
 
 if TYPE_CHECKING:
     import aiohttp
 
 
-class Runner(TargetRunner[Service]):
+class ServiceRunner(TargetRunner[Service]):
     @cached_property
     def callees(self) -> Sequence[Callee]:
         return [ServiceClient(self.target, self.kind)]
@@ -31,7 +32,7 @@ class Runner(TargetRunner[Service]):
         if not self.caller.context.options.offline:
             check_secrets(self.kind.secrets, f"the target `{self.target.name}`")
 
-    async def run(self, inputs: Inputs, scope: Scope, calls: RowCaller) -> Outcome | Unscored:
+    async def run(self, inputs: Inputs, scope: Scope, calls: RowCaller) -> TargetOutput | Unscored:
         return await self.call_once(self.callees[0], inputs, calls)
 
 
@@ -41,16 +42,16 @@ class ServiceClient(Application):
 
     def __init__(self, target: Target, service: Service) -> None:
         super().__init__(target.name, target.summary, target)
-        self._service, self.limits = service, replace(self.limits, retries=service.retries)
+        self._service = service
+        self.limits = replace(self.limits, retries=service.retries)
 
     @property
     def may_change(self) -> bool:
         return True
 
     def identity(self, inputs: Inputs) -> list[Value]:
-        headers = {
-            name: it for name, it in (inputs.get("headers") or {}).items() if name not in self._service.secrets.headers
-        }
+        given = inputs.get("headers") or {}
+        headers = {name: value for name, value in given.items() if name not in self._service.secrets.headers}
         return [self._service.method, to_json(inputs | {"headers": headers})]
 
     def arguments(self, inputs: Inputs) -> Value:
@@ -76,11 +77,14 @@ class ServiceClient(Application):
 
         assert self._session, "start() comes first"
         headers = {name: to_text(value) for name, value in (request.get("headers") or {}).items()}
-        if broken := [name for name, value in headers.items() if not value.isprintable()]:
-            return Unscored(f"the header `{broken[0]}` would contain a line break or a control character", "bad value")
-        body = to_json(request["body"]).encode(errors="replace") if "body" in request else None
-        if body and "content-type" not in map(str.lower, headers):
-            headers["Content-Type"] = "application/json"
+        for name, header in headers.items():
+            if not header.isprintable():
+                return Unscored(f"the header `{name}` would contain a line break or a control character", "bad value")
+        body = None
+        if "body" in request:
+            body = to_json(request["body"]).encode(errors="replace")
+            if "content-type" not in map(str.lower, headers):
+                headers["Content-Type"] = "application/json"
         try:
             # As it stands, so that a row's `..` or `%2F` is not resolved. A redirect could take the headers elsewhere.
             url = URL(request["url"].replace(" ", "%20"), encoded=request["url"].isascii())
@@ -89,11 +93,11 @@ class ServiceClient(Application):
             ) as response:
                 data = await read_reply(response.content)
         except (aiohttp.ClientError, OSError, ValueError) as error:
-            said = f"the service could not be reached: {error or type(error).__name__}"
+            reason = f"the service could not be reached: {error or type(error).__name__}"
             if self.limits.retries and not isinstance(error, ValueError):
                 is_down = isinstance(error, aiohttp.ClientConnectorError)
-                raise BackendError(Fault.UNREACHABLE if is_down else Fault.SERVER, said) from None
-            return Unscored(said, "unreachable")
+                raise BackendError(Fault.UNREACHABLE if is_down else Fault.SERVER, reason) from None
+            return Unscored(reason, "unreachable")
         if data is None:
             return TOO_LARGE
         value = _value_of(data, response.status, response.charset or "UTF-8", response.content_type)
@@ -112,8 +116,8 @@ def _value_of(data: bytes, status: int, charset: str, media_type: str) -> Value:
     try:
         text = data.decode(charset, "strict" if status < 300 else "replace").removeprefix("\ufeff")
     except (LookupError, ValueError):
-        said = f"the service answered {status} with a body that is not {charset}"
-        return Unscored(f"{said}: make the service name the right charset in its `Content-Type`", "bad encoding")
+        reason = f"the service answered {status} with a body that is not {charset}"
+        return Unscored(f"{reason}: make the service name the right charset in its `Content-Type`", "bad encoding")
     if status >= 300:
         return Unscored(f"the service answered {status}: {on_one_line(text)}", "bad status")
     return read_body(text, media_type)

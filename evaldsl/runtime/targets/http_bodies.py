@@ -16,7 +16,8 @@ def read_body(text: str, media_type: str) -> Value:
         return _events(text)
     is_lines = bool(_JSON_LINES.search(media_type))
     with suppress(ValueError):
-        return [parse_json(text)] if is_lines else parse_json(text)
+        value = parse_json(text)
+        return [value] if is_lines else value
     with suppress(ValueError):
         values = [parse_json(line) for line in text.split("\n") if line.strip()]
         if values and (is_lines or all(isinstance(value, dict) for value in values)):
@@ -34,19 +35,24 @@ def on_one_line(text: str) -> str:
 
 def _events(text: str) -> Value:
     events = [(name, data) for name, data in _server_sent(text) if data.strip() != "[DONE]"]
-    if errors := [data for name, data in events if name == "error"]:
-        return Unscored(f"the service's stream has an error: {on_one_line(errors[0])}", "bad status")
+    for name, data in events:
+        if name == "error":
+            return Unscored(f"the service's stream has an error: {on_one_line(data)}", "bad status")
     if not events:
         return Unscored(f"the service's stream has no events: {on_one_line(text)}", "empty")
-    values = [_parsed(data) for _, data in events]
+
+    parsed = [(name, data, _parsed(data)) for name, data in events]
     # Among pieces of plain text, one such as ` 42` or `"a"` only looks like JSON.
-    is_json = all(
-        isinstance(value, dict | list | str) or not data for value, (_, data) in zip(values, events, strict=True)
-    )
-    return [
-        ({"event": name} if name else {}) | value if isinstance(value, dict) else value if is_json and data else data
-        for value, (name, data) in zip(values, events, strict=True)
-    ]
+    is_json = all(isinstance(value, dict | list | str) for _, data, value in parsed if data)
+    values: list[Value] = []
+    for name, data, value in parsed:
+        if isinstance(value, dict) and name:
+            values.append({"event": name} | value)
+        elif isinstance(value, dict) or (is_json and data):
+            values.append(value)
+        else:
+            values.append(data)
+    return values
 
 
 def _parsed(data: str) -> Value:
@@ -57,7 +63,8 @@ def _parsed(data: str) -> Value:
 
 def _server_sent(text: str) -> Iterator[tuple[str, str]]:
     """Each event's name and data, by the HTML standard. The last one counts even without its blank line."""
-    name, data = "", list[str]()
+    name = ""
+    data: list[str] = []
     for line in [*re.split(r"\r\n|\r|\n", text), ""]:
         field, _, value = line.partition(":")
         if field == "data":
@@ -67,4 +74,5 @@ def _server_sent(text: str) -> Iterator[tuple[str, str]]:
         elif not line:
             if data or name == "error":
                 yield name, "\n".join(data)
-            name, data = "", []
+            name = ""
+            data = []

@@ -7,7 +7,7 @@ from evaldsl.core.values import Value, plain_name
 from evaldsl.data import structured
 from evaldsl.records.rows import Failure, RowRecord, SampleRecord, ScoreRecord
 from evaldsl.records.transcript import ApplicationEvent, Event, ModelEvent
-from evaldsl.reports.model.conversation import ToolUse, Turn, is_agents
+from evaldsl.reports.model.conversation import ShownToolCall, Turn, is_agents
 from evaldsl.reports.model.indenting import indented
 from evaldsl.reports.model.listing.parts import (
     AttachmentData,
@@ -160,7 +160,7 @@ def turn_data(turn: Turn) -> TurnData:
     }
 
 
-def _tool_use_data(use: ToolUse) -> ToolUseData:
+def _tool_use_data(use: ShownToolCall) -> ToolUseData:
     return {
         "name": use.call.name,
         "arguments": indented(use.call.arguments),

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
+from evaldsl.analysis.tally import Tally
 from evaldsl.analysis.worst import Shortfalls
 from evaldsl.core.values import to_text
 from evaldsl.records.rows import Failure, RowRecord, ScoreRecord, failed_measures
 from evaldsl.records.summary import EvalResult
-from evaldsl.records.tally import Tally
 from evaldsl.reports.model.listing.parts import StatusChange
 from evaldsl.reports.model.listing.rereading import TwiceReadRun
 from evaldsl.stats.rowwise import row_changes

@@ -4,9 +4,6 @@
 """
 
 import re
-from dataclasses import replace
-
-from evaldsl.backend import Reply
 
 _TAGS = {
     "<think>": "</think>",
@@ -22,18 +19,16 @@ _CLOSING_ALONE = re.compile(r"""(?<![ `"'“‘(])</think>(?![`"'”’,.)])|(?<
 _SEPARATOR = re.compile(r"\A(?:\s*\n)?(?: (?=\S))?")  # the answer's own indentation stays
 
 
-def split_thinking(reply: Reply) -> Reply:
-    """Return the reply with all its thinking in `thinking`, and only its answer in `text`."""
-    if not reply.text:
-        return reply
-    if not (reply.thinking or "</think>" in reply.text or _OPENING.match(reply.text)):
-        return reply
-    leading, text = _leading(reply.text, has_thinking=bool(reply.thinking))
-    later, text = _later_blocks(text)
-    if not (leading or later or reply.thinking):
-        return reply
-    parts = (part.strip() for part in (reply.thinking or "", *leading, *later))
-    return replace(reply, text=_SEPARATOR.sub("", text), thinking="\n\n".join(filter(None, parts)) or None)
+def split_thinking(text: str, thinking: str | None = None) -> tuple[str, str | None]:
+    """Return the answer, and all the thinking. `thinking` is any that the provider kept apart from the text."""
+    if not (thinking or "</think>" in text or _OPENING.match(text)):
+        return text, thinking
+    leading, answer = _leading(text, has_thinking=bool(thinking))
+    later, answer = _later_blocks(answer)
+    if not (leading or later or thinking):
+        return text, thinking
+    thoughts = (thought.strip() for thought in (thinking or "", *leading, *later))
+    return _SEPARATOR.sub("", answer), "\n\n".join(filter(None, thoughts)) or None
 
 
 def _leading(text: str, has_thinking: bool) -> tuple[list[str], str]:

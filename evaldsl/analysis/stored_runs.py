@@ -8,34 +8,16 @@ from evaldsl.analysis.facts import ComparisonFacts
 from evaldsl.analysis.notes import figure_notes
 from evaldsl.analysis.rules import COMPARISON_RULES
 from evaldsl.analysis.rules.losses import removed_evals
+from evaldsl.analysis.tally import tallies_of
 from evaldsl.comparison.changes import forget_changes
 from evaldsl.comparison.pair import RunPair
-from evaldsl.core.errors import EvaldslError, listing
+from evaldsl.core.errors import listing
 from evaldsl.records.notices import Notice, notice
-from evaldsl.records.run import Run, check_whole
+from evaldsl.records.run import Run
 from evaldsl.records.summary import EvalResult, Summary
-from evaldsl.records.tally import tallies_of
 from evaldsl.stats import estimate
 from evaldsl.stats.catalog import user_functions_in
 from evaldsl.stats.figures import Figure
-
-
-def comparable_pair(before: Run, after: Run) -> RunPair:
-    """Pair two stored runs. Raises EvaldslError unless they have something to compare."""
-    for run in (before, after):
-        if not run.summary.evals:
-            hint = f"if it is no longer running, finish it with `evaldsl run SPEC --resume {run.summary.run}`"
-            raise EvaldslError(f"run {run.address} has not finished, so it has no figures to compare", hint)
-        check_whole(run)
-    pair = RunPair.of(before, after)
-    if not pair.has_partners:
-        raise EvaldslError("these runs have no eval and target in common", f"{_contents(before)}; {_contents(after)}")
-    return pair
-
-
-def _contents(run: Run) -> str:
-    evals = [f"`{name}` of {', '.join(result.targets)}" for name, result in run.summary.evals.items()]
-    return f"{run.address} has {', '.join(evals)}"
 
 
 def compared(pair: RunPair, after: Run) -> Run:
