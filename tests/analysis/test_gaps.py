@@ -235,7 +235,11 @@ def as_cell(result):
 @given(st.lists(SCORES, min_size=3, max_size=8), st.lists(RESULTS, min_size=3, max_size=8), st.data())
 def test_no_result_of_a_target_takes_a_row_out_of_a_figure_uncounted(scores, results, data):
     worse = [as_cell(spoilt(data, result)) if data.draw(st.integers(0, 5)) else "fail" for result in results]
-    wants = [data.draw(st.sampled_from([{"want": "yes"}, {"want": None}, {}])) for _ in results[1:]]
+    possible_wants = [{"want": "yes"}]
+    # `true and none` is none and `false and none` is false, so there a blank makes a condition on the output.
+    if not any(") and (" in score for score in scores):
+        possible_wants += [{"want": None}, {}]
+    wants = [data.draw(st.sampled_from(possible_wants)) for _ in results[1:]]
     rows = zip(results, worse, [{"want": "yes"}, *wants], strict=True)
     head = """function share { python: "app.py:share" }
       target good { python: "app.py:answer", args: { result: before } }
@@ -257,3 +261,11 @@ def test_no_result_of_a_target_takes_a_row_out_of_a_figure_uncounted(scores, res
     for good, bad in zip(records[::2], records[1::2], strict=True):
         for name, score in good["scores"].items():
             assert score["status"] != "ok" or bad["scores"][name]["status"] != SKIPPED
+
+
+def test_rows_that_the_output_leaves_to_a_blank_block_a_gate(project):
+    rows = [{"want": "x", "good": "x", "bad": "x"}] * 50 + [{"want": None, "good": "x", "bad": "long"}] * 50
+    body = "score s = not (output != want and len(output) > 2), higher_is_better: [s], require no_regression()"
+    write_spec(project, body, [row | {"n": n} for n, row in enumerate(rows)], ("good", "bad"))
+    ran = project.run()
+    assert (ran.code, ran.notices("blocker")) == (3, {"uneven-skips"})
