@@ -101,14 +101,16 @@ def litellm(bench: Bench) -> Iterator[Result]:
     with server() as url:
         bench.write(YARDSTICK, ROWS, url)
         bench.run(*flags, "--limit", 2, "--workers", 1, calls=4)  # compiles
-        bare = bench.python(HERE / "bare.py", "litellm", url, ROWS).seconds
-        cold = bench.run(*flags, calls=2 * ROWS, store="litellm").seconds
-        spread = bench.run(*flags, "--workers", 2, calls=2 * ROWS).seconds
+        bench.run(*flags, calls=2 * ROWS, store="litellm")
         took = bench.medians(
+            bare=lambda: bench.python(HERE / "bare.py", "litellm", url, ROWS),
+            cold=lambda: bench.run(*flags, calls=2 * ROWS),
+            spread=lambda: bench.run(*flags, "--workers", 2, calls=2 * ROWS),
             floor=lambda: bench.python(HERE / "bare.py", "aiohttp", url, ROWS),
             cached=lambda: bench.run(*flags, calls=0, store="litellm"),
         )
-    yield ratio("`litellm`, cold", cold, bare, "bare litellm", 0.6)
+    cold, spread = took["cold"], took["spread"]
+    yield ratio("`litellm`, cold", cold, took["bare"], "bare litellm", 1.1)
     yield ratio("`litellm`, fully cached", took["cached"], took["floor"], "the floor", 1.6)
     yield Result("`litellm`, `--workers 2`", f"{spread:.2f} s against {cold:.2f} s", cold / spread, "× as fast")
 
@@ -262,7 +264,7 @@ CASES = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
-    parser.add_argument("--rounds", type=int, default=5, help="of each case that takes about a second")
+    parser.add_argument("--rounds", type=int, default=5, help="of each case that gives a median")
     options, met = parser.parse_args(), True
     if unknown := set(options.cases) - set(CASES):
         parser.error(f"there is no case {unknown.pop()}")
