@@ -4,6 +4,7 @@
 - An `eval` block must compile, and an `eval fragment` must parse.
 - A `python` block runs; if it holds tests, under pytest.
 - In a `console` block each `$ evaldsl` line runs, and must print the lines shown under it, `…` standing for any text.
+  It must exit with 0, or with the code that a comment such as `# exit code 1` gives.
 """
 
 import json
@@ -22,9 +23,10 @@ from evaldsl.syntax.parser import parse
 from evaldsl.syntax.source import SourceFile
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 REFERENCE = ROOT / "docs" / "reference"
 BLOCK = re.compile(r"^```(\w*)([^\n]*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+EXIT_CODE = re.compile(r"# exit code (\d)")
 RUN_ID = re.compile(r"\b[0-9a-f]{8}\b")
 
 
@@ -58,7 +60,8 @@ def run_console(project, text):
             subprocess.run(command, shell=True, check=True, cwd=project.folder, capture_output=True)
             continue
         ran = project.cli(*arguments, input="")
-        assert ran.code in (0, 1) or re.search("error:|Incomplete", shown), f"{command}\n{ran.out}{ran.err}"
+        stated = EXIT_CODE.search(command)
+        assert ran.code == (int(stated[1]) if stated else 0), f"{command}\n{ran.out}{ran.err}"
         said = RUN_ID.sub("ID", ran.said)
         for part in re.split("[\n…]", RUN_ID.sub("ID", shown)):
             assert " ".join(part.split()) in said, f"{command}\n{ran.out}{ran.err}"
