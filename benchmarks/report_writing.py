@@ -17,8 +17,8 @@ from benchmarks.report_sample import Script, write_project
 from tests.support.provider import Provider
 
 ROWS = 10_000
-ROWS_OF_VARIANTS = 100
-TRIES = 3
+ROWS_OF_VARIANTS = 400  # enough that the time of 25 variants stands out from the start-up
+TRIES = 5
 THIS = [sys.executable, "-m", "evaldsl"]
 
 VARIANTS_SPEC = """\
@@ -68,7 +68,7 @@ def measure(commands, scratch):
     page = least_times(commands, scratch / "judged", "report.html")
     row_file = least_times(commands, scratch / "judged", "rows.jsonl")
     by_variants = {}
-    for variants in (2, 50, 200):
+    for variants in (2, 25, 100):
         run_variants(oldest, scratch / str(variants), variants)
         by_variants[variants] = least_times(commands, scratch / str(variants), "report.html")
 
@@ -79,9 +79,9 @@ def measure(commands, scratch):
     figures = {
         f"a page of {ROWS:,} rows, s": page,
         "the same, over its row file": {name: page[name] / row_file[name] for name in commands},
-        "a page of 200 variants, s": by_variants[200],
-        "each variant among 200, over each among 50": {
-            name: per_variant(name, 200) / per_variant(name, 50) for name in commands
+        "a page of 100 variants, s": by_variants[100],
+        "each variant among 100, over each among 25": {
+            name: per_variant(name, 100) / per_variant(name, 25) for name in commands
         },
     }
     headers = ["CPU time", *commands]
