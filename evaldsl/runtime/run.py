@@ -18,6 +18,7 @@ from evaldsl.core.environment import exported, load_environment
 from evaldsl.core.errors import EvaldslError, shown_path
 from evaldsl.core.redaction import Redactor
 from evaldsl.data import Table
+from evaldsl.labels.lookup import label_lookup
 from evaldsl.records.notices import notice
 from evaldsl.records.rows import RowRecord
 from evaldsl.records.run import Run
@@ -100,8 +101,6 @@ def _redacting_errors(redactor: Redactor) -> Iterator[None]:
 def _labels_of(eval_: Eval) -> Labels | None:
     if not eval_.labels:
         return None
-    from evaldsl.labels import label_lookup
-
     return label_lookup(eval_.labels, eval_.name, eval_.metrics)
 
 

@@ -4,7 +4,7 @@ import re
 import pytest
 from sklearn.metrics import cohen_kappa_score
 
-from evaldsl.labels import calibrations_of
+from evaldsl.labels.calibrations import calibrations_of
 from evaldsl.store.row_files import read_row_file
 from tests.support.provider import Answer
 
