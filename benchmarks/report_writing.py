@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from itertools import product
 from pathlib import Path
 
 from tabulate import tabulate
@@ -50,36 +51,38 @@ def run_variants(command, folder, variants):
     cpu_seconds([*command, "run", "s.eval"], folder)
 
 
-def least_times(commands, folder, file):
-    """Time each command writing a file. They take turns, each on its own copy of the store, which it may upgrade."""
-    copies = {name: shutil.copytree(folder, f"{folder}-{name}") for name in commands}
-    times = {name: [] for name in commands}
+def least_times(commands, folders, file):
+    """Time each command writing a file in each folder, all in turns. Each has its own store, which it may upgrade."""
+    copies = {}
+    for name, folder in product(commands, folders):
+        copies[name, folder.name] = shutil.copytree(folder, f"{folder}-{name}")
+    times = {key: [] for key in copies}
     for _ in range(TRIES):
-        for name, command in commands.items():
-            times[name].append(cpu_seconds([*command, "report", "--out", file], copies[name]))
+        for (name, case), copy in copies.items():
+            times[name, case].append(cpu_seconds([*commands[name], "report", "--out", file], copy))
     for copy in copies.values():
         shutil.rmtree(copy)
-    return {name: min(seconds) for name, seconds in times.items()}
+    return {key: min(seconds) for key, seconds in times.items()}
 
 
 def measure(commands, scratch):
     oldest = commands.get("older", THIS)
     run_judged(oldest, scratch / "judged")
-    page = least_times(commands, scratch / "judged", "report.html")
-    row_file = least_times(commands, scratch / "judged", "rows.jsonl")
-    by_variants = {}
-    for variants in (2, 25, 100):
-        run_variants(oldest, scratch / str(variants), variants)
-        by_variants[variants] = least_times(commands, scratch / str(variants), "report.html")
+    page = least_times(commands, [scratch / "judged"], "report.html")
+    row_file = least_times(commands, [scratch / "judged"], "rows.jsonl")
+    folders = [scratch / str(variants) for variants in (2, 25, 100)]
+    for folder in folders:
+        run_variants(oldest, folder, int(folder.name))
+    by_variants = least_times(commands, folders, "report.html")
 
     def per_variant(name, variants):
         """The page of two variants stands for the start-up."""
-        return (by_variants[variants][name] - by_variants[2][name]) / (variants - 2)
+        return (by_variants[name, str(variants)] - by_variants[name, "2"]) / (variants - 2)
 
     figures = {
-        f"a page of {ROWS:,} rows, s": page,
-        "the same, over its row file": {name: page[name] / row_file[name] for name in commands},
-        "a page of 100 variants, s": by_variants[100],
+        f"a page of {ROWS:,} rows, s": {name: page[name, "judged"] for name in commands},
+        "the same, over its row file": {name: page[name, "judged"] / row_file[name, "judged"] for name in commands},
+        "a page of 100 variants, s": {name: by_variants[name, "100"] for name in commands},
         "each variant among 100, over each among 25": {
             name: per_variant(name, 100) / per_variant(name, 25) for name in commands
         },
