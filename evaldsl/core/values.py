@@ -378,13 +378,8 @@ def first_missing(values: Iterable[Value]) -> Missing | None:
     return min(missing, key=lambda value: value.kind != "unreadable", default=None)
 
 
-_PLAIN_SCALARS = frozenset((str, int, float, bool))
-
-
 def from_target(value: Value) -> Value:
     """Mark each list and record in a value as a target's."""
-    if type(value) in _PLAIN_SCALARS:  # most are
-        return value
     if isinstance(value, list) and not isinstance(value, TargetList):
         return TargetList(map(_part_from_target, value))
     if isinstance(value, dict) and not isinstance(value, TargetRecord):

@@ -6,7 +6,7 @@ type, and says which targets have it and when a record keeps it.
 
 # ruff: noqa: RUF009  (`_result` is a shorthand for `dataclasses.field`)
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from enum import Enum, Flag, auto
 from typing import Any, Self, TypeAlias, TypedDict, TypeVar
@@ -140,6 +140,25 @@ class TargetOutput:
             if value is not None:
                 names[name] = from_target(value)
         return names
+
+
+def total_of(amounts: Sequence[Value]) -> Value:
+    """Add up the time, tokens or cost of several calls. If one amount is unknown, return that one."""
+    for amount in amounts:
+        if not isinstance(amount, int | float):
+            return amount
+    return sum(amounts)
+
+
+def with_texts_replaced(result: Value, replacements: Mapping[str, str]) -> Value:
+    """Replace whole plain texts, however deep in a stored result's lists and records."""
+    if type(result) is str:
+        return replacements.get(result, result)
+    if isinstance(result, dict):
+        return {name: with_texts_replaced(part, replacements) for name, part in result.items()}
+    if isinstance(result, list):
+        return [with_texts_replaced(part, replacements) for part in result]
+    return result
 
 
 def _is_kept(kept: Kept, value: Value, is_agent: bool, is_extracted: bool, is_read: bool) -> bool:

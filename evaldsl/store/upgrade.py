@@ -18,7 +18,7 @@ from evaldsl.records.numbers import note_numbers, restored_cells, with_decimal_c
 from evaldsl.records.rows import RowRecord
 from evaldsl.records.run import Run
 from evaldsl.records.summary import EvalResult, Summary
-from evaldsl.records.target_output import RECORDABLE
+from evaldsl.records.target_output import RECORDABLE, with_texts_replaced
 from evaldsl.records.transcript import ModelEvent, conversation_of, events_of, transcript_record
 
 if TYPE_CHECKING:
@@ -165,18 +165,8 @@ class _NumberCells:
 
 def _replace_texts(record: RowRecord, replacements: Mapping[str, str]) -> None:
     """Replace whole texts, wherever they stand in the target's output and its replies."""
-    record["output"] = _replaced(record["output"], replacements)
+    record["output"] = with_texts_replaced(record["output"], replacements)
     if "reply" in record:
-        record["reply"] = _replaced(record["reply"], replacements)
+        record["reply"] = with_texts_replaced(record["reply"], replacements)
     if "replies" in record:
-        record["replies"] = _replaced(record["replies"], replacements)
-
-
-def _replaced(value: Value, replacements: Mapping[str, str]) -> Value:
-    if isinstance(value, str):
-        return replacements.get(value, value)
-    if isinstance(value, dict):
-        return {name: _replaced(part, replacements) for name, part in value.items()}
-    if isinstance(value, list):
-        return [_replaced(part, replacements) for part in value]
-    return value
+        record["replies"] = with_texts_replaced(record["replies"], replacements)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from evaldsl.core.messages import Message
 from evaldsl.core.values import Unscored, Value
-from evaldsl.records.target_output import Reported, TargetOutput
+from evaldsl.records.target_output import Reported, TargetOutput, total_of
 from evaldsl.runtime.agents.simulated_user import STOP, UserSimulator
 
 
@@ -32,18 +32,10 @@ class Episode:
             transcript=self.messages,
             steps=self.steps,
             ended=self.ended,
-            latency=_total(self.seconds),
-            tokens=_total(self.tokens),
-            cost=_total(self.costs),
+            latency=total_of(self.seconds),
+            tokens=total_of(self.tokens),
+            cost=total_of(self.costs),
         )
-
-
-def _total(amounts: list[Value]) -> Value:
-    """Return the sum, or the first amount that is unknown."""
-    for amount in amounts:
-        if not isinstance(amount, int | float):
-            return amount
-    return sum(amounts)
 
 
 async def play(

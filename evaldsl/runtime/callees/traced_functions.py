@@ -18,6 +18,7 @@ from evaldsl.core.usercode import Function
 from evaldsl.core.values import Unscored, Value
 from evaldsl.data.traces.operations import CallUsage
 from evaldsl.data.traces.trace import Trace
+from evaldsl.records.target_output import total_of
 from evaldsl.records.transcript import Event
 from evaldsl.runtime.callees.applications import Inputs
 from evaldsl.runtime.callees.functions import FunctionClient, call_function
@@ -115,16 +116,9 @@ class TracedFunctionClient(FunctionClient):
         if "usages" in value:
             usages = [CallUsage(**usage) for usage in value["usages"]]
             no_count = Unscored(f"a model call of {self.name} has no token count in its span", "not reported")
-            results.tokens = _total([_tokens(usage, no_count) for usage in usages])
-            results.cost = _total([_cost(usage, no_count) for usage in usages])
+            results.tokens = total_of([_tokens(usage, no_count) for usage in usages])
+            results.cost = total_of([_cost(usage, no_count) for usage in usages])
         return results
-
-
-def _total(amounts: list[Value]) -> Value:
-    for amount in amounts:
-        if isinstance(amount, Unscored):
-            return amount
-    return sum(amounts)
 
 
 def _tokens(usage: CallUsage, no_count: Unscored) -> int | Unscored:

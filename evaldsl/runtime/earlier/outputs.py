@@ -1,6 +1,6 @@
 """A target's output, read back from the record that an earlier run stored."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 from evaldsl.backend import Reply
@@ -10,7 +10,7 @@ from evaldsl.core.values import DecimalComma, ListCell, Missing, Unscored, Value
 from evaldsl.functions.conversations import NoConversation, read_conversation
 from evaldsl.records.numbers import restored_results, with_decimal_comma
 from evaldsl.records.rows import RowRecord
-from evaldsl.records.target_output import RESULTS, TargetOutput
+from evaldsl.records.target_output import RESULTS, TargetOutput, with_texts_replaced
 from evaldsl.records.transcript import ModelEvent, conversation_of, model_events
 from evaldsl.runtime.callees.pricing import Pricing
 
@@ -49,17 +49,7 @@ def _restore_cells(result: TargetOutput, record: RowRecord, cells: Sequence[Valu
     lists: dict[str, ListCell] = {cell: cell for cell in cells if isinstance(cell, ListCell)}
     if lists and target.kind.is_recorded:
         for name in ("output", *RESULTS):
-            setattr(result, name, _with_lists(getattr(result, name), lists))
-
-
-def _with_lists(value: Value, lists: Mapping[str, ListCell]) -> Value:
-    if type(value) is str:
-        return lists.get(value, value)
-    if isinstance(value, dict):
-        return {name: _with_lists(part, lists) for name, part in value.items()}
-    if isinstance(value, list):
-        return [_with_lists(part, lists) for part in value]
-    return value
+            setattr(result, name, with_texts_replaced(getattr(result, name), lists))
 
 
 def _has_answered(record: RowRecord, target: Target) -> bool:
