@@ -135,6 +135,18 @@ def sampled(city):
     ask(city, provider(sampler=sampling.ALWAYS_OFF).get_tracer("app"))
     return ask(city)
 
+early_tracer = None
+
+def unsampled_parent(city):
+    remote = trace.SpanContext(1, 1, is_remote=True, trace_flags=trace.TraceFlags(0))
+    with trace.use_span(trace.NonRecordingSpan(remote)):
+        ask(city, early_tracer)
+    return ask(city, early_tracer)
+
+def freed_provider(city):
+    ask(city, TracerProvider(shutdown_on_exit=False).get_tracer("app"))
+    return ask(city)
+
 late = []
 
 def late_provider(city, collects=False):
@@ -208,12 +220,23 @@ def test_what_the_spans_do_not_say_is_unscored_now_and_in_later_runs(project):
 
 @pytest.mark.parametrize(
     ("name", "reason"),
-    [("stray", "belongs to no row"), ("one_parent", "another row's"), ("sampled", "OTEL_TRACES_SAMPLER")],
+    [
+        ("stray", "belongs to no row"),
+        ("one_parent", "another row's"),
+        ("sampled", "OTEL_TRACES_SAMPLER"),
+        ("freed_provider", "was created while the function ran"),
+    ],
 )
 def test_a_call_that_may_be_missing_is_not_left_out_in_silence(project, name, reason):
     project.write("app.py", APP + GAPS)
     assert run(project, functions(name)).code == 3
     assert [reason in row["scores"]["cheap"]["reason"] for row in project.rows()] == [True] * 4
+
+
+def test_a_call_that_the_default_sampler_drops_leaves_its_row_unscored(project):
+    project.write("app.py", APP + GAPS + 'early_tracer = provider().get_tracer("app")')
+    assert run(project, functions("unsampled_parent")).code == 3
+    assert ["its parent was not sampled" in row["scores"]["cheap"]["reason"] for row in project.rows()] == [True] * 4
 
 
 @pytest.mark.parametrize("name", ["late_provider", "late_and_collected"])

@@ -23,6 +23,7 @@ class Recording:
         self.spans: dict[int, sdk.ReadableSpan] = {}  # by id
         self.strays: list[sdk.ReadableSpan] = []  # those of no row that started meanwhile
         self.was_sampled = False
+        self.has_dropped_span = False
         self.missed_provider = False
         self.shares_spans = False
         self.thread = threading.get_ident()
@@ -34,6 +35,8 @@ class Recording:
         """Say why a model call or a tool's run may be missing from the finished spans, if one may."""
         if self.was_sampled:
             return "the application's sampler may drop spans; set OTEL_TRACES_SAMPLER=always_on, or give it no sampler"
+        if self.has_dropped_span:
+            return "a span was dropped, since its parent was not sampled; set OTEL_TRACES_SAMPLER=always_on"
         if self.missed_provider:
             return (
                 "a tracer provider was created while the function ran, so its spans were not seen; "
@@ -78,7 +81,22 @@ def recording() -> Iterator[Recording]:
 
 @functools.cache
 def _providers() -> TracerProviders:
-    return TracerProviders(_Recorder())
+    return TracerProviders(_Recorder(), _note_dropped_span)
+
+
+def _note_dropped_span() -> None:
+    if owner := _current.get():
+        owner.has_dropped_span = True
+        return
+    for other in _possible_owners():
+        other.has_dropped_span = True
+
+
+def _possible_owners() -> list[Recording]:
+    """Return the recordings that a span without one may belong to, as in a thread that has no context."""
+    if is_in_user_code():
+        return []
+    return [other for other in list(_open) if other.thread != threading.get_ident()]  # the judges use the loop's
 
 
 class _Recorder(sdk.SpanProcessor):
@@ -94,10 +112,9 @@ class _Recorder(sdk.SpanProcessor):
             owner = parents_owner
         if owner in recordings:
             owner.spans[span.get_span_context().span_id] = span
-        elif not (owner or is_in_user_code()):  # a thread that was started without a context; the judges use the loop's
-            for other in recordings:
-                if other.thread != threading.get_ident():
-                    other.strays.append(span)
+        elif not owner:
+            for other in _possible_owners():
+                other.strays.append(span)
 
 
 def _owner_of_parent(span: sdk.Span, recordings: list[Recording]) -> Recording | None:

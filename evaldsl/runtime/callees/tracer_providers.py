@@ -1,21 +1,21 @@
 """Finds the application's tracer providers, and adds a span processor to each. It needs the extra `otel`.
 
 OpenTelemetry names only the global provider, but an application may keep others to itself, and their model calls must
-not go uncounted. So providers are looked for among the garbage collector's objects: among all of them once, and after
-that only among the new ones.
+not go uncounted. Those that exist already are among the garbage collector's objects. Later ones may be freed within a
+call, so the constructor is wrapped to note them.
 """
 
+import functools
 import gc
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable
+from typing import Any
 from weakref import WeakSet
 
 from opentelemetry import trace
-from opentelemetry.sdk.trace import SpanLimits, SpanProcessor, TracerProvider, sampling
+from opentelemetry.sdk.trace import SpanLimits, SpanProcessor, Tracer, TracerProvider, sampling
 
 _MAX_ATTRIBUTES = 100_000  # OpenInference takes several for each message, and the SDK's own limit is 128
-_YOUNGEST = 0  # the collector's generation in which every object begins
-_MOST_NEW_OBJECTS = 700  # between collections, as in Python 3.11. Each call looks through them
 _COMPLETE_SAMPLERS = (
     sampling.ALWAYS_ON,
     sampling.DEFAULT_ON,
@@ -25,16 +25,35 @@ _COMPLETE_SAMPLERS = (
 _COMPLETE_DESCRIPTIONS = {sampler.get_description() for sampler in _COMPLETE_SAMPLERS}
 
 
+class _WatchedSampler(sampling.Sampler):
+    """Reports each dropped span, of which no processor hears. The default sampler drops an unsampled span's child."""
+
+    def __init__(self, sampler: sampling.Sampler, on_drop: Callable[[], None]) -> None:
+        self._sampler = sampler
+        self._on_drop = on_drop
+
+    def should_sample(self, *arguments: Any, **options: Any) -> sampling.SamplingResult:
+        result = self._sampler.should_sample(*arguments, **options)
+        if result.decision is sampling.Decision.DROP:
+            self._on_drop()
+        return result
+
+    def get_description(self) -> str:
+        return self._sampler.get_description()
+
+
 class TracerProviders:
-    def __init__(self, processor: SpanProcessor) -> None:
+    def __init__(self, processor: SpanProcessor, on_drop: Callable[[], None]) -> None:
         self._processor = processor
+        self._on_drop = on_drop
         self._attached: WeakSet[TracerProvider] = WeakSet()
         self._found: list[TracerProvider] = []  # those that may still lack the processor
         self._lock = threading.Lock()
-        threshold, *older_thresholds = gc.get_threshold()
-        gc.set_threshold(min(threshold, _MOST_NEW_OBJECTS), *older_thresholds)
-        gc.callbacks.append(self._before_collection)
-        self._note(gc.get_objects())
+        self._note_later_providers()
+        for candidate in gc.get_objects():
+            # Not `isinstance`, which would wake a lazy proxy. One without a sampler is still being constructed.
+            if issubclass(type(candidate), (TracerProvider, Tracer)) and hasattr(candidate, "sampler"):
+                self._note(candidate)
 
     def ensure_global(self) -> None:
         """Give an application that has no global provider one that exports nothing. Without it no span is made."""
@@ -43,18 +62,15 @@ class TracerProviders:
             limits = SpanLimits(max_span_attributes=_MAX_ATTRIBUTES)
             trace.set_tracer_provider(TracerProvider(sampling.ALWAYS_ON, span_limits=limits, shutdown_on_exit=False))
         elif isinstance(provider, TracerProvider):  # `gc.freeze` may have hidden it
-            self._found.append(provider)
+            self._note(provider)
 
     def attach_to_new(self) -> bool:
         """Add the processor to each provider that lacks it, and return whether there was one."""
-        self._note(gc.get_objects(_YOUNGEST))
         with self._lock:
             attached_any = False
-            for _ in range(len(self._found)):
+            while self._found:
                 provider = self._found.pop(0)
-                if not hasattr(provider, "sampler"):  # another thread is still constructing it
-                    self._found.append(provider)
-                elif provider not in self._attached:
+                if provider not in self._attached:
                     # Not a subclass's method: Phoenix's would remove the application's own processor.
                     TracerProvider.add_span_processor(provider, self._processor)
                     self._attached.add(provider)
@@ -62,26 +78,22 @@ class TracerProviders:
             return attached_any
 
     def may_drop_spans(self) -> bool:
-        """Whether any provider samples. No processor hears of a span that a sampler drops."""
+        """Whether any provider samples by chance, so that its rows could be scored only by luck."""
         with self._lock:
             return any(provider.sampler.get_description() not in _COMPLETE_DESCRIPTIONS for provider in self._attached)
 
-    def _before_collection(self, phase: str, _: object) -> None:
-        """Look at the new objects before they join the older ones. This may interrupt any code, so it takes no lock."""
-        if phase == "start":
-            self._note(gc.get_objects(_YOUNGEST))
+    def _note_later_providers(self) -> None:
+        construct = TracerProvider.__init__
 
-    def _note(self, objects: list[object]) -> None:
-        classes = set(_with_subclasses(TracerProvider))
-        if classes.isdisjoint(map(type, objects)):  # much faster than the loop
-            return
-        for candidate in objects:
-            if type(candidate) in classes:
-                assert isinstance(candidate, TracerProvider)
-                self._found.append(candidate)
+        @functools.wraps(construct)
+        def construct_and_note(provider: TracerProvider, *arguments: Any, **options: Any) -> None:
+            construct(provider, *arguments, **options)
+            self._note(provider)
 
+        TracerProvider.__init__ = construct_and_note  # type: ignore[method-assign, assignment]
 
-def _with_subclasses(base: type[TracerProvider]) -> Iterator[type[TracerProvider]]:
-    yield base
-    for subclass in base.__subclasses__():
-        yield from _with_subclasses(subclass)
+    def _note(self, found: TracerProvider | Tracer) -> None:
+        if not isinstance(found.sampler, _WatchedSampler):
+            found.sampler = _WatchedSampler(found.sampler, self._on_drop)
+        if isinstance(found, TracerProvider):
+            self._found.append(found)
