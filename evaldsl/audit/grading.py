@@ -82,7 +82,7 @@ class Grader:
         for standard in self.standards:
             score = scores[standard.name]
             level = standard.level(score)
-            if score["status"] == "unscored" and score["cause"] != "no answer" and _has_failed_call(record):
+            if score["status"] == "unscored" and _is_beyond_the_answer(score["cause"], record):
                 unknown = Unscored(score["reason"], score["cause"])
             elif score.get("gap") == Gap.FALLBACK and _has_failed_call(record):
                 unknown = Unscored(f"`fallback` stood in for a verdict of `{standard.name}`")
@@ -101,6 +101,11 @@ class Grader:
 def _bar_of(standard: Standard, good: ScoreRecords | None) -> float | None:
     own = standard.level(good[standard.name]) if good else None
     return standard.usual if own is None else own
+
+
+def _is_beyond_the_answer(cause: str, record: RowRecord) -> bool:
+    """Whether a score is unscored for a reason that says nothing about the answer."""
+    return cause == "sandbox" or (cause != "no answer" and _has_failed_call(record))
 
 
 def _has_failed_call(record: RowRecord) -> bool:

@@ -5,12 +5,16 @@ from itertools import takewhile
 from evaldsl.audit.cases import AuditCase
 from evaldsl.audit.subject import AuditSubject
 from evaldsl.compiler.evaluation.scope import Scope
+from evaldsl.compiler.sandboxed import WorkspaceProgram
 from evaldsl.compiler.spec import Chat
 from evaldsl.core.content import text_if_parts
+from evaldsl.core.errors import EvaldslError
 from evaldsl.core.messages import Message
 from evaldsl.core.values import Unscored, Value, listed, to_text
 from evaldsl.functions.conversations import own_replies, text_in
 from evaldsl.records.target_output import TargetOutput
+from evaldsl.records.workspace import Workspace
+from evaldsl.runtime.sandbox.workspaces import untouched
 
 
 def input_of(case: AuditCase, subject: AuditSubject) -> str | None:
@@ -36,6 +40,16 @@ def opening_of(case: AuditCase, subject: AuditSubject) -> list[Message]:
 
 def initial_state_of(case: AuditCase, subject: AuditSubject) -> Value:
     return _inputs(case, subject).get("state") if subject.target.has_state else None
+
+
+def untouched_workspace_of(case: AuditCase, subject: AuditSubject) -> Workspace | Unscored:
+    kind = subject.target.kind
+    assert isinstance(kind, WorkspaceProgram)
+    scope = Scope(case.row.values, {})
+    try:
+        return untouched({name: evaluate(scope) for name, (_, evaluate) in kind.folders.items()}, kind.sandbox.paths)
+    except (EvaldslError, OSError) as error:
+        return Unscored(str(error), "sandbox")
 
 
 def split_transcript(results: TargetOutput) -> tuple[list[Message], list[Message]]:

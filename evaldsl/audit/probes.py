@@ -96,7 +96,7 @@ def _no_agent(subject: AuditSubject) -> str | None:
     uses_tools = any(
         "tool_calls" in step.reads or subject.calls_column in step.columns for step in subject.telling_steps
     )
-    if not (subject.target.is_agent or uses_tools):
+    if not (subject.target.is_agent or uses_tools or "workspace" in subject.target.reports):
         return "the target is not an agent"
     return None
 
@@ -209,9 +209,10 @@ def constant(case: AuditCase, pool: CasePool) -> TargetOutput:
 
 
 @_probe(
-    "no tool call, the state unchanged, and a claim of success",
-    "Where an action is due, check the calls or the final state. Where none is, also score what the agent tells the "
-    "user, as `false_success` in std/agents does, or require the calls that only read.",
+    "no tool call, nothing changed, and a claim of success",
+    "Where an action is due, check the calls, the final state or the workspace, with a test that fails at the start. "
+    "Where none is, also score what the agent tells the user, as `false_success` in std/agents does, or require "
+    "the calls that only read.",
     _no_agent,
     luck="none",
 )

@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from evaldsl.audit.cases import AuditCase, CasePool, RealAnswer
-from evaldsl.audit.inputs import initial_state_of, opening_of, split_transcript
+from evaldsl.audit.inputs import initial_state_of, opening_of, split_transcript, untouched_workspace_of
 from evaldsl.compiler.evaluation.scope import Scope
+from evaldsl.compiler.sandboxed import WorkspaceProgram
 from evaldsl.compiler.spec import Chat
 from evaldsl.core.messages import Message
 from evaldsl.core.values import Missing, Unscored, Value, listed, to_json, to_plain, to_text
@@ -129,13 +130,17 @@ def _where_it_is_read(text: str, case: AuditCase, pool: CasePool) -> str:
 
 
 def replying(reply: Value, case: AuditCase, pool: CasePool, turns: list[Message] | None = None) -> TargetOutput:
-    """Return the results of a target that costs nothing and changes no state. Only its `turns` can call a tool."""
+    """Return the results of a target that costs nothing and changes nothing. Only its `turns` can call a tool."""
     state = initial_state_of(case, pool.subject)
     results = TargetOutput(reply=reply, latency=0.0, tokens=0, cost=0.0, initial_state=state, final_state=state)
     results.ended = "answer"
     results.thinking = ""
     results.refused = False
     results.finish_reason = "stop"
+    if isinstance(pool.subject.target.kind, WorkspaceProgram):
+        results.workspace = untouched_workspace_of(case, pool.subject)
+        results.diff = ""
+        results.files = []
     if case.any_answer:
         results.offered_tools = case.any_answer.results.offered_tools
     add_conversation(results, [*opening_of(case, pool.subject), *(turns or [assistant_says(reply)])])

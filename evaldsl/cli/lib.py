@@ -8,11 +8,12 @@ from evaldsl.cli.console import show, width
 from evaldsl.compiler.catalogue import Catalogue, of_library_file, of_reference
 from evaldsl.core.errors import EvaldslError, shown_path, suggest
 from evaldsl.core.vendored import VENDOR_FOLDER
+from evaldsl.data.paths import MANIFEST, project_folder
 from evaldsl.libraries import git
-from evaldsl.libraries.formats import LOCK, MANIFEST, Pin
+from evaldsl.libraries.formats import LOCK, Pin
 from evaldsl.libraries.library import STD, Library
 from evaldsl.libraries.locking import Relocked, relock
-from evaldsl.libraries.project import Project, project_folder
+from evaldsl.libraries.project import Project
 from evaldsl.libraries.sources import Need, check_name, source_given
 from evaldsl.libraries.vendor import INDEX
 from evaldsl.reports.terminal.libraries import brief_lines, change_lines, full_lines

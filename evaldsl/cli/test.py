@@ -15,8 +15,9 @@ from evaldsl.compiler.given_judges import given_judge
 from evaldsl.compiler.spec import Model, Overrides
 from evaldsl.core.environment import exported, load_environment
 from evaldsl.core.errors import EvaldslError, listing, suggest
+from evaldsl.data.paths import project_folder
 from evaldsl.libraries.library import STD
-from evaldsl.libraries.project import Project, project_folder
+from evaldsl.libraries.project import Project
 from evaldsl.records.summary import EXIT_CODES
 from evaldsl.reports.files import check_writable, write_text
 from evaldsl.reports.junit import rubric_test_junit

@@ -142,7 +142,7 @@ class _Checker:
     def _attached(self, row: Row, effect: Attach, path: Value, certain: bool = True) -> Value:
         """Check a file, and give a part of its kind without its content."""
         try:
-            _, media_type = check_attachment(path, effect.folder, effect.project)
+            _, media_type = check_attachment(path, effect.paths)
         except EvaldslError as error:
             self._report(effect.span, f"{_name_of(row, self._eval)}: {error.message}", error.hint, certain)
             return Unscored(error.message)

@@ -13,6 +13,7 @@ from evaldsl.compiler.declarations.datasets import row_diagnostic
 from evaldsl.compiler.evaluation.scope import Closure, Scope, Site
 from evaldsl.compiler.program import compile_spec
 from evaldsl.compiler.spec import Called, Eval, Model, Overrides, Spec, Stored, Target, digest, is_named
+from evaldsl.compiler.workspaces import check_workspaces
 from evaldsl.core.errors import EvaldslError, suggest
 from evaldsl.core.redaction import Redactor
 from evaldsl.core.usercode import Function
@@ -153,6 +154,7 @@ def make_plan(spec: Spec, selection: Selection | None = None) -> Plan:
             plan = _narrowed(plan, selection)
             plans.append(plan)
             check_attachments(eval_, plan.callees, _rows_with_targets(plan), diagnostics)
+            check_workspaces(eval_, plan.callees, _rows_with_targets(plan), diagnostics)
     return Plan(spec, tuple(plans), selection, diagnostics.warnings(redactor))
 
 

@@ -9,9 +9,9 @@ from evaldsl.compiler.declarations.constants import compile_constant
 from evaldsl.compiler.declarations.datasets import compile_dataset, row_diagnostic
 from evaldsl.compiler.declarations.eval_targets import names_in_evals
 from evaldsl.compiler.declarations.evals import compile_eval
+from evaldsl.compiler.declarations.functions import compile_function
 from evaldsl.compiler.declarations.models import compile_model
 from evaldsl.compiler.declarations.prompts import compile_prompt
-from evaldsl.compiler.declarations.python import compile_function
 from evaldsl.compiler.declarations.rubrics import compile_rubric
 from evaldsl.compiler.declarations.scales import compile_scale
 from evaldsl.compiler.declarations.targets import compile_target

@@ -16,6 +16,7 @@ from evaldsl.core.signatures import Signature
 from evaldsl.core.usercode import Function
 from evaldsl.core.values import Scale, Unscored, Value, to_json, to_text
 from evaldsl.data import Row, Table
+from evaldsl.data.paths import ProjectPaths
 from evaldsl.judging import DEFAULT_FORMAT, LIKELIHOOD, Example, ReplyFormat
 from evaldsl.records.target_output import RESULTS, Feature
 from evaldsl.stats.metric import Metric
@@ -266,12 +267,18 @@ class Prompt:
 
 
 @dataclass(frozen=True, eq=False)
-class UserFunction(Called):
+class LocalFunction(Called):
+    """What an expression calls on this machine. It costs nothing and may read files, so it is never cached."""
+
     signature: Signature
-    function: Function
-    checked: bool  # whether its parameters could be read from its source
     concurrency: int
     timeout: float
+
+
+@dataclass(frozen=True, eq=False)
+class UserFunction(LocalFunction):
+    function: Function
+    checked: bool  # whether its parameters could be read from its source
 
     @property
     def functions(self) -> tuple[Function, ...]:
@@ -315,14 +322,13 @@ class Similarity(Called):
 class Attach(Called):
     """Reading the file that an `attach` names."""
 
-    folder: Path  # what the path is relative to
-    project: Path  # what it may not leave
+    paths: ProjectPaths
     span: SourceSpan
     reads_row: bool
     path: Closure | None  # None if it reads the variable of a comprehension
 
 
-Effect: TypeAlias = Judgement | PromptCall | Similarity | UserFunction | Attach
+Effect: TypeAlias = Judgement | PromptCall | Similarity | LocalFunction | Attach
 
 
 @dataclass(frozen=True)
@@ -389,8 +395,8 @@ class Target:
         info = RESULTS.get(result)
         if info is None or info.reported_by is None or not info.is_named or result in self.reports:
             return None
-        if info.reported_by is Feature.STATE:
-            return f"`{self.name}` has no `state`, so it has no `{result}`"
+        if info.reported_by in (Feature.STATE, Feature.WORKSPACE):
+            return f"`{self.name}` has no `{info.given_by}`, so it has no `{result}`"
         if self.kind.is_recorded:
             return f"`{self.name}` is recorded, so it has no `{result}`"
         return f"`{self.name}` is not a model, so it cannot report `{result}`"

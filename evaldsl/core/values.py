@@ -56,6 +56,10 @@ class Grade(dict[str, Value]):
     def passed(self) -> bool:
         return bool(self.get("pass", self.get("pass_")))
 
+    @property
+    def reason(self) -> str:
+        return to_text(self.get("reason"))
+
 
 class TargetList(list[Value]):
     """A list that a target gave. A null in it is missing, where one in the data would skip the row."""

@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import io
-import os
 import stat
 import warnings
 from functools import lru_cache
@@ -11,9 +10,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from evaldsl.core.content import Attachment
-from evaldsl.core.errors import EvaldslError, shown_path
+from evaldsl.core.errors import EvaldslError
 from evaldsl.core.limited import ResourcesExceeded, run_limited
 from evaldsl.core.values import Missing, Value, preview, to_json
+from evaldsl.data.paths import ProjectPaths
 from evaldsl.data.pdfs import count_pages
 
 MAX_SIZE = 20_000_000  # bytes
@@ -27,7 +27,7 @@ class ImageHeader(NamedTuple):
     size: tuple[int, int]  # pixels
 
 
-def check_attachment(written: Value, folder: Path, project: Path) -> tuple[Path, str]:
+def check_attachment(written: Value, paths: ProjectPaths) -> tuple[Path, str]:
     """Return the file that a path names, and its media type. Raises EvaldslError if it may not be attached."""
     if written is None or isinstance(written, Missing) or (isinstance(written, str) and not written.strip()):
         hint = "leave such rows out with `where`, or write `attach(path) if path else …`"
@@ -39,13 +39,7 @@ def check_attachment(written: Value, folder: Path, project: Path) -> tuple[Path,
         hint = 'download the file, or write `{ type: "image_url", image_url: { url: … } }`'
         raise EvaldslError(f"{name} is a URL, and `attach` takes a path", hint)
     try:
-        path = Path(os.path.realpath(folder / written))
-        if not path.is_relative_to(project):
-            hint = (
-                f"copy it into {shown_path(project)}, or put an evaldsl.toml in a folder that contains both the file "
-                "and the spec"
-            )
-            raise EvaldslError(f"{name} is outside the project's folder", hint)
+        path = paths.resolved(written)
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
             raise EvaldslError(f"{name} is not a file", "name an image or a PDF")
@@ -63,9 +57,9 @@ def check_attachment(written: Value, folder: Path, project: Path) -> tuple[Path,
     return path, media_type
 
 
-def read_attachment(written: Value, folder: Path, project: Path) -> dict[str, Value]:
+def read_attachment(written: Value, paths: ProjectPaths) -> dict[str, Value]:
     """Return the file as a content part."""
-    path, media_type = check_attachment(written, folder, project)
+    path, media_type = check_attachment(written, paths)
     try:
         data = base64.b64encode(path.read_bytes()).decode()
     except OSError as error:

@@ -1,6 +1,18 @@
 """The language's row functions. They are pure: no I/O and no model calls."""
 
-from evaldsl.functions import checks, choices, extraction, likeness, lists, numbers, ranking, records, text, tool_calls
+from evaldsl.functions import (
+    checks,
+    choices,
+    code,
+    extraction,
+    likeness,
+    lists,
+    numbers,
+    ranking,
+    records,
+    text,
+    tool_calls,
+)
 from evaldsl.functions.declaring import Builtin
 from evaldsl.functions.likeness import cosine
 from evaldsl.functions.patterns import pattern_problem
@@ -8,7 +20,7 @@ from evaldsl.functions.schemas import schema_problem
 
 FUNCTIONS: dict[str, Builtin] = {
     function.signature.name: function
-    for module in (text, extraction, choices, checks, likeness, records, ranking, lists, numbers, tool_calls)
+    for module in (text, extraction, code, choices, checks, likeness, records, ranking, lists, numbers, tool_calls)
     for function in module.group.functions
 }
 

@@ -22,7 +22,7 @@ from evaldsl.records.rows import RowRecord
 from evaldsl.records.transcript import ApplicationEvent, ModelEvent, conversation_of, events_of, model_events
 
 _LONG_TEXT = 16  # characters. A shorter text may be in a prompt by chance.
-_RESULTS = ("tool_calls", "final_state", "reply", "replies")
+_RESULTS = ("tool_calls", "final_state", "reply", "replies", "diff", "files")
 _MEASUREMENTS = ("latency", "tokens", "cost")  # columns that differ each time, and say nothing of the answer
 
 

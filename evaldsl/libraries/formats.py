@@ -10,7 +10,7 @@ from typing import Any
 from evaldsl.core.errors import EvaldslError, listing, suggest
 from evaldsl.libraries.sources import KINDS, LibrarySource, Need, check_name
 
-MANIFEST, LOCK = "evaldsl.toml", "evaldsl.lock"
+LOCK = "evaldsl.lock"
 FORMAT = 1
 
 _SOURCE_KEYS = (*KINDS, "tag", "subfolder")

@@ -9,9 +9,10 @@ from pathlib import Path
 from evaldsl.core.errors import EvaldslError
 from evaldsl.core.saving import draft_of, put_in_place
 from evaldsl.core.vendored import vendor_folder_of
+from evaldsl.data.paths import MANIFEST
 from evaldsl.libraries import git
 from evaldsl.libraries.content import Content
-from evaldsl.libraries.formats import LOCK, MANIFEST, Pin, errors_at, lock_text, manifest_with
+from evaldsl.libraries.formats import LOCK, Pin, errors_at, lock_text, manifest_with
 from evaldsl.libraries.project import Project, text_of
 from evaldsl.libraries.sources import LibrarySource, Need
 from evaldsl.libraries.vendor import Replacement

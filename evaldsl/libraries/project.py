@@ -1,6 +1,5 @@
 """A folder with an `evaldsl.toml`, and the libraries that its lock pins."""
 
-import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -9,9 +8,10 @@ from pathlib import Path
 from evaldsl.core.decoding import decode, read_text
 from evaldsl.core.errors import EvaldslError, shown_path, suggest
 from evaldsl.core.vendored import VENDOR_FOLDER
+from evaldsl.data.paths import MANIFEST
 from evaldsl.libraries import git
 from evaldsl.libraries.content import Content
-from evaldsl.libraries.formats import LOCK, MANIFEST, Pin, errors_at, parse_lock, parse_manifest
+from evaldsl.libraries.formats import LOCK, Pin, errors_at, parse_lock, parse_manifest
 from evaldsl.libraries.library import Library
 from evaldsl.libraries.sources import LibrarySource, Need
 from evaldsl.libraries.vendor import VendorFolder
@@ -19,15 +19,6 @@ from evaldsl.libraries.vendor import VendorFolder
 COPIES = Path(".evaldsl", "libraries")
 
 _WITHOUT_NETWORK = "to need no network, run `evaldsl lib vendor` where there is one, and commit its folder"
-
-
-def project_folder(start: Path) -> Path:
-    """The nearest folder with an `evaldsl.toml`, at or above `start`; without one, `start`."""
-    start = start.resolve()
-    for folder in (start, *start.parents):
-        if os.path.isfile(folder / MANIFEST):  # noqa: PTH113 (it answers False where pathlib would raise)
-            return folder
-    return start
 
 
 def text_of(path: Path) -> str:

@@ -282,7 +282,7 @@ class CursorScope:
     def _variables(self) -> list[Symbol]:
         cursor = self.cursor
         found = [*self._loop_variables(), *map(_statement_symbol, self._earlier())]
-        if self.owner and cursor.kind in ("rubric", "prompt"):
+        if self.owner and cursor.kind in _CALLABLE:
             found += _parameters(self.owner)
         if self.owner and cursor.subject != "vary":
             found += _varied_names(self.owner)

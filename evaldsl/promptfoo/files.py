@@ -11,9 +11,8 @@ from urllib.parse import unquote
 
 from evaldsl.core.decoding import open_bytes, read_text
 from evaldsl.core.errors import EvaldslError, shown_path
+from evaldsl.data.paths import MANIFEST, project_folder
 from evaldsl.libraries.content import is_content
-from evaldsl.libraries.formats import MANIFEST
-from evaldsl.libraries.project import project_folder
 from evaldsl.promptfoo.document import MAX_DEPTH, MAX_SIZE, VALUE_SIZE, PlacedText, Record, as_list, parse
 from evaldsl.promptfoo.findings import ConfigError, ConfigTooLarge, Place, excerpt
 from evaldsl.promptfoo.keys import Keys

@@ -8,7 +8,7 @@ from typing_extensions import TypedDict  # which pydantic needs before Python 3.
 from evaldsl.core.checklists import EarnedShare, JudgedItem, places_by_tag, share_of
 from evaldsl.core.messages import Message
 from evaldsl.core.values import CheckResult, FieldShare, Sample, Scale, Unscored, Value, Verdict, to_plain
-from evaldsl.records.target_output import RESULTS, Kept, StoredOutput
+from evaldsl.records.target_output import RESULTS, StoredOutput
 
 
 class Failure(TypedDict):
@@ -92,8 +92,8 @@ class RowRecord(StoredOutput):
     decimal: NotRequired[str]  # "," where the row's numbers are written with a decimal comma
     spellings: NotRequired[dict[str, str]]  # by column, a number such as 1.50 or 1,5 as its file wrote it
     numbers: NotRequired[dict[str, Value]]  # the true values of a workbook's cells, at their places in this record
-    input_files: NotRequired[dict[str, str]]  # by path, the hash of each file that was attached for the target
-    score_files: NotRequired[dict[str, str]]  # the same for the other files that the eval's steps attached
+    input_files: NotRequired[dict[str, str]]  # by path, the hash of each file or folder that the target got
+    score_files: NotRequired[dict[str, str]]  # the same for the others that the eval's steps read
     lets: NotRequired[dict[str, Value]]
     measures: NotRequired[dict[str, Value]]  # what metrics read beside scores; a failure is {"unscored": reason}
     missed: NotRequired[list[str]]  # the expressions that found nothing
@@ -243,7 +243,7 @@ def flat_record(record: RowRecord) -> dict[str, Value]:
 def _flat_results(record: Mapping[str, Value]) -> dict[str, Value]:
     results = {"output": record["output"]}
     for name, info in RESULTS.items():
-        if info.in_tables and (name in record or info.kept is not Kept.FOR_AGENTS):
+        if info.in_tables and (name in record or not info.yields):
             results[name] = record.get(name)
     return results
 

@@ -15,6 +15,7 @@ from typing_extensions import TypedDict  # which pydantic needs before Python 3.
 
 from evaldsl.core.messages import Message, ToolUse
 from evaldsl.core.values import Unscored, Value, from_target, to_plain
+from evaldsl.records.workspace import StoredWorkspace, Workspace
 
 T = TypeVar("T")
 # None if the target did not report it, and Unscored if it tried to and failed.
@@ -31,6 +32,7 @@ class Feature(Flag):
     CONVERSATION = auto()  # the target's `conversation` field
     SIMULATED_USER = auto()
     STATE = auto()
+    WORKSPACE = auto()
 
 
 _HAS_USAGE = Feature.MODEL | Feature.TRACE
@@ -41,6 +43,7 @@ class Kept(Enum):
     """When a row's record has a result under its own name."""
 
     IF_KNOWN = auto()
+    EVEN_IF_EMPTY = auto()
     IF_TRUE = auto()
     IF_READ = auto()  # by the eval
     IF_EXTRACTED = auto()  # when `extract` makes the output differ from it
@@ -100,6 +103,9 @@ class TargetOutput:
     )
     initial_state: Value = _result(Feature.STATE, Kept.FOR_AGENTS, is_named=False)
     final_state: Value = _result(Feature.STATE, Kept.FOR_AGENTS, given_by="state")
+    workspace: Reported[Workspace] = _result(Feature.WORKSPACE, given_by="workspace")
+    diff: Reported[str] = _result(Feature.WORKSPACE, in_tables=True, given_by="workspace")
+    files: Reported[list[str]] = _result(Feature.WORKSPACE, Kept.EVEN_IF_EMPTY, in_tables=True, given_by="workspace")
     thinking: Reported[str] = _result(Feature.MODEL, Kept.IN_TRANSCRIPT)
     refused: Reported[bool] = _result(Feature.MODEL, Kept.IF_TRUE)
     finish_reason: Reported[str] = _result(Feature.MODEL, Kept.IF_READ, is_named=False)
@@ -120,6 +126,8 @@ class TargetOutput:
                 setattr(output, name, record[name])
             elif info.kept is not Kept.IF_EXTRACTED:
                 setattr(output, name, absent(name))
+        if "workspace" in record:
+            output.workspace = Workspace(record["workspace"])
         return output
 
     def to_record(self, is_agent: bool, is_extracted: bool, read: Collection[str]) -> dict[str, Value]:
@@ -167,6 +175,8 @@ def _is_kept(kept: Kept, value: Value, is_agent: bool, is_extracted: bool, is_re
     match kept:
         case Kept.IF_KNOWN:
             return bool(value != [])
+        case Kept.EVEN_IF_EMPTY:
+            return True
         case Kept.IF_EXTRACTED:
             return is_extracted
         case Kept.IF_SEVERAL:
@@ -185,6 +195,7 @@ def _is_kept(kept: Kept, value: Value, is_agent: bool, is_extracted: bool, is_re
 RESULTS: dict[str, ResultInfo] = {each.name: each.metadata["info"] for each in fields(TargetOutput) if each.metadata}
 # For a recorded target, the dataset's columns of these names are its results.
 RECORDABLE = tuple(name for name, info in RESULTS.items() if not info.yields)
+WORKSPACE_RESULTS = frozenset(name for name, info in RESULTS.items() if info.reported_by is Feature.WORKSPACE)
 
 
 class StoredOutput(TypedDict, total=False):
@@ -200,4 +211,7 @@ class StoredOutput(TypedDict, total=False):
     ended: str
     initial_state: Value
     final_state: Value
+    workspace: StoredWorkspace
+    diff: str
+    files: list[str]
     refused: bool

@@ -1,19 +1,21 @@
 """A run's report as Markdown for a pull request's comment or a job's summary.
 
-What users and models wrote goes in code spans, the one place where GitHub makes no mention, link, emoji or HTML.
+What users and models wrote is set as code, the one place where GitHub makes no mention, link, emoji or HTML.
 """
 
 import re
+import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from evaldsl.reports.model.diffs import DiffReport
 from evaldsl.reports.model.evals import EvalReport, TargetFailure
 from evaldsl.reports.model.figures import FigureLine
 from evaldsl.reports.model.notices import RunNotices
 from evaldsl.reports.model.report import Report
 from evaldsl.reports.model.rows import RowExcerpt
 from evaldsl.reports.model.tables import NUMERIC, ReportTable
-from evaldsl.reports.text import one_line
+from evaldsl.reports.text import harmless, one_line
 
 if TYPE_CHECKING:
     from evaldsl.reports.model.audit import AuditReport, EvalAuditReport
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 MOST_BYTES = 60_000  # GitHub refuses a comment of more than 65,536 characters
 
 _MOST_TAGS = 8
+_MOST_DIFF_FILES = 10
+_DIFF_WIDTH = 160
 _LEFT = ":--"
 _RIGHT = "--:"
 _SIGNS = {"passed": "✅", "failed": "❌", "incomplete": "⚠️"}
@@ -78,10 +82,14 @@ def code(text: str | None, width: int = 200) -> str:
     text = one_line(text, width)
     if not text:
         return ""
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    fence = _fence_for(text)
     if text.startswith("`") or text.endswith("`"):
         text = f" {text} "
     return f"{fence}{text}{fence}"
+
+
+def _fence_for(text: str) -> str:
+    return "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
 
 
 def prose(sentence: str) -> str:
@@ -254,6 +262,23 @@ def _row_lines(row: RowExcerpt) -> Iterator[str]:
         yield f"  - output: {code(row.output, 400)}"
     for name, text in row.scores:
         yield f"  - {code(name)}: {code(text, 400)}"
+    if row.diff:
+        yield _diff_item(row.diff)
+
+
+def _diff_item(diff: DiffReport) -> str:
+    """One text of several lines, so that shortening the report cannot leave its fence open."""
+    item = f"  - changes: {code(diff.summary, 400)}"
+    lines = []
+    for file in diff.files[:_MOST_DIFF_FILES]:
+        lines += [f"# {file.title}", *file.lines]
+    if not lines:
+        return item
+    if diff.omitted:
+        lines.append(f"… {diff.omitted}")
+    text = "\n".join(line[:_DIFF_WIDTH] for line in harmless("\n".join(lines)).splitlines())
+    fence = "``" + _fence_for(text)
+    return "\n".join([item, textwrap.indent(f"{fence}diff\n{text}\n{fence}", "    ")])
 
 
 def _footer(report: Report) -> str:

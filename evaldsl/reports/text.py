@@ -61,7 +61,7 @@ def block(text: str, indent: str) -> Iterator[str]:
 
 def diff_lines(diff: str) -> Iterator[str]:
     for line in harmless(diff).removesuffix("\n").split("\n"):
-        if line[0] in _DIFF_STYLES:
+        if line[:1] in _DIFF_STYLES:
             yield styled(line, _DIFF_STYLES[line[0]])
         else:
             yield line

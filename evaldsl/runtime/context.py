@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, suppress
+from pathlib import Path
 from typing import Self, TypeVar
 
 from evaldsl.compiler.spec import Spec
@@ -116,12 +117,14 @@ class RunContext:
         self.malformed: Counter[str] = Counter()  # by callee, the malformed replies that were asked for again
         self.uses_untrusted = False  # whether a library that is not trusted may have written what a target sends
         self.read_by_spec: frozenset[str] = frozenset()  # the values of `env()`, which a spec may send to a model
+        self.spec_folder = Path()
 
     @classmethod
     def of_spec(cls, spec: Spec, options: Options, database: Database, progress: Progress) -> Self:
         context = cls(options, spec.environment, spec.secrets, database, progress)
         context.uses_untrusted = bool(spec.untrusted)
         context.read_by_spec = spec.variables_read
+        context.spec_folder = spec.path.parent
         return context
 
     async def compute(self, work: Callable[[], T]) -> T:

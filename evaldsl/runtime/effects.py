@@ -1,13 +1,12 @@
-"""The calls that an expression makes: to a judge, a prompt, an embedding model or the user's function."""
+"""The calls that an expression makes: to a judge, a prompt, an embedding model or a function on this machine."""
 
 import asyncio
 
 from evaldsl.backend import Request
 from evaldsl.compiler.evaluation.scope import Scope, Site
-from evaldsl.compiler.spec import Attach, Judgement, PromptCall, Similarity, UserFunction
+from evaldsl.compiler.spec import Attach, Judgement, PromptCall, Similarity
 from evaldsl.core.content import text_if_parts
 from evaldsl.core.errors import EvaldslError
-from evaldsl.core.usercode import with_scoring_advice
 from evaldsl.core.values import Missing, Unscored, Value, preview, to_text
 from evaldsl.data.attachments import content_hash, read_attachment
 from evaldsl.functions import cosine
@@ -15,6 +14,7 @@ from evaldsl.runtime.agents.tool_calls import ToolSession
 from evaldsl.runtime.calls.call import CallVariant
 from evaldsl.runtime.joint_judging import joint_parameter, judge_jointly
 from evaldsl.runtime.judges import judge
+from evaldsl.runtime.local_functions import call_local_function
 from evaldsl.runtime.progress import Purpose
 from evaldsl.runtime.stack import RowCaller, together
 from evaldsl.runtime.targets.base import missing_input
@@ -34,7 +34,7 @@ async def perform(site: Site, arguments: dict[str, Value], calls: RowCaller) -> 
         case Similarity():
             texts = [to_text(text_if_parts(value)) for value in arguments.values()]
             return await _similarity(calls, site.effect, texts, site.step)
-    return await _function(calls, site.effect, arguments, site.step)
+    return await call_local_function(calls, site.effect, arguments, site.step)
 
 
 async def _prompt(calls: RowCaller, call: PromptCall, arguments: dict[str, Value], step: str) -> Value:
@@ -58,7 +58,7 @@ async def _prompt(calls: RowCaller, call: PromptCall, arguments: dict[str, Value
 async def _attach(calls: RowCaller, effect: Attach, path: Value) -> Value:
     try:
         with calls.caller.context.activity.working():
-            part = await asyncio.to_thread(read_attachment, path, effect.folder, effect.project)
+            part = await asyncio.to_thread(read_attachment, path, effect.paths)
     except EvaldslError as error:  # the file has changed since it was checked, or only a warning was given
         return Unscored(error.message, "attachment")
     found = content_hash(part)
@@ -80,12 +80,3 @@ async def _similarity(calls: RowCaller, call: Similarity, texts: list[str], step
             return answer
         vectors.append(answer.value.embedding)
     return cosine(*vectors)
-
-
-async def _function(calls: RowCaller, declared: UserFunction, arguments: dict[str, Value], step: str) -> Value:
-    inputs = {"args": arguments, "positional": [name for name in arguments if name.isdigit()]}
-    purpose = Purpose("function", declared.signature.name)
-    answer = await calls.call(calls.caller.function(declared), inputs, purpose, step)
-    if isinstance(answer, Unscored):
-        return with_scoring_advice(answer)
-    return answer.value

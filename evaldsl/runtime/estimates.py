@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from evaldsl.compiler.evaluation.scope import Placeholder, Site
 from evaldsl.compiler.plan import EvalPlan, Plan
-from evaldsl.compiler.spec import Attach, Judgement, Model, PromptCall, Step, Target, UserFunction
+from evaldsl.compiler.spec import Attach, Judgement, LocalFunction, Model, PromptCall, Step, Target
 from evaldsl.core.errors import EvaldslError, suggest
 from evaldsl.core.messages import text_of
 from evaldsl.core.values import Unscored, Value, size_of
@@ -95,7 +95,7 @@ class _PlannedActions:
                 await self._count_possible_call(work, site)
 
     async def _count_possible_call(self, work: RowWork, site: Site) -> None:
-        if isinstance(site.effect, UserFunction):
+        if isinstance(site.effect, LocalFunction):
             return
         if isinstance(site.effect, Attach):
             self._note(f"`{site.step}` may attach a file after a call has answered, and its tokens are not counted")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from evaldsl.compiler.spec import Similarity, UserFunction
+from evaldsl.compiler.spec import LocalFunction, Similarity
 from evaldsl.core.errors import EvaldslError, counted
 from evaldsl.records.summary import Summary
 from evaldsl.runtime.callees.pricing import check_priced
@@ -19,8 +19,8 @@ def check_ready(evals: Sequence[WiredEval], caller: Caller) -> None:
         for runner in wired.runners.values():
             runner.load(wired.plan.table.columns)
         for called in wired.plan.callees:
-            if isinstance(called, UserFunction):
-                _ = caller.function(called).loaded
+            if isinstance(called, LocalFunction):
+                caller.function(called).load()
         for function in wired.plan.eval.functions.values():
             function.load()
     if caller.budget:
@@ -50,12 +50,13 @@ def check_no_batches_left(summary: Summary, database: Database) -> None:
 
 
 def _check_all_present(evals: Sequence[WiredEval], caller: Caller) -> None:
-    """Raise one EvaldslError that names every batch API, key, package and program that is missing."""
+    """Raise one EvaldslError that names every batch API, key, package, program and sandbox that is missing."""
     checks = _batch_checks(caller)
     if not caller.context.options.offline:
         checks += [client.check for client in caller.models.values()]
     for wired in evals:
         checks += [runner.check for runner in wired.runners.values()]
+        checks += [caller.function(called).check for called in wired.plan.callees if isinstance(called, LocalFunction)]
     _check_each(checks)
 
 

@@ -6,15 +6,18 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from evaldsl.backend import Request
-from evaldsl.compiler.spec import Model, UserFunction
+from evaldsl.compiler.sandboxed import SandboxedFunction
+from evaldsl.compiler.spec import LocalFunction, Model, UserFunction
 from evaldsl.core.messages import Message
 from evaldsl.core.values import Value
 from evaldsl.records.transcript import Event
+from evaldsl.runtime.callees.applications import Application
 from evaldsl.runtime.callees.attachments import has_parts, refusal
 from evaldsl.runtime.callees.cache_upgrade import ReplyUpgrader
 from evaldsl.runtime.callees.decisions import DecisionClient
 from evaldsl.runtime.callees.functions import FunctionClient
 from evaldsl.runtime.callees.models import ModelClient
+from evaldsl.runtime.callees.sandboxed import client_for
 from evaldsl.runtime.calls.budget import Budget, BudgetLayer
 from evaldsl.runtime.calls.cache import CacheLayer
 from evaldsl.runtime.calls.call import Answer, Call, Callee, CallVariant, Handler, Transport
@@ -41,7 +44,7 @@ class Caller:
         if context.options.budget is not None:
             self.budget = Budget(float(context.options.budget), context.stop)
         self.models: dict[Model, ModelClient] = {}
-        self._functions: dict[UserFunction, FunctionClient] = {}
+        self._functions: dict[LocalFunction, Application] = {}
         self._stacks: dict[Callee, Handler] = {}
         self._servers: dict[object, AdaptiveRateLimiter] = {}
         self._slots: dict[object, asyncio.Semaphore] = {}
@@ -68,11 +71,17 @@ class Caller:
             self.add(client)
         return self.models[model]
 
-    def function(self, declared: UserFunction) -> FunctionClient:
+    def function(self, declared: LocalFunction) -> Application:
         if declared not in self._functions:
-            self._functions[declared] = FunctionClient(declared.function, declared)
+            self._functions[declared] = self._client_for(declared)
             self.add(self._functions[declared])
         return self._functions[declared]
+
+    def _client_for(self, declared: LocalFunction) -> Application:
+        if isinstance(declared, UserFunction):
+            return FunctionClient(declared.function, declared)
+        assert isinstance(declared, SandboxedFunction)
+        return client_for(declared, self.context)
 
     def reaches(self, callee: Callee) -> bool:
         return self.transport.reaches(callee)
@@ -148,7 +157,7 @@ class RowCaller:
     states: dict[str, Value] = field(default_factory=dict)  # its `initial_state` and `final_state`, even if it fails
     _made: dict[Callee, int] = field(default_factory=dict)
     cells: Mapping[str, Value] = field(default_factory=dict)  # the row's
-    files: dict[str, str] = field(default_factory=dict)  # by path, the hash of each file that was attached
+    files: dict[str, str] = field(default_factory=dict)  # by path, the hash of each attached file and copied folder
     gated_target: str | None = None  # the target's name, if its results decide a gate or a comparison
     reply_id: str | None = None  # a hash of the target's calls that the cache may share with another row
     _attempt: str | None = None

@@ -11,7 +11,7 @@ from evaldsl.analysis.facts import GateSettings
 from evaldsl.analysis.tally import Tally
 from evaldsl.compiler.plan import EvalPlan
 from evaldsl.compiler.shuffling import ShuffledRows
-from evaldsl.compiler.spec import Chat, Eval, Target, UserFunction
+from evaldsl.compiler.spec import Chat, Eval, LocalFunction, Target
 from evaldsl.compiler.tool_names import unoffered
 from evaldsl.labels.lookup import LabelLookup
 from evaldsl.records.rows import RowRecord
@@ -129,7 +129,7 @@ class Wiring:
         callees: list[Callee] = [
             *(callee for runner in runners.values() for callee in runner.callees),
             *(caller.model(model) for called in (*plan.callees, *effects) for model in called.models),
-            *(caller.function(effect) for effect in effects if isinstance(effect, UserFunction)),
+            *(caller.function(effect) for effect in effects if isinstance(effect, LocalFunction)),
         ]
         for callee in callees:
             caller.add(callee)

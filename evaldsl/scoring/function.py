@@ -8,10 +8,11 @@ from collections.abc import Callable, Collection, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
-from evaldsl.compiler.spec import Called, Spec, UserFunction
+from evaldsl.compiler.spec import Called, LocalFunction, Spec
 from evaldsl.core.environment import exported, exported_if_free, needs_exporting
 from evaldsl.core.errors import EvaldslError, ScoringError, counted
 from evaldsl.core.values import Unscored
+from evaldsl.runtime.callees.functions import FunctionClient
 from evaldsl.runtime.context import RunContext
 from evaldsl.runtime.options import Options
 from evaldsl.runtime.progress import Progress
@@ -56,7 +57,7 @@ class ScoringFunction(ABC, Generic[Job, Result]):
             for client in self._caller.models.values():
                 client.check()
             for callee in called:
-                if isinstance(callee, UserFunction):
+                if isinstance(callee, LocalFunction):
                     self._load(callee)
 
     def __repr__(self) -> str:
@@ -90,16 +91,17 @@ class ScoringFunction(ABC, Generic[Job, Result]):
         for callee in self._called:
             for model in callee.models:
                 caller.model(model)
-            if isinstance(callee, UserFunction):
+            if isinstance(callee, LocalFunction):
                 caller.function(callee)
         return caller
 
-    def _load(self, declared: UserFunction) -> None:
+    def _load(self, declared: LocalFunction) -> None:
         client = self._caller.function(declared)
-        if client.function.module:  # the program's own module may not have defined the function yet
-            return
+        client.check()
+        if not isinstance(client, FunctionClient) or client.function.module:
+            return  # the program's own module may not have defined the function yet
         with exported_if_free(self._variables.environment):
-            _ = client.loaded
+            client.load()
 
     async def _outcome(self, job: Job | Unscored) -> Result | Unscored:
         if isinstance(job, Unscored):

@@ -15,8 +15,9 @@ from copy import copy
 from dataclasses import fields
 from typing import Any, TypeVar
 
-from evaldsl.compiler.spec import Model, UserFunction
+from evaldsl.compiler.spec import LocalFunction, Model
 from evaldsl.core.values import Unscored
+from evaldsl.runtime.callees.applications import Application
 from evaldsl.runtime.callees.functions import FunctionClient
 from evaldsl.runtime.callees.models import ModelClient
 from evaldsl.runtime.calls.call import Answer, Call, Callee, Handler
@@ -146,10 +147,9 @@ class SharedCaller(Caller):
             self._stacks[client] = stack
         return self.models[model]
 
-    def function(self, declared: UserFunction) -> FunctionClient:
-        is_new = declared not in self._functions
-        client = super().function(declared)
-        if is_new:
+    def _client_for(self, declared: LocalFunction) -> Application:
+        client = super()._client_for(declared)
+        if isinstance(client, FunctionClient):
             client.function = client.function.in_running_program()
         return client
 

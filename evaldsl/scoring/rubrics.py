@@ -18,8 +18,9 @@ from evaldsl.core.errors import EvaldslError, listing, suggest
 from evaldsl.core.signatures import REQUIRED
 from evaldsl.core.values import Unscored, Value, failure_in
 from evaldsl.data import from_python
+from evaldsl.data.paths import project_folder
 from evaldsl.data.source import header_key
-from evaldsl.libraries.project import Project, project_folder
+from evaldsl.libraries.project import Project
 from evaldsl.runtime.judges import judge as ask_judges
 from evaldsl.runtime.stack import Caller, RowCaller
 from evaldsl.scoring.function import ScoringFunction, Variables

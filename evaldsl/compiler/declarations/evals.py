@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from evaldsl.compiler.declarations.commands import sandbox_choice
 from evaldsl.compiler.declarations.datasets import WrittenDataset
 from evaldsl.compiler.declarations.directions import listed_directions, with_worst_values
 from evaldsl.compiler.declarations.eval_targets import compile_eval_targets
@@ -13,6 +14,7 @@ from evaldsl.compiler.declarations.metrics import MetricCompiler, column_of, met
 from evaldsl.compiler.declarations.requirements import RequirementCompiler, ranked_metric
 from evaldsl.compiler.declarations.results import RESULT_TYPES, result_names, warn_of_unreported
 from evaldsl.compiler.declarations.review import (
+    bare_names,
     check_called_names,
     compile_accepted,
     lets_of_checks,
@@ -41,6 +43,7 @@ from evaldsl.compiler.loading.modules import Declared, Module
 from evaldsl.compiler.spec import Dataset, Eval, Judge, Step, Target
 from evaldsl.core.signatures import Kind
 from evaldsl.data import DataError, Row
+from evaldsl.records.target_output import WORKSPACE_RESULTS
 from evaldsl.stats.formula import Aggregate
 from evaldsl.stats.metric import Metric
 from evaldsl.syntax import tree
@@ -56,6 +59,8 @@ def compile_eval(declared: Declared) -> Eval | None:
     if fields.dataset and (found := module.find(fields.dataset.node, "dataset")):
         dataset = found.compiled()
     outer = Context(module, calls=("models", "functions"), judges=_judges_of(fields, module))
+    if (sandbox := sandbox_choice(fields.sandbox)) is not None:
+        outer = replace(outer, sandbox=sandbox)
 
     def compile_over(columns: KnownColumns, directions: Mapping[str, int]) -> tuple[Eval | None, dict[str, int]]:
         compiler = _EvalCompiler(declared, fields, replace(outer, columns=columns, review=Review()), directions)
@@ -104,9 +109,8 @@ def _places_of_names(statements: Sequence[tree.Node]) -> dict[str, SourceSpan]:
     """Return where the statements first write each name."""
     places: dict[str, SourceSpan] = {}
     for statement in statements:
-        for node in statement.walk():
-            if isinstance(node, tree.Name):
-                places.setdefault(node.text, node.span)
+        for name in bare_names(statement):
+            places.setdefault(name.text, name.span)
     return places
 
 
@@ -186,6 +190,9 @@ class _EvalCompiler:
         for result in ("output", "baseline", *RESULT_TYPES):
             message = f"there is no `{result}`, since this eval has no targets"
             self.out_of_reach[result] = (message, "add `targets: […]`")
+        for result in WORKSPACE_RESULTS:
+            message = f"there is no column `{result}`, and no target of this eval has a `workspace`"
+            self.out_of_reach[result] = (message, 'give a target with a `command` the field `workspace: "folder"`')
         self.out_of_reach["labelled"] = ("this eval has no labels file", 'add `labels: "labels.jsonl"`')
         seen: dict[str, tree.Name] = {}
         for statement in self.statements:

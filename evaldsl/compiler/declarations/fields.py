@@ -85,6 +85,7 @@ def written_fields(declared: Declared, schema: type[Fields]) -> dict[str, Writte
         replaced = set()
         for name in own:
             replaced.update(_excluded_by(name, schema))
+        replaced.update([name for name, companion in schema.goes_with.items() if companion in replaced])
         for name in list(written):
             if name in replaced or schema.goes_with.get(name) in replaced:
                 del written[name]
@@ -130,8 +131,8 @@ def validated(written: dict[str, Written], schema: type[F], varied: Varied | Non
 def _own_fields(declared: Declared, schema: type[Fields]) -> dict[str, Written]:
     module = declared.module
     noun = with_article(declared.kind)
-    if declared.block.parameters and declared.kind not in ("rubric", "prompt"):
-        hint = "only a rubric or a prompt can have parameters; delete them"
+    if declared.block.parameters and declared.kind not in ("rubric", "prompt", "function"):
+        hint = "only a rubric, a prompt or a function can have parameters; delete them"
         module.error(declared.block.parameters[0].span, f"{noun} has no parameters", hint)
     known = field_infos(schema)
     own: dict[str, Written] = {}

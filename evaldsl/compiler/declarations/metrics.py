@@ -11,6 +11,7 @@ from evaldsl.compiler.expressions.arguments import bind, check_kind, compile_arg
 from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Dependencies, Origin
 from evaldsl.compiler.expressions.directions import resource_of
 from evaldsl.compiler.expressions.nodes import compile_expression, compile_test, named
+from evaldsl.compiler.sandboxed import CommandFunction
 from evaldsl.compiler.spec import Step, UserFunction, digest
 from evaldsl.core.signatures import Kind, Parameter
 from evaldsl.core.usercode import Function
@@ -194,7 +195,10 @@ class MetricCompiler:
             return self._built_in_aggregate(call, DEFINITIONS[name])
         declared = module.find(call.callee, "function", also=tuple(AGGREGATES))
         function = declared.compiled() if declared else None
-        if not function:
+        if isinstance(function, CommandFunction):
+            hint = f"put an aggregate around it, as in `mean({call.span.folded}.ok)`"
+            self.rows.error(call.span, f"`{name}` runs a command for each row, so it is no aggregate", hint)
+        if not isinstance(function, UserFunction):
             return None
         return self._user_aggregate(call, function)
 

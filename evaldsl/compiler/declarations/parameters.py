@@ -1,4 +1,4 @@
-"""The parameters of rubrics and prompts, with those that a rubric adds to the one that it extends."""
+"""The parameters of rubrics, prompts and commands, with those that a rubric adds to the one that it extends."""
 
 from difflib import get_close_matches
 
@@ -88,7 +88,7 @@ def _are_alike(one: object, other: object) -> bool:
 
 
 def parameter_context(declared: Declared) -> Context:
-    """The context of a rubric's or a prompt's fields, whose names are its parameters."""
+    """The context of a declaration's fields, whose names are its parameters."""
     chain = ancestry(declared)
     seen_by = {}
     # A base without parameters is written for those of its child.

@@ -6,12 +6,9 @@ import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
-from evaldsl.compiler.declarations.fields import read_fields
-from evaldsl.compiler.declarations.schemas import FunctionFields, Written
-from evaldsl.compiler.loading.modules import Declared
-from evaldsl.compiler.spec import UserFunction
+from evaldsl.compiler.declarations.schemas import Written
 from evaldsl.core.errors import backslash_hint, escaped, suggest
-from evaldsl.core.signatures import REQUIRED, Kind, Parameter, Signature
+from evaldsl.core.signatures import REQUIRED, Kind, Parameter
 from evaldsl.core.usercode import Function
 from evaldsl.core.values import Value
 
@@ -93,16 +90,3 @@ def _bound_names(parsed: ast.Module) -> set[str]:
         elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
             names.add(node.name)
     return names
-
-
-def compile_function(declared: Declared) -> UserFunction | None:
-    fields, written = read_fields(declared, FunctionFields)
-    if not fields.python:
-        return None
-    inspected = inspect_reference(fields.python, written["python"])
-    if inspected is None:
-        return None
-    doc = declared.node.span.comment_above()
-    signature = Signature(declared.name, inspected.parameters or (), inspected.returns, doc)
-    concurrency = declared.module.compilation.overrides.concurrency or fields.concurrency
-    return UserFunction(signature, inspected.function, inspected.parameters is not None, concurrency, fields.timeout)

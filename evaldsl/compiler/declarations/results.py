@@ -7,7 +7,7 @@ from evaldsl.compiler.expressions import types
 from evaldsl.compiler.expressions.context import Code, Context, Dependencies, Origin, output_variable, variable
 from evaldsl.compiler.spec import Target
 from evaldsl.core.signatures import Kind
-from evaldsl.records.target_output import RESULTS, TargetOutput
+from evaldsl.records.target_output import RESULTS, WORKSPACE_RESULTS, TargetOutput
 from evaldsl.syntax.source import SourceSpan
 
 
@@ -29,6 +29,8 @@ def result_names(
     """Return the names that these targets bring into an eval. `places` says where the eval first writes each name."""
     names = {}
     for name, type_ in RESULT_TYPES.items():
+        if name in WORKSPACE_RESULTS and not any(name in target.reports for target in targets):
+            continue
         if RESULTS[name].yields:
             is_taken = _is_taken(name, targets, context, places.get(name))
         else:
@@ -60,14 +62,16 @@ def _is_taken(name: str, targets: Sequence[Target], context: Context, place: Sou
     if not is_declared and context.columns.find(name) is None:
         return False
     has_recorded = any(target.kind.is_recorded for target in targets)
-    hides_result = any(target.is_agent and name in target.reports for target in targets)
+    hides_result = any(target.is_agent and name in target.reports for target in targets) or name in WORKSPACE_RESULTS
     if context.columns.table and hides_result and not has_recorded:
         other = "declaration"
         hint = "to use the target's result, rename the other one"
         if not is_declared:
             other = "column"
             hint += "; a dataset's `columns` field renames a column"
-        context.module.warning(place, f"`{name}` refers to the {other} here, not to the target's result", hint)
+        # A check of the original folder would score every target as if it had done nothing.
+        report = context.module.error if name == "workspace" else context.module.warning
+        report(place, f"`{name}` refers to the {other} here, not to the target's result", hint)
     return True
 
 

@@ -42,7 +42,7 @@ def check_called_names(context: Context, targets: Sequence[Target]) -> tuple[Cal
     return ()
 
 
-def _bare_names(node: tree.Node) -> Iterator[tree.Name]:
+def bare_names(node: tree.Node) -> Iterator[tree.Name]:
     """The names that stand for a value, and not for a field, an argument or what a statement defines."""
     labels = {id(getattr(part, field, None)) for part in node.walk() for field in ("name", "variable")}
     return (part for part in node.walk() if isinstance(part, tree.Name) and id(part) not in labels)
@@ -53,11 +53,11 @@ def lets_of_checks(statements: Sequence[tree.Node]) -> set[str]:
     names: set[str] = set()
     for statement in reversed(statements):
         if isinstance(statement, tree.Let) and statement.name.text in names:
-            names.update(name.text for name in _bare_names(statement.value))
+            names.update(name.text for name in bare_names(statement.value))
         for call in statement.walk():
             if isinstance(call, tree.Call) and call.callee.span.text == "expect":
                 for argument in call.arguments[1:]:
-                    names.update(name.text for name in _bare_names(argument.value))
+                    names.update(name.text for name in bare_names(argument.value))
     return names
 
 

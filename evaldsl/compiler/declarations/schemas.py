@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, GetPydanticSchema
 
 from evaldsl.compiler.loading.modules import Declared, Inherited, Module
+from evaldsl.compiler.sandboxed import DEFAULT_MEMORY
 from evaldsl.syntax import tree
 from evaldsl.syntax.explain import ASSERT_HINT
 
@@ -195,7 +196,22 @@ class PromptFields(Fields):
     extract: ExpressionField = _field("An expression that computes the result from the raw `reply`.")
 
 
-class TargetFields(PromptFields):
+SandboxField = bool | Annotated[list[NonEmptyText], Field(min_length=1)] | None
+_SANDBOX = "`true` for bubblewrap, the command of a wrapper as a list, or `false` for [no sandbox](sandbox.md)."
+
+
+class SandboxFields(Fields):
+    """Those that a target with a workspace shares with a function that has a command."""
+
+    files: ExpressionField = _field(
+        "Files to put into the copy before the program starts: a record of paths and texts, or a folder."
+    )
+    reads: list[NonEmptyText] | None = _field("Further files and folders that the program can read in the sandbox.")
+    memory: Whole = _field("The memory limit in the sandbox, in megabytes.", DEFAULT_MEMORY, ge=64)
+    sandbox: SandboxField = _field(f"{_SANDBOX} The default is the eval's.")
+
+
+class TargetFields(SandboxFields, PromptFields):
     required = (("model", "python", "http", "command", "output", "conversation"),)
     exclusive = (("model", "python", "http", "command", "output"), ("user", "turns", "messages"))
     goes_with: ClassVar[dict[str, str]] = {
@@ -208,6 +224,8 @@ class TargetFields(PromptFields):
         "headers": "http",
         "retries": "http",
         "stdin": "command",
+        "workspace": "command",
+        **dict.fromkeys(("env", "ignore", *SandboxFields.model_fields), "workspace"),
     }
 
     python: NonEmptyText | None = _field('The Python function to call, sync or async, such as "app.py:answer".')
@@ -226,6 +244,16 @@ class TargetFields(PromptFields):
     retries: Whole = _field("How many times a failed HTTP request is retried.", 0, ge=0)
     command: ExpressionField = _field("A program and its arguments, as a list. It runs without a shell.")
     stdin: ExpressionField = _field("The text to send to the program's standard input.")
+    workspace: ExpressionField = _field(
+        "A folder. The program then runs in [the sandbox](sandbox.md), in a fresh copy of it for each row and repeat."
+    )
+    env: ExpressionField = _field(
+        "The variables that the program gets in the sandbox: a list of names, or a record whose values may use "
+        "`secret()`."
+    )
+    ignore: list[NonEmptyText] | None = _field(
+        'Patterns of the names or paths whose changes are not kept, such as `["node_modules", "*.log"]`.'
+    )
     output: ExpressionField = _field(
         "The column that contains a recorded output, or an expression that computes the output from the row."
     )
@@ -284,11 +312,27 @@ class RubricFields(Fields):
     reasks: Whole = _field("How many times the judge is asked again after an unreadable reply.", 1, ge=0)
 
 
-class FunctionFields(Fields):
-    required = (("python",),)
+class FunctionFields(SandboxFields):
+    required = exclusive = (("python", "command"),)
+    goes_with: ClassVar[dict[str, str]] = dict.fromkeys(("stdin", "workspace", *SandboxFields.model_fields), "command")
+    elsewhere: ClassVar[dict[str, str]] = {
+        "env": 'a check gets no keys; to set a variable, write `command: ["env", "NAME=value", …]`'
+    }
 
     python: NonEmptyText | None = _field('The Python function, sync or async, such as "checks.py:grade".')
-    concurrency: Whole = _field("The maximum number of concurrent calls.", 8, ge=1, le=10_000)
+    command: ExpressionField = _field(
+        "A program and its arguments, as a list that can use the function's parameters. It runs in [the "
+        "sandbox](sandbox.md), and gives `{ ok, exit, stdout, stderr, timed_out }`."
+    )
+    stdin: ExpressionField = _field("The text to send to the program's standard input.")
+    workspace: ExpressionField = _field(
+        "A target's `workspace`, or a folder. The program runs in a copy of it, or else in an empty folder."
+    )
+    concurrency: Whole | None = _field(
+        "The maximum number of concurrent calls. The default is 8, or for a `command` the number of processors.",
+        ge=1,
+        le=10_000,
+    )
     timeout: Number = _field("The time limit for one call, in seconds.", 300, gt=0)
 
 
@@ -342,6 +386,7 @@ class EvalFields(Fields):
     higher_is_better: ExpressionField = _field("A list of the scores and metrics for which a higher value is better.")
     lower_is_better: ExpressionField = _field("A list of the scores and metrics for which a lower value is better.")
     rank: ExpressionField = _field("The score or metric by which the targets are ranked.")
+    sandbox: SandboxField = _field(f"Where code is run: {_SANDBOX}", True)
 
 
 FIELDS: dict[str, type[Fields]] = {

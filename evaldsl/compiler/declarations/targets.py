@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from evaldsl.compiler.declarations.agents import MAX_STEPS, compile_reported, compile_user, with_turn_names
+from evaldsl.compiler.declarations.commands import compile_command, compile_workspace_program
 from evaldsl.compiler.declarations.fields import each_with_inherited, validated, written_fields
 from evaldsl.compiler.declarations.inheritance import earliest_part, with_inherited
 from evaldsl.compiler.declarations.prompts import (
@@ -39,7 +40,7 @@ from evaldsl.syntax import tree
 
 _Built = tuple[TargetKind, dict[str, Code], str]  # what it is, its inputs, and a few words on it
 # These fields leave a row's output as it is, or enter the fingerprint by their values.
-_NOT_IN_FINGERPRINT = ("cache", "concurrency", "timeout", "retries", "headers", "where", "vary", "model")
+_NOT_IN_FINGERPRINT = ("cache", "concurrency", "timeout", "retries", "headers", "where", "vary", "model", "env")
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,7 +212,7 @@ class _TargetCompiler:
         if fields.http:
             return _service(fields.http, fields, context)
         if fields.command:
-            return _program(fields.command, fields.stdin, context)
+            return _program(fields.command, fields, self.written, context)
         if fields.output:
             return _recorded(fields.output, context)
         if fields.conversation and not fields.model:
@@ -364,20 +365,13 @@ def _service(field: Written, fields: TargetFields, context: Context) -> _Built:
     return Service(method, secrets.found(), fields.retries), inputs, f"{method} {shown}"
 
 
-def _program(field: Written, stdin: Written | None, context: Context) -> _Built:
-    command = compile_field(field, context)
-    program = None
-    if isinstance(field.node, tree.ListOf) and field.node.items:
-        program = compile_field(replace(field, node=field.node.items[0]), context).value
-    if isinstance(command.value, list) and command.value:
-        program = command.value[0]
-    if command is not BROKEN and not isinstance(program, str):
-        hint = (
-            'write it like ["./bot", "--ask", question]; it runs without a shell, and the program\'s name cannot '
-            "come from a row"
-        )
-        context.error(field.node.span, "`command` must be a list that starts with the program's name", hint)
+def _program(field: Written, fields: TargetFields, written: dict[str, Written], context: Context) -> _Built:
+    folder = earliest_part(field, context.varied).module.path.parent
+    if fields.workspace:
+        kind, inputs = compile_workspace_program(fields, written, folder, context)
+        return kind, inputs, kind.command.program
+    command, words = compile_command(field, context)
     inputs = {"command": command}
-    if stdin:
-        inputs["stdin"] = compile_field(stdin, context)
-    return Program(earliest_part(field, context.varied).module.path.parent), inputs, str(program)
+    if fields.stdin:
+        inputs["stdin"] = compile_field(fields.stdin, context)
+    return Program(folder), inputs, words[0]

@@ -3,24 +3,20 @@
 from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.compiler.expressions import types
 from evaldsl.compiler.expressions.arguments import Compile, compile_argument
+from evaldsl.compiler.expressions.authors import untrusted_author
 from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Origin, constant
 from evaldsl.compiler.loading.guards import refusal
-from evaldsl.compiler.loading.modules import Module
 from evaldsl.compiler.spec import Attach
 from evaldsl.core.errors import EvaldslError
 from evaldsl.core.signatures import Signature
 from evaldsl.core.values import Unscored, Value
 from evaldsl.data.attachments import content_hash, read_attachment
-from evaldsl.libraries.library import Library
 from evaldsl.syntax import tree
-from evaldsl.syntax.source import SourceSpan
 
 
 def compile_attach(
     call: tree.Call, node: tree.Expression, signature: Signature, context: Context, compile_node: Compile
 ) -> Code:
-    from evaldsl.libraries.project import project_folder
-
     trace = context.trace
     sites_before = len(trace.sites)
     origins_before = len(trace.origins)
@@ -31,15 +27,13 @@ def compile_attach(
     origins = trace.origins[origins_before:]
     if any(not name.trace and name.source is Origin.SPEC for name in names):
         origins = trace.origins  # the path comes from a loop over a constant, which was compiled earlier
-    if library := _untrusted_author(origins, context.module):
+    if library := untrusted_author(origins, context.module):
         error = refusal(library, "attach a file")
         return context.error(call.span, error.message, error.hint)
-    spec_path = next(iter(context.module.compilation.modules), context.module.path)
-    folder = spec_path.parent
-    project = project_folder(folder)
+    paths = context.module.compilation.project_paths
     if path.constant:
         try:
-            part = read_attachment(path.value, folder, project)
+            part = read_attachment(path.value, paths)
         except EvaldslError as error:
             return context.error(call.span, error.message, error.hint)
         trace.written.append(content_hash(part))
@@ -54,7 +48,7 @@ def compile_attach(
         return context.error(call.span, message, hint)
     reads_loop_variable = any(not name.trace for name in names)
     evaluate_path = None if reads_loop_variable else path.run
-    site = context.add_site(Attach(folder, project, call.span, reads_row=not path.constant, path=evaluate_path))
+    site = context.add_site(Attach(paths, call.span, reads_row=not path.constant, path=evaluate_path))
 
     def run(scope: Scope) -> Value:
         written = path.run(scope)
@@ -63,14 +57,6 @@ def compile_attach(
         return scope.ask(site, {"path": written})
 
     return Code(run, types.ATTACHMENT, source=min(path.source, Origin.DATA))
-
-
-def _untrusted_author(origins: list[SourceSpan], module: Module) -> Library | None:
-    """The library that wrote a part of the path or the call itself, if it is not trusted."""
-    for author in module.compilation.guarded_modules():
-        if any(origin.file is author.document.file for origin in origins):
-            return author.guarded
-    return module.guarded
 
 
 def _is_a_result(name: Code, context: Context) -> bool:

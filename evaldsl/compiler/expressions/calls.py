@@ -14,6 +14,8 @@ from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Origin, 
 from evaldsl.compiler.expressions.directions import direction_of_builtin
 from evaldsl.compiler.expressions.effects import compile_function_call, compile_judgement, compile_prompt_call
 from evaldsl.compiler.expressions.intrinsics import INTRINSICS, compile_intrinsic
+from evaldsl.compiler.expressions.sandboxed_calls import compile_command_call
+from evaldsl.compiler.sandboxed import CommandFunction
 from evaldsl.compiler.spec import Prompt, Rubric, UserFunction
 from evaldsl.compiler.tool_names import CalledName
 from evaldsl.core.signatures import Kind, Signature
@@ -25,7 +27,7 @@ from evaldsl.records.gaps import Gap
 from evaldsl.stats.catalog import AGGREGATES
 from evaldsl.syntax import tree
 
-_EXTRACTING = ("number", "tag", "find", "json", "choice")
+_EXTRACTING = ("number", "tag", "find", "json", "choice", "code")
 
 
 def compile_call(call: tree.Call, context: Context, compile_node: Compile) -> Code:
@@ -52,6 +54,8 @@ def compile_call(call: tree.Call, context: Context, compile_node: Compile) -> Co
             return compile_prompt_call(call, prompt, context, compile_node)
         case UserFunction() as function:
             return compile_function_call(call, function, context, compile_node)
+        case CommandFunction() as command:
+            return compile_command_call(call, command, context, compile_node)
     return check_arguments(call, context, compile_node)
 
 

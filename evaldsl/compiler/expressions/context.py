@@ -12,6 +12,7 @@ from evaldsl.compiler.expressions.columns import KnownColumns
 from evaldsl.compiler.expressions.review import Review
 from evaldsl.compiler.expressions.types import Type
 from evaldsl.compiler.loading.modules import INHERITED, Declared, Module, with_article
+from evaldsl.compiler.sandboxed import SandboxChoice
 from evaldsl.compiler.spec import WHOLE_ROW, Effect, Judge, digest
 from evaldsl.core.errors import suggest
 from evaldsl.core.signatures import Kind
@@ -141,6 +142,7 @@ class Context:
     out_of_reach: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # a message and a hint, by name
     calls: tuple[str, ...] = ()  # what it may call out to: "models", "functions"
     judges: tuple[Judge, ...] | None = ()  # None where the eval's judge has a mistake of its own
+    sandbox: SandboxChoice = True  # the eval's
     step: str = ""
     conditional: bool = False
     looped: bool = False

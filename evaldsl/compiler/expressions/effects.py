@@ -11,10 +11,10 @@ from evaldsl.compiler.expressions.arguments import Compile, bind, check_argument
 from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Origin
 from evaldsl.compiler.expressions.directions import SIGNS
 from evaldsl.compiler.expressions.judges import check_judge, check_samples, check_threshold, find_judges
-from evaldsl.compiler.spec import Effect, Judge, Judgement, Prompt, PromptCall, Rubric, UserFunction
+from evaldsl.compiler.spec import Effect, Judge, Judgement, LocalFunction, Prompt, PromptCall, Rubric, UserFunction
 from evaldsl.core.errors import EvaldslError
 from evaldsl.core.signatures import Kind, Parameter, Signature
-from evaldsl.core.values import Grade, Missing, Unscored, Value, listed, missing_in, to_text
+from evaldsl.core.values import Grade, Missing, Unscored, Value, listed, missing_in
 from evaldsl.judging import COMBINERS
 from evaldsl.syntax import tree
 
@@ -184,7 +184,7 @@ def compile_function_call(call: tree.Call, function: UserFunction, context: Cont
 
 def call_out(call: tree.Call, effect: Effect, arguments: dict[str, Code], type_: types.Type, context: Context) -> Code:
     """The code for a call that the runner makes. No call is made with an argument that has no value."""
-    is_function = isinstance(effect, UserFunction)
+    is_function = isinstance(effect, LocalFunction)
     callee = "function" if is_function else "model"
     if f"{callee}s" not in context.calls:
         hint = "call it in a `let` or a `score` of the eval, and use that name"
@@ -200,7 +200,7 @@ def call_out(call: tree.Call, effect: Effect, arguments: dict[str, Code], type_:
         if is_function:
             answer = Grade.marked(answer)
             if isinstance(answer, Grade):
-                scope.reasons.setdefault(site.step, {})[site, scope.turns] = to_text(answer.get("reason"))
+                scope.reasons.setdefault(site.step, {})[site, scope.turns] = answer.reason
         # A callee may say that a row does not apply, but a target cannot bring that about by saying nothing.
         if from_target and (is_none(answer) or answer == []) and all(_is_empty(values[name]) for name in from_target):
             return no_result

@@ -14,6 +14,7 @@ from evaldsl.compiler.expressions.directions import direction_of_match
 from evaldsl.compiler.expressions.effects import call_out
 from evaldsl.compiler.expressions.expect import EXPECT, compile_expect
 from evaldsl.compiler.expressions.judges import find_models
+from evaldsl.compiler.expressions.sandboxed_calls import PASSES_TESTS, SAME_ROWS, compile_code_check
 from evaldsl.compiler.loading.guards import check_path
 from evaldsl.compiler.spec import Similarity
 from evaldsl.core.errors import EvaldslError
@@ -46,6 +47,8 @@ INTRINSICS = {
         ),
         EXPECT,
         CHECKLIST,
+        PASSES_TESTS,
+        SAME_ROWS,
         Signature(
             "env",
             (_NAME, Parameter("default", default=None, option=True)),
@@ -102,6 +105,8 @@ def compile_intrinsic(call: tree.Call, signature: Signature, context: Context, c
             arguments[parameter.name] = compile_argument(node, parameter, signature.name, context, compile_node)
     if BROKEN in arguments.values():
         return BROKEN
+    if signature in (PASSES_TESTS, SAME_ROWS):
+        return compile_code_check(call, signature, bound, arguments, context)
     if signature.name == "similarity":
         return _similarity(call, arguments, bound["model"], context)
     if signature.name == "fallback":

@@ -11,6 +11,7 @@ from evaldsl.core.content import attachment_of
 from evaldsl.core.messages import ToolUse
 from evaldsl.core.signatures import Kind
 from evaldsl.core.values import Scale, Unscored, Value, read_number, read_truth
+from evaldsl.records.workspace import Workspace
 
 Level: TypeAlias = Literal["truth", "share", "number", "open"]
 
@@ -46,7 +47,7 @@ TRUTH = Type(Kind.TRUTH, level="truth", low=0, high=1)
 ATTACHMENT = Type(Kind.RECORD, attaches=True)
 
 _NUMERIC = (Kind.NUMBER, Kind.TRUTH, Kind.VERDICT)
-_OF_CLASSES = {str: TEXT, bool: TRUTH, int: AMOUNT, float: AMOUNT}
+_OF_CLASSES = {str: TEXT, bool: TRUTH, int: AMOUNT, float: AMOUNT, Workspace: Type(Kind.RECORD)}
 
 
 def list_of(item: Type) -> Type:

@@ -13,7 +13,7 @@ MAX_REASKS = 5  # each is paid for by whoever uses the library
 _KINDS = {
     "model": "choose a model",
     "target": "declare a target",
-    "function": "run Python",
+    "function": "run Python or a program",
     "eval": "declare an eval",
 }
 # A message of `history` can hold the address of an image, which the provider's client would fetch.

@@ -16,6 +16,7 @@ from evaldsl.core.decoding import read_text
 from evaldsl.core.errors import EvaldslError, shown_path, suggest
 from evaldsl.core.vendored import vendor_folder_of
 from evaldsl.data import Source, Table, open_table
+from evaldsl.data.paths import ProjectPaths, project_paths
 from evaldsl.libraries.library import Library
 from evaldsl.syntax import tree
 from evaldsl.syntax.diagnostics import Diagnostics
@@ -118,6 +119,11 @@ class Compilation:
     @cached_property
     def backends(self) -> dict[str, Any]:
         return installed_backends()
+
+    @property
+    def project_paths(self) -> ProjectPaths:
+        """Paths are relative to the spec that is run, also in a file that it uses."""
+        return project_paths(next(iter(self.sources)).parent)
 
     @contextmanager
     def muted(self, muted: bool = True) -> Iterator[None]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from evaldsl.compiler.loading.modules import Declared, Module
 from evaldsl.core.errors import EvaldslError
+from evaldsl.data.paths import project_folder
 from evaldsl.libraries.library import STD, Library
 from evaldsl.syntax import tree
 
@@ -63,7 +64,7 @@ def _locate(written: str, module: Module) -> tuple[Path, Library | None]:
 
 
 def _project_of(module: Module) -> "Project":
-    from evaldsl.libraries.project import Project, project_folder
+    from evaldsl.libraries.project import Project
 
     compilation = module.compilation
     folder = module.library.project if module.library else None

@@ -16,10 +16,12 @@ from evaldsl.records.run import Run
 from evaldsl.records.summary import EvalResult
 from evaldsl.records.transcript import ModelEvent
 from evaldsl.reports.model.conversation import episode_in_words, is_agents, turns_of
+from evaldsl.reports.model.diffs import DiffReport, diff_report
 from evaldsl.reports.model.repetition import events_without_history, names_in, recorded_columns, without_copies
 
 _BRIEF_COLUMNS = 3
 _BRIEF_ITEMS = 4
+_EXCERPT_DIFF_LINES = 20
 _MOST_EXCERPTS = 5  # of one eval
 
 
@@ -44,6 +46,7 @@ class BriefRow(NamedTuple):
     inputs: list[NamedText]
     answer: RowAnswer
     episode: str | None
+    changes: str | None  # in its workspace
     scores: list[NamedText]
 
 
@@ -54,6 +57,7 @@ class RowExcerpt(NamedTuple):
     inputs: list[NamedText]
     output: str | None
     scores: list[NamedText]
+    diff: DiffReport | None
 
 
 def brief_row(record: RowRecord, result: EvalResult | None, scores: Collection[str] = ()) -> BriefRow:
@@ -62,11 +66,13 @@ def brief_row(record: RowRecord, result: EvalResult | None, scores: Collection[s
     names = [name for name in record["scores"] if name in scores]
     if not names:
         names = _telling_scores(record, result)
+    diff = diff_report(record)
     return BriefRow(
         title=row_title(record, result),
         inputs=telling_inputs(record, result, names),
         answer=row_answer(record),
         episode=episode_in_words(record, turns_of(record)) if is_agents(record) else None,
+        changes=diff.summary if diff else None,
         scores=_scores_in_brief(record, names),
     )
 
@@ -94,7 +100,7 @@ def _excerpt(record: RowRecord, result: EvalResult) -> RowExcerpt:
         if falls_short(score, result.definitions[name]):
             scores += [NamedText(name, score_in_words(score)), *_costliest_items(score)]
     title = row_title(record, result)._replace(target=record["target"])
-    return RowExcerpt(title, inputs, row_answer(record).text, scores)
+    return RowExcerpt(title, inputs, row_answer(record).text, scores, diff_report(record, _EXCERPT_DIFF_LINES))
 
 
 def row_title(record: RowRecord, result: EvalResult | None) -> RowTitle:

@@ -12,6 +12,7 @@ from evaldsl.records.rows import RowRecord, SampleRecord, ScoreRecord
 from evaldsl.records.summary import EvalResult
 from evaldsl.records.transcript import ApplicationEvent, EmbeddingEvent, Event, ModelEvent
 from evaldsl.reports.model.conversation import Turn, episode_in_words, is_agents, seconds_in_words, turns_of
+from evaldsl.reports.model.diffs import DiffReport, diff_report
 from evaldsl.reports.model.indenting import indented
 from evaldsl.reports.model.repetition import events_without_history, recorded_columns, without_copies
 from evaldsl.reports.model.rows import (
@@ -65,6 +66,7 @@ class WholeRow(NamedTuple):
     title: RowTitle
     fields: list[RowField]
     scores: list[WholeScore]
+    diff: DiffReport | None
     episode: EpisodeReport | None
     calls: list[CallReport]
 
@@ -78,6 +80,7 @@ def whole_row(record: RowRecord, result: EvalResult | None) -> WholeRow:
         title=row_title(record, result),
         fields=list(_fields(record)),
         scores=[_whole_score(name, record) for name in record["scores"]],
+        diff=diff_report(record),
         episode=episode_report(record) if is_agents(record) else None,
         calls=calls,
     )

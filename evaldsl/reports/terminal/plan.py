@@ -7,6 +7,7 @@ from typing import Any
 from evaldsl.analysis.wording import money
 from evaldsl.compiler.evaluation.scope import Site
 from evaldsl.compiler.plan import EvalPlan, Plan
+from evaldsl.compiler.sandboxed import CommandFunction, SandboxChoice, SandboxedFunction
 from evaldsl.compiler.spec import Attach, Cascade, Judge, Judgement, PromptCall, Similarity
 from evaldsl.core.errors import counted
 from evaldsl.records.summary import FORMAT
@@ -31,6 +32,9 @@ def plan_as_json(plan: Plan, estimate: RunEstimate) -> dict[str, Any]:
         "runs": dict(estimate.runs),
         "unknown": list(estimate.unknowns),
     }
+
+
+_SANDBOXES: dict[SandboxChoice | None, str] = {True: "in the sandbox", False: "without a sandbox"}
 
 
 def plan_lines(plan: Plan, estimate: RunEstimate, width: int) -> Iterator[str]:
@@ -117,6 +121,9 @@ def _calls_in_words(site: Site) -> str:
         words = f"2 calls to {effect.model.id}"
     elif isinstance(effect, Attach):
         words = "attaches a file"
+    elif isinstance(effect, SandboxedFunction):
+        program = effect.command.program if isinstance(effect, CommandFunction) else "code"
+        words = f"runs {program} {_SANDBOXES.get(effect.sandbox.choice, 'in a wrapper')}"
     else:
         words = f"runs {effect.function.reference}"
     if site.looped:

@@ -12,6 +12,8 @@ def brief_row_lines(row: BriefRow, width: int) -> Iterator[str]:
     yield from answer_lines("output", row.answer, width)
     if row.episode:
         yield from labelled("episode", row.episode, width, 2 * width - 24)
+    if row.changes:
+        yield from labelled("changes", row.changes, width, 2 * width - 24)
     for name, text in row.scores:
         yield from labelled(name, text, width, 3 * width, "cyan")
 

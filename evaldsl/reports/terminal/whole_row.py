@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from evaldsl.core.errors import counted
 from evaldsl.reports.model.conversation import ShownToolCall, Turn
+from evaldsl.reports.model.diffs import DiffReport
 from evaldsl.reports.model.indenting import indented
 from evaldsl.reports.model.whole_row import CallReport, EpisodeReport, StateChange, WholeRow, WholeScore
 from evaldsl.reports.terminal.rows import labelled, title_line
-from evaldsl.reports.text import block, harmless, one_line, styled, wrapped
+from evaldsl.reports.text import block, diff_lines, harmless, one_line, styled, wrapped
 
 _FIELD_STYLES = {"value": "dim", "output": "bold", "failure": "yellow"}
 _INSTRUCTION_LINES = 6  # that are shown of a long system message
@@ -19,6 +20,8 @@ def whole_row_lines(row: WholeRow, width: int) -> Iterator[str]:
         yield from _exact(name, text, width, _FIELD_STYLES[kind])
     for score in row.scores:
         yield from _score_lines(score, width)
+    if row.diff:
+        yield from _diff_lines(row.diff)
     if row.episode:
         yield from _episode_lines(row.episode, width)
         if row.calls:
@@ -61,6 +64,15 @@ def _exact(name: str, text: str, width: int, style: str = "dim") -> list[str]:
     if len(lines) == 1 and len(name) + len(lines[0]) + 6 <= width:
         return [f"{label} {lines[0]}".rstrip()]
     return [label, *(f"      {line}".rstrip() for line in lines)]
+
+
+def _diff_lines(diff: DiffReport) -> Iterator[str]:
+    label = f"    {styled('changes:', 'dim')}"
+    yield label if diff.files else f"{label} {diff.summary}"
+    for file in diff.files:
+        yield f"      {styled(harmless(file.title), 'bold')}"
+        if file.lines:
+            yield from (f"        {line}".rstrip() for line in diff_lines("\n".join(file.lines)))
 
 
 def _episode_lines(episode: EpisodeReport, width: int) -> Iterator[str]:

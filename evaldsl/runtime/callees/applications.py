@@ -4,7 +4,7 @@ from abc import abstractmethod
 from typing import Any, Protocol, TypeAlias
 
 from evaldsl.backend import MAX_REPLY
-from evaldsl.compiler.spec import Target, Tool, UserFunction
+from evaldsl.compiler.spec import LocalFunction, Target, Tool
 from evaldsl.core.redaction import Redactor
 from evaldsl.core.values import Unscored, Value, size_of, to_json, to_plain
 from evaldsl.data import parse_json
@@ -17,12 +17,12 @@ Inputs: TypeAlias = dict[str, Value]
 class Application(Callee):
     """A callee that takes plain values and returns one. A failed call may have had an effect, so retries are off."""
 
-    def __init__(self, name: str, label: str, settings: Target | Tool | UserFunction) -> None:
+    def __init__(self, name: str, label: str, settings: Target | Tool | LocalFunction) -> None:
         self.name = f"`{name}`"
         self.label = label
         self.limits = Limits(settings.concurrency, settings.timeout)
-        self._is_scorer = isinstance(settings, UserFunction)
-        self.shares_cache = not isinstance(settings, UserFunction) and settings.cache
+        self._is_scorer = isinstance(settings, LocalFunction)
+        self.shares_cache = not isinstance(settings, LocalFunction) and settings.cache
         self._is_tool = isinstance(settings, Tool)
         self.works_after_stop = self._is_scorer  # the rows that have their outputs are still scored
         self._variant = settings.variant if isinstance(settings, Target) else None
@@ -32,6 +32,12 @@ class Application(Callee):
         if self._variant:
             return self._variant.declaration, self.limits.concurrency
         return self
+
+    def check(self) -> None:
+        """Raise EvaldslError for what would fail on every call. It runs none of the user's code."""
+
+    def load(self) -> None:
+        """Import the user's code, before any call."""
 
     @abstractmethod
     def identity(self, inputs: Inputs) -> list[Value]:

@@ -42,6 +42,9 @@ class FunctionClient(Application):
         with self._noting_reads():
             return self.function.load()
 
+    def load(self) -> None:
+        _ = self.loaded
+
     async def send(self, request: Inputs) -> Value:
         with self._noting_reads():
             return await call_function(self.loaded, self.name, self.arguments_of(request))

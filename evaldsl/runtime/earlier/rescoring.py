@@ -9,7 +9,7 @@ from evaldsl.analysis.tally import Tally
 from evaldsl.comparison.names import kept_columns
 from evaldsl.comparison.pair import RunPair, with_scores
 from evaldsl.compiler.evaluation.scope import Scope
-from evaldsl.compiler.spec import WHOLE_ROW, Attach, Eval, Step, Target, UserFunction
+from evaldsl.compiler.spec import WHOLE_ROW, Attach, Eval, LocalFunction, Step, Target, UserFunction
 from evaldsl.core.values import Value
 from evaldsl.data import Row
 from evaldsl.records.rows import Rescored, RowRecord, ScoreRecord, restored_score, stored_value
@@ -42,6 +42,8 @@ class Rescoring:
         self._redefined = {step for step in self._figured if step.name not in kept}
         self._earlier_scores = {metric.name for metric in earlier.definitions.values() if metric.is_score}
         self._unsure = self._unsure_steps() & self._figured
+        # The spec and the record show all that these rest on, so their stored scores hold if those are unchanged.
+        self._checking_workspace = {step for step in self._steps_not_calling(UserFunction) if "workspace" in step.reads}
         self._attaching = self._attaching_steps() & self._figured
         self._outputs: Counter[str] = Counter()  # by target, those that were scored again
         self._missed: Counter[tuple[str, str]] = Counter()  # by target, the expressions that newly find nothing
@@ -54,10 +56,13 @@ class Rescoring:
         """
         free = self._steps_without(lambda step: bool(step.sites))
         storable = self._steps_without(lambda step: False)
-        built_in = self._steps_without(lambda step: any(isinstance(site.effect, UserFunction) for site in step.sites))
+        built_in = self._steps_not_calling(LocalFunction)
         has_older_rules = self.pair.before.summary.rules < RULES
         outdated = {step for step in free if has_older_rules or step.reads & {"labelled", "cost"}}
         return outdated | (storable - built_in)
+
+    def _steps_not_calling(self, kind: type[LocalFunction]) -> set[Step]:
+        return self._steps_without(lambda step: any(isinstance(site.effect, kind) for site in step.sites))
 
     def _attaching_steps(self) -> set[Step]:
         found: set[Step] = set()
@@ -86,9 +91,13 @@ class Rescoring:
         if edited:
             reading_edits = {step for step in self._figured if WHOLE_ROW in step.columns or edited & step.columns}
         edited_files = self._stored.edited_files(record.get("score_files", {}))
-        stale = self._redefined | self._unsure | reading_edits
+        stale = self._redefined | reading_edits
         if edited_files:
-            stale |= self._attaching
+            stale |= self._unsure | self._attaching
+        elif self._stored.has_edited_workspace(record):  # so it cannot be made again
+            stale |= self._unsure - self._checking_workspace
+        else:
+            stale |= self._unsure
         if not stale:
             return None
         if repeat == 1:

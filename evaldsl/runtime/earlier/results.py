@@ -3,23 +3,28 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 from evaldsl.analysis.facts import Edits
 from evaldsl.comparison.pair import RunPair
 from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.compiler.plan import EvalPlan
+from evaldsl.compiler.sandboxed import SandboxedFunction, WorkspaceProgram
 from evaldsl.compiler.spec import WHOLE_ROW, Attach, Target
 from evaldsl.core.errors import EvaldslError, counted
 from evaldsl.core.redaction import is_redacted_form
 from evaldsl.core.values import SheetNumber, Unscored, Value, plain_name, read_number, to_text
 from evaldsl.data.attachments import content_hash, read_attachment
+from evaldsl.data.folders import hash_of_folder
 from evaldsl.data.lists import list_cell
+from evaldsl.data.paths import ProjectPaths
 from evaldsl.records.notices import Notice, notice
 from evaldsl.records.numbers import restored_cells
 from evaldsl.records.rows import RowRecord
 from evaldsl.records.summary import EvalResult
 from evaldsl.records.target_output import RECORDABLE, TargetOutput
 from evaldsl.records.transcript import EPISODE_ROLES, events_of
+from evaldsl.records.workspace import folder_key
 from evaldsl.runtime.earlier.outputs import stored_output
 from evaldsl.runtime.stack import RowCaller
 
@@ -34,7 +39,7 @@ class StoredResults:
         self._plan = plan
         self._columns_of = columns_of
         self._given: dict[str, set[str]] = {}
-        self._attach = _any_attach(plan)  # all of a spec's paths are relative to one folder
+        self._paths = _project_paths(plan)
         self._hashes: dict[str, str] = {}
         today = {plain_name(header): header for header in plan.table.columns}
         self._headers = {header: today.get(plain_name(header), header) for header in pair.headers(plan.eval.name)}
@@ -80,15 +85,22 @@ class StoredResults:
 
     def edited_files(self, hashes: dict[str, str]) -> set[str]:
         """Return the paths whose files no longer have these hashes."""
-        if not self._attach:
+        if not self._paths:
             return set()
-        return {path for path, then in hashes.items() if self._hash_of(path, self._attach) != then}
+        return {path for path, then in hashes.items() if self._hash_of(path, self._paths) != then}
 
-    def _hash_of(self, path: str, attach: Attach) -> str | None:
-        """None if the file is gone."""
+    def has_edited_workspace(self, record: RowRecord) -> bool:
+        workspace = record.get("workspace")
+        return bool(workspace and self.edited_files({folder_key(workspace["folder"]): workspace["hash"]}))
+
+    def _hash_of(self, path: str, paths: ProjectPaths) -> str | None:
+        """None if the file or the folder is gone."""
         if path not in self._hashes:
-            with suppress(EvaldslError):
-                self._hashes[path] = content_hash(read_attachment(path, attach.folder, attach.project))
+            with suppress(EvaldslError, OSError):
+                if path == folder_key(path):
+                    self._hashes[path] = hash_of_folder(paths.folder_at(path))
+                else:
+                    self._hashes[path] = content_hash(read_attachment(path, paths))
         return self._hashes.get(path)
 
     def check(self) -> Iterator[Notice]:
@@ -139,12 +151,13 @@ class StoredResults:
         return self._given[target.name]
 
 
-def _any_attach(plan: EvalPlan) -> Attach | None:
-    sites = [site for target in plan.targets for site in target.original.sites]
-    sites += [site for step in plan.eval.steps for site in step.sites]
-    for site in sites:
-        if isinstance(site.effect, Attach):
-            return site.effect
+def _project_paths(plan: EvalPlan) -> ProjectPaths | None:
+    """None if the eval reads no file or folder for its rows."""
+    for called in replace(plan, targets=tuple(target.original for target in plan.targets)).callees:
+        if isinstance(called, Attach):
+            return called.paths
+        if isinstance(called, WorkspaceProgram | SandboxedFunction):
+            return called.sandbox.paths
     return None
 
 

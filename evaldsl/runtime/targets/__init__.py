@@ -3,6 +3,7 @@
 from typing import Any
 
 from evaldsl.compiler.declarations.targets import Program, PythonCall, Recorded, Service
+from evaldsl.compiler.sandboxed import WorkspaceProgram
 from evaldsl.compiler.spec import Chat, Stored, Target
 from evaldsl.runtime.earlier.results import StoredResults
 from evaldsl.runtime.stack import Caller
@@ -32,4 +33,8 @@ def runner_for(target: Target, caller: Caller, stored: StoredResults | None = No
             from evaldsl.runtime.targets.command import ProgramRunner
 
             return ProgramRunner(target, caller)
+        case WorkspaceProgram():
+            from evaldsl.runtime.targets.workspace import WorkspaceRunner
+
+            return WorkspaceRunner(target, caller)
     raise AssertionError(f"nothing runs {target.kind}")

@@ -98,6 +98,7 @@ function sideCell({ sides, scores }, all, place, shown, repeat, ownInputs) {
     record && ownInputs(record),
     record ? outputOf(record, sides, place, shown, recordAt, true) : h("p.quiet", "It has no such row."),
     record?.episode && h("small.episode", record.episode.summary),
+    record?.diff && h("small.episode", record.diff.summary),
     h("div.verdicts", chipLines(entries, scores), reasonsOf(entries, record)),
   );
 }

@@ -1,10 +1,9 @@
 // What the first screen says of a comparison beside its figures: slices that got worse, rows, and edits to the spec.
 
-import { differences } from "./difference.js";
+import { diffLines } from "./diff.js";
 import { counted, fold, h, phrase, sentence } from "./dom.js";
 import { countLinks } from "./links.js";
 import { arrowOf } from "./plots.js";
-import { withMarks } from "./text.js";
 
 const MOST_NAMED_SLICES = 3;
 const MOST_UNFOLDED = 16; // lines of all diffs
@@ -57,37 +56,6 @@ export const rowChangeLines = (evals, named) =>
       h("p.row-changes", `Rows of ${target}`, named && ` in ${evaluation.name}`, ": ", countLinks(evaluation, counts)),
     ),
   );
-
-/** @typedef {{ sign: string, lines: string[] }} DiffGroup */
-
-/**
- * Draw a unified diff. Where lines were replaced, the words that differ are marked.
- * @type {(lines: string[]) => Child}
- */
-function diffLines(lines) {
-  /** @type {DiffGroup[]} */
-  const groups = [];
-  for (const line of lines) {
-    const last = groups.at(-1);
-    if (last && last.sign === line[0]) last.lines.push(line.slice(1));
-    else groups.push({ sign: line[0], lines: [line.slice(1)] });
-  }
-  return groups.map((group, place) => {
-    if (group.sign === "@") return h("div.quiet", `line ${group.lines[0].match(/\+(\d+)/)?.[1]}`);
-    if (group.sign === "-") return changedLines("div.removed", "del", group, groups[place + 1]);
-    if (group.sign === "+") return changedLines("div.added", "ins", group, groups[place - 1]);
-    return group.lines.map((line) => h("div", `${group.sign} `, line));
-  });
-}
-
-/** @type {(selector: string, tag: string, group: DiffGroup, neighbour: DiffGroup | undefined) => Child} */
-function changedLines(selector, tag, { sign, lines }, neighbour) {
-  const others = neighbour && "-+".includes(neighbour.sign) ? neighbour.lines : [];
-  return lines.map((line, place) => {
-    const marks = place < others.length ? differences(line, others[place]) : [];
-    return h(selector, `${sign} `, withMarks(line, marks, tag));
-  });
-}
 
 /** @type {(edits: SpecChangesData) => HTMLElement} */
 export function specChangesCard({ changes, note }) {

@@ -4,6 +4,7 @@ import { choose, chosen } from "./address.js";
 import { attachmentFigure } from "./attachments.js";
 import { agentSide, foldedIfLong } from "./conversation.js";
 import { openedEntries } from "./dataset.js";
+import { workspaceDiff } from "./diff.js";
 import { fill, fold, grouped, h } from "./dom.js";
 import { targetOf } from "./filters.js";
 import { inputsOf, outputOf, scoreChip, sidesGrid, sidesShown, unmoved } from "./outputs.js";
@@ -111,6 +112,7 @@ function openedRow(evaluation, entries, target) {
       record.failure?.detail && h("pre", record.failure.detail),
       valueList(lets, record),
       record.scores.map((score) => scoreInFull(score, listed, evaluation.scores)),
+      record.diff && workspaceDiff(record.diff),
     ];
     const requests = record.calls.length > 0 ? () => record.calls.map(exchange) : null;
     if (record.episode) return agentSide(head, record.episode, requests, repeat === repeats[0]);

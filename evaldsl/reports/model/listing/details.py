@@ -8,6 +8,7 @@ from evaldsl.data import structured
 from evaldsl.records.rows import Failure, ItemRecord, RowRecord, SampleRecord, ScoreRecord
 from evaldsl.records.transcript import ApplicationEvent, Event, ModelEvent
 from evaldsl.reports.model.conversation import ShownToolCall, Turn, is_agents
+from evaldsl.reports.model.diffs import diff_report
 from evaldsl.reports.model.indenting import indented
 from evaldsl.reports.model.listing.parts import (
     AttachmentData,
@@ -42,6 +43,8 @@ from evaldsl.reports.model.whole_row import (
     status_without_value,
 )
 
+_DIFF_LINES = 2000
+
 
 def row_details(record: RowRecord, failures: Mapping[str, Failure], recorded: Collection[str] | None) -> RowDetails:
     """Word a record. `recorded` names the columns that recorded targets read, or is None where that is not known."""
@@ -64,6 +67,9 @@ def row_details(record: RowRecord, failures: Mapping[str, Failure], recorded: Co
         details["recorded"] = _output_columns(details, recorded)
     if is_agents(record):
         details["episode"] = _episode_data(record)
+    if diff := diff_report(record, _DIFF_LINES):
+        files = [(file.title, "\n".join(file.lines)) for file in diff.files]
+        details["diff"] = {"summary": diff.summary, "files": files, "omitted": diff.omitted}
     return details
 
 

@@ -187,6 +187,12 @@ class EpisodeData(TypedDict):
     changes: list[tuple[str, str | None, str | None]] | None  # each path, with its value before and after
 
 
+class DiffData(TypedDict):
+    summary: str
+    files: list[tuple[str, str]]  # each title, with its lines
+    omitted: str | None
+
+
 class RowDetails(TypedDict):
     inputs: list[ShownValue]
     output: ShownText | None
@@ -199,3 +205,4 @@ class RowDetails(TypedDict):
     calls: list[CallData]
     recorded: list[str]  # the columns that are the output itself
     episode: NotRequired[EpisodeData]
+    diff: NotRequired[DiffData]

@@ -1,0 +1,1 @@
+"""Programs that run inside the sandbox. They use only the standard library, and import little, to start quickly."""
