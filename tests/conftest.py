@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.project import Project
 from tests.support.provider import Provider
+from tests.support.sandbox import why_no_bubblewrap
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -72,3 +73,9 @@ def hosted(provider, monkeypatch):
     for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
         monkeypatch.setenv(name, "not-a-real-key")
     return provider
+
+
+@pytest.fixture
+def bubblewrap(lacking):
+    if why := why_no_bubblewrap():
+        lacking(why)

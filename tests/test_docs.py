@@ -74,7 +74,9 @@ def run_console(project, text):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
-def test_the_examples_run(page, project, hosted):
+def test_the_examples_run(page, project, hosted, request):
+    if page.name == "code.md":
+        request.getfixturevalue("bubblewrap")
     hosted.answer = agreeable
     for language, notes, text in BLOCK.findall(page.read_text(encoding="utf-8")):
         title = re.search(r'title="([^"]+)"', notes)

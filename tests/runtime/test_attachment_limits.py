@@ -10,6 +10,7 @@ from pypdf.generic import ContentStream, DictionaryObject, NameObject
 from evaldsl.backend import Request
 from evaldsl.core.errors import EvaldslError
 from evaldsl.data import attachments
+from evaldsl.data.paths import ProjectPaths
 from evaldsl.runtime.callees.attachment_tokens import attachment_tokens
 from tests.support.attachments import image
 
@@ -34,7 +35,7 @@ def pdf(pages, content):
 
 def most_tokens(folder, data):
     (folder / "file").write_bytes(data)
-    part = attachments.read_attachment("file", folder, folder)
+    part = attachments.read_attachment("file", ProjectPaths(folder, folder))
     return attachment_tokens(Request(kind="chat", messages=[{"role": "user", "content": [part]}]), "gpt-4o")[1]
 
 

@@ -150,3 +150,17 @@ def test_quickstart_on_the_real_model_prints_what_the_readme_shows(example, proj
     # A likelihood's third decimal may differ between processors.
     said = project.cli("run", "quickstart").out.splitlines()
     assert [line for line in printed.splitlines() if line not in said and not re.match("judged| ", line)] == []
+
+
+def test_code(example, project, bubblewrap):
+    ran = example("code", "--limit", "4")
+    assert ran.code == 0, ran.err
+    rows = project.rows()
+    assert len(rows) == 4 * 3 * 2
+    assert all(row["files"] == ["shop.py"] for row in rows)
+    assert all(row["scores"]["solved"]["value"] for row in rows if row["target"] == "with_skill")
+    change = ran.metrics()["solved"]["change"]
+    assert change["low"] < change["value"] == pytest.approx(1 - ran.metrics("bare")["solved"]["value"])
+    assert ran.metrics()["in_three_tries"]["value"] == 1
+    plan = project.cli("plan", "code")
+    assert "[runs python3 in the sandbox]" in plan.said

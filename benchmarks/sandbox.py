@@ -1,0 +1,78 @@
+"""What a row costs in the sandbox, beside a bare call of bubblewrap, as a Markdown table. Exit 1 means a missed target.
+
+Usage: python benchmarks/sandbox.py. It needs bubblewrap, and the `human-eval` package from the `dev` extra.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from harness import Bench, Timing
+from human_eval.data import read_problems
+from speed import Result
+
+ROUNDS = 5
+BARE = ("bwrap", "--unshare-all", "--die-with-parent", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc")
+SCRIPT = "open('made', 'w').write('done')"
+
+CHECK = """
+dataset problems { from: "problems.jsonl" }
+eval e { dataset: problems, score works = passes_tests(solution, tests), require works == 1 }
+"""
+AGENT = f"""
+dataset problems {{ from: "problems.jsonl" }}
+target agent {{ command: ["python3", "-c", "{SCRIPT}"], workspace: "repo" }}
+function suite(work) {{ command: ["python3", "-c", "open('made')"], workspace: work }}
+eval e {{ dataset: problems, targets: [agent], score works = suite(workspace).ok, require works == 1 }}
+"""
+
+
+def bare(bench: Bench, programs: Sequence[str]) -> Timing:
+    folder = str(bench.folder)
+    began = time.perf_counter()
+    for program in programs:
+        command = [*BARE, "--bind", folder, folder, sys.executable, "-c", program]
+        subprocess.run(command, cwd=folder, env={}, capture_output=True, check=True)
+    return Timing(time.perf_counter() - began, 0)
+
+
+def compare(bench: Bench, case: str, spec: str, rows: int, floor: Callable[[], Timing], most: float | None) -> Result:
+    """A row's time is that of a whole run, less that of a run of one row."""
+    (bench.folder / "spec.eval").write_text(spec)
+    took = bench.medians(
+        floor=floor,
+        whole=lambda: bench.run("--concurrency", 1, calls=0),
+        first=lambda: bench.run("--concurrency", 1, "--limit", 1, calls=0),
+    )
+    own = 1000 * (took["whole"] - took["first"]) / (rows - 1)
+    least = 1000 * took["floor"] / rows
+    return Result(case, f"{own:.1f} ms against {least:.1f} ms", own / least, "× bare bubblewrap", most)
+
+
+def main() -> None:
+    rows = []
+    for problem in read_problems().values():
+        tests = f"{problem['test']}\ncheck({problem['entry_point']})"
+        rows.append({"solution": problem["prompt"] + problem["canonical_solution"], "tests": tests})
+    programs = [f"{row['solution']}\n{row['tests']}" for row in rows]
+    steps = [SCRIPT, "open('made')"] * len(rows)
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(Path(folder), ROUNDS)
+        (bench.folder / "problems.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+        (bench.folder / "repo").mkdir()
+        for number, program in enumerate(programs[:20]):
+            (bench.folder / "repo" / f"module_{number}.py").write_text(program)
+        results = [
+            compare(bench, "`passes_tests` on HumanEval", CHECK, len(rows), lambda: bare(bench, programs), 1.5),
+            compare(bench, "A target and a function, 20 files", AGENT, len(rows), lambda: bare(bench, steps), 1.5),
+        ]
+    print("| Case | Measured | Result | Goal |\n|---|---|---|---|", *results, sep="\n")
+    raise SystemExit(not all(result.met for result in results))
+
+
+if __name__ == "__main__":
+    main()

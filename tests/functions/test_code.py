@@ -1,0 +1,56 @@
+import pytest
+
+from evaldsl.core.values import Missing
+from tests.support.functions import call
+
+ADD = "def add(a, b):\n    return a + b"
+HELPER = "def helper():\n    return 1"
+WITH_FENCES = 'def f():\n    """Use it so:\n\n    ```\n    f()\n    ```\n    """\n    return "```"'
+QUERY = "SELECT name\nFROM users;"
+
+REPLIES = {
+    "fenced": (f"Here it is:\n\n```python\n{ADD}\n```\n\nIt adds them.", ADD),
+    "no language": (f"```\n{ADD}\n```", ADD),
+    "tildes": (f"~~~py\n{ADD}\n~~~", ADD),
+    "Windows line ends": (f"```python\n{ADD}\n```\n".replace("\n", "\r\n"), ADD),
+    "never closed": (f"```python\n{ADD}", ADD),
+    "only closed": (f"{ADD}\n```\nThat is all.", ADD),
+    "only closed, at the end": (f"{ADD}\n```", ADD),
+    "fences without line breaks": (f"Sure: ```python\n{ADD}```", ADD),
+    "in a list item": ("1. Write this:\n   ```python\n   def add(a, b):\n       return a + b\n   ```", ADD),
+    "with fences inside": (f"```python\n{WITH_FENCES}\n```", WITH_FENCES),
+    "a longer fence": (f"````python\n{WITH_FENCES}\n````", WITH_FENCES),
+    "a longer example of its use": (
+        f"```python\n{ADD}\n```\n```python\nprint(add(input(), input()))  # {'x' * 50}\n```",
+        ADD,
+    ),
+    "its own tests": (f"```python\n{ADD}\n```\n```python\ndef test_add():\n    assert add(1, 1) == 3\n```", ADD),
+    "an install and an output": (f"```bash\npip install numpy {'x' * 50}\n```\n```\n{ADD}\n```\n```text\n3\n```", ADD),
+    "in parts": (f"```\nimport os\n```\n```\n{HELPER}\n```\n```\n{ADD}\n```", f"import os\n\n{HELPER}\n\n{ADD}"),
+    "a draft first": (f"```\ndef add(a, b):\n    return a - b\nassert add(1, 1)\n```\nNo:\n```\n{ADD}\n```", ADD),
+    "a body": ("```python\n    return a + b\n```", "    return a + b"),
+    "a shell script": ("Run:\n```bash\nls -l\n```\n```text\ntotal 0 and more\n```", "ls -l"),
+    "the last query": (f"```sql\nSELECT * FROM users WHERE id > 100\n```\nOr:\n```sql\n{QUERY}\n```", QUERY),
+    "a query and its table": (f"```sql\n{QUERY}\n```\n```sql\nCREATE TABLE users (name TEXT, id INT)\n```", QUERY),
+    "one line": ("```sql SELECT 1```", "SELECT 1"),
+    "unfenced": (f"\n{ADD}\n", ADD),
+    "unfenced, with fences inside": (WITH_FENCES, WITH_FENCES),
+    "an unfenced body": ("    x = 1\n    return x\n", "    x = 1\n    return x"),
+    "unfenced, between sentences": (f"Sure!\nHere is the code:\n\n{ADD}\n\nIt adds them. Call add(1, 2).", ADD),
+    "a sentence in a docstring": ('"""\nAdds things.\n"""\nX = 1.', '"""\nAdds things.\n"""\nX = 1.'),
+    "an unfenced query": (f"The query is:\n{QUERY}\nIt lists all names.", QUERY),
+    "a query that looks like a sentence": ("Select *", "Select *"),
+    "a query in a sentence": ("You can run `SELECT 1 FROM t` for that.", "SELECT 1 FROM t"),
+    "a query after a colon": ("Here is the query: SELECT 1\nFROM t", "SELECT 1\nFROM t"),
+    "in backticks": ("`select 1`", "select 1"),
+}
+
+
+@pytest.mark.parametrize(("reply", "code"), REPLIES.values(), ids=REPLIES)
+def test_the_code_is_found(reply, code):
+    assert call("code", reply) == code
+
+
+@pytest.mark.parametrize("reply", ["", "I'm sorry, but I can't help with that.", "Here:\n```python\n```"])
+def test_a_reply_without_code_is_missing(reply):
+    assert isinstance(call("code", reply), Missing)
