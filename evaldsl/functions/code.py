@@ -28,7 +28,7 @@ class _Block(NamedTuple):
 
 @group.declare
 def code(text: str) -> str | Missing:
-    """The code in a reply, fenced or not, or missing if there is none. `code("Here: ```x = 1```")` is `"x = 1"`.
+    """The code in a reply, fenced or not, or missing if there is none. `code("Try:\\nx = 1")` is `"x = 1"`.
 
     Of several blocks, it joins those with Python's definitions, or takes the last SQL query, or else the longest.
     Blocks that only install, call or test the code are left out.

@@ -6,7 +6,7 @@ import pytest
 
 from evaldsl.compiler.declarations.results import RESULT_TYPES
 from evaldsl.core.values import Unscored
-from evaldsl.records.target_output import RECORDABLE, RESULTS, Kept, StoredOutput, TargetOutput
+from evaldsl.records.target_output import RECORDABLE, RESULTS, WORKSPACE_RESULTS, Kept, StoredOutput, TargetOutput
 from tests.support.calls import echo
 from tests.support.wire import Answer
 
@@ -24,6 +24,7 @@ def test_only_the_first_results_keep_their_names_against_a_column():
 
 def test_results_come_back_from_their_record():
     values = {name: True if info.kept is Kept.IF_TRUE else [name, 1] for name, info in RESULTS.items()}
+    values["workspace"] = {"folder": "repo", "hash": "0", "changes": {}}
     record = TargetOutput(**values).to_record(is_agent=True, is_extracted=True, read=RESULTS)
     assert record.keys() >= StoredOutput.__annotations__.keys()
     restored = TargetOutput.from_record(record | {"output": "x"}, Unscored)
@@ -31,7 +32,7 @@ def test_results_come_back_from_their_record():
         assert getattr(restored, name) == (Unscored(name) if info.kept is Kept.IN_TRANSCRIPT else values[name])
 
 
-@pytest.mark.parametrize("name", [name for name in NAMED if name != "final_state"])
+@pytest.mark.parametrize("name", [name for name in NAMED if name not in ("final_state", *WORKSPACE_RESULTS)])
 def test_a_model_reports_each_result_live_and_from_a_stored_run(project, provider, name):
     provider.answer = echo
     spec = f"""

@@ -12,7 +12,7 @@ from evaldsl.compiler.sandboxed import WorkspaceProgram
 from evaldsl.compiler.spec import Target
 from evaldsl.core.errors import EvaldslError
 from evaldsl.core.values import Unscored, Value, to_json
-from evaldsl.data import structured
+from evaldsl.data import parse_json, structured
 from evaldsl.records.target_output import TargetOutput
 from evaldsl.records.transcript import ApplicationEvent, Event
 from evaldsl.records.workspace import Workspace, folder_key
@@ -26,6 +26,7 @@ from evaldsl.runtime.callees.sandboxed import (
     shown_inputs,
     with_command,
 )
+from evaldsl.runtime.calls.call import Call, Entry, Response
 from evaldsl.runtime.context import RunContext
 from evaldsl.runtime.sandbox.jobs import Job, Limit
 from evaldsl.runtime.sandbox.workspaces import WorkingCopy, untouched
@@ -114,6 +115,15 @@ class WorkspaceClient(SandboxedClient):
             named = [*kind.command.own_files.values(), *self._reads]
             identity.append(self._files.of(map(str, named)))
         return identity
+
+    def to_cache(self, call: Call, response: Response) -> Entry:
+        """The changes are not turned into a text of JSON, so that the store keeps one copy for this and the row."""
+        results = response.value | {"reply": to_json(response.value["reply"])}
+        return {"results": results, "started": response.started, "latency": response.seconds}
+
+    def from_cache(self, call: Call, entry: Entry) -> Response:
+        results = entry["results"] | {"reply": parse_json(entry["results"]["reply"])}
+        return Response(results, entry["started"], entry["latency"])
 
     def arguments(self, inputs: Inputs) -> Value:
         return shown_inputs(inputs)
