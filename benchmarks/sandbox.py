@@ -4,6 +4,7 @@ Usage: python benchmarks/sandbox.py. It needs bubblewrap, and the `human-eval` p
 """
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -23,6 +24,11 @@ CHECK = """
 dataset problems { from: "problems.jsonl" }
 eval e { dataset: problems, score works = passes_tests(solution, tests), require works == 1 }
 """
+NOTHING = """
+dataset problems { from: "problems.jsonl" }
+function nothing() { command: ["true"] }
+eval e { dataset: problems, score works = nothing().ok, require works == 1 }
+"""
 AGENT = f"""
 dataset problems {{ from: "problems.jsonl" }}
 target agent {{ command: ["python3", "-c", "{SCRIPT}"], workspace: "repo" }}
@@ -31,12 +37,11 @@ eval e {{ dataset: problems, targets: [agent], score works = suite(workspace).ok
 """
 
 
-def bare(bench: Bench, programs: Sequence[str]) -> Timing:
+def bare(bench: Bench, commands: Sequence[list[str]]) -> Timing:
     folder = str(bench.folder)
     began = time.perf_counter()
-    for program in programs:
-        command = [*BARE, "--bind", folder, folder, sys.executable, "-c", program]
-        subprocess.run(command, cwd=folder, env={}, capture_output=True, check=True)
+    for command in commands:
+        subprocess.run([*BARE, "--bind", folder, folder, *command], cwd=folder, env={}, capture_output=True, check=True)
     return Timing(time.perf_counter() - began, 0)
 
 
@@ -54,12 +59,16 @@ def compare(bench: Bench, case: str, spec: str, rows: int, floor: Callable[[], T
 
 
 def main() -> None:
+    # On two cores a row's steps would overlap, and hide their cost.
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     rows = []
     for problem in read_problems().values():
         tests = f"{problem['test']}\ncheck({problem['entry_point']})"
         rows.append({"solution": problem["prompt"] + problem["canonical_solution"], "tests": tests})
     programs = [f"{row['solution']}\n{row['tests']}" for row in rows]
-    steps = [SCRIPT, "open('made')"] * len(rows)
+    checks = [[sys.executable, "-c", program] for program in programs]
+    steps = [[sys.executable, "-c", SCRIPT], [sys.executable, "-c", "open('made')"]] * len(rows)
+    nothing = [["true"]] * len(rows)
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder), ROUNDS)
         (bench.folder / "problems.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
@@ -67,8 +76,9 @@ def main() -> None:
         for number, program in enumerate(programs[:20]):
             (bench.folder / "repo" / f"module_{number}.py").write_text(program)
         results = [
-            compare(bench, "`passes_tests` on HumanEval", CHECK, len(rows), lambda: bare(bench, programs), 1.5),
-            compare(bench, "A target and a function, 20 files", AGENT, len(rows), lambda: bare(bench, steps), 1.5),
+            compare(bench, "`passes_tests` on HumanEval", CHECK, len(rows), lambda: bare(bench, checks), 1.5),
+            compare(bench, "A target and a function", AGENT, len(rows), lambda: bare(bench, steps), 1.5),
+            compare(bench, "A function that runs `true`", NOTHING, len(rows), lambda: bare(bench, nothing), 1.5),
         ]
     print("| Case | Measured | Result | Goal |\n|---|---|---|---|", *results, sep="\n")
     raise SystemExit(not all(result.met for result in results))
