@@ -6,7 +6,8 @@ import re
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
 from typing import Any, TextIO
 
 import click
@@ -30,12 +31,17 @@ def show(lines: Iterable[str], stream: TextIO | None = None) -> None:
     """Print lines that are already harmless. Their styles are kept only on a terminal, and without NO_COLOR."""
     stream = stream or sys.stdout
     coloured = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    for line in lines:
-        click.echo(line, stream, color=coloured)
+    try:
+        for line in lines:
+            click.echo(line, stream, color=coloured)
+    except BrokenPipeError:
+        # The reader has gone, as `head` does. The command still writes its files, and its exit code stands.
+        with Path(os.devnull).open("w") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def show_json(value: Any, stream: TextIO | None = None) -> None:
-    click.echo(json.dumps(value, indent=2), stream)
+    show([json.dumps(value, indent=2)], stream)
 
 
 def tell(text: str) -> None:
@@ -75,5 +81,4 @@ def reserved_stdout() -> Iterator[TextIO]:
     finally:
         results.flush()
         os.dup2(reserved.fileno(), stdout_descriptor)
-        with suppress(BrokenPipeError):
-            reserved.close()
+        reserved.close()

@@ -134,3 +134,13 @@ def test_each_command_has_help(project, name):
 def test_a_misspelt_command_gets_a_suggestion(project):
     ran = project.cli("chek")
     assert (ran.code, "did you mean `check`?" in ran.err) == (2, True)
+
+
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_a_reader_that_stops_early_changes_neither_the_files_nor_the_exit_code(project, flags):
+    project.write("spec.eval", "dataset d { rows: [{ n: 1 }] }\neval e { dataset: d, score s = n == 1 }")
+    reading, writing = os.pipe()
+    os.close(reading)
+    with project.start("run", "spec.eval", "--out", "rows.jsonl", *flags, stdout=writing, stderr=writing) as process:
+        os.close(writing)
+    assert (process.returncode, len(project.rows())) == (0, 1)
