@@ -1,29 +1,22 @@
-"""Finding the code in a reply, with or without Markdown's fences."""
+"""Choosing the code in a reply, among its drafts, examples and explanations."""
 
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
 
+from evaldsl.core.thinking import split_thinking
 from evaldsl.core.values import Missing, preview
+from evaldsl.functions.code_blocks import DEFINITION, QUERY, CodeBlock, fenced_blocks, inside_tags, unfenced_blocks
 from evaldsl.functions.declaring import Group
 
 group = Group("extraction")
 
-_OPENING = re.compile(r"(?P<before>[^`~]*+)(?P<fence>`{3,}+|~{3,}+)(?P<rest>.*)")
-_LANGUAGE = re.compile(r"(python3?|py|sql(?:ite)?)\s++", re.IGNORECASE)  # on the line of the code itself
 _SHELLS = ("bash", "sh", "shell", "zsh", "powershell", "cmd")
 _NOT_CODE = ("console", "text", "txt", "plaintext", "output", "markdown", "md", "csv", "pycon")
-_DEFINITION = re.compile(r"^(?:async +)?(?:def|class) +(\w+)", re.MULTILINE)
 _IMPORT = re.compile(r"(?:import|from) +[\w.]")
-_QUERY = re.compile(r"(?:\s|--[^\n]*+)*+(?:select\b|with\s++(?:recursive\s++)?\S++\s*+(?:\(|as\s*+\())", re.IGNORECASE)
-_QUERY_IN_A_SENTENCE = re.compile(r"`((?:SELECT|WITH)\s[^`]++)`|: ++((?:SELECT|WITH)\s.++)")
-_SENTENCE = re.compile(r"\**+[A-Z][a-z'’]*+[,.!:]?(?: (?![-+*/]?=).*+)?(?<=[.!?:*])")
-_MORE_INDENTED = 4  # a fence that is indented so much further than its block's own is part of the code
-
-
-class _Block(NamedTuple):
-    language: str
-    text: str
+_IMPORTED = re.compile(r"^from +[\w.]++ +import +(.++)", re.MULTILINE)
+_ASSIGNED = re.compile(r"^(\w++)(?::[^=\n]++)? *+=(?!=)", re.MULTILINE)
+_CHECK = re.compile(r"\bassert")
+_STUB = re.compile(r"def [^\n]*+(?:\s++(?:\.\.\.|pass))?")
+_WORD = re.compile(r"\w+")
 
 
 @group.declare
@@ -31,122 +24,88 @@ def code(text: str) -> str | Missing:
     """The code in a reply, fenced or not, or missing if there is none. `code("Try:\\nx = 1")` is `"x = 1"`.
 
     Of several blocks, it joins those with Python's definitions, or takes the last SQL query, or else the longest.
-    Blocks that only install, call or test the code are left out.
+    Thinking, drafts, and blocks that only install, call or test the code are left out.
     """
-    lines = text.replace("\r\n", "\n").split("\n")
-    blocks = [block for block in _fenced_blocks(lines) if block.text.strip()]
-    found = _chosen(blocks) if blocks else _without_prose(lines)
-    if not found.strip():
+    answer, _ = split_thinking(text.replace("\r\n", "\n"))
+    lines = inside_tags(answer).split("\n")
+    fenced = [block for block in fenced_blocks(lines) if block.text]
+    found = _from_fenced(fenced, lines) if fenced else _from_unfenced(unfenced_blocks(lines))
+    if not found:
         return Missing(f"there is no code in {preview(text)}")
     return found
 
 
-def _fenced_blocks(lines: list[str]) -> Iterator[_Block]:
-    has_one_fence = sum("```" in line for line in lines) == 1
-    remaining = iter(lines)
-    follows_code = False
-    quotes = 0
-    for line in remaining:
-        opening = _OPENING.match(line)
-        if not opening or quotes % 2 or _is_in_code(opening["before"]):
-            follows_code = follows_code or bool(_DEFINITION.match(line) or _QUERY.match(line))
-            quotes += _triple_quotes_in(line) if follows_code else 0
-            continue
-        if follows_code and has_one_fence and not opening["rest"].strip():
-            return  # it closes a block that the prompt has opened
-        fence = opening["fence"]
-        rest = opening["rest"].strip()
-        language = _LANGUAGE.match(rest)
-        if fence in rest:
-            yield _Block("", rest[language.end() if language else 0 : rest.index(fence)].strip())
-            continue
-        indent = len(line) - len(line.lstrip())
-        body = list(_lines_of_block(remaining, fence, indent))
-        if language and _QUERY.match(rest, language.end()):
-            body.insert(0, rest[language.end() :])
-        yield _Block(rest.partition(" ")[0].lower(), _joined(body))
-
-
-def _is_in_code(before: str) -> bool:
-    """Whether what precedes a fence on its line shows that it is in a string or a comment."""
-    return before.endswith(('"', "'")) or before.lstrip().startswith(("#", "//")) or "=" in before
-
-
-def _triple_quotes_in(line: str) -> int:
-    return line.count('"""') + line.count("'''")
-
-
-def _lines_of_block(lines: Iterator[str], fence: str, indent: int) -> Iterator[str]:
-    """Yield the lines up to the closing fence, without the fence's own indentation."""
-    is_inner_block = False
-    for line in lines:
-        own_indent = len(line) - len(line.lstrip())
-        text = line[min(indent, own_indent) :]
-        if not line.lstrip().startswith(fence):
-            if text.rstrip().endswith(fence) and text.count(fence) == 1 and not is_inner_block:
-                yield text.rstrip().removesuffix(fence)
-                return
-        elif own_indent < indent + _MORE_INDENTED:
-            return
-        else:
-            is_inner_block = not is_inner_block
-        yield text
-
-
-def _joined(lines: list[str]) -> str:
-    """Join lines without the blank ones around them. The first keeps its indentation, as a function's body needs."""
-    first = next((number for number, line in enumerate(lines) if line.strip()), 0)
-    return "\n".join(lines[first:]).rstrip()
-
-
-def _chosen(blocks: list[_Block]) -> str:
+def _from_fenced(blocks: list[CodeBlock], lines: list[str]) -> str:
     for left_out in (_NOT_CODE, _SHELLS):
         blocks = [block for block in blocks if block.language not in left_out] or blocks
     texts = [block.text for block in blocks]
-    if definitions := _python_definitions(texts):
-        return definitions
-    queries = [text for text in texts if _QUERY.match(text)]
-    if queries:
-        return queries[-1]
+    if found := _python_or_query(texts):
+        return found
+    unfenced = unfenced_blocks(lines)
+    if unfenced and DEFINITION.search(unfenced[0].text):  # only its output or an example has fences
+        return unfenced[0].text
     return max(reversed(texts), key=len)
 
 
-def _python_definitions(texts: list[str]) -> str:
-    """Join the blocks that define or only import something. One whose every name is defined again is a draft."""
-    kept = []
+def _from_unfenced(blocks: list[CodeBlock]) -> str:
+    texts = [block.text for block in blocks]
+    if not texts:
+        return ""
+    if texts[0][0].isspace():  # it completes a function that the prompt has begun
+        return texts[0]
+    return _python_or_query(texts) or texts[0]
+
+
+def _python_or_query(texts: list[str]) -> str:
+    """The first block that defines or queries something shows which of the two was asked for."""
+    for text in texts:
+        if QUERY.match(text):
+            return _last_query(texts)
+        if DEFINITION.search(text):
+            return _python(texts)
+    return ""
+
+
+def _last_query(texts: list[str]) -> str:
+    """An explanation may quote a query piece by piece. One shorter query alone is a correction."""
+    chosen = ""
+    for text, following in zip(texts, [*texts[1:], ""], strict=True):
+        is_quoted = text in chosen and ("from" not in text.lower() or (following and following in chosen))
+        if QUERY.match(text) and not is_quoted:
+            chosen = text
+    return chosen
+
+
+def _python(texts: list[str]) -> str:
+    """Join the blocks that define something, with the imports and constants before them that they need."""
+    kept: list[str] = []
     defined: set[str] = set()
-    for text in reversed(texts):
-        names = {name for name in _DEFINITION.findall(text) if not name.lower().startswith("test")}
-        only_imports = all(_IMPORT.match(line) for line in text.split("\n") if line)
-        if not names <= defined or (only_imports and defined):
+    used: set[str] = set()
+    for text in reversed(_without_examples(texts)):
+        names = set(DEFINITION.findall(text))
+        is_needed = not names <= defined  # otherwise it is a draft
+        if kept and not names:
+            only_imports = all(_IMPORT.match(line) for line in text.split("\n") if line)
+            words = set(_WORD.findall(text))
+            is_needed = only_imports or (words.isdisjoint(defined) and not used.isdisjoint(_ASSIGNED.findall(text)))
+        if is_needed:
             kept.append(text)
             defined |= names
+            used.update(_WORD.findall(text))
     return "\n\n".join(reversed(kept))
 
 
-def _without_prose(lines: list[str]) -> str:
-    """Return the code of a reply without fences: what is between its opening sentences and the next sentence."""
-    kept: list[str] = []
-    quotes = 0
-    for line in lines:
-        is_prose = quotes % 2 == 0 and (line.startswith("```") or _is_sentence(line))
-        if is_prose and kept:
-            break
-        if not is_prose and (kept or line.strip()):
-            kept.append(line)
-            quotes += _triple_quotes_in(line)
-        elif query := _QUERY_IN_A_SENTENCE.search(line):
-            if query[1]:
-                return query[1]
-            kept.append(query[2])
-    text = _joined(kept)
-    if text.count("`") == 2 and text[0] == text[-1] == "`":
-        return text[1:-1]
-    return text
-
-
-def _is_sentence(line: str) -> bool:
-    line = line.rstrip()
-    if _QUERY.match(line):
-        return False
-    return bool(_SENTENCE.fullmatch(line) or (line[:1].isupper() and _QUERY_IN_A_SENTENCE.search(line)))
+def _without_examples(texts: list[str]) -> list[str]:
+    """Leave out the blocks that test or import what an earlier one defines, or only repeat its signature."""
+    kept = []
+    defined: set[str] = set()
+    for text in texts:
+        names = set(DEFINITION.findall(text))
+        imported = _WORD.findall(" ".join(_IMPORTED.findall(text)))
+        is_test = any(name.lower().startswith("test") for name in names - defined) and names.isdisjoint(defined)
+        is_example = not defined.isdisjoint(imported) or (is_test and _CHECK.search(text))
+        is_signature = names <= defined and _STUB.fullmatch(text) and text.endswith((":", "...", "pass"))
+        if not (defined and (is_example or is_signature)):
+            kept.append(text)
+            defined |= names
+    return kept

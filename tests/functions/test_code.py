@@ -7,6 +7,12 @@ ADD = "def add(a, b):\n    return a + b"
 HELPER = "def helper():\n    return 1"
 WITH_FENCES = 'def f():\n    """Use it so:\n\n    ```\n    f()\n    ```\n    """\n    return "```"'
 QUERY = "SELECT name\nFROM users;"
+DRAFT = ADD.replace("+", "-")
+
+
+def fenced(*blocks):
+    return "".join(f"```\n{block}\n```\n" for block in blocks)
+
 
 REPLIES = {
     "fenced": (f"Here it is:\n\n```python\n{ADD}\n```\n\nIt adds them.", ADD),
@@ -43,6 +49,32 @@ REPLIES = {
     "a query in a sentence": ("You can run `SELECT 1 FROM t` for that.", "SELECT 1 FROM t"),
     "a query after a colon": ("Here is the query: SELECT 1\nFROM t", "SELECT 1\nFROM t"),
     "in backticks": ("`select 1`", "select 1"),
+    "after thinking": (f"<think>\n{fenced(DRAFT)}</think>\n{ADD}", ADD),
+    "in tags": (f"[PYTHON]\n{ADD}\n[/PYTHON]\n[TESTS]\nassert add(1, 1)\n[/TESTS]", ADD),
+    "a query in tags": (f"<sql>{QUERY}</sql>", QUERY),
+    "an example that imports it": (fenced(ADD, "from mine import add\ndef main():\n    add(1, 2)"), ADD),
+    "tests with a fixture": (fenced(ADD, "def pair():\n    return 1, 2\ndef test_it(pair):\n    assert pair"), ADD),
+    "its signature again": (fenced(ADD, "def add(a, b):", "def add(a: int, b: int):\n    ...", "return a + b"), ADD),
+    "a constant": (fenced("b = 1", "unused = 2", ADD, "b = add(1, 2)"), f"b = 1\n\n{ADD}"),
+    "a name like a test's": (fenced(HELPER, "def test_odd(n): n % 2"), f"{HELPER}\n\ndef test_odd(n): n % 2"),
+    "a lambda": (
+        fenced(DRAFT, "add = lambda a, b: a + b", f"print(add(1, 2))  # {'x' * 50}"),
+        "add = lambda a, b: a + b",
+    ),
+    "a wrong correction": (fenced(ADD, DRAFT), DRAFT),
+    "unfenced, in parts": (f"First:\n{HELPER}\nAnd then:\n{DRAFT}\nNo, this:\n{ADD}", f"{HELPER}\n\n{ADD}"),
+    "unfenced, with a fenced output": (f"{ADD}\nOutput:\n{fenced('3')}", ADD),
+    "only closed, then an example": (f"{ADD}\n```\nUse it so:\n```python\nprint(add(1, 2))\n```", ADD),
+    "a query with a comment": (fenced(QUERY, "/* no */ SELECT 1"), "/* no */ SELECT 1"),
+    "a query, piece by piece": (
+        fenced("SELECT a FROM t WHERE b", "SELECT a FROM t", "WHERE b"),
+        "SELECT a FROM t WHERE b",
+    ),
+    "a shorter query": (fenced("SELECT a FROM t WHERE b", "SELECT a FROM t"), "SELECT a FROM t"),
+    "a query and how to run it": (fenced(QUERY, "def run(c):\n    c.execute(q)"), QUERY),
+    "an unfenced correction": (f"SELECT 1;\nWait, that is wrong:\n{QUERY}", QUERY),
+    "a query among labels": ("SQLQuery: SELECT 1\nSQLResult: 1\nAnswer: one", "SELECT 1"),
+    "a sentence like a query": (f"Select the names as follows:\n{QUERY}", QUERY),
 }
 
 
@@ -51,6 +83,8 @@ def test_the_code_is_found(reply, code):
     assert call("code", reply) == code
 
 
-@pytest.mark.parametrize("reply", ["", "I'm sorry, but I can't help with that.", "Here:\n```python\n```"])
+@pytest.mark.parametrize(
+    "reply", ["", "I'm sorry, but I can't help with that.", "Here:\n```python\n```", f"<think>{fenced(ADD)}"]
+)
 def test_a_reply_without_code_is_missing(reply):
     assert isinstance(call("code", reply), Missing)
