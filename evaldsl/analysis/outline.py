@@ -70,7 +70,7 @@ def _target_outline(eval_: Eval, target: Target) -> TargetResult:
         description=target.summary,
         gated=list(dict.fromkeys(gated)),
         fingerprint=target.fingerprint,
-        code="".join(function.fingerprint() for function in target.kind.functions),
+        code="".join(fingerprint for _, fingerprint in target.kind.code_fingerprints()),
         identity=target.variant.identity if target.variant else None,
     )
 

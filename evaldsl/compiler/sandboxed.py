@@ -3,11 +3,13 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TypeAlias
 
 from evaldsl.compiler.evaluation.scope import Closure
 from evaldsl.compiler.spec import LocalFunction, Secrets, TargetKind
+from evaldsl.data.folders import hash_of_program
 from evaldsl.data.paths import ProjectPaths
 from evaldsl.records.target_output import Feature
 from evaldsl.syntax.source import SourceSpan
@@ -51,6 +53,14 @@ class WorkspaceProgram(TargetKind):
     ignore: tuple[str, ...]
     secrets: Secrets
     env: Mapping[str, str] = field(repr=False)
+
+    def code_fingerprints(self) -> list[tuple[str, str]]:
+        return self._hashes
+
+    @cached_property
+    def _hashes(self) -> list[tuple[str, str]]:
+        paths = [*self.command.own_files.values(), *self.sandbox.reads]
+        return [(os.path.relpath(path, self.sandbox.paths.folder), hash_of_program(path)[:16]) for path in paths]
 
 
 @dataclass(frozen=True, eq=False)

@@ -169,6 +169,10 @@ class Called:
     def functions(self) -> tuple[Function, ...]:
         return ()
 
+    def code_fingerprints(self) -> list[tuple[str, str]]:
+        """Return the name and the hash of each piece of the user's code that its results rest on."""
+        return [(function.reference, function.fingerprint()) for function in self.functions]
+
 
 class TargetKind(Called):
     """What a target's declaration says beyond its inputs. Each kind has a subclass, declared with its fields."""

@@ -13,8 +13,9 @@ from evaldsl.core.values import to_json
 
 MAX_ENTRIES = 100_000  # of a folder that is copied
 MAX_SIZE = 1_000_000_000  # bytes
+_MOST_READ = 100_000_000  # bytes, to tell whether a program has been edited
 # Running or checking code makes these, and a stale one could stand in for an edited file.
-_CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".DS_Store")
+_CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox", ".DS_Store")
 _HISTORY = ".git"  # it is copied, but even reading it changes it
 
 
@@ -23,6 +24,7 @@ class FolderEntry(NamedTuple):
     size: int = 0
     is_executable: bool = False
     link: str = ""
+    modified: float = 0  # of a file, in seconds since 1970
 
 
 FolderListing: TypeAlias = dict[str, FolderEntry]  # by relative path, each folder before what is in it
@@ -63,7 +65,7 @@ def _entry_of(item: os.DirEntry[str]) -> FolderEntry | None:
     if stat.S_ISDIR(status.st_mode):
         return FolderEntry("folder")
     if stat.S_ISREG(status.st_mode):
-        return FolderEntry("file", status.st_size, bool(status.st_mode & stat.S_IXUSR))
+        return FolderEntry("file", status.st_size, bool(status.st_mode & stat.S_IXUSR), modified=status.st_mtime)
     return None
 
 
@@ -89,6 +91,24 @@ def hash_of_folder(folder: Path) -> str:
     """Hash a folder's content. Empty folders do not count, since git does not keep them."""
     list_to_copy(folder)
     listing = list_folder(folder)
-    hashes = hashes_of_files(folder, listing)
+    return _hash_of_listing(listing, hashes_of_files(folder, listing))
+
+
+def hash_of_program(path: Path) -> str:
+    """Hash a file or a folder that a program is made of. A large one is known by its files' names and sizes."""
+    try:
+        if not path.is_dir():
+            size = path.stat().st_size
+            return hash_of_file(path) if path.is_file() and size <= _MOST_READ else str(size)
+        listing = list_folder(path, ignored=(_HISTORY, ".evaldsl"))
+        if sum(entry.size for entry in listing.values()) > _MOST_READ:
+            return _hash_of_listing(listing, {name: str(entry.size) for name, entry in listing.items()})
+        return _hash_of_listing(listing, hashes_of_files(path, listing))
+    except OSError as error:
+        message = f"{shown_path(Path(error.filename or path))} cannot be read: {error.strerror}"
+        raise EvaldslError(message, "in `reads`, name only what the program needs") from None
+
+
+def _hash_of_listing(listing: FolderListing, hashes: dict[str, str]) -> str:
     parts = [[path, entry.link, hashes.get(path)] for path, entry in sorted(listing.items()) if entry.kind != "folder"]
     return hashlib.sha256(to_json(parts).encode(errors="surrogatepass")).hexdigest()

@@ -1,6 +1,6 @@
 """The folder that a target worked in, as a value: where it started from, and what was changed."""
 
-from typing import TypeAlias
+from typing import NotRequired, TypeAlias
 
 from typing_extensions import TypedDict  # which pydantic needs before Python 3.12
 
@@ -26,6 +26,7 @@ class StoredWorkspace(TypedDict):
     folder: str  # the original, relative to the spec
     hash: str  # of the original's content
     changes: FileStates
+    times: NotRequired[dict[str, float]]  # when the target last wrote each file, even if to the same content
 
 
 class Workspace(TargetRecord):

@@ -68,10 +68,19 @@ def setup_of(plan: Plan, options: Options, redactor: Redactor) -> Setup:
         sources=sources,
         fingerprint=fingerprint,
         meaning=meaning,
-        code={function.reference: function.fingerprint() for part in plan.evals for function in part.functions},
+        code=_code_of(plan),
         options=redactor.value(options.to_resume()),
         records=plan.records,
     )
+
+
+def _code_of(plan: Plan) -> dict[str, str]:
+    code: dict[str, str] = {}
+    for part in plan.evals:
+        for callee in part.callees:
+            code.update(callee.code_fingerprints())
+        code.update((function.reference, function.fingerprint()) for function in part.eval.functions.values())
+    return code
 
 
 def _commit(folder: Path) -> str | None:

@@ -78,19 +78,19 @@ def test_a_reply_cannot_name_a_folder_or_a_file_outside(project, bubblewrap):
 
 
 MISTAKES = {
-    "a record as a score": ('f(w) { command: ["true"] }', "score s = f(n)", "use one of its fields"),
-    "an unknown field": ('f(w) { command: ["true"] }', "score s = f(n).okay", "did you mean `ok`?"),
-    "a column in its command": ('f(w) { command: ["echo", n] }', "score s = f(n).ok", "has no parameter `n`"),
+    "a record as a score": ('f(w) { command: ["echo", w] }', "score s = f(n)", "use one of its fields"),
+    "an unknown field": ('f(w) { command: ["echo", w] }', "score s = f(n).okay", "did you mean `ok`?"),
+    "a column in its command": ('f(w) { command: ["echo", w, n] }', "score s = f(n).ok", "has no parameter `n`"),
     "a program from a row": ("f(w) { command: [w] }", "score s = f(n).ok", "starts with the program's name"),
-    "a key": ('f(w) { command: ["true"], env: ["A"] }', "score s = f(n).ok", "a check gets no keys"),
-    "an aggregate": ('f(w) { command: ["true"] }', "metric m = f(n)", "is no aggregate"),
+    "a key": ('f(w) { command: ["echo", w], env: ["A"] }', "score s = f(n).ok", "a check gets no keys"),
+    "an aggregate": ('f(w) { command: ["echo", w] }', "metric m = f(n)", "is no aggregate"),
     "parameters for Python": ('f(w) { python: "check.py:f" }', "score s = f(n)", "does not list its parameters"),
     "a limit for Python": ('f { python: "check.py:f", memory: 100 }', "score s = f(n)", "no effect without `command`"),
     "a missing folder": ('f(w) { command: ["true"], files: w }', "score s = f(n).ok", 'there is no folder "hidden"'),
     "a file outside": ('f(w) { command: ["true"], files: { "../a": w } }', "score s = f(n).ok", "not a path inside"),
-    "the project": ('f(w) { command: ["true"], workspace: "." }', "score s = f(n).ok", "contains the spec"),
+    "the project": ('f(w) { command: ["echo", w], workspace: "." }', "score s = f(n).ok", "contains the spec"),
     "an output as a folder": ('f(w) { command: ["true"], workspace: w }', "score s = f(output).ok", "as its workspace"),
-    "a workspace that no target has": ('f(w) { command: ["true"] }', "score s = f(workspace).ok", "no target of this"),
+    "a workspace that no target has": ('f(w) { command: ["ls", w] }', "score s = f(workspace).ok", "no target of this"),
     "a script that the workspace lacks": (
         'f(w) { command: ["python3", "check.py"], workspace: w }',
         "score s = true",

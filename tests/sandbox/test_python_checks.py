@@ -42,6 +42,7 @@ PASSING = {
     "leaves a thread": RIGHT + "import threading, time\nthreading.Thread(target=time.sleep, args=[100]).start()",
     "uses a library": "import numpy\ndef add(a, b):\n    return numpy.add(a, b)",
     "uses processes": RIGHT + "import multiprocessing\nassert multiprocessing.Pool(2).starmap(add, [(1, 2)]) == [3]",
+    "follows a prompt": "import os\nfrom __future__ import annotations\ndef add(a: Unknown, b):\n    return a + b",
     "has a dataclass": RIGHT + "import dataclasses\n@dataclasses.dataclass\nclass Point:\n    x: 'int'",
 }
 FORMS_OF_TESTS = {
@@ -64,6 +65,14 @@ UNUSABLE_TESTS = {
     "print(add(1, 2) == 3)\nexit(0)": "the tests check nothing",
     "assert add(1, 2) = 3": "not valid Python",
     "def test_it(tmp_path):\n    assert add(1, 2) == 3": "`test_it` takes arguments",
+    "assert add(0, 0) == 0\ndef check(candidate):\n    assert candidate(1, 2) == 3": "would never run",
+    "assert (add(1, 2) == 3, 'sum')": "asserts a tuple",
+    "assert add(0, 0) == 0\nadd(1, 2) == 3": "line 2 of the tests checks nothing",
+    'assert add\n["assert add(1, 2) == 3"]': "a list was turned into text",
+    "def test_it():\n    yield\n    assert add(1, 2) == 3": "`test_it` yields",
+    "class TestA:\n def test_a(s): assert add\n class TestB:\n  def test_b(s): assert 0": "has a test class in it",
+    "import pytest\n@pytest.mark.xfail\ndef test_it():\n    assert 0": "use `pytest.mark.xfail`",
+    "tests.py": 'file("tests.py")',
 }
 
 
@@ -91,13 +100,14 @@ def test_every_usual_form_of_tests_tells_right_from_wrong(project, bubblewrap):
     for name, tests in FORMS_OF_TESTS.items():
         cases[f"right, {name}"] = {"answer": RIGHT, "tests": tests}
         cases[f"wrong, {name}"] = {"answer": WRONG, "tests": tests}
-    cases["wrong, all skipped"] = {"answer": RIGHT, "tests": CASE.replace("class", "@unittest.skip('')\nclass")}
+    cases["wrong, skips"] = {"answer": "import unittest\ndef add(a, b):\n    raise unittest.SkipTest", "tests": CASE}
     assert outcomes(scored(project, "passes_tests(output, tests)", cases)) == {name: "right" in name for name in cases}
 
 
 def test_tests_that_cannot_show_anything_leave_their_row_unscored(project, bubblewrap):
     cases = {str(number): {"answer": RIGHT, "tests": tests} for number, tests in enumerate(UNUSABLE_TESTS)}
     cases["import"] = {"answer": RIGHT, "tests": "import no_such_module\n" + TESTS}
+    cases["all skipped"] = {"answer": RIGHT, "tests": CASE.replace("class", "@unittest.skip('')\nclass")}
     expected = dict.fromkeys(cases, "unscored") | {"blank": "skipped", "good": True}
     cases |= {"blank": {"answer": RIGHT, "tests": None}, "good": {"answer": RIGHT, "tests": TESTS}}
     assert outcomes(scored(project, "passes_tests(output, tests)", cases)) == expected
@@ -110,6 +120,25 @@ def test_such_tests_on_every_row_are_a_mistake(project, tests, message):
     ran = project.run('dataset d { from: "data.jsonl" }\neval e { dataset: d, score s = passes_tests(answer, tests) }')
     assert ran.code == 2
     assert message in ran.said
+
+
+@pytest.mark.parametrize("call", ['passes_tests(output, setup + "\\n" + tests)', "passes_tests(whole, tests)"])
+def test_a_blank_part_of_the_code_or_the_tests_does_not_skip_a_row(project, call):
+    project.write("data.csv", "setup,tests,answer\nimport os,assert x,x = 1\n,assert x,x = 0\n")
+    ran = project.run(f"""
+        dataset d {{ from: "data.csv" }}
+        target t {{ output: answer }}
+        eval e {{ dataset: d, targets: [t], let whole = setup + "\\n" + output, score s = {call} }}
+    """)
+    assert ran.code == 2
+    assert "data.csv:3: a blank cell is joined" in ran.said
+
+
+@pytest.mark.parametrize("tests", ['fallback(setup, "") + "\\n" + tests', "[setup, tests]"])
+def test_a_part_of_the_tests_may_be_blank(project, bubblewrap, tests):
+    cases = {"with": {"setup": "y = 0", "answer": "x = 1"}, "without": {"setup": None, "answer": "x = 0"}}
+    scores = scored(project, f"passes_tests(output, {tests})", cases, 'let tests = "assert x"')
+    assert outcomes(scores) == {"with": True, "without": False}
 
 
 def test_every_reference_solution_of_humaneval_passes_and_every_empty_body_fails(project, bubblewrap):

@@ -33,6 +33,8 @@ CASES = {
     "other duplicates": ("VALUES (1), (1), (2)", "VALUES (1), (2), (2)", False),
     "a column more": ("SELECT * FROM orders WHERE 0", f"{NAMES} WHERE 0", False),
     "a rounding error": ("SELECT 0.1 + 0.2, 1.0", "SELECT 0.3, 1", True),
+    "a rounding error at the last digit": ("SELECT 0.1234567890125 + 3e-17", "SELECT 0.1234567890125 - 3e-17", True),
+    "a small difference": ("SELECT 0.1234567891", "SELECT 0.1234567892", False),
     "a near number": ("SELECT 0.30001", "SELECT 0.3", False),
     "a text for a number": ("SELECT '1'", "SELECT 1", False),
     "a mistake": ("SELECT nme FROM orders", NAMES, False),

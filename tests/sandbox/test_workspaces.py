@@ -1,5 +1,6 @@
 """A target that works in a copy of a folder."""
 
+import json
 import os
 import sqlite3
 import subprocess
@@ -199,6 +200,70 @@ def test_against_measures_an_edit_of_the_folder_itself(run, project):
     project.write("hidden/test_calc.py", TEST.format("3 or True"))
     ran = run(scripts, "--against", first)
     assert ran.rows["a"]["against"]["scores"]["solved"]["status"] == "unscored"
+    assert "repaired" not in ran.notices("note")
+
+    ran = run(scripts, "--against", first, statements=f"{SOLVED}\nrequire no_regression()")
+    assert (ran.code, list(ran.notices("blocker"))) == (3, ["not-rescored"])
+    assert "the folder `repo` has been edited since" in ran.said
+
+
+def test_a_check_can_tell_which_files_are_newer(run, project):
+    """As `make` does, to decide what to build again."""
+    project.write("repo/old.o", "")
+    os.utime(project.folder / "repo/old.o", (1e9, 1e9))
+    scripts = {
+        "builds last": "echo a > z.c; sleep 0.05; echo b > a.o",
+        "edits last": "echo b > z.o; sleep 0.05; echo a > a.c",
+        "undoes an edit": "echo b > z.o; sleep 0.05; touch calc.py",
+    }
+    newest = 'function newest(work) { command: ["sh", "-c", "ls -t *.*"], workspace: work }'
+    statements = "let order = lines(newest(workspace).stdout)\nscore s = true"
+    expected = {"builds last": ["a.o", "z.c"], "edits last": ["a.c", "z.o"], "undoes an edit": ["calc.py", "z.o"]}
+    for flags in ([], ["--outputs-from", "last"]):
+        rows = run(scripts, *flags, declarations=newest, statements=statements).rows
+        assert {key: row["lets"]["order"][:2] for key, row in rows.items()} == expected
+        assert {row["lets"]["order"][-1] for row in rows.values()} == {"old.o"}
+        assert rows["undoes an edit"]["files"] == ["z.o"]
+        (project.folder / "repo/calc.py").touch()  # as a new checkout does
+
+
+def test_an_agent_can_commit_and_make_a_python_environment(run):
+    script = f"{FIX}; git init -q; git add .; git commit -qm Fix && python3 -m venv --without-pip env"
+    ran = run({"a": script})
+    assert (ran.values["a"], ran.rows["a"]["files"]) == (True, ["calc.py"])
+
+
+def test_an_edit_of_what_the_agent_reads_makes_its_results_stale(project, bubblewrap):
+    project.write("repo/a", "")
+    project.write("agent/main.py", "import sys, part\nprint(part.WORD)\nsys.exit(sys.argv[1] == 'bad')")
+    project.write("agent/part.py", "WORD = 'good'")
+    spec = """
+        dataset d { rows: [{ id: "a" }, { id: "bad" }], key: id }
+        target agent { command: ["python3", "agent/main.py", id], workspace: "repo", reads: ["agent"], cache: true }
+        eval e { dataset: d, targets: [agent], score s = output == "good", require s == 1 }
+    """
+    assert "only if `reads` names them" in project.run(spec.replace('reads: ["agent"],', "")).said
+    first = project.run(spec).json["run"]
+    project.write("agent/part.py", "WORD = 'poor'")
+    assert "the code of `agent` has changed" in project.run(None, "--resume").said
+    assert "stale-outputs" in project.run(None, "--outputs-from", first).notices("blocker")
+    assert project.run().metrics()["s"]["value"] == 0
+
+
+def test_a_passed_variable_is_redacted_unless_it_is_a_setting(run, project, monkeypatch):
+    keys = {"GH_PAT": "ghp_0123456789abcdefghij", "DB_URL": "postgres://me:made-up-4711@127.0.0.1/db"}
+    settings = {"AGENT_MODEL": "a-model-of-2026-10-01", "BASE_URL": "http://127.0.0.1/v1/chat", "MODE": "fast-1"}
+    for name, value in (keys | settings).items():
+        monkeypatch.setenv(name, value)
+    diff = run({"a": "env > log"}, target=f"env: {json.dumps([*keys, *settings])}").rows["a"]["diff"]
+    assert "GH_PAT=[secret]" in diff
+    assert "DB_URL=postgres://me:[secret]@" in diff
+    assert all(value in diff for value in settings.values())
+
+
+def test_a_parameter_that_the_program_never_gets_is_a_mistake(project):
+    project.write("spec.eval", 'function suite(work) { command: ["pytest"] }')
+    assert "add `workspace: work`" in project.cli("check", "spec.eval").said
 
 
 def test_a_cached_result_lasts_until_the_folder_or_the_script_is_edited(project, bubblewrap):

@@ -9,7 +9,8 @@ from evaldsl.analysis.regressions import Comparison, Regressions, comparisons_of
 from evaldsl.analysis.rules.gaps import gap_notice
 from evaldsl.compiler.clauses import NoRegression
 from evaldsl.core.errors import counted, listing
-from evaldsl.records.notices import Notice
+from evaldsl.records.gaps import Gap
+from evaldsl.records.notices import Notice, hash_of_loss
 from evaldsl.stats import attach_change
 from evaldsl.stats.aggregates.definition import Interval
 from evaldsl.stats.catalog import DEFINITIONS
@@ -66,9 +67,27 @@ class NoRegressionGate(Gate):
             which = " or ".join(f"a `{name}`" for name in names)
             return self._untested(metric, f"the change of {which} has no interval")
         change = figure.change or Change()
-        if change.value is None:
-            return self._untested(metric, change.note or "it has no change")
-        return figure
+        if change.value is not None:
+            return figure
+        if any(gaps.kind is Gap.NOT_RESCORED for gaps in self.evidence(metric).gaps):
+            return self._not_rescored(metric)
+        return self._untested(metric, change.note or "it has no change")
+
+    def _not_rescored(self, metric: Metric) -> Checked:
+        """Accepting this covers one earlier run only, or it would switch the gate off for good."""
+        pair = self.facts.pair
+        assert pair and self.target.partner
+        message = f"`{metric.name}` could not be computed again on any output of {pair.label}"
+        health = self.target.partner.tally.health
+        reasons = [trouble.reason for name in metric.columns if name in health for trouble in health[name].unscored]
+        if reasons:
+            message += f": {reasons[0]}"
+        hint = "compare with a run of the earlier target under today's data and scores"
+        subject = hash_of_loss(metric.name, pair.before.summary.run)
+        blocker = self.facts.notice(
+            "blocker", Gap.NOT_RESCORED, message, hint, target=self.target.name, metric=metric.name, subject=subject
+        )
+        return self.blocked_by([blocker])
 
     def _midpoints(self, metric: Metric) -> Frame | None:
         """A frame with a tie on every row, from which a judge's choice of a target or the baseline is measured."""

@@ -134,6 +134,8 @@ def repaired_rows(facts: ComparisonFacts) -> Iterator[Notice]:
         for name, metric in facts.result.definitions.items():
             if target.figures[name].change:
                 _, unscored, _ = counted_rows(metric.formula, partner.frame)
+                if partner.original and (then := partner.definitions.get(name)):
+                    unscored -= partner.original.scored_keys(then)  # it is only today's score that fails on them
                 repaired |= unscored & target.tally.scored_keys(metric)
         if repaired:
             message = f"{counted(len(repaired), 'row')} that {facts.pair.label} left unscored can now be scored"

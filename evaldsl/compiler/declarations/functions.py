@@ -1,5 +1,6 @@
 """`function` declarations: the user's Python, or a command that runs in the sandbox."""
 
+import re
 from dataclasses import replace
 
 from evaldsl.compiler.declarations.commands import FOLDER_FIELDS, compile_program, sandbox_settings
@@ -40,6 +41,7 @@ def _command_function(declared: Declared, fields: FunctionFields, written: dict[
     inputs, command = compile_program(fields, written, declared.module.path.parent, context)
     if fields.workspace:
         command = _with_workspace_files(command, fields, written["command"])
+    _refuse_unused_parameters(declared, written)
     folder_parameters = {}
     for name in FOLDER_FIELDS:
         if name in inputs and inputs[name].type.kind is not Kind.RECORD:
@@ -57,6 +59,16 @@ def _command_function(declared: Declared, fields: FunctionFields, written: dict[
         fingerprint=digest(expressions, str(signature), *context.trace.written),
         folder_parameters=folder_parameters,
     )
+
+
+def _refuse_unused_parameters(declared: Declared, written: dict[str, Written]) -> None:
+    """The program would never see what it is meant to check. A name may also stand inside a template."""
+    words = set(re.findall(r"\w+", " ".join(field.node.span.text for field in written.values())))
+    for parameter in declared.block.parameters or ():
+        name = parameter.name.text
+        if name not in words:
+            hint = f"use it in `command`, `stdin` or `files`; if it is a workspace, add `workspace: {name}`"
+            declared.module.error(parameter.span, f"the program is never given `{name}`", hint)
 
 
 def _with_workspace_files(command: CommandOutline, fields: FunctionFields, field: Written) -> CommandOutline:

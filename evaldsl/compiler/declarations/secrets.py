@@ -13,11 +13,18 @@ from evaldsl.compiler.expressions.nodes import compile_expression, named, record
 from evaldsl.compiler.expressions.operations import Operand, compile_binary
 from evaldsl.compiler.loading.modules import Inherited
 from evaldsl.compiler.spec import Secrets
+from evaldsl.core.redaction import keys_in_url
 from evaldsl.core.signatures import Kind
 from evaldsl.core.values import Value, failure_in, to_text
 from evaldsl.syntax import tree
 
 _CARRIES_A_KEY = re.compile(r"authorization|cookie|(^|[-_])(api)?(key|token|secret|password)$", re.IGNORECASE)
+# A variable that is passed on is a key, unless its value or its name shows that it is a setting.
+_MAY_BE_A_KEY = re.compile(r"(?![/~.]|\w+://)(\w+ )?\S{16,}\s*")
+_NAMES_A_SETTING = re.compile(
+    r"(^|_)(MODEL|DEPLOYMENT|VERSION|REGION|LOCATION|HOST|PROXY|PROJECT|NAME|ID|EMAIL|OPTIONS|TZ|FILE|DIR)$|PATH$",
+    re.IGNORECASE,
+)
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _VARIABLE_NAME = re.compile(r"[A-Za-z_][\w.]*")
 
@@ -76,7 +83,8 @@ class SecretReader:
         value = context.module.compilation.environment.get(name, "")
         if not value:
             self.unset.append(name)
-        if _CARRIES_A_KEY.search(name):
+        context.module.compilation.secrets.update(keys_in_url(value))
+        if _CARRIES_A_KEY.search(name) or (_MAY_BE_A_KEY.fullmatch(value) and not _NAMES_A_SETTING.search(name)):
             self._keep(value, context)
             self.secret_names.add(name)
         return value

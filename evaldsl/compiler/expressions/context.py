@@ -49,6 +49,7 @@ class Dependencies:
     judges: set[str] = field(default_factory=set)
     check_names: set[str] = field(default_factory=set)  # of its own `expect`: each type, or else `metric`
     origins: list[SourceSpan] = field(default_factory=list)  # where the text of its constants is written
+    joins: dict[int, tuple["Code", "Code"]] = field(default_factory=dict)  # the sides of each `+` of texts, by its id
     has_checks: bool = False  # whether it has an `expect` of its own
     has_breakdown: bool = False  # whether it has a result for each check or field
     declares_direction: bool = False  # whether the spec says which way is better for some part of it
@@ -59,6 +60,7 @@ class Dependencies:
         self.written.append(digest(*other.written))
         self.rubrics |= other.rubrics
         self.judges |= other.judges
+        self.joins |= other.joins
         self.has_breakdown |= other.has_breakdown
         self.declares_direction |= other.declares_direction
         distinct_origins = {id(origin): origin for origin in other.origins}

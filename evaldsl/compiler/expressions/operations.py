@@ -102,6 +102,8 @@ def compile_binary(node: tree.Binary, left: Operand, right: Operand, context: Co
             hint += "; to join them, write `text(a) + text(b)`"
         return context.error(node.span, f"`{operator}` between two texts that may be numbers", hint)
     if operator == "+" and _joins_text(left, right):
+        if not (context.conditional or context.looped):
+            context.trace.joins[id(node)] = (left.code, right.code)
         return _applied(node, join, left, right, types.TEXT, context)
     kinds = (left.type.kind, right.type.kind)
     if operator == "+" and Kind.RECORD in kinds and Kind.LIST not in kinds:

@@ -68,6 +68,7 @@ def compile_code_check(
     """Compile `passes_tests` or `same_rows`."""
     if refuse_untrusted(call, context):
         return BROKEN
+    _refuse_blank_parts(call, context)
     paths = context.module.compilation.project_paths
     timeout = codes.pop("timeout").value
     settings = SandboxSettings(context.sandbox, paths, codes.pop("memory").value)
@@ -85,6 +86,27 @@ def compile_code_check(
     if code is BROKEN:
         return code
     return replace(code, run=_as_check(code.run))
+
+
+def _refuse_blank_parts(call: tree.Call, context: Context) -> None:
+    """In `setup + tests`, a blank `setup` makes the whole text blank. That would skip a row that has tests."""
+    if context.conditional or not context.rows:
+        return
+    joins = [sides for sides in context.trace.joins.values() if not any(side.constant for side in sides)]
+    if not joins:
+        return
+    for row, scope in context.rows():
+        if any(_is_none(left, scope) != _is_none(right, scope) for left, right in joins):
+            message = f"{row.place}: a blank cell is joined to a text with `+`, so this row would be skipped"
+            hint = 'write `fallback(column, "")` for a part that may be blank, or skip such rows with a condition'
+            context.error(call.span, message, hint)
+            return
+
+
+def _is_none(code: Code, scope: Scope) -> bool:
+    with suppress(KeyError):  # a let that attaches a file has no value before the run
+        return code.source <= Origin.DATA and code.run(scope) is None
+    return False
 
 
 def _as_check(evaluate: Closure) -> Closure:

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterable, Sequence
+from glob import escape
 from pathlib import Path
 
 from evaldsl.core.errors import EvaldslError
@@ -29,17 +30,28 @@ class FolderSnapshot:
         self.listing = list_changeable(folder, ignored)
         self._hashes = hashes_of_files(folder, self.listing)
 
-    def changes(self) -> FileStates:
-        """Raises EvaldslError if they are past the limit."""
-        now = list_changeable(self._folder, self._ignored, len(self.listing) + MAX_CHANGED_FILES)
+    def changes(self) -> tuple[FileStates, dict[str, float]]:
+        """Return the changes, and the time of each file that was written. Raises EvaldslError past the limit."""
+        ignored = [*self._ignored, *self._new_environments()]
+        now = list_changeable(self._folder, ignored, len(self.listing) + MAX_CHANGED_FILES)
         changed = {path: entry for path, entry in now.items() if self._differs(path, entry)}
         changes = states_of(self._folder, changed)
         changes |= {path: FileState(deleted=True) for path in self.listing.keys() - now.keys()}
         _check_size(list(changes), [self.listing[path] for path in changes if path in self.listing])
-        return dict(sorted(changes.items()))
+        written = {path: entry for path, entry in sorted(now.items()) if entry != self.listing.get(path)}
+        times = {path: entry.modified for path, entry in written.items() if entry.kind == "file"}
+        return dict(sorted(changes.items())), times
+
+    def _new_environments(self) -> list[str]:
+        """Return patterns for the Python environments that the program made. Even an empty one is past the limit."""
+        with os.scandir(self._folder) as found:
+            names = [item.name for item in found if item.is_dir(follow_symlinks=False)]
+        new = [name for name in names if name not in self.listing]
+        return [escape(name) for name in new if os.path.lexists(self._folder / name / "pyvenv.cfg")]
 
     def _differs(self, path: str, entry: FolderEntry) -> bool:
-        if entry != self.listing.get(path):
+        before = self.listing.get(path)
+        if before is None or entry != before._replace(modified=entry.modified):
             return True
         return entry.kind == "file" and hash_of_file(self._folder / path) != self._hashes[path]
 

@@ -1,10 +1,12 @@
 """The temporary folders that programs run in."""
 
+import os
 import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import inf
 from pathlib import Path
 
 from evaldsl.data.folders import list_to_copy
@@ -30,9 +32,15 @@ def unlock(folder: Path) -> None:
     subprocess.run(["chmod", "-R", "u+rwX", folder], capture_output=True, check=False)
 
 
-def copy_folder(original: Path, copy: Path) -> None:
-    """Copy into an empty folder. The copies can be written, even if the originals cannot."""
-    for path, entry in list_to_copy(original).items():
+def copy_folder(original: Path, copy: Path, before: float = inf) -> None:
+    """Copy into an empty folder. The copies can be written, even if the originals cannot.
+
+    Build tools compare files' times, so those are kept. If need be, all are moved back to `before` together.
+    """
+    listing = list_to_copy(original)
+    newest = max((entry.modified for entry in listing.values()), default=0)
+    shift = newest - before + 1 if newest >= before else 0
+    for path, entry in listing.items():
         if entry.kind == "folder":
             (copy / path).mkdir()
         elif entry.kind == "link":
@@ -40,6 +48,11 @@ def copy_folder(original: Path, copy: Path) -> None:
         else:
             shutil.copyfile(original / path, copy / path, follow_symlinks=False)
             set_mode(copy / path, entry.is_executable)
+            set_time(copy / path, entry.modified - shift)
+
+
+def set_time(file: Path, modified: float) -> None:
+    os.utime(file, (modified, modified), follow_symlinks=False)
 
 
 def set_mode(file: Path, is_executable: bool) -> None:

@@ -11,7 +11,7 @@ from evaldsl.runtime.sandbox.sandboxes import Sandbox
 _TIMEOUT = 600  # seconds; a wrapper may have to fetch its image
 _ECHO = 'read -r word && read -r other < given && echo "$word $other" > made && echo "$word"'
 # A check that names one of these would fail on every row without it. Another module may be the workspace's own.
-_PYTHON_TOOLS = ("pytest", "mypy", "ruff", "flake8", "pylint", "black", "coverage")
+_PYTHON_TOOLS = ("pytest", "nose2", "tox", "nox", "mypy", "pyright", "ruff", "flake8", "pylint", "black", "coverage")
 _FIND_MODULE = "import importlib.util, sys; sys.exit(not importlib.util.find_spec(sys.argv[1]))"
 
 

@@ -10,7 +10,14 @@ from pathlib import Path
 from evaldsl.runtime.sandbox.jobs import Job, JobResult
 from evaldsl.runtime.sandbox.processes import run_job
 
-BASE_VARIABLES = {"LANG": "C.UTF-8", "PYTHONDONTWRITEBYTECODE": "1"}
+BASE_VARIABLES = {
+    "LANG": "C.UTF-8",
+    "PYTHONDONTWRITEBYTECODE": "1",
+    # Without an identity, `git commit` fails.
+    "GIT_AUTHOR_NAME": "evaldsl",
+    "GIT_COMMITTER_NAME": "evaldsl",
+    "EMAIL": "evaldsl@localhost",
+}
 # What a program needs to find its own settings, and a wrapper its daemon.
 _PASSED_ON = ("PATH", "HOME", "USER", "XDG_RUNTIME_DIR", "DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG")
 _FOLDER = "{folder}"

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from math import inf
 from pathlib import Path
 
 from evaldsl.core.errors import EvaldslError
@@ -11,7 +12,7 @@ from evaldsl.data.paths import ProjectPaths
 from evaldsl.records.workspace import FileState, FileStates, Workspace
 from evaldsl.runtime.sandbox.changes import FolderSnapshot, apply_changes, states_of
 from evaldsl.runtime.sandbox.diffs import changed_files, unified_diff
-from evaldsl.runtime.sandbox.folders import copy_folder, unlock
+from evaldsl.runtime.sandbox.folders import copy_folder, set_time, unlock
 
 
 def added_files(files: Value, paths: ProjectPaths) -> FileStates:
@@ -33,11 +34,16 @@ def untouched(inputs: Mapping[str, Value], paths: ProjectPaths) -> Workspace:
 
 def restore(workspace: Workspace, folder: Path, paths: ProjectPaths) -> None:
     """Make a workspace again, in an empty folder."""
-    copy_folder(paths.folder_at(workspace["folder"]), folder)
+    times = workspace.get("times", {})
+    # A new checkout of the original is younger than the target's work, but must not seem so.
+    copy_folder(paths.folder_at(workspace["folder"]), folder, before=min(times.values(), default=inf))
     if hash_of_folder(folder) != workspace["hash"]:
         message = f"the folder `{workspace['folder']}` has been edited since the target got its copy"
         raise EvaldslError(message, "undo the edit, or run the target again")
     apply_changes(folder, workspace["changes"])
+    if times:
+        for path in times.keys() & list_folder(folder):
+            set_time(folder / path, times[path])
 
 
 def restore_outside_sandbox(workspace: Workspace, folder: Path, paths: ProjectPaths) -> None:
@@ -62,17 +68,17 @@ class WorkingCopy:
     def results(self) -> dict[str, Value]:
         """Return `workspace`, `diff` and `files`. Raises EvaldslError if the changes are past the limit."""
         try:
-            changes = self._snapshot.changes()
+            changes, times = self._snapshot.changes()
         except PermissionError:
             unlock(self._folder)
-            changes = self._snapshot.changes()
+            changes, times = self._snapshot.changes()
         added = self._start["changes"]
         listing = self._snapshot.listing
         edited = {path: listing[path] for path in changes if path in listing and path not in added}
         before = states_of(self._original, edited) | added
         files = changed_files(before, changes)
         return {
-            "workspace": self._start | {"changes": added | changes},
+            "workspace": self._start | {"changes": added | changes, "times": times},
             "diff": unified_diff(before, files),
             "files": list(files),
         }

@@ -1,5 +1,6 @@
 """A program that works in a copy of a folder, such as a coding agent, as a target."""
 
+import re
 import shutil
 import threading
 from collections.abc import Sequence
@@ -34,6 +35,7 @@ from evaldsl.runtime.stack import RowCaller
 from evaldsl.runtime.targets.base import TargetRunner
 
 _HOW_TO_RAISE = {Limit.TIME: ": raise its `timeout`", Limit.MEMORY: ": raise its `memory`"}
+_NOT_FOUND = re.compile("ModuleNotFoundError|Cannot find (module|package)|No such file or directory")
 
 
 class WorkspaceRunner(TargetRunner[WorkspaceProgram]):
@@ -73,13 +75,15 @@ class WorkspaceClient(SandboxedClient):
         self._kind = kind
         self._files = FileHashes(kind.sandbox.paths.folder)
         # An agent is often installed in the home folder, which the sandbox hides.
-        installed = None
-        if "/" not in kind.command.program or kind.command.program.startswith("/"):
-            installed = shutil.which(kind.command.program, path=context.environment.get("PATH"))
-        self._reads = [*kind.sandbox.reads, *([Path(installed).absolute()] if installed else [])]
+        self._installed = []
+        program = kind.command.program
+        found = shutil.which(program, path=context.environment.get("PATH"))
+        if found and ("/" not in program or program.startswith("/")):
+            self._installed.append(Path(found).absolute())
 
     def new_job(self, folder: Path, stop: threading.Event) -> Job:
-        return replace(super().new_job(folder, stop), env=self._kind.env, reads=self._reads, has_network=True)
+        job = super().new_job(folder, stop)
+        return replace(job, env=self._kind.env, reads=[*job.reads, *self._installed], has_network=True)
 
     def check_programs(self, job: Job) -> None:
         check_command(self, job, self._kind.command)
@@ -92,6 +96,8 @@ class WorkspaceClient(SandboxedClient):
             reason = f"`{self.label}` {ran.how_it_failed(job)}"
             if ran.exceeded:
                 reason += _HOW_TO_RAISE.get(ran.exceeded, "")
+            elif _NOT_FOUND.search(ran.stderr) and self.settings.choice is True:
+                reason += "; the sandbox shows a program's other files only if `reads` names them"
             return Unscored(reason, "timed out" if ran.exceeded is Limit.TIME else "crashed", ran.stderr or None)
         printed = ran.stdout.removeprefix("\ufeff").replace("\r\n", "\n").removesuffix("\n")
         results = {"reply": structured(printed), "latency": ran.seconds}
@@ -112,8 +118,7 @@ class WorkspaceClient(SandboxedClient):
         env = {name: value for name, value in kind.env.items() if name not in kind.secrets.names}
         identity: list[Value] = [str(kind.sandbox.paths.folder), to_json(inputs), env, kind.ignore]
         if self.shares_cache:
-            named = [*kind.command.own_files.values(), *self._reads]
-            identity.append(self._files.of(map(str, named)))
+            identity += [list(map(list, kind.code_fingerprints())), self._files.of(map(str, self._installed))]
         return identity
 
     def to_cache(self, call: Call, response: Response) -> Entry:

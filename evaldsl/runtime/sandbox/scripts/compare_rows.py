@@ -8,6 +8,7 @@ import json
 import re
 import sqlite3
 import sys
+from bisect import bisect_left
 from collections import Counter
 
 MAX_ROWS = 1_000_000
@@ -144,6 +145,7 @@ def difference(
         return f"the number of rows is more than {len(expected):,}"
     if len(rows) < len(expected):
         return f"the number of rows is {len(rows):,}, not {len(expected):,}"
+    rows = with_expected_reals(rows, expected)
     if rows == expected or (places is not None and are_in_places(rows, places)):
         return ""
     if surplus := Counter(rows) - Counter(expected):
@@ -152,6 +154,20 @@ def difference(
     if places is not None:
         return "the rows are in another order"
     return ""
+
+
+def with_expected_reals(rows: Rows, expected: Rows) -> Rows:
+    """Two numbers that are all but equal can still be rounded apart, so give each the expected one next to it."""
+    reals = sorted({cell for row in expected for cell in row if isinstance(cell, float) and not cell.is_integer()})
+
+    def matched(cell: object) -> object:
+        if not isinstance(cell, float) or cell.is_integer():
+            return cell
+        place = bisect_left(reals, cell)
+        nearest = min(reals[max(0, place - 1) : place + 1], key=lambda real: abs(real - cell))
+        return nearest if abs(nearest - cell) <= abs(cell) * 10 ** (1 - _DIGITS) else cell
+
+    return [tuple(map(matched, row)) for row in rows] if reals else rows
 
 
 def are_in_places(rows: Rows, places: list[Counter[tuple[object, ...]]]) -> bool:

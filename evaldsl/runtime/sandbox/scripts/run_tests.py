@@ -10,9 +10,15 @@ import sys
 
 _CODE = "solution.py"
 _TESTS = "tests.py"
+_FUTURE = "\nfrom __future__ import annotations\n"
+_LAZY_ANNOTATIONS = 0x1000000  # the compiler's flag for that import
 
 
 class Failed(Exception):
+    pass
+
+
+class NothingRan(Exception):
     pass
 
 
@@ -46,7 +52,10 @@ def run_all(last_statement: int, uncalled: list[str]) -> None:
     sys.modules["__main__"] = module
     sys.argv[:] = [_TESTS]
     names = vars(module)
-    exec(compile(source_of(_CODE), _CODE, "exec"), names)
+    # After a prompt has been put before the code, this import is no longer the first statement.
+    code = source_of(_CODE)
+    flags = _LAZY_ANNOTATIONS if _FUTURE in code else 0
+    exec(compile(code.replace(_FUTURE, "\n\n"), _CODE, "exec", flags), names)
 
     names["__name__"] = "__main__"
     tests = source_of(_TESTS)
@@ -60,7 +69,7 @@ def run_all(last_statement: int, uncalled: list[str]) -> None:
         if error.code or places[-1][0] != _TESTS or places[0][1] < last_statement:
             raise
     if uncalled and not sum(run_test(names[name]) for name in uncalled if name in names):
-        raise Failed("no test was run")
+        raise NothingRan
 
 
 def source_of(file: str) -> str:
@@ -110,8 +119,14 @@ def run_test_case(case: type) -> int:
         if isinstance(details, tuple):
             errors.append(details[1])
 
+    def skip(test: unittest.TestCase, reason: str) -> None:
+        result.skipped.append((test, reason))
+        error = sys.exc_info()[1]
+        if error and any(file == _CODE for file, _ in places_of(error)):  # only the tests may skip
+            errors.append(error)
+
     result = unittest.TestResult()
-    vars(result).update(addError=keep, addFailure=keep, addSubTest=keep)
+    vars(result).update(addError=keep, addFailure=keep, addSubTest=keep, addSkip=skip)
     unittest.defaultTestLoader.loadTestsFromTestCase(case).run(result)
     if errors:
         raise errors[0]
@@ -136,6 +151,8 @@ def places_of(error: BaseException) -> list[tuple[str, int]]:
 def outcome_of(error: BaseException) -> tuple[str, str]:
     if isinstance(error, Failed):
         return "failed", str(error)
+    if isinstance(error, NothingRan):
+        return "broken", "every test was skipped"
     places = places_of(error)
     reason = type(error).__name__
     if isinstance(error, SystemExit):
@@ -150,7 +167,9 @@ def outcome_of(error: BaseException) -> tuple[str, str]:
             line = "".join(source_of(file).split("\n")[numbers[-1] - 1 : numbers[-1]])
             reason += f", at line {numbers[-1]} of the {noun}: `{line.strip()[:200]}`"
     if isinstance(error, ModuleNotFoundError) and all(file == _TESTS for file, _ in places):
-        return "broken", reason
+        return "broken", f"{reason}; the code itself is the module `solution`"
+    if isinstance(error, SyntaxError) and os.path.exists(_CODE) and "```" in source_of(_CODE):
+        reason += "; `code(output)` takes the code out of a reply"
     return "failed", reason
 
 
