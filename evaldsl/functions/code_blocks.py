@@ -22,6 +22,7 @@ _MORE_INDENTED = 4  # a fence that is indented so much further than its block's 
 
 
 class CodeBlock(NamedTuple):
+    introduction: str  # the last line of prose before it
     language: str
     text: str
 
@@ -52,19 +53,21 @@ def fenced_blocks(lines: list[str]) -> Iterator[CodeBlock]:
         if follows_code and has_odd_fence and not rest:  # it closes a block that the prompt has opened
             yield from unfenced_blocks(before)
         else:
-            yield _fenced_block(line, opening["fence"], rest, remaining)
+            introduction = opening["before"].strip() or "\n".join(before).rstrip().rpartition("\n")[2]
+            yield CodeBlock(introduction, *_fenced_block(line, opening["fence"], rest, remaining))
         has_odd_fence = False
+        before = []
 
 
-def _fenced_block(line: str, fence: str, rest: str, remaining: Iterator[str]) -> CodeBlock:
-    """`rest` follows the opening fence on its line."""
+def _fenced_block(line: str, fence: str, rest: str, remaining: Iterator[str]) -> tuple[str, str]:
+    """Return its language and its text. `rest` follows the opening fence on its line."""
     language = _LANGUAGE.match(rest)
     if fence in rest:
-        return CodeBlock("", rest[language.end() if language else 0 : rest.index(fence)].strip())
+        return "", rest[language.end() if language else 0 : rest.index(fence)].strip()
     body = list(_lines_of_block(remaining, fence, len(line) - len(line.lstrip())))
     if language and QUERY.match(rest, language.end()):
         body.insert(0, rest[language.end() :])
-    return CodeBlock(rest.partition(" ")[0].lower(), _joined(body))
+    return rest.partition(" ")[0].lower(), _joined(body)
 
 
 def _is_in_code(before: str) -> bool:
@@ -95,7 +98,7 @@ def _lines_of_block(lines: Iterator[str], fence: str, indent: int) -> Iterator[s
 
 def unfenced_blocks(lines: list[str]) -> list[CodeBlock]:
     """Return the stretches between sentences. A query inside a sentence counts only if nothing precedes it."""
-    stretches: list[list[str]] = [[]]
+    stretches = [[""]]  # each starts with its introduction
     has_code = False
     quotes = 0
     for line in lines:
@@ -104,13 +107,14 @@ def unfenced_blocks(lines: list[str]) -> list[CodeBlock]:
             quotes += _triple_quotes_in(line)
             has_code = has_code or bool(line.strip())
             continue
-        stretches.append([])
+        stretches.append([line])
         if not has_code and (query := _QUERY_IN_A_SENTENCE.search(line)):
             has_code = True
             stretches[-1].append(query[1] or query[2])
             if query[1]:
-                stretches.append([])
-    return [CodeBlock("", _without_backticks(text)) for text in map(_joined, stretches) if text]
+                stretches.append([""])
+    blocks = [CodeBlock(introduction, "", _without_backticks(_joined(own))) for introduction, *own in stretches]
+    return [block for block in blocks if block.text]
 
 
 def _joined(lines: list[str]) -> str:

@@ -261,6 +261,24 @@ def test_a_passed_variable_is_redacted_unless_it_is_a_setting(run, project, monk
     assert all(value in diff for value in settings.values())
 
 
+def test_a_variable_that_only_looks_like_a_key_still_changes_the_target(run, monkeypatch):
+    fields = 'env: ["CHOICE"], cache: true'
+    for choice, is_solved in (("the-larger-of-2-models", True), ("the-smaller-of-2-models", False)):
+        monkeypatch.setenv("CHOICE", choice)
+        assert run({"a": f"case $CHOICE in *larger*) {FIX};; esac"}, target=fields).values["a"] is is_solved
+
+
+def test_an_edit_of_the_folder_and_of_one_scores_tests_leaves_the_other_score(run, project):
+    settings = {
+        "declarations": 'function builds(work) { command: ["python3", "calc.py"], workspace: work }',
+        "statements": f"{SOLVED}\nscore built = builds(workspace).ok",
+    }
+    run({"a": FIX}, **settings)
+    project.write("repo/README", "")
+    project.write("hidden/test_calc.py", TEST.format("3  # edited"))
+    assert list(run({"a": FIX}, "--against", "last", **settings).rows["a"]["against"]["scores"]) == ["solved"]
+
+
 def test_a_parameter_that_the_program_never_gets_is_a_mistake(project):
     project.write("spec.eval", 'function suite(work) { command: ["pytest"] }')
     assert "add `workspace: work`" in project.cli("check", "spec.eval").said

@@ -37,7 +37,7 @@ _WORDS = {
     ),
     Gap.NOT_RESCORED: (
         "`{score}` could not be computed again on {rows} that {earlier} scored",
-        "run again or, if the score cannot read the earlier outputs, change it so that it can",
+        "run again or, if the score cannot read the earlier outputs, change it so that it can or make a new baseline",
     ),
     Gap.ROWS_REMOVED: ("the dataset no longer has {rows} that {earlier} scored", "restore them, or accept their loss"),
     Gap.ROWS_SKIPPED: ("this run skips {rows} that {earlier} scored", "restore them, or accept their loss"),

@@ -22,7 +22,8 @@ _CARRIES_A_KEY = re.compile(r"authorization|cookie|(^|[-_])(api)?(key|token|secr
 # A variable that is passed on is a key, unless its value or its name shows that it is a setting.
 _MAY_BE_A_KEY = re.compile(r"(?![/~.]|\w+://)(\w+ )?\S{16,}\s*")
 _NAMES_A_SETTING = re.compile(
-    r"(^|_)(MODEL|DEPLOYMENT|VERSION|REGION|LOCATION|HOST|PROXY|PROJECT|NAME|ID|EMAIL|OPTIONS|TZ|FILE|DIR)$|PATH$",
+    r"(^|_)(MODEL|LLM|ENGINE|DEPLOYMENT|VERSION|REGION|LOCATION|HOST|PROXY|PROJECT|NAME|ID|EMAIL|OPTIONS|TZ|FILE|DIR)$"
+    r"|PATH$",
     re.IGNORECASE,
 )
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -84,9 +85,11 @@ class SecretReader:
         if not value:
             self.unset.append(name)
         context.module.compilation.secrets.update(keys_in_url(value))
-        if _CARRIES_A_KEY.search(name) or (_MAY_BE_A_KEY.fullmatch(value) and not _NAMES_A_SETTING.search(name)):
+        if _CARRIES_A_KEY.search(name):
             self._keep(value, context)
             self.secret_names.add(name)
+        elif _MAY_BE_A_KEY.fullmatch(value) and not _NAMES_A_SETTING.search(name):
+            self._keep(value, context)  # it may be a setting after all, so a new value still misses the cache
         return value
 
     def _header(self, header: tree.Field, context: Context) -> Code:

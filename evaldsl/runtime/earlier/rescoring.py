@@ -9,7 +9,8 @@ from evaldsl.analysis.tally import Tally
 from evaldsl.comparison.names import kept_columns
 from evaldsl.comparison.pair import RunPair, with_scores
 from evaldsl.compiler.evaluation.scope import Scope
-from evaldsl.compiler.spec import WHOLE_ROW, Attach, Eval, LocalFunction, Step, Target, UserFunction
+from evaldsl.compiler.sandboxed import CommandFunction
+from evaldsl.compiler.spec import WHOLE_ROW, Attach, Effect, Eval, LocalFunction, Step, Target, UserFunction
 from evaldsl.core.values import Value
 from evaldsl.data import Row
 from evaldsl.records.rows import Rescored, RowRecord, ScoreRecord, restored_score, stored_value
@@ -44,7 +45,7 @@ class Rescoring:
         self._unsure = self._unsure_steps() & self._figured
         # The spec and the record show all that these rest on, so their stored scores hold if those are unchanged.
         self._checking_workspace = {step for step in self._steps_not_calling(UserFunction) if "workspace" in step.reads}
-        self._attaching = self._attaching_steps() & self._figured
+        self._reading_files = self._steps_reading_files() & self._figured
         self._outputs: Counter[str] = Counter()  # by target, those that were scored again
         self._missed: Counter[tuple[str, str]] = Counter()  # by target, the expressions that newly find nothing
 
@@ -64,10 +65,10 @@ class Rescoring:
     def _steps_not_calling(self, kind: type[LocalFunction]) -> set[Step]:
         return self._steps_without(lambda step: any(isinstance(site.effect, kind) for site in step.sites))
 
-    def _attaching_steps(self) -> set[Step]:
+    def _steps_reading_files(self) -> set[Step]:
         found: set[Step] = set()
         for step in self._eval.steps:
-            if self._needs[step] & found or any(isinstance(site.effect, Attach) for site in step.sites):
+            if self._needs[step] & found or any(_reads_files(site.effect) for site in step.sites):
                 found.add(step)
         return found
 
@@ -93,8 +94,8 @@ class Rescoring:
         edited_files = self._stored.edited_files(record.get("score_files", {}))
         stale = self._redefined | reading_edits
         if edited_files:
-            stale |= self._unsure | self._attaching
-        elif self._stored.has_edited_workspace(record):  # so it cannot be made again
+            stale |= self._reading_files
+        if self._stored.has_edited_workspace(record):  # so it cannot be made again
             stale |= self._unsure - self._checking_workspace
         else:
             stale |= self._unsure
@@ -206,6 +207,11 @@ class Rescoring:
 def _differs(new: ScoreRecord, old: ScoreRecord | None) -> bool:
     parts = ("status", "value", "gap", "fields", "checks", "items")
     return old is None or any(new.get(part) != old.get(part) for part in parts)
+
+
+def _reads_files(effect: Effect) -> bool:
+    """Whether it reads a file or a folder whose hash a row's record keeps."""
+    return isinstance(effect, Attach) or (isinstance(effect, CommandFunction) and "files" in effect.folder_parameters)
 
 
 def _needs_of(eval_: Eval) -> dict[Step, set[Step]]:
