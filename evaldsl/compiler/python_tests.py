@@ -116,14 +116,16 @@ def _refuse_pytest_features(module: ast.Module) -> None:
         name = ""
         if isinstance(node, _Function):
             name = node.name
-        elif isinstance(node, ast.Attribute):
-            name = ast.unparse(node) if isinstance(node.value, ast.Name) or _is_mark(node.value) else ""
+        elif isinstance(node, ast.Attribute) and (isinstance(node.value, ast.Name) or _is_mark(node.value)):
+            name = ast.unparse(node)
         if _PYTEST_FEATURES.fullmatch(name):
             raise EvaldslError(f"the tests use `{name}`, which needs a test runner", _USE_A_COMMAND)
-        if isinstance(node, ast.ClassDef) and any(
-            isinstance(part, ast.ClassDef) and _is_test(part) for part in node.body
-        ):
+        if isinstance(node, ast.ClassDef) and _has_test_class(node):
             raise EvaldslError(f"`{node.name}` has a test class in it, which needs a test runner", _USE_A_COMMAND)
+
+
+def _has_test_class(node: ast.ClassDef) -> bool:
+    return any(isinstance(part, ast.ClassDef) and _is_test(part) for part in node.body)
 
 
 def _is_mark(node: ast.expr) -> bool:

@@ -89,8 +89,7 @@ def hashes_of_files(folder: Path, listing: FolderListing) -> dict[str, str]:
 
 def hash_of_folder(folder: Path) -> str:
     """Hash a folder's content. Empty folders do not count, since git does not keep them."""
-    list_to_copy(folder)
-    listing = list_folder(folder)
+    listing = {path: entry for path, entry in list_to_copy(folder).items() if _HISTORY not in path.split("/")}
     return _hash_of_listing(listing, hashes_of_files(folder, listing))
 
 

@@ -129,9 +129,7 @@ def _without_examples(texts: list[str]) -> list[str]:
     for text in texts:
         names = set(DEFINITION.findall(text))
         imported = _WORD.findall(" ".join(_IMPORTED.findall(text)))
-        is_test = any(name.lower().startswith(("test", "run_test")) for name in names - defined) and names.isdisjoint(
-            defined
-        )
+        is_test = names.isdisjoint(defined) and any(name.lower().startswith(("test", "run_test")) for name in names)
         is_example = not defined.isdisjoint(imported) or (is_test and _CHECK.search(text))
         is_signature = names <= defined and _STUB.fullmatch(text) and text.endswith((":", "...", "pass"))
         is_excerpt = bool(names) and bool(kept) and text in kept[-1]

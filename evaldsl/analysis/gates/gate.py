@@ -68,8 +68,11 @@ class Gate:
             return Checked(Rank.HOLDS, None, notices)
         return Checked(Rank.NOT_SHOWN, "; ".join(messages), notices)
 
-    def blocker(self, code: str, message: str, hint: str | None = None, metric: str | None = None) -> Checked:
-        blocker = self.facts.notice("blocker", code, message, hint, target=self.target.name, metric=metric)
+    def blocker(
+        self, code: str, message: str, hint: str | None = None, metric: str | None = None, subject: str | None = None
+    ) -> Checked:
+        target = self.target.name
+        blocker = self.facts.notice("blocker", code, message, hint, target=target, metric=metric, subject=subject)
         return self.blocked_by([blocker])
 
     def evidence(self, metric: Metric) -> Evidence:

@@ -84,10 +84,7 @@ class NoRegressionGate(Gate):
             message += f": {reasons[0]}"
         hint = "compare with a run of the earlier target under today's data and scores"
         subject = hash_of_loss(metric.name, pair.before.summary.run)
-        blocker = self.facts.notice(
-            "blocker", Gap.NOT_RESCORED, message, hint, target=self.target.name, metric=metric.name, subject=subject
-        )
-        return self.blocked_by([blocker])
+        return self.blocker(Gap.NOT_RESCORED, message, hint, metric.name, subject)
 
     def _midpoints(self, metric: Metric) -> Frame | None:
         """A frame with a tie on every row, from which a judge's choice of a target or the baseline is measured."""

@@ -1,6 +1,5 @@
 """The project's files that the user's code reads, so that editing one makes its cached results miss."""
 
-import hashlib
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,6 +8,8 @@ from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+from evaldsl.data.folders import hash_of_file
 
 _watched: ContextVar[Path | None] = ContextVar("watched_folder", default=None)
 # By folder, for the life of the process, since a module reads a file once and may serve many runs.
@@ -39,7 +40,7 @@ class FileHashes:
 
     def _hash_of(self, name: str) -> str | None:
         if name not in self._hashes:
-            self._hashes[name] = _hash_of_file(self._folder / name)
+            self._hashes[name] = _short_hash(self._folder / name)
         return self._hashes[name]
 
 
@@ -74,11 +75,10 @@ def _note_open(event: str, arguments: tuple[Any, ...]) -> None:
         _read.setdefault(folder, set()).add(path)
 
 
-def _hash_of_file(path: Path) -> str | None:
+def _short_hash(path: Path) -> str | None:
     try:
         if not path.is_file():
             return None
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:12]
+        return hash_of_file(path)[:12]
     except (OSError, ValueError):  # a command's argument may be any text
         return None

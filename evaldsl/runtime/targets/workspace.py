@@ -118,7 +118,7 @@ class WorkspaceClient(SandboxedClient):
         env = {name: value for name, value in kind.env.items() if name not in kind.secrets.names}
         identity: list[Value] = [str(kind.sandbox.paths.folder), to_json(inputs), env, kind.ignore]
         if self.shares_cache:
-            identity += [list(map(list, kind.code_fingerprints())), self._files.of(map(str, self._installed))]
+            identity += [kind.code_fingerprints(), self._files.of(map(str, self._installed))]
         return identity
 
     def to_cache(self, call: Call, response: Response) -> Entry:
