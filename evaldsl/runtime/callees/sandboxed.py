@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import threading
 from abc import abstractmethod
 from collections.abc import Callable
@@ -36,6 +37,9 @@ from evaldsl.runtime.sandbox.sandboxes import NoSandbox, Sandbox, Wrapper
 from evaldsl.runtime.sandbox.workspaces import added_files, restore
 
 T = TypeVar("T")
+
+# The closing lines of test runners that exit with 0 when they find no test: unittest before Python 3.12, and Node.js.
+_RAN_NO_TEST = re.compile(r"^(?:Ran 0 tests in \S+\n\nOK|[#ℹ] tests 0(?:\n[#ℹ] .*){7})\n\Z", re.MULTILINE)
 
 
 class SandboxedClient(Application):
@@ -199,11 +203,14 @@ class CommandClient(CodeCheckClient):
         apply_changes(job.folder, added_files(request.get("files"), paths))
         job = with_command(job, request, self.declared.command)
         ran = self.sandbox.run(job)
-        timed_out = ran.exceeded is Limit.TIME
-        result = CommandResult(ok=ran.ok, exit=ran.exit, stdout=ran.stdout, stderr=ran.stderr, timed_out=timed_out)
-        result.failure = ""
+        failure = ""
         if not ran.ok:
-            result.failure = self.context.redactor.message(f"{self.name} {ran.how_it_failed(job)}", LONGEST_DETAIL)
+            failure = f"{self.name} {ran.how_it_failed(job)}"
+        elif _RAN_NO_TEST.search(ran.stderr) or _RAN_NO_TEST.search(ran.stdout):
+            failure = f"{self.name} found no test to run"
+        timed_out = ran.exceeded is Limit.TIME
+        result = CommandResult(ok=not failure, exit=ran.exit, stdout=ran.stdout, stderr=ran.stderr, timed_out=timed_out)
+        result.failure = self.context.redactor.message(failure, LONGEST_DETAIL)
         return result
 
     def arguments(self, inputs: Inputs) -> Value:
