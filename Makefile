@@ -33,6 +33,7 @@ lint: .venv/dev.stamp node_modules/install.stamp
 
 reference: .venv/dev.stamp
 	$(BIN)/python -m evaldsl.compiler.reference > docs/reference/fields-and-functions.md
+	$(BIN)/python -m evaldsl.cli.reference docs/reference/cli.md
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit("evaldsl needs Python 3.11 or newer: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pytest
 
-from evaldsl.cli import COMMANDS
+from evaldsl.cli.reference import with_commands
 from evaldsl.compiler.reference import reference_page
 from evaldsl.syntax.diagnostics import Diagnostics
 from evaldsl.syntax.parser import parse
@@ -145,8 +145,23 @@ def test_the_readme_lists_every_page():
     assert [name for name in map(name_of, PAGES[1:]) if f"({name})" not in readme] == []
 
 
-def test_the_cli_page_names_every_command_and_every_flag_of_run(project):
+def test_the_manual_has_at_most_42000_words():
+    pages = [page for page in PAGES if page.name != "CHANGELOG.md"]
+    assert sum(len(page.read_text(encoding="utf-8").split()) for page in pages) <= 42_000
+
+
+def test_the_cli_page_is_what_the_commands_say():
     page = (REFERENCE / "cli.md").read_text(encoding="utf-8")
-    flags = re.findall(r"^  (--[\w-]+)", project.cli("run", "--help").out, re.MULTILINE)
-    assert len(flags) > 15
-    assert [word for word in [*COMMANDS, *flags] if f"`{word}" not in page] == []
+    assert page == with_commands(page), "run `make reference`"
+
+
+@pytest.mark.parametrize("name", ["run", "runs", "runs delete", "show", "label", "tune", "lib add", "lsp"])
+def test_the_cli_page_gives_a_command_the_flags_that_its_help_does(project, name):
+    page = (REFERENCE / "cli.md").read_text(encoding="utf-8")
+    own = re.search(rf"^- \[?\*\*`{name}[ `].*\n((?:  - .*\n)*)", page, re.MULTILINE)
+    entries = own[1]
+    for names, shared in re.findall(r"^\*\*(.*)\*\*\n\n((?:- .*\n)+)", page, re.MULTILINE):
+        if name in names.split(", "):
+            entries += shared
+    in_help = re.findall(r"^  (--[\w-]+)", project.cli(*name.split(), "--help").out, re.MULTILINE)
+    assert sorted(re.findall(r"- `(--[\w-]+)", entries)) == sorted(in_help)

@@ -41,14 +41,9 @@ class _AuditDisplay(ProgressDisplay, AuditWatcher):
 @flags.spec
 @flags.audit_columns
 @flags.choices
-@click.option(
-    "--outputs-from",
-    metavar="RUN",
-    type=flags.RUN,
-    help="Take the real answers from this run. By default, they are the recorded ones or those of the last run.",
-)
-@click.option("--budget", metavar="DOLLARS", type=float, help="Never spend more than this.")
-@click.option("--offline", is_flag=True, help="Use only the cache.")
+@flags.real_answers
+@flags.budget
+@flags.offline
 @click.option("--out", metavar="FILE", multiple=True, type=flags.PATH, help="Write the audit to a .md or .json file.")
 @flags.verbose
 @flags.store

@@ -52,16 +52,15 @@ def chosen_scores(
 
 @click.command()
 @click.argument("run", default="last")
-@click.option("--score", metavar="NAME", multiple=True, help="Calibrate only this score.")
-@click.option("--eval", metavar="NAME", multiple=True, help="Calibrate only this eval.")
-@click.option("--target", metavar="NAME", multiple=True, help="Use only this target's outputs.")
+@flags.labelled
 @flags.labels
 @click.option(
     "--worst",
     metavar="N",
     type=click.IntRange(min=0),
     default=5,
-    help="Show the N largest disagreements.  [default: 5]",
+    show_default=True,
+    help="Show the N largest disagreements.",
 )
 @click.option(
     "--against",

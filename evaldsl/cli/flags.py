@@ -125,10 +125,15 @@ constants = click.option(
     callback=pairs,
     help="Override a constant of the spec. Can be repeated.",
 )
+evals = click.option("--eval", metavar="NAME", multiple=True, help="Use only this eval. Can be repeated.")
+backend = click.option("--backend", metavar="NAME", help="Use this backend for every model.")
+concurrency = click.option(
+    "--concurrency", metavar="N", type=COUNT, help="The maximum number of concurrent calls for each model or target."
+)
 
 # What to run, and with what.
 choices: Callable[[Any], Any] = together(
-    click.option("--eval", metavar="NAME", multiple=True, help="Use only this eval. Can be repeated."),
+    evals,
     click.option(
         "--target",
         metavar="NAME",
@@ -145,34 +150,34 @@ choices: Callable[[Any], Any] = together(
         multiple=True,
         callback=pairs,
         help=(
-            "Replace the model NAME with the model ID. Write NAME.id=ID to change only its id and keep its other "
-            "settings, or NAME.provider=ID to drop its base_url and call ID's own provider."
+            "Replace the model NAME with the model ID. NAME.id=ID changes only its id. NAME.provider=ID drops its "
+            "base_url and calls ID's own provider."
         ),
     ),
-    click.option("--backend", metavar="NAME", help="Use this backend for every model."),
-    click.option(
-        "--concurrency",
-        metavar="N",
-        type=COUNT,
-        help="The maximum number of concurrent calls for each model or target.",
-    ),
-    click.option("--no-cache", is_flag=True, help="Do not read from the cache or write to it."),
+    backend,
+    concurrency,
+    click.option("--no-cache", is_flag=True, help="Do not read or write the cache."),
 )
 
 # The earlier runs that a run reads.
+against = click.option(
+    "--against", metavar="RUN", type=RUN, help="Compare with an earlier run: an id, a name or a .jsonl file."
+)
 earlier: Callable[[Any], Any] = together(
-    click.option(
-        "--against",
-        metavar="RUN",
-        type=RUN,
-        help="Compare with an earlier run, given as an id, a name or a .jsonl file.",
-    ),
+    against,
     click.option(
         "--outputs-from",
         metavar="RUN",
         type=RUN,
         help="Score the stored outputs of an earlier run instead of calling the targets.",
     ),
+)
+
+# Which outputs of a run people label.
+labelled: Callable[[Any], Any] = together(
+    click.option("--score", metavar="NAME", multiple=True, help="Use only this score."),
+    evals,
+    click.option("--target", metavar="NAME", multiple=True, help="Use only this target's outputs."),
 )
 
 # Where people's labels are.
@@ -182,14 +187,14 @@ labels: Callable[[Any], Any] = together(
         metavar="FILE",
         type=PATH,
         multiple=True,
-        help="Read the labels from this file instead of the eval's labels file. Can be repeated.",
+        help="Read the labels from this file, not the eval's. Can be repeated.",
     ),
     click.option(
         "--column",
         "columns",
         metavar="NAME",
         multiple=True,
-        help="Read a rater's labels from this column of the dataset. Repeat it for each rater.",
+        help="Read a rater's labels from this column. Repeat it for each rater.",
     ),
     click.option(
         "--map",
@@ -206,18 +211,26 @@ audit_columns: Callable[[Any], Any] = together(
     click.option("--answer", metavar="COLUMN", help="In an eval without targets, the column that holds the answer."),
 )
 
+real_answers = click.option(
+    "--outputs-from",
+    metavar="RUN",
+    type=RUN,
+    help="Take the outputs from this run. By default, they are the recorded ones or those of the last run.",
+)
+budget = click.option("--budget", metavar="DOLLARS", type=float, help="The maximum amount to spend.")
+offline = click.option("--offline", is_flag=True, help="Use only cached results, and make no new calls.")
 batch = click.option("--batch", is_flag=True, help="Call models through their batch APIs, at half price.")
 until_decided = click.option(
     "--until-decided",
     is_flag=True,
-    help="Run the rows in random order, and stop as soon as the result is statistically clear.",
+    help="Run the rows in random order until the result is statistically clear.",
 )
 out = click.option(
     "--out",
     metavar="FILE",
     multiple=True,
     type=PATH,
-    help="Write the run to this file. The extension sets the format: .html, .md, .xml (JUnit), .csv, .json or .jsonl.",
+    help="Write the run to a .html, .md, .xml (JUnit), .csv, .json or .jsonl file.",
 )
 export = click.option("--export", type=click.Choice(["otlp"]), help="Send the rows to an OpenTelemetry collector.")
 verbose = click.option("--verbose", is_flag=True, help="Log each call, retry and wait.")

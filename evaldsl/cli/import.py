@@ -14,9 +14,7 @@ INCOMPLETE = 3
 
 @click.command()
 @click.argument("config", type=flags.PATH)
-@click.option(
-    "--out", metavar="DIR", type=flags.PATH, required=True, help="The folder to write the spec and its data to."
-)
+@click.option("--out", metavar="DIR", type=flags.PATH, required=True, help="The folder for the spec and its data.")
 def command(config: Path, out: Path) -> None:
     """Convert a promptfoo config into a spec and its data. This runs none of the config's code and overwrites no files.
 

@@ -24,9 +24,7 @@ from evaldsl.reports.text import harmless, one_line
 @click.command()
 @click.argument("run", default="last")
 @click.option("--as", "rater", metavar="NAME", help="Who is labelling. By default, git's user name or the login.")
-@click.option("--score", metavar="NAME", multiple=True, help="Label only this score.")
-@click.option("--eval", metavar="NAME", multiple=True, help="Label only this eval.")
-@click.option("--target", metavar="NAME", multiple=True, help="Label only this target's outputs.")
+@flags.labelled
 @click.option(
     "--labels", metavar="FILE", type=flags.PATH, multiple=True, help="Save the labels in this file, not the eval's."
 )
@@ -40,14 +38,12 @@ from evaldsl.reports.text import harmless, one_line
     type=float,
     default=OVERLAP,
     show_default=True,
-    help="The share of the sample to label although others have.",
+    help="The share to label although others already have.",
 )
 @click.option("--disputed", is_flag=True, help="Settle the outputs on which the raters are tied.")
 @click.option("--upgrade", is_flag=True, help="Upgrade labels of format 1. RUN must be the run that was labelled.")
 @click.option("--out", metavar="FILE", type=flags.PATH, help="Write the sample as a CSV for someone to label.")
-@click.option(
-    "--from", "sheet", metavar="FILE", type=flags.PATH, help="Read the labels from a sheet that was filled in."
-)
+@click.option("--from", "sheet", metavar="FILE", type=flags.PATH, help="Read the labels from a completed sheet.")
 @flags.store
 def command(
     rater: str | None,

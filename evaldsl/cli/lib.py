@@ -66,7 +66,7 @@ def lock() -> None:
 
 @command.command()
 def vendor() -> None:
-    """Copy the locked libraries into evaldsl-vendor/, so that a fresh clone needs no network.
+    """Copy the locked libraries into evaldsl-vendor/. A fresh clone then needs no network.
 
     Commit the folder. From then on only the copies are used, and the other commands keep them up to date. Run this
     again to restore a copy that was edited.

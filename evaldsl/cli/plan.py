@@ -24,7 +24,7 @@ from evaldsl.store import Database, store_folder
 @click.option(
     "--row",
     metavar="KEY",
-    help="Print the prompts for the row with this key. If the dataset has no key column, give the row's number.",
+    help="Print one row's prompts. Without a key column, give the row's number.",
 )
 @flags.choices
 @flags.until_decided

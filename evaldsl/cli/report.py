@@ -15,12 +15,7 @@ from evaldsl.store import Database, History, store_folder
 @click.argument("wanted", metavar="[RUN]", default="last")
 @flags.out
 @flags.export
-@click.option(
-    "--against",
-    metavar="RUN",
-    type=flags.RUN,
-    help="Compare with an earlier run, given as an id, a name or a .jsonl file.",
-)
+@flags.against
 @flags.store
 def command(wanted: str, out: tuple[Path, ...], export: str | None, against: str | None, store: Path | None) -> None:
     """Write a run to files, or send it to an OpenTelemetry collector. Each file's extension sets its format.

@@ -31,18 +31,18 @@ if TYPE_CHECKING:
 @click.command()
 @flags.spec
 @flags.choices
-@click.option("--offline", is_flag=True, help="Use only cached results, and make no new calls.")
+@flags.offline
 @click.option(
     "--resume",
     metavar="[RUN]",
     is_flag=False,
     flag_value="",
-    help="Continue an unfinished run. The default is the latest one.",
+    help="Continue an unfinished run, by default the latest.",
 )
-@click.option("--budget", metavar="DOLLARS", type=float, help="The maximum amount to spend, in dollars.")
+@flags.budget
 @flags.until_decided
 @flags.batch
-@click.option("--name", metavar="NAME", help="Give this run a name, so that you can refer to it later.")
+@click.option("--name", metavar="NAME", help="Give this run a name.")
 @click.option(
     "--tag",
     metavar="KEY=VALUE",
@@ -54,9 +54,13 @@ if TYPE_CHECKING:
 @click.option(
     "--baseline",
     is_flag=True,
-    help="Make a run for later ones to be compared with: a requirement on a change may have nothing to compare with.",
+    help="Make a first run, in which a requirement on a change needs nothing to compare with.",
 )
-@click.option("--strict", is_flag=True, help="Exit with 3 also if a required figure is new since the earlier run.")
+@click.option(
+    "--strict",
+    is_flag=True,
+    help="Also exit with 3 if a required figure is new since the earlier run, or a requirement's target was not run.",
+)
 @click.option("--workers", metavar="N", type=flags.COUNT, help="Make the calls in N local worker processes.")
 @click.option("--cluster", metavar="ADDRESS", help="Make the calls on this Dask cluster.")
 @flags.verbose

@@ -70,7 +70,7 @@ def command(
 @flags.store
 @flags.as_json
 def import_runs(paths: tuple[Path, ...], **own: Any) -> None:
-    """Add the runs in row files, which `--out FILE.jsonl` writes, to the store. Each run is added once.
+    """Add the runs in row files to the store. `--out FILE.jsonl` writes such files. Each run is added once.
 
     A folder is searched, with its subfolders. If a file is refused, the others are still imported, and the exit code
     is 2.
@@ -124,7 +124,7 @@ def _import_lines(imported: Sequence[ImportedFile], passed_over: list[str], refu
 @command.command()
 @click.argument("runs", metavar="[RUN]...", nargs=-1)
 @click.option(
-    "--older-than", metavar="DAYS", type=click.FloatRange(min=0), help="Delete the runs that are older than DAYS days."
+    "--older-than", metavar="DAYS", type=click.FloatRange(min=0), help="Delete the runs older than DAYS days."
 )
 @click.option(
     "--keep",

@@ -38,17 +38,15 @@ from evaldsl.store import Database, store_folder
     help="The judge: a model id, the name of a declared model, NAME=ID, or 'cascade(FIRST, SECOND, sure: 0.9)'. "
     "Repeat it to compare judges.",
 )
-@click.option("--backend", metavar="NAME", help="Use this backend for every judge.")
-@click.option(
-    "--concurrency", metavar="N", type=flags.COUNT, help="The maximum number of concurrent calls for each judge."
-)
+@flags.backend
+@flags.concurrency
 @click.option(
     "--min-pass",
     metavar="RATE",
     type=float,
     default=1.0,
     show_default=True,
-    help="The share of each rubric's tests that each judge must pass, from 0 to 1.",
+    help="The share of each rubric's tests that each judge must pass.",
 )
 @click.option("--out", metavar="FILE.xml", type=flags.PATH, help="Write the results to this JUnit XML file.")
 @flags.verbose

@@ -30,20 +30,15 @@ from evaldsl.tuning.run import Tuned, tune_spec
     metavar="MODEL",
     help="Let this model rewrite the rubric's criteria or, with --target, that target's system prompt.",
 )
-@click.option("--rounds", metavar="N", type=flags.COUNT, default=ROUNDS, help=f"Try N rewrites.  [default: {ROUNDS}]")
+@click.option("--rounds", metavar="N", type=flags.COUNT, default=ROUNDS, show_default=True, help="Try N rewrites.")
 @click.option("--cascade", metavar="MODEL", help="Ask this cheaper model first, and find how sure it must be.")
 @click.option("--write", is_flag=True, help="Apply a clear gain to the spec.")
 @flags.labels
-@click.option(
-    "--outputs-from",
-    metavar="RUN",
-    type=flags.RUN,
-    help="Judge the outputs of this run. By default, they are the recorded ones or those of the last run.",
-)
+@flags.real_answers
 @flags.audit_columns
 @flags.choices
-@click.option("--budget", metavar="DOLLARS", type=float, help="Never spend more than this.")
-@click.option("--offline", is_flag=True, help="Use only the cache.")
+@flags.budget
+@flags.offline
 @flags.verbose
 @flags.store
 @flags.as_json

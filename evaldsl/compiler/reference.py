@@ -1,6 +1,9 @@
 """Writes the manual's page of fields and functions from the declarations that the checker uses: `make reference`."""
 
+import re
 from collections.abc import Iterable, Iterator
+
+from pydantic.fields import FieldInfo
 
 from evaldsl.compiler.declarations.fields import field_infos
 from evaldsl.compiler.declarations.requirements import NO_REGRESSION
@@ -13,13 +16,16 @@ from evaldsl.functions import FUNCTIONS
 from evaldsl.judging import FORMATS
 from evaldsl.stats.catalog import AGGREGATES
 
+# An example that ends a description adds little to it, so only the editor shows it.
+_CLOSING_EXAMPLE = re.compile(r"(?<=\.) `[^`]*` is `[^`]*`\.$")
+
 
 def reference_page() -> str:
     lines = [
-        "# Reference: fields and functions",
+        "# Fields and functions",
         "",
-        "This page lists every field and built-in function. `make reference` generates it from the code.",
-        "[The language](language.md) explains how functions treat none, missing and unscored values.",
+        "`make reference` generates this page from the code.",
+        "[The language](language.md#none-missing-and-unscored) explains none, missing and unscored values.",
         *_fields(),
         *_functions("Row functions", [*(builtin.signature for builtin in FUNCTIONS.values()), *INTRINSICS.values()]),
         *_functions("Aggregates", AGGREGATES.values()),
@@ -32,13 +38,26 @@ def reference_page() -> str:
 
 def _fields() -> Iterator[str]:
     yield from ("", "## Fields")
+    first_kinds: dict[str, str] = {}  # for each entry, the kind of declaration that lists it
     for kind, schema in FIELDS.items():
-        yield from ("", f"### {kind}", "", "| Field | Default | Meaning |", "|---|---|---|")
+        entries = []
+        shared: dict[str, list[str]] = {}
         for name, info in field_infos(schema).items():
-            default = ""
-            if info.default not in (None, ""):
-                default = f"`{to_json(info.default)}`"
-            yield f"| `{name}` | {default} | {info.description} |"
+            entry = _field_entry(name, info)
+            first_kind = first_kinds.setdefault(entry, kind)
+            if first_kind == kind:
+                entries.append(entry)
+            else:
+                shared.setdefault(first_kind, []).append(f"`{name}`")
+        for first_kind, names in shared.items():
+            entries.append(f"- {', '.join(names)}: As in a [{first_kind}](#{first_kind}).")
+        yield from ("", f"### {kind}", "", *entries)
+
+
+def _field_entry(name: str, info: FieldInfo) -> str:
+    if info.default in (None, ""):
+        return f"- `{name}`: {info.description}"
+    return f"- `{name}` (default `{to_json(info.default)}`): {info.description}"
 
 
 def _functions(title: str, signatures: Iterable[Signature]) -> Iterator[str]:
@@ -49,10 +68,10 @@ def _functions(title: str, signatures: Iterable[Signature]) -> Iterator[str]:
     for group, members in groups.items():
         if len(groups) > 1:
             yield from ("", f"### {group}")
-        yield from ("", "| Call | Meaning |", "|---|---|")
+        yield ""
         for signature in members:
-            meaning = " ".join(signature.doc.split()).replace("|", "\\|")
-            yield f"| `{signature}` | {meaning} |"
+            meaning = _CLOSING_EXAMPLE.sub("", " ".join(signature.doc.split()))
+            yield f"- `{signature}`: {meaning}"
 
 
 if __name__ == "__main__":

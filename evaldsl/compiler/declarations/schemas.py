@@ -197,7 +197,9 @@ class PromptFields(Fields):
 
 
 SandboxField = bool | Annotated[list[NonEmptyText], Field(min_length=1)] | None
-_SANDBOX = "`true` for bubblewrap, the command of a wrapper as a list, or `false` for [no sandbox](sandbox.md)."
+_SANDBOX = (
+    "`true` for bubblewrap, the command of a wrapper as a list, or `false` for [no sandbox](checks.md#the-sandbox)."
+)
 
 
 class SandboxFields(Fields):
@@ -245,7 +247,8 @@ class TargetFields(SandboxFields, PromptFields):
     command: ExpressionField = _field("A program and its arguments, as a list. It runs without a shell.")
     stdin: ExpressionField = _field("The text to send to the program's standard input.")
     workspace: ExpressionField = _field(
-        "A folder. The program then runs in [the sandbox](sandbox.md), in a fresh copy of it for each row and repeat."
+        "A folder. The program then runs in [the sandbox](checks.md#the-sandbox), in a fresh copy of it for each "
+        "row and repeat."
     )
     env: ExpressionField = _field(
         "The variables that the program gets in the sandbox: a list of names, or a record whose values may use "
@@ -322,7 +325,7 @@ class FunctionFields(SandboxFields):
     python: NonEmptyText | None = _field('The Python function, sync or async, such as "checks.py:grade".')
     command: ExpressionField = _field(
         "A program and its arguments, as a list that can use the function's parameters. It runs in [the "
-        "sandbox](sandbox.md), and gives `{ ok, exit, stdout, stderr, timed_out }`."
+        "sandbox](checks.md#the-sandbox), and gives `{ ok, exit, stdout, stderr, timed_out }`."
     )
     stdin: ExpressionField = _field("The text to send to the program's standard input.")
     workspace: ExpressionField = _field(

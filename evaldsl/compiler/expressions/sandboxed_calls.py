@@ -37,16 +37,16 @@ PASSES_TESTS = Signature(
     "passes_tests",
     (Parameter("code", Kind.TEXT), Parameter("tests", Kind.TEXT), *_LIMITS),
     Kind.TRUTH,
-    "Runs Python code and then its tests in [the sandbox](sandbox.md), and is true if the tests ran to their end. "
-    "`timeout` is in seconds, and `memory` in megabytes.",
+    "Runs Python code and then its tests in [the sandbox](checks.md#the-sandbox), and is true if the tests ran to "
+    "their end. `timeout` is in seconds, and `memory` in megabytes.",
     "running code",
 )
 SAME_ROWS = Signature(
     "same_rows",
     (Parameter("query", Kind.TEXT), Parameter("expected", Kind.TEXT), Parameter("db", Kind.TEXT), *_LIMITS),
     Kind.TRUTH,
-    "Whether two SQLite queries give the same rows, in [the sandbox](sandbox.md). `db` is a database, or a `.sql` "
-    "script that makes one. Order matters only if `expected` has an `ORDER BY`.",
+    "Whether two SQLite queries give the same rows, in [the sandbox](checks.md#the-sandbox). `db` is a database, or "
+    "a `.sql` script that makes one. Order matters only if `expected` has an `ORDER BY`.",
     "running code",
 )
 _PASSED = replace(types.TRUTH, better=1)
