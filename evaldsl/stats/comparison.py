@@ -1,4 +1,10 @@
-"""A metric's change from a baseline, and what may be said of it."""
+"""A metric's change from a baseline, and what may be said of it.
+
+If the unadjusted p is 0.05 or more, the interval is extended to include 0, so that the test and the interval agree.
+
+The rows needed for a change of size d are (z1 + z2)² * variance / d². The variance of a row is what the interval's
+width implies, z1 is the critical value for Holm's level, and z2 is the value for 80% power.
+"""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,8 @@
-"""Choosing the method for a formula, from the definitions of its aggregates."""
+"""Choosing the method for a formula, from the definitions of its aggregates.
+
+A formula has no interval if it contains `min` or `max`, or if it grows with the number of rows. A ratio of totals does
+have one.
+"""
 
 import math
 from collections.abc import Callable

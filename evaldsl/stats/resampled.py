@@ -1,4 +1,8 @@
-"""Figures and changes that have no closed form. Importing this loads numpy."""
+"""Figures and changes that have no closed form. Importing this loads numpy.
+
+If every resample gives the same change, the interval allows for an unseen share of rows that vary independently. For a
+tied percentile, it allows for half the smallest gap between values.
+"""
 
 import math
 from dataclasses import dataclass, replace

@@ -1,4 +1,8 @@
-"""Whether each entry of a frame is scored. A state is one byte an entry, so a million cost little."""
+"""Whether each entry of a frame is scored. A state is one byte an entry, so a million cost little.
+
+In a metric with several aggregates, each uses all the rows that it can. A row that failed in any of them is counted as
+unscored. So the scored, unscored and skipped rows add up to those that `where` does not exclude.
+"""
 
 import math
 from collections.abc import Iterable, Sequence

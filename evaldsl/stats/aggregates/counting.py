@@ -1,4 +1,7 @@
-"""What counts as a row: which cells an entry needs, and how a row's repeats become one observation."""
+"""What counts as a row: which cells an entry needs, and how a row's repeats become one observation.
+
+Repeats are averaged first for totals, extremes and percentiles too, so a total is for one pass over the rows.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterator

@@ -1,4 +1,8 @@
-"""pass@k and pass^k: the mean, over tasks, of the chance that `k` tries at a task pass."""
+"""pass@k and pass^k: the mean, over tasks, of the chance that `k` tries at a task pass.
+
+For a task with c passes in n tries, they are 1 - C(n - c, k) / C(n, k) and C(c, k) / C(n, k). A task with fewer than k
+scored tries is left out.
+"""
 
 import math
 from collections import defaultdict

@@ -1,4 +1,7 @@
-"""How well a judge agrees with people, on the outputs that both have rated."""
+"""How well a judge agrees with people, on the outputs that both have rated.
+
+On a scale of two points, the higher one is the positive class.
+"""
 
 import math
 import random

@@ -2,6 +2,9 @@
 
 A majority is steadier than a rater, and has no answer for the hardest outputs. So a judge's agreement with a majority
 is never set against people's agreement. Here both sides are agreements with single raters, on the same outputs.
+
+The judge's alpha is that of the pairs (judge, rater), with each output weighted as in people's alpha. An abstention is
+a missing rating. A judge with less noise than one rater can be above the ceiling.
 """
 
 import operator

@@ -5,6 +5,10 @@ To test that the mean of values in 0..1 is m, start with a capital of 1 and, for
 is averaged over fixed fractions f, so it falls as m rises and does not depend on the order of the values.
 
 A cluster is one bet, scaled down by its size against the largest. That tests the mean over rows, as other intervals do.
+
+There are 20 fractions. The interval contains every m for which neither this capital, nor that of 1 - x against 1 - m,
+has reached 80. A change uses the paired differences. A ranked target is beaten when the mean capital of all the others
+against it reaches 40, or 80 if there are only two targets.
 """
 
 import math

@@ -1,4 +1,9 @@
-"""Resampling rows or clusters, with every part of a formula and both sides of a comparison drawn together."""
+"""Resampling rows or clusters, with every part of a formula and both sides of a comparison drawn together.
+
+The p-value comes from the same resamples, and is never below 0.001. A costly figure, such as a rank correlation of
+many distinct values or a user's function, gets fewer resamples. With fewer than `ENOUGH_FOR_PERCENTILES`, the interval
+is a t interval from their standard deviation.
+"""
 
 import zlib
 from collections.abc import Sequence

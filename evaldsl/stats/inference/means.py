@@ -1,4 +1,16 @@
-"""The interval of a mean, and the change in a mean or a total. None of them needs resampling."""
+"""The interval of a mean, and the change in a mean or a total. None of them needs resampling.
+
+After n units, a kind of result that was never seen may still have a share of q = z² / (n + z²), where z is the normal
+critical value. At n = 20, q is 16%. That gives the interval where the units show no spread:
+
+- If all values are equal, it extends as far as the mean would move if a share q of rows were at either end of the
+  range. Without a known range, there is no interval.
+- If no row moved in a change, it allows for a share q of rows that move to an end of the range, or across the values
+  if there is none. p is 1.
+- If every row moved by d, it is at least d ± 2qd, and p comes from the sign test.
+
+In the change of a total, a row that `where` excludes on one side counts as 0 on that side.
+"""
 
 import math
 import operator

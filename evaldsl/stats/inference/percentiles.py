@@ -1,4 +1,8 @@
-"""The interval of a percentile, from the order of the values alone."""
+"""The interval of a percentile, from the order of the values alone.
+
+The ranks come from the binomial distribution. With clusters, they are computed from the effective number of rows. Only
+a percentile can have an interval of zero width, which happens when tied values fill the interval.
+"""
 
 from bisect import bisect_left
 

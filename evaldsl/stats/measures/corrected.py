@@ -1,4 +1,9 @@
-"""A judge's mean corrected by people's labels: prediction-powered inference (PPI++, Angelopoulos, Duchi and Zrnic)."""
+"""A judge's mean corrected by people's labels: prediction-powered inference (PPI++, Angelopoulos, Duchi and Zrnic).
+
+docs/methods.md has the formulas. With clusters, the errors are summed for each cluster, and n in the allowances for
+few labels is the number of labelled clusters. If the judge's value is constant, or every row has a label, the result
+is the mean of the labels.
+"""
 
 import math
 from dataclasses import dataclass

@@ -1,4 +1,8 @@
-"""Telling labels apart and putting them in order."""
+"""Telling labels apart and putting them in order.
+
+Two labels of a scale that share a value remain distinct, and a bare number that could mean either leaves the row
+unscored. The exceptions are weighted `kappa`, and `f1` without a named label, which use the values.
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,7 @@
-"""Bradley–Terry strengths from pairwise verdicts, by maximum likelihood."""
+"""Bradley–Terry strengths from pairwise verdicts, by maximum likelihood.
+
+A tie counts as half a win. If no finite fit exists, a normal prior with a standard deviation of 2 is used.
+"""
 
 from dataclasses import replace
 
