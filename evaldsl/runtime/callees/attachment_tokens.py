@@ -1,4 +1,4 @@
-"""The fewest and most tokens that a model may count for an image or a PDF, as docs/reference/attachments.md lists."""
+"""The fewest and most tokens that a model may count for an image or a PDF, by the providers' published rules."""
 
 import re
 from functools import lru_cache
