@@ -3,7 +3,13 @@
     python -m benchmarks.promptfoo ../shared/data/promptfoo_examples [--oracle PATH/TO/promptfoo]
 
 With `--oracle`, each whole config whose providers are all OpenAI's or `echo` runs in both tools against one loopback
-server, once for each kind of reply. The judge passes everything. The folder is copied, and is not changed.
+server, once for each kind of reply: an echo of the prompt, and then a tool call or most of the values that the checks
+look for. The judge passes everything. Requests are compared by model, messages, tools, response format and sampling
+settings, and results by pass or fail. The folder is copied, and is not changed.
+
+The users' configs in docs/guides/promptfoo.md are every third of the first 100 GitHub repositories, by name, that a
+code index lists with a `promptfooconfig.yaml` at the top. The copies have no repeated tests, and have stand-ins for
+long texts and an image.
 """
 
 import argparse
