@@ -26,7 +26,7 @@ def test_each_rubric_is_described_and_tested_at_every_point(name):
 
 
 def test_the_manual_has_every_rubric_with_its_parameters():
-    manual = (ROOT / "docs/reference/std.md").read_text()
+    manual = (ROOT / "docs/reference/libraries.md").read_text()
     for catalogue in CATALOGUES:
         for name, entry in catalogue.entries.items():
             assert f"`{name}({', '.join(it.name for it in entry.signature.parameters)})`" in manual
