@@ -79,6 +79,11 @@ def of_kind(kind: Kind) -> Type:
 
 
 def of_value(value: Value) -> Type:
+    return _of_value(value, {})
+
+
+def _of_value(value: Value, known: dict[int, Type]) -> Type:
+    """`known` has the types of the lists and records seen so far, since a value may contain one many times over."""
     if value is None:
         return NONE
     if isinstance(value, str):
@@ -87,12 +92,17 @@ def of_value(value: Value) -> Type:
         return TRUTH
     if isinstance(value, int | float):
         return Type(Kind.NUMBER, level="truth" if value in (0, 1) else "number", low=value, high=value)
+    if id(value) in known:
+        return known[id(value)]
     if isinstance(value, list):
-        return list_of(either(*map(of_value, value[:100])))
-    if isinstance(value, dict):
-        fields = {name: of_value(item) for name, item in value.items()}
-        return Type(Kind.RECORD, fields=fields, attaches=attachment_of(value) is not None)
-    return ANY
+        type_ = list_of(either(*[_of_value(item, known) for item in value[:100]]))
+    elif isinstance(value, dict):
+        fields = {name: _of_value(item, known) for name, item in value.items()}
+        type_ = Type(Kind.RECORD, fields=fields, attaches=attachment_of(value) is not None)
+    else:
+        return ANY
+    known[id(value)] = type_
+    return type_
 
 
 def of_verdict(scale: Scale, averaged: bool, weighted: bool, better: int = 0) -> Type:
