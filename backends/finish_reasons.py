@@ -1,4 +1,7 @@
-"""What a provider's reason for ending a reply means. Only a reason that is known to be harmless gives a reply."""
+"""What a provider's reason for ending a reply means. Only a reason that is known to be harmless gives a reply.
+
+litellm calls an unknown reason "stop", so the provider's own reason is read.
+"""
 
 from collections.abc import Mapping
 from typing import Any, Literal

@@ -1,4 +1,7 @@
-"""The HTTP client of a provider's batch API. Its requests go where a live call goes, with the same headers."""
+"""The HTTP client of a provider's batch API. Its requests go where a live call goes, with the same headers.
+
+The providers' SDKs are not used, because they choose their own API version and follow redirects with the key.
+"""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager

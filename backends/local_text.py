@@ -1,4 +1,8 @@
-"""Writing text and weighing choices with a causal or a sequence-to-sequence model."""
+"""Writing text and weighing choices with a causal or a sequence-to-sequence model.
+
+A label's likelihood is the probability that the answer begins with the whole label, and not with a longer one. The
+label may be as written, in lower case or capitalised.
+"""
 
 import copy
 import inspect

@@ -1,4 +1,8 @@
-"""How many of a step's verdicts a cascade passed on, and what each judge cost."""
+"""How many of a step's verdicts a cascade passed on, and what each judge cost.
+
+They are counted from the transcript, in which each call notes its stage. So verdicts in a list, a `let` or a check
+count too.
+"""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,8 @@
-"""One eval's audit: its real answers are scored first, and then the probes that are made from them."""
+"""One eval's audit: its real answers are scored first, and then the probes that are made from them.
+
+The real answers come first because probes borrow from them and are measured against them. A probe is run as a kind of
+target, so its answer passes through the same evaluator, calls and gates as a real one.
+"""
 
 import asyncio
 from dataclasses import replace

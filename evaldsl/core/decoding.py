@@ -1,4 +1,7 @@
-"""Bytes to text: by the byte order mark, or else in the declared encoding or UTF-8. Nothing is guessed."""
+"""Bytes to text: by the byte order mark, or else in the declared encoding or UTF-8. Nothing is guessed.
+
+A short file has too little text to tell code pages apart, and a wrong guess would change rows silently.
+"""
 
 import codecs
 import io

@@ -1,4 +1,8 @@
-"""A chat message, and the typed parts of its content."""
+"""A chat message, and the typed parts of its content.
+
+A message has OpenAI's form. It is a dict, because it is also a value of the language, and a row's history may have any
+field that a provider knows.
+"""
 
 from dataclasses import dataclass
 from typing import Any, NotRequired, TypeAlias, TypedDict

@@ -1,4 +1,9 @@
-"""Keeps keys out of all that is stored, shown, exported or sent to a model, whoever repeats one."""
+"""Keeps keys out of all that is stored, shown, exported or sent to a model, whoever repeats one.
+
+Keys are redacted only at the edges: in a row's record, the summary, a cache entry, a request to a model and an error.
+So scores and an agent's state see the real values. A cache entry notes which variable each key came from, and is read
+back with the key, so a cached or resumed run scores alike.
+"""
 
 import json
 import os

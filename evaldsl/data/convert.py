@@ -1,4 +1,7 @@
-"""Python's objects and JSON's text as the language's plain values."""
+"""Python's objects and JSON's text as the language's plain values.
+
+pydantic is not used for this, because its conversion respells decimals.
+"""
 
 import dataclasses
 import datetime

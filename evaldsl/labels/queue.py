@@ -1,4 +1,7 @@
-"""Which output a rater gets next, while others may be labelling the same sample."""
+"""Which output a rater gets next, while others may be labelling the same sample.
+
+An output on someone's screen holds a lock in the temporary folder, so others get the next one.
+"""
 
 import math
 import os

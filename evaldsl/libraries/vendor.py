@@ -1,4 +1,8 @@
-"""The copies of a project's libraries that are committed with it, and the index of the files that were written."""
+"""The copies of a project's libraries that are committed with it, and the index of the files that were written.
+
+A copy is checked against the lock alone. The index only says which files were written, so that no other file is
+replaced.
+"""
 
 import json
 import os

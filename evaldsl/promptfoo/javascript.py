@@ -1,4 +1,7 @@
-"""JavaScript checks and transforms as functions in `adapters.py`, which call them in Node.js. The import runs none."""
+"""JavaScript checks and transforms as functions in `adapters.py`, which call them in Node.js. The import runs none.
+
+The bridge to Node.js is copied beside `adapters.py`, so that an imported spec does not depend on the importer.
+"""
 
 import re
 from collections.abc import Collection

@@ -1,4 +1,7 @@
-"""Each spec's one run in a session, whichever of the session's processes needs it first."""
+"""Each spec's one run in a session, whichever of the session's processes needs it first.
+
+A failed outcome is written before the run starts, so a process that dies causes no second run.
+"""
 
 import pickle
 from dataclasses import replace

@@ -1,4 +1,8 @@
-"""The folder that a target worked in, as a value: where it started from, and what was changed."""
+"""The folder that a target worked in, as a value: where it started from, and what was changed.
+
+Each function that gets a workspace builds a copy from this value. So the cache, the store and `--outputs-from` need
+nothing of their own for it.
+"""
 
 from typing import NotRequired, TypeAlias
 

@@ -1,4 +1,8 @@
-"""The batches that were sent to providers, and their requests whose results have not been collected."""
+"""The batches that were sent to providers, and their requests whose results have not been collected.
+
+A request is paid for once: it joins a batch in a transaction, before the provider is asked. A batch is created and
+collected under its lock file, so only one run reports its cost.
+"""
 
 import os
 import time

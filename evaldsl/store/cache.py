@@ -1,4 +1,8 @@
-"""Replies, and the results of targets, under a hash of what was asked."""
+"""Replies, and the results of targets, under a hash of what was asked.
+
+A run also keeps here what it would need to be resumed: results that no other run may use, the episodes that it has
+finished, and the keys of the shared entries that it has read. These are deleted when the run is complete.
+"""
 
 import hashlib
 import json

@@ -1,4 +1,7 @@
-"""Scoring outputs with the present spec and with candidates, all through one stack of calls."""
+"""Scoring outputs with the present spec and with candidates, all through one stack of calls.
+
+All versions of the spec therefore share their models, one set of limits and one budget.
+"""
 
 import asyncio
 from collections.abc import Sequence

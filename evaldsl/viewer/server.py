@@ -1,4 +1,7 @@
-"""The viewer's HTTP server: its routes, and who may read and write."""
+"""The viewer's HTTP server: its routes, and who may read and write.
+
+An open page gets the same `Page` as a report, as JSON, and asks whether the store's `revision` has changed.
+"""
 
 import json
 import re

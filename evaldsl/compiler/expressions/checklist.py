@@ -1,4 +1,8 @@
-"""`checklist(output, criteria)`: a call of a rubric for each of a row's items."""
+"""`checklist(output, criteria)`: a call of a rubric for each of a row's items.
+
+The compiler reads every row's items, so it knows how low the score and each tag can fall. Tags are field columns, like
+the checks of `expect`.
+"""
 
 import unicodedata
 from collections.abc import Iterator

@@ -1,4 +1,7 @@
-"""A spreadsheet's cell as the sheet shows it, in English: 3 is "3", 0.5 may be "50%" and 42 may be "00042"."""
+"""A spreadsheet's cell as the sheet shows it, in English: 3 is "3", 0.5 may be "50%" and 42 may be "00042".
+
+The libraries for Excel's number formats miss common ones, so the formats are applied here.
+"""
 
 import datetime
 import re

@@ -1,4 +1,7 @@
-"""XLSX. Every cell is text, as the sheet shows it, and a number also keeps its true value."""
+"""XLSX. Every cell is text, as the sheet shows it, and a number also keeps its true value.
+
+It is read with calamine, because openpyxl fails on Strict XLSX.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

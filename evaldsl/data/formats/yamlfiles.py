@@ -1,4 +1,7 @@
-"""YAML, built from the parser's events, since its usual loaders turn `no` into false and `007` into 7."""
+"""YAML, built from the parser's events, since its usual loaders turn `no` into false and `007` into 7.
+
+PyYAML's composer is not used either, because it gives an alias the wrong line.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

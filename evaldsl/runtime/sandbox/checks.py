@@ -1,4 +1,8 @@
-"""`passes_tests` and `same_rows`: what their scripts are given, and what their reports mean."""
+"""`passes_tests` and `same_rows`: what their scripts are given, and what their reports mean.
+
+Code passes only by a random mark that the script prints with its verdict, because the code under test can choose the
+exit status.
+"""
 
 import json
 import os

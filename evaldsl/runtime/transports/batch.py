@@ -1,4 +1,7 @@
-"""The transport of `--batch`. A batched call waits here for the next wave, and other calls are made locally."""
+"""The transport of `--batch`. A batched call waits here for the next wave, and other calls are made locally.
+
+A wave is sent when the run's `Activity` shows that no other work is in progress.
+"""
 
 import asyncio
 from collections.abc import Sequence

@@ -1,4 +1,8 @@
-"""Intervals for a run that looked at its results as they came in, and may have stopped because of them."""
+"""Intervals for a run that looked at its results as they came in, and may have stopped because of them.
+
+The method follows from the frame's `stopping`. So the stopping rule, the summary and a later `compare` all compute the
+same interval, and a gate agrees with the decision to stop.
+"""
 
 from dataclasses import replace
 

@@ -1,4 +1,6 @@
 // The Markdown that models write, as elements. HTML stays text, no link can be followed and no image is fetched.
+// It is rendered here because parsing every output in Python would slow each report, for a view that is off by default.
+// The page's policy allows no HTML strings, so this builds the elements itself, for the common syntax only.
 
 import { h } from "./dom.js";
 

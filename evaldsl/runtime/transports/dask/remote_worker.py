@@ -1,4 +1,8 @@
-"""One worker as the driver sees it: the calls of its actor, and the task that shows Dask that it is in use."""
+"""One worker as the driver sees it: the calls of its actor, and the task that shows Dask that it is in use.
+
+Dask does not count an actor's calls as work. Without that task, a scheduler with an idle timeout would stop, and an
+adaptive cluster would give up its workers.
+"""
 
 import asyncio
 import time
