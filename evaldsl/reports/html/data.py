@@ -100,6 +100,7 @@ class RankedData(IntervalData):
     target: str
     scored: str
     mayBeBest: bool
+    recommended: bool
     cost: float | None
     costText: str
     latency: float | None

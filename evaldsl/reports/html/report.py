@@ -195,6 +195,7 @@ def _ranked_data(line: RankedLine) -> RankedData:
         "target": line.target,
         "scored": line.counts,
         "mayBeBest": line.may_be_best,
+        "recommended": line.is_recommended,
         "cost": line.cost,
         "costText": line.cost_text,
         "latency": line.latency,

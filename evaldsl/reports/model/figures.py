@@ -66,6 +66,7 @@ class RankedLine(NamedTuple):
     level: WordedValue
     counts: str
     may_be_best: bool
+    is_recommended: bool
     cost: float | None
     cost_text: str
     latency: float | None
@@ -153,6 +154,12 @@ def _figure_line(metric: Metric, slice_name: str | None, target: str, figure: Fi
     )
 
 
+def _is_recommended(target: str, result: EvalResult) -> bool:
+    """Whether the advice chooses this target. A summary keeps that choice only as the advice's first words."""
+    openings = tuple(f"`{target}` is the {merit}" for merit in ("best", "cheapest", "fastest"))
+    return result.advice is not None and result.advice.startswith(openings)
+
+
 def ranking_report(result: EvalResult) -> RankingReport | None:
     if not result.rank:
         return None
@@ -167,6 +174,7 @@ def ranking_report(result: EvalResult) -> RankingReport | None:
             level=worded_value(figure, whole),
             counts=wording.counts(figure),
             may_be_best=ranked.may_be_best,
+            is_recommended=_is_recommended(ranked.target, result),
             cost=ranked.cost,
             cost_text=wording.money(ranked.cost),
             latency=ranked.latency,

@@ -53,7 +53,7 @@ type ChipScore = Pick<EntryScore, "text" | "move" | "unscored">;
 
 type Plotted = Pick<IntervalData, "value"> & Partial<Pick<IntervalData, "low" | "high" | "method">>;
 
-type Axis = { ticks: number[]; step: number; share: (value: number) => number };
+type Axis = { ticks: number[]; isMinor: (tick: number) => boolean; share: (value: number) => number };
 
 /** The start and the end of a part of a text. */
 type Stretch = [number, number];

@@ -29,8 +29,29 @@ export function axisOf(parts, also = []) {
   const ticks = Array.from({ length: last - first + 1 }, (_, place) => (first + place) * step);
   return {
     ticks: parts.some((part) => part.value !== null) ? ticks : [],
-    step,
+    isMinor: (tick) => ticks.length > 2 && Math.round(tick / step) % 2 !== 0,
     share: (value) => (value - low) / (high - low),
+  };
+}
+
+/**
+ * Make a log axis, with powers of ten as ticks. Zero has no logarithm, so it stands apart at the left.
+ * @type {(values: number[]) => Axis}
+ */
+export function logAxisOf(values) {
+  const exponents = values.filter((value) => value > 0).map(Math.log10);
+  const low = Math.floor(Math.min(...exponents));
+  const high = Math.ceil(Math.max(...exponents));
+  const stride = Math.ceil((high - low) / 4);
+  /** @type {number[]} */
+  const powers = [];
+  for (let exponent = low; exponent <= high; exponent += stride) powers.push(10 ** exponent);
+  const hasZero = values.includes(0);
+  const start = hasZero ? 0.35 : 0.05;
+  return {
+    ticks: hasZero ? [0, ...powers] : powers,
+    isMinor: (tick) => powers.slice(1, -1).includes(tick),
+    share: (value) => (value > 0 ? start + ((0.95 - start) * (Math.log10(value) - low)) / (high - low) : 0.05),
   };
 }
 
@@ -49,10 +70,9 @@ export const percent = (share) => `${(100 * share).toFixed(2)}%`;
 
 /** @type {(axis: Axis, signed?: boolean) => HTMLElement} */
 export function axisLabels(axis, signed = false) {
-  const labels = axis.ticks.map((tick) => {
-    const isMinor = axis.ticks.length > 2 && Math.round(tick / axis.step) % 2 !== 0;
-    return h(isMinor ? "span.minor" : "span", { "--at": percent(axis.share(tick)) }, tickText(tick, signed));
-  });
+  const labels = axis.ticks.map((tick) =>
+    h(axis.isMinor(tick) ? "span.minor" : "span", { "--at": percent(axis.share(tick)) }, tickText(tick, signed)),
+  );
   return h("div.axis", { "aria-hidden": "true" }, labels);
 }
 

@@ -1,10 +1,21 @@
 // The targets in order, their quality against their cost, and what each varied name does.
 
 import { h, section, sentence, table } from "./dom.js";
-import { axisLabels, axisOf, intervalPlot, percent, tickText } from "./plots.js";
+import { axisLabels, axisOf, intervalPlot, logAxisOf } from "./plots.js";
+
+const WIDE_RATIO = 10; // amounts that differ by more than this factor get a log axis
 
 /** @type {(line: RankedData) => string} */
 const rankTone = (line) => (line.mayBeBest ? "own" : "baseline");
+
+/** @type {(name: string) => Child} */
+const breakableAtCommas = (name) => name.split(/(?<=,)/).map((part) => [part, h("wbr")]);
+
+/** @type {(line: RankedData) => Child} */
+const rankedName = (line) => [
+  h(line.mayBeBest ? "b.own" : "b", breakableAtCommas(line.target)),
+  line.recommended && [" ", h("span.recommended", "recommended")],
+];
 
 /** @type {(ranking: RankingData, prefix: Child) => HTMLElement} */
 export function rankingCard({ lines, metric, better, advice }, prefix) {
@@ -18,7 +29,7 @@ export function rankingCard({ lines, metric, better, advice }, prefix) {
     /** @type {Child[]} */
     const cells = [
       place + 1,
-      [h(line.mayBeBest ? "b.own" : "b", line.target), h("small", line.scored)],
+      [rankedName(line), h("small", line.scored)],
       intervalPlot(line, axis, rankTone(line)),
       [h("b", line.text), h("small", line.interval)],
       line.mayBeBest ? h("b.own", "yes") : h("span.quiet", "no"),
@@ -40,7 +51,7 @@ export function choiceSection(ranking) {
   const cards = [tradeOffCard(ranking), effectsCard(ranking)];
   if (!cards.some(Boolean)) return null;
   const lead = "What the targets cost, and what makes the difference between them.";
-  return section("choice", "Choosing a target", lead, h("div.pair", cards));
+  return section("choice", "Choosing a target", lead, cards);
 }
 
 /**
@@ -54,37 +65,46 @@ function amountSpent(lines) {
   return null;
 }
 
-/** @type {(ranking: RankingData) => Child} */
-function tradeOffCard({ lines, metric }) {
+/**
+ * Plot each target on a line of its own. In a scatter plot, variants that tie would cover each other.
+ * @type {(ranking: RankingData) => Child}
+ */
+function tradeOffCard({ lines, metric, better }) {
   const amount = amountSpent(lines);
   if (!amount) return null;
-  const shown = [];
-  for (const [place, line] of lines.entries()) {
-    const spent = line[amount];
-    if (line.value !== null && spent !== null) shown.push({ ...line, value: line.value, spent, place });
-  }
-  const across = axisOf(shown.map(({ spent }) => ({ value: spent })));
-  const up = axisOf(shown);
-  /** @type {(value: number) => string} */
-  const height = (value) => percent(up.share(value));
-  const points = shown.toReversed().map((line) => {
-    const at = percent(across.share(line.spent));
-    const title = `${line.target}: ${line.text}, ${amount === "cost" ? line.costText : line.latencyText}`;
-    const ends = { "--up": height(line.low ?? line.value), "--to": height(line.high ?? line.value) };
-    return [
-      h(`i.whisker.${rankTone(line)}`, { "--at": at, ...ends }),
-      h(`b.point.${rankTone(line)}`, { "--at": at, "--up": height(line.value), title }, h("span", line.place + 1)),
-    ];
-  });
-  const levels = up.ticks.map((tick) => h("span.level", { "--up": height(tick) }, h("span", tickText(tick))));
-  const label = `${metric} against ${amount}`;
+  const amounts = lines.map((line) => line[amount]).filter((spent) => spent !== null);
+  const positive = amounts.filter((spent) => spent > 0);
+  const isWide = Math.max(...positive) > WIDE_RATIO * Math.min(...positive);
+  const spentAxis = isWide ? logAxisOf(amounts) : axisOf([{ value: 0 }], amounts);
+  const qualityAxis = axisOf(lines);
+
+  const known = lines.filter((line) => line[amount] !== null);
+  known.sort((a, b) => Number(a[amount]) - Number(b[amount]));
+  const rows = [...known, ...lines.filter((line) => line[amount] === null)].map((line) =>
+    h(
+      "li",
+      h("div.name", rankedName(line)),
+      h("span.number", line.text),
+      intervalPlot(line, qualityAxis, rankTone(line)),
+      h("span.number", amount === "cost" ? line.costText : line.latencyText),
+      intervalPlot({ value: line[amount] }, spentAxis, rankTone(line)),
+    ),
+  );
+  const unit = amount === "cost" ? "Dollars a row" : "Median seconds";
+  const header = h(
+    "div.axes",
+    h("span.title", metric, better && `, ${better} is better`),
+    h("span.title", unit, isWide && ", log scale"),
+    axisLabels(qualityAxis),
+    axisLabels(spentAxis),
+  );
+  const order = `The ${amount === "cost" ? "cheapest" : "fastest"} come first.`;
   return h(
-    "article.card",
-    h("h3", label),
-    h("p.quiet", "Each number is a place in the ranking. Filled dots may be the best, and lines are 95% intervals."),
-    h("div.scatter", { role: "img", "aria-label": `${label}; the ranking has the same numbers` }, levels, points),
-    h("div.across", axisLabels(across), h("small", amount === "cost" ? "dollars a row" : "seconds, the median")),
-    shown.length < lines.length && h("p.quiet", `Targets without a known ${amount} or value are left out.`),
+    "article.card.trade-off",
+    h("h3", `${metric} against ${amount}`),
+    h("p.quiet", order, " Targets in blue may be the best, and lines are 95% intervals."),
+    header,
+    h("ol", rows),
   );
 }
 
