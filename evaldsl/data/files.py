@@ -17,6 +17,9 @@ from evaldsl.data.source import DataError, DatasetPart, Record, Source, header_k
 from evaldsl.data.textfile import TextFile, as_data_error
 
 _DELIMITED = (".csv", ".tsv", ".tab")
+_MARKUP = (".md", ".markdown", ".mdx", ".rst", ".adoc")
+_USUAL_EXTENSIONS = {"rows": "csv", "spans": "jsonl", "prose": "md"}
+USE_FILES = "for a row with the `path` and `text` of each file, write `files` in place of `from`"
 
 
 def find_files(source: Source) -> list[Path]:
@@ -24,9 +27,8 @@ def find_files(source: Source) -> list[Path]:
     if not source.paths:
         raise DataError("the dataset names no file", field="from")
     found: dict[str, Path] = {}
-    extension = "jsonl" if source.is_traces else "csv"
     for pattern in source.paths:
-        for path in _matches(pattern, source.folder, extension):
+        for path in _matches(pattern, source.folder, _USUAL_EXTENSIONS[source.content]):
             found.setdefault(os.path.realpath(path), path)
     return list(found.values())
 
@@ -151,6 +153,8 @@ def _read_text_format(file: TextFile, source: Source) -> DatasetPart:
         message = f"the file contains text, though its name ends in `{suffix}`"
         raise DataError(message, "give it the extension of its format, such as `.csv`", path, field="from")
     is_lines = suffix in (".jsonl", ".ndjson") or (suffix not in _DELIMITED and start.startswith(("{", "[")))
+    if suffix in _MARKUP and not (is_lines or file.is_fenced() or source.delimiter or source.header):
+        raise DataError("the file is a document, not a table", USE_FILES, path, field="from")
     if not (is_lines or suffix in (".json", ".yaml", ".yml")):
         return read_delimited(file, source)
     _refuse_header(path, source)

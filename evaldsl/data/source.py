@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from evaldsl.core.errors import EvaldslError
 from evaldsl.core.values import Value, plain_name
@@ -61,7 +61,9 @@ class Source:
     header: tuple[str, ...] = ()  # the columns of a file that does not name them
     each: str | None = None  # the path to the nested items that are the rows
     join: "Join | None" = None
-    is_traces: bool = False  # the files hold spans, and a row is a trace
+    # What the files hold: rows; spans, of which a row is a trace; or prose, of which a row is a file or a section.
+    content: Literal["rows", "spans", "prose"] = "rows"
+    split: str | None = None  # how prose is divided into rows
 
     @property
     def sought(self) -> frozenset[str]:

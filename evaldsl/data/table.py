@@ -16,6 +16,7 @@ from evaldsl.data.lists import list_cell, list_columns
 from evaldsl.data.records import read_records
 from evaldsl.data.source import DataError, DatasetPart, Source, short_name
 from evaldsl.data.textfile import as_data_error
+from evaldsl.data.texts import read_texts
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,9 @@ def open_table(source: Source) -> "Table":
 def dataset_parts(source: Source) -> list[DatasetPart]:
     if source.records is not None:
         return [read_records(source.records, source.name)]
-    if source.is_traces:
+    if source.content == "prose":
+        return read_texts(source)
+    if source.content == "spans":
         from evaldsl.data.traces.dataset import read_traces
 
         return read_traces(source)

@@ -103,11 +103,23 @@ class TextFile:
             raise too_large("the file", limit, self.path)
         return "".join(_unfenced(self._blocks(limit)))
 
+    def prose(self) -> str:
+        """Return all the text as one cell. A fence is part of it."""
+        if self._size > MAX_CELL:
+            message = f"the file is larger than the limit of {MAX_CELL // 10**6} MB"
+            raise DataError(message, "split it into several files", self.path)
+        return "".join(self._blocks(MAX_CELL))
+
     def start(self) -> str:
         """Return the first few characters that are not spaces, even of a file that is one huge line."""
+        return "".join(_unfenced(iter([self._first_block()]))).lstrip()[:100]
+
+    def is_fenced(self) -> bool:
+        return _OPENING_FENCE.match(self._first_block()) is not None
+
+    def _first_block(self) -> str:
         with self._opened() as file:
-            text = io.TextIOWrapper(file, self.encoding, "replace").read(_BLOCK).lstrip("\ufeff")
-        return "".join(_unfenced(iter([text]))).lstrip()[:100]
+            return io.TextIOWrapper(file, self.encoding, "replace").read(_BLOCK).lstrip("\ufeff")
 
     def _blocks(self, longest: int) -> Iterator[str]:
         with self._opened() as file, io.TextIOWrapper(file, self.encoding, self._errors) as text:

@@ -69,7 +69,7 @@ class Tables:
         stamps = tuple((path, status.st_mtime_ns, status.st_size) for path, status in statuses.items())
         options = source.delimiter, source.decimal, source.encoding, source.sheet, source.header, source.each
         sought = source.sought if is_small else None  # a large file is not read again for each name that is typed
-        key = (stamps, options, source.is_traces, repr(source.join), sought)
+        key = (stamps, options, source.content, source.split, repr(source.join), sought)
         reading = self._readings.pop(key, None) or _Reading(source.sought)
         self._readings[key] = reading  # last, as the most recently used
         self._asked.add(key)

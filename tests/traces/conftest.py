@@ -11,7 +11,7 @@ def table(project):
     def opened(*files, used=()):
         for number, content in enumerate(files):
             project.write(f"spans/{number}.json", content if isinstance(content, bytes) else jsonl(content))
-        return open_table(Source(("spans/*",), project.folder, key="trace_id", wanted=frozenset(used), is_traces=True))
+        return open_table(Source(("spans/*",), project.folder, key="trace_id", wanted=frozenset(used), content="spans"))
 
     return opened
 

@@ -18,7 +18,7 @@ QUESTION = "When does the library open?"
 
 
 def rows_of(name):
-    return [row.values for row in open_table(Source((f"{name}.jsonl",), CAPTURES, is_traces=True)).rows()]
+    return [row.values for row in open_table(Source((f"{name}.jsonl",), CAPTURES, content="spans")).rows()]
 
 
 def assert_is_the_exchange(logged):

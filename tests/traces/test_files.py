@@ -173,7 +173,7 @@ def test_messages_of_any_shape_are_read_or_unknown(part, reply):
 
 
 def public_row(public_data, name):
-    (row,) = open_table(Source((name,), public_data / "traces", is_traces=True)).rows()
+    (row,) = open_table(Source((name,), public_data / "traces", content="spans")).rows()
     return row.values
 
 

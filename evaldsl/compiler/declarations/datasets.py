@@ -29,7 +29,7 @@ from evaldsl.syntax import tree
 from evaldsl.syntax.diagnostics import Diagnostic
 from evaldsl.syntax.source import SourceSpan
 
-_SOURCES = ("from", "rows", "python", "traces")
+_SOURCES = ("from", "rows", "python", "traces", "files")
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class WrittenDataset:
         if table:
             for warning in table.warnings:
                 self.declared.module.warning(self.span_of(warning.field), _with_place(warning), warning.hint)
-        is_traces = bool(self.source and self.source.is_traces)
+        is_traces = bool(self.source and self.source.content == "spans")
         return KnownColumns(table, self.declared.name, self.declared.module.compilation.reads_all_rows, is_traces)
 
     def _open_table(self, wanted: set[str]) -> Table | None:
@@ -77,12 +77,15 @@ class WrittenDataset:
             test = with_inherited(fields.where, context)
             where = compile_test(test.node, context.of(test.author)).run
         cluster = None
-        if cluster_name := _column_named(fields.cluster):
+        cluster_name = _column_named(fields.cluster)
+        if fields.split and not fields.cluster:
+            cluster_name = "path"  # the sections of one document are not independent
+        if cluster_name:
             cluster = columns.find(cluster_name)
             if cluster is None:
                 self.declared.module.error(self.span_of("cluster"), *columns.no_such(cluster_name))
         key_span = None
-        if fields.key or columns.is_traces:
+        if fields.key or fields.files or columns.is_traces:
             key_span = self.span_of("key")
         span = self.span_of(None)
         rename = fields.columns or {}
@@ -182,6 +185,8 @@ def _source_of(declared: Declared, fields: DatasetFields, written: dict[str, Wri
         return replace(files, join=join)
     if fields.traces is not None:
         return _traces(source, fields.traces, written["traces"])
+    if fields.files is not None:
+        return _texts(source, fields.files, fields, written["files"])
     if fields.rows is not None:
         return replace(source, records=fields.rows.copy)
     if fields.python:
@@ -204,7 +209,13 @@ def _files(source: Source, fields: DatasetFields, written: dict[str, Written]) -
 
 
 def _traces(source: Source, paths: str | list[str], field: Written) -> Source | None:
-    return _with_paths(replace(source, key=source.key or "trace_id", is_traces=True), paths, field)
+    return _with_paths(replace(source, key=source.key or "trace_id", content="spans"), paths, field)
+
+
+def _texts(source: Source, paths: str | list[str], fields: DatasetFields, field: Written) -> Source | None:
+    key = source.key or ("section" if fields.split else "path")
+    texts = replace(source, key=key, content="prose", split=fields.split, encoding=fields.encoding)
+    return _with_paths(texts, paths, field)
 
 
 def _with_paths(source: Source, paths: str | list[str], field: Written) -> Source | None:

@@ -85,14 +85,18 @@ def written_fields(declared: Declared, schema: type[Fields]) -> dict[str, Writte
         replaced = set()
         for name in own:
             replaced.update(_excluded_by(name, schema))
-        replaced.update([name for name, companion in schema.goes_with.items() if companion in replaced])
-        for name in list(written):
-            if name in replaced or schema.goes_with.get(name) in replaced:
-                del written[name]
+        replaced |= _going_with(replaced, schema)
+        for name in replaced | _going_with(replaced, schema):
+            written.pop(name, None)
         written |= own
     if not chain[-1].block.parent:
         _check_presence(declared, schema, written, chain)
     return written
+
+
+def _going_with(names: set[str], schema: type[Fields]) -> set[str]:
+    """The fields that mean nothing once these are gone."""
+    return {name for name, companions in schema.goes_with.items() if names.issuperset(companions)}
 
 
 def _excluded_by(name: str, schema: type[Fields]) -> list[str]:
@@ -175,10 +179,10 @@ def _check_presence(
         declared.module.error(declared.node.name.span, message, hint)
     if absent:
         return
-    for name, companion in schema.goes_with.items():
+    for name, companions in schema.goes_with.items():
         opens_for_a_user = name == "user" and "simulated_user" in present
-        if name in written and companion not in present and not opens_for_a_user:
-            message = f"`{name}` has no effect without `{companion}`"
+        if name in written and present.isdisjoint(companions) and not opens_for_a_user:
+            message = f"`{name}` has no effect without {listing(companions, 'or')}"
             written[name].module.error(written[name].name.span, message, "delete it")
 
 

@@ -114,7 +114,7 @@ def _items_of(node: tree.Expression, field: Written) -> list[tree.Expression] | 
         return [Inherited(item.span, item, node.author) for item in items]
     if field.name.text in ("model", "tools") and node.span.text in field.module.names("model", "tool"):
         return [node]
-    if field.name.text in ("from", "traces", "stop") and isinstance(node, tree.Literal):
+    if field.name.text in ("from", "traces", "files", "stop") and isinstance(node, tree.Literal):
         return [node]
     return None
 

@@ -55,12 +55,16 @@ def _field(description: str, default: Any = None, **constraints: Any) -> Any:
     return Field(default, description=description, **constraints)
 
 
+# Fields that mean nothing alone, each with the fields of which it needs one.
+Companions = dict[str, tuple[str, ...]]
+
+
 class Fields(BaseModel):
     model_config = ConfigDict(defer_build=True, frozen=True, extra="forbid")
 
     required: ClassVar[tuple[tuple[str, ...], ...]] = ()  # one of each group must be given
     exclusive: ClassVar[tuple[tuple[str, ...], ...]] = ()  # no two of a group may be
-    goes_with: ClassVar[dict[str, str]] = {}  # a field that means nothing without another
+    goes_with: ClassVar[Companions] = {}
     elsewhere: ClassVar[dict[str, str]] = {}  # the fix for a field that people look for here
 
 
@@ -127,8 +131,12 @@ READING_OPTIONS = ("delimiter", "decimal", "encoding", "sheet", "header", "each"
 
 
 class DatasetFields(Fields):
-    required = exclusive = (("from", "rows", "python", "traces"),)
-    goes_with: ClassVar[dict[str, str]] = dict.fromkeys((*READING_OPTIONS, "join"), "from")
+    required = exclusive = (("from", "rows", "python", "traces", "files"),)
+    goes_with: ClassVar[Companions] = {
+        **dict.fromkeys((*READING_OPTIONS, "join"), ("from",)),
+        "encoding": ("from", "files"),
+        "split": ("files",),
+    }
     elsewhere: ClassVar[dict[str, str]] = {
         **dict.fromkeys(("path", "file", "source"), "the file's path is given as `from`"),
         "limit": "run with `--limit N` or `--sample N`",
@@ -141,6 +149,12 @@ class DatasetFields(Fields):
     python: NonEmptyText | None = _field('A Python function that returns the rows, such as "data.py:rows".')
     traces: NonEmptyText | list[NonEmptyText] | None = _field(
         "Files of OpenTelemetry spans, given in the same way as `from`. Each trace becomes one row."
+    )
+    files: NonEmptyText | list[NonEmptyText] | None = _field(
+        "Text files, given in the same way as `from`. Each becomes one row, with the columns `path` and `text`."
+    )
+    split: Literal["headings"] | None = _field(
+        'With "headings", each Markdown section of `files` becomes one row, which also has `section` and `heading`.'
     )
     where: ExpressionField = _field("A condition. Only the rows for which it is true are kept.")
     key: ExpressionField = _field(
@@ -216,18 +230,18 @@ class SandboxFields(Fields):
 class TargetFields(SandboxFields, PromptFields):
     required = (("model", "python", "http", "command", "output", "conversation"),)
     exclusive = (("model", "python", "http", "command", "output"), ("user", "turns", "messages"))
-    goes_with: ClassVar[dict[str, str]] = {
+    goes_with: ClassVar[Companions] = {
         **dict.fromkeys(
-            ("system", "user", "turns", "history", "messages", "tools", "schema", "state", "max_steps"), "model"
+            ("system", "user", "turns", "history", "messages", "tools", "schema", "state", "max_steps"), ("model",)
         ),
-        "args": "python",
-        "trace": "python",
-        "body": "http",
-        "headers": "http",
-        "retries": "http",
-        "stdin": "command",
-        "workspace": "command",
-        **dict.fromkeys(("env", "ignore", *SandboxFields.model_fields), "workspace"),
+        "args": ("python",),
+        "trace": ("python",),
+        "body": ("http",),
+        "headers": ("http",),
+        "retries": ("http",),
+        "stdin": ("command",),
+        "workspace": ("command",),
+        **dict.fromkeys(("env", "ignore", *SandboxFields.model_fields), ("workspace",)),
     }
 
     python: NonEmptyText | None = _field('The Python function to call, sync or async, such as "app.py:answer".')
@@ -286,7 +300,7 @@ class TargetFields(SandboxFields, PromptFields):
 class RubricFields(Fields):
     required = (("scale",), ("criteria", "user"))
     exclusive = (("criteria", "user"),)
-    goes_with: ClassVar[dict[str, str]] = {"system": "user", "examples": "criteria"}
+    goes_with: ClassVar[Companions] = {"system": ("user",), "examples": ("criteria",)}
     elsewhere: ClassVar[dict[str, str]] = {
         "prompt": "give `criteria`, or your own prompt as `user`",
         **dict.fromkeys(("model", "judge"), "name the judge in the eval, or in the call: `judge: MODEL`"),
@@ -317,7 +331,7 @@ class RubricFields(Fields):
 
 class FunctionFields(SandboxFields):
     required = exclusive = (("python", "command"),)
-    goes_with: ClassVar[dict[str, str]] = dict.fromkeys(("stdin", "workspace", *SandboxFields.model_fields), "command")
+    goes_with: ClassVar[Companions] = dict.fromkeys(("stdin", "workspace", *SandboxFields.model_fields), ("command",))
     elsewhere: ClassVar[dict[str, str]] = {
         "env": 'a check gets no keys; to set a variable, write `command: ["env", "NAME=value", …]`'
     }
@@ -341,7 +355,12 @@ class FunctionFields(SandboxFields):
 
 class ToolFields(Fields):
     required = exclusive = (("python", "returns", "mcp"),)
-    goes_with: ClassVar[dict[str, str]] = {"parameters": "returns", "only": "mcp", "headers": "mcp", "env": "mcp"}
+    goes_with: ClassVar[Companions] = {
+        "parameters": ("returns",),
+        "only": ("mcp",),
+        "headers": ("mcp",),
+        "env": ("mcp",),
+    }
     elsewhere: ClassVar[dict[str, str]] = {"name": "a tool gets its name from its declaration"}
 
     python: NonEmptyText | None = _field(

@@ -12,7 +12,9 @@ from evaldsl.core.content import attachment_of, is_parts
 from evaldsl.core.errors import suggest
 from evaldsl.core.values import plain_name
 from evaldsl.data import DataError, Row, Table
+from evaldsl.data.files import USE_FILES
 from evaldsl.data.nested import path_to
+from evaldsl.data.texts import FILE_COLUMNS
 
 _ROWS_TO_GUESS_TYPES = 100
 
@@ -76,6 +78,8 @@ class KnownColumns:
     def no_such(self, name: str) -> tuple[str, str | None]:
         """The message and the hint for a column that is not there."""
         hint = self.nested_hint(name) or suggest(name, self._headers, "columns")
+        if self.table and name in FILE_COLUMNS and any(path.suffix == ".txt" for path in self.table.files):
+            hint = USE_FILES
         return f"the dataset `{self.dataset}` has no column `{name}`", hint
 
     def nested_hint(self, name: str) -> str | None:
