@@ -21,6 +21,7 @@ from evaldsl.stats.frames import declared
 from evaldsl.stats.inference.distributions import ALPHA
 from evaldsl.stats.inference.intervals import sign_test
 from evaldsl.stats.metric import Metric
+from evaldsl.stats.shares import NO_LABEL, label_formulas, label_in
 
 LOSSES = (Gap.ROWS_REMOVED, Gap.ROWS_SKIPPED)
 
@@ -50,6 +51,7 @@ class Evidence:
     accepted: Collection[str] = ()  # ids
     unlabelled: Mapping[str, Collection[str]] = field(default_factory=dict)  # by score, sampled rows without a label
     label_readers: Collection[str] = ()  # the eval's columns that read `labelled`
+    slice: str | None = None  # the one that a requirement reads
 
     @cached_property
     def gaps(self) -> list[Gaps]:
@@ -74,6 +76,8 @@ class Evidence:
         """By column, the value that moves the figure furthest against `sign`. None if there is no such value."""
         if any(map(self._lacks_labels, self.metric.by)):  # such a row may be in any slice
             return None
+        if self.metric.is_share:
+            return self._worst_label(sign)
         frames = [self.tally.frame]
         if self.partner:
             frames.append(self.partner.frame)
@@ -90,6 +94,19 @@ class Evidence:
                 return None
             values[column.name] = value
         return values
+
+    def _worst_label(self, sign: int) -> Worst | None:
+        """A label's share is highest if each gap has that label, and lowest if none has."""
+        if self.slice is None:
+            return None
+        column = self.metric.columns[0]
+        if sign > 0:
+            return {column: NO_LABEL}
+        frames = [self.tally.frame]
+        if self.partner:
+            frames.append(self.partner.frame)
+        label = label_in(self.slice, label_formulas(self.metric.formula, *frames), bool(self.metric.by))
+        return {column: label} if label else None
 
     def _worst_predictions(self, aggregate: Aggregate, frames: Sequence[Frame], sign: int) -> Worst | None:
         """The worst values of a figure of how well two columns agree. None if a gap's row lacks its true value too."""

@@ -41,7 +41,7 @@ class Prediction:
         return self.of(truth)
 
 
-Worst: TypeAlias = Mapping[str, float | Prediction]  # by column
+Worst: TypeAlias = Mapping[str, float | str | Prediction]  # by column
 
 
 @dataclass(frozen=True)

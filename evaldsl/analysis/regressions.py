@@ -117,13 +117,14 @@ def _test(comparison: Comparison, level: float, found: Regressions) -> None:
     if abs(comparison.loss) > comparison.margin:
         p = p_beyond(change, comparison.margin)
     is_clear = p is not None and p < level
-    if is_clear and comparison.loss > 0:
+    is_whole = comparison.slice is None or (comparison.metric.is_share and not comparison.metric.by)
+    if is_clear and comparison.loss > 0 and not comparison.metric.is_share:
         found.worse.append(comparison)
     elif is_clear and not is_directed:
         found.risen.append(comparison)
-    elif (comparison.slice is None or change.n >= LARGE_SLICE) and not _rules_out_large_loss(comparison):
+    elif (is_whole or change.n >= LARGE_SLICE) and not _rules_out_large_loss(comparison):
         found.inconclusive.append(comparison)
-    elif change.direction and comparison.loss > 0:
+    elif change.direction and comparison.loss > 0 and not comparison.metric.is_share:
         found.excused.append(comparison)
 
 

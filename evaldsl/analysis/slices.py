@@ -22,7 +22,7 @@ def worse_slices(result: EvalResult, part: TargetResult) -> list[WorseSlice]:
     """The slices that got worse, the clearest first, by Holm's method. A fall is worse unless lower is better."""
     tested = []
     for metric, name, change in distinct_changes(list(result.definitions.values()), part.metrics):
-        if name and change.p_adjusted is not None:
+        if name and change.p_adjusted is not None and not metric.is_share:
             tested.append((change.p_adjusted, metric, name, change))
     tested.sort(key=itemgetter(0))
     found = []

@@ -132,7 +132,9 @@ class Rubric:
     @property
     def takes_threshold(self) -> bool:
         scale = self.scale
-        return scale.kind != "real" and len(scale.values) == 2 and not (scale.shares_values or self.swap)
+        if scale.kind == "real" or scale.is_nominal or self.swap:
+            return False
+        return len(scale.values) == 2 and not scale.shares_values
 
     @property
     def interpolated(self) -> frozenset[str]:

@@ -85,6 +85,17 @@ class ListCell(str):
     parsed: Value  # the list, or Unscored if this cell holds none
 
 
+class NominalVerdict(str):
+    """A verdict on a scale without values. It is its label, so that it cannot be taken for a number."""
+
+    FIELDS = ("label", "reasoning")
+    reasoning: str
+
+    @property
+    def label(self) -> str:
+        return str(self)
+
+
 class SheetNumber(str):
     """A workbook's cell whose text is not its number, as when 0.456 is shown as `0.5` or `46%`."""
 
@@ -161,6 +172,7 @@ class Scale:
     low: float
     high: float
     points: tuple[Point, ...]
+    is_nominal: bool = False  # its labels have no values. Each point's is then its place, only to tell them apart.
 
     @property
     def values(self) -> tuple[float, ...]:

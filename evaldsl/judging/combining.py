@@ -36,6 +36,8 @@ def mirror(sample: Sample, scale: Scale) -> Sample:
 
 def combine(samples: Sequence[Sample], how: str, scale: Scale) -> Verdict | Unscored:
     """Return the verdict of one or more samples. With `swap`, each order is combined and the two are averaged."""
+    if scale.is_nominal:
+        how = "majority"
     if len(samples) == 1 and how != "majority":
         only = samples[0]
         return only.failure or Verdict(only.value, only.label, only.reasoning, scale, (only,))
@@ -101,7 +103,9 @@ def _majority(samples: Sequence[Sample], scale: Scale) -> Sample:
     for (value, label), count in sorted(votes.items(), key=lambda vote: vote[0][0]):
         name = label or scale.label_of(value) or f"{value:g}"
         tally.append(f"{count} for {name}")
-    reason = f'no verdict has a majority ({", ".join(tally)}); `combine: "median"` or `"mean"` always gives one'
+    reason = f"no verdict has a majority ({', '.join(tally)})"
+    if not scale.is_nominal:
+        reason += '; `combine: "median"` or `"mean"` always gives one'
     return Sample(None, failure=Unscored(reason, "no majority"))
 
 

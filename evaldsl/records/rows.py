@@ -25,6 +25,7 @@ class SampleRecord(TypedDict):
     swapped: NotRequired[bool]
     reason: NotRequired[str]  # why it could not be read
     passed_on: NotRequired[bool]  # in a cascade, whether this is the second judge's
+    nominal: NotRequired[bool]  # it has no value because its scale has none, and not because the judge abstained
 
 
 class CheckRecord(TypedDict):
@@ -222,6 +223,13 @@ def lets_and_failures(record: RowRecord) -> tuple[dict[str, Value], dict[str, st
 def _reasons_of_failures(stored: dict[str, Value]) -> dict[str, str]:
     restored = {name: restored_value(value) for name, value in stored.items()}
     return {name: value.reason for name, value in restored.items() if isinstance(value, Unscored)}
+
+
+def column_title(record: RowRecord, name: str) -> str:
+    """Return what a report calls a dataset's column: `row.NAME` if the output, a let or a score has its name."""
+    if name == "output" or name in record["scores"] or name in record.get("lets", ()):
+        return f"row.{name}"
+    return name
 
 
 def flat_record(record: RowRecord) -> dict[str, Value]:

@@ -20,7 +20,7 @@ from evaldsl.judging import (
     reask,
     weigh,
 )
-from evaldsl.records.rows import sample_record
+from evaldsl.records.rows import SampleRecord, sample_record
 from evaldsl.records.transcript import CascadeOutcome, CascadeStage, ModelEvent
 from evaldsl.runtime.calls.call import CallVariant
 from evaldsl.runtime.judge_requests import judge_request
@@ -72,6 +72,13 @@ class SampleTaker:
     def _in_first_order(self, sample: Sample) -> Sample:
         return mirror(sample, self.judgement.rubric.scale) if self.swapped else sample
 
+    def _record_of(self, sample: Sample) -> SampleRecord:
+        record = sample_record(self._in_first_order(sample))
+        if self.judgement.rubric.scale.is_nominal and sample.value is not None:
+            record["value"] = None
+            record["nominal"] = True
+        return record
+
     async def _ask_cascade(self, cascade: Cascade) -> Sample:
         rubric = self.judgement.rubric
         form = rubric.reply_of(cascade)
@@ -110,7 +117,7 @@ class SampleTaker:
             if isinstance(answer, Unscored):
                 return Sample(None, failure=answer, judge=model.name), events
             sample = _read_reply(answer.value, model, rubric.scale, form, self.arguments).by(model.name)
-            events[-1].verdict = sample_record(self._in_first_order(sample))
+            events[-1].verdict = self._record_of(sample)
             if not sample.failure or form.kind == "likelihood" or sample.failure.cause in FINAL_CAUSES:
                 break
             messages = reask(request.messages, answer.value.text, sample.failure, rubric.scale, form)

@@ -37,7 +37,7 @@ _REFERENCES = 'write "tone.eval:polite" for a file, or "acme/tone.polite" for a 
 
 @dataclass(frozen=True)
 class JudgeVerdict:
-    value: float | None  # None if the judge abstained
+    value: float | None  # None if the judge abstained, or the scale has no values
     label: str | None
     reasoning: str
 
@@ -207,4 +207,5 @@ class RubricFunction(ScoringFunction[_Arguments, JudgeVerdict]):
         verdict = await ask_judges(RowCaller(caller, cells=job), self._judgement, job, self._signature.name)
         if isinstance(verdict, Unscored):
             return verdict
-        return JudgeVerdict(verdict.value, verdict.label, caller.context.redactor.value(verdict.reasoning))
+        value = None if verdict.scale.is_nominal else verdict.value
+        return JudgeVerdict(value, verdict.label, caller.context.redactor.value(verdict.reasoning))

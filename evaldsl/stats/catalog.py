@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from evaldsl.core.signatures import Kind, Signature
-from evaldsl.stats.aggregates import agreement, classifiers, corrected, plain, strength, tries
+from evaldsl.stats.aggregates import agreement, classifiers, corrected, plain, share, strength, tries
 from evaldsl.stats.aggregates.counting import WEIGHTED
 from evaldsl.stats.aggregates.definition import AggregateDefinition, Interval
 from evaldsl.stats.formula import Aggregate, Formula, parts_of
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 # In the order of the reference page.
 _BUILT_IN = [
     *plain.DEFINITIONS,
+    *share.DEFINITIONS,
     *tries.DEFINITIONS,
     *classifiers.DEFINITIONS,
     *agreement.DEFINITIONS,
@@ -56,6 +57,7 @@ CUSTOM = AggregateDefinition(
     has_row_values=False,
     has_human_labels=False,
     is_by_name=False,
+    is_by_label=False,
     is_whole=False,
     keeps_unit=False,
 )

@@ -13,7 +13,7 @@ from dataclasses import replace
 from evaldsl.stats import methods
 from evaldsl.stats.algebra import field_formulas
 from evaldsl.stats.catalog import definition_of
-from evaldsl.stats.estimation import NO_FUNCTIONS
+from evaldsl.stats.estimation import NO_FUNCTIONS, estimate
 from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.formula import Formula, Frame, Functions, is_rescaling, scale_factor
 from evaldsl.stats.frames import aligned, declared, narrowed, slice_key, slices_of, take
@@ -23,6 +23,7 @@ from evaldsl.stats.inference.intervals import ROUNDING, Estimate, Undefined
 from evaldsl.stats.inference.observations import Observations, ObservationsByPart
 from evaldsl.stats.inference.sequential import valid_part
 from evaldsl.stats.selection import PairedSelection
+from evaldsl.stats.shares import is_share, label_formulas, with_labels
 from evaldsl.stats.states import count_rows
 
 POWER = 0.8
@@ -46,7 +47,9 @@ def attach_change(
     functions: Functions = NO_FUNCTIONS,
 ) -> None:
     """Set the change of a figure and of each of its slices, as if this were the only target."""
-    formula = declared(formula, frame, baseline)
+    formula = with_labels(declared(formula, frame, baseline), frame, baseline)
+    if is_share(formula):  # a label that only the baseline has fell to nothing
+        figure.by = estimate(formula, frame, by).by
     ours, theirs = narrowed(frame, formula), narrowed(baseline, formula)
     figure.change, named = _changes(formula, ours, theirs, functions)
     changes: dict[str, Change] = {}
@@ -169,7 +172,7 @@ def own_values(
 
 
 def _changes(formula: Formula, frame: Frame, baseline: Frame, functions: Functions) -> tuple[Change, dict[str, Change]]:
-    """The change, and that of each name where the formula ranks names."""
+    """The change, and that of each name or label where the formula has them."""
     frame, baseline, unmatched = aligned(frame, baseline)
     selection = PairedSelection(formula, frame, baseline)
     pairs, _, _ = count_rows(frame, selection.states)
@@ -184,7 +187,11 @@ def _changes(formula: Formula, frame: Frame, baseline: Frame, functions: Functio
         return methods.difference(formula, ours, theirs)
 
     found = valid_part(methods.guarded(compute), frame)
-    return filled(change, found), {name: filled(change, named) for name, named in found.by.items()}
+    by_name = {name: filled(change, named) for name, named in found.by.items()}
+    for label, of_label in label_formulas(formula, frame, baseline).items():
+        by_name[label], _ = _changes(of_label, frame, baseline, functions)
+        by_name[label].unmatched = unmatched
+    return filled(change, found), by_name
 
 
 def filled(counts: Change, found: Estimate) -> Change:

@@ -5,6 +5,7 @@ from types import MappingProxyType
 
 from evaldsl.core.values import Unscored
 from evaldsl.stats import methods
+from evaldsl.stats.aggregates.share import MOST_LABELS
 from evaldsl.stats.algebra import field_formulas
 from evaldsl.stats.figures import Figure, add_note
 from evaldsl.stats.formula import Formula, Frame, Functions, parts_of
@@ -12,6 +13,7 @@ from evaldsl.stats.frames import declared, entries_by_name, narrowed, slices_of,
 from evaldsl.stats.inference.intervals import Estimate
 from evaldsl.stats.inference.sequential import valid_part
 from evaldsl.stats.selection import select, states_of
+from evaldsl.stats.shares import label_formulas, with_labels
 from evaldsl.stats.states import count_rows
 
 NO_FUNCTIONS: Functions = MappingProxyType({})
@@ -19,7 +21,7 @@ NO_FUNCTIONS: Functions = MappingProxyType({})
 
 def estimate(formula: Formula, frame: Frame, by: Sequence[str] = (), functions: Functions = NO_FUNCTIONS) -> Figure:
     """The formula over the frame, and over each slice that the columns in `by` name, or else each field."""
-    formula = declared(formula, frame)
+    formula = with_labels(declared(formula, frame), frame)
     needed = narrowed(frame, formula)
     figure = _figure(formula, needed, functions)
     if not by:
@@ -46,6 +48,12 @@ def _figure(formula: Formula, frame: Frame, functions: Functions) -> Figure:
 
     found = valid_part(methods.guarded(compute), frame)
     figure = _counted(found, frame, list(states.values()))
+    for label, of_label in label_formulas(formula, frame).items():
+        figure.by[label] = _figure(of_label, frame, functions)
+    if figure.by and figure.n:
+        figure.note = None  # nothing is wrong with a share that has no value of its own
+        if len(figure.by) >= MOST_LABELS:
+            figure.note = f"only the {MOST_LABELS} most common labels have a share"
     if not found.by:
         return figure
     for name, entries in entries_by_name(formula, frame).items():

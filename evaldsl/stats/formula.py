@@ -35,6 +35,8 @@ class Column:
     checklist: Annotated[Checklist | None, Field(exclude_if=lambda checklist: checklist is None)] = field(
         default=None, compare=False, repr=False
     )
+    # If there are any, a cell counts as whether it is one of these spellings of a label.
+    spellings: Annotated[tuple[Cell, ...] | None, Field(exclude=True)] = field(default=None, repr=False)
 
     @property
     def has_penalties(self) -> bool:

@@ -8,6 +8,7 @@ from evaldsl.stats.aggregates.definition import Interval
 from evaldsl.stats.algebra import is_plain_mean
 from evaldsl.stats.catalog import definition_of, definitions_in
 from evaldsl.stats.formula import Aggregate, Arithmetic, Formula, parts_of
+from evaldsl.stats.shares import is_share
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,13 @@ class Metric:
 
     @property
     def has_slices(self) -> bool:
-        """Whether it also has a figure for each group of rows, or for each field, kind of check or tag."""
-        return bool(self.by) or self.has_breakdown
+        """Whether it also has a figure for each group of rows, or for each field, kind of check, tag or label."""
+        return bool(self.by) or self.has_breakdown or self.is_share
+
+    @property
+    def is_share(self) -> bool:
+        """Whether it has only a figure for each label. No direction is better for all of them."""
+        return is_share(self.formula)
 
     @property
     def checklist(self) -> Checklist | None:
@@ -74,6 +80,8 @@ class Metric:
 
     @property
     def has_change_interval(self) -> bool:
+        if self.is_share:
+            return True
         return all(definition.change is not Interval.NONE for definition in definitions_in(self.formula))
 
 

@@ -11,6 +11,7 @@ from evaldsl.stats.frames import aligned, entries_by_name, narrowed, slices_of, 
 from evaldsl.stats.inference.intervals import Bounds, Undefined
 from evaldsl.stats.inference.sequential import declared_bounds
 from evaldsl.stats.selection import PairedSelection, select, states_of, states_of_parts
+from evaldsl.stats.shares import label_formulas
 from evaldsl.stats.states import rows_by_state
 
 
@@ -105,6 +106,9 @@ def sliced(formula: Formula, frame: Frame, by: Sequence[str]) -> dict[str, tuple
         for prefix, group in groups.items():
             for name, own_entries in entries_by_name(formula, group).items():
                 parts[prefix + name] = formula, take(group, own_entries)
+    for prefix, group in groups.items():
+        for label, of_label in label_formulas(formula, group).items():
+            parts[prefix + label] = of_label, group
     return parts
 
 

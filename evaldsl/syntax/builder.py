@@ -117,7 +117,12 @@ class Builder(Transformer[Token, Any]):
     def range(self, meta: Meta, low: tree.Literal, high: tree.Literal) -> tree.Range:
         return tree.Range(self._span(meta), low, high)
 
-    def labelled_point(self, meta: Meta, label: Token, value: tree.Literal, meaning: Token | None) -> tree.ScalePoint:
+    def plain_label(self, meta: Meta, label: Token, meaning: Token | None) -> tree.ScalePoint:
+        return self.labelled_point(meta, label, None, meaning)
+
+    def labelled_point(
+        self, meta: Meta, label: Token, value: tree.Literal | None, meaning: Token | None
+    ) -> tree.ScalePoint:
         if meaning is None:
             return tree.ScalePoint(self._span(meta), self._word(label), value, None)
         return tree.ScalePoint(self._span(meta), self._word(label), value, self._string(meaning))

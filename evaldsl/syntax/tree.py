@@ -194,7 +194,7 @@ class Block(Node):
 @dataclass(frozen=True)
 class ScalePoint(Node):
     label: Name | None
-    value: Literal
+    value: Literal | None
     meaning: Literal | None
 
 

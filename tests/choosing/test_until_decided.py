@@ -180,3 +180,40 @@ def test_a_scores_text_does_not_decide_whether_it_can_stop(project):
     write(project, {"old": 0.8, "new": 0.8}, statements)
     ran, rows = decide(project)
     assert (ran.code, rows["new"] < ROWS / 2) == (0, True)
+
+
+TRUTHS = """
+dataset d { from: "d.csv", key: id }
+function is_right { python: "checks.py:is_right" }
+target recorded { output: passed }
+eval e { dataset: d, targets: [recorded], score right = SCORE, require right >= 0.5 }
+"""
+
+
+def write_truths(project, score, last="TRUE", annotation="bool", result="text == 'TRUE'"):
+    cells = ["FALSE" if key % 10 == 0 else "TRUE" for key in range(ROWS - 1)] + [last]
+    project.write("d.csv", "id,passed\n" + "".join(f"{key},{cell}\n" for key, cell in enumerate(cells)))
+    project.write("checks.py", f"def is_right(text) -> {annotation}:\n    return {result}\n")
+    project.write("spec.eval", TRUTHS.replace("SCORE", score))
+
+
+@pytest.mark.parametrize(
+    ("score", "annotation"),
+    [("passed", "bool"), ("output", "bool"), *(("is_right(output)", it) for it in ("bool", '"bool"', "bool | None"))],
+)
+def test_truth_values_from_a_column_or_a_function_stop_early(project, score, annotation):
+    write_truths(project, score, annotation=annotation)
+    ran, rows = decide(project)
+    assert (ran.code, rows["recorded"] < 100) == (0, True)
+
+
+def test_a_column_with_one_other_value_takes_all_rows(project):
+    write_truths(project, "passed", last="-500")
+    ran, rows = decide(project)
+    assert (ran.code, rows["recorded"]) == (1, ROWS)
+
+
+def test_a_function_that_breaks_its_annotation_is_unscored(project):
+    write_truths(project, "is_right(output)", result="7")
+    ran, _ = decide(project)
+    assert (ran.code, "is 7, but is declared to be true or false" in ran.said) == (3, True)

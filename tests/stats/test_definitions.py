@@ -76,12 +76,12 @@ def test_the_figure_lies_in_its_range_and_its_interval(definition):
     rows = frame(**columns_for(definition))
     formula = declared(called(definition.name), rows)
     whole = estimate(formula, rows)
-    assert bool(whole.by) == definition.is_by_name
+    assert bool(whole.by) == (definition.is_by_name or definition.is_by_label)
     low, high = definition.range(formula)
     for figure in list(whole.by.values()) or [whole]:
         assert low is None or low <= figure.value
         assert high is None or figure.value <= high
-        if definition.interval is Interval.NONE:
+        if definition.interval is Interval.NONE and not definition.is_by_label:
             assert (figure.low, figure.high, figure.method) == (None, None, None)
         else:
             assert figure.low <= figure.value <= figure.high
@@ -93,7 +93,7 @@ def test_the_change_is_the_difference_of_the_figures(definition):
     after, before = columns_for(definition, seed=1), columns_for(definition, seed=2)
     change = compare(called(definition.name), frame(**after), frame(**before))
     assert (change.rose is not None) == definition.has_row_values
-    if definition.is_by_name:
+    if definition.is_by_name or definition.is_by_label:
         assert change.value is None
         return
     assert change.value == approx(value_on(definition, after) - value_on(definition, before))
@@ -172,7 +172,7 @@ def test_a_spec_can_measure_it_and_require_it(project, definition):
     if definition.signature.parameters[0].kind is Kind.LIST:
         arguments = [f"[{', '.join(arguments)}]"]
     arguments += [f"{name}: {value}" for name, value in required_options(definition.name).items()]
-    figure = 'm["true"]' if definition.is_by_name else "m"
+    figure = 'm["true"]' if definition.is_by_name or definition.is_by_label else "m"
     body = f"repeats: 2\nmetric m = {definition.name}({', '.join(arguments)})\nrequire {figure}.n >= 2"
     write_spec(project, body, rows)
     ran = project.run()

@@ -1,5 +1,6 @@
 """Checking a comparison, such as `accuracy.low >= 0.8`."""
 
+from dataclasses import replace
 from itertools import islice, product
 
 from evaldsl.analysis.figures import too_many_unscored
@@ -77,6 +78,8 @@ class ComparisonGate(Gate):
         for text, reference in clause.references.items():
             metric = self.facts.result.definitions[reference.metric]
             evidence = self.evidence(metric)
+            if metric.is_share:
+                evidence = replace(evidence, slice=reference.slice)
             if reference.part in COUNTS or not evidence.open_gaps:
                 continue
             for sign in _wanted_signs(clause, reference, metric):

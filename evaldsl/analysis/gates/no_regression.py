@@ -67,7 +67,7 @@ class NoRegressionGate(Gate):
             which = " or ".join(f"a `{name}`" for name in names)
             return self._untested(metric, f"the change of {which} has no interval")
         change = figure.change or Change()
-        if change.value is not None:
+        if change.value is not None or (metric.is_share and change.n):
             return figure
         if any(gaps.kind is Gap.NOT_RESCORED for gaps in self.evidence(metric).gaps):
             return self._not_rescored(metric)
@@ -143,6 +143,8 @@ class NoRegressionGate(Gate):
         name = comparison.metric.name
         message = f"{comparison.with_interval()}, and the spec does not say whether that is better"
         hint = f"add `higher_is_better: [{name}]` or `lower_is_better: [{name}]` to the eval"
+        if comparison.metric.is_share:
+            hint = 'add a score for each label that matters, such as `x == "label"`, and list the scores to test'
         return self.blocker("no-direction", message, hint, name)
 
     def _inconclusive(self, comparison: Comparison) -> Checked:

@@ -99,7 +99,7 @@ def _on_scale(verdict: Value, scale: Scale) -> str | float | None:
 
 
 def _label_of(verdict: Value, scale: Scale) -> str | None:
-    if isinstance(verdict, int | float):
+    if isinstance(verdict, int | float) and not scale.is_nominal:
         return scale.label_of(verdict)
     if not isinstance(verdict, str):
         return None

@@ -29,6 +29,8 @@ def with_worst_values(steps: Sequence[Step], metrics: Sequence[Metric]) -> tuple
     """Tell each step that reads the output, and that a figure rises or falls with, which of its values is the worst."""
     worst: dict[str, float | None] = {}
     for metric in metrics:  # the scores come first, so their own directions decide
+        if metric.is_share:
+            worst.setdefault(metric.columns[0], None)
         wanted = metric.sign or 1
         wheres = {part.where for part in parts_of(metric.formula).values()}
         for column, slope in (slopes_of(metric.formula) or {}).items():

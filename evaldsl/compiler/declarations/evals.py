@@ -22,9 +22,10 @@ from evaldsl.compiler.declarations.review import (
 )
 from evaldsl.compiler.declarations.schemas import EvalFields
 from evaldsl.compiler.declarations.targets import Recorded
-from evaldsl.compiler.evaluation.cells import as_score
+from evaldsl.compiler.evaluation.cells import as_score, as_truth_score
 from evaldsl.compiler.evaluation.scope import Closure, Scope
 from evaldsl.compiler.expressions import types
+from evaldsl.compiler.expressions.arguments import check_kind
 from evaldsl.compiler.expressions.columns import KnownColumns
 from evaldsl.compiler.expressions.context import (
     BROKEN,
@@ -37,7 +38,7 @@ from evaldsl.compiler.expressions.context import (
 )
 from evaldsl.compiler.expressions.directions import declared_directions, with_directions
 from evaldsl.compiler.expressions.judges import find_judges
-from evaldsl.compiler.expressions.nodes import compile_expression, compile_number, named, record_of
+from evaldsl.compiler.expressions.nodes import compile_expression, named, record_of
 from evaldsl.compiler.expressions.review import Review
 from evaldsl.compiler.loading.modules import Declared, Module
 from evaldsl.compiler.spec import Dataset, Eval, Judge, Step, Target
@@ -126,6 +127,7 @@ class _EvalCompiler:
         self.out_of_reach: dict[str, tuple[str, str]] = {}
         self.steps: list[Step] = []
         self.data_steps: list[Step] = []  # those that rest on the row alone
+        self.nominal_scores: list[tree.Name] = []
         self.metrics: dict[str, Metric | None] = {}
         self.reads: set[str] = set()
         self.check_names: dict[str, set[str]] = {}
@@ -224,12 +226,16 @@ class _EvalCompiler:
         context = self._row_context(f"a {kind}")
         context = replace(context, step=name, rows=rows, plain_text=name not in self.lets_of_checks)
         context.trace.written.append(repr(node))
+        code = compile_expression(node, context, numeric=kind == "score")
+        if kind == "score" and code.type.is_nominal:  # it has no mean, so its figure is each label's share
+            kind = "let"
+            self.nominal_scores.append(statement.name)
         if kind == "score":
-            code = compile_number(node, context, "a score")
+            if not check_kind(code, Kind.NUMBER, node, context, "a score"):
+                code = BROKEN
             type_ = self._declare_score(name, node, code.type, context.trace)
-            run = _as_score(code.run, named(node))
+            run = _as_score(code.run, named(node), type_)
         else:
-            code = compile_expression(node, context)
             type_ = code.type
             run = code.run
         self.reads |= context.trace.reads
@@ -245,7 +251,7 @@ class _EvalCompiler:
     def _declare_score(self, name: str, node: tree.Expression, type_: types.Type, trace: Dependencies) -> types.Type:
         """Add the score's mean to the metrics, and return the score's type with its direction."""
         if not types.is_numeric(type_):
-            type_ = types.Type(Kind.NUMBER)
+            type_ = types.TRUTH if type_.level == "truth" else types.Type(Kind.NUMBER)
         if name in self.listed_directions:
             trace.declares_direction = True
         elif type_.better == 0:  # only a direction that the score's own expression has can be one that the spec states
@@ -263,6 +269,8 @@ class _EvalCompiler:
             dataset is None or dataset.cluster is not None,
             len(targets) == 1 and targets[0].kind.is_recorded,
         )
+        for name in self.nominal_scores:
+            self.metrics[name.text] = measuring.shares_of(name)
         for statement in self.statements:
             if isinstance(statement, tree.Metric):
                 self.metrics[statement.name.text] = measuring.compile(statement)
@@ -283,6 +291,11 @@ class _EvalCompiler:
         stated_directions = {name: inferred[name] for name in stated if inferred[name]}
         declared = declared_directions(metrics, stated_directions, self.listed_directions)
         requiring.check_directions(declared)
+        for metric in metrics:
+            if metric.is_share and metric.name in self.listed_directions:
+                message = f"`{metric.name}` has a share for each label, so no direction is better for all of them"
+                hint = 'declare a score for one label, such as `x == "label"`, and list that'
+                self.context.error(self.declared.block.name.span, message, hint)
         required = [(name, sign) for name, sign, _ in requiring.wanted]
         metrics = with_directions(metrics, declared, required, inferred)
         self.directions = {metric.name: metric.sign for metric in metrics}
@@ -327,5 +340,7 @@ class _EvalCompiler:
         return types.Type(Kind.RECORD, fields=labels)
 
 
-def _as_score(run: Closure, shown: str) -> Closure:
+def _as_score(run: Closure, shown: str, type_: types.Type) -> Closure:
+    if type_.kind is Kind.TRUTH:
+        return lambda scope: as_truth_score(run(scope), shown)
     return lambda scope: as_score(run(scope), shown)

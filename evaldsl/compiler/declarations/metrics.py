@@ -4,7 +4,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from evaldsl.compiler.evaluation.cells import as_label, as_measure, as_name, as_named_label, as_slices, as_whole_value
+from evaldsl.compiler.evaluation.cells import (
+    as_category,
+    as_label,
+    as_measure,
+    as_name,
+    as_named_label,
+    as_slices,
+    as_whole_value,
+)
 from evaldsl.compiler.evaluation.scope import Closure
 from evaldsl.compiler.expressions import types
 from evaldsl.compiler.expressions.arguments import bind, check_kind, compile_argument
@@ -18,10 +26,12 @@ from evaldsl.core.usercode import Function
 from evaldsl.core.values import Scale, Value
 from evaldsl.functions import FUNCTIONS
 from evaldsl.stats.aggregates.definition import AggregateDefinition
+from evaldsl.stats.aggregates.share import MOST_LABELS, SHARE
 from evaldsl.stats.algebra import is_plain_mean
 from evaldsl.stats.catalog import AGGREGATES, DEFINITIONS, definition_of
 from evaldsl.stats.formula import Aggregate, Arithmetic, Column, Formula, parts_of
 from evaldsl.stats.metric import Metric
+from evaldsl.stats.shares import is_share
 from evaldsl.syntax import tree
 
 MAX_AGGREGATES = 200  # in one metric, with those of the metrics that it names
@@ -136,12 +146,24 @@ class MetricCompiler:
         if node.by and isinstance(formula, Aggregate) and definition_of(formula).is_by_name:
             message = f"`{formula.function}` is already reported by name"
             self.rows.error(node.by.span, message, "remove `by`, or select rows with `where`")
+        if isinstance(formula, Arithmetic) and any(map(is_share, parts_of(formula).values())):
+            message = "`share` gives a value for each label, so it cannot be part of a calculation"
+            self.rows.error(node.value.span, message, 'for one label\'s share, write `mean(x == "label")`')
+            formula = None
         if formula is None:
             self.written[node.name.text] = replace(node, value=tree.Hole(node.span))
             return None
         self.written[node.name.text] = node
         text = " ".join(node.span.text.partition("=")[2].split())
         return replace(metric_of(node.name.text, node.value, formula, self.rows.trace), text=text, by=by)
+
+    def shares_of(self, score: tree.Name) -> Metric | None:
+        """The figure of a score whose labels have no values."""
+        self.rows = replace(self.rows, trace=Dependencies(written=[repr(score)]))
+        formula = self._with_labels(SHARE, self._row_argument(score, Kind.ANY, SHARE.name))
+        if formula is None:
+            return None
+        return replace(metric_of(score.text, score, formula, self.rows.trace), text=f"share({score.text})")
 
     def _formula(self, node: tree.Expression, tests: tuple[tree.Expression, ...]) -> Formula | None:
         match node:
@@ -227,7 +249,24 @@ class MetricCompiler:
             return None
         if definition.has_human_labels and not self._check_human_labels(arguments[1]):
             return None
+        if definition.is_by_label:
+            return self._with_labels(definition, arguments[0])
         return self._with_columns(definition, arguments, options)
+
+    def _with_labels(self, definition: AggregateDefinition, argument: _RowArgument) -> Aggregate | None:
+        """The aggregate with the labels that its scale declares, which have a share even if no row has them."""
+        type_ = argument.code.type
+        if type_.kind in (Kind.LIST, Kind.RECORD):
+            message = f"`{definition.name}` needs one label for each row, not {type_}"
+            self.rows.error(argument.node.span, message, 'for one label\'s share, write `mean("label" in x)`')
+            return None
+        labels = []
+        if type_.scale and type_.scale.kind != "real" and len(type_.scale.points) <= MOST_LABELS:
+            labels = [point.label for point in type_.scale.points if point.value is not None]
+        elif type_.kind is Kind.TRUTH:
+            labels = ["true", "false"]
+        column = Column(self._step("{} as a category", argument, as_category), "label")
+        return Aggregate(definition.name, (column,), {"labels": labels})
 
     def _with_columns(
         self, definition: AggregateDefinition, arguments: list[_RowArgument], options: dict[str, Value]

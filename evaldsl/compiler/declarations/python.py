@@ -13,6 +13,7 @@ from evaldsl.core.usercode import Function
 from evaldsl.core.values import Value
 
 _REFERENCE = re.compile(r"(.+\.py|[\w.]+):[^\W\d][\w.]*")
+_BOOL = ("bool", "bool | None", "None | bool", "Optional[bool]", "typing.Optional[bool]")
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ def inspect_reference(reference: str, field: Written) -> Inspected | None:
         return None
     defined = {node.name: node for node in parsed.body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)}
     if definition := defined.get(function.name):
-        returns = Kind.TRUTH if getattr(definition.returns, "id", None) == "bool" else Kind.ANY
+        returns = Kind.TRUTH if _is_bool(definition.returns) else Kind.ANY
         if definition.decorator_list:
             return Inspected(function, None, returns)
         return Inspected(function, _parameters(definition.args), returns)
@@ -44,6 +45,10 @@ def inspect_reference(reference: str, field: Written) -> Inspected | None:
         field.error(f"{file.name} has no function `{function.name}`", suggest(function.name, defined, "functions"))
         return None
     return Inspected(function)
+
+
+def _is_bool(annotation: ast.expr | None) -> bool:
+    return annotation is not None and ast.unparse(annotation).strip("'") in _BOOL
 
 
 def _parse(file: Path, reference: str, field: Written) -> ast.Module | None:

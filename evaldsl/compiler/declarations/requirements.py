@@ -22,6 +22,7 @@ from evaldsl.stats.aggregates.definition import Interval
 from evaldsl.stats.catalog import AGGREGATES, definition_of, definitions_in
 from evaldsl.stats.formula import Aggregate
 from evaldsl.stats.metric import Metric
+from evaldsl.stats.shares import known_labels, label_in
 from evaldsl.syntax import tree
 
 FIGURE_PARTS = ("value", "low", "high", "n", "skipped", "unscored", "change")
@@ -87,7 +88,9 @@ class RequirementCompiler:
         if wanted is None:
             return clause
         name, sign = wanted
-        self.wanted.append((name, sign, test))
+        metric = self.metrics[name]
+        if not (metric and metric.is_share):  # wanting less of one label says nothing of the others
+            self.wanted.append((name, sign, test))
         if clause.is_bound:
             return replace(clause, sign=sign)
         return clause
@@ -214,6 +217,9 @@ def ranked_metric(node: tree.Expression, metrics: Mapping[str, Metric | None], c
     if metric.needs_baseline:
         message = f"the baseline has no value for `{metric.name}`, so it cannot be ranked"
         context.error(node.span, message, "rank by a score that judges each output alone")
+    elif metric.is_share:
+        message = f"`{metric.name}` has a share for each label, so it cannot be ranked"
+        context.error(node.span, message, 'rank by a score for one label, such as `x == "label"`')
     elif not metric.has_change_interval or any(definition.is_by_name for definition in definitions_in(metric.formula)):
         message = f"targets cannot be ranked by `{metric.name}`, because its change has no interval"
         context.error(node.span, message, "rank by a mean or a percentile")
@@ -303,7 +309,9 @@ def _figure(
     reference = _followed(metric, steps, context)
     if reference is None:
         return BROKEN
-    if reference.part in ("low", "high") and not reference.change:
+    if metric.is_share:
+        _require_label(metric, reference, node, context)
+    elif reference.part in ("low", "high") and not reference.change:
         _require_interval(metric, node, context)
     references[node.span.folded] = reference
     return variable(node.span.folded, types.NUMBER)
@@ -343,6 +351,17 @@ def _slice_name(index: Value) -> str:
     if isinstance(index, list):
         return " / ".join(map(to_text, index))
     return to_text(index)
+
+
+def _require_label(metric: Metric, reference: Reference, node: tree.Node, context: Context) -> None:
+    labels = known_labels(metric.formula)
+    if reference.slice is None:
+        if reference.change or reference.part not in ("n", "skipped", "unscored"):
+            example = f'{metric.name}["{labels[0] if labels else "label"}"]'
+            context.error(node.span, f"`{metric.name}` has a share for each label", f"name one, as in `{example}`")
+    elif labels and label_in(reference.slice, labels, bool(metric.by)) is None:
+        message = f"`{metric.name}` has no label `{reference.slice}`"
+        context.error(node.span, message, suggest(reference.slice, labels, "labels"))
 
 
 def _require_interval(metric: Metric, node: tree.Node, context: Context) -> None:

@@ -54,6 +54,11 @@ def compile_rubric(declared: Declared) -> Rubric | None:
         message = f"`likelihood()` needs a scale with separate points, but `{scale.name}` is continuous"
         written["reply"].error(message, "use labels or whole numbers")
         return None
+    for name in ("swap", "better"):
+        if scale.is_nominal and name in written:
+            message = f"`{name}` needs a scale with values, and the labels of `{scale.name}` have none"
+            written[name].error(message, "give each label a value, as in `good = 1`")
+            return None
     fingerprint = digest(
         [str(parameter) for parameter in signature.parameters],
         [scale.kind, scale.low, scale.high, [[point.label, point.value] for point in scale.points]],

@@ -27,8 +27,8 @@ def compile_scale(declared: Declared) -> WrittenScale | None:
     assert isinstance(node, tree.ScaleBlock)
     points: dict[str, Point] = {}
     meanings: dict[str, tree.Literal] = {}
-    for written in node.points:
-        point = _point(written, node, module)
+    for place, written in enumerate(node.points):
+        point = _point(written, place, node, module)
         if point is None:
             continue
         key = plain_name(point.label).replace("_", "-")  # a negative number keeps its sign
@@ -63,10 +63,11 @@ def _is_whole(ends: tree.Range) -> bool:
     return isinstance(ends.low.value, int) and isinstance(ends.high.value, int)
 
 
-def _point(written: tree.ScalePoint, node: tree.ScaleBlock, module: Module) -> Point | None:
+def _point(written: tree.ScalePoint, place: int, node: tree.ScaleBlock, module: Module) -> Point | None:
     """One point of a scale. None after a mistake."""
     meaning = to_text(written.meaning.value) if written.meaning else ""
     if written.label is None:
+        assert written.value
         return _numbered_point(written.value, meaning, node, module)
     if node.range:
         hint = 'write `1 "meaning"`, or remove the range'
@@ -75,9 +76,20 @@ def _point(written: tree.ScalePoint, node: tree.ScaleBlock, module: Module) -> P
     if not written.label.text.strip():
         module.error(written.label.span, "a label cannot be empty", "give it a name")
         return None
+    label = written.label.text
+    if written.value is None and _has_numbers(node):
+        hint = f"give it one, as in `{written.label.span.text} = 0`, or remove the values of all labels"
+        module.error(written.span, f"`{label}` has no value, but other labels of this scale do", hint)
+        return None
+    if written.value is None:
+        return Point(label, place, meaning)
     if written.value.value is None:
-        return Point(written.label.text, None, meaning)
-    return Point(written.label.text, _number(written.value), meaning)
+        return Point(label, None, meaning)
+    return Point(label, _number(written.value), meaning)
+
+
+def _has_numbers(node: tree.ScaleBlock) -> bool:
+    return any(point.value and point.value.value is not None for point in node.points)
 
 
 def _numbered_point(number: tree.Literal, meaning: str, node: tree.ScaleBlock, module: Module) -> Point | None:
@@ -116,9 +128,12 @@ def _labelled(declared: Declared, points: dict[str, Point]) -> Scale | None:
     node = declared.node
     assert isinstance(node, tree.ScaleBlock)
     values = {point.value for point in points.values() if point.value is not None}
+    is_nominal = not _has_numbers(node)
     if len(values) >= 2:
-        return Scale(declared.name, "labels", min(values), max(values), tuple(points.values()))
+        return Scale(declared.name, "labels", min(values), max(values), tuple(points.values()), is_nominal)
     if len(points) == len(node.points) and not declared.module.document.unparsed:
-        message = "a scale needs at least two labels with different values"
+        message = "a scale needs at least two labels"
+        if not is_nominal:
+            message += " with different values"
         declared.module.error(node.name.span, message, "write it like `{ good = 1, bad = 0 }`")
     return None

@@ -2,9 +2,20 @@
 
 from dataclasses import replace
 
-from evaldsl.compiler.evaluation.operators import no_single_label
+from evaldsl.compiler.evaluation.operators import is_none, no_single_label
 from evaldsl.core.errors import listing
-from evaldsl.core.values import Missing, Scale, Unscored, Value, Verdict, as_number, listed, to_plain, to_text
+from evaldsl.core.values import (
+    Missing,
+    NominalVerdict,
+    Scale,
+    Unscored,
+    Value,
+    Verdict,
+    as_number,
+    listed,
+    to_plain,
+    to_text,
+)
 
 
 def _missing_as_failure(value: Value) -> Value:
@@ -17,6 +28,16 @@ def as_score(value: Value, name: str) -> Value:
     if isinstance(value, int | float | Verdict):
         return value
     return _missing_as_failure(as_number(value, name))
+
+
+def as_truth_score(value: Value, name: str) -> Value:
+    """A score whose interval relies on its being true or false, which a function's `-> bool` only promises."""
+    if isinstance(value, bool):
+        return value
+    score = as_score(value, name)
+    if isinstance(score, int | float) and score not in (0, 1):
+        return Unscored(f"{name} is {score:g}, but is declared to be true or false", "not a truth value")
+    return score
 
 
 def as_measure(value: Value, name: str, scale: Scale | None = None) -> Value:
@@ -96,6 +117,24 @@ def as_name(value: Value, _: str) -> Value:
     if isinstance(value, Unscored):
         return value
     return to_text(value).strip() or None
+
+
+def as_category(value: Value, name: str) -> Value:
+    """A value as the label that `share` counts. A judge that abstained gave none."""
+    if is_none(value):
+        return None
+    return as_name(_missing_as_failure(value), name)
+
+
+def as_nominal(answer: Value) -> Value:
+    """What a rubric gives on a scale without values."""
+    if not isinstance(answer, Verdict):
+        return answer
+    if answer.value is None:
+        return None
+    verdict = NominalVerdict(answer.label)
+    verdict.reasoning = answer.reasoning
+    return verdict
 
 
 def as_whole_value(value: Value, _: str) -> Value:

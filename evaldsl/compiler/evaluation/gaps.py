@@ -77,7 +77,7 @@ def without_answer(value: Value, worst: float | None, reason: str, scope: Scope)
         return value
     if value is None and gap_of(value, scope.marks) is None:
         return None
-    if _is_worst(value, worst):
+    if _is_worst(value, worst) or isinstance(value, str):  # a label keeps its share, and a gate sees the mark
         scope.marks = (Gap.NO_ANSWER,)
         return value
     return Unscored(reason, "no answer")

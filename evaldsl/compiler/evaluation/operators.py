@@ -13,6 +13,7 @@ from evaldsl.core.values import (
     Grade,
     ListCell,
     Missing,
+    NominalVerdict,
     SheetNumber,
     TargetList,
     TargetRecord,
@@ -312,6 +313,8 @@ def look_up(whole: Value, key: Value, names: Names) -> Value:
 
 def _part_of(whole: Value, key: Value, names: Names) -> Value:
     if isinstance(whole, Verdict) and key in VERDICT_FIELDS:
+        return getattr(whole, key)
+    if isinstance(whole, NominalVerdict) and key in NominalVerdict.FIELDS:
         return getattr(whole, key)
     whole = listed(whole)
     absent = absence(whole, key)

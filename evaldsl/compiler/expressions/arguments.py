@@ -36,6 +36,8 @@ def check_kind(code: Code, wanted: Kind, node: tree.Node, context: Context, what
     if isinstance(code.value, str):
         found = f"the text {preview(code.value)}"
     hint = _CONVERSIONS.get((code.type.kind, wanted), f"give {wanted.value} here")
+    if code.type.is_nominal:
+        hint = 'compare it with a label, as in `x == "label"`, or count the labels with `share(x)`'
     context.error(node.span, f"{what} needs {wanted.value}, not {found}", hint)
     return False
 

@@ -20,11 +20,11 @@ def declared_types(context: Context) -> dict[str, CheckType]:
     """
     found = {}
     for name, code in context.names.items():
-        if name in context.steps and name not in ALL_NAMES:
+        if name in context.steps and name not in ALL_NAMES and not code.type.is_nominal:
             found[name] = _of_step(name, code)
     for name in context.module.names("rubric", "function"):
         match _compiled(name, context.module):
-            case Rubric() as rubric:
+            case Rubric() as rubric if not rubric.scale.is_nominal:
                 found[name] = rubric_check(name, rubric.signature, rubric.scale, rubric.better == "lower")
             case UserFunction() as function:
                 found[name] = function_check(name, function.signature if function.checked else None)

@@ -62,6 +62,9 @@ def _named_or_only(parameters: Sequence[str], names: Sequence[str]) -> str | Non
 
 
 def _check_use(rubric: Rubric, together: bool) -> None:
+    if rubric.scale.is_nominal:
+        message = f"the labels of `{rubric.scale.name}` have no values, so they cannot earn points"
+        raise EvaldslError(message, "give each label a value, as in `met = 1`")
     if rubric.swap:
         message = f"`{rubric.name}` compares two outputs, and a checklist judges one"
         raise EvaldslError(message, "use a rubric without `swap`")

@@ -10,7 +10,7 @@ from itertools import islice
 from evaldsl.compiler.expressions import types
 from evaldsl.core.content import attachment_of, is_parts
 from evaldsl.core.errors import suggest
-from evaldsl.core.values import plain_name
+from evaldsl.core.values import Value, plain_name, read_truth
 from evaldsl.data import DataError, Row, Table
 from evaldsl.data.files import USE_FILES
 from evaldsl.data.nested import path_to
@@ -67,9 +67,12 @@ class KnownColumns:
         cells = [row.values[header] for row in self._first_rows if row.values.get(header) is not None]
         if any(attachment_of(cell) or is_parts(cell) for cell in cells):
             return replace(types.ANY, attaches=True)
+        type_ = types.ANY
         if cells and all(isinstance(cell, str) for cell in cells):
-            return types.CELL
-        return types.ANY
+            type_ = types.CELL
+        if cells and all(map(_is_truth, cells)) and header in self._truth_columns:
+            return replace(type_, level="truth", low=0, high=1)
+        return type_
 
     def bare_names(self) -> list[str]:
         """Each column as an expression would name it."""
@@ -77,13 +80,13 @@ class KnownColumns:
 
     def no_such(self, name: str) -> tuple[str, str | None]:
         """The message and the hint for a column that is not there."""
-        hint = self.nested_hint(name) or suggest(name, self._headers, "columns")
-        if self.table and name in FILE_COLUMNS and any(path.suffix == ".txt" for path in self.table.files):
-            hint = USE_FILES
+        hint = self.reading_hint(name) or suggest(name, self._headers, "columns")
         return f"the dataset `{self.dataset}` has no column `{name}`", hint
 
-    def nested_hint(self, name: str) -> str | None:
-        """The hint for a name that is a field of nested items."""
+    def reading_hint(self, name: str) -> str | None:
+        """The hint for a name that the files would have if they were read as documents, or by their nested items."""
+        if self.table and name in FILE_COLUMNS and any(path.suffix == ".txt" for path in self.table.files):
+            return USE_FILES
         if not self._first_rows:
             return None
         path = path_to(self._first_rows[0].values, name)
@@ -96,6 +99,18 @@ class KnownColumns:
         return self.table.columns if self.table else ()
 
     @cached_property
+    def _truth_columns(self) -> set[str]:
+        """The columns that hold only truth values. All rows are read, since stopping early relies on their range."""
+        if self.table is None or not self._reads_all_rows:
+            return set()
+        headers = set(self.table.columns)
+        with suppress(DataError):  # a bad row is reported when the rows are checked
+            for row in self.table.scan():
+                if isinstance(row, Row):
+                    headers = {header for header in headers if _is_truth(row.values.get(header))}
+        return headers
+
+    @cached_property
     def _first_rows(self) -> list[Row]:
         if self.table is None:
             return []
@@ -103,6 +118,13 @@ class KnownColumns:
             return list(islice(self.table.rows(), _ROWS_TO_GUESS_TYPES))
         except DataError:
             return []
+
+
+def _is_truth(cell: Value) -> bool:
+    """Whether a cell is a truth value or blank. Zeros and ones may be counts, so they are not taken for one."""
+    if isinstance(cell, str):
+        return read_truth(cell) is not None
+    return cell is None or isinstance(cell, bool)
 
 
 def _bare_name(header: str) -> str:

@@ -331,7 +331,7 @@ class Context:
         columns = self.column_names
         hint = suggest(name, [*self.names, *self.varied.codes, *columns, *self.module.names("constant")])
         if not hint and self.columns:
-            hint = self.columns.nested_hint(name) or suggest(name, columns, "columns")
+            hint = self.columns.reading_hint(name) or suggest(name, columns, "columns")
         if hint:
             return hint
         if self.head:

@@ -127,6 +127,8 @@ def with_directions(
     of_expressions = {name: {sign} for name, sign in inferred.items() if sign}
 
     def signs_of(metric: Metric) -> set[int]:
+        if metric.is_share:
+            return set()
         if metric.name in declared:
             return {declared[metric.name]}
         if metric.resource:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from evaldsl.compiler.evaluation.cells import as_nominal
 from evaldsl.compiler.evaluation.gaps import mark_answer
 from evaldsl.compiler.evaluation.operators import PRESENT, absence, is_none
 from evaldsl.compiler.evaluation.scope import Placeholder, Scope
@@ -81,7 +82,14 @@ def compile_judgement(call: tree.Call, rubric: Rubric, context: Context, compile
         averaged = weighted = False
     type_ = types.of_verdict(rubric.scale, averaged, weighted, _direction(rubric, bound, context))
     judgement = Judgement(rubric, judges, samples, combine, reasks, threshold.value)
-    return call_out(call, judgement, arguments, type_, context)
+    code = call_out(call, judgement, arguments, type_, context)
+    if code is BROKEN or not rubric.scale.is_nominal:
+        return code
+    if "combine" in bound and combine != "majority":
+        message = f"the labels of `{rubric.scale.name}` have no values, so they are always combined by majority"
+        return context.error(bound["combine"].span, message, "remove `combine`")
+    judge_row = code.run
+    return replace(code, run=lambda scope: as_nominal(judge_row(scope)), type=replace(types.TEXT, scale=rubric.scale))
 
 
 def _compile_threshold(

@@ -51,6 +51,8 @@ def _type_within(base: Operand, key: Operand, context: Context) -> types.Type | 
     """The type of a value's field or item. None after a mistake."""
     whole = base.type
     name = key.code.value
+    if whole.is_nominal and isinstance(name, str):
+        whole = types.Type(Kind.RECORD, fields={"label": whole, "reasoning": types.TEXT})
     if whole.kind in (Kind.NUMBER, Kind.TRUTH) or (isinstance(name, str) and whole.kind in (Kind.TEXT, Kind.LIST)):
         message = f"{base.name} is {whole}, which has no field {key.name}"
         context.error(key.node.span, message, _no_fields_hint(base, key))

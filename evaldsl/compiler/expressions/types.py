@@ -32,7 +32,13 @@ class Type:
     checklist: Checklist | None = None  # whose value it is, unchanged
 
     def __str__(self) -> str:
+        if self.is_nominal:
+            return "a label that has no value"
         return self.kind.value
+
+    @property
+    def is_nominal(self) -> bool:
+        return self.scale is not None and self.scale.is_nominal
 
 
 ANY = Type(Kind.ANY)
@@ -260,7 +266,7 @@ def fits(type_: Type, wanted: Kind, constant: Value = None) -> bool:
     if wanted in (Kind.NUMBER, Kind.TRUTH):
         if isinstance(constant, str):
             return read_number(constant) is not None or read_truth(constant) is not None
-        return is_numeric(type_) or type_.kind is Kind.TEXT
+        return is_numeric(type_) or (type_.kind is Kind.TEXT and not type_.is_nominal)
     if wanted is Kind.TEXT:
         return type_.kind is not Kind.VERDICT
     return wanted is Kind.PATTERN and type_.kind is Kind.TEXT

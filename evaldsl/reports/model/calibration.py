@@ -9,6 +9,7 @@ from evaldsl.core.errors import counted
 from evaldsl.core.values import to_text
 from evaldsl.labels.calibrations import Calibrated
 from evaldsl.labels.rated import NO_NAME, HumanRating
+from evaldsl.records.rows import column_title
 from evaldsl.records.summary import EvalResult
 from evaldsl.reports.model.calibration_conclusions import conclusion
 from evaldsl.reports.model.figures import WordedValue, worded_value
@@ -97,7 +98,7 @@ def worded_cost(cost: Figure) -> str:
 def labelled_row(rating: HumanRating, result: EvalResult) -> LabelledRow:
     record = without_copies(rating.output.record, recorded_columns(result))
     output = display_text(record.get("output"))
-    columns = [NamedText(name, display_text(cell)) for name, cell in record["row"].items()]
+    columns = [NamedText(column_title(record, name), display_text(cell)) for name, cell in record["row"].items()]
     texts = [column for column in columns if column.text not in ("", output)][:_MOST_COLUMNS]
     if output:
         texts.append(NamedText("output", output))

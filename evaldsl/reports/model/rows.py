@@ -11,7 +11,7 @@ from evaldsl.core.content import display_text
 from evaldsl.core.errors import counted
 from evaldsl.core.messages import text_of
 from evaldsl.core.values import Value, plain_name
-from evaldsl.records.rows import CheckRecord, ItemRecord, RowRecord, ScoreRecord, failed_measures
+from evaldsl.records.rows import CheckRecord, ItemRecord, RowRecord, ScoreRecord, column_title, failed_measures
 from evaldsl.records.run import Run
 from evaldsl.records.summary import EvalResult
 from evaldsl.records.transcript import ModelEvent
@@ -94,7 +94,7 @@ def _excerpt(record: RowRecord, result: EvalResult) -> RowExcerpt:
     record = without_copies(record, recorded_columns(result))
     uninformative: tuple[Value, ...] = ("", None, record["key"], record["output"])
     columns = [name for name, cell in record["row"].items() if cell not in uninformative]
-    inputs = [NamedText(name, display_text(record["row"][name])) for name in columns[:_BRIEF_COLUMNS]]
+    inputs = [_column(record, name) for name in columns[:_BRIEF_COLUMNS]]
     scores = []
     for name, score in record["scores"].items():
         if falls_short(score, result.definitions[name]):
@@ -142,7 +142,11 @@ def telling_inputs(record: RowRecord, result: EvalResult | None, scores: Sequenc
     with_words = [name for name, text in columns.items() if " " in text]
     likeliest = [*asked, *with_words, *columns][:1]
     chosen = list(dict.fromkeys([*likeliest, *read_by_scores, *asked]))
-    return [NamedText(name, columns[name]) for name in chosen[:_BRIEF_COLUMNS]]
+    return [_column(record, name) for name in chosen[:_BRIEF_COLUMNS]]
+
+
+def _column(record: RowRecord, name: str) -> NamedText:
+    return NamedText(column_title(record, name), display_text(record["row"][name]))
 
 
 def _targets_prompt(record: RowRecord) -> str:

@@ -162,15 +162,18 @@ def _rows_needed(lines: Sequence[FigureLine], names_targets: bool) -> str:
 
 
 def _labels(lines: Sequence[FigureLine]) -> Iterator[str]:
-    """Name each metric and each slice on its first row only."""
+    """Name each metric and each slice on its first row only. A slice is indented under its metric, if that is shown."""
+    wholes = {line.metric for line in lines if line.slice is None}
     above = None
     for line in lines:
         if (line.metric, line.slice) == above:
             yield ""
         elif line.slice is None:
             yield one_line(line.metric, _NAME_WIDTH)
-        else:
+        elif line.metric in wholes:
             yield f"  {one_line(line.slice, 30)}"
+        else:
+            yield f"{one_line(line.metric, _NAME_WIDTH)}: {one_line(line.slice, 30)}"
         above = line.metric, line.slice
 
 

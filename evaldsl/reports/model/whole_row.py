@@ -8,7 +8,7 @@ from evaldsl.analysis import wording
 from evaldsl.core.content import Attachment, display_text
 from evaldsl.core.messages import Message, OtherPart, Text, Thinking, ToolCall, parts_of, role_of
 from evaldsl.core.values import Value, to_json
-from evaldsl.records.rows import RowRecord, SampleRecord, ScoreRecord
+from evaldsl.records.rows import RowRecord, SampleRecord, ScoreRecord, column_title
 from evaldsl.records.summary import EvalResult
 from evaldsl.records.transcript import ApplicationEvent, EmbeddingEvent, Event, ModelEvent
 from evaldsl.reports.model.conversation import Turn, episode_in_words, is_agents, seconds_in_words, turns_of
@@ -89,7 +89,7 @@ def whole_row(record: RowRecord, result: EvalResult | None) -> WholeRow:
 def _fields(record: RowRecord) -> Iterator[RowField]:
     as_text: Callable[[Value], str] = indented if is_agents(record) else display_text
     for name, value in record["row"].items():
-        yield RowField(name, as_text(value))
+        yield RowField(column_title(record, name), as_text(value))
     if "failure" in record:
         failure = record["failure"]
         yield RowField("output", f"unscored: {failure['reason']}\n{failure.get('detail', '')}".strip(), "failure")

@@ -7,7 +7,7 @@ from evaldsl.compiler.catalogue import Catalogue
 from evaldsl.compiler.spec import Prompt, Rubric
 from evaldsl.core.content import display_text
 from evaldsl.core.signatures import REQUIRED
-from evaldsl.core.values import Scale, Unscored, to_json, to_text
+from evaldsl.core.values import Point, Scale, Unscored, to_json, to_text
 from evaldsl.judging import DEFAULT_FORMAT
 from evaldsl.reports.text import block, harmless, styled, wrapped
 from evaldsl.runtime.judge_requests import judge_prompt
@@ -105,8 +105,16 @@ def _definition(catalogue: Catalogue, name: str) -> list[str]:
 
 def _scale_in_brief(scale: Scale) -> str:
     if scale.kind == "labels":
-        return ", ".join(f"{point.label} = {to_text(point.value) or 'none'}" for point in scale.points)
+        return ", ".join(_point_in_brief(point, scale) for point in scale.points)
     return f"{scale.kind} numbers from {scale.low} to {scale.high}"
+
+
+def _point_in_brief(point: Point, scale: Scale) -> str:
+    if point.value is None:
+        return f"{point.label} = none"
+    if scale.is_nominal:
+        return point.label
+    return f"{point.label} = {to_text(point.value)}"
 
 
 def _scale_lines(scale: Scale) -> list[str]:

@@ -52,6 +52,7 @@ KAPPA = AggregateDefinition(
     has_row_values=False,
     has_human_labels=False,
     is_by_name=False,
+    is_by_label=False,
     is_whole=False,
     keeps_unit=False,
 )
@@ -92,6 +93,7 @@ ALPHA = AggregateDefinition(
     has_row_values=False,
     has_human_labels=False,
     is_by_name=False,
+    is_by_label=False,
     is_whole=False,
     keeps_unit=False,
 )
@@ -115,6 +117,7 @@ def _correlation(name: str, doc: str, measure: "Callable[[Observations], Measure
         has_row_values=False,
         has_human_labels=False,
         is_by_name=False,
+        is_by_label=False,
         is_whole=False,
         keeps_unit=False,
     )

@@ -60,6 +60,7 @@ def _classifier(name: str, doc: str, out_of: Callable[[Any, Any], Any], undefine
         has_row_values=False,
         has_human_labels=False,
         is_by_name=False,
+        is_by_label=False,
         is_whole=False,
         keeps_unit=False,
     )
@@ -115,6 +116,7 @@ AUC = AggregateDefinition(
     has_row_values=False,
     has_human_labels=False,
     is_by_name=False,
+    is_by_label=False,
     is_whole=False,
     keeps_unit=False,
 )

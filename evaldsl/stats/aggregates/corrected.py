@@ -73,6 +73,7 @@ CORRECTED = AggregateDefinition(
     has_row_values=False,
     has_human_labels=True,
     is_by_name=False,
+    is_by_label=False,
     is_whole=False,
     keeps_unit=False,
 )

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import compress, groupby
 from typing import TypeVar
 
-from evaldsl.stats.formula import Aggregate, Cell, Frame
+from evaldsl.stats.formula import Aggregate, Cell, Column, Frame
 from evaldsl.stats.inference.intervals import mean
 from evaldsl.stats.inference.observations import Observations
 from evaldsl.stats.states import SCORED, mask
@@ -28,9 +28,15 @@ class ScoredEntries:
         self.keys = self.kept(frame.keys)
         self.clustered = bool(frame.clusters)
         self.units = self.kept(frame.clusters) if frame.clusters else self.keys
-        self.columns = [self.kept(frame.columns[column.name]) for column in aggregate.columns]
+        self.columns = [self._cells_of(column) for column in aggregate.columns]
         if not self.columns:
             self.columns = [[True] * len(self.keys)]
+
+    def _cells_of(self, column: Column) -> list[Cell]:
+        cells = self.kept(self.frame.columns[column.name])
+        if column.spellings is None:
+            return cells
+        return [cell in column.spellings for cell in cells]
 
     def kept(self, cells: list[T]) -> list[T]:
         """The scored ones among the cells of all the frame's entries."""

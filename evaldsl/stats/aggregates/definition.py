@@ -61,6 +61,7 @@ class AggregateDefinition:
     has_row_values: bool  # each observation has a value of its own, so a change counts those that rose and fell
     has_human_labels: bool  # its second column has people's labels for a sample of the rows
     is_by_name: bool  # it gives a value for each of the names in its second and later columns
+    is_by_label: bool  # it has no value, but a share for each label of its column, and `options["labels"]` lists some
     is_whole: bool  # a whole value of it is exact, and is shown without decimals
     keeps_unit: bool  # of an amount of time, tokens or money, it is an amount of the same
 

@@ -50,6 +50,7 @@ MEAN = AggregateDefinition(
     has_row_values=True,
     has_human_labels=False,
     is_by_name=False,
+    is_by_label=False,
     is_whole=False,
     keeps_unit=True,
 )
@@ -84,6 +85,7 @@ def _percentile(signature: Signature, share_below: Callable[[Aggregate], float])
         has_row_values=True,
         has_human_labels=False,
         is_by_name=False,
+        is_by_label=False,
         is_whole=True,
         keeps_unit=True,
     )
@@ -138,6 +140,7 @@ SUM = AggregateDefinition(
     has_row_values=True,
     has_human_labels=False,
     is_by_name=False,
+    is_by_label=False,
     is_whole=True,
     keeps_unit=True,
 )
@@ -161,6 +164,7 @@ def _extreme(signature: Signature, pick: Callable[[list[float]], float]) -> Aggr
         has_row_values=True,
         has_human_labels=False,
         is_by_name=False,
+        is_by_label=False,
         is_whole=True,
         keeps_unit=True,
     )
@@ -200,6 +204,7 @@ STDEV = AggregateDefinition(
     has_row_values=True,
     has_human_labels=False,
     is_by_name=False,
+    is_by_label=False,
     is_whole=False,
     keeps_unit=True,
 )
@@ -244,6 +249,7 @@ COUNT = AggregateDefinition(
     has_row_values=True,
     has_human_labels=False,
     is_by_name=False,
+    is_by_label=False,
     is_whole=True,
     keeps_unit=False,
 )

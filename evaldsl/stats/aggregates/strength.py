@@ -54,6 +54,7 @@ STRENGTH = AggregateDefinition(
     has_row_values=False,
     has_human_labels=False,
     is_by_name=True,
+    is_by_label=False,
     is_whole=False,
     keeps_unit=False,
 )

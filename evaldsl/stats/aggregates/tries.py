@@ -82,6 +82,7 @@ def _of_tries(name: str, doc: str, needs_all: bool) -> AggregateDefinition:
         has_row_values=True,
         has_human_labels=False,
         is_by_name=False,
+        is_by_label=False,
         is_whole=False,
         keeps_unit=False,
     )

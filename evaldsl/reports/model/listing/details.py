@@ -158,6 +158,8 @@ def _sample_data(sample: SampleRecord) -> SampleData:
 
 
 def _sample_value(sample: SampleRecord) -> str:
+    if "nominal" in sample:
+        return sample["label"] or ""
     return value_in_words(sample["value"], sample["label"], status_without_value(sample))
 
 

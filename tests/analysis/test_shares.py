@@ -1,0 +1,159 @@
+"""Scales whose labels have no values, and `share`."""
+
+import json
+import re
+
+import pytest
+
+import evaldsl
+
+HEAD = """
+scale kinds { late "It came late", lost, fine, unsure = none }
+rubric kind_of(message) { scale: kinds, criteria: "What went wrong?" }
+model grader { id: "openai/grader", backend: "direct" }
+dataset d { from: "d.jsonl", key: id }
+target old { output: before }
+target new { output: after }
+"""
+
+
+def write(project, before, after):
+    pairs = enumerate(zip(before, after, strict=True))
+    rows = [{"id": n, "before": f"{old} {n}", "after": f"{new} {n}", "area": "ab"[n % 2]} for n, (old, new) in pairs]
+    project.write("d.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
+
+
+def spec(body, targets="old, new"):
+    return f"{HEAD}eval e {{ dataset: d, targets: [{targets}], judge: grader\n{body} }}"
+
+
+@pytest.fixture
+def judge(hosted):
+    def answer(seen):
+        verdict = re.search(r"<message>\s*(\w+)", seen.prompt)[1]
+        return json.dumps({"reasoning": f"It says {verdict}.", "verdict": verdict})
+
+    hosted.answer = answer
+    return hosted
+
+
+@pytest.mark.parametrize("keyword", ["let", "score"])
+def test_each_label_has_the_figure_and_the_change_of_its_own_mean(project, judge, keyword):
+    write(project, ["late"] * 14 + ["fine"] * 6, ["late"] * 3 + ["fine"] * 16 + ["unsure"])
+    ran = project.run(
+        spec(f"""
+            {keyword} kind = kind_of(output)
+            let why = kind.reasoning
+            metric kinds_of = share(kind)
+            metric late = mean(kind == "late")
+            metric areas = share(kind) by area
+            metric late_areas = mean(kind.label == "late") by area
+        """)
+    )
+    assert ran.code == 0, ran.said
+    figures = ran.metrics()
+    shares = figures["kinds_of"]["by"]
+    assert {label: share["value"] for label, share in shares.items()} == {"late": 3 / 19, "lost": 0, "fine": 16 / 19}
+    assert shares["late"] | {"missed": 0} == figures["late"]
+    assert figures["areas"]["by"]["b / late"] | {"missed": 0} == figures["late_areas"]["by"]["b"]
+    assert (shares["late"]["change"]["fell"], shares["late"]["change"]["direction"]) == (11, "lower")
+    assert (figures["kinds_of"]["value"], figures["kinds_of"]["n"], figures["kinds_of"]["skipped"]) == (None, 19, 1)
+    assert ran.notices("warning") <= {"abstained", "different-rows"}
+    assert ("kind" in figures) == (keyword == "score")
+    assert project.rows()[0]["lets"] == {"kind": "late", "why": "It says late."}
+    assert "- late: It came late" in judge.requests[0].prompt
+    assert "kinds_of: late -0.579" in project.cli("show").said
+    assert project.cli("show", "--json").json["evals"] == ran.json["evals"]
+
+
+def test_any_text_has_shares_and_a_label_that_is_gone_falls_to_zero(project):
+    write(project, ["Spam", "spam", "ham", "eggs"], ["spam"] * 3 + ["ham"])
+    shares = project.run(spec('metric m = share(split(output, " ")[0])')).metrics()["m"]["by"]
+    assert {label: (share["value"], share["change"]["value"]) for label, share in shares.items()} == {
+        "eggs": (0, -0.25),
+        "ham": (0.25, 0),
+        "spam": (0.75, 0.25),
+    }
+
+
+def test_only_the_most_common_of_many_labels_have_a_share(project):
+    write(project, ["x"] * 150, ["x"] * 150)
+    figure = project.run(spec("metric m = share(output)", "new")).metrics()["m"]
+    assert (len(figure["by"]), figure["note"]) == (100, "only the 100 most common labels have a share")
+
+
+def test_samples_are_combined_by_majority_and_never_averaged(project, hosted):
+    write(project, ["x"], ["x"])
+    verdicts = iter(["late", "fine", "late", "late", "fine"])
+    hosted.answer = lambda seen: json.dumps({"reasoning": "So.", "verdict": next(verdicts)})
+    project.run(spec("score kind = kind_of(output, samples: 3)", "new"))
+    assert project.rows()[0]["lets"] == {"kind": "late"}
+    ran = project.run(spec("score kind = kind_of(output, samples: 2)", "old"), "--no-cache")
+    assert (ran.code, "no verdict has a majority (1 for late, 1 for fine)" in ran.said) == (3, True)
+
+
+@pytest.mark.parametrize(
+    ("gap", "requirement", "code"),
+    [
+        ("fine", 'kind["late"] <= 0.15', 0),
+        ("late", 'kind["late"] <= 0.15', 1),
+        ("unsure", 'kind["late"] <= 0.15', 3),
+        ("unsure", 'kind["late"] <= 0.25', 0),
+        ("unreadable", 'kind["late"] <= 0.15', 3),
+        ("unreadable", 'kind["late"] <= 0.25', 0),
+        ("unreadable", 'kind["fine"] >= 0.85', 3),
+        ("unreadable", 'kind["fine"] >= 0.75', 0),
+        ("unsure", 'kind["lost"] <= 0.05', 3),
+        ("unsure", 'kind["late"].change <= 0.05', 3),
+    ],
+)
+def test_a_gate_on_a_share_must_hold_with_its_gaps_at_their_worst(project, judge, gap, requirement, code):
+    write(project, ["late"] * 2 + ["fine"] * 18, ["late"] * 2 + ["fine"] * 16 + [gap] * 2)
+    ran = project.run(spec(f"tolerate: 0.2\nscore kind = kind_of(output)\nrequire {requirement} for new"))
+    assert ran.code == code, ran.said
+
+
+def test_an_empty_answer_does_not_lower_a_gated_share(project, hosted):
+    hosted.answer = json.dumps({"reasoning": "No complaint.", "verdict": "fine"})
+    project.write("d.jsonl", "".join(json.dumps({"id": n, "before": "x", "after": ""}) + "\n" for n in range(5)))
+    assert project.run(spec("score kind = kind_of(output)", "new")).code == 0
+    assert project.run(spec('score kind = kind_of(output)\nrequire kind["late"] <= 0.1', "new")).code == 3
+
+
+@pytest.mark.parametrize(("late", "code"), [(20, 0), (21, 0), (50, 3)])
+def test_no_regression_passes_only_shares_that_stayed(project, late, code):
+    write(project, ["late"] * 20 + ["fine"] * 60, ["late"] * late + ["fine"] * (80 - late))
+    ran = project.run(spec('metric m = share(split(output, " ")[0])\nrequire no_regression()'))
+    assert (ran.code, ran.notices("blocker")) == (code, {"no-direction"} if code else set()), ran.said
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("metric m = mean(kind)", "needs a number, not a label that has no value"),
+        ("score s = kind + 1", "count the labels with `share(x)`"),
+        ('score s = kind == "lat"', "the scale `kinds` has no label `lat`"),
+        ("score s = kind.value", "has no field"),
+        ('let k = kind_of(output, combine: "mean")', "always combined by majority"),
+        ("metric m = 100 * share(kind)", "cannot be part of a calculation"),
+        ("metric m = share([kind])", "one label for each row"),
+        ("require kind >= 0.5", 'name one, as in `kind["late"]`'),
+        ('require kind["lat"] <= 0.5', "did you mean `late`?"),
+        ('require kind["late"] <= 10', "cannot fail"),
+        ("rank: kind", "cannot be ranked"),
+        ("lower_is_better: [kind]", "no direction is better"),
+        ("}\nscale mixed { good = 1, bad = 0, other", "`other` has no value, but other labels of this scale do"),
+        ("}\nscale one { only", "at least two labels"),
+        ('}\nrubric r(a, b) { scale: kinds, criteria: "?", swap: [a, b]', "`swap` needs a scale with values"),
+    ],
+)
+def test_a_label_is_never_taken_for_a_number(project, body, message):
+    write(project, ["x"], ["x"])
+    ran = project.cli("check", project.write("spec.eval", spec(f"score kind = kind_of(output)\n{body}")))
+    assert (ran.code, message in ran.said) == (2, True), ran.said
+
+
+def test_a_rubric_function_gives_only_the_label(project, judge):
+    library = project.write("lib.eval", HEAD.partition("dataset")[0])
+    verdict = evaldsl.rubric(f"{library}:kind_of", "grader")(message="fine")
+    assert (verdict.label, verdict.value) == ("fine", None)
