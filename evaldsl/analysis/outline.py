@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from evaldsl.comparison.pair import LaterRow, RunPair
 from evaldsl.compiler.plan import EvalPlan, Plan
-from evaldsl.compiler.spec import WHOLE_ROW, Eval, Spec, Target
+from evaldsl.compiler.spec import WHOLE_ROW, Eval, Spec, Step, Target
 from evaldsl.core.values import plain_name
 from evaldsl.records.rows import RowRecord
 from evaldsl.records.run import Run
@@ -24,6 +24,7 @@ def outline_of(spec: Spec, eval_: Eval, targets: Sequence[Target]) -> EvalResult
         labels=str(eval_.labels) if eval_.labels else None,
         dataset=_dataset_form(spec, eval_),
         definitions=_definitions(eval_),
+        lets={step.name: _sources_of(step, eval_) for step in eval_.steps if step.kind == "let"},
     )
 
 
@@ -42,6 +43,13 @@ def _definitions(eval_: Eval) -> dict[str, Metric]:
             steps = sorted(step.name for step in eval_.steps_for([metric.name]))
             definitions[metric.name] = replace(metric, steps=tuple(steps))
     return definitions
+
+
+def _sources_of(let: Step, eval_: Eval) -> list[str]:
+    names = sorted(step.name for step in eval_.steps_for([let.name]))
+    if let.reads - {"labelled"}:
+        names.append("output")
+    return names
 
 
 def pair_with_plan(before: Run, plan: Plan) -> RunPair:
@@ -87,7 +95,8 @@ def _dataset_form(spec: Spec, eval_: Eval) -> DatasetForm | None:
         delimiter=source.delimiter,
         encoding=source.encoding,
         decimal=source.decimal,
-        shaped_by=[name for name in ("header", "sheet", "each", "join") if getattr(source, name)],
+        cluster=eval_.dataset.cluster,
+        shaped_by=[name for name in ("header", "sheet", "each", "join", "split") if getattr(source, name)],
     )
     if form.key is None:
         form.inputs, form.outputs = _inputs_and_outputs(spec, eval_, table.columns)

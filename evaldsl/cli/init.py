@@ -20,6 +20,7 @@ class Starter:
     spec: str
     other_files: tuple[str, ...]
     key: str | None = None  # the environment variable that the spec needs in order to run
+    then: str | None = None  # a command to run in the folder after the spec
 
 
 TEMPLATES = {
@@ -27,6 +28,12 @@ TEMPLATES = {
     "rag": Starter("rag.eval", ("app.py", "documents.csv", "questions.csv")),
     "agent": Starter("agent.eval", ("shop.py", "policy.md", "cases.jsonl"), key="OPENAI_API_KEY"),
     "judge": Starter("judge.eval", ("answers.csv",), key="OPENAI_API_KEY"),
+    "questions": Starter(
+        "questions.eval",
+        ("docs/borrowing.md", "docs/services.md", "docs/visiting.md"),
+        key="OPENAI_API_KEY",
+        then="evaldsl show --out questions.jsonl --keep question --keep answer",
+    ),
 }
 
 
@@ -37,19 +44,19 @@ TEMPLATES = {
     "name",
     type=click.Choice(list(TEMPLATES)),
     default="basic",
-    help="The job to start from. basic (the default) compares recorded answers and rag evaluates a retriever; "
-    "neither needs an API key. agent evaluates an agent with tools and judge measures a judge; both call a model.",
+    help="The job to start from. basic (the default) and rag need no API key. agent, judge and questions, which "
+    "drafts a test set from documents, call a model.",
 )
 def command(folder: Path, name: str) -> None:
     """Write a small working spec and its data into DIR, or into the current folder. No file is overwritten."""
     template = TEMPLATES[name]
-    paths = [folder / file for file in (template.spec, *template.other_files)]
-    contents = {path: (STARTER / name / path.name).read_bytes() for path in paths}
+    contents = {folder / file: (STARTER / name / file).read_bytes() for file in (template.spec, *template.other_files)}
+    paths = list(contents)
     if taken := [path for path in paths if os.path.lexists(path)]:
         raise EvaldslError(f"{taken[0]} already exists, so nothing was written", "name a new folder")
     try:
-        folder.mkdir(parents=True, exist_ok=True)
         for path, content in contents.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
     except OSError as error:
         raise EvaldslError(f"{folder} cannot be written: {error.strerror}", "name another folder") from error
@@ -57,4 +64,7 @@ def command(folder: Path, name: str) -> None:
     if template.key:
         needs = f"This spec calls a model. Set {template.key} in the environment or in {folder / '.env'}."
     next_command = shlex.join(["evaldsl", "run", str(paths[0])])
-    show(map(harmless, [*(f"Wrote {path}" for path in paths), needs, f"Next: {next_command}"]))
+    lines = [*(f"Wrote {path}" for path in paths), needs, f"Next: {next_command}"]
+    if template.then:
+        lines.append(f"Then, in that folder: {template.then}")
+    show(map(harmless, lines))

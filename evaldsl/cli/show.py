@@ -8,7 +8,7 @@ import click
 from evaldsl.analysis.browsing import Focus, RowRanking, first_of, rows_with_key
 from evaldsl.analysis.worst import is_only_baseline
 from evaldsl.cli import flags
-from evaldsl.cli.console import show, show_json, tell, width
+from evaldsl.cli.console import show, show_json, width
 from evaldsl.core.errors import EvaldslError, counted, shown_path
 from evaldsl.records.rows import RowRecord
 from evaldsl.records.run import Run
@@ -44,6 +44,12 @@ focusing = flags.together(
 @click.option("--row", metavar="KEY", help="Show one row in full: its prompts, replies, reasoning and tracebacks.")
 @click.option("--spec", is_flag=True, help="Print the spec as it was at the time of the run.")
 @click.option("--out", metavar="FILE", type=flags.PATH, help="Add the listed rows to a .jsonl or .csv dataset.")
+@click.option(
+    "--keep",
+    metavar="[COLUMN=]NAME",
+    multiple=True,
+    help="With --out, add this let, score or `output` as a column. Rows that have no value for it are left out.",
+)
 @flags.store
 @flags.as_json
 def command(
@@ -55,6 +61,7 @@ def command(
     row: str | None,
     spec: bool,
     out: Path | None,
+    keep: tuple[str, ...],
     store: Path | None,
     as_json: bool,
     **names: Any,
@@ -66,7 +73,9 @@ def command(
     is_list = failed or unscored or every
     if [failed or unscored, every, row is not None, spec].count(True) > 1:
         raise click.UsageError("these cannot be combined: `--row`, `--spec`, `--all`, and `--failed` or `--unscored`")
-    if out and not is_list and row is None:
+    if keep and not out:
+        raise click.UsageError("`--keep` adds a column to a dataset, so it needs `--out FILE`")
+    if out and not (is_list or keep) and row is None:
         raise click.UsageError(
             "`--out` needs to know which rows to write: add `--failed`, `--unscored`, `--all` or `--row KEY`"
         )
@@ -75,9 +84,11 @@ def command(
     focus = Focus(**names)
     focus.check(run)
     if out:
+        from evaldsl.cli.show_out import write_dataset
+
         ranking = RowRanking(run, focus.scores) if failed else None
         records = _matching(run, focus, ranking, unscored) if row is None else rows_with_key(run, focus, row)
-        _write_dataset(run, _keys_of(records, ranking, limit), out, as_json)
+        write_dataset(run, _keys_of(records, ranking, limit), focus, keep, out, as_json)
         return
     if spec and not as_json:
         show(_spec_lines(run))
@@ -128,29 +139,6 @@ def _keys_of(records: Iterable[RowRecord], ranking: RowRanking | None, most: int
             ranks[row] = max(ranks[row], ranking.shortfall(record))
     keys, _ = first_of(ranks, most, ranks.__getitem__)
     return keys
-
-
-def _write_dataset(run: Run, keys: list[tuple[str, str]], path: Path, as_json: bool) -> None:
-    from evaldsl.export.dataset.file import Added, DatasetFile
-    from evaldsl.export.dataset.formats import check_name
-    from evaldsl.export.dataset.rows import ChosenRows, how_to_read
-
-    check_name(path)
-    chosen = ChosenRows(run, keys)
-    added = DatasetFile(path, chosen, chosen.form).add() if chosen.form else Added()
-    for warning in added.warnings:
-        tell(f"warning: {warning}")
-    if as_json:
-        show_json({"file": str(path), "added": added.rows, "already_there": added.known, "warnings": added.warnings})
-    elif chosen.form:
-        message = f"Added {counted(added.rows, 'row')} to {path}"
-        if added.known and added.rows:
-            message += f"; it already had {added.known:,} more"
-        elif added.known:
-            message += f"; it already had all {added.known:,}"
-        show(map(harmless, [f"{message}.", how_to_read(run, chosen.form, path)]))
-    else:
-        show([harmless(f"Run {run.address} has no matching rows, so {path} was not written.")])
 
 
 def _worst(run: Run, focus: Focus, most: int) -> tuple[list[RowRecord], int]:

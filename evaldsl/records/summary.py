@@ -156,7 +156,8 @@ class DatasetForm(SummaryPart):
     delimiter: Sparse[str | None] = None
     encoding: Sparse[str | None] = None
     decimal: Sparse[str | None] = None
-    shaped_by: Sparse[list[str]] = []  # which it has of `header`, `sheet`, `each` and `join`
+    cluster: Sparse[str | None] = None  # the column
+    shaped_by: Sparse[list[str]] = []  # which it has of `header`, `sheet`, `each`, `join` and `split`
     # Without a key, these pair its rows with those of another run.
     inputs: Sparse[list[str]] = []  # the columns that tell what a row asks
     outputs: Sparse[list[str]] = []  # those that hold recorded results
@@ -174,6 +175,7 @@ class EvalResult(SummaryPart):
     withheld_labels: str | None = Field(default=None, exclude=True)  # that path, where only a row file gives it
     dataset: Sparse[DatasetForm | None] = None
     definitions: dict[str, Metric] = {}
+    lets: Sparse[dict[str, list[str]]] = {}  # for each, the steps that it rests on, and `output` if it reads the target
     rescored: Sparse[list[str]] = []  # the scores and measures that were computed afresh for the run that it is against
     worsened: Sparse[dict[str, int]] = {}  # by score, how many of that run's outputs scored worse than they first did
     unreadable: Sparse[dict[str, str]] = {}  # by score, the expression that finds nothing in most of those outputs

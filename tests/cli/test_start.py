@@ -27,10 +27,10 @@ def test_against_completes_paths(project, command):
 @pytest.mark.parametrize("name", TEMPLATES)
 def test_a_template_is_formatted_and_checks_without_a_warning(project, name):
     ran = project.cli("init", "new one", "--template", name)
-    shipped = {path.name for path in (STARTER / name).iterdir() if path.is_file()}
+    shipped = {path.name for path in (STARTER / name).iterdir() if path.name != "__pycache__"}
     assert {path.name for path in (project.folder / "new one").iterdir()} == shipped
-    assert ran.out.splitlines()[-1] == f"Next: evaldsl run 'new one/{TEMPLATES[name].spec}'"
-    assert ("OPENAI_API_KEY" in ran.out) == (name in ("agent", "judge"))
+    assert f"Next: evaldsl run 'new one/{TEMPLATES[name].spec}'" in ran.out.splitlines()
+    assert ("OPENAI_API_KEY" in ran.out) == (name in ("agent", "judge", "questions"))
     checked = project.cli("check", "new one")
     assert (checked.code, checked.err) == (0, "")
     assert project.cli("fmt", "--check", "new one").code == 0
@@ -64,6 +64,35 @@ def failed_requirements(ran):
     assert ran.code == 1, ran.err
     (evaluation,) = ran.json["evals"].values()
     return [requirement["text"] for requirement in evaluation["requirements"] if requirement["passed"] is False]
+
+
+def test_the_questions_template_freezes_the_answerable_questions(project, hosted):
+    def answer(seen):
+        if "Write one question" in seen.prompt:
+            return f"What about {seen.prompt.split()[1]}?"
+        if "Using only" in seen.prompt:
+            return "An answer."
+        return json.dumps({"reasoning": "Read.", "verdict": "no" if "about Parking" in seen.prompt else "yes"})
+
+    hosted.answer = answer
+    freeze = project.cli("init", "--template", "questions").out.split("evaldsl ")[-1].split()
+    assert project.cli("run", "questions.eval").code == 0
+    assert len(hosted.requests) == 7 + 7 + 6
+    assert project.cli(*freeze).out.splitlines() == [
+        "Added 6 rows to questions.jsonl.",
+        "Left out 1 row on which `question` has no value.",
+        'To run them, give the dataset `from: "questions.jsonl", key: section, cluster: path`, without its `split`.',
+    ]
+    frozen = project.rows("questions.jsonl")[1]
+    assert frozen.pop("text").startswith("## Loans\n\nYou can borrow")
+    assert frozen == {
+        "section": "docs/borrowing.md#loans",
+        "path": "docs/borrowing.md",
+        "heading": "Loans",
+        "question": "What about Loans?",
+        "answer": "An answer.",
+        "written_by": "openai/gpt-6-sol",
+    }
 
 
 def test_the_rag_template_needs_no_key_and_fails_a_worse_retriever(project):

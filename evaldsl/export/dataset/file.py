@@ -85,7 +85,9 @@ class DatasetFile:
             raise EvaldslError(f"{self._path} contains a run's results or labels, not a dataset", "name another file")
         if self._exists and lacking:
             lacks_key = self._form.key in found and found[self._form.key] is None
-            if self._format.has_fixed_columns or lacks_key or len(lacking) == len(found):
+            # A row that the file has already is never changed, so it would stay without its kept value.
+            lacks_kept = any(found.get(column) is None for column in self._chosen.kept.names)
+            if self._format.has_fixed_columns or lacks_key or lacks_kept or len(lacking) == len(found):
                 message = f"{self._path} has no column for these rows' {listing(lacking, most=6)}"
                 raise EvaldslError(message, "add the missing columns to the file, or name another file")
         self._titles |= {name: title for name, title in found.items() if title is not None}
