@@ -16,7 +16,7 @@ SPEC = """
       cost: { free: 0, nano: 0.0001, mini: 0.001, large: 0.1 }[size]
       vary: { size: ["free", "nano", "mini", "large"], note: ["a", "b", "a_rather_long_note"] }
     }
-    target same { output: id < 20 + k - k, cost: 0.001, vary: { k: [1, 2] } }
+    target same { output: id < 20 + k - k, cost: 0.001, vary: { k: [1, 2, 3] } }
     eval e { dataset: d, targets: [t], score right = output, rank: right }
     eval tied { dataset: d, targets: [same], score right = output, rank: right }
 """
