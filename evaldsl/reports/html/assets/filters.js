@@ -62,6 +62,25 @@ export const sliceNames = (entry) =>
   (entry.slices ?? []).flatMap((names, slicing) => names.map((name) => `${slicing}:${name}`));
 
 /**
+ * A finished run words a value with its label, as in "yes (1)", where a run in progress has only "1".
+ * @type {(text: string, name: string) => boolean}
+ */
+export const isValueNamed = (text, name) => text === name || text.endsWith(` (${name})`);
+
+/**
+ * A score's bins change as a run goes on, so a `value` that names none is read as a number or a range.
+ * @type {(score: EntryScore | null, bins: string[], value: string) => boolean}
+ */
+function hasValue(score, bins, value) {
+  if (score?.bin === undefined) return false;
+  if (bins.includes(value)) return bins[score.bin] === value;
+  if (score.value === null) return false;
+  const range = value.replaceAll(",", "").match(/^(\S+) to (\S+)$/);
+  if (range) return Number(range[1]) <= Number(score.value) && Number(score.value) <= Number(range[2]);
+  return isValueNamed(score.text ?? "", value);
+}
+
+/**
  * Name the target that the reader chose, or else the one that the chosen count was of.
  * @type {(evaluation: Evaluation, choices: Choices) => string | undefined}
  */
@@ -95,8 +114,7 @@ export function filtered(evaluation, choices) {
     if (!isSideWanted[entry.side]) return false;
     if (slice && !sliceNames(entry).includes(slice)) return false;
     if (place < 0 || !value) return true;
-    const bin = entry.scores[place]?.bin;
-    return bin !== undefined && evaluation.scores[place].bins[bin] === value;
+    return hasValue(entry.scores[place], evaluation.scores[place].bins, value);
   }
 
   const words = q.toLowerCase().split(/\s+/).filter(Boolean);
