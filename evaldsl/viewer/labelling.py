@@ -1,8 +1,8 @@
 """Labelling in the browser: the sample and the file of `evaldsl label`, and as blind."""
 
 import threading
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 from urllib.parse import urlencode
@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 from evaldsl.core.errors import EvaldslError, shown_path
 from evaldsl.core.values import preview
 from evaldsl.labels.keys import keys_of, point_for
-from evaldsl.labels.outputs import SAMPLE_SIZE, Output, draw, labels_of, tied_outputs, usual_seed
+from evaldsl.labels.outputs import SAMPLE_SIZE, draw, labels_of, tied_outputs, usual_seed
 from evaldsl.labels.queue import OVERLAP, RaterQueue
 from evaldsl.labels.scores import RunScore, by_judges, check_is_here, scores_of
 from evaldsl.labels.session import LabelSession, default_rater, rater_name
@@ -60,15 +60,16 @@ class Labelling:
                 case {"action": "start", "rater": str(rater)}:
                     self._start(summary, query, name, rater_name(rater))
                 case {"action": "give", "output": str(output), "answer": str(answer), "note": str(note)}:
-                    _give(self._session(name), output, answer, note)
+                    with self._answering(name, output) as session:
+                        _give(session, answer, note)
                 case {"action": "skip", "output": str(output)}:
-                    _current(self._session(name), output)
-                    self._session(name).skip()
+                    with self._answering(name, output) as session:
+                        session.skip()
                 case {"action": "undo"}:
                     self._session(name).undo()
                 case {"action": "close"}:
-                    if session := self._sessions.pop(name, None):
-                        session.close()
+                    if name in self._sessions:
+                        self._sessions.pop(name).close()
                 case _:
                     raise EvaldslError("this request is not a label")
 
@@ -91,16 +92,23 @@ class Labelling:
             raise EvaldslError("this page's session has ended", "reload the page")
         return self._sessions[name]
 
+    @contextmanager
+    def _answering(self, name: str, output: str) -> Iterator[LabelSession]:
+        """A request names the output that was on the screen, so one that is sent twice cannot answer for the next."""
+        session = self._session(name)
+        if not session.current or session.current.id != output:
+            raise EvaldslError("that output is no longer the one to label")
+        try:
+            yield session
+        except Exception:
+            if not session.current:  # choosing the next output failed, which must not look like the sample's end
+                self._sessions.pop(name).queue.release()
+            raise
 
-def _current(session: LabelSession, output: str) -> Output:
-    """A request names the output that was on the screen, so one that is sent twice cannot answer for the next."""
-    if not session.current or session.current.id != output:
-        raise EvaldslError("that output is no longer the one to label", "reload the page")
-    return session.current
 
-
-def _give(session: LabelSession, output: str, answer: str, note: str) -> None:
-    score = _current(session, output).score
+def _give(session: LabelSession, answer: str, note: str) -> None:
+    assert session.current
+    score = session.current.score
     point = point_for(answer.strip(), score.scale)
     if point is None:
         hint = f"answer with {', '.join(keys_of(score.scale)) or score.answers}"

@@ -122,6 +122,56 @@ def test_a_label_that_cannot_be_saved_is_said_and_asked_again(visit, judged, lab
     expect(page.locator("h1")).to_contain_text("1 of 12")
 
 
+def fail_requests(page, is_lost):
+    """Loses each request or reply for which `is_lost(method, stage)`, a JavaScript function, is true."""
+    page.evaluate(f"() => {{ window.isLost = {is_lost}; }}")
+    page.evaluate("""() => {
+      window.realFetch ??= fetch.bind(window);
+      window.fetch = async (address, options) => {
+        if (isLost(options.method ?? "GET", "request")) throw new TypeError("lost");
+        const response = await realFetch(address, options);
+        if (isLost(options.method ?? "GET", "reply")) throw new TypeError("lost");
+        return response;
+      };
+    }""")
+
+
+def test_labelling_goes_on_after_a_failed_request_and_no_key_counts_twice(visit, judged, labels):
+    page = visit(judged.url + "runs/last/label")
+    fail_requests(page, "() => true")
+    start(page)
+    fail_requests(page, "() => false")
+    press(page, "Enter")  # on "Try again"
+    fail_requests(page, "(method, stage) => method === 'POST' && stage === 'reply'")
+    press(page, "y")
+    expect(page.locator("h1")).to_contain_text("2 of 12")
+
+    for key, position in (("n", "3 of 12"), ("u", "2 of 12")):
+        fail_requests(page, "(method) => method === 'GET'")
+        press(page, key)
+        expect(page.get_by_role("alert")).to_contain_text("does not answer")
+        fail_requests(page, "() => false")
+        press(page, key)
+        expect(page.locator("h1")).to_contain_text(position)
+
+    fail_requests(page, "() => true")
+    press(page, "#", "a", "Enter", "n")
+    fail_requests(page, "() => false")
+    press(page, "n")
+    expect(page.get_by_role("alert")).to_be_empty()
+    assert [(line["label"], line.get("note")) for line in lines(labels)] == [("yes", None), ("no", "a")]
+
+
+def test_labelling_goes_on_after_the_next_output_could_not_be_chosen(visit, judged, labels):
+    page = start(visit(judged.url + "runs/last/label"))
+    labels.write_text("not a label\n")
+    press(page, "s")
+    expect(page.get_by_role("alert")).to_contain_text("labels.jsonl")
+    labels.unlink()
+    page.click("text=Try again")
+    expect(page.locator("h1")).to_contain_text("1 of 12")
+
+
 def test_a_double_click_or_a_held_key_labels_one_output(visit, judged, labels):
     page = start(visit(judged.url + "runs/last/label"))
     page.get_by_role("button", name="yes").hover()

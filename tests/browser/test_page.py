@@ -90,6 +90,12 @@ def test_rows_are_filtered_searched_and_sorted(visit, pair):
     expect_rows(page, [10, 11, 12])
 
 
+def test_a_range_that_a_run_in_progress_offered_still_finds_its_rows(visit, pair):
+    page = visit(pair, "#" + urlencode({"set": "old:right:is:-1,000 to 0.5"}))
+    expect_rows(page, [10, 11, 12])
+    expect(page.get_by_label("Value")).to_have_value("-1,000 to 0.5")
+
+
 def test_targets_stand_side_by_side_with_their_differences_marked(visit, pair):
     row = visit(pair).locator(".row").first
     old, new = (it.bounding_box() for it in row.locator(".side").all())

@@ -1,5 +1,7 @@
 """How a row's texts are shown and searched, and what the address keeps."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -22,6 +24,8 @@ MARKDOWN = """# Steps
 ```python
 print("**not bold**")
 ```"""
+WIDE_TABLE = "| column" * 40 + "|\n" + "|---" * 40 + "|\n"
+STEPS = "".join(f"\n\n\n- Step {number}" for number in range(200))
 RECORD = {"name": "Ada", "orders": [{"id": 1, "note": "a note that is long enough to need its own line"}]}
 PAIRS = [
     (RECORD, RECORD | {"name": "Bo"}),
@@ -31,6 +35,7 @@ PAIRS = [
     ("same", "def f(x):\n    return x"),
     ("x", "*a [b `c **d " * 10_000),
     *[("filler", "filler")] * 40,
+    ("x", WIDE_TABLE + STEPS),
 ]
 
 
@@ -143,6 +148,65 @@ def test_back_leaves_a_list_and_the_same_count_leads_to_it_again(visit, texts):
         page.evaluate("scrollTo(0, 0)")
     page.go_back()
     expect_rows(page, range(20))
+
+
+def top_of(locator):
+    return locator.evaluate("(it) => it.getBoundingClientRect().top")
+
+
+def test_arrow_keys_scroll_a_wide_table_and_elsewhere_change_the_row(visit, texts):
+    page = visit(texts, "#row=r46&markdown=on")
+    page.locator("dialog th").first.click()
+    page.keyboard.press("ArrowLeft")
+    page.keyboard.press("ArrowRight")
+    page.wait_for_function("() => document.querySelector('dialog .scroll')?.scrollLeft > 0")
+    expect(page.locator("dialog h2")).to_have_text("Row r46")
+    page.locator("dialog li").first.click()
+    page.keyboard.press("ArrowLeft")
+    expect(page.locator("dialog h2")).to_have_text("Row r45")
+
+
+def test_the_markdown_button_and_back_keep_the_place_in_a_row(visit, texts):
+    page = visit(texts, "#shown=60")
+    link = page.locator(".row .key").last
+    link.click()
+    page.locator("dialog .output").last.evaluate("(it) => it.closest('.opened').scrollTo(0, it.offsetHeight / 2)")
+    page.click("dialog >> text=Markdown")
+    middle = page.locator("dialog li").nth(100)
+    expect(middle).to_be_in_viewport()
+    top = top_of(middle)
+    page.keyboard.press("Escape")
+    expect(link).to_be_focused()
+    expect(link).to_be_in_viewport()
+    page.go_back()
+    expect(middle).to_be_in_viewport()
+    assert top_of(middle) == pytest.approx(top, abs=2)
+
+
+def test_back_and_a_reload_return_to_the_place_in_the_list(visit, texts):
+    page = visit(texts, "#q=filler&shown=40")
+    page.click("#setup summary")
+    link = page.get_by_role("link", name="Row r40")
+    link.focus()
+    top = top_of(link)
+    page.evaluate("location.hash = 'q=zebra'")
+    expect_rows(page, [3])
+    for return_there in (page.go_back, page.reload):
+        return_there()
+        expect(link).to_be_focused()
+        expect(page.locator("#setup pre")).to_be_visible()
+        assert top_of(link) == pytest.approx(top, abs=2)
+
+
+def test_the_address_names_the_section_that_is_being_read(visit, texts):
+    page = visit(texts, "#at=health")
+    page.locator(".row .key").nth(9).click()
+    expect(page).to_have_url(re.compile("#(at=rows&)?row=r9$"))
+    page = visit(texts, "#q=filler")
+    page.evaluate("document.getElementById('scores').scrollIntoView()")
+    expect(page).to_have_url(re.compile("#q=filler&at=scores$"))
+    page.evaluate("location.hash = 'markdown=on'")
+    expect(page.locator("h1")).to_be_in_viewport()
 
 
 def test_the_top_bar_is_whole_on_a_phone(visit, texts):

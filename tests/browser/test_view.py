@@ -11,13 +11,17 @@ from tests.support.project import Project
 from tests.support.reports import write_pair
 from tests.support.viewing import request, viewing
 
+LONG_TAG = "image=sha256:" + "0123456789abcdef" * 12
+
 
 @pytest.fixture(scope="module")
 def url(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("view"))
     write_pair(project)
-    project.process("run", "spec.eval", "--set", "second=a", "--name", "main", "--tag", "by=<b>night</b>")
-    project.process("run", "spec.eval", "--name", "branch", "--out", "rows.jsonl")
+    tags = ["--tag", "by=<b>night</b>", "--tag", "build=1", "--tag", "note=two words"]
+    project.process("run", "spec.eval", "--set", "second=a", "--name", "main", *tags)
+    tags = ["--tag", "build=10", "--tag", "rebuild=1", "--tag", LONG_TAG]
+    project.process("run", "spec.eval", "--name", "branch", "--out", "rows.jsonl", *tags)
     with viewing(project) as address:
         yield address
 
@@ -54,7 +58,7 @@ def test_a_port_that_is_taken_is_a_clear_error(project):
 def test_it_lists_filters_plots_and_opens_runs(visit, url):
     page = visit(url)
     assert page.locator(".runs a").all_inner_texts() == ["branch", "main"]
-    assert page.inner_text(".runs .tag") == "by=<b>night</b>"
+    assert "by=<b>night</b>" in page.locator(".runs .tag").all_inner_texts()
     assert page.locator(".legend > span").all_inner_texts() == ["● old 0.925", "■ new 0.692"]
     assert (page.locator(".chart .mark").count(), page.locator(".chart .path").count()) == (4, 2)
     page.get_by_label("Filter").fill("night")
@@ -63,6 +67,20 @@ def test_it_lists_filters_plots_and_opens_runs(visit, url):
     expect(page.locator(".answer h1")).to_contain_text("Passed")
     page.click("text=All runs")
     expect(page.locator("h1:visible")).to_have_text("Runs")
+
+
+def test_a_tag_in_the_filter_is_matched_whole(visit, url):
+    page = visit(url)
+    found = {"build=1": ["main"], "build=": ["branch", "main"], "note=two": [], "mai note=Two words": ["main"]}
+    for typed, names in found.items():
+        page.get_by_label("Filter").fill(typed)
+        expect(page.locator(".runs a")).to_have_text(names)
+
+
+def test_a_long_tag_leaves_every_column_in_view(visit, url):
+    page = visit(url)
+    assert page.locator(".runs .scroll").evaluate("(it) => it.scrollWidth - it.clientWidth") == 0
+    expect(page.get_by_text(LONG_TAG)).to_have_attribute("title", LONG_TAG)
 
 
 def test_any_two_runs_are_compared_the_later_from_the_earlier(visit, url):

@@ -1,9 +1,20 @@
 // What the reader has chosen lives in the address, after the #, so that every view and row has a link.
 
+import { currentPlace, goTo, returnTo, sectionMovedTo } from "./place.js";
+
+/** @typedef {import("./place.js").Place} Place */
+/** @typedef {{ draw: () => unknown, sectionImplied: (choices: Choices) => string | undefined }} Follower */
+
 const SETTINGS = ["open", "markdown"]; // choices that last when a link is followed
 
-/** @type {((isNew: boolean) => unknown) | null} */
-let follow = null;
+/** @type {Follower | null} */
+let follower = null;
+/** @type {string | null} */
+let stepShown = null; // the step of the history that is on the screen
+/** @type {string | null} */
+let stepArriving = null; // the same, until it has been drawn and scrolled
+/** @type {Map<string, Place>} */
+const placesLeft = new Map(); // by step
 
 /** @type {() => Choices} */
 export const chosen = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
@@ -17,39 +28,108 @@ export function linkTo(choices) {
   return `#${given}`;
 }
 
-/** @type {(link: string, replace: boolean, isNew: boolean) => void} */
-function visit(link, replace, isNew) {
-  if (link !== linkTo(chosen())) {
-    if (replace) history.replaceState({ scrollY }, "", link);
-    else history.pushState({ scrollY }, "", link);
+const newStep = () => ({ step: `evaldsl.place.${Math.random()}` });
+
+function rememberPlace() {
+  if (stepShown === null || stepShown === stepArriving) return;
+  const place = currentPlace();
+  placesLeft.set(stepShown, place);
+  try {
+    sessionStorage.setItem(stepShown, JSON.stringify(place));
+  } catch {
+    // Without storage, a place lasts only as long as the page.
   }
-  follow?.(isNew);
+}
+
+/** @type {(step: string) => Place | null} */
+function placeLeftAt(step) {
+  try {
+    return placesLeft.get(step) ?? JSON.parse(sessionStorage.getItem(step) ?? "null");
+  } catch {
+    return null;
+  }
+}
+
+const sectionMeant = () => chosen().at ?? follower?.sectionImplied(chosen());
+
+/** Keep the section that is being read in the address, so that a copy opens there. */
+function noteSection() {
+  if (!follower || stepShown === stepArriving || document.querySelector("dialog[open]")) return;
+  const section = sectionMovedTo(sectionMeant());
+  if (section === null) return;
+  const isImplied = sectionMovedTo(follower.sectionImplied(chosen())) === null;
+  const at = isImplied ? null : section;
+  history.replaceState(history.state, "", linkTo({ ...chosen(), at }));
+}
+
+/**
+ * Draw what the address says. `move` then takes the reader to the right place, unless they have gone on.
+ * @type {(move?: () => void) => Promise<void>}
+ */
+async function showStep(move) {
+  const { step } = history.state;
+  stepShown = step;
+  if (move) stepArriving = step;
+  noteSection(); // before an opened row takes the focus
+  await follower?.draw();
+  if (!move || step !== stepShown) return;
+  stepArriving = null;
+  move();
+}
+
+/** @type {(link: string, replace: boolean) => void} */
+function setAddress(link, replace) {
+  if (link === linkTo(chosen())) return;
+  const isSameView = link === linkTo({ ...chosen(), at: null });
+  if (replace || isSameView) {
+    history.replaceState(history.state, "", link);
+    return;
+  }
+  rememberPlace();
+  history.pushState(newStep(), "", link);
 }
 
 /**
  * Change some choices. One that `replace`s, as typing does, adds no step to the browser's history.
  * @type {(changes: ChoiceChanges, replace?: boolean) => void}
  */
-export const choose = (changes, replace = false) => visit(linkTo({ ...chosen(), ...changes }), replace, false);
-
-// A step of the history that was seen before has a state, and the browser scrolls back to where the reader left it.
-function arrive() {
-  const isNew = !history.state;
-  if (isNew) history.replaceState({}, "");
-  follow?.(isNew);
+export function choose(changes, replace = false) {
+  setAddress(linkTo({ ...chosen(), ...changes }), replace);
+  showStep();
 }
 
 /**
- * Call `draw` now and at each change. It `isNew` where the reader came by a link, and must be led there.
- * @type {(draw: (isNew: boolean) => unknown) => Promise<void>}
+ * Write some choices in another form, while the page is being drawn.
+ * @type {(changes: ChoiceChanges) => void}
  */
-export async function followAddress(draw) {
-  const isFirst = !follow;
-  const scrolled = history.state?.scrollY;
-  follow = draw;
-  if (!history.state) history.replaceState({}, "");
-  await draw(isFirst);
-  if (isFirst && scrolled !== undefined) scrollTo(0, scrolled); // the page was still empty when the browser tried
+export const restate = (changes) => setAddress(linkTo({ ...chosen(), ...changes }), true);
+
+// A step of the history that was seen before opens where the reader left it, and any other at its section.
+function arrive() {
+  rememberPlace();
+  if (!history.state?.step) history.replaceState(newStep(), "");
+  const place = placeLeftAt(history.state.step);
+  if (place) return showStep(() => returnTo(place));
+  return showStep(() => {
+    scrollTo(0, 0);
+    goTo(sectionMeant());
+  });
+}
+
+/**
+ * Call `draw` now and at each change. `sectionImplied` says where an address opens if it names no section.
+ * @type {(draw: Follower["draw"], sectionImplied?: Follower["sectionImplied"]) => Promise<void>}
+ */
+export async function followAddress(draw, sectionImplied = () => undefined) {
+  const isFirst = !follower;
+  follower = { draw, sectionImplied };
+  if (!isFirst) {
+    await draw();
+    return;
+  }
+  history.scrollRestoration = "manual"; // the browser would scroll before the rows are drawn
+  addEventListener("popstate", arrive);
+  await arrive();
 }
 
 /** @type {(event: MouseEvent) => boolean} */
@@ -58,12 +138,13 @@ export const isPlainClick = (event) => !(event.button || event.ctrlKey || event.
 /** @type {(event: Event, selector: string) => Element | null} */
 export const clickedIn = ({ target }, selector) => (target instanceof Element ? target.closest(selector) : null);
 
-addEventListener("hashchange", arrive);
-addEventListener("scrollend", () => history.replaceState({ scrollY }, ""));
+addEventListener("pagehide", rememberPlace);
+addEventListener("scrollend", noteSection);
 addEventListener("click", (event) => {
   const link = clickedIn(event, "a[href^='#']")?.getAttribute("href");
   if (!link || event.defaultPrevented || !isPlainClick(event)) return;
   event.preventDefault();
   const settings = Object.entries(chosen()).filter(([name]) => SETTINGS.includes(name));
-  visit(linkTo(Object.fromEntries([...new URLSearchParams(link.slice(1)), ...settings])), false, true);
+  setAddress(linkTo(Object.fromEntries([...new URLSearchParams(link.slice(1)), ...settings])), false);
+  showStep(() => goTo(sectionMeant()));
 });

@@ -2,6 +2,7 @@
 
 import { choose } from "./address.js";
 import { fill, h, shellElement } from "./dom.js";
+import { goTo } from "./place.js";
 
 const root = document.documentElement;
 const THEME = "evaldsl.theme";
@@ -32,13 +33,6 @@ function switchTheme() {
   withStorage((storage) => storage.setItem(THEME, theme));
 }
 
-/** @type {(id: string | undefined) => void} */
-export function goTo(id) {
-  const element = document.getElementById(id ?? "");
-  element?.focus({ preventScroll: true });
-  element?.scrollIntoView();
-}
-
 /**
  * `links` lead to other pages, and `places` are this one's sections, each after its title.
  * @type {(links?: Child[], places?: [string, HTMLElement][]) => void}
@@ -46,8 +40,8 @@ export function goTo(id) {
 export function drawBar(links = [], places = []) {
   const jumps = places.map(([title, { id }]) => {
     function onclick() {
-      choose({ at: id }, true);
       goTo(id);
+      choose({ at: id }, true);
     }
     return h("button.plain", { onclick }, title);
   });

@@ -5,7 +5,7 @@ import { attachmentFigure } from "./attachments.js";
 import { agentSide, foldedIfLong } from "./conversation.js";
 import { openedEntries } from "./dataset.js";
 import { workspaceDiff } from "./diff.js";
-import { fill, fold, grouped, h } from "./dom.js";
+import { fill, focusScrollsSideways, fold, grouped, h } from "./dom.js";
 import { targetOf } from "./filters.js";
 import { inputsOf, outputOf, scoreChip, sidesGrid, sidesShown, unmoved } from "./outputs.js";
 import { sideName } from "./scores.js";
@@ -17,6 +17,8 @@ export function rowDialog() {
   const body = h("div.opened", { tabindex: -1 });
   /** @type {(Row | undefined)[]} */
   let neighbours = []; // the previous row and the next
+  /** @type {{ row?: Row | undefined, target?: string | undefined }} */
+  let drawn = {};
 
   /** @type {(way: number) => void} */
   function step(way) {
@@ -25,10 +27,10 @@ export function rowDialog() {
   }
 
   const steps = ["← Previous", "Next →"].map((text, way) => h("button", { onclick: () => step(way) }, text));
-  const markdown = markdownSwitch();
   const close = () => choose({ row: null });
-  const buttons = h("div.buttons", markdown.button, steps, h("button", { onclick: close }, "Close"));
+  const buttons = h("div.buttons", markdownSwitch(), steps, h("button", { onclick: close }, "Close"));
   const element = h("dialog", { "aria-labelledby": "row-title" }, h("header", title, position, buttons), body);
+  element.addEventListener("cancel", close); // while the place in the row can still be noted
   element.addEventListener("close", () => {
     if (!element.open) close();
   });
@@ -36,7 +38,8 @@ export function rowDialog() {
     if (target === element) close();
   });
   element.addEventListener("keydown", ({ key, altKey, metaKey, shiftKey }) => {
-    if (!(altKey || metaKey || shiftKey)) step(["ArrowLeft", "ArrowRight"].indexOf(key));
+    if (altKey || metaKey || shiftKey || focusScrollsSideways()) return;
+    step(["ArrowLeft", "ArrowRight"].indexOf(key));
   });
 
   /**
@@ -52,12 +55,14 @@ export function rowDialog() {
     const entries = row && (await openedEntries(row));
     if (chosen().row !== key) return;
 
-    const isOnButton = [...steps, markdown.button].some((button) => button === document.activeElement);
+    const isOnButton = steps.some((button) => button === document.activeElement);
     steps.forEach((button, way) => button.setAttribute("aria-disabled", String(!neighbours[way])));
     fill(title, `Row ${key}`);
     fill(position, place >= 0 && `${grouped(place + 1)} of ${grouped(matching.length)}`);
-    markdown.update();
-    if (entries) fill(body, openedRow(evaluation, entries, targetOf(evaluation, choices)));
+    const target = targetOf(evaluation, choices);
+    if (element.open && row === drawn.row && target === drawn.target) return;
+    drawn = { row, target };
+    if (entries) fill(body, openedRow(evaluation, entries, target));
     else fill(body, h("p", "This page does not contain that row."));
     if (!element.open) element.showModal();
     if (!isOnButton) body.focus(); // so that the keys scroll it

@@ -113,6 +113,24 @@ export function section(id, title, lead, ...children) {
 }
 
 /**
+ * Make a part that scrolls sideways where it must. It takes the focus, so that the arrow keys scroll it.
+ * @type {(content: Child) => HTMLElement}
+ */
+export const scrolling = (content) => h("div.scroll", { tabindex: 0 }, content);
+
+/**
+ * Whether the left and right arrow keys are needed to scroll what has the focus.
+ * @type {() => boolean}
+ */
+export function focusScrollsSideways() {
+  for (let element = document.activeElement; element; element = element.parentElement) {
+    const canScroll = ["auto", "scroll"].includes(getComputedStyle(element).overflowX);
+    if (canScroll && element.scrollWidth > element.clientWidth) return true;
+  }
+  return false;
+}
+
+/**
  * Draw a table that scrolls sideways where it must. The columns from `firstNumber` on hold numbers.
  * @type {(headers: Child[], rows: Child[][], firstNumber?: number) => HTMLElement}
  */
@@ -123,7 +141,7 @@ export function table(headers, rows, firstNumber = Infinity) {
     return h("tr", cells);
   }
   const body = rows.map((contents) => row("td", contents));
-  return h("div.scroll", h("table", h("thead", row("th", headers)), h("tbody", body)));
+  return scrolling(h("table", h("thead", row("th", headers)), h("tbody", body)));
 }
 
 /**

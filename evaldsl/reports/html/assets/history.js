@@ -2,7 +2,7 @@
 
 import { choose, chosen, followAddress } from "./address.js";
 import { progressBar, statusWord } from "./answer.js";
-import { drawBar, goTo } from "./bar.js";
+import { drawBar } from "./bar.js";
 import { counted, fill, h, icon, notice, phrase, section, sentence, table, when } from "./dom.js";
 import { keepUpToDate } from "./live.js";
 import { trendCards } from "./trends.js";
@@ -60,8 +60,7 @@ export function drawHistory(main, data) {
 
   /** @type {(q: string) => void} */
   function drawRuns(q) {
-    const words = q.toLowerCase().split(/\s+/);
-    const found = data.runs.filter((run) => words.every((word) => searchedText(run).includes(word)));
+    const found = data.runs.filter((run) => matchesFilter(run, q));
     const headers = ["Pick", "Run", "Result", "Spec", "Tags", "Started", "Cost"];
     const rows = found.map((run) => [pickBox(run), ...runCells(run, !data.files)]);
     const scrolled = list.firstElementChild?.scrollTop ?? 0;
@@ -85,32 +84,45 @@ export function drawHistory(main, data) {
     listed = { data, q, count: found.length };
   }
 
-  /** @type {(isNew: boolean) => void} */
-  function draw(isNew) {
-    const { q = "", at } = chosen();
+  function draw() {
+    const { q = "" } = chosen();
     if (search.value !== q) search.value = q;
     if (listed.data !== data || listed.q !== q) drawRuns(q);
     for (const box of list.querySelectorAll("input")) box.checked = picked().includes(box.value);
     const names = pickedRuns().map((run) => run.name ?? run.id);
     const narrowed = listed.count < data.runs.length && `${listed.count} of `;
     fill(status, narrowed, counted(data.runs.length, "run"), names.length > 0 && `; picked ${names.join(" and ")}`);
+    if (!listed.count && q.includes("=")) status.append(". A tag matches only with its whole value.");
     compare.disabled = names.length !== 2;
-    if (isNew) goTo(at);
   }
 
   fill(main, empty, top, trends);
   followAddress(draw);
-  addEventListener("pageshow", () => draw(false)); // after Back, a browser may put old values into the fields
+  addEventListener("pageshow", draw); // after Back, a browser may put old values into the fields
   keepUpToDate("/", data, (newer) => {
     data = newer;
-    draw(false);
+    draw();
   });
 }
 
-/** @type {(run: StoredRunData) => string} */
-function searchedText(run) {
+/** @type {(text: string) => string[]} */
+const filterWords = (text) => text.toLowerCase().split(/\s+/).filter(Boolean);
+
+/**
+ * A word may be any part of a run's texts. But `key=value` must be a whole tag or name, and `key=` must begin one.
+ * @type {(run: StoredRunData, filter: string) => boolean}
+ */
+function matchesFilter(run, filter) {
   const origin = run.isImported ? "imported" : "";
-  return [run.id, run.name, run.spec, run.commit, run.status, origin, ...run.tags].join(" ").toLowerCase();
+  const texts = [run.id, run.name, run.spec, run.commit, run.status, origin, ...run.tags];
+  const fields = texts.map((text) => filterWords(text ?? ""));
+  const words = filterWords(filter);
+  return words.every((word, place) => {
+    if (word.endsWith("=") && fields.some((field) => field[0]?.startsWith(word))) return true;
+    if (!word.includes("=")) return fields.some((field) => field.join(" ").includes(word));
+    // A tag's value may have several words.
+    return fields.some((field) => field.length > 0 && field.every((part, at) => part === words[place + at]));
+  });
 }
 
 /** @type {(run: StoredRunData, marksImported: boolean) => Child[]} */
@@ -126,7 +138,7 @@ function runCells(run, marksImported) {
       run.progress && progressBar(run.progress),
     ],
     [run.spec, run.commit && h("small", `commit ${run.commit}`)],
-    run.tags.map((tag) => h("span.tag", tag)),
+    run.tags.map((tag) => h("span.tag", { title: tag }, tag)),
     [h("span.unbroken", when(run.started)), marksImported && run.isImported && h("small", "imported")],
     run.cost,
   ];

@@ -4,10 +4,11 @@ import { followAddress } from "./address.js";
 import { drawBar, withStorage } from "./bar.js";
 import { turnList, turnPart } from "./conversation.js";
 import { counted, fill, grouped, h, notice, table } from "./dom.js";
-import { ask, messageOf } from "./live.js";
-import { markdownSwitch } from "./text.js";
+import { Refusal, ask, messageOf } from "./live.js";
+import { followMarkdown, markdownSwitch } from "./text.js";
 
 const RATER = "evaldsl.rater";
+const LONGEST_WAIT = 30_000; // milliseconds; keys are ignored while a request is awaited
 
 /** @type {(main: HTMLElement, data: LabellingData) => void} */
 export function drawLabelling(main, data) {
@@ -46,6 +47,7 @@ function drawSession(main, { query, token, files }, report, rater) {
   /** @type {SessionData | null} */
   let session = null;
   let isBusy = false;
+  let isInDoubt = false; // after a failed request, the viewer may be at another output than this page
   const heading = h("div");
   const body = h("div.question");
   const controls = h("div.answers");
@@ -53,29 +55,83 @@ function drawSession(main, { query, token, files }, report, rater) {
   const markdown = markdownSwitch();
   const field = h("input", { type: "text", inputmode: "decimal", autocomplete: "off", "aria-label": "Your label" });
   const note = h("input.note", { type: "text", placeholder: "# Note, before the label", "aria-label": "Your note" });
-  const headers = { "X-Evaldsl-Token": token };
+  const retry = h("button", { onclick: () => act(null) }, "Try again");
 
-  /** @type {(request: object, keepalive?: boolean) => Promise<unknown>} */
-  const post = (request, keepalive = false) =>
-    ask(address, { method: "POST", headers, body: JSON.stringify(request), keepalive });
+  /** @type {(request: object, options?: RequestInit) => Promise<unknown>} */
+  function post(request, options = {}) {
+    const headers = { "X-Evaldsl-Token": token };
+    return ask(address, { method: "POST", headers, body: JSON.stringify(request), ...options });
+  }
+
+  const outputShown = () => session?.question?.output;
+
+  async function readSession() {
+    const page = await ask(address, { signal: AbortSignal.timeout(LONGEST_WAIT) });
+    if (page?.data.page === "session") session = page.data;
+    isInDoubt = false;
+  }
+
+  async function startSession() {
+    await post({ action: "start", rater });
+    await readSession();
+  }
+
+  /** Find out where the viewer is. If it has lost the session, as after a restart, begin another. */
+  async function catchUp() {
+    try {
+      await readSession();
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      const page = await ask(`${report}/label?${query}`);
+      if (page?.data.page === "label") token = page.data.token;
+      await startSession();
+    }
+  }
 
   /**
-   * Make a change and show the next output. Keys are ignored meanwhile, so that none labels an unseen output.
-   * @type {(request: object) => Promise<void>}
+   * A request is meant for the output on the screen, so it is not sent if the viewer is at another.
+   * @type {(request: object | null) => Promise<void>}
+   */
+  async function send(request) {
+    const output = outputShown();
+    if (isInDoubt) await catchUp();
+    else if (!session) await startSession();
+    if (!request) return;
+    if (outputShown() !== output) throw new Error("this page was out of date, so your last key was not used");
+    isInDoubt = true;
+    try {
+      await post({ output, ...request }, { signal: AbortSignal.timeout(LONGEST_WAIT) });
+    } catch (error) {
+      const oldToken = token;
+      await catchUp();
+      if (token !== oldToken) throw new Error("the viewer was restarted, so your last key was not used");
+      const wasDone = !(error instanceof Refusal) && outputShown() !== output; // only the reply was lost
+      if (!wasDone) throw error;
+      return;
+    }
+    await readSession();
+  }
+
+  /**
+   * Make a change, if any, and show the next output. Keys are ignored meanwhile, so that none labels an unseen output.
+   * @type {(request: object | null) => Promise<void>}
    */
   async function act(request) {
     if (isBusy) return;
     isBusy = true;
     main.setAttribute("aria-busy", "true");
+    const before = outputShown();
     try {
-      await post({ output: session?.question?.output, ...request });
-      const page = await ask(address);
-      if (page?.data.page === "session") session = page.data;
+      await send(request);
       fill(trouble);
+    } catch (error) {
+      if (!session) isInDoubt = true;
+      fill(trouble, notice(messageOf(error)), isInDoubt && retry);
+      if (!session) retry.focus();
+    }
+    if (outputShown() !== before) {
       field.value = note.value = "";
       scrollTo(0, 0);
-    } catch (error) {
-      fill(trouble, notice(messageOf(error)));
     }
     draw();
     isBusy = false;
@@ -112,9 +168,8 @@ function drawSession(main, { query, token, files }, report, rater) {
       question && note,
       keyButton("u", "Undo", undo, { disabled: !session.canUndo }),
       keyButton("s", "Skip", skip, { disabled: !question }),
-      markdown.button,
+      markdown,
     );
-    markdown.update();
     if (question?.typed) field.focus({ preventScroll: true });
   }
 
@@ -139,12 +194,17 @@ function drawSession(main, { query, token, files }, report, rater) {
     else return;
     event.preventDefault();
   });
-  addEventListener("pagehide", () => post({ action: "close" }, true).catch(() => {}));
-  addEventListener("pageshow", (event) => event.persisted && act({ action: "start", rater }));
+  addEventListener("pagehide", () => post({ action: "close" }, { keepalive: true }).catch(() => {}));
+  addEventListener("pageshow", (event) => {
+    if (!event.persisted) return;
+    session = null;
+    act(null);
+  });
 
   fill(main, h("section.labelling", heading, body, h("div.dock", trouble, controls)));
-  followAddress(draw);
-  act({ action: "start", rater });
+  draw();
+  followAddress(followMarkdown);
+  act(null);
 }
 
 /** @type {(session: SessionData, report: string, query: string) => HTMLElement} */

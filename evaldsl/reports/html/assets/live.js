@@ -1,9 +1,13 @@
 // Requests to the viewer, and keeping a page up to date by them.
 
 import { fill, h, notice } from "./dom.js";
+import { currentPlace, returnTo } from "./place.js";
 
 const PAUSE = 1000; // milliseconds
 const IDLE_SHARE = 4; // a page that is slow to make waits this many times as long, so as not to slow the run
+
+/** The viewer answered, and said why it would not do what was asked. */
+export class Refusal extends Error {}
 
 /**
  * Fetch the page at an address as data, or null if there is nothing to say. It throws what the viewer refused.
@@ -11,60 +15,45 @@ const IDLE_SHARE = 4; // a page that is slow to make waits this many times as lo
  */
 export async function ask(address, options = {}) {
   const headers = { Accept: "application/json", ...options.headers };
-  const response = await fetch(address, { ...options, headers }).catch(() => {
-    throw new Error("the viewer does not answer; start it again with `evaldsl view`");
-  });
-  if (response.status === 204) return null;
   /** @type {PageContent} */
-  const page = await response.json();
-  if (page.data.page === "problem") throw new Error([page.data.message, page.data.hint].filter(Boolean).join("; "));
+  let page;
+  try {
+    const response = await fetch(address, { ...options, headers });
+    if (response.status === 204) return null;
+    page = await response.json();
+  } catch {
+    throw new Error("the viewer does not answer; if it has stopped, start it again with `evaldsl view`");
+  }
+  if (page.data.page === "problem") throw new Refusal([page.data.message, page.data.hint].filter(Boolean).join("; "));
   return page;
 }
 
 /** @type {(error: unknown) => string} */
 export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
 
-const isInUse = () => document.querySelector("dialog[open], :is(select:open)") || String(getSelection());
-
-/**
- * Describe an element by its attributes or, if it has none of these, by its text.
- * @type {(element: Element) => string}
- */
-function identityOf(element) {
-  const attributes = ["href", "name", "value", "aria-label"].map((name) => element.getAttribute(name) ?? "");
-  return JSON.stringify(attributes.some(Boolean) ? attributes : element.textContent);
+/** Say what the reader is doing that an update would undo, or null. */
+function reasonToPause() {
+  if (document.querySelector("dialog[open]")) return "a row is open";
+  if (document.querySelector(":is(select:open)")) return "a menu is open";
+  const selection = getSelection();
+  // The range leaves out what is selected in a field, which an update keeps.
+  if (selection?.rangeCount && String(selection.getRangeAt(0))) return "text is selected";
+  return null;
 }
 
-/**
- * Drawing replaces the elements, so afterwards the focus goes to the one that is most alike.
- * @type {(draw: () => unknown) => Promise<void>}
- */
-async function keepingFocus(draw) {
+function focusedSearch() {
   const focused = document.activeElement;
-  await draw();
-  if (!focused || focused.isConnected) return;
-  const candidates = [...document.querySelectorAll(focused.tagName)];
-  const alike = candidates.find((element) => identityOf(element) === identityOf(focused));
-  if (alike instanceof HTMLElement || alike instanceof SVGElement) alike.focus({ preventScroll: true });
+  return focused instanceof HTMLInputElement && focused.type === "search" ? focused : null;
 }
 
-function landmarks() {
-  return [...document.querySelectorAll("main section[id], .row .key")].map((element) => ({
-    name: element.id || element.textContent,
-    top: element.getBoundingClientRect().top,
-  }));
-}
-
-/**
- * Keep what the reader is looking at where it is, although what is above it may grow.
- * @type {(draw: () => unknown) => Promise<void>}
- */
+/** @type {(draw: () => unknown) => Promise<void>} */
 async function keepingPlace(draw) {
-  const before = scrollY > 0 && landmarks().findLast(({ top }) => top < innerHeight / 2);
+  const place = currentPlace();
+  const search = focusedSearch();
   await draw();
-  if (!before) return;
-  const after = landmarks().find(({ name }) => name === before.name);
-  if (after) scrollBy(0, after.top - before.top);
+  if (document.activeElement !== document.body) place.focus = undefined; // the focus was not lost
+  returnTo(place);
+  if (search && !search.isConnected) focusedSearch()?.setSelectionRange(search.selectionStart, search.selectionEnd);
 }
 
 /**
@@ -78,21 +67,40 @@ async function keepingPlace(draw) {
 export async function keepUpToDate(address, data, draw, goesOn = () => true) {
   const trouble = h("div.trouble", { role: "alert" });
   document.body.append(trouble);
+  /** @type {string | null} */
+  let troubleText = null;
+  let isBehind = false; // the store has changed, but the page is paused
+
+  /** @type {(text: string | null) => void} */
+  function showTrouble(text) {
+    const parent = document.querySelector("dialog[open]") ?? document.body; // an open row covers the page
+    if (trouble.parentElement !== parent) parent.append(trouble);
+    if (text !== troubleText) fill(trouble, text && notice(text));
+    troubleText = text;
+  }
+
+  async function update() {
+    if (!(isBehind && reasonToPause())) {
+      const newer = await ask(`${address}?${new URLSearchParams({ since: data.revision ?? "" })}`);
+      isBehind = Boolean(newer && reasonToPause());
+      if (newer && !isBehind) {
+        document.title = `${newer.title} · evaldsl`;
+        data = /** @type {Data} */ (newer.data); // an address always gives the same kind of page
+        await keepingPlace(() => draw(data, newer.blocks));
+      }
+    }
+    showTrouble(isBehind ? `updates are paused while ${reasonToPause()}, so this page is out of date` : null);
+  }
+
   let pause = PAUSE;
   while (goesOn(data)) {
     await new Promise((resolve) => setTimeout(resolve, pause));
-    if (document.hidden || isInUse()) continue;
+    if (document.hidden) continue;
     const started = performance.now();
     try {
-      const newer = await ask(`${address}?${new URLSearchParams({ since: data.revision ?? "" })}`);
-      fill(trouble);
-      if (newer && !isInUse()) {
-        document.title = `${newer.title} · evaldsl`;
-        data = /** @type {Data} */ (newer.data); // an address always gives the same kind of page
-        await keepingPlace(() => keepingFocus(() => draw(data, newer.blocks)));
-      }
+      await update();
     } catch (error) {
-      fill(trouble, notice(`this page is not being updated: ${messageOf(error)}`));
+      showTrouble(`this page is not being updated: ${messageOf(error)}`);
     }
     pause = Math.max(PAUSE, IDLE_SHARE * (performance.now() - started));
   }

@@ -2,7 +2,7 @@
 // It is rendered here because parsing every output in Python would slow each report, for a view that is off by default.
 // The page's policy allows no HTML strings, so this builds the elements itself, for the common syntax only.
 
-import { h } from "./dom.js";
+import { h, scrolling } from "./dom.js";
 
 const MOST_RENDERED = 200_000; // characters
 const MOST_NESTED = 8;
@@ -61,7 +61,7 @@ function markdownRow(tag, line) {
 /** @type {(lines: string[]) => HTMLElement} */
 function markdownTable([head, , ...body]) {
   const rows = body.map((line) => markdownRow("td", line));
-  return h("div.scroll", h("table", h("thead", markdownRow("th", head)), h("tbody", rows)));
+  return scrolling(h("table", h("thead", markdownRow("th", head)), h("tbody", rows)));
 }
 
 /** @type {(lines: string[], depth: number) => HTMLElement[]} */

@@ -1,10 +1,10 @@
 // The page of one run: the answer, then one eval's sections, as the address chooses.
 
-import { chosen, followAddress, linkTo } from "./address.js";
+import { chosen, followAddress, linkTo, restate } from "./address.js";
 import { answer } from "./answer.js";
-import { drawBar, goTo } from "./bar.js";
+import { drawBar } from "./bar.js";
 import { costSection, setupSection } from "./cost.js";
-import { withRows } from "./dataset.js";
+import { setNamed, withRows } from "./dataset.js";
 import { rowDialog } from "./detail.js";
 import { fill, h } from "./dom.js";
 import { filtersIn } from "./filters.js";
@@ -13,6 +13,7 @@ import { metricsSection, unfoldSlices } from "./metrics.js";
 import { choiceSection } from "./ranking.js";
 import { rowsSection } from "./rows.js";
 import { scoresSection } from "./scores.js";
+import { followMarkdown } from "./text.js";
 
 /**
  * `links` lead to the viewer's other pages.
@@ -54,28 +55,38 @@ export function drawReport(main, data, blocks, links = []) {
     drawn = evaluation;
   }
 
-  /**
-   * The page is shown only once its rows are drawn, so that it has its full height when the browser scrolls.
-   * @type {(isNew: boolean) => Promise<void>}
-   */
-  async function draw(isNew) {
+  /** The page is shown only once its rows are drawn, so that it has its full height when it is scrolled. */
+  async function draw() {
     const choices = chosen();
     const evaluation = evals.find(({ name }) => name === choices.eval) ?? evals.at(0);
     const isOther = evaluation !== drawn;
     if (isOther) drawEval(evaluation);
+    if (evaluation) restate(filtersForLostBar(evaluation, choices.set));
     unfoldSlices(body);
     const matching = await rows?.update();
     if (!body.isConnected) fill(main, parts);
     if (isOther) drawBar(links, places);
-    if (isNew) goTo(sectionMeant(choices));
     if (evaluation && matching) await dialog.update(evaluation, matching);
+    followMarkdown();
   }
-  return followAddress(draw);
+  return followAddress(draw, sectionOfChoices);
 }
 
 /** @type {(choices: Choices) => string | undefined} */
-function sectionMeant(choices) {
-  if (choices.at !== undefined) return choices.at;
-  if (choices.row || Object.keys(filtersIn(choices)).length > 0) return "rows";
-  return undefined;
+function sectionOfChoices(choices) {
+  const isOfRows = choices.row || choices.shown || Object.keys(filtersIn(choices)).length > 0;
+  return isOfRows ? "rows" : undefined;
+}
+
+/**
+ * A score's bars change as a run goes on. The rows of one that is gone are found by its target, score and value.
+ * @type {(evaluation: Evaluation, set: string | undefined) => ChoiceChanges}
+ */
+function filtersForLostBar(evaluation, set) {
+  const bar = set?.match(/^([^:]+):([^:]+):is:(.+)$/);
+  if (!bar || setNamed(evaluation, set)) return {};
+  const [, quotedTarget, score, value] = bar;
+  if (!evaluation.scores.some(({ name }) => name === score)) return {};
+  const target = new URLSearchParams(`target=${quotedTarget}`).get("target");
+  return { set: null, target, score, value };
 }

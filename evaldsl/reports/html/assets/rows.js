@@ -28,9 +28,9 @@ export function rowsSection(evaluation) {
   let queue = Promise.resolve([]);
 
   async function draw() {
-    const { shown, markdown, ...choices } = chosen();
+    const { shown, ...choices } = chosen();
     const filters = filtersIn(choices);
-    const link = linkTo({ ...filters, markdown });
+    const link = linkTo(filters);
     const isOther = link !== drawn.link;
     if (isOther && filters.q) {
       if (!evaluation.textsLoaded) fill(status, "Searching…");

@@ -2,14 +2,23 @@
 
 import { choose, chosen } from "./address.js";
 import { differences, sharedStart } from "./difference.js";
-import { h } from "./dom.js";
+import { fill, h } from "./dom.js";
 import { renderedMarkdown } from "./markdown.js";
+import { keepingTextsInPlace } from "./place.js";
 
 const EXCERPT = 1000; // characters; the list's style cuts it to a few lines
 const SURELY_SEEN = { characters: 160, lines: 4 };
 const LEAD_IN = 60; // characters before the first difference
 const CODE = /^ *```[^`\n]*\n[^]*?(?:^ *```|(?![^]))|`[^`\n]{1,200}`/gm;
 const CODE_LINE = /^(?:\t| {2,})(?![\s*+-]|\d+[.)] )|[;{}]$|^(?:def|class|import|from|SELECT|FROM|WHERE) /;
+
+/**
+ * The texts that can be shown as Markdown. Each is drawn anew inside its element, so that nothing around it is lost.
+ * @type {WeakMap<Element, { isMarkdown: boolean, draw: (isMarkdown: boolean) => void }>}
+ */
+const switchable = new WeakMap();
+
+const wantsMarkdown = () => Boolean(chosen().markdown);
 
 /** @type {(text: string) => boolean} */
 function looksLikeCode(text) {
@@ -53,10 +62,23 @@ const codeIn = (text) => [...text.matchAll(CODE)].map((found) => [found.index, f
  */
 function textBetween(selector, { text, isData }, start, end, others, tag) {
   const isCode = isData || looksLikeCode(text);
-  if (chosen().markdown && !isCode && !start) {
-    const rendered = renderedMarkdown(text.slice(0, end));
-    if (rendered) return h(`${selector}.markdown`, rendered);
+  const element = h(`${selector}.${isCode ? "code" : ""}`);
+  const canSwitch = !isCode && !start;
+
+  /** @type {(isMarkdown: boolean) => void} */
+  function draw(isMarkdown) {
+    const rendered = canSwitch && isMarkdown && renderedMarkdown(text.slice(0, end));
+    element.classList.toggle("markdown", Boolean(rendered));
+    element.classList.toggle("text", !rendered);
+    fill(element, rendered || asWritten({ text, isData: isCode }, start, end, others, tag));
+    if (canSwitch) switchable.set(element, { isMarkdown, draw });
   }
+  draw(wantsMarkdown());
+  return element;
+}
+
+/** @type {(shown: ShownText, start: number, end: number, others: string[], tag: string) => Child} */
+function asWritten({ text, isData }, start, end, others, tag) {
   /** @type {Stretch[]} */
   let marks = [];
   if (others.length === 1) {
@@ -64,10 +86,10 @@ function textBetween(selector, { text, isData }, start, end, others, tag) {
     const found = differences(text.slice(start, beyond), others[0].slice(start, beyond));
     marks = found.map(([from, to]) => [from + start, to + start]);
   }
-  const code = isCode ? [] : codeIn(text.slice(0, end));
+  const code = isData ? [] : codeIn(text.slice(0, end));
   const last = Math.min(end, text.length);
   const content = wrapped(start, last, code, "code", (from, to) => withMarks(text, marks, tag, from, to));
-  return h(`${selector}.text.${isCode ? "code" : ""}`, start > 0 && "… ", content, end < text.length && " …");
+  return [start > 0 && "… ", content, end < text.length && " …"];
 }
 
 /**
@@ -95,10 +117,21 @@ export function excerpt(selector, shown, others = [], tag = "ins", unlike = othe
   return textBetween(selector, shown, start, start + EXCERPT, others, tag);
 }
 
-/** Make the button, and a function that sets it from the address. */
 export function markdownSwitch() {
-  const onclick = () => choose({ markdown: chosen().markdown ? null : "on" }, true);
-  const button = h("button.switch", { onclick, title: "Show texts as rendered Markdown" }, "Markdown");
-  const update = () => button.setAttribute("aria-pressed", String(Boolean(chosen().markdown)));
-  return { button, update };
+  const onclick = () => choose({ markdown: wantsMarkdown() ? null : "on" }, true);
+  const attributes = { onclick, title: "Show texts as rendered Markdown", "aria-pressed": String(wantsMarkdown()) };
+  return h("button.switch.markdown-switch", attributes, "Markdown");
+}
+
+/** Set the page's texts and Markdown buttons from the address. */
+export function followMarkdown() {
+  const isMarkdown = wantsMarkdown();
+  for (const button of document.querySelectorAll(".markdown-switch")) {
+    button.setAttribute("aria-pressed", String(isMarkdown));
+  }
+  const texts = [...document.querySelectorAll(".text, .markdown")];
+  const outdated = texts.filter((text) => switchable.get(text)?.isMarkdown === !isMarkdown);
+  keepingTextsInPlace(outdated, () => {
+    for (const text of outdated) switchable.get(text)?.draw(isMarkdown);
+  });
 }

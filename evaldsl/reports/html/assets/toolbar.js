@@ -2,7 +2,7 @@
 
 import { choose, chosen } from "./address.js";
 import { fill, grouped, h } from "./dom.js";
-import { ORDERS, SHOWN, filtered, sliceNames } from "./filters.js";
+import { ORDERS, SHOWN, filtered, isValueNamed, sliceNames } from "./filters.js";
 import { markdownSwitch } from "./text.js";
 
 const MOST_LISTED_SLICES = 1000;
@@ -99,7 +99,6 @@ export function toolbar(evaluation) {
     autocomplete: "off",
   });
   search.addEventListener("input", () => narrow({ q: search.value }, true));
-  const markdown = markdownSwitch();
   const segments = segmentsOf(evaluation);
   const buttons = segments.map((segment) => segment.button);
   const menus = menusOf(evaluation);
@@ -107,7 +106,7 @@ export function toolbar(evaluation) {
   const valueSelect = menus[1].select;
   const element = h(
     "div.toolbar",
-    h("div", search, markdown.button, h("div.segments", { role: "group", "aria-label": "Show" }, buttons)),
+    h("div", search, markdownSwitch(), h("div.segments", { role: "group", "aria-label": "Show" }, buttons)),
     h("div", labels),
   );
 
@@ -115,12 +114,15 @@ export function toolbar(evaluation) {
   function update(counts) {
     const choices = chosen();
     const { q = "", show = "" } = choices;
-    markdown.update();
     const bins = evaluation.scores.find(({ name }) => name === choices.score)?.bins ?? [];
+    // The value may have been chosen while the run had other bins.
+    const value = bins.find((bin) => isValueNamed(bin, choices.value ?? "")) ?? choices.value ?? "";
     const values = bins.map((bin) => option(bin));
+    if (value && bins.length > 0 && !bins.includes(value)) values.push(option(value));
     fill(valueSelect, option("", "Any"), values);
     valueSelect.disabled = !bins.length;
     for (const { name, select } of menus) select.value = choices[name] ?? "";
+    valueSelect.value = value;
     if (search.value !== q) search.value = q;
     for (const { button, count } of segments) {
       button.setAttribute("aria-pressed", String(button.value === show));
