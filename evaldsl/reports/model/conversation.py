@@ -170,10 +170,25 @@ def _add_events(turn: Turn, request: ModelEvent, tools: Sequence[ApplicationEven
     if request.reply:
         thinking = [part for part in parts_of(request.reply) if isinstance(part, Thinking)]
         turn.parts = [*thinking, *turn.parts]
-    # A mocked or unknown tool has no event, and an event does not name its call. So they pair only if none is missing.
-    if len(tools) != len(turn.uses):
-        return
-    for use, event in zip(turn.uses, tools, strict=True):
+    for use, event in _paired_with_events(turn.uses, tools):
         use.took = seconds_in_words(event.seconds)
         if use.result and use.result.error and isinstance(event.result, str) and event.result.startswith("Traceback"):
             use.traceback = event.result
+
+
+def _paired_with_events(
+    uses: Sequence[ShownToolCall], events: Sequence[ApplicationEvent]
+) -> Iterator[tuple[ShownToolCall, ApplicationEvent]]:
+    """Pair a step's calls with their events. A mock has none, nor has an unknown tool or a malformed call."""
+    if len(events) == len(uses):  # which also pairs the events that do not name their tool
+        yield from zip(uses, events, strict=True)
+        return
+    remaining = list(events)
+    for use in uses:
+        if remaining and remaining[0].tool == use.call.name and _has_object_arguments(use.call):
+            yield use, remaining.pop(0)
+
+
+def _has_object_arguments(call: ToolCall) -> bool:
+    (parsed,) = tool_calls_of([{"role": "assistant", "tool_calls": [call_message(call.id, call.name, call.arguments)]}])
+    return isinstance(parsed["arguments"], dict)
