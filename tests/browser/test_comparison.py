@@ -65,7 +65,9 @@ def test_it_shows_a_blocker_with_its_line_and_an_accepted_reason_as_text(visit, 
     )
     page = visit(report_of(project, "--against", "main"))
     expect(page.locator(".blockers li")).to_contain_text("no longer has 20 rows")
-    expect(page.locator(".blockers p > code").last).to_contain_text('"failures:right": "<b>Known</b>", "rows-removed:')
+    expect(page.locator(".accept pre")).to_contain_text('"failures:right": "<b>Known</b>", "rows-removed:')
+    expect(page.locator(".blockers li .tag")).to_contain_text("rows-removed:")
+    expect(page.locator("#answer h2")).to_contain_text(["Blockers", "Accepted blockers", "Requirements"])
     expect(page.locator(".accepted li")).to_contain_text("<b>Known</b>")
 
 

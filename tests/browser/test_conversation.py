@@ -1,13 +1,14 @@
 """An agent's row on the page, in a real browser."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.agents import AGENT, REFUNDING, call, scripted, write_agent
+from tests.support.agents import AGENT, REFUNDED, REFUNDING, call, scripted, write_agent
 from tests.support.project import Project
-from tests.support.provider import Provider
+from tests.support.provider import Answer, Provider
 
 MARKUP = "<img src=x onerror=alert(1)>" + "x" * 200
 
@@ -71,6 +72,30 @@ def test_it_fits_a_phone(visit, agents, scheme):
     page = visit(agents, "#row=1", viewport={"width": 375, "height": 740}, color_scheme=scheme)
     expect(page.locator(".turns")).to_have_count(2)
     assert page.locator(".opened").evaluate("it => it.scrollWidth - it.clientWidth") == 0
+
+
+def test_a_row_leads_with_the_episode_that_failed_and_has_its_traceback_beside_a_mock(visit, project, provider):
+    calls = [
+        {"name": "weather", "arguments": {}},
+        {"name": "refund", "arguments": [8]},  # which is never run
+        {"name": "refund", "arguments": {"order": 8}},
+    ]
+    first_steps = [call("refund", order=7), Answer(tool_calls=calls), call("refund", order=7)]
+    provider.answer = lambda seen: "Done." if seen.messages[-1]["role"] == "tool" else first_steps.pop(0)
+    mock = 'tool weather { description: "The weather.", returns: "sunny" }'
+    target = AGENT.replace("look_up", "weather")
+    write_agent(project, provider.url, target, f"{REFUNDED}, repeats: 3", mock, model="concurrency: 1")
+    with ThreadPoolExecutor(1) as thread:  # the browser has this thread's event loop
+        thread.submit(project.run, None, "--out", "out.html").result()
+    page = visit(project.folder / "out.html", "#row=1")
+    expect(page.locator("article.row .episode")).to_contain_text("2 tool errors")
+    expect(page.locator("dialog .score").first).to_have_text("solved: false")
+    expect(page.locator("dialog .use")).to_have_count(3)
+    expect(page.locator("dialog .use").last).to_contain_text("shop.py")
+    expect(page.locator("dialog dt:text-is('traceback')")).to_have_count(1)
+
+    page = visit(project.folder / "out.html", "#score=solved&value=true")
+    expect(page.locator(".row .episode")).to_have_text("2 steps, ended with an answer; called refund")
 
 
 def test_a_log_is_drawn_once_beside_a_target_that_is_no_agent(visit, project):

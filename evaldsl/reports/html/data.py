@@ -83,6 +83,7 @@ class MetricData(TypedDict):
     lines: list[LineData]
     span: list[float]
     slicing: int | None
+    isChecklist: bool
     slices: list[SliceData]
     moreSlices: int
 
@@ -155,6 +156,7 @@ class CalibrationData(TypedDict):
     figures: list[JudgeFigureData]
     confusion: ConfusionData | None
     ceiling: CeilingData | None
+    raters: list[tuple[str, int]]  # each with the number of outputs that they labelled
     cost: str
     disagreements: list[str]  # the keys of their rows
     disputed: list[str]  # the keys of rows on which people tie
@@ -207,14 +209,20 @@ class UsageData(TypedDict):
     shares: list[UsageShareData]
 
 
+class NoticeData(TypedDict):
+    message: str
+    hint: str | None  # what to do, or why it was accepted
+    acceptIds: Sequence[str]
+
+
 class ReportData(ServedData):
     page: Literal["report"]
     run: RunData
     against: RunData | None
     specChanges: SpecChangesData | None
-    blockers: list[str]
+    blockers: list[NoticeData]
     acceptLines: Sequence[tuple[str, str]]  # the advice, and the line to paste
-    accepted: list[str]
+    accepted: list[NoticeData]
     warnings: list[str]
     notes: list[str]
     usage: UsageData | None

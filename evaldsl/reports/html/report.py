@@ -14,6 +14,7 @@ from evaldsl.reports.html.data import (
     JudgeFigureData,
     LineData,
     MetricData,
+    NoticeData,
     RankedData,
     RankingData,
     ReportData,
@@ -23,9 +24,9 @@ from evaldsl.reports.html.data import (
     WorseSliceData,
 )
 from evaldsl.reports.html.page import Page
-from evaldsl.reports.model.calibration import CalibrationReport
 from evaldsl.reports.model.figures import ChangeReport, FigureLine, RankedLine, RankingReport, WordedValue
-from evaldsl.reports.model.listing.run import EvalListing, ListedMetric, RunListing, WorseSliceLine
+from evaldsl.reports.model.listing.run import EvalListing, ListedCalibration, ListedMetric, RunListing, WorseSliceLine
+from evaldsl.reports.model.notices import NoticeLine
 from evaldsl.reports.model.report import RunHeading, UsageReport
 from evaldsl.reports.text import one_line
 
@@ -39,9 +40,9 @@ def report_page(listing: RunListing, run: RunData | None = None) -> Page:
         "run": run,
         "against": run_data(listing.against) if listing.against else None,
         "specChanges": None,
-        "blockers": [line.text for line in report.notices.blockers],
+        "blockers": [_notice_data(line) for line in report.notices.blockers],
         "acceptLines": report.notices.accept_lines,
-        "accepted": [line.text for line in report.notices.accepted],
+        "accepted": [_notice_data(line) for line in report.notices.accepted],
         "warnings": [line.text for line in report.notices.warnings],
         "notes": report.notices.notes,
         "usage": _usage_data(report.usage) if report.usage.is_known else None,
@@ -81,6 +82,10 @@ def interval_data(worded: WordedValue) -> IntervalData:
         "interval": worded.interval,
         "method": worded.method,
     }
+
+
+def _notice_data(line: NoticeLine) -> NoticeData:
+    return {"message": line.message, "hint": line.hint, "acceptIds": line.accept_ids}
 
 
 def _usage_data(usage: UsageReport) -> UsageData:
@@ -136,6 +141,7 @@ def _metric_data(metric: ListedMetric) -> MetricData:
         "lines": _lines_data(figures.lines, metric),
         "span": metric.span,
         "slicing": metric.slicing,
+        "isChecklist": metric.is_checklist,
         "slices": [{"name": name, "lines": _lines_data(lines, metric)} for name, lines in figures.slices.items()],
         "moreSlices": figures.slice_count - len(figures.slices),
     }
@@ -203,7 +209,8 @@ def _ranked_data(line: RankedLine) -> RankedData:
     }
 
 
-def _calibration_data(calibration: CalibrationReport) -> CalibrationData:
+def _calibration_data(listed: ListedCalibration) -> CalibrationData:
+    calibration = listed.report
     data: CalibrationData = {
         "score": calibration.score,
         "target": calibration.target,
@@ -213,6 +220,7 @@ def _calibration_data(calibration: CalibrationReport) -> CalibrationData:
         "figures": _judge_figures(calibration.figures),
         "confusion": None,
         "ceiling": None,
+        "raters": listed.raters,
         "cost": calibration.cost,
         "disagreements": calibration.disagreement_keys,
         "disputed": calibration.disputed_keys,

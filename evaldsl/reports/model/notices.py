@@ -17,6 +17,7 @@ class NoticeLine(NamedTuple):
 
     message: str
     hint: str | None
+    accept_ids: tuple[str, ...] = ()  # by which a spec can accept it, if it is a blocker
 
     @property
     def text(self) -> str:
@@ -159,18 +160,24 @@ def _with_severity(summary: Summary, severity: Severity) -> list[Notice]:
 
 def _lines(summary: Summary, notices: Iterable[Notice], names_eval: bool) -> list[NoticeLine]:
     targets_of: dict[tuple[str | None, str, str | None], list[str]] = {}
+    ids_of: dict[tuple[str | None, str, str | None], list[str]] = {}
     for notice in notices:
-        targets = targets_of.setdefault((notice.eval, notice.message, notice.hint), [])
+        wording = notice.eval, notice.message, notice.hint
+        ids = ids_of.setdefault(wording, [])
+        if notice.blocks and is_acceptable(notice.id) and notice.id not in ids:
+            ids.append(notice.id)
+        targets = targets_of.setdefault(wording, [])
         if notice.target and notice.target not in targets:
             targets.append(notice.target)
     lines = []
-    for (eval_name, message, hint), targets in targets_of.items():
+    for wording, targets in targets_of.items():
+        eval_name, message, hint = wording
         result = summary.evals.get(eval_name or "")
         if targets and result and len(result.targets) > 1:
             message += f" ({', '.join(targets)})"
         if names_eval and eval_name and len(summary.evals) > 1:
             message = f"in `{eval_name}`, {message}"
-        lines.append(NoticeLine(message, hint))
+        lines.append(NoticeLine(message, hint, tuple(ids_of[wording])))
     return lines
 
 

@@ -11,7 +11,7 @@ const MOST_HEADLINES = 5;
 const TONE_ORDER = ["worse", "better", "moved", "unclear"];
 const OUTCOMES = /** @type {const} */ ({
   failed: { status: "failed", word: "fails" },
-  "not shown": { status: "incomplete", word: "not shown" },
+  "not shown": { status: "incomplete", word: "is not shown to pass" },
   "not checked": { status: "unchecked", word: "not checked" },
   passed: { status: "passed", word: "passes" },
 });
@@ -30,10 +30,10 @@ export function answer(data) {
     provenance(data),
     run.progress && progressCard(run.progress),
     data.notes.map((note) => h("p.stopped", sentence(note))),
+    noticeCard("blockers", "Blockers", data.blockers, data.acceptLines.map(acceptLine)),
+    noticeCard("accepted", "Accepted blockers", data.accepted),
     evals.map(({ name, ranking }) => ranking && rankingCard(ranking, evals.length > 1 && `${name}: `)),
     h("div.pair", changesCard(evals), requirementsCard(evals)),
-    noticeCard("Blockers", data.blockers, data.acceptLines.map(acceptLine)),
-    noticeCard("Accepted", data.accepted),
     run.stopped && notice(`stopped: ${run.stopped}`),
     !run.progress && !hasFigures && notice("the run ended before its figures were made"),
     data.warnings.map(notice),
@@ -41,15 +41,27 @@ export function answer(data) {
   );
 }
 
-/** @type {(title: string, lines: string[], more?: Child) => Child} */
-function noticeCard(title, lines, more = []) {
-  if (!lines.length) return null;
-  const items = lines.map((line) => h("li", sentence(line)));
-  return h(`div.card.${title.toLowerCase()}`, h("h2", title), h("ul.notes", items), more);
+/** @type {(notice: NoticeData) => HTMLElement} */
+function noticeMessage({ message, acceptIds }) {
+  const ids = acceptIds.map((id) => [" ", h("code.tag", id)]);
+  return h("p", h("b", sentence(message)), ids);
+}
+
+/** @type {(kind: "blockers" | "accepted", title: string, notices: NoticeData[], more?: Child) => Child} */
+function noticeCard(kind, title, notices, more = []) {
+  if (!notices.length) return null;
+  const items = [...Map.groupBy(notices, ({ hint }) => hint)].map(([hint, alike]) =>
+    h("li", alike.map(noticeMessage), hint && h("p.hint", sentence(hint))),
+  );
+  const lead = {
+    blockers: "The run cannot pass while these remain.",
+    accepted: "These would keep the run from passing, but the spec accepts them.",
+  };
+  return h(`div.card.${kind}`, h("h2", title, " ", h("small", lead[kind])), h("ul", items), more);
 }
 
 /** @type {(line: [string, string]) => Child} */
-const acceptLine = ([advice, line]) => [h("p.quiet", phrase(advice)), h("p", h("code", line))];
+const acceptLine = ([advice, line]) => h("div.accept", h("p.quiet", phrase(advice)), h("pre", line));
 
 /** @type {(progress: ProgressData) => HTMLElement} */
 export const progressBar = ({ done, total }) =>

@@ -2,15 +2,16 @@
 
 import { clickedIn } from "./address.js";
 import { openedEntries } from "./dataset.js";
-import { h, phrase } from "./dom.js";
+import { counted, h, phrase } from "./dom.js";
 import { targetOf } from "./filters.js";
 import { rowLink } from "./links.js";
-import { inputsOf, outputOf, scoreChip, sidesGrid, sidesShown, unmoved } from "./outputs.js";
+import { inputsOf, itemChip, outputOf, scoreChip, sidesGrid, sidesShown, unmoved, worstFirst } from "./outputs.js";
 import { tickText } from "./plots.js";
 import { sideName } from "./scores.js";
 import { excerpt } from "./text.js";
 
 const LISTED_INPUTS = 3;
+const LISTED_ITEMS = 3; // of a checklist
 const MOST_ABREAST = 4;
 const LISTED_REASON = 300; // characters
 
@@ -18,11 +19,18 @@ const LISTED_REASON = 300; // characters
 export async function rowCard(evaluation, row, filters) {
   const opened = await openedEntries(row);
   const entries = opened.toSorted((a, b) => a.repeat - b.repeat);
-  const slices = [...new Set(row.entries[0].slices?.flat())];
-  const repeated = new Set(["", row.key, ...slices]); // what the header shows
   let shown = sidesShown(evaluation, targetOf(evaluation, filters));
   if (shown.length > MOST_ABREAST) shown = shown.filter((place) => !evaluation.sides[place].earlier);
   const visible = entries.filter((entry) => shown.includes(entry.side));
+
+  // Of repeats that are equally bad, the one in which the sides differ tells most.
+  const telling = firstDiffering(visible)?.repeat;
+  const candidates = visible.toSorted((a, b) => Number(b.repeat === telling) - Number(a.repeat === telling));
+  const ranked = worstFirst(evaluation, candidates, filters);
+  const leading = shown.flatMap((place) => ranked.find((entry) => entry.side === place) ?? []);
+  // A slice by an output's field may differ between the sides, and is then named beside each.
+  const slices = slicesOf(leading.at(0)).filter((name) => leading.every((entry) => slicesOf(entry).includes(name)));
+  const repeated = new Set(["", row.key, ...slices]); // what the header shows
 
   /**
    * Targets that choose their rows by `where` may have different cells under one key.
@@ -51,18 +59,30 @@ export async function rowCard(evaluation, row, filters) {
     link.click();
   }
 
-  const repeat = (firstDiffering(visible) ?? entries[0]).repeat;
-  const cells = shown.map((place) =>
-    sideCell(evaluation, entries, place, shown, repeat, (record) => inputList(record, false)),
-  );
-  const tags = slices.map((name) => h("span.tag", name));
+  const cells = shown.map((place) => {
+    const lead = leading.find((entry) => entry.side === place);
+    const own = lead && [
+      sliceTags(slicesOf(lead).filter((name) => !slices.includes(name))),
+      inputList(lead.record, false),
+    ];
+    return sideCell(evaluation, entries, place, shown, leading, own);
+  });
   return h(
     "article.card.row",
     { onclick },
-    h("header", link, tags),
+    h("header", link, sliceTags(slices)),
     inputList(opened[0].record, true),
     sidesGrid(evaluation, shown, cells),
   );
+}
+
+/** @type {(entry: RowEntry | undefined) => string[]} */
+const slicesOf = (entry) => [...new Set(entry?.slices?.flat())];
+
+/** @type {(names: string[]) => Child} */
+function sliceTags(names) {
+  const tags = names.map((name) => h("span.tag", name));
+  return tags.length > 0 && h("div.chips", tags);
 }
 
 /**
@@ -81,25 +101,25 @@ function firstDiffering(entries) {
  * @param {OpenedEntry[]} all
  * @param {number} place
  * @param {number[]} shown
- * @param {number} repeat
- * @param {(record: RowDetails) => Child} ownInputs
+ * @param {OpenedEntry[]} leading for each side, the repeat whose output is shown
+ * @param {Child} own the slices and inputs that the other sides do not share
  */
-function sideCell({ sides, scores }, all, place, shown, repeat, ownInputs) {
+function sideCell({ sides, scores }, all, place, shown, leading, own) {
   const entries = all.filter((entry) => entry.side === place);
   /** @type {(side: number) => RowDetails | undefined} */
-  const recordAt = (side) => all.find((entry) => entry.side === side && entry.repeat === repeat)?.record;
-  const record = recordAt(place) ?? entries.at(0)?.record;
+  const recordAt = (side) => leading.find((entry) => entry.side === side)?.record;
+  const record = recordAt(place);
   const names = [];
   if (sides.length > 1) names.push(sideName(sides[place]));
-  if (entries.length > 1) names.push(`repeat ${repeat}`);
+  if (entries.length > 1) names.push(`repeat ${leading.find((entry) => entry.side === place)?.repeat}`);
   return h(
     "div.side",
     names.length > 0 && h("h4", names.join(", ")),
-    record && ownInputs(record),
+    own,
     record ? outputOf(record, sides, place, shown, recordAt, true) : h("p.quiet", "It has no such row."),
     record?.episode && h("small.episode", record.episode.summary),
     record?.diff && h("small.episode", record.diff.summary),
-    h("div.verdicts", chipLines(entries, scores), reasonsOf(entries, record)),
+    h("div.verdicts", chipLines(entries, scores), record?.scores.map(costliestItems), reasonsOf(entries, record)),
   );
 }
 
@@ -120,6 +140,17 @@ function chipLines(entries, scores) {
   });
   const repeats = entries.map((entry) => line(`#${entry.repeat}`, entry.scores.map(unmoved)));
   return [repeats, moves.some(Boolean) && line(null, moves)];
+}
+
+/**
+ * Name the items of a checklist that lost the most points.
+ * @type {(score: ScoreDetails) => Child}
+ */
+function costliestItems({ items = [] }) {
+  const losing = items.filter((item) => item.tone === "lost").sort((a, b) => b.lost - a.lost);
+  const lines = losing.slice(0, LISTED_ITEMS).map((item) => h("div.lost-item", itemChip(item), " ", item.criterion));
+  const more = losing.length - LISTED_ITEMS;
+  return [lines, more > 0 && h("small", `Points were lost on ${counted(more, "more item")}.`)];
 }
 
 /**

@@ -116,12 +116,14 @@ function turnTexts({ parts, uses }) {
 }
 
 /** @type {(record: RowDetails) => (string | null | undefined)[]} */
-function searchedIn({ inputs, output, lets, unscored, failure, scores, episode }) {
+function searchedIn({ inputs, output, lets, unscored, failure, scores, episode, diff }) {
   return [
     ...[...inputs, output, ...lets].map((shown) => shown?.text),
     failure?.reason,
     ...unscored.map(([, reason]) => reason),
     ...scores.flatMap((score) => [score.why, ...score.samples.map((sample) => sample.why)]),
+    ...scores.flatMap(({ items = [] }) => items.flatMap((item) => [item.criterion, item.why])),
+    ...(diff?.files.flat() ?? []),
     episode?.summary,
     ...(episode?.turns.flatMap(turnTexts) ?? []),
   ];

@@ -7,7 +7,7 @@ import { openedEntries } from "./dataset.js";
 import { workspaceDiff } from "./diff.js";
 import { fill, focusScrollsSideways, fold, grouped, h } from "./dom.js";
 import { targetOf } from "./filters.js";
-import { inputsOf, outputOf, scoreChip, sidesGrid, sidesShown, unmoved } from "./outputs.js";
+import { inputsOf, itemChip, outputOf, scoreChip, sidesGrid, sidesShown, unmoved, worstFirst } from "./outputs.js";
 import { sideName } from "./scores.js";
 import { markdownSwitch, wholeText } from "./text.js";
 
@@ -62,7 +62,7 @@ export function rowDialog() {
     const target = targetOf(evaluation, choices);
     if (element.open && row === drawn.row && target === drawn.target) return;
     drawn = { row, target };
-    if (entries) fill(body, openedRow(evaluation, entries, target));
+    if (entries) fill(body, openedRow(evaluation, entries, choices));
     else fill(body, h("p", "This page does not contain that row."));
     if (!element.open) element.showModal();
     if (!isOnButton) body.focus(); // so that the keys scroll it
@@ -88,18 +88,24 @@ function isInAll({ source, description }, entries) {
   );
 }
 
-/** @type {(evaluation: Evaluation, entries: OpenedEntry[], target: string | undefined) => Child} */
-function openedRow(evaluation, entries, target) {
+/** @type {(evaluation: Evaluation, entries: OpenedEntry[], choices: Choices) => Child} */
+function openedRow(evaluation, entries, choices) {
   const { sides } = evaluation;
+  const target = targetOf(evaluation, choices);
   const shown = sidesShown(evaluation, target);
-  const repeats = [...new Set(entries.map((entry) => entry.repeat))].sort((a, b) => a - b);
+  const inOrder = entries.toSorted((a, b) => a.repeat - b.repeat);
+  const ranked = worstFirst(evaluation, inOrder, choices).filter((entry) => shown.includes(entry.side));
+  // The targets under test decide which repeat leads, and not what they are measured from.
+  const tested = ranked.filter((entry) => !shown.some((place) => sides[place].reference === entry.side));
+  const leads = (tested.at(0) ?? inOrder[0]).repeat;
+  const repeats = [...new Set([leads, ...inOrder.map((entry) => entry.repeat)])];
   const first = (entries.find(({ record }) => record.episode) ?? entries[0]).record;
   const common = new Map(first.inputs.map(({ name, text }) => [name, text]));
 
   /** @type {(side: number, repeat: number) => OpenedEntry | undefined} */
   const entryAt = (side, repeat) => entries.find((entry) => entry.side === side && entry.repeat === repeat);
 
-  /** @type {(entry: OpenedEntry | undefined) => Child} */
+  /** @type {(entry: OpenedEntry | undefined) => HTMLElement | null} */
   function openedSide(entry) {
     if (!entry) return null;
     const { record, side, repeat } = entry;
@@ -120,12 +126,17 @@ function openedRow(evaluation, entries, target) {
       record.diff && workspaceDiff(record.diff),
     ];
     const requests = record.calls.length > 0 ? () => record.calls.map(exchange) : null;
-    if (record.episode) return agentSide(head, record.episode, requests, repeat === repeats[0]);
+    const isOpen = repeat === leads || entry === ranked.find((other) => other.side === side);
+    if (record.episode) return agentSide(head, record.episode, requests, isOpen);
     return h("div.side", head, requests && [h("h4", "Prompts and replies"), requests()]);
   }
 
   const blocks = repeats.map((repeat) => {
-    const cells = shown.map((side) => openedSide(entryAt(side, repeat)));
+    const cells = shown.map((side) => {
+      const cell = openedSide(entryAt(side, repeat));
+      if (sides[side].target === target && !sides[side].earlier) cell?.classList.add("chosen");
+      return cell;
+    });
     return [repeats.length > 1 && h("h3.repeat", `Repeat ${repeat}`), sidesGrid(evaluation, shown, cells)];
   });
   const attachments = first.attachments.filter((attachment) => isInAll(attachment, entries));
@@ -143,6 +154,7 @@ function scoreInFull(score, listed, scores) {
     "div.score",
     scoreChip(listed[place] ?? score, scores[place] ?? score),
     score.flipped && h("span.chip.warned", "the order flipped it"),
+    peopleLabel(score.people),
     hasOwnReason && score.why && wholeText("div.why", { text: score.why }),
     score.detail && h("pre", score.detail),
     samples.length > 0 && h("ol.samples", samples),
@@ -150,22 +162,29 @@ function scoreInFull(score, listed, scores) {
   );
 }
 
+/** @type {(people: PeopleLabelData | undefined) => Child} */
+function peopleLabel(people) {
+  if (!people) return null;
+  const chip = h(people.isDisputed ? "span.chip.warned" : "span.chip", h("span", "people:"), " ", h("b", people.label));
+  return h("div.people", chip, " ", h("small", people.raters.join(" · ")));
+}
+
 /** @type {(item: ItemData) => HTMLElement} */
-function checklistItem({ criterion, points, tags, outcome, tone, why }) {
-  const chip = { kept: "", lost: "worse", unknown: "warned" }[tone];
+function checklistItem(item) {
   return h(
     "li",
-    h(`span.chip.${chip}`, h("b", points), " ", outcome),
+    itemChip(item),
     " ",
-    h("span.criterion", criterion),
-    " ",
-    h("small", tags.join(" · ")),
-    why && wholeText("div.why", { text: why }),
+    h("span.criterion", item.criterion),
+    item.tags.map((tag) => [" ", h("span.tag", tag)]),
+    peopleLabel(item.people),
+    item.why && wholeText("div.why", { text: item.why }),
   );
 }
 
 /** @type {(call: CallData) => HTMLElement} */
-function exchange({ step, role, model, verdict, turns }) {
-  const title = [h("b", step), " ", h("small", `${role}, ${model}`, verdict && `: ${verdict}`)];
+function exchange({ step, items, role, model, verdict, turns }) {
+  const about = items && `, ${items.length > 1 ? "items" : "item"} ${items.join(", ")}`;
+  const title = [h("b", step, about), " ", h("small", `${role}, ${model}`, verdict && `: ${verdict}`)];
   return fold(title, () => turns.map(([speaker, text]) => h("div.turn", h("small", speaker), h("pre", text))));
 }

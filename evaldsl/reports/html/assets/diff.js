@@ -21,12 +21,21 @@ export function diffLines(lines) {
     else groups.push({ sign: line[0], lines: [line.slice(1)] });
   }
   return groups.map((group, place) => {
-    if (group.sign === "@") return h("div.quiet", `line ${group.lines[0].match(/\+(\d+)/)?.[1]}`);
+    if (group.sign === "@") return hunkStart(group.lines[0]);
     if (group.sign === "-") return changedLines("div.removed", "del", group, groups[place + 1]);
     if (group.sign === "+") return changedLines("div.added", "ins", group, groups[place - 1]);
     if (group.sign === " ") return group.lines.map((line) => h("div", "  ", line));
     return group.lines.map((line) => h("div.quiet", group.sign, line));
   });
+}
+
+/**
+ * A deleted file has no line to start at.
+ * @type {(header: string) => Child}
+ */
+function hunkStart(header) {
+  const line = Number(header.match(/\+(\d+)/)?.[1]);
+  return line > 0 && h("div.quiet", `line ${line}`);
 }
 
 /** @type {(selector: string, tag: string, group: DiffGroup, neighbour: DiffGroup | undefined) => Child} */
@@ -45,5 +54,5 @@ export function workspaceDiff({ summary, files, omitted }) {
     return fold(h("code", title), () => h("pre.diff", diffLines(text.split("\n"))), files.length <= MOST_OPEN_FILES);
   });
   const remark = files.length > 0 ? omitted : summary;
-  return h("div.changed-files", h("h4", "Changes"), items, remark && h("p.quiet", phrase(remark)));
+  return h("div.changed-files", h("h4", "Changed files"), items, remark && h("p.quiet", phrase(remark)));
 }

@@ -13,10 +13,31 @@ export const filtersIn = (choices) =>
 /** @type {(test: (score: EntryScore) => unknown) => RowTest} */
 const anyScore = (test) => (scores) => scores.some(test);
 
-/** @type {Record<string, { title: string, test: RowTest, ofRuns?: boolean }>} */
+/**
+ * Whether rows are compared on a score that has a better direction or, if `isDirected` is false, on one that has none.
+ * @type {(isDirected: boolean) => (evaluation: EvalData) => boolean}
+ */
+const comparesScores = (isDirected) => (evaluation) =>
+  evaluation.sides.some((side) => side.reference !== null) &&
+  evaluation.scores.some((score) => Boolean(score.better) === isDirected);
+
+const hasDirected = comparesScores(true);
+const hasUndirected = comparesScores(false);
+
+/**
+ * A score with a direction gets worse or better. Only one without is said to fall or rise.
+ * @type {(score: EntryScore) => number}
+ */
+const undirectedMove = ({ move = 0, gain }) => (gain === undefined ? move : 0);
+
+/** @typedef {(evaluation: EvalData) => boolean} EvalTest */
+
+/** @type {Record<string, { title: string, test: RowTest, ofRuns?: boolean, appliesTo?: EvalTest }>} */
 export const SHOWN = {
-  fell: { title: "Fell", test: anyScore(({ move = 0 }) => move < 0) },
-  rose: { title: "Rose", test: anyScore(({ move = 0 }) => move > 0) },
+  worse: { title: "Worse", test: anyScore(({ gain = 0 }) => gain < 0), appliesTo: hasDirected },
+  better: { title: "Better", test: anyScore(({ gain = 0 }) => gain > 0), appliesTo: hasDirected },
+  fell: { title: "Fell", test: anyScore((score) => undirectedMove(score) < 0), appliesTo: hasUndirected },
+  rose: { title: "Rose", test: anyScore((score) => undirectedMove(score) > 0), appliesTo: hasUndirected },
   unscored: { title: "Unscored", test: anyScore((score) => score.unscored) },
   lost: { title: "Became unscored", test: anyScore((score) => score.change === "lost"), ofRuns: true },
   recovered: { title: "Recovered", test: anyScore((score) => score.change === "recovered"), ofRuns: true },
@@ -29,7 +50,10 @@ export const SHOWN = {
 };
 
 /** @type {(scores: EntryScore[]) => number[]} */
-const movesOf = (scores) => scores.map((score) => score.move ?? 0);
+const movesOf = (scores) => scores.map(undirectedMove);
+
+/** @type {(scores: EntryScore[]) => number[]} */
+const gainsOf = (scores) => scores.map((score) => score.gain ?? 0);
 
 /**
  * NaN if no score has a value.
@@ -42,13 +66,15 @@ function meanOf(scores) {
 
 /**
  * Rows go from the least rank to the greatest, and those without one come last.
- * @type {Record<string, { title: string, rank: (scores: EntryScore[]) => number, paired?: boolean }>}
+ * @type {Record<string, { title: string, rank: (scores: EntryScore[]) => number, appliesTo?: EvalTest }>}
  */
 export const ORDERS = {
   lowest: { title: "Lowest score", rank: meanOf },
   highest: { title: "Highest score", rank: (scores) => -meanOf(scores) },
-  fall: { title: "Largest fall", rank: (scores) => Math.min(0, ...movesOf(scores)), paired: true },
-  rise: { title: "Largest rise", rank: (scores) => -Math.max(0, ...movesOf(scores)), paired: true },
+  worse: { title: "Most worsened", rank: (scores) => Math.min(0, ...gainsOf(scores)), appliesTo: hasDirected },
+  better: { title: "Most improved", rank: (scores) => -Math.max(0, ...gainsOf(scores)), appliesTo: hasDirected },
+  fall: { title: "Largest fall", rank: (scores) => Math.min(0, ...movesOf(scores)), appliesTo: hasUndirected },
+  rise: { title: "Largest rise", rank: (scores) => -Math.max(0, ...movesOf(scores)), appliesTo: hasUndirected },
 };
 
 /** @type {(a: number, b: number) => number} */
@@ -81,6 +107,17 @@ function hasValue(score, bins, value) {
 }
 
 /**
+ * Whether an entry is in the chosen slice, and has the chosen value of the chosen score.
+ * @type {(evaluation: EvalData, entry: RowEntry, choices: Choices) => boolean}
+ */
+export function hasChosenValues({ scores }, entry, { slice, score, value }) {
+  if (slice && !sliceNames(entry).includes(slice)) return false;
+  if (!value) return true;
+  const place = scores.findIndex(({ name }) => name === score);
+  return place < 0 || hasValue(entry.scores[place], scores[place].bins, value);
+}
+
+/**
  * Name the target that the reader chose, or else the one that the chosen count was of.
  * @type {(evaluation: Evaluation, choices: Choices) => string | undefined}
  */
@@ -99,7 +136,7 @@ export function targetOf(evaluation, { target, set }) {
  * @type {(evaluation: Evaluation, choices: Choices) => { rows: Row[], counts: Record<string, number> }}
  */
 export function filtered(evaluation, choices) {
-  const { set, q = "", show = "", score, value, target, slice, sort = "" } = choices;
+  const { set, q = "", show = "", score, target, sort = "" } = choices;
   const within = setNamed(evaluation, set);
   const candidates = set ? (within?.rows ?? []) : evaluation.rows;
   const place = evaluation.scores.findIndex(({ name }) => name === score);
@@ -111,10 +148,7 @@ export function filtered(evaluation, choices) {
 
   /** @type {(entry: RowEntry) => boolean} */
   function isWanted(entry) {
-    if (!isSideWanted[entry.side]) return false;
-    if (slice && !sliceNames(entry).includes(slice)) return false;
-    if (place < 0 || !value) return true;
-    return hasValue(entry.scores[place], evaluation.scores[place].bins, value);
+    return isSideWanted[entry.side] && hasChosenValues(evaluation, entry, choices);
   }
 
   const words = q.toLowerCase().split(/\s+/).filter(Boolean);

@@ -1,14 +1,30 @@
 // Whether the scores can be trusted: unscored rows by reason, the judge's steadiness, and its agreement with people.
 
-import { linkTo } from "./address.js";
+import { choose, chosen, isPlainClick, linkTo } from "./address.js";
 import { grouped, h, icon, notice, phrase, section, table } from "./dom.js";
-import { countLink, rowLink } from "./links.js";
+import { filtersIn } from "./filters.js";
+import { countLink } from "./links.js";
 
 /** @type {(evaluation: Evaluation) => HTMLElement} */
 export function healthSection(evaluation) {
   const calibrations = evaluation.health.calibrations.map((calibration) => calibrationCard(evaluation, calibration));
   const lead = "A failure is never a score: it is counted here, and left out of the figures.";
   return section("health", "Health", lead, unscoredCard(evaluation), notesCard(evaluation), calibrations);
+}
+
+/**
+ * Draw a link that opens a row under these filters. Those that the reader chose earlier might hide the example.
+ * @type {(evaluation: EvalData, key: string, filters: ChoiceChanges) => HTMLElement}
+ */
+function exampleLink(evaluation, key, filters) {
+  /** @type {(event: MouseEvent) => void} */
+  function onclick(event) {
+    if (!isPlainClick(event)) return;
+    event.preventDefault();
+    const cleared = Object.keys(filtersIn(chosen())).map((name) => [name, null]);
+    choose({ ...Object.fromEntries(cleared), ...filters, row: key });
+  }
+  return h("a.key", { href: linkTo({ eval: evaluation.name, ...filters, row: key }), onclick }, `Row ${key}`);
 }
 
 /** @type {(evaluation: Evaluation) => HTMLElement} */
@@ -19,7 +35,7 @@ function unscoredCard(evaluation) {
   for (const { target, total, causes } of unscored) {
     rows.push([h("b", target), h("b", "all causes"), h("b", countLink(evaluation, total)), "", ""]);
     for (const { cause, count, scores, key, reasons } of causes) {
-      const example = h("div.example", rowLink(evaluation, key), ": ", phrase(reasons.join("; ")));
+      const example = h("div.example", exampleLink(evaluation, key, { set: count.set }), ": ", phrase(reasons.join("; ")));
       rows.push(["", cause, countLink(evaluation, count), scores.join(", "), example]);
     }
   }
@@ -42,8 +58,8 @@ function notesCard({ name, health, rows }) {
 /** @type {(evaluation: Evaluation, calibration: CalibrationData) => HTMLElement} */
 function calibrationCard(evaluation, calibration) {
   const { score, target, size, conclusion, cost, notes, figures, confusion, ceiling } = calibration;
-  const widest = rowLinks(evaluation, "Widest disagreements: ", calibration.disagreements);
-  const disputed = rowLinks(evaluation, "People tie on rows such as: ", calibration.disputed);
+  const widest = rowLinks(evaluation, target, "Widest disagreements: ", calibration.disagreements);
+  const disputed = rowLinks(evaluation, target, "People tie on rows such as: ", calibration.disputed);
   return h(
     "article.card.calibration",
     h("h3", `${score} of ${target}, compared with people's labels `, h("small", size)),
@@ -54,9 +70,15 @@ function calibrationCard(evaluation, calibration) {
     h("div.pair", judgeFigureTable(figures), h("div", confusion && confusionTable(confusion), widest, disputed)),
     ceiling && [
       h("h4", "People's agreement ", h("small", ceiling.title)),
-      h("div.pair", judgeFigureTable(ceiling.figures), h("div")),
+      h("div.pair", judgeFigureTable(ceiling.figures), raterTable(calibration.raters)),
     ],
   );
+}
+
+/** @type {(raters: CalibrationData["raters"]) => HTMLElement} */
+function raterTable(raters) {
+  const rows = raters.map(([rater, labelled]) => [rater, grouped(labelled)]);
+  return table(["Rater", "Labelled"], rows, 1);
 }
 
 /** @type {(figures: JudgeFigureData[]) => Child} */
@@ -65,9 +87,9 @@ function judgeFigureTable(figures) {
   return rows.length > 0 && table(["Figure", "Value", "95% interval"], rows, 1);
 }
 
-/** @type {(evaluation: Evaluation, lead: string, keys: string[]) => Child} */
-function rowLinks(evaluation, lead, keys) {
-  const links = keys.map((key, place) => [place > 0 && ", ", rowLink(evaluation, key)]);
+/** @type {(evaluation: Evaluation, target: string, lead: string, keys: string[]) => Child} */
+function rowLinks(evaluation, target, lead, keys) {
+  const links = keys.map((key, place) => [place > 0 && ", ", exampleLink(evaluation, key, { target })]);
   return links.length > 0 && h("p.quiet", lead, links);
 }
 

@@ -30,7 +30,8 @@ const unfolded = () => chosen().open?.split(",") ?? [];
 /** @type {(evaluation: EvalData, metric: MetricData) => HTMLElement} */
 function sliceFold(evaluation, metric) {
   const { name, slicing, slices, moreSlices } = metric;
-  const by = slicing === null ? "name" : evaluation.slicings[slicing];
+  const part = metric.isChecklist ? "tag" : "name";
+  const by = slicing === null ? part : evaluation.slicings[slicing];
   const draw = () => [
     figureTable(evaluation, metric, slices),
     moreSlices > 0 && h("p.quiet", `${counted(moreSlices, "more slice")} in the JSON summary.`),

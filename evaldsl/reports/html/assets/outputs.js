@@ -1,6 +1,7 @@
 // One side's inputs, output and scores, as both the list and an opened row show them.
 
 import { h, icon, phrase } from "./dom.js";
+import { hasChosenValues } from "./filters.js";
 import { excerpt, wholeText } from "./text.js";
 
 /**
@@ -73,6 +74,30 @@ function chipTone({ unscored, move }, better) {
 export function scoreChip(score, { name, better }) {
   if (!score) return null;
   const parts = [h("span", `${name}:`), " ", h("b", score.text)];
-  if (score.move) parts.push(" ", h("span.move", score.move > 0 ? "▲ rose" : "▼ fell"));
-  return h(`span.chip.${chipTone(score, better)}`, parts);
+  const tone = chipTone(score, better);
+  if (score.move) {
+    const meaning = better === "lower" && !score.unscored && ` (${tone})`;
+    parts.push(" ", h("span.move", score.move > 0 ? "▲ rose" : "▼ fell", meaning));
+  }
+  return h(`span.chip.${tone}`, parts);
+}
+
+/** @type {(item: ItemData) => HTMLElement} */
+export function itemChip({ points, outcome, tone }) {
+  const color = { kept: "", lost: "worse", unknown: "warned" }[tone];
+  return h(`span.chip.${color}`, h("b", points), " ", outcome);
+}
+
+/**
+ * Sort entries so that the one to read comes first: one that the filters ask for, is unscored, or falls furthest short.
+ * @type {(evaluation: EvalData, entries: OpenedEntry[], choices: Choices) => OpenedEntry[]}
+ */
+export function worstFirst(evaluation, entries, choices) {
+  /** @type {(entry: OpenedEntry) => number} */
+  const chosen = (entry) => Number(hasChosenValues(evaluation, entry, choices));
+  /** @type {(entry: OpenedEntry) => number} */
+  const unscored = (entry) => Number(entry.record.unscored.length > 0);
+  return entries.toSorted(
+    (a, b) => chosen(b) - chosen(a) || unscored(b) - unscored(a) || (b.shortfall ?? 0) - (a.shortfall ?? 0),
+  );
 }

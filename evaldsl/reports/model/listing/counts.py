@@ -110,6 +110,8 @@ class FigureCounts:
             if number is not None:
                 units = rows.moved(sign)
                 count = self._count(kind, slice_name, number, rows.keys_of(units), is_confirmed=len(units) == number)
+                if number and self._metric.better == "lower":  # where a fall is good news
+                    count["text"] += " (worse)" if sign > 0 else " (better)"
                 counts["moves"].append(count)
         if change.n != figure.n:
             pairs = self._count("paired", slice_name, change.n, rows.paired, is_confirmed=len(rows.paired) == change.n)

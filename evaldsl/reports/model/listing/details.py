@@ -10,6 +10,7 @@ from evaldsl.records.transcript import ApplicationEvent, Event, ModelEvent
 from evaldsl.reports.model.conversation import ShownToolCall, Turn, is_agents
 from evaldsl.reports.model.diffs import diff_report
 from evaldsl.reports.model.indenting import indented
+from evaldsl.reports.model.listing.item_calls import items_by_call
 from evaldsl.reports.model.listing.parts import (
     AttachmentData,
     CallData,
@@ -60,7 +61,7 @@ def row_details(record: RowRecord, failures: Mapping[str, Failure], recorded: Co
         "spent": spent_on(record),
         "scores": [_score_details(name, score) for name, score in record["scores"].items()],
         "attachments": [attachment_data(attachment) for attachment in _attachments_of(record)],
-        "calls": [_call_data(event) for event in events_without_history(record)],
+        "calls": _calls_data(record),
         "recorded": [],
     }
     if "latency" not in record:
@@ -143,6 +144,7 @@ def _item_data(item: ItemRecord) -> ItemData:
         "tags": item.get("tags", []),
         "outcome": item_outcome(item),
         "tone": "lost" if points_lost(item) else "kept",
+        "lost": points_lost(item),
         "why": explanation_of(item) or "",
     }
     if item["met"] is None:
@@ -161,6 +163,14 @@ def _sample_value(sample: SampleRecord) -> str:
     if "nominal" in sample:
         return sample["label"] or ""
     return value_in_words(sample["value"], sample["label"], status_without_value(sample))
+
+
+def _calls_data(record: RowRecord) -> list[CallData]:
+    events = events_without_history(record)
+    calls = [_call_data(event) for event in events]
+    for position, numbers in items_by_call(record, events).items():
+        calls[position]["items"] = numbers
+    return calls
 
 
 def _call_data(event: Event) -> CallData:

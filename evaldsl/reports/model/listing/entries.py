@@ -7,6 +7,7 @@ from evaldsl.records.rows import Failure, RowRecord, ScoreRecord, restored_value
 from evaldsl.reports.model.listing.details import row_details
 from evaldsl.reports.model.listing.distributions import ScoreBins, bins_of
 from evaldsl.reports.model.listing.parts import EntryScore, RowDetails, RowEntry
+from evaldsl.reports.model.listing.ratings import RatingIndex
 from evaldsl.reports.model.listing.rereading import TwiceReadRun
 from evaldsl.reports.model.listing.survey import EvalSurvey, SurveySide, failures_in, number_of
 from evaldsl.reports.model.repetition import recorded_columns, without_copies
@@ -19,12 +20,14 @@ ListedRecord: TypeAlias = tuple[RowEntry, RowDetails]
 class RowLister:
     """Lists one eval's records. What all of them need is worked out once."""
 
-    def __init__(self, place: int, survey: EvalSurvey, kept: set[str]) -> None:
+    def __init__(self, place: int, survey: EvalSurvey, kept: set[str], ratings: RatingIndex) -> None:
         self.survey = survey
         self.kept = kept
         self.bins = {score: bins_of(survey, score) for score in survey.scores}
         self.slicings = list(dict.fromkeys(metric.by for metric in survey.definitions.values() if metric.by))
         self._place = place
+        self._ratings = ratings
+        self._may_repeat = survey.result is None or survey.result.repeats > 1
         self._recorded = recorded_columns(survey.result)
         self._slice_spellings = _slice_spellings(survey)
 
@@ -36,6 +39,8 @@ class RowLister:
         record = without_copies(record, self._recorded)
         failures = failures_in(record)
         details = row_details(record, failures, self._recorded if self.survey.result else None)
+        if not is_earlier:
+            self._ratings.add_labels(details, record)
         return self._entry(record, side, failures), details
 
     def _entry(self, record: RowRecord, side: SurveySide, failures: Mapping[str, Failure]) -> RowEntry:
@@ -44,6 +49,8 @@ class RowLister:
         entry = RowEntry(eval=self._place, key=key, side=side.place, repeat=record["repeat"], scores=[])
         if side.is_reworded(row):
             entry["reworded"] = True
+        if self._may_repeat:
+            entry["shortfall"] = round(self.survey.shortfall_of(record), 6)
         if self.slicings:
             entry["slices"] = [self._slices_of(record, by) for by in self.slicings]
 
@@ -56,6 +63,8 @@ class RowLister:
             score = _entry_score(record["scores"][name], bins)
             if name in moves:
                 score["move"] = moves[name]
+                if sign := self.survey.definitions[name].sign:
+                    score["gain"] = sign * moves[name]
             if name in changes:
                 score["change"] = changes[name]
             entry["scores"].append(score)

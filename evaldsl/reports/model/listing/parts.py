@@ -94,6 +94,7 @@ class EntryScore(TypedDict):
     text: NotRequired[str]  # what a metric failed to read has neither this nor a bin
     bin: NotRequired[int]
     move: NotRequired[float]
+    gain: NotRequired[float]  # the move, made positive if it is for the better, where the score has a direction
     change: NotRequired[StatusChange]
     split: NotRequired[bool]  # its samples disagreed
     unscored: NotRequired[bool]
@@ -106,6 +107,7 @@ class RowEntry(TypedDict):
     repeat: int
     scores: list[EntryScore | None]  # in the order of the eval's scores
     reworded: NotRequired[bool]
+    shortfall: NotRequired[float]  # how far its scores are from their best, where rows may be repeated
     slices: NotRequired[list[list[str]]]  # for each of the eval's slicings
 
 
@@ -138,7 +140,17 @@ class ItemData(TypedDict):
     tags: list[str]
     outcome: str
     tone: Literal["kept", "lost", "unknown"]  # what became of its points
+    lost: float  # in points
     why: str
+    people: NotRequired["PeopleLabelData"]
+
+
+class PeopleLabelData(TypedDict):
+    """What people made of an output, or of one item of its checklist."""
+
+    label: str  # the one that counts
+    raters: list[str]  # each with their label
+    isDisputed: bool
 
 
 class ScoreDetails(TypedDict):
@@ -149,10 +161,12 @@ class ScoreDetails(TypedDict):
     flipped: bool | None
     samples: list[SampleData]
     items: NotRequired[list[ItemData]]  # of a checklist
+    people: NotRequired[PeopleLabelData]
 
 
 class CallData(TypedDict):
     step: str
+    items: NotRequired[list[int]]  # the numbers of the checklist's items that it asks about
     role: str
     model: str
     verdict: str | None

@@ -10,6 +10,8 @@ from evaldsl.comparison.pair import RunPair
 from evaldsl.comparison.spec_changes import SpecChanges, spec_changes
 from evaldsl.core.errors import EvaldslError, counted
 from evaldsl.labels.calibrations import Calibrated, calibrations_of
+from evaldsl.labels.rated import Rated, rated_in_files
+from evaldsl.labels.scores import scores_of
 from evaldsl.records.notices import notice
 from evaldsl.records.run import Run
 from evaldsl.records.summary import EvalResult, Summary
@@ -28,6 +30,7 @@ from evaldsl.reports.model.listing.parts import (
     SideData,
     UnscoredRows,
 )
+from evaldsl.reports.model.listing.ratings import RatingIndex, labels_by_rater
 from evaldsl.reports.model.listing.rereading import TwiceReadRun
 from evaldsl.reports.model.listing.selection import kept_rows
 from evaldsl.reports.model.listing.survey import EvalSurvey, surveys_of
@@ -45,6 +48,7 @@ class ListedMetric(NamedTuple):
     headline: str | None  # its name in headlines; of the metrics with one formula, only the first has one
     span: list[float]  # what a lone interval is plotted against
     slicing: int | None  # a place in its eval's slicings
+    is_checklist: bool
 
 
 class WorseSliceLine(NamedTuple):
@@ -53,6 +57,11 @@ class WorseSliceLine(NamedTuple):
     slice: str
     is_clear: bool
     change: ChangeReport
+
+
+class ListedCalibration(NamedTuple):
+    report: CalibrationReport
+    raters: list[tuple[str, int]]  # each with the number of outputs that they labelled
 
 
 class EvalListing(NamedTuple):
@@ -68,7 +77,7 @@ class EvalListing(NamedTuple):
     scores: list[ScoreDistribution]
     unscored: list[UnscoredRows]
     notes: list[str]
-    calibrations: list[CalibrationReport]
+    calibrations: list[ListedCalibration]
     latencies: list[LatencySpread]
     row_notes: list[str]
     sets: RowSetsData
@@ -94,12 +103,15 @@ def listing_of(report: Report, run: Run, earlier: Run | None) -> RunListing:
         edits = spec_changes(earlier, run)
     surveys = surveys_of(rows, earlier_rows)
     kept = kept_rows(surveys)
-    listers = {name: RowLister(place, surveys[name], kept[name]) for place, name in enumerate(surveys)}
     try:
-        calibrations = calibrations_of(run)
+        rated = rated_in_files(run, scores_of(run.summary))
+        calibrations = list(zip(calibrations_of(run, rated), rated, strict=True))
     except EvaldslError:
+        rated = []
         calibrations = []
         report = _with_unread_labels(report, run.summary)
+    ratings = RatingIndex(rated)
+    listers = {name: RowLister(place, surveys[name], kept[name], ratings) for place, name in enumerate(surveys)}
 
     eval_reports = {evaluation.name: evaluation for evaluation in report.evals}
     evals = [
@@ -121,7 +133,7 @@ def _eval_listing(
     report: EvalReport | None,
     lister: RowLister,
     summary: Summary,
-    calibrations: Sequence[Calibrated],
+    calibrations: Sequence[tuple[Calibrated, Rated]],
     has_earlier: bool,
 ) -> EvalListing:
     survey = lister.survey
@@ -146,7 +158,11 @@ def _eval_listing(
         scores=[score_distribution(survey, score, bins, sets) for score, bins in lister.bins.items()],
         unscored=[unscored_rows(survey, side, sets) for side in survey.sides.values() if side.failures],
         notes=report.notes if report else notes_of(summary, name),
-        calibrations=[calibration_report(calibrated) for calibrated in calibrations if calibrated.eval == name],
+        calibrations=[
+            ListedCalibration(calibration_report(calibrated), labels_by_rater(rated))
+            for calibrated, rated in calibrations
+            if calibrated.eval == name
+        ],
         latencies=latency_spreads(survey),
         row_notes=list(_row_notes(lister, summary, has_earlier)),
         sets=sets.data(),  # last, since the counts above add to it
@@ -194,7 +210,7 @@ def _listed_metrics(report: EvalReport, result: EvalResult, lister: RowLister, s
                     counts[target, name] = counter.of(slice_figure, name)
         headline = headlines.pop(repr(metric.formula), None)
         slicing = lister.slicings.index(metric.by) if metric.by else None
-        listed.append(ListedMetric(figures, counts, headline, _span(metric), slicing))
+        listed.append(ListedMetric(figures, counts, headline, _span(metric), slicing, metric.checklist is not None))
     return listed
 
 
@@ -234,7 +250,7 @@ def _row_notes(lister: RowLister, summary: Summary, has_earlier: bool) -> Iterat
     if len(lister.kept) < len(lister.survey.rows):
         yield (
             f"this page contains only {len(lister.kept):,} of the {len(lister.survey.rows):,} rows, chosen first "
-            "from those that are unscored, fell, rose or score lowest. The figures and counts cover all rows, but "
+            "from those that are unscored, changed or score worst. The figures and counts cover all rows, but "
             "search and filters cover only these. `--out rows.csv` writes all of them"
         )
     if summary.against and lister.survey.result and not has_earlier:

@@ -31,11 +31,14 @@ def kept_rows(surveys: Mapping[str, EvalSurvey]) -> dict[str, set[str]]:
 
 
 def _by_priority(survey: EvalSurvey) -> Iterable[str]:
-    """Give in turn a row that is unscored, one that fell, one that rose and one that scores low; then the others."""
+    """Give in turn a row that is unscored, one that got worse, one that got better and one that falls short.
+
+    The others follow.
+    """
     rankings: list[dict[str, float]] = [{}, {}, {}, {}]
     for key, row in survey.rows.items():
-        moves = [move for side in survey.sides.values() for move in side.moves_of(key).values()]
-        weights = (row.unscored, -min(moves, default=0), max(moves, default=0), row.shortfall)
+        gains = list(survey.gains_of(key))
+        weights = (row.unscored, -min(gains, default=0), max(gains, default=0), row.shortfall)
         for ranking, weight in zip(rankings, weights, strict=True):
             if weight > 0:
                 ranking[key] = weight

@@ -12,6 +12,7 @@ from evaldsl.analysis.worst import Shortfalls
 from evaldsl.core.values import to_text
 from evaldsl.records.rows import Failure, RowRecord, ScoreRecord, failed_measures
 from evaldsl.records.summary import EvalResult
+from evaldsl.records.transcript import model_events
 from evaldsl.reports.model.listing.parts import StatusChange
 from evaldsl.reports.model.listing.rereading import TwiceReadRun
 from evaldsl.stats.rowwise import row_changes
@@ -19,6 +20,8 @@ from evaldsl.stats.rowwise import row_changes
 # What stands for a score without a value, among the numbers of a column.
 SKIPPED = -math.inf
 UNSCORED = math.inf
+
+_CAUSES_OF_JUDGES = ("abstained", "no majority")  # where each of their calls succeeded
 
 ByRepeat: TypeAlias = dict[int, "array[float]"]  # for each repeat, a number for each row; NaN where it has no record
 
@@ -120,11 +123,21 @@ class EvalSurvey:
         self.scores.update(dict.fromkeys(record["scores"]))
         self._add_values(record, side, row)
         self._shortfalls.see(record, self.definitions)
-        row.shortfall += self._shortfalls.total(record, self.definitions)
+        row.shortfall += self.shortfall_of(record)
         for name, failure in failures_in(record).items():
             row.unscored += 1
             causes = side.failures.setdefault(key, {})
-            causes.setdefault(failure["cause"], RowFailure(failure["reason"], set())).names.add(name)
+            cause = f"{_origin_of(failure, record)}: {failure['cause']}"
+            causes.setdefault(cause, RowFailure(failure["reason"], set())).names.add(name)
+
+    def shortfall_of(self, record: RowRecord) -> float:
+        return self._shortfalls.total(record, self.definitions)
+
+    def gains_of(self, key: str) -> Iterator[float]:
+        """Give a row's moves, each positive if it is for the better. A score with no direction keeps its sign."""
+        for side in self.sides.values():
+            for score, move in side.moves_of(key).items():
+                yield move * (self.definitions[score].sign or 1)
 
     def add_earlier(self, record: RowRecord, size: int) -> None:
         """Add a record of the earlier run, if the later one has its row and its target."""
@@ -215,6 +228,19 @@ def failures_in(record: RowRecord) -> dict[str, Failure]:
     for name, reason in failed_measures(record).items():
         failures[name] = Failure(cause=cause, reason=reason)
     return failures
+
+
+def _origin_of(failure: Failure, record: RowRecord) -> str:
+    """Say what failed: the target, a judge, or another part of the scoring. Each has a remedy of its own."""
+    if "failure" in record and record["failure"]["cause"] == failure["cause"]:
+        return "target"
+    if failure["cause"] in _CAUSES_OF_JUDGES:
+        return "judge"
+    for event in model_events(record):
+        reason = event.verdict.get("reason") if event.verdict else event.reason
+        if event.role == "judge" and reason and reason in failure["reason"]:
+            return "judge"
+    return "scoring"
 
 
 def _put(columns: ByRepeat, repeat: int, row: int, value: float) -> None:
