@@ -71,10 +71,10 @@ def test_counts_slices_and_bars_lead_to_their_rows(visit, pair):
 
 def test_rows_are_filtered_searched_and_sorted(visit, pair):
     page = visit(pair)
-    assert page.locator(".segments button").all_inner_texts() == ["All 40", "Fell 10", "Rose 1", "Unscored 1"]
+    assert page.locator(".segments button").all_inner_texts() == ["All 40", "Worse 10", "Better 1", "Unscored 1"]
     page.click("text=Show 20 more")
     expect_rows(page, range(40))
-    page.click("button:has-text('Fell')")
+    page.click("button:has-text('Worse')")
     page.get_by_label("Slice").select_option(label="odd")
     expect_rows(page, [1, 3, 5, 7, 9])
     page.get_by_label("Search").press_sequentially("LOST 7")
@@ -106,7 +106,7 @@ def test_targets_stand_side_by_side_with_their_differences_marked(visit, pair):
 
 
 def test_the_keyboard_opens_steps_through_and_closes_rows(visit, pair):
-    page = visit(pair, "#show=fell")
+    page = visit(pair, "#show=worse")
     page.get_by_label("Sort").focus()
     for key in ("Tab", "Tab", "Enter"):
         page.keyboard.press(key)
@@ -115,7 +115,7 @@ def test_the_keyboard_opens_steps_through_and_closes_rows(visit, pair):
     expect(page.locator("dialog header")).to_contain_text("Row r12 of 10")
     assert page.url.endswith("row=r1")
     page.keyboard.press("Escape")
-    expect(page).to_have_url(re.compile(r"show=fell$"))
+    expect(page).to_have_url(re.compile(r"show=worse$"))
     expect(page.locator(".row .key").first).to_be_focused()
     page.keyboard.press("Enter")
     expect(page.locator("dialog[open] h2")).to_have_text("Row r0")

@@ -59,10 +59,10 @@ function menusOf(evaluation) {
    * @type {(order: string) => ChoiceChanges}
    */
   function scoreToSortBy(order) {
-    if (!order || ORDERS[order].paired || scoreMenu.select.value) return {};
+    if (!order || ORDERS[order].appliesTo || scoreMenu.select.value) return {};
     return { score: scores[0]?.name };
   }
-  const orders = Object.entries(ORDERS).filter(([, order]) => isPaired(evaluation) || !order.paired);
+  const orders = Object.entries(ORDERS).filter(([, order]) => order.appliesTo?.(evaluation) ?? true);
   const orderOptions = orders.map(([name, order]) => option(name, order.title));
   menus.push(menu("sort", "Sort", [option("", "Dataset order"), orderOptions], scoreToSortBy));
   return menus;
@@ -78,6 +78,7 @@ function segmentsOf(evaluation) {
   /** @type {(name: string) => boolean} */
   function isOffered(name) {
     if (counts[name] > 0) return true;
+    if (SHOWN[name]?.appliesTo) return SHOWN[name].appliesTo(evaluation);
     if (SHOWN[name]?.ofRuns) return evaluation.sides.some((side) => side.earlier);
     if (isPaired(evaluation)) return name !== "split";
     return name === "unscored";
