@@ -137,7 +137,7 @@ class EvalSurvey:
         """Give a row's moves, each positive if it is for the better. A score with no direction keeps its sign."""
         for side in self.sides.values():
             for score, move in side.moves_of(key).items():
-                yield move * (self.definitions[score].sign or 1)
+                yield -move if self.definitions[score].better == "lower" else move
 
     def add_earlier(self, record: RowRecord, size: int) -> None:
         """Add a record of the earlier run, if the later one has its row and its target."""
