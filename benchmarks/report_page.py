@@ -22,9 +22,9 @@ TRIES = 5
 PICTURE = Path(__file__).parents[1] / "docs" / "images" / "report.png"
 
 CHOICES = {
-    "filter by fell": "show=fell",
+    "filter by worse": "show=worse",
     "filter by score, value and slice": "score=policy_kept&value=incorrect (0)&slice=0:refunds",
-    "sort by largest fall": "sort=fall",
+    "sort by most worsened": "sort=worse",
     "first search": "q=store credit",
     "later search": "q=half price",
     "open a row": "row=1077",

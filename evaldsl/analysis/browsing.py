@@ -78,7 +78,7 @@ class Focus:
         if self.targets or result.rank not in result.definitions:  # a ranking speaks of all the targets
             result.rank = None
             result.ranking = []
-            result.advice = None
+            result.advice = result.recommended = None
             result.effects = []
 
     def _has_notice(self, notice: Notice, narrowed: Summary) -> bool:

@@ -78,7 +78,7 @@ def _rank(facts: EvalFacts, metric: str, functions: Functions) -> None:
     result.rank = metric
     ranking = Ranking(result, facts.targets, functions)
     result.ranking = ranking.entries()
-    result.advice = ranking.advice(result.ranking)
+    result.advice, result.recommended = ranking.advice(result.ranking)
     frames = {name: target.frame for name, target in facts.targets.items()}
     result.effects = list(effects_of(result, facts.plan.targets, frames))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from statistics import median
+from typing import NamedTuple
 
 from evaldsl.analysis import wording
 from evaldsl.analysis.facts import TargetFacts
@@ -19,6 +20,11 @@ _LEADERS = 5
 # Less than this is no reason to choose: as shares of the dearest and the slowest, and in seconds.
 _CHEAPER, _FASTER, _NOTICEABLE = 0.95, 0.8, 0.01
 _UNEVEN = 0.05  # with a larger gap between the shares of rows that two targets were scored on, there is no advice
+
+
+class Advice(NamedTuple):
+    text: str
+    recommended: str | None = None  # the target that it chooses, if it chooses one
 
 
 class Ranking:
@@ -109,26 +115,28 @@ class Ranking:
         p = p_beyond(change, 0)
         return p is not None and p < ALPHA / max(2, len(self._figures) - 1)
 
-    def advice(self, entries: list[Ranked]) -> str:
+    def advice(self, entries: list[Ranked]) -> Advice:
         name = self._metric.name
         doubtful = [entry.target for entry in entries if entry.target in self._unreliable or entry.value is None]
         if doubtful:
-            return f"no target can be recommended, because `{name}` is not fully scored for {listing(doubtful, most=3)}"
+            reason = f"`{name}` is not fully scored for {listing(doubtful, most=3)}"
+            return Advice(f"no target can be recommended, because {reason}")
         if len(entries) == 1:
-            return f"`{entries[0].target}` is the only target, so there is nothing to choose from"
+            return Advice(f"`{entries[0].target}` is the only target, so there is nothing to choose from")
         if sparse := self._scored_on_fewer_rows():
-            return f"no target can be recommended, because {sparse}, and those may be the easier ones"
+            return Advice(f"no target can be recommended, because {sparse}, and those may be the easier ones")
         unmet = {checked.target for checked in self._result.requirements if checked.outcome in ("failed", "not shown")}
         eligible = [entry for entry in entries if entry.target not in unmet]
         if not eligible:
-            return f"`{entries[0].target}` leads in `{name}`, but no target is shown to meet the requirements"
+            return Advice(f"`{entries[0].target}` leads in `{name}`, but no target is shown to meet the requirements")
         if all(entry.target not in unmet for entry in entries if entry.may_be_best):
             return self._choice([entry for entry in entries if entry.may_be_best], "")
         contenders = self._contenders([entry.target for entry in eligible])
         best_eligible = [entry for entry in eligible if entry.target in contenders]
         choice = self._choice(best_eligible, " that meets the requirements")
         if entries[0].target in unmet:
-            return f"{choice}. `{entries[0].target}` has a better `{name}`, but is not shown to meet them"
+            caveat = f"`{entries[0].target}` has a better `{name}`, but is not shown to meet them"
+            return Advice(f"{choice.text}. {caveat}", choice.recommended)
         return choice
 
     def _scored_on_fewer_rows(self) -> str | None:
@@ -142,14 +150,14 @@ class Ranking:
             return None
         return f"`{least}` was scored on only {scored[least]:,} of {counted(rows[least], 'row')}"
 
-    def _choice(self, contenders: list[Ranked], which: str) -> str:
+    def _choice(self, contenders: list[Ranked], which: str) -> Advice:
         """Advise among those that may be the best. `which` narrows the word "target", if some were left out."""
         name = self._metric.name
         best = contenders[0]
         if len(contenders) == 1 and which:
-            return f"`{best.target}` is the best target{which}"
+            return Advice(f"`{best.target}` is the best target{which}", best.target)
         if len(contenders) == 1:
-            return f"`{best.target}` is the best: every other target is clearly worse in `{name}`"
+            return Advice(f"`{best.target}` is the best: every other target is clearly worse in `{name}`", best.target)
         if cheapest := _cheapest(contenders):
             return self._thrifty_choice(
                 cheapest, "cheapest", f"{wording.money(cheapest.cost)} per row", contenders, which
@@ -162,16 +170,16 @@ class Ranking:
         else:
             advice = f"`{best.target}` leads in `{name}`, but on these rows it is not clearly better than {others}"
         if which:
-            return f"of the targets that meet the requirements, {advice}"
-        return advice
+            return Advice(f"of the targets that meet the requirements, {advice}")
+        return Advice(advice)
 
-    def _thrifty_choice(self, chosen: Ranked, merit: str, amount: str, contenders: list[Ranked], which: str) -> str:
+    def _thrifty_choice(self, chosen: Ranked, merit: str, amount: str, contenders: list[Ranked], which: str) -> Advice:
         group = f"the {len(contenders)} targets that are not clearly worse than the best{which}"
         advice = f"`{chosen.target}` is the {merit} of {group}, at {amount}{self._risk(chosen, contenders[0])}"
         unpriced = [entry.target for entry in contenders if entry.cost is None]
         if 0 < len(unpriced) < len(contenders):
             advice += f"; the cost of {listing(unpriced, most=2)} is unknown"
-        return advice
+        return Advice(advice, chosen.target)
 
     def _risk(self, chosen: Ranked, best: Ranked) -> str:
         """How much a choice could lose. The advice says that, since few rows tell nothing apart."""

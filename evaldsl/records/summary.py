@@ -183,6 +183,7 @@ class EvalResult(SummaryPart):
     rank: Sparse[str | None] = None  # the score or metric of the ranking
     ranking: Sparse[list[Ranked]] = []  # best first
     advice: Sparse[str | None] = None
+    recommended: Sparse[str | None] = None  # the target that the advice chooses
     effects: Sparse[list[Effect]] = []
     until_decided: Sparse[EarlyStop | None] = None
 

@@ -191,6 +191,8 @@ def _changes(formula: Formula, frame: Frame, baseline: Frame, functions: Functio
     for label, of_label in label_formulas(formula, frame, baseline).items():
         by_name[label], _ = _changes(of_label, frame, baseline, functions)
         by_name[label].unmatched = unmatched
+    if is_share(formula) and pairs:
+        found = Estimate()  # nothing is wrong with a share that has no change of its own
     return filled(change, found), by_name
 
 

@@ -62,6 +62,7 @@ def test_each_label_has_the_figure_and_the_change_of_its_own_mean(project, judge
     assert ("kind" in figures) == (keyword == "score")
     assert project.rows()[0]["lets"] == {"kind": "late", "why": "It says late."}
     assert "- late: It came late" in judge.requests[0].prompt
+    assert figures["kinds_of"]["note"] is figures["kinds_of"]["change"]["note"] is None
     assert "kinds_of: late -0.579" in project.cli("show").said
     assert project.cli("show", "--json").json["evals"] == ran.json["evals"]
 

@@ -265,7 +265,7 @@ class MetricCompiler:
             labels = [point.label for point in type_.scale.points if point.value is not None]
         elif type_.kind is Kind.TRUTH:
             labels = ["true", "false"]
-        column = Column(self._step("{} as a category", argument, as_category), "label")
+        column = Column(self._step("share of {}", argument, as_category), "label")
         return Aggregate(definition.name, (column,), {"labels": labels})
 
     def _with_columns(

@@ -154,12 +154,6 @@ def _figure_line(metric: Metric, slice_name: str | None, target: str, figure: Fi
     )
 
 
-def _is_recommended(target: str, result: EvalResult) -> bool:
-    """Whether the advice chooses this target. A summary keeps that choice only as the advice's first words."""
-    openings = tuple(f"`{target}` is the {merit}" for merit in ("best", "cheapest", "fastest"))
-    return result.advice is not None and result.advice.startswith(openings)
-
-
 def ranking_report(result: EvalResult) -> RankingReport | None:
     if not result.rank:
         return None
@@ -174,7 +168,7 @@ def ranking_report(result: EvalResult) -> RankingReport | None:
             level=worded_value(figure, whole),
             counts=wording.counts(figure),
             may_be_best=ranked.may_be_best,
-            is_recommended=_is_recommended(ranked.target, result),
+            is_recommended=ranked.target == result.recommended,
             cost=ranked.cost,
             cost_text=wording.money(ranked.cost),
             latency=ranked.latency,

@@ -17,13 +17,24 @@ export function metricsSection(evaluation) {
 /** @type {(evaluation: EvalData, metric: MetricData) => HTMLElement} */
 function metricCard(evaluation, metric) {
   const names = [...new Set([metric.headline ?? metric.name, metric.name])];
+  const heading = h("h3", names.join(" and "), " ", h("code", metric.text));
+  // A share or a strength has no value of its own, so its slices are not folded away.
+  if (metric.slices.length > 0 && metric.lines.every((line) => line.value === null)) {
+    return h("article.card.metric", heading, sliceTable(evaluation, metric));
+  }
   return h(
     "article.card.metric",
-    h("h3", names.join(" and "), " ", h("code", metric.text)),
+    heading,
     figureTable(evaluation, metric, [{ name: null, lines: metric.lines }]),
     metric.slices.length > 0 && sliceFold(evaluation, metric),
   );
 }
+
+/** @type {(evaluation: EvalData, metric: MetricData) => Child} */
+const sliceTable = (evaluation, metric) => [
+  figureTable(evaluation, metric, metric.slices),
+  metric.moreSlices > 0 && h("p.quiet", `${counted(metric.moreSlices, "more slice")} in the JSON summary.`),
+];
 
 const unfolded = () => chosen().open?.split(",") ?? [];
 
@@ -32,10 +43,7 @@ function sliceFold(evaluation, metric) {
   const { name, slicing, slices, moreSlices } = metric;
   const part = metric.isChecklist ? "tag" : "name";
   const by = slicing === null ? part : evaluation.slicings[slicing];
-  const draw = () => [
-    figureTable(evaluation, metric, slices),
-    moreSlices > 0 && h("p.quiet", `${counted(moreSlices, "more slice")} in the JSON summary.`),
-  ];
+  const draw = () => sliceTable(evaluation, metric);
   const element = fold(`By ${by} (${grouped(slices.length + moreSlices)})`, draw, unfolded().includes(name));
   element.dataset.metric = name;
   element.addEventListener("toggle", () => {

@@ -19,7 +19,8 @@ from evaldsl.reports.model.listing.survey import EvalSurvey, SurveySide
 from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.formula import Formula, Frame
 from evaldsl.stats.metric import Metric
-from evaldsl.stats.rowwise import RowChanges, counted_rows, row_changes, sliced
+from evaldsl.stats.rowwise import RowChanges, counted_rows, row_changes, row_values, sliced
+from evaldsl.stats.shares import with_labels
 
 _ROW_CHANGES = {
     "lost": "became unscored",
@@ -95,6 +96,10 @@ class FigureCounts:
                 count = self._count(kind, slice_name, number, keys, is_confirmed=len(keys) == number)
                 count["warned"] = kind == "unscored"
                 counts["counts"].append(count)
+        if self._metric.is_share and figure.value and slice_name in self._ours:
+            labelled = {key for key, value in row_values(*self._ours[slice_name]).items() if value}
+            count = self._count("with this label", slice_name, len(labelled), labelled, is_confirmed=True)
+            counts["counts"].insert(0, count)
         if figure.change:
             self._add_change(counts, figure.change, figure, slice_name)
         return counts
@@ -131,7 +136,8 @@ class FigureCounts:
 
     def _frames_by_slice(self, side: SurveySide) -> dict[str | None, tuple[Formula, Frame]]:
         """The whole is under None."""
-        formula = self._metric.formula
+        compared = [each.tally.frame for each in (self._side, self._side.reference) if each]
+        formula = with_labels(self._metric.formula, *compared)
         frames: dict[str | None, tuple[Formula, Frame]] = {None: (formula, side.tally.frame)}
         frames.update(sliced(formula, side.tally.frame, self._metric.by).items())
         return frames

@@ -24,7 +24,7 @@ class RowLister:
         self.survey = survey
         self.kept = kept
         self.bins = {score: bins_of(survey, score) for score in survey.scores}
-        self.slicings = list(dict.fromkeys(metric.by for metric in survey.definitions.values() if metric.by))
+        self.slicings = list(dict.fromkeys(_slicings(survey)))
         self._place = place
         self._ratings = ratings
         self._may_repeat = survey.result is None or survey.result.repeats > 1
@@ -97,15 +97,26 @@ def _listed_in(run: TwiceReadRun, listers: Mapping[str, RowLister], is_earlier: 
             yield listed
 
 
+def _slicings(survey: EvalSurvey) -> Iterator[tuple[str, ...]]:
+    """Yield the columns by which rows can be filtered: each `by`, and the labels that a share counts."""
+    for metric in survey.definitions.values():
+        if metric.by:
+            yield metric.by
+        if metric.is_share:
+            yield (metric.columns[0],)
+
+
 def _slice_spellings(survey: EvalSurvey) -> dict[tuple[tuple[str, ...], str], str]:
     """Return each slice's name in the figures, by its slicing and its key."""
     if survey.result is None:
         return {}
     spellings = {}
     for target_result in survey.result.targets.values():
-        for metric, figure in target_result.metrics.items():
+        for metric_name, figure in target_result.metrics.items():
+            metric = survey.definitions[metric_name]
+            slicing = (metric.columns[0],) if metric.is_share else metric.by
             for name in figure.by:
-                spellings[survey.definitions[metric].by, slice_key(name)] = name
+                spellings[slicing, slice_key(name)] = name
     return spellings
 
 

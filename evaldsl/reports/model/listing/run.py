@@ -192,7 +192,7 @@ def _sides(survey: EvalSurvey) -> list[SideData]:
 
 
 def _slicing_name(by: tuple[str, ...]) -> str:
-    return " / ".join(column.removeprefix("by ") for column in by)
+    return " / ".join(column.removeprefix("by ").removeprefix("share of ") for column in by)
 
 
 def _listed_metrics(report: EvalReport, result: EvalResult, lister: RowLister, sets: RowSets) -> list[ListedMetric]:
