@@ -1,6 +1,7 @@
 import gc
 import os
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -24,10 +25,24 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 PUBLIC_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
-def pytest_collection_finish():
-    """As in the command itself. Collecting often would go over every test and every imported library each time."""
-    gc.freeze()
-    gc.set_threshold(50_000, 20, 100)
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Collect garbage as the command does. The default goes over every test and imported library again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(50_000, 20, 100)
+        gc.enable()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def short_import_path(tmp_path_factory):
+    """Take projects' folders off `sys.path` again. Hundreds of them would slow every import, also in workers."""
+    yield
+    temporary = str(tmp_path_factory.getbasetemp())
+    sys.path[:] = [entry for entry in sys.path if not str(entry).startswith(temporary)]
 
 
 @pytest.fixture(scope="session")

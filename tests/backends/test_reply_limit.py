@@ -4,6 +4,7 @@ import asyncio
 import json
 import tracemalloc
 import zlib
+from functools import cache
 
 import pytest
 from evaldsl_backends.direct import DirectBackend
@@ -27,6 +28,7 @@ def limited(request, provider):
     return LiteLLMBackend(Endpoint(f"{request.param}/m", provider.url))
 
 
+@cache
 def padded(size, wbits):
     """A reply of so many bytes, compressed."""
     compressor = zlib.compressobj(1, wbits=wbits)

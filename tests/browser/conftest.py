@@ -10,7 +10,7 @@ WINDOW = {"width": 1280, "height": 720}
 def browsers(lacking):
     """Gives a browser and its idle pages, which are reused because a new one costs more than most tests do.
 
-    Playwright holds the thread's event loop meanwhile, so these tests run specs as processes.
+    Playwright holds the thread's event loop meanwhile, so these tests run specs in other threads or processes.
     """
     paths, started = {kind: find_browser(kind) for kind in SETTINGS}, {}
 

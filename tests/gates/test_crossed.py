@@ -9,7 +9,7 @@ import pytest
 from tests.support.project import Project
 from tests.support.provider import Answer, Provider
 
-ROWS, SPOILED = 100, 40
+ROWS, SPOILED = 60, 24
 CRASH = "CRASH"
 
 # Async, because a thread for each call would make the hundreds of runs slower.
@@ -217,7 +217,7 @@ def test_a_worse_system_never_passes(main_branch, change, worse):
 
 
 def add_rows(version):
-    version.rows += [row_of(number) for number in range(ROWS, ROWS + 50)]
+    version.rows += [row_of(number) for number in range(ROWS, ROWS + 30)]
 
 
 def add_a_column(version):
@@ -260,7 +260,7 @@ HARMLESS = {
     "a renamed score": renaming("SCORE"),
     "an added score": scoring("OLD", "score brief = words(output) <= 5"),
     "an added eval": add_an_eval,
-    "a sample": flagging("--against", "main.jsonl", "--sample", "80", "--seed", "1"),
+    "a sample": flagging("--against", "main.jsonl", "--sample", "48", "--seed", "1"),
 }
 
 

@@ -30,7 +30,7 @@ def run(project):
         project.write("spec.eval", SPEC.format(score=score, dataset=dataset, target=target))
         against = (project.folder / "main.jsonl").exists()
         flags = ["--against", "main.jsonl"] if against else ["--baseline", "--out", "main.jsonl"]
-        return project.process("run", "spec.eval", *flags)
+        return project.cli("run", "spec.eval", *flags)
 
     return run
 

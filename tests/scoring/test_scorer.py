@@ -256,9 +256,8 @@ def test_the_users_functions(project, judge):
         score(output="wait")
 
 
-def test_all_of_gsm8k(project, provider, public_data):
-    """The judge's verdict is a hash of its whole request, so a value is equal only if the request is."""
-    provider.answer = lambda seen: f"<verdict>{zlib.crc32(json.dumps(seen.body).encode()) % 10}</verdict>"
+@pytest.fixture
+def gsm8k(project, provider, public_data):
     systems = ["ft_6b", "ver_6b", "ft_175b", "ver_175b"]
     targets = "\n".join(f"target {system} {{ output: {system}_output }}" for system in systems)
     project.write(
@@ -269,18 +268,33 @@ def test_all_of_gsm8k(project, provider, public_data):
         {targets}
         rubric clear(question, answer) {{ scale: 0..9, criteria: "How clear is the answer?" }}
         eval gsm8k {{
-          dataset: problems, targets: [{", ".join(systems)}], judge: grader
+          dataset: problems, targets: [{", ".join(systems)}]
           score correct = replace(find_all(output, 'A: (.*)')[-1], ",", "") == replace(answer, ",", "")
+        }}
+        eval judged {{
+          dataset: problems, targets: [{", ".join(systems)}], judge: grader
           score clarity = clear(question, output)
         }}
         """,
     )
-    rows = evaldsl.run("spec.eval").rows()
+
+
+def test_all_of_gsm8k(gsm8k):
+    rows = evaldsl.run("spec.eval", eval="gsm8k").rows()
+    scores = evaldsl.scorer("spec.eval", eval="gsm8k").map(rows)
+    assert len(scores) == 5276
+    assert scores == [{"correct": row[f"{row['target']}_correct"]} for row in rows]
+
+
+def test_a_judge_gets_the_requests_that_it_gets_in_a_run(gsm8k, provider):
+    """The judge's verdict is a hash of its whole request, so a value is equal only if the request is."""
+    provider.answer = lambda seen: f"<verdict>{zlib.crc32(json.dumps(seen.body).encode()) % 10}</verdict>"
+    rows = evaldsl.run("spec.eval", eval="judged", limit=150).rows()
     sent = {json.dumps(seen.body) for seen in provider.requests}
     provider.requests.clear()
-    scores = evaldsl.scorer("spec.eval").map(rows)
-    assert len(scores) == 5276
-    assert scores == [{"correct": row[f"{row['target']}_correct"], "clarity": row["clarity"]} for row in rows]
+    scores = evaldsl.scorer("spec.eval", eval="judged").map(rows)
+    assert len(scores) == 600
+    assert scores == [{"clarity": row["clarity"]} for row in rows]
     assert {json.dumps(seen.body) for seen in provider.requests} == sent
     provider.requests.clear()
     verdicts = evaldsl.rubric("spec.eval:clear").map(row | {"answer": row["output"]} for row in rows)

@@ -1,7 +1,8 @@
-"""Reports and `evaldsl view`, made by processes of their own."""
+"""Reports and `evaldsl view`, made apart from the thread whose event loop Playwright holds."""
 
 import http.client
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
@@ -9,7 +10,8 @@ from playwright.sync_api import expect
 
 
 def report_of(project, *flags, name="out.html"):
-    ran = project.process("run", "spec.eval", "--out", name, *flags)
+    with ThreadPoolExecutor(1) as thread:
+        ran = thread.submit(project.cli, "run", "spec.eval", "--out", name, *flags).result()
     assert ran.code != 2, ran.said
     return project.folder / name
 
