@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from evaldsl.syntax import tree
@@ -21,9 +22,14 @@ def edited(file: SourceFile, edits: Sequence[TextEdit]) -> str:
     text = file.text
     for edit in sorted(edits, reverse=True):
         text = text[: edit.start] + edit.text + text[edit.end :]
-    if edits and format_source(file) == file.text:
+    if edits and _is_formatted(file):
         return format_source(SourceFile(file.path, text))
     return text
+
+
+@lru_cache(maxsize=1)  # every candidate is an edit of the same file
+def _is_formatted(file: SourceFile) -> bool:
+    return format_source(file) == file.text
 
 
 def with_options(call: tree.Call, options: Mapping[str, str | None]) -> list[TextEdit]:
