@@ -6,7 +6,9 @@ COMPILE := $(BIN)/python -m compileall -qq -j 0 -x '/(tests?|transformers/models
 # Left to find plugins itself, pytest would compile every package that has one again, in each process.
 PLUGINS := --disable-plugin-autoload -p xdist -p hypothesispytest
 # Files keep their order, so that the browser tests come together and share a browser.
-PYTEST := $(BIN)/pytest $(PLUGINS) --numprocesses 2 --dist loadfile --no-loadscope-reorder
+PYTEST := $(BIN)/pytest $(PLUGINS) --dist loadfile --no-loadscope-reorder
+# Two for each of CI's cores, because many tests wait for a retry, a timeout or another process.
+WORKERS ?= 4
 
 .PHONY: demo test test-firefox lint reference
 
@@ -16,11 +18,11 @@ demo: .venv/demo.stamp
 test: .venv/dev.stamp
 	$(BIN)/python -m compileall -q evaldsl backends
 	$(BIN)/python -m tests.support.browser chromium
-	$(PYTEST) -m "not firefox"
+	$(PYTEST) --numprocesses $(WORKERS) -m "not firefox"
 
 test-firefox: .venv/dev.stamp
 	$(BIN)/python -m tests.support.browser firefox
-	$(PYTEST) -m firefox tests/browser
+	$(PYTEST) --numprocesses 2 -m firefox tests/browser
 
 lint: .venv/dev.stamp node_modules/install.stamp
 	$(BIN)/ruff check
