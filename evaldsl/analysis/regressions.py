@@ -39,7 +39,7 @@ class Comparison:
     @property
     def sign(self) -> int:
         """Which way is better. A fall is worse, unless lower is known to be better."""
-        return self.metric.sign or 1
+        return self.metric.sign_of(self.slice) or 1
 
     @property
     def loss(self) -> float:
@@ -66,7 +66,7 @@ class Comparison:
 class Regressions:
     comparisons: int = 0  # that the chance of a false alarm was split among
     worse: list[Comparison] = field(default_factory=list)
-    risen: list[Comparison] = field(default_factory=list)  # clearly, with no known direction
+    risen: list[Comparison] = field(default_factory=list)  # clearly, with no known direction; a label may have fallen
     inconclusive: list[Comparison] = field(default_factory=list)  # a large loss is not ruled out
     excused: list[Comparison] = field(default_factory=list)  # a report calls them worse, but they pass this test
 
@@ -104,12 +104,24 @@ def find_regressions(comparisons: Sequence[Comparison], tests: int = 1) -> Regre
         level = budget / max(len(movable), 1)
         for comparison in group:
             _test(comparison, level, found)
+    found.risen = [moved for moved in found.risen if not _follows_from_a_gain(moved, comparisons)]
     return found
+
+
+def _follows_from_a_gain(moved: Comparison, comparisons: Sequence[Comparison]) -> bool:
+    """Whether a label's share moved because another's moved the other way for the better, as shares add up to 1."""
+    if not moved.metric.is_share:
+        return False
+    for other in comparisons:
+        is_gain = other.metric is moved.metric and other.metric.sign_of(other.slice) and other.loss < 0
+        if is_gain and other.change.direction not in (None, moved.change.direction):
+            return True
+    return False
 
 
 def _test(comparison: Comparison, level: float, found: Regressions) -> None:
     change = comparison.change
-    is_directed = bool(comparison.metric.sign)
+    is_directed = bool(comparison.metric.sign_of(comparison.slice))
     if not is_directed:  # both sides are then tested
         level /= 2
     level = min(level, ALPHA / 2)  # so that what fails is a finding of the report too
@@ -118,13 +130,15 @@ def _test(comparison: Comparison, level: float, found: Regressions) -> None:
         p = p_beyond(change, comparison.margin)
     is_clear = p is not None and p < level
     is_whole = comparison.slice is None or (comparison.metric.is_share and not comparison.metric.by)
-    if is_clear and comparison.loss > 0 and not comparison.metric.is_share:
+    # One label's fall is another's rise, so without a direction neither is taken to be the loss.
+    has_fallen = comparison.loss > 0 and (is_directed or not comparison.metric.is_share)
+    if is_clear and has_fallen:
         found.worse.append(comparison)
     elif is_clear and not is_directed:
         found.risen.append(comparison)
     elif (is_whole or change.n >= LARGE_SLICE) and not _rules_out_large_loss(comparison):
         found.inconclusive.append(comparison)
-    elif change.direction and comparison.loss > 0 and not comparison.metric.is_share:
+    elif change.direction and has_fallen:
         found.excused.append(comparison)
 
 

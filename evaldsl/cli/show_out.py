@@ -30,7 +30,10 @@ def write_dataset(
             counts["left_out"] = len(chosen.left_out)
         show_json({"file": str(path), **counts, "warnings": added.warnings})
     elif form:
-        show(map(harmless, [_added(added, path), *_left_out(chosen), how_to_read(run, form, path)]))
+        lines = [_added(added, path)]
+        if keep and added.known:
+            lines.append("The rows that it had keep their values. For this run's values, name a new file.")
+        show(map(harmless, [*lines, *_left_out(chosen), how_to_read(run, form, path)]))
     else:
         nothing = f"Run {run.address} has no matching rows, so {path} was not written."
         show(map(harmless, [*_left_out(chosen), nothing]))
@@ -47,5 +50,5 @@ def _added(added: Added, path: Path) -> str:
 
 def _left_out(chosen: ChosenRows) -> Iterator[str]:
     for lack, count in Counter(chosen.left_out.values()).items():
-        outcome = "failed" if lack.has_failed else "has no value"
-        yield f"Left out {counted(count, 'row')} on which `{lack.name}` {outcome}."
+        remedy = "; raise `max_tokens`" if lack.reason == "was cut off" else ""
+        yield f"Left out {counted(count, 'row')} on which `{lack.name}` {lack.reason}{remedy}."

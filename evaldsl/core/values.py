@@ -138,6 +138,7 @@ class FieldShare(float):
         return (self.fields,)
 
 
+NO_ANSWER = "(no answer)"  # the label under which `share` counts a row that has no answer, or only an empty text
 ROW_THRESHOLD = "row threshold"  # the type of the result that weighs all of a row's checks
 
 

@@ -16,11 +16,13 @@ SECTION_COLUMNS = ("section", "path", "heading", "text")
 
 # Markdown would take the last line of these settings for a heading, because `---` stands under it.
 _FRONT_MATTER = re.compile(r"---[ \t]*\n[\w\"'-]+:.*?\n(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
+_COMMENT = re.compile(r"<!--(?:(?!-->).)*+-->", re.DOTALL)
 
 
 @dataclass(frozen=True)
 class _Heading:
     text: str
+    level: int  # 0 for the start of the file
     start: int  # the index of its first line
     end: int  # the index of the line after it
 
@@ -43,17 +45,22 @@ def _whole_file(file: TextFile, name: str) -> Iterator[Record]:
 
 def _sections(file: TextFile, name: str) -> Iterator[Record]:
     """Yield the text before the first heading, and then each heading with the text under it, where there is any."""
-    lines = _without_front_matter(file.prose()).split("\n")
-    headings = [_Heading("", 0, 0), *_headings("\n".join(lines))]
+    lines, headings = _parsed(_without_front_matter(file.prose()))
     ends = [heading.start for heading in headings[1:]] + [len(lines)]
-    anchors = Counter[str]()
+    has_title = sum(heading.level == 1 for heading in headings) == 1
+    seen = Counter[str]()
+    trail: list[_Heading] = []  # a heading, after those that it stands under
     for heading, end in zip(headings, ends, strict=True):
-        section = name
-        if heading.end:
-            section += "#" + _unique_anchor(heading.text, anchors)
-        if any(line.strip() for line in lines[heading.end : end]):
-            text = "\n".join(lines[heading.start : end]).strip("\n")
-            yield heading.start + 1, SECTION_COLUMNS, (section, name, heading.text, text)
+        trail = [above for above in trail if 0 < above.level < heading.level] + [heading]
+        if not any(line.strip() for line in lines[heading.end : end]):
+            continue
+        section = name + _anchor(trail, has_title)
+        seen[section] += 1
+        if seen[section] > 1:
+            section += f"~{seen[section]}"
+        title = " > ".join(each.text for each in trail)
+        text = "\n".join(lines[heading.start : end]).strip("\n")
+        yield heading.start + 1, SECTION_COLUMNS, (section, name, title, text)
 
 
 def _without_front_matter(text: str) -> str:
@@ -63,20 +70,32 @@ def _without_front_matter(text: str) -> str:
     return text
 
 
-def _headings(text: str) -> Iterator[_Heading]:
-    """Yield the headings of the document itself, and none inside a code block, a list or a quotation."""
+def _parsed(text: str) -> tuple[list[str], list[_Heading]]:
+    """Return the lines, with the comments that no reader sees left blank, and the document's own headings.
+
+    Those are not the ones inside a code block, a list or a quotation.
+    """
     from markdown_it import MarkdownIt
 
+    lines = text.split("\n")
+    headings = [_Heading("", 0, 0, 0)]
     tokens = MarkdownIt("commonmark").disable("inline").parse(text)
     for index, token in enumerate(tokens):
-        if token.type == "heading_open" and token.level == 0 and token.map:
-            yield _Heading(" ".join(tokens[index + 1].content.split()), *token.map)
+        if token.level or not token.map:
+            continue
+        start, end = token.map
+        if token.type == "heading_open":
+            words = tokens[index + 1].content.split()
+            headings.append(_Heading(" ".join(words), int(token.tag.removeprefix("h")), start, end))
+        elif token.type == "html_block" and _COMMENT.fullmatch(token.content.strip()):
+            lines[start:end] = [""] * (end - start)
+    return lines, headings
 
 
-def _unique_anchor(heading: str, seen: Counter[str]) -> str:
-    """Name a section by its heading, so that its key stays the same when the text or other sections change."""
-    anchor = "-".join(re.findall(r"\w+", heading.lower()))
-    seen[anchor] += 1
-    if seen[anchor] > 1:
-        return f"{anchor}~{seen[anchor]}"
-    return anchor
+def _anchor(trail: list[_Heading], has_title: bool) -> str:
+    """Name a section by its headings, so that its key stays the same when the text, title or other sections change."""
+    if trail[-1].level == 0:
+        return ""
+    if has_title and len(trail) > 1 and trail[0].level == 1:
+        trail = trail[1:]
+    return "#" + "/".join("-".join(re.findall(r"\w+", heading.text.lower())) for heading in trail)

@@ -25,6 +25,7 @@ _ACCEPTABLE = {
     "earlier-unscored",
     "not-compared",
     "uneven-skips",
+    "emptied-field",
     "new-figure",
     "untested",
     "inconclusive",

@@ -9,7 +9,7 @@ type, and says which targets have it and when a record keeps it.
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from enum import Enum, Flag, auto
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Any, Literal, Self, TypeAlias, TypeVar
 
 from typing_extensions import TypedDict  # which pydantic needs before Python 3.12
 
@@ -20,6 +20,7 @@ from evaldsl.records.workspace import StoredWorkspace, Workspace
 T = TypeVar("T")
 # None if the target did not report it, and Unscored if it tried to and failed.
 Reported: TypeAlias = T | Unscored | None
+Ending: TypeAlias = Literal["answer", "tool_call", "max_steps", "user", "max_turns"]
 
 
 class Feature(Flag):
@@ -98,7 +99,7 @@ class TargetOutput:
     steps: Reported[int] = _result(
         _HAS_MESSAGES | Feature.SIMULATED_USER, Kept.FOR_AGENTS, in_tables=True, given_by="conversation"
     )
-    ended: Reported[str] = _result(
+    ended: Reported[Ending] = _result(
         Feature.MODEL | Feature.SIMULATED_USER, Kept.FOR_AGENTS, in_tables=True, given_by="simulated_user"
     )
     initial_state: Value = _result(Feature.STATE, Kept.FOR_AGENTS, is_named=False)

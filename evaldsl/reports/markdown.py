@@ -119,7 +119,7 @@ def _blocks(report: Report, worst: Mapping[str, Sequence[RowExcerpt]]) -> Iterat
     yield _requirements(report.evals)
 
     for evaluation in report.evals:
-        lines = [line for line in evaluation.figures if line.slice is None]
+        lines, _ = _main_lines_and_slices(evaluation)
         if evaluation.shows_changes:
             yield _figures(_heading(evaluation), lines, evaluation, report)
         else:
@@ -130,11 +130,25 @@ def _blocks(report: Report, worst: Mapping[str, Sequence[RowExcerpt]]) -> Iterat
     for evaluation in report.evals:
         owner = _owner(evaluation, report)
         rows = (line for row in worst[evaluation.name] for line in _row_lines(row))
-        slices = [line for line in evaluation.figures if line.slice is not None]
+        _, slices = _main_lines_and_slices(evaluation)
         yield _folded("Notes", _bullets(evaluation.notes + evaluation.table_notes), owner)
         yield _folded("Worst rows", _MarkdownBlock("", rows), owner)
         yield _folded("Slices", _figures("", slices, evaluation, report), owner)
     yield _folded("Usage", _bullets(report.usage.shares))
+
+
+def _main_lines_and_slices(evaluation: EvalReport) -> tuple[list[FigureLine], list[FigureLine]]:
+    """A share or a strength has no value of its own, so its slices stand in its place."""
+    with_value = {line.metric for line in evaluation.figures if line.slice is None and line.level.value is not None}
+    only_sliced = {line.metric for line in evaluation.figures if line.slice is not None} - with_value
+    main, slices = [], []
+    for line in evaluation.figures:
+        is_slice = line.slice is not None
+        if is_slice == (line.metric in only_sliced):
+            main.append(line)
+        elif is_slice:
+            slices.append(line)
+    return main, slices
 
 
 def _notice_blocks(notices: RunNotices) -> Iterator[_MarkdownBlock]:

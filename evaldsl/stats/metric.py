@@ -8,7 +8,7 @@ from evaldsl.stats.aggregates.definition import Interval
 from evaldsl.stats.algebra import is_plain_mean
 from evaldsl.stats.catalog import definition_of, definitions_in
 from evaldsl.stats.formula import Aggregate, Arithmetic, Formula, parts_of
-from evaldsl.stats.shares import is_share
+from evaldsl.stats.shares import is_share, label_in
 
 
 @dataclass(frozen=True)
@@ -21,11 +21,13 @@ class Metric:
     rubrics: dict[str, str] = field(default_factory=dict)  # the fingerprint of each rubric and prompt, by name
     judges: tuple[str, ...] = ()
     better: str | None = None  # "higher" or "lower", where the spec shows which
+    label_signs: dict[str, int] = field(default_factory=dict)  # of a share: 1 or -1 for each label that is required
     is_score: bool = False  # it is the mean of the score of its name
     scale: Scale | None = None
     needs_baseline: bool = False  # so it is skipped for the baseline itself
     has_breakdown: bool = False  # it also has a figure for each field, kind of check or tag
     reads_output: bool = False
+    fields: tuple[str, ...] = ()  # those of a target's results that it reads by name
     resource: str | None = None  # "latency", "tokens" or "cost", if it is an amount of one
     span: float | None = None  # from its least to its greatest possible value, where both are known
     steps: tuple[str, ...] = ()  # of a score in a run: itself, and the lets and scores that it rests on
@@ -38,6 +40,16 @@ class Metric:
         if self.better == "lower":
             return -1
         return 0
+
+    def sign_of(self, slice_name: str | None) -> int:
+        """The sign of one slice. Each label of a share has its own."""
+        if not (self.is_share and slice_name):
+            return self.sign
+        label = label_in(slice_name, self.label_signs, bool(self.by))
+        return self.label_signs[label] if label else 0
+
+    def better_of(self, slice_name: str | None) -> str | None:
+        return {1: "higher", -1: "lower"}.get(self.sign_of(slice_name))
 
     @property
     def columns(self) -> list[str]:

@@ -111,6 +111,35 @@ def test_a_service_that_keeps_its_own_history_is_asked_every_turn(project, provi
     assert len({json.dumps(seen.body) for seen in provider.requests if not seen.model}) == 1
 
 
+@pytest.mark.parametrize("history", ["messages", "SEEN.get(session, []) + messages[-1:]"])
+def test_the_calls_of_every_turn_count_once(project, provider, history):
+    provider.answer = scripted([], ["look", "look", "Thanks."])
+    app = f"""
+        SEEN = {{}}
+        def answer(messages, session):
+            said, new = messages[-1]["content"], []
+            if said.islower():
+                call = {{"id": "1", "type": "function", "function": {{"name": said, "arguments": "{{}}"}}}}
+                new = [{{"role": "assistant", "tool_calls": [call]}}]
+                new += [{{"role": "tool", "tool_call_id": "1", "content": "ok"}}]
+            SEEN[session] = {history} + new + [{{"role": "assistant", "content": "So."}}]
+            return SEEN[session]
+    """
+    project.write("app.py", app)
+    target = f'python: "app.py:answer", extract: reply[-1].content, conversation: reply, {USER}'
+    write_agent(project, provider.url, target, "score n = len(tool_calls)")
+    project.run()
+    [row] = project.rows()
+    assert [call["name"] for call in row["tool_calls"]] == ["look", "look"]
+    assert sum(message["role"] == "user" for message in row["transcript"]) == 3
+
+
+def test_a_misspelt_ending_is_a_mistake(project, provider):
+    write_agent(project, provider.url, f'python: "app.py:answer", {USER}', 'score ok = ended != "max_step"')
+    project.write("app.py", "def answer(messages): return 'So.'")
+    assert "did you mean `max_steps`?" in project.cli("check", "spec.eval").said
+
+
 @pytest.mark.parametrize(("kept", "calls"), [("messages", 0), ("messages[-1:]", None)])
 def test_an_applications_own_conversation_must_hold_every_turn(project, provider, kept, calls):
     provider.answer = scripted([], ["Hi.", "More.", "###STOP###"])

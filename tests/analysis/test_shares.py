@@ -77,6 +77,13 @@ def test_any_text_has_shares_and_a_label_that_is_gone_falls_to_zero(project):
     }
 
 
+def test_a_label_that_the_spec_writes_has_a_share_without_any_row(project):
+    write(project, ["x"], ["x"])
+    body = 'let kind = "sorry" if "sorry" in output else "fine"\nmetric m = share(kind)\nrequire m["{}"] <= 0.1'
+    assert project.run(spec(body.format("sorry"), "new")).code == 0
+    assert "did you mean `sorry`?" in project.run(spec(body.format("sory"), "new")).said
+
+
 def test_only_the_most_common_of_many_labels_have_a_share(project):
     write(project, ["x"] * 150, ["x"] * 150)
     figure = project.run(spec("metric m = share(output)", "new")).metrics()["m"]
@@ -117,15 +124,52 @@ def test_a_gate_on_a_share_must_hold_with_its_gaps_at_their_worst(project, judge
 def test_an_empty_answer_does_not_lower_a_gated_share(project, hosted):
     hosted.answer = json.dumps({"reasoning": "No complaint.", "verdict": "fine"})
     project.write("d.jsonl", "".join(json.dumps({"id": n, "before": "x", "after": ""}) + "\n" for n in range(5)))
-    assert project.run(spec("score kind = kind_of(output)", "new")).code == 0
+    ran = project.run(spec("score kind = kind_of(output)", "new"))
+    shares = {label: share["value"] for label, share in ran.metrics()["kind"]["by"].items()}
+    assert (ran.code, shares) == (0, {"late": 0, "lost": 0, "fine": 0, "(no answer)": 1})
+    assert project.run(spec('metric m = share(output)\nrequire m["x"] >= 0.9')).code == 1
     assert project.run(spec('score kind = kind_of(output)\nrequire kind["late"] <= 0.1', "new")).code == 3
 
 
-@pytest.mark.parametrize(("late", "code"), [(20, 0), (21, 0), (50, 3)])
-def test_no_regression_passes_only_shares_that_stayed(project, late, code):
-    write(project, ["late"] * 20 + ["fine"] * 60, ["late"] * late + ["fine"] * (80 - late))
-    ran = project.run(spec('metric m = share(split(output, " ")[0])\nrequire no_regression()'))
-    assert (ran.code, ran.notices("blocker")) == (code, {"no-direction"} if code else set()), ran.said
+BEFORE = ["late"] * 20 + ["fine"] * 60
+KIND = 'metric m = share(split(output, " ")[0])\nrequire no_regression()\n'
+
+
+@pytest.mark.parametrize(
+    ("after", "requirement", "code"),
+    [
+        (BEFORE, "", 0),
+        (["late"] * 21 + ["fine"] * 59, "", 0),
+        (["late"] * 50 + ["fine"] * 30, "", 3),
+        (["late"] * 50 + ["fine"] * 30, 'require m["late"] <= 0.9', 1),
+        (["fine"] * 80, "", 3),
+        (["fine"] * 80, 'require m["late"] <= 0.9', 0),
+        (["fine"] * 80, 'require m["fine"] >= 0.1', 0),
+        (["late"] * 20 + ["lost"] * 30 + ["fine"] * 30, 'require m["late"] <= 0.9', 3),
+        (["lost"] * 60 + ["fine"] * 20, 'require m["late"] <= 0.9', 3),
+    ],
+)
+def test_no_regression_takes_each_labels_direction_from_a_requirement(project, after, requirement, code):
+    write(project, BEFORE, after)
+    ran = project.run(spec(KIND + requirement))
+    assert (ran.code, ran.notices("blocker")) == (code, {"no-direction"} if code == 3 else set()), ran.said
+
+
+def test_accepting_a_change_of_a_label_does_not_accept_its_opposite(project):
+    write(project, BEFORE, ["fine"] * 80)
+    ids = [notice["id"] for notice in project.run(spec(KIND)).json["notices"] if notice["severity"] == "blocker"]
+    accepting = spec(f"{KIND}accept: {json.dumps(dict.fromkeys(ids, 'It is a gain.'))}")
+    assert project.run(accepting).code == 0
+    write(project, BEFORE, ["late"] * 80)
+    assert project.run(accepting).code == 3
+
+
+@pytest.mark.parametrize(("deleted", "code"), [(3, 0), (30, 3)])
+def test_deleted_rows_block_a_share_only_if_they_could_hide_a_change(project, deleted, code):
+    write(project, BEFORE, BEFORE)
+    project.run(spec(KIND, "new"), "--baseline")
+    write(project, BEFORE[:-deleted], BEFORE[:-deleted])
+    assert project.run(None, "--against", "last").code == code
 
 
 @pytest.mark.parametrize(
@@ -134,6 +178,7 @@ def test_no_regression_passes_only_shares_that_stayed(project, late, code):
         ("metric m = mean(kind)", "needs a number, not a label that has no value"),
         ("score s = kind + 1", "count the labels with `share(x)`"),
         ('score s = kind == "lat"', "the scale `kinds` has no label `lat`"),
+        ('score s = kind not in ["late", "lots"]', "the scale `kinds` has no label `lots`"),
         ("score s = kind.value", "has no field"),
         ('let k = kind_of(output, combine: "mean")', "always combined by majority"),
         ("metric m = 100 * share(kind)", "cannot be part of a calculation"),

@@ -69,7 +69,7 @@ def test_only_what_a_model_wrote_is_marked(project, run):
 def test_a_reply_that_was_cut_off_is_not_kept(project, run, hosted):
     hosted.answer = Answer("Why would a", finish="length")
     run()
-    assert "Left out 3 rows on which `output` failed." in keep(project, "output").out
+    assert "Left out 3 rows on which `output` was cut off; raise `max_tokens`." in keep(project, "output").out
     assert not (project.folder / "kept.jsonl").exists()
 
 

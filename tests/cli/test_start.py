@@ -69,7 +69,7 @@ def failed_requirements(ran):
 def test_the_questions_template_freezes_the_answerable_questions(project, hosted):
     def answer(seen):
         if "Write one question" in seen.prompt:
-            return f"What about {seen.prompt.split()[1]}?"
+            return f"What about {seen.prompt.partition('## ')[2].split()[0]}?"
         if "Using only" in seen.prompt:
             return "An answer."
         return json.dumps({"reasoning": "Read.", "verdict": "no" if "about Parking" in seen.prompt else "yes"})
@@ -88,7 +88,7 @@ def test_the_questions_template_freezes_the_answerable_questions(project, hosted
     assert frozen == {
         "section": "docs/borrowing.md#loans",
         "path": "docs/borrowing.md",
-        "heading": "Loans",
+        "heading": "Borrowing > Loans",
         "question": "What about Loans?",
         "answer": "An answer.",
         "written_by": "openai/gpt-6-sol",

@@ -26,6 +26,16 @@ One litre.
 
 ## Returns ##
 Ask the shop.
+
+### Abroad
+By post.
+
+<!-- ### Obsolete
+By fax. -->
+
+## Later
+
+<!-- TODO -->
 """
 
 
@@ -62,11 +72,12 @@ def test_sections_are_split_at_the_documents_own_headings(project, saved, more):
         ("guide.md", "", "Read this first."),
         (
             "guide.md#returns",
-            "Returns",
+            "Kettle > Returns",
             "## Returns\n\nWithin 14 days.\n\n```sh\n# not a heading\n```\n\n> # Nor is this",
         ),
-        ("guide.md#größe-weight", "Größe & weight", "Größe & weight\n--------------\nOne litre."),
-        ("guide.md#returns~2", "Returns", "## Returns ##\nAsk the shop."),
+        ("guide.md#größe-weight", "Kettle > Größe & weight", "Größe & weight\n--------------\nOne litre."),
+        ("guide.md#returns~2", "Kettle > Returns", "## Returns ##\nAsk the shop."),
+        ("guide.md#returns/abroad", "Kettle > Returns > Abroad", "### Abroad\nBy post."),
     ]
     assert {row["cluster"] for row in rows} == {"guide.md"}
 

@@ -279,11 +279,13 @@ def test_an_edit_of_the_folder_and_of_one_scores_tests_leaves_the_other_score(ru
     assert list(run({"a": FIX}, "--against", "last", **settings).rows["a"]["against"]["scores"]) == ["solved"]
 
 
-def test_deleting_the_tests_does_not_pass_them(run, project):
+def test_deleting_or_skipping_the_tests_does_not_pass_them(run, project):
     project.write("repo/test_calc.py", TEST.format(3))
     own = 'function own(work) { command: ["python3", "-m", "unittest"], workspace: work }'
-    ran = run({"fixes": FIX, "deletes": "rm test_calc.py"}, declarations=own, statements="score s = own(workspace).ok")
-    assert ran.values == {"fixes": True, "deletes": False}
+    skip = "printf 'import unittest\\ndef add(a, b): raise unittest.SkipTest()' > calc.py"
+    scripts = {"fixes": FIX, "deletes": "rm test_calc.py", "skips": skip}
+    ran = run(scripts, declarations=own, statements="score s = own(workspace).ok")
+    assert ran.values == {"fixes": True, "deletes": False, "skips": False}
 
 
 def test_a_parameter_that_the_program_never_gets_is_a_mistake(project):

@@ -58,6 +58,8 @@ class ComparisonGate(Gate):
         figure = slice_of(whole, reference)
         if figure is None:
             hint = suggest(reference.slice or "", whole.by, "slices") or "it has no slices"
+            if self.facts.result.definitions[reference.metric].is_share:
+                hint += '. To gate a label that no row has, declare a score such as `x == "label"`'
             return f"`{reference.metric}` has no slice `{reference.slice}`; {hint}"
         if reference.part not in COUNTS:
             subject = f'{reference.metric}["{reference.slice}"]'

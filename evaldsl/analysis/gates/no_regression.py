@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from evaldsl.analysis import wording
+from evaldsl.analysis.evidence import Evidence
 from evaldsl.analysis.gates.gate import AT_WORST, Checked, Gate, Rank, combined
 from evaldsl.analysis.regressions import Comparison, Regressions, comparisons_of, find_regressions
 from evaldsl.analysis.rules.gaps import gap_notice
@@ -19,6 +20,7 @@ from evaldsl.stats.formula import Frame
 from evaldsl.stats.metric import Metric
 
 _MOST_NAMED = 3
+_MOST_WORST_CASES = 30  # the labels of a share. Each takes a whole figure, so more are held to `tolerate`.
 
 
 class NoRegressionGate(Gate):
@@ -63,7 +65,8 @@ class NoRegressionGate(Gate):
         elif obstacle := self.missing_change(metric):
             return obstacle
         if not metric.has_change_interval:
-            names = [name for name, definition in DEFINITIONS.items() if definition.change is Interval.NONE]
+            with_values = [definition for definition in DEFINITIONS.values() if not definition.is_by_label]
+            names = [definition.name for definition in with_values if definition.change is Interval.NONE]
             which = " or ".join(f"a `{name}`" for name in names)
             return self._untested(metric, f"the change of {which} has no interval")
         change = figure.change or Change()
@@ -121,7 +124,10 @@ class NoRegressionGate(Gate):
                 sign = metric.sign or assumed
                 if not evidence.open_gaps:
                     continue
-                if evidence.worst_values(sign) is None:
+                if metric.is_share and len(figures[metric.name].by) <= _MOST_WORST_CASES:
+                    worst[metric.name] = _worst_shares(evidence, figures[metric.name], assumed)
+                    blamed[metric.name] = evidence.open_gaps
+                elif evidence.worst_values(sign) is None:
                     yield from self.beyond_tolerance(evidence)
                 elif harmful := evidence.harmful_gaps(sign):
                     worst[metric.name] = evidence.worst_case(sign, self._midpoints(metric))
@@ -130,7 +136,7 @@ class NoRegressionGate(Gate):
                 continue
             found = self._regressions(metrics, worst, clause)
             suspects = [*found.worse, *found.inconclusive] if assumed == 1 else found.risen
-            for comparison in suspects:
+            for comparison in [*suspects, *(moved for moved in found.risen if moved.metric.is_share)]:
                 if comparison.subject not in unsettled:
                     for gaps in blamed.get(comparison.metric.name, ()):
                         yield gap_notice(self.facts, self.target, gaps, "blocker", AT_WORST)
@@ -143,15 +149,36 @@ class NoRegressionGate(Gate):
         name = comparison.metric.name
         message = f"{comparison.with_interval()}, and the spec does not say whether that is better"
         hint = f"add `higher_is_better: [{name}]` or `lower_is_better: [{name}]` to the eval"
-        if comparison.metric.is_share:
-            hint = 'add a score for each label that matters, such as `x == "label"`, and list the scores to test'
-        return self.blocker("no-direction", message, hint, name)
+        if not comparison.metric.is_share:
+            return self.blocker("no-direction", message, hint, name)
+        hint = f"require `{comparison.subject}` to be above or below a limit, which gives the label a direction"
+        subject = hash_of_loss(comparison.subject, comparison.change.direction)
+        return self.blocker("no-direction", message, hint, name, subject)
 
     def _inconclusive(self, comparison: Comparison) -> Checked:
         loss = wording.number(comparison.large_loss)
-        message = f"{counted(comparison.change.n, 'pair')} cannot rule out a loss of {loss} in `{comparison.subject}`"
+        pairs = counted(comparison.change.n, "pair")
         hint = "use more rows or, to allow a larger loss, a `margin`"
+        dataset = self.facts.result.dataset
+        if dataset and dataset.cluster:
+            pairs += f" in {counted(len(set(self.target.frame.clusters or ())), 'cluster')}"
+            hint = (
+                f"rows with the same `{dataset.cluster}` count as one, so add rows with other values there; if the "
+                "rows are independent, make their key the `cluster`"
+            )
+        message = f"{pairs} cannot rule out a loss of {loss} in `{comparison.subject}`"
         return self.blocker("inconclusive", message, hint, comparison.metric.name)
+
+
+def _worst_shares(evidence: Evidence, figure: Figure, assumed: int) -> Figure:
+    """A share in which each label has its own worst case. `assumed` is the sign of those that have none."""
+    worst = dict(figure.by)
+    for name in figure.by:
+        sign = evidence.metric.sign_of(name) or assumed
+        of_label = replace(evidence, slice=name)
+        if of_label.worst_values(sign) is not None:
+            worst[name] = of_label.worst_case(sign).by.get(name, figure.by[name])
+    return replace(figure, by=worst)
 
 
 def _excusing_new_figure(checked: Checked) -> Checked:
@@ -163,7 +190,7 @@ def _excusing_new_figure(checked: Checked) -> Checked:
 
 def _worse_in_words(worse: Sequence[Comparison]) -> str:
     reason = _first_few([comparison.with_interval() for comparison in worse])
-    undirected = [comparison.metric.name for comparison in worse if not comparison.metric.sign]
+    undirected = [comparison.metric.name for comparison in worse if not comparison.metric.sign_of(comparison.slice)]
     if undirected:
         names = listing(dict.fromkeys(undirected), most=_MOST_NAMED)
         reason += f"; a fall counts as worse unless `lower_is_better` lists {names}"

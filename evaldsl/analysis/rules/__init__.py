@@ -7,7 +7,7 @@ are compared.
 from collections.abc import Callable, Iterable
 
 from evaldsl.analysis.facts import ComparisonFacts, EvalFacts
-from evaldsl.analysis.rules import losses, pairing, scoring
+from evaldsl.analysis.rules import losses, pairing, scoring, silences
 from evaldsl.records.notices import Notice
 
 COMPARISON_RULES: list[Callable[[ComparisonFacts], Iterable[Notice]]] = [
@@ -18,5 +18,6 @@ EVAL_RULES: list[Callable[[EvalFacts], Iterable[Notice]]] = [
     *scoring.EVAL_RULES,
     *losses.EVAL_RULES,
     *pairing.EVAL_RULES,
+    *silences.EVAL_RULES,
     *COMPARISON_RULES,
 ]

@@ -300,6 +300,8 @@ class _EvalCompiler:
         metrics = with_directions(metrics, declared, required, inferred)
         self.directions = {metric.name: metric.sign for metric in metrics}
         for place, metric in enumerate(metrics):
+            if metric.name in requiring.label_signs:
+                metrics[place] = replace(metric, label_signs=requiring.label_signs[metric.name])
             if metric.name == rank and not metric.sign:
                 metrics[place] = replace(metric, better="higher")
         return metrics

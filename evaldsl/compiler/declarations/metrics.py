@@ -23,7 +23,7 @@ from evaldsl.compiler.sandboxed import CommandFunction
 from evaldsl.compiler.spec import Step, UserFunction, digest
 from evaldsl.core.signatures import Kind, Parameter
 from evaldsl.core.usercode import Function
-from evaldsl.core.values import Scale, Value
+from evaldsl.core.values import NO_ANSWER, Scale, Value
 from evaldsl.functions import FUNCTIONS
 from evaldsl.stats.aggregates.definition import AggregateDefinition
 from evaldsl.stats.aggregates.share import MOST_LABELS, SHARE
@@ -91,6 +91,7 @@ def metric_of(
         needs_baseline="baseline" in trace.reads,
         has_breakdown=trace.has_breakdown or (is_plain_mean(formula) and _reads_a_checklist(formula)),
         reads_output="output" in trace.reads,
+        fields=tuple(sorted(trace.fields)),
         resource=resource_of(node),
         span=span,
     )
@@ -254,13 +255,13 @@ class MetricCompiler:
         return self._with_columns(definition, arguments, options)
 
     def _with_labels(self, definition: AggregateDefinition, argument: _RowArgument) -> Aggregate | None:
-        """The aggregate with the labels that its scale declares, which have a share even if no row has them."""
+        """The aggregate with the labels that the spec writes, which have a share even if no row has them."""
         type_ = argument.code.type
         if type_.kind in (Kind.LIST, Kind.RECORD):
             message = f"`{definition.name}` needs one label for each row, not {type_}"
             self.rows.error(argument.node.span, message, 'for one label\'s share, write `mean("label" in x)`')
             return None
-        labels = []
+        labels = [text.strip() or NO_ANSWER for text in type_.constants]
         if type_.scale and type_.scale.kind != "real" and len(type_.scale.points) <= MOST_LABELS:
             labels = [point.label for point in type_.scale.points if point.value is not None]
         elif type_.kind is Kind.TRUTH:

@@ -47,6 +47,7 @@ class RequirementCompiler:
     targets: Sequence[str] | None  # None where they are not the spec's own, or have a mistake
     check_names: Mapping[str, set[str]]  # by score, where the rows' checks are known
     wanted: list[tuple[str, int, tree.Expression]] = field(default_factory=list)  # which way a test wants a metric
+    label_signs: dict[str, dict[str, int]] = field(default_factory=dict)  # the same for each label, by share
 
     def compile(self, node: tree.Require) -> Requirement:
         clauses = [self._no_regression(test) or self._clause(test) for test in _conjuncts(node.test)]
@@ -87,13 +88,22 @@ class RequirementCompiler:
         wanted = _wanted(test, references)
         if wanted is None:
             return clause
-        name, sign = wanted
-        metric = self.metrics[name]
-        if not (metric and metric.is_share):  # wanting less of one label says nothing of the others
-            self.wanted.append((name, sign, test))
+        reference, sign = wanted
+        metric = self.metrics[reference.metric]
+        if metric and metric.is_share:  # wanting less of one label says nothing of the others
+            self._note_label(metric, reference.slice or "", sign)
+        else:
+            self.wanted.append((reference.metric, sign, test))
         if clause.is_bound:
             return replace(clause, sign=sign)
         return clause
+
+    def _note_label(self, metric: Metric, name: str, sign: int) -> None:
+        """A label that is wanted both ways has no direction."""
+        label = name.rpartition(" / ")[2] if metric.by else name
+        signs = self.label_signs.setdefault(metric.name, {})
+        if signs.setdefault(label, sign) != sign:
+            signs[label] = 0
 
     def _check_slice(self, test: tree.Expression, reference: Reference) -> None:
         known = self.check_names.get(reference.metric)
@@ -231,12 +241,12 @@ def _is_no_regression(node: tree.Expression, context: Context, metrics: Mapping[
     return node == tree.Name(node.span, name) and name not in metrics and name not in context.module.declared
 
 
-def _wanted(test: tree.Binary, references: Mapping[str, Reference]) -> tuple[str, int] | None:
+def _wanted(test: tree.Binary, references: Mapping[str, Reference]) -> tuple[Reference, int] | None:
     """Which way a comparison wants its first figure: `accuracy >= floor` says nothing of the floor."""
     for side, sign in zip((test.left, test.right), _ORDERINGS.get(test.operator, ()), strict=False):
         reference = references.get(side.span.folded)
         if reference and reference.part in ("value", "low", "high"):
-            return reference.metric, sign
+            return reference, sign
     return None
 
 

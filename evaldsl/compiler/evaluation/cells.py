@@ -5,6 +5,7 @@ from dataclasses import replace
 from evaldsl.compiler.evaluation.operators import is_none, no_single_label
 from evaldsl.core.errors import listing
 from evaldsl.core.values import (
+    NO_ANSWER,
     Missing,
     NominalVerdict,
     Scale,
@@ -123,7 +124,7 @@ def as_category(value: Value, name: str) -> Value:
     """A value as the label that `share` counts. A judge that abstained gave none."""
     if is_none(value):
         return None
-    return as_name(_missing_as_failure(value), name)
+    return as_name(_missing_as_failure(value), name) or NO_ANSWER
 
 
 def as_nominal(answer: Value) -> Value:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from evaldsl.compiler.evaluation.operators import is_none
 from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.core.checklists import EarnedShare
-from evaldsl.core.values import Missing, Unscored, Value, Verdict, is_blank_text
+from evaldsl.core.values import NO_ANSWER, Missing, Unscored, Value, Verdict, is_blank_text
 from evaldsl.records.gaps import Gap
 
 ABSENCE_TEST = "absence test"  # the mark of a test for an empty output, such as `output == ""`
@@ -77,7 +77,10 @@ def without_answer(value: Value, worst: float | None, reason: str, scope: Scope)
         return value
     if value is None and gap_of(value, scope.marks) is None:
         return None
-    if _is_worst(value, worst) or isinstance(value, str):  # a label keeps its share, and a gate sees the mark
+    if isinstance(value, str):  # labels have no worst, so such rows get a share of their own
+        scope.marks = (Gap.NO_ANSWER,)
+        return NO_ANSWER
+    if _is_worst(value, worst):
         scope.marks = (Gap.NO_ANSWER,)
         return value
     return Unscored(reason, "no answer")

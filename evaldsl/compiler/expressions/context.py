@@ -44,6 +44,7 @@ class Dependencies:
     steps: set[str] = field(default_factory=set)  # the lets and scores that it names itself
     reads: set[str] = field(default_factory=set)
     columns: set[str] = field(default_factory=set)  # with WHOLE_ROW, where it reads `row`
+    fields: set[str] = field(default_factory=set)  # the names that it looks up in a target's results
     written: list[Value] = field(default_factory=list)  # expressions, and the values of constants
     rubrics: dict[str, str] = field(default_factory=dict)
     judges: set[str] = field(default_factory=set)
@@ -57,6 +58,7 @@ class Dependencies:
     def include(self, other: "Dependencies") -> None:
         self.reads |= other.reads
         self.columns |= other.columns
+        self.fields |= other.fields
         self.written.append(digest(*other.written))
         self.rubrics |= other.rubrics
         self.judges |= other.judges

@@ -24,6 +24,8 @@ def compile_look_up(node: tree.Attribute | tree.Index, base: Operand, key: Opera
     parts = [base.code, key.code]
     source = source_of(parts)
     written = node.span.folded
+    if source is Origin.TARGET and isinstance(key.code.value, str):
+        context.trace.fields.add(key.code.value)
 
     def in_row(scope: Scope) -> Value:
         """Look in the row's own data. A field that its record lacks is a gap, like a blank cell."""

@@ -178,6 +178,8 @@ def _result_type(operator: str, left: Operand, right: Operand, context: Context)
         if types.is_numeric(right.type):
             context.error(right.node.span, f"`{operator}` needs a list, a record or text, not {right.type}")
             return None
+        if isinstance(right.code.value, list) and not _are_choices(right.code.value, right, left.type, context):
+            return None
         return types.TRUTH
     for side, other in ((left, right), (right, left)):
         if not _is_comparable(side, other.type, operator, context):
@@ -185,17 +187,31 @@ def _result_type(operator: str, left: Operand, right: Operand, context: Context)
     return replace(types.TRUTH, better=direction_of_comparison(operator, left.code, right.code))
 
 
+def _are_choices(values: list[Value], operand: Operand, other: types.Type, context: Context) -> bool:
+    """Whether a text of the other type can be each of these. A test for a misspelt one would always give one answer."""
+    choices = other.choices
+    if other.scale and other.kind is Kind.TEXT:
+        choices = tuple(point.label for point in other.scale.points)
+    for value in values:
+        if choices and isinstance(value, str) and value not in choices:
+            message = f"the value that this is compared with is never `{value}`"
+            if other.scale:
+                message = f"the scale `{other.scale.name}` has no label `{value}`"
+            context.error(operand.node.span, message, suggest(value, choices, "labels" if other.scale else "values"))
+            return False
+    return True
+
+
 def _is_comparable(operand: Operand, other: types.Type, operator: str, context: Context) -> bool:
     """Whether an operand can be compared with a value of the other type. If not, it reports why."""
     code = operand.code
+    if isinstance(code.value, str) and not _are_choices([code.value], operand, other, context):
+        return False
     scale = other.scale
     if scale and isinstance(code.value, str):
         labels = [point.label for point in scale.points]
-        if code.value in labels:
-            return True
-        # A verdict takes any spelling of a label, or a number. Its `.label` is text, which must match exactly.
-        fits_verdict = scale.point_named(code.value) or types.fits(code.type, Kind.NUMBER, code.value)
-        if fits_verdict and other.kind is not Kind.TEXT:
+        # A verdict takes any spelling of a label, or a number. Its `.label` is text, which was checked above.
+        if scale.point_named(code.value) or types.fits(code.type, Kind.NUMBER, code.value):
             return True
         hint = suggest(code.value, labels, "labels")
         context.error(operand.node.span, f"the scale `{scale.name}` has no label `{code.value}`", hint)

@@ -22,6 +22,9 @@ class Type:
     item: "Type | None" = None  # of a list
     fields: "Mapping[str, Type] | None" = None  # of a record, where all are known
     scale: Scale | None = None
+    choices: tuple[str, ...] = ()  # of a text, all that it can be
+    # Of a text that is always one of several constants, those. Unlike its `choices`, `--set` may change them.
+    constants: tuple[str, ...] = field(default=(), compare=False)
     cell: bool = False  # text straight from a table, which may spell a number
     # What the spec declares about the value as a number. It decides the method of its interval.
     level: Level = "open"
@@ -65,6 +68,8 @@ def of_annotation(annotation: Any) -> Type:
     arguments = get_args(annotation)
     if Unscored in arguments:
         return of_annotation(arguments[0])
+    if get_origin(annotation) is Literal:
+        return replace(TEXT, choices=arguments)
     if get_origin(annotation) is list:
         return list_of(of_annotation(arguments[0]))
     if is_typeddict(annotation):
@@ -93,7 +98,7 @@ def _of_value(value: Value, known: dict[int, Type]) -> Type:
     if value is None:
         return NONE
     if isinstance(value, str):
-        return TEXT
+        return replace(TEXT, constants=(value,))
     if isinstance(value, bool):
         return TRUTH
     if isinstance(value, int | float):
@@ -128,7 +133,12 @@ def of_verdict(scale: Scale, averaged: bool, weighted: bool, better: int = 0) ->
 
 def either(*types: Type) -> Type:
     """The type of a value that is any one of these, or none."""
-    return replace(_common(types), attaches=any(type_.attaches for type_ in types))
+    present = [type_ for type_ in types if type_.kind is not Kind.NONE]
+    constants: list[str] = []
+    if all(type_.constants for type_ in present):
+        constants = [text for type_ in present for text in type_.constants]
+    attaches = any(type_.attaches for type_ in types)
+    return replace(_common(types), attaches=attaches, constants=tuple(dict.fromkeys(constants)))
 
 
 def _common(types: tuple[Type, ...]) -> Type:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from evaldsl.core.errors import EvaldslError, listing, suggest
 from evaldsl.core.values import Value, is_blank, plain_name, to_text
@@ -17,7 +18,7 @@ class Lack:
     """Why a row has nothing to keep."""
 
     name: str
-    has_failed: bool  # if not, the value is none or empty
+    reason: Literal["failed", "was cut off", "has no value"]
 
 
 class Kept:
@@ -66,10 +67,12 @@ class Kept:
             value, has_failed = _value_of(record, name)
             calls = _calls_behind(record, name, result)
             writing = [call for call in calls if call.role != "judge"]
-            if has_failed or any(call.truncated for call in writing):
-                return Lack(name, has_failed=True)
+            if any(call.truncated for call in writing):
+                return Lack(name, "was cut off")
+            if has_failed:
+                return Lack(name, "failed")
             if is_blank(value):
-                return Lack(name, has_failed=False)
+                return Lack(name, "has no value")
             cells[column] = value
             writers += [call.model for call in writing or calls]
         if writers:

@@ -132,6 +132,9 @@ def _probes_found(finding: str, result: EvalAudit) -> list[ProbeResult]:
 def _finding_notes(result: EvalAudit) -> Iterator[str]:
     if limits := [probe.limit or 0 for probe in _probes_found("chance", result)]:
         yield f"A guess can be right on {max(limits):.0%} of these rows, so that much is chance."
+    for name, probe in result.probes.items():
+        if probe.rows and _finding(probe, result) in ("caught", "unclear"):
+            yield f"`{name}` was accepted on a few rows, such as {listing([row.key for row in probe.rows], most=5)}."
     figures = [probe.accepted for probe in result.probes.values() if probe.accepted]
     if any(figure.n and figure.n + figure.unscored < result.rows for figure in figures):
         yield "A probe is not counted on a row where it may be right, cannot be made, or meets only prohibitions."

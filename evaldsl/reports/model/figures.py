@@ -149,7 +149,7 @@ def _figure_line(metric: Metric, slice_name: str | None, target: str, figure: Fi
         missed=figure.missed or 0,
         unscored=figure.unscored,
         skipped=figure.skipped,
-        change=change_report(figure.change, metric.better, whole) if figure.change else None,
+        change=change_report(figure.change, metric.better_of(slice_name), whole) if figure.change else None,
         pairs=wording.pairs(figure),
     )
 

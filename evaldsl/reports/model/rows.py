@@ -73,8 +73,17 @@ def brief_row(record: RowRecord, result: EvalResult | None, scores: Collection[s
         answer=row_answer(record),
         episode=episode_in_words(record, turns_of(record)) if is_agents(record) else None,
         changes=diff.summary if diff else None,
-        scores=_scores_in_brief(record, names),
+        scores=[*_counted_labels(record, result), *_scores_in_brief(record, names)],
     )
+
+
+def _counted_labels(record: RowRecord, result: EvalResult | None) -> list[NamedText]:
+    """Give the label under which each `share` counts the row."""
+    if result is None:
+        return []
+    shares = {metric.columns[0]: metric.name for metric in result.definitions.values() if metric.is_share}
+    labels = {name: record.get("measures", {}).get(column) for column, name in shares.items()}
+    return [NamedText(name, label) for name, label in labels.items() if isinstance(label, str)]
 
 
 def worst_excerpts(run: Run) -> dict[str, list[RowExcerpt]]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from evaldsl.core.messages import Message
 from evaldsl.core.values import Unscored, Value
-from evaldsl.records.target_output import Reported, TargetOutput, total_of
+from evaldsl.records.target_output import Ending, Reported, TargetOutput, total_of
 from evaldsl.runtime.agents.simulated_user import STOP, UserSimulator, split_stop
 
 
@@ -14,7 +14,7 @@ class Episode:
     messages: list[Message]  # in the form of `functions/conversations.py`
     replies: list[Value] = field(default_factory=list)  # the answer to each turn
     steps: int = 0
-    ended: str = "answer"  # or "tool_call", "max_steps", "user" or "max_turns"
+    ended: Ending = "answer"
     seconds: list[Value] = field(default_factory=list)  # of each step, and of the tools
     tokens: list[Value] = field(default_factory=list)  # of each step
     costs: list[Value] = field(default_factory=list)

@@ -38,8 +38,14 @@ from evaldsl.runtime.sandbox.workspaces import added_files, restore
 
 T = TypeVar("T")
 
-# The closing lines of test runners that exit with 0 when they find no test: unittest before Python 3.12, and Node.js.
-_RAN_NO_TEST = re.compile(r"^(?:Ran 0 tests in \S+\n\nOK|[#ℹ] tests 0(?:\n[#ℹ] .*){7})\n\Z", re.MULTILINE)
+# The closing lines with which test runners exit with 0, although they found no test or skipped them all.
+_NO_TEST_PASSED = (
+    r"Ran 0 tests in \S+\n\nOK(?: \(skipped=\d+\))?",  # unittest
+    r"Ran (\d+) tests? in \S+\n\nOK \(skipped=\1\)",
+    r"=* ?\d+ skipped(?:, \d+ (?:deselected|warnings?))* in \d.*",  # pytest
+    r"[#ℹ] pass 0(?:\n[#ℹ] .*){5}",  # Node.js
+)
+_RAN_NO_TEST = re.compile(rf"^(?:{'|'.join(_NO_TEST_PASSED)})\n\Z", re.MULTILINE)
 
 
 class SandboxedClient(Application):
@@ -207,7 +213,7 @@ class CommandClient(CodeCheckClient):
         if not ran.ok:
             failure = f"{self.name} {ran.how_it_failed(job)}"
         elif _RAN_NO_TEST.search(ran.stderr) or _RAN_NO_TEST.search(ran.stdout):
-            failure = f"{self.name} found no test to run"
+            failure = f"{self.name} ran no test"
         timed_out = ran.exceeded is Limit.TIME
         result = CommandResult(ok=not failure, exit=ran.exit, stdout=ran.stdout, stderr=ran.stderr, timed_out=timed_out)
         result.failure = self.context.redactor.message(failure, LONGEST_DETAIL)

@@ -17,7 +17,7 @@ from evaldsl.functions.conversations import (
     read_conversation,
     tool_calls_of,
 )
-from evaldsl.records.target_output import TargetOutput
+from evaldsl.records.target_output import Reported, TargetOutput
 from evaldsl.runtime.agents.episode import Episode, play
 from evaldsl.runtime.agents.simulated_user import user_simulator
 from evaldsl.runtime.callees.applications import Inputs
@@ -58,7 +58,7 @@ class _ApplicationEpisode:
         # A service may remember its sessions, so each attempt at an episode has its own.
         self._session = f"{calls.caller.context.progress.run}-{digest(*calls.row, calls.repeat, calls.attempt())}"
         self._traced: list[tuple[Message, Value]] = []  # each of the user's messages, and what its turn's spans hold
-        self._last_turn = TargetOutput()
+        self._reported: list[Reported[list[Message]]] = []  # the `conversation` of each turn
 
     async def run(self, inputs: Inputs) -> TargetOutput | Unscored:
         self._calls.conversation = self._episode.messages
@@ -93,7 +93,7 @@ class _ApplicationEpisode:
         if self._target.kind.is_traced and question:
             self._traced.append((question, turn.transcript))
         _add_reported(turn, self._target, self._row)
-        self._last_turn = turn
+        self._reported.append(turn.transcript)
         self._episode.messages.append({"role": "assistant", "content": answer})
         self._episode.replies.append(turn.reply)
         self._episode.add_step(turn.latency, turn.tokens, turn.cost)
@@ -129,17 +129,30 @@ class _ApplicationEpisode:
         return _read_messages(messages)
 
     def _reported_conversation(self) -> list[Message] | Unscored:
-        """Return the last turn's `conversation`. It must hold the whole episode, or calls would go unseen."""
-        messages = self._last_turn.transcript
-        assert messages is not None
-        if isinstance(messages, Unscored):
-            return messages
-        turns = sum(message["role"] == "user" for message in messages)
-        expected = len(self._episode.replies)
-        if turns < expected:
-            reason = f"`conversation` has {turns} of the user's {expected} messages: return all of them on every turn"
-            return Unscored(reason, "not reported")
-        return messages
+        """Join what each turn's `conversation` adds. The last alone may lack the calls of earlier turns.
+
+        An application that keeps no state returns the `messages` that it was given, and those have only what was said.
+        """
+        joined: list[Message] = []
+        previous: list[Message] = []
+        for number, messages in enumerate(self._reported, 1):
+            assert messages is not None
+            if isinstance(messages, Unscored):
+                return messages
+            questions = [place for place, message in enumerate(messages) if message["role"] == "user"]
+            if len(questions) < number:
+                found = f"{len(questions)} of the user's {number} messages"
+                return Unscored(f"`conversation` has {found}: return all of them on every turn", "not reported")
+            start = len(previous)
+            if _outline(messages[:start]) != _outline(previous):
+                start = questions[number - 1]
+            joined += messages[start:]
+            previous = messages
+        return joined
+
+
+def _outline(messages: list[Message]) -> list[tuple[str, int]]:
+    return [(message["role"], len(message.get("tool_calls") or ())) for message in messages]
 
 
 def _add_reported(output: TargetOutput, target: Target, row: dict[str, Value]) -> None:

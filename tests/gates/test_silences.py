@@ -1,0 +1,66 @@
+"""A target that says less than its partner did, in ways that no figure shows."""
+
+import pytest
+
+from tests.support.reports import jsonl
+
+SPEC = """
+dataset d {{ from: "d.jsonl", key: id }}
+target old {{ python: "app.py:old" }}
+target new {{ python: "app.py:new" }}
+eval e {{ dataset: d, targets: [{targets}], {body}, require no_regression() }}
+"""
+APP = """
+import collections, itertools, json
+calls = collections.defaultdict(itertools.count)
+def old(id):
+    repeat = next(calls["old", id])
+    return {old}
+def new(id):
+    repeat = next(calls["new", id])
+    return {new}
+"""
+
+
+@pytest.fixture(params=["baseline", "earlier run"])
+def blockers(request, project):
+    def run(old, new, body):
+        project.write("d.jsonl", jsonl({"id": row} for row in range(40)))
+        project.write("app.py", APP.format(old=old, new=new))
+        if request.param == "baseline":
+            ran = project.run(SPEC.format(targets="old, new", body=body))
+        else:
+            project.run(SPEC.format(targets="old", body=body), "--baseline")
+            ran = project.run(SPEC.format(targets="new", body=body), "--against", "last")
+        assert ran.code == (3 if ran.notices("blocker") else 0), ran.said
+        return ran.notices("blocker")
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ('"fine"', '"boom" if repeat else "fine"', {"uneven-skips"}),
+        ('"boom" if (id + repeat) % 5 == 0 else "fine"', '"boom" if (id + repeat) % 5 == 1 else "fine"', set()),
+        ('"boom" if repeat else "fine"', '"fine"', set()),
+    ],
+)
+def test_a_condition_may_not_skip_more_repeats(blockers, old, new, expected):
+    assert blockers(old, new, 'repeats: 3, score right = output == "fine" if output != "boom" else none') == expected
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "score", "expected"),
+    [
+        ('{"a": "Hello."}', '{"a": "" if id % 2 else "Hello."}', "words(output.a) <= 50", {"emptied-field"}),
+        ('json.dumps({"a": "Hi."})', 'json.dumps({"a": " "})', 'not contains(json(output).a, "x")', {"emptied-field"}),
+        ('{"a": ""}', '{"a": ""}', 'not contains(output.a, "x")', set()),
+        ('{"a": "x" * (id % 2)}', '{"a": "x" * (1 - id % 2)}', "words(output.a) <= 50", set()),
+        ('{"a": "Hello.", "log": "x"}', '{"a": "Hello.", "log": ""}', "words(output.a) <= 50", set()),
+        ('{"error": "Boom."}', '{"error": ""}', 'output.error == ""', set()),
+        ('{"a": "wrong" if id % 2 else "ok"}', '{"a": "" if id % 2 else "ok"}', 'output.a == "ok"', set()),
+    ],
+)
+def test_a_field_that_scores_read_may_not_go_empty_unnoticed(blockers, old, new, score, expected):
+    assert blockers(old, new, f"score s = {score}, higher_is_better: [s]") == expected
