@@ -108,8 +108,9 @@ def _stop_in_words(result: EvalResult, stop: EarlyStop) -> str:
         done.append(f"stopped calling {dropped:,} of {counted(len(used), 'target')} before the end")
     message = f"{' and '.join(done) or 'stopped early'} (seed {stop.seed})"
     if stop.calls_saved:
-        share = 1 - sum(used.values()) / sum(stop.planned.values())
-        message += f", which saved about {counted(stop.calls_saved, 'call')} ({int(share * 100)}%)"
+        message += f", which saved about {counted(stop.calls_saved, 'call')}"
+        if stop.calls_planned:
+            message += f" ({100 * stop.calls_saved // stop.calls_planned}%)"
         if stop.cost_saved:
             message += f" and {money(stop.cost_saved)} of the targets' cost"
     message += ". Its intervals allow for stopping early"

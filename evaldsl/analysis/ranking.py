@@ -76,6 +76,7 @@ class Ranking:
                     value=figure.value,
                     low=figure.low,
                     high=figure.high,
+                    n=figure.n,
                     may_be_best=name in contenders and name not in self._beaten,
                     cost=tally.cost,
                     latency=median(tally.latencies) if tally.latencies else None,

@@ -1,7 +1,7 @@
 """`--until-decided`: looks at an eval's results as they come in, and says which targets still need rows."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -58,6 +58,8 @@ class StoppingRule:
         if self._eval.rank and len(tallies) > 1:
             self._elimination = _Elimination(metric_named(self._eval, self._eval.rank), tallies, largest_cluster)
         self._units = 0
+        self._unused_calls: Counter[str] = Counter()  # by target, like the next
+        self._unused_costs: dict[str, float] = defaultdict(float)
         self._next_look = 1
         self.active = set(tallies)
         for tally in tallies.values():
@@ -69,6 +71,12 @@ class StoppingRule:
             return
         if earlier := self._earlier.record_for(record):
             self._earlier_partners[record["target"]].tally.add(earlier)
+
+    def add_unused(self, record: RowRecord) -> None:
+        """Take note of a record that was begun before its target stopped. Its calls were not saved."""
+        if "transcript" in record:
+            self._unused_calls[record["target"]] += len(record["transcript"]["events"])
+        self._unused_costs[record["target"]] += record.get("cost", 0)
 
     def is_time_to_look(self) -> bool:
         """Count a whole row or cluster, and say whether to look now. Call this after each but the last."""
@@ -124,24 +132,28 @@ class StoppingRule:
         """Say what stopping saved, and tell each tally whether it stopped early, which decides its intervals."""
         planned = dict(zip(self._tallies, self._plan.counts, strict=True))
         calls = 0.0
+        calls_in_full = 0.0
         costs = []
         is_cost_known = True
         for name, tally in self._tallies.items():
             tally.frame.stopping = Stopping(tally.rows < planned[name], self._largest)
             left = planned[name] - tally.rows
+            calls_per_row = tally.calls / max(tally.rows, 1)
+            calls_in_full += planned[name] * calls_per_row
             if not left:
                 continue
-            calls += left * tally.calls / max(tally.rows, 1)
+            calls += left * calls_per_row - self._unused_calls[name]
             if tally.cost is None:
                 is_cost_known = False
             else:
-                costs.append(tally.cost * left * self._eval.repeats)
+                costs.append(tally.cost * left * self._eval.repeats - self._unused_costs[name])
         return EarlyStop(
             seed=seed,
             planned=planned,
             largest_cluster=self._largest,
-            calls_saved=round(calls),
-            cost_saved=sum(costs) if is_cost_known else None,
+            calls_planned=round(calls_in_full),
+            calls_saved=max(round(calls), 0),
+            cost_saved=max(sum(costs), 0) if is_cost_known else None,
             beaten=self._elimination.beaten if self._elimination else [],
         )
 

@@ -122,6 +122,7 @@ class Ranked(SummaryPart):
     value: float | None
     low: float | None
     high: float | None
+    n: int | None = None  # the rows that the value rests on; older runs lack it
     may_be_best: bool
     cost: float | None  # the target's own, in dollars for one output
     latency: float | None  # the median, in seconds
@@ -142,7 +143,8 @@ class EarlyStop(SummaryPart):
     seed: int
     planned: dict[str, int]  # each target's rows in a full run
     largest_cluster: int
-    calls_saved: int  # estimated from the rows that were used, like the next
+    calls_planned: int | None = None  # those of a full run, estimated from the rows that were used
+    calls_saved: int  # those less the ones that were made or cached, whether or not their rows were used
     cost_saved: float | None  # of the targets' own calls
     beaten: list[str] = []
 
@@ -158,7 +160,7 @@ class DatasetForm(SummaryPart):
     decimal: Sparse[str | None] = None
     cluster: Sparse[str | None] = None  # the column
     shaped_by: Sparse[list[str]] = []  # which it has of `header`, `sheet`, `each`, `join` and `split`
-    # Without a key, these pair its rows with those of another run.
+    # Where keys do not, these pair its rows with those of another run.
     inputs: Sparse[list[str]] = []  # the columns that tell what a row asks
     outputs: Sparse[list[str]] = []  # those that hold recorded results
 

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 import pytest
 
@@ -41,6 +42,7 @@ def test_the_ranking_is_paired_and_the_advice_is_the_cheapest(project):
         "value": 0.8,
         "low": low,
         "high": high,
+        "n": 100,
         "may_be_best": True,
         "cost": pytest.approx(0.03),
         "latency": None,
@@ -91,6 +93,14 @@ def test_a_target_that_is_scored_only_on_easy_rows_rules_out_nobody(project):
     found = result(project)
     assert [entry["may_be_best"] for entry in found["ranking"]] == [True, True]
     assert found["advice"] == "no target can be recommended, because `right` is not fully scored for `picky`"
+
+
+def test_the_table_shows_the_values_that_were_ranked(project):
+    path = write(project, {"whole": ones(60), "partial": ones(50, of=60) + [None] * 40}, fields="tolerate: 0.5")
+    said = project.cli("run", path, "--out", "r.md").said
+    assert re.search(r"whole 1.000 .* 60 shared; 100 scored .* partial 0.833 .* 60 of 100 scored", said)
+    assert "right whole 0.600" in said
+    assert re.search(r"`whole` \| 1.000 .* 60 shared; 100 scored", (project.folder / "r.md").read_text())
 
 
 def test_a_metric_that_is_no_mean_ranks_too(project):

@@ -86,9 +86,31 @@ def test_the_result_depends_on_the_seed_alone_and_few_calls_go_past_it(project):
     for flags in (["--concurrency", 1], ["--concurrency", 200], ["--seed", 5]):
         ran, rows = decide(project, *flags)
         seen.append(([(record["key"], record["target"]) for record in project.rows()], ran.metrics()))
-        assert ran.json["usage"]["calls"] <= 2 * (rows["new"] + max(8, rows["new"] // 8))
-        assert ran.json["evals"]["e"]["until_decided"]["calls_saved"] == 2 * (ROWS - rows["new"])
+        made = 2 * ROWS - ran.json["evals"]["e"]["until_decided"]["calls_saved"]
+        assert 2 * rows["new"] < made <= 2 * (rows["new"] + max(8, rows["new"] // 8))
     assert seen[0] == seen[1] != seen[2]
+
+
+@pytest.mark.parametrize("statement", ["rank: right", "require right.change.low > 0"])
+def test_calls_for_rows_that_were_not_used_are_not_saved(project, statement):
+    project.write(
+        "app.py",
+        """
+        def answer(cell):
+            with open(__file__ + ".log", "a") as log:
+                log.write("x")
+            return cell
+        """,
+    )
+    target = 'python: "app.py:answer", args: {{ cell: row.{name} }}, cost: 0.01'
+    write(project, {"poor": 0.3, "good": 0.9, "twin": 0.9}, statement, target=target)
+    ran, rows = decide(project)
+    made = len((project.folder / "app.py.log").read_text())
+    assert made > sum(rows.values())
+    saved = 3 * ROWS - made
+    stop = ran.json["evals"]["e"]["until_decided"]
+    assert (stop["calls_saved"], stop["cost_saved"]) == (saved, pytest.approx(0.01 * saved))
+    assert f"saved about {saved:,} calls ({100 * saved // (3 * ROWS)}%)" in project.cli("show", "last").said
 
 
 def test_a_sorted_file_does_not_mislead_it(project):

@@ -101,7 +101,7 @@ def eval_report(summary: Summary, name: str, worst_rows: list[BriefRow]) -> Eval
         ranking=ranking,
         shows_changes=with_changes,
         ranking_table=ranking_table(ranking, result) if ranking else None,
-        figure_table=figure_table(figures, result),
+        figure_table=figure_table(figures, result, ranking),
         change_table=change_table(figures, result, summary.against) if with_changes else None,
         failures=_target_failures(result),
         failure_groups=_failure_groups(result),

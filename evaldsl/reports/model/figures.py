@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple, TypeAlias
 
 from evaldsl.analysis import wording
-from evaldsl.records.summary import EvalResult
+from evaldsl.records.summary import EvalResult, Ranked
 from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.metric import Metric
 
@@ -77,6 +77,7 @@ class RankingReport(NamedTuple):
     metric: str
     better: str | None
     advice: str | None
+    is_narrowed: bool  # to the rows that the targets share, so that a value may differ from the target's own
     lines: list[RankedLine]  # best first
     effects: dict[str, list[tuple[str, ChangeReport]]]  # for each varied name, the effect of each of its values
 
@@ -161,12 +162,20 @@ def ranking_report(result: EvalResult) -> RankingReport | None:
     whole = wording.is_whole(metric)
 
     lines = []
+    is_narrowed = False
     for ranked in result.ranking:
-        figure = result.targets[ranked.target].metrics[metric.name]
+        own = result.targets[ranked.target].metrics[metric.name]
+        level = worded_value(own, whole)
+        counts = wording.counts(own)
+        if _rests_on_fewer_rows(ranked, own):
+            is_narrowed = True
+            level = worded_value(Figure(ranked.value, ranked.low, ranked.high), whole)
+            shared = "shared rows" if ranked.n is None else f"{ranked.n:,} shared"
+            counts = f"{shared}; {counts}"
         line = RankedLine(
             target=ranked.target,
-            level=worded_value(figure, whole),
-            counts=wording.counts(figure),
+            level=level,
+            counts=counts,
             may_be_best=ranked.may_be_best,
             is_recommended=ranked.target == result.recommended,
             cost=ranked.cost,
@@ -183,4 +192,11 @@ def ranking_report(result: EvalResult) -> RankingReport | None:
         if len(varied_targets) > 1:
             name += f" of {effect.target}"
         effects.setdefault(name, []).append((effect.label, change_report(effect.change, metric.better, whole)))
-    return RankingReport(metric.name, metric.better, result.advice, lines, effects)
+    return RankingReport(metric.name, metric.better, result.advice, is_narrowed, lines, effects)
+
+
+def _rests_on_fewer_rows(ranked: Ranked, own: Figure) -> bool:
+    """Whether a target was ranked without some of the rows that it scored, because another target lacks them."""
+    if ranked.n is None:
+        return (ranked.value, ranked.low, ranked.high) != (own.value, own.low, own.high)
+    return ranked.n < own.n

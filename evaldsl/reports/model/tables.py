@@ -55,6 +55,8 @@ def hidden_slice_notes(metrics: Sequence[MetricReport]) -> list[str]:
 
 def ranking_table(ranking: RankingReport, result: EvalResult) -> ReportTable:
     title = f"Ranked by {one_line(ranking.metric)}, {ranking.better} is better"
+    if ranking.is_narrowed:
+        title += ", on the rows that the targets share"
     if len(ranking.lines) > _MOST_RANKED:
         title += f" (`--json` has the other {len(ranking.lines) - _MOST_RANKED:,})"
     rows = []
@@ -67,7 +69,7 @@ def ranking_table(ranking: RankingReport, result: EvalResult) -> ReportTable:
 
     most_rows = max(target.rows for target in result.targets.values())
     counts = {wording.counts(target.metrics[ranking.metric]) for target in result.targets.values()}
-    if counts == {f"{most_rows:,} scored"}:
+    if counts == {f"{most_rows:,} scored"} and not ranking.is_narrowed:
         table = table.without("rows")
     if all(line.cost is None for line in ranking.lines):
         table = table.without("cost per row")
@@ -76,9 +78,10 @@ def ranking_table(ranking: RankingReport, result: EvalResult) -> ReportTable:
     return table
 
 
-def figure_table(lines: Sequence[FigureLine], result: EvalResult) -> ReportTable:
+def figure_table(lines: Sequence[FigureLine], result: EvalResult, ranking: RankingReport | None) -> ReportTable:
     """Tabulate the figures. Those that the ranking shows are left out, unless they head their slices."""
-    if not any(line.metric == result.rank and line.slice is not None for line in lines):
+    has_slices = any(line.metric == result.rank and line.slice is not None for line in lines)
+    if ranking and not (ranking.is_narrowed or has_slices):
         lines = [line for line in lines if line.metric != result.rank]
     rows = []
     for line, label in zip(lines, _labels(lines), strict=True):

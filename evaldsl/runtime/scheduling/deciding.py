@@ -44,7 +44,9 @@ class DecidingScheduler(Scheduler):
         try:
             await self._until_decided()
             # These rows count for nothing, but their calls are paid for, and so are counted and cached.
-            await asyncio.gather(*(begun.records for begun in self._begun))
+            for records in await asyncio.gather(*(begun.records for begun in self._begun)):
+                for record in records:
+                    self._rule.add_unused(record)
         finally:
             for begun in self._begun:
                 begun.records.cancel()
@@ -69,6 +71,8 @@ class DecidingScheduler(Scheduler):
                     self._emit(record)
                     rule.add(record)
                     self._progress.done += 1
+                else:
+                    rule.add_unused(record)
             if self._begun and self._begun[0].unit != unit and rule.is_time_to_look():
                 await self._evaluator.caller.context.timed_calls.compute(rule.look)
 
