@@ -1,6 +1,6 @@
 """The goal for a judge: to give the verdicts that people gave."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from evaldsl.core.values import Point, Scale
 from evaldsl.labels.calibrations import judged_value
@@ -50,16 +50,27 @@ class AgreementGoal(Goal):
     sign = 1
     perfect = 1.0
 
-    def __init__(self, trials: Trials, ratings: Mapping[OutputKey, Sequence[HumanRating]]) -> None:
+    def __init__(
+        self, trials: Trials, ratings: Mapping[OutputKey, Sequence[HumanRating]], tied: Container[OutputKey] = ()
+    ) -> None:
         super().__init__(trials)
         self._ratings = ratings
+        self._tied = tied
         self._scale = run_score(trials.present, self.score).scale
         self.figure_name = "spearman" if self._scale.kind == "real" else "kappa"
 
-    def is_baseline(self, record: RowRecord) -> bool:
+    def why_left_out(self, record: RowRecord) -> str | None:
         verdict = record["scores"][self.score]
-        does_not_apply = verdict["status"] == "skipped" and "gap" not in verdict
-        return OutputKey.of(record) in self._ratings and not (does_not_apply or failed_call(record))
+        output = OutputKey.of(record)
+        if verdict["status"] == "skipped" and "gap" not in verdict:
+            return f"`{self.score}` does not apply"
+        if failed_call(record):
+            return "a call of the present spec failed"
+        if output in self._ratings:
+            return None
+        if output in self._tied:
+            return "the raters are tied"
+        return "no label counts"
 
     def has_result(self, record: RowRecord) -> bool:
         return all(value_of(verdict, self._scale) is not None for verdict, _ in self._pairs([record]))

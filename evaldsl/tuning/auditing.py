@@ -31,6 +31,9 @@ class JudgeAudits:
         result.audit = audit
         if self._columns.answer:
             result.notes.append(f"the audit put its probes in the column `{self._columns.answer}` (see `--answer`)")
+        echo = audit.probes.get("echo")  # the one probe that may need a flag
+        if echo and not echo.accepted:
+            result.notes.append(f"the audit did not try the probe `echo`, because {echo.reason}")
         if not (audit.weaknesses or audit.problems):
             return []
         present = await self._audit(self._present, self._trials.present)

@@ -36,8 +36,8 @@ class Goal(ABC):
         self.score = trials.subject.score
 
     @abstractmethod
-    def is_baseline(self, record: RowRecord) -> bool:
-        """Whether the present spec's record is one to compare with. A passing fault there must not look like a gain."""
+    def why_left_out(self, record: RowRecord) -> str | None:
+        """Say why the present spec's record is not compared. A passing fault there must not look like a gain."""
 
     @abstractmethod
     def has_result(self, record: RowRecord) -> bool: ...
@@ -94,8 +94,8 @@ class ScoreGoal(Goal):
         best = self._column.end(self.sign)
         self.perfect = math.inf if best is None else self.sign * best
 
-    def is_baseline(self, record: RowRecord) -> bool:
-        return self.has_result(record)
+    def why_left_out(self, record: RowRecord) -> str | None:
+        return None if self.has_result(record) else "the present spec has no result"
 
     def has_result(self, record: RowRecord) -> bool:
         score = record["scores"][self.score]

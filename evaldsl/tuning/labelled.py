@@ -33,6 +33,7 @@ class LabelledOutputs:
         if request.labels:
             self._score = replace(self._score, paths=tuple(request.labels))
         self._baselines: list[RowRecord] = []
+        self.tied: set[OutputKey] = set()  # those on which `ratings` found the raters tied
 
     async def find(self) -> list[OutputKey]:
         """Find the outputs that may have a label, without asking a judge."""
@@ -59,6 +60,7 @@ class LabelledOutputs:
         ratings: dict[OutputKey, list[HumanRating]] = {}
         for rated in self._rated(await self._trials.scored(self._trials.present, outputs)):
             self._notes += rated.notes
+            self.tied.update(OutputKey.of(rating.output.record) for rating in rated.ratings if rating.votes.is_tie)
             for rating in rated.decided:
                 point = rating.votes.point
                 if point and point.value is not None:

@@ -1,5 +1,6 @@
 """Measuring the winner against the present spec."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from evaldsl.core.errors import counted
@@ -30,7 +31,7 @@ class WinnerMeasurement:
         """Return the outputs on which the present spec's result is one to compare with."""
         records = await self._trials.scored(self._trials.present, outputs)
         check_few_failed(self._trials.present, records)
-        kept = [OutputKey.of(record) for record in records if goal.is_baseline(record)]
+        kept = [OutputKey.of(record) for record in records if not goal.why_left_out(record)]
         if self.units_in(kept) < FEWEST_UNITS:
             reasons = (record["scores"][goal.score].get("reason") for record in records)
             reason = next(filter(None, reasons), "it does not apply to the others, or their labels no longer do")
@@ -54,8 +55,10 @@ class WinnerMeasurement:
         result.after = figure.after
         result.change = figure.change
         result.cost_per_1000 = {"before": goal.cost(present, before), "after": goal.cost(winner, after)}
-        if left_out := len(outputs) - len(compared):
-            result.notes.append(f"left out {counted(left_out, 'output')} on which {present.name} cannot be measured")
+        causes = Counter(map(goal.why_left_out, await self._trials.scored(present, outputs)))
+        for cause, count in causes.items():
+            if cause:
+                result.notes.append(f"left out {counted(count, 'output')} on which {cause}")
         for trial, records in ((present, before), (winner, after)):
             if count := sum(not goal.has_result(record) for record in records):
                 result.notes.append(f"{trial.name} gave no result on {counted(count, 'output')}, counted as the worst")

@@ -96,7 +96,8 @@ class Tuner:
             if not self._trials.subject.metric.sign:
                 self.result.notes.append(f"a higher `{self.result.score}` is taken as better; see `lower_is_better`")
             return ScoreGoal(self._trials)
-        return AgreementGoal(self._trials, await self._labels.ratings(outputs))
+        ratings = await self._labels.ratings(outputs)
+        return AgreementGoal(self._trials, ratings, self._labels.tied)
 
     def _check_can_measure(self, halves: Halves) -> None:
         subject = self._trials.subject

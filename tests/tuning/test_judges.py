@@ -121,6 +121,32 @@ def test_a_judge_that_the_audit_fools_is_not_recommended(project, provider):
     assert spec.read_text() == text
 
 
+def test_it_claims_only_the_probes_that_were_made(project, provider):
+    write_spec(project, provider)
+    command = ("tune", "spec.eval", "--column", "human", "--judge", "sharp")
+    said = project.cli(*command).said
+    assert "found no weakness to `empty`, `filler`, `refusal`, `shuffled`" in said
+    assert re.search(r"did not try the probe `echo`.*`--input COLUMN`", said)
+    said = project.cli(*command, "--input", "context").said
+    assert "found no weakness to `empty`, `filler`, `refusal`, `echo`" in said
+    assert "did not try" not in said
+
+
+def test_it_says_that_outputs_were_left_out_for_a_tie(project, provider):
+    write_spec(project, provider, 'labels: "labels.jsonl"\n' + SCORE)
+    project.run()
+    project.cli("label", "--sample", specs.ROWS, "--as", "ann", input="y\n" * specs.ROWS)
+    file = project.folder / "labels.jsonl"
+    labels = []
+    for label in map(json.loads, file.read_text().splitlines()):
+        number = int(label["key"])
+        labels.append(label | {"label": "yes" if is_good(number) else "no"})
+        if number in HELD_OUT[:2]:
+            labels.append(label | {"label": "no" if is_good(number) else "yes", "rater": "bob"})
+    file.write_text("".join(json.dumps(label) + "\n" for label in labels))
+    assert "left out 2 outputs on which the raters are tied" in tuned(project, "--judge", "sharp").json["notes"]
+
+
 def test_a_weakness_that_the_present_judge_shares_does_not_hide_a_gain(project, provider):
     write_spec(project, provider)
     caught = []

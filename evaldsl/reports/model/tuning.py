@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from evaldsl.analysis import wording
 from evaldsl.analysis.notes import usage_in_words
-from evaldsl.core.errors import counted
+from evaldsl.core.errors import counted, listing
 from evaldsl.reports.model.calibration import worded_cost
 from evaldsl.reports.model.calibration_conclusions import figure_title
 from evaldsl.reports.model.tables import ReportTable
@@ -108,7 +108,11 @@ def _cells(figure: Figure) -> list[str]:
 def _notes(tuning: Tuning) -> Iterator[str]:
     audit = tuning.audit
     if audit and not (audit.weaknesses or audit.problems):
-        yield f"an audit of the new judge on {counted(audit.rows, 'row')} found no weakness"
+        tried = [name for name, probe in audit.probes.items() if probe.accepted]
+        if tried:
+            yield f"an audit of the new judge on {counted(audit.rows, 'row')} found no weakness to {listing(tried)}"
+        else:
+            yield "the new judge was not audited, because no probe could be made"
     if tuning.change and tuning.change.note:
         yield tuning.change.note
     yield from tuning.notes
