@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from evaldsl.core.errors import EvaldslError, shown_path
+from evaldsl.core.errors import EvaldslError, listing, shown_path
 
 
 @dataclass(frozen=True, order=True)
@@ -43,12 +43,26 @@ class Omission:
 class Findings:
     omissions: set[Omission] = field(default_factory=set)
     notes: dict[str, None] = field(default_factory=dict)  # in order, and each once
+    json_texts: set[Place] = field(default_factory=set)  # the tests whose prompt looks like JSON but is sent as text
 
     def omit(self, place: Place, message: str, remedy: str | None = None) -> None:
         self.omissions.add(Omission(place, message, remedy or ""))
 
     def note(self, message: str) -> None:
         self.notes[message] = None
+
+    def note_json_text(self, test: Place) -> None:
+        self.json_texts.add(test)
+
+    def all_notes(self) -> list[str]:
+        notes = list(self.notes)
+        if self.json_texts:
+            tests = listing(map(str, sorted(self.json_texts)), most=5)
+            notes.append(
+                f"A prompt looks like JSON because of a test's variables, at {tests}. It is sent as the user's text. "
+                "promptfoo takes it for a list of messages, so such a test fails there with OpenAI's models."
+            )
+        return notes
 
     @contextmanager
     def attempt(self, place: Place) -> Iterator[None]:

@@ -62,7 +62,7 @@ def import_config(path: Path, out: Path) -> Imported:
     name = draft.name(words_of(description) or "imported", "eval")
     evaluation = Declaration("eval", name, {field: value for field, value in fields.items() if value is not None})
     paths = write_new(_files(draft, evaluation, score, description, config.place), out)
-    return Imported(paths, len(draft.cases), targets, sorted(draft.findings.omissions), list(draft.findings.notes))
+    return Imported(paths, len(draft.cases), targets, sorted(draft.findings.omissions), draft.findings.all_notes())
 
 
 def _read_config(path: Path, draft: Draft) -> Record:

@@ -39,10 +39,10 @@ def prompt_text(prompt: ImportedPrompt, cases: Sequence[Case], draft: Draft, may
     """The prompt as one text, for a target that is no model."""
     with _errors_at(prompt):
         texts = [prompt.text(case, draft) for case in cases]
-        if not may_be_blank and not all(text.strip() for text in texts):
-            raise EvaldslError(
-                "for some tests this prompt is blank, which leaves a row unscored", "fill in its variables"
-            )
+        for case, text in zip(cases, texts, strict=True):
+            if not (may_be_blank or text.strip()):
+                message = f"for the test at {case.test.place}, this prompt is blank, which leaves a row unscored"
+                raise EvaldslError(message, "fill in its variables")
         return template_or_column([prompt.text_template(draft)], cases, texts, f"{prompt.name} text", draft)
 
 

@@ -13,13 +13,14 @@ from evaldsl.promptfoo.document import Record, as_list, compact_json, parse, pla
 from evaldsl.promptfoo.draft import Case, Draft, words_of
 from evaldsl.promptfoo.files import DATA_SUFFIXES, SCHEME, is_code
 from evaldsl.promptfoo.findings import Place, excerpt
-from evaldsl.promptfoo.nunjucks import render
+from evaldsl.promptfoo.nunjucks import TAG, render
 from evaldsl.promptfoo.tables import read_table
 from evaldsl.promptfoo.templates import converted_template, map_texts, template_scope, with_constants
 
 _SUFFIXES = (".txt", ".md", ".j2", ".csv", ".jsonl", ".sh", *DATA_SUFFIXES)
 _LOOKS_LIKE_JSON = re.compile(r'\{.*\}|\[\s*(["{\[\d-]|true|false|null).*\]', re.DOTALL)
 _MESSAGE_WORDS = re.compile(r'"(role|content|user|system|type|text)"')  # which would make a poor name
+_MESSAGES_START = re.compile(r"""\[\s*\{\s*["']?(role|content|parts)\b|^\s*- role:""")
 _DUMPED = re.compile(r"\{\{\s*([\w.]+)\s*\|\s*dump\s*(?:\|\s*safe\s*)?\}\}")
 
 
@@ -46,19 +47,22 @@ class ImportedPrompt:
     def messages(self, case: Case, draft: Draft) -> list[dict[str, Any]]:
         """What promptfoo sends a model."""
         text = self.text(case, draft)
-        messages = self._structure(text)
-        if messages is None:
-            if _LOOKS_LIKE_JSON.fullmatch(text.strip()):
-                raise EvaldslError(
-                    "for some tests this prompt starts and ends as JSON does, but is not valid JSON", "fix the JSON"
-                )
-            if not text.strip():
-                raise EvaldslError(
-                    "for some tests this prompt is blank, and a blank message is not sent", "fill in its variables"
-                )
+        subject = f"for the test at {case.test.place}, this prompt"
+        if not text.strip():
+            raise EvaldslError(f"{subject} is blank, and a blank message is not sent", "fill in its variables")
+        try:
+            messages = self._structure(text)
+        except EvaldslError:
+            raise EvaldslError(f"{subject} is not valid YAML", "put it into a `.yaml` file") from None
+        if messages is None and not _LOOKS_LIKE_JSON.fullmatch(text.strip()):
             return [{"role": "user", "content": text}]
         if not (messages and isinstance(messages, list) and all(map(_is_message, messages))):
-            raise EvaldslError("this prompt is JSON, but not a list of `role` and `content`", "write it in that form")
+            if not self._is_meant_as_messages(text):
+                draft.findings.note_json_text(case.test.place)
+                return [{"role": "user", "content": text}]
+            if messages is None:
+                raise EvaldslError(f"{subject} starts and ends as JSON does, but is not valid JSON", "fix the JSON")
+            raise EvaldslError(f"{subject} is JSON, but not a list of `role` and `content`", "write it in that form")
         sources = [part.get("source") for part in _parts(messages)]
         if any(source.startswith("data:") for source in texts_in(sources)):
             raise EvaldslError("an image in Anthropic's form is not carried over", "write the part as `attach(path)`")
@@ -81,6 +85,10 @@ class ImportedPrompt:
                 yield map_texts(messages, converted_template)
         yield [{"role": "user", "content": converted_template(template)}]
 
+    def _is_meant_as_messages(self, text: str) -> bool:
+        """Whether a text that looks like JSON has its brackets from the template, or has a list of messages."""
+        return bool(re.search(r"[{\[]", TAG.sub("", self.template)) or _MESSAGES_START.search(text))
+
     def _with_affixes(self, case: Case, draft: Draft) -> str:
         prefix = case.options.typed("prefix", str) or ""
         suffix = case.options.typed("suffix", str) or ""
@@ -90,10 +98,7 @@ class ImportedPrompt:
         """The value of a prompt that is JSON or a YAML list of messages, or None."""
         if not text.lstrip().startswith("- role:"):
             return json_in(text)
-        try:
-            return plain(parse(text, Path("prompt.yaml")))
-        except EvaldslError:
-            raise EvaldslError("for some tests this prompt is not valid YAML", "put it into a `.yaml` file") from None
+        return plain(parse(text, Path("prompt.yaml")))
 
 
 def json_in(text: str) -> Any:

@@ -171,3 +171,21 @@ def test_a_workbook_and_a_json_config_are_read(project):
         ("12.", True),
         ("Lima.", False),
     ]
+
+
+@pytest.mark.parametrize("text", ["12", "true", '{"a": 12}', "[1, 2]", "{a: 12}"])
+def test_a_variable_that_looks_like_json_is_sent_as_text(project, text):
+    ran = project.convert({"providers": ["openai:gpt-4.1"], "tests": [{"vars": {"q": "Oslo"}}, {"vars": {"q": text}}]})
+    assert ran.code == 0
+    assert "promptfooconfig.yaml:8`. It is sent as the user's text" in ran.said
+    assert 'user: "{{ q }}"' in project.spec
+
+
+@pytest.mark.parametrize(
+    ("prompt", "text"),
+    [("{{ q }}", '[{"role": "user"}]'), ("{{ q }}", " "), ('[{"role": "user", "content": {{ q }}}]', "Oslo")],
+)
+def test_a_prompt_that_cannot_be_sent_names_its_test(project, prompt, text):
+    tests = [{"vars": {"q": '"fine"'}}, {"vars": {"q": text}}]
+    ran = project.convert({"prompts": [prompt], "providers": ["echo", "openai:gpt-4.1"], "tests": tests})
+    assert "for the test at promptfooconfig.yaml:9, this prompt" in ran.said
