@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from evaldsl.comparison.pair import LaterRow, RunPair
+from evaldsl.compiler.declarations.targets import PythonCall
 from evaldsl.compiler.plan import EvalPlan, Plan
 from evaldsl.compiler.spec import WHOLE_ROW, Eval, Spec, Step, Target
 from evaldsl.core.values import plain_name
@@ -100,7 +101,24 @@ def _dataset_form(spec: Spec, eval_: Eval) -> DatasetForm | None:
     )
     if form.key is None:
         form.inputs, form.outputs = _inputs_and_outputs(spec, eval_, table.columns)
+    else:
+        _, form.outputs = _inputs_and_outputs(spec, eval_, table.columns)
+        form.inputs = _known_inputs(eval_, table.columns, source.content == "prose")
     return form
+
+
+def _known_inputs(eval_: Eval, headers: Sequence[str], is_prose: bool) -> list[str]:
+    """The headers of all that a row asks, or none where that cannot be told."""
+    names = {"text"} if is_prose else set()
+    for target in eval_.targets:
+        kind = target.kind
+        if kind.is_recorded:
+            continue
+        is_unknown = isinstance(kind, PythonCall) and kind.from_columns and kind.parameters is None
+        if is_unknown or WHOLE_ROW in target.columns:
+            return []
+        names.update(map(plain_name, target.columns))
+    return [header for header in headers if plain_name(header) in names]
 
 
 def _inputs_and_outputs(spec: Spec, eval_: Eval, headers: Sequence[str]) -> tuple[list[str], list[str]]:

@@ -1,7 +1,7 @@
-"""Pairing the rows of two runs that share no key column: by what the rows ask, whatever their recorded outputs."""
+"""Pairing the rows of two runs where their keys do not: by what the rows ask, whatever their recorded outputs."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from hashlib import blake2b
@@ -51,6 +51,11 @@ class RunDataset:
             groups[digest][key] = None
         return {digest: list(keys) for digest, keys in groups.items()}
 
+    def keys_on_several(self, columns: Collection[str]) -> set[str]:
+        """The keys of which there are rows that differ in these columns."""
+        counts = Counter(key for keys in self.keys_by_content(columns).values() for key in keys)
+        return {key for key, count in counts.items() if count > 1}
+
 
 def pair_keys(before: RunDataset, after: RunDataset) -> dict[str, str]:
     """The later key of each earlier row that has a partner."""
@@ -74,6 +79,40 @@ def pair_keys(before: RunDataset, after: RunDataset) -> dict[str, str]:
         if key not in pairs and partner not in taken:
             pairs[key] = partner
     return pairs
+
+
+def moved_keys(before: RunDataset, after: RunDataset) -> dict[str, str]:
+    """Where both runs have the same key column, the new key of each row whose key is gone but whose input is not.
+
+    Such a pair is one that would have been made had the key been kept, so it hides nothing that an edit could not.
+    """
+    assert after.form and after.form.key
+    inputs = after.inputs()
+    if not inputs:
+        return {}
+    old_keys = {key for key, _ in before.rows()}
+    new_keys = {key for key, _ in after.rows()}
+    if old_keys <= new_keys or new_keys <= old_keys:
+        return {}
+    columns = before.columns() & after.columns()
+    inputs |= before.inputs()
+    if not inputs <= columns:
+        return {}
+    pairs = {}
+    for key, partner in _unique_pairs(before, after, inputs).items():
+        if key not in new_keys and partner not in old_keys:
+            pairs[key] = partner
+    # Rows that ask the same are paired in order, if they differ only in their key and their cluster.
+    names = {plain_name(name) for name in (after.form.key, after.form.cluster) if name}
+    content = inputs | (columns - names - before.outputs() - after.outputs())
+    news = after.keys_by_content(content)
+    for digest, keys in before.keys_by_content(content).items():
+        gone = [key for key in keys if key not in new_keys]
+        added = [key for key in news.get(digest, ()) if key not in old_keys]
+        pairs.update(zip(gone, added, strict=False))
+    # With `where`, one key may be on several rows, and then one of them does not speak for the others.
+    spread = before.keys_on_several(inputs) | after.keys_on_several(inputs)
+    return {key: partner for key, partner in pairs.items() if key not in spread and partner not in spread}
 
 
 def _unique_pairs(before: RunDataset, after: RunDataset, columns: Collection[str]) -> dict[str, str]:

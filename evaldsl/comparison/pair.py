@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from typing import Any, NamedTuple, Self
 
-from evaldsl.comparison.keys import RunDataset, pair_keys
+from evaldsl.comparison.keys import RunDataset, moved_keys, pair_keys
 from evaldsl.comparison.names import kept_columns, pair_evals, pair_metrics, pair_targets
 from evaldsl.core.errors import EvaldslError
 from evaldsl.core.values import Value
@@ -204,13 +204,13 @@ class RunPair:
         return keys.get(key, key)
 
     def _pair_keys(self, name: str) -> dict[str, str] | None:
-        """The later key of each earlier row. None where keys pair as they are, as with the same key column."""
+        """The later key of each earlier row that has another. None where keys pair as they are."""
         old = self.before.summary.evals[self.evals[name]].dataset
         new = self.later_evals[name].dataset
-        if old and new and new.key and old.key == new.key:
-            return None
         before = RunDataset(old, partial(self._earlier_rows, self.evals[name]))
         after = RunDataset(new, lambda: ((row.key, row.cells) for row in self._later_rows(name)))
+        if old and new and new.key and old.key == new.key:
+            return moved_keys(before, after)
         old_keys = {key for key, _ in before.rows()}
         new_keys = {key for key, _ in after.rows()}
         is_keyed = not any(map(is_content_key, old_keys | new_keys))
