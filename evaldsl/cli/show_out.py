@@ -9,7 +9,7 @@ from evaldsl.cli.console import show, show_json, tell
 from evaldsl.core.errors import counted
 from evaldsl.export.dataset.file import Added, DatasetFile
 from evaldsl.export.dataset.formats import check_name
-from evaldsl.export.dataset.kept import Kept
+from evaldsl.export.dataset.kept import KeptValues
 from evaldsl.export.dataset.rows import ChosenRows, how_to_read
 from evaldsl.records.run import Run
 from evaldsl.reports.text import harmless
@@ -19,7 +19,7 @@ def write_dataset(
     run: Run, keys: list[tuple[str, str]], focus: Focus, keep: Sequence[str], path: Path, as_json: bool
 ) -> None:
     check_name(path)
-    chosen = ChosenRows(run, keys, focus, Kept(keep))
+    chosen = ChosenRows(run, keys, focus, KeptValues(keep))
     form = chosen.form if any(chosen) else None
     added = DatasetFile(path, chosen, form).add() if form else Added()
     for warning in added.warnings:

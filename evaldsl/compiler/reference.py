@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pydantic.fields import FieldInfo
 
 from evaldsl.compiler.declarations.fields import field_infos
-from evaldsl.compiler.declarations.requirements import NO_REGRESSION
+from evaldsl.compiler.declarations.references import NO_REGRESSION
 from evaldsl.compiler.declarations.schemas import FIELDS
 from evaldsl.compiler.expressions.intrinsics import INTRINSICS
 from evaldsl.compiler.expressions.judges import CASCADE

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from evaldsl.compiler.declarations.fields import ancestry, written_fields
-from evaldsl.compiler.declarations.requirements import CHANGE_PARTS, FIGURE_PARTS, NO_REGRESSION
+from evaldsl.compiler.declarations.references import CHANGE_PARTS, FIGURE_PARTS, NO_REGRESSION
 from evaldsl.compiler.declarations.results import RESULT_TYPES
 from evaldsl.compiler.declarations.scales import BUILT_IN
 from evaldsl.compiler.declarations.schemas import FIELDS

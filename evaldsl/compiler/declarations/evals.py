@@ -10,7 +10,8 @@ from evaldsl.compiler.declarations.datasets import WrittenDataset
 from evaldsl.compiler.declarations.directions import listed_directions, with_worst_values
 from evaldsl.compiler.declarations.eval_targets import compile_eval_targets
 from evaldsl.compiler.declarations.fields import read_fields
-from evaldsl.compiler.declarations.metrics import MetricCompiler, column_of, metric_of, step_of
+from evaldsl.compiler.declarations.figures import column_of, metric_of, step_of
+from evaldsl.compiler.declarations.metrics import MetricCompiler
 from evaldsl.compiler.declarations.requirements import RequirementCompiler, ranked_metric
 from evaldsl.compiler.declarations.results import RESULT_TYPES, result_names, warn_of_unreported
 from evaldsl.compiler.declarations.review import (

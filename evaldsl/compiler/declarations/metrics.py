@@ -1,9 +1,10 @@
 """`metric` statements: a formula over columns, and the steps that fill those columns for each row."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from evaldsl.compiler.declarations.figures import column_of, items_of, metric_of, step_of
 from evaldsl.compiler.evaluation.cells import (
     as_category,
     as_label,
@@ -13,11 +14,9 @@ from evaldsl.compiler.evaluation.cells import (
     as_slices,
     as_whole_value,
 )
-from evaldsl.compiler.evaluation.scope import Closure
 from evaldsl.compiler.expressions import types
 from evaldsl.compiler.expressions.arguments import bind, check_kind, compile_argument
 from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Dependencies, Origin
-from evaldsl.compiler.expressions.directions import resource_of
 from evaldsl.compiler.expressions.nodes import compile_expression, compile_test, named
 from evaldsl.compiler.sandboxed import CommandFunction
 from evaldsl.compiler.spec import Step, UserFunction, digest
@@ -27,7 +26,6 @@ from evaldsl.core.values import NO_ANSWER, Scale, Value
 from evaldsl.functions import FUNCTIONS
 from evaldsl.stats.aggregates.definition import AggregateDefinition
 from evaldsl.stats.aggregates.share import MOST_LABELS, SHARE
-from evaldsl.stats.algebra import is_plain_mean
 from evaldsl.stats.catalog import AGGREGATES, DEFINITIONS, definition_of
 from evaldsl.stats.formula import Aggregate, Arithmetic, Column, Formula, parts_of
 from evaldsl.stats.metric import Metric
@@ -35,80 +33,6 @@ from evaldsl.stats.shares import is_share
 from evaldsl.syntax import tree
 
 MAX_AGGREGATES = 200  # in one metric, with those of the metrics that it names
-
-
-def column_of(name: str, type_: types.Type) -> Column:
-    points = type_.scale.values if type_.scale else ()
-    return Column(name, type_.level, type_.low, type_.high, points, type_.checklist)
-
-
-def items_of(node: tree.Expression) -> Sequence[tree.Expression]:
-    """The items of a list, or else the one expression."""
-    if isinstance(node, tree.ListOf):
-        return node.items
-    return (node,)
-
-
-def step_of(kind: str, name: str, text: str, run: Closure, trace: Dependencies, scale: Scale | None = None) -> Step:
-    return Step(
-        kind,
-        name,
-        text,
-        run,
-        tuple(trace.sites),
-        scale,
-        frozenset(trace.steps),
-        frozenset(trace.columns),
-        reads=frozenset(trace.reads),
-        has_checks=trace.has_checks,
-    )
-
-
-def metric_of(
-    name: str,
-    node: tree.Expression,
-    formula: Formula,
-    trace: Dependencies,
-    is_score: bool = False,
-    scale: Scale | None = None,
-) -> Metric:
-    ends = range_of(formula)
-    span = None
-    if ends.low is not None and ends.high is not None:
-        span = ends.high - ends.low
-        # One row with heavy penalties must not widen what `no_regression` takes for a small loss.
-        if _reads_a_checklist(formula) and ends.low < 0 < ends.high:
-            span = ends.high
-    return Metric(
-        name,
-        node.span.folded,
-        formula,
-        expression=digest(*trace.written),
-        rubrics=dict(trace.rubrics),
-        judges=tuple(sorted(trace.judges)),
-        is_score=is_score,
-        scale=scale,
-        needs_baseline="baseline" in trace.reads,
-        has_breakdown=trace.has_breakdown or (is_plain_mean(formula) and _reads_a_checklist(formula)),
-        reads_output="output" in trace.reads,
-        fields=tuple(sorted(trace.fields)),
-        resource=resource_of(node),
-        span=span,
-    )
-
-
-def _reads_a_checklist(formula: Formula) -> bool:
-    return any(column.checklist for part in parts_of(formula).values() for column in part.columns)
-
-
-def range_of(formula: Formula) -> types.Type:
-    """The range that a formula's value lies in."""
-    if isinstance(formula, Arithmetic):
-        return types.calculated(formula.operator, range_of(formula.left), range_of(formula.right))
-    if not isinstance(formula, Aggregate):
-        return types.of_value(formula)
-    low, high = definition_of(formula).range(formula)
-    return replace(types.NUMBER, low=low, high=high)
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ class Lack:
     reason: Literal["failed", "was cut off", "has no value"]
 
 
-class Kept:
+class KeptValues:
     """The lets, scores or output that `--keep NAME` and `--keep COLUMN=NAME` ask for."""
 
     def __init__(self, options: Sequence[str]) -> None:

@@ -10,7 +10,7 @@ from evaldsl.core.errors import EvaldslError, listing
 from evaldsl.core.values import Value, to_json, to_text
 from evaldsl.data.columns import Columns
 from evaldsl.data.keys import ContentKeys
-from evaldsl.export.dataset.kept import Kept, Lack
+from evaldsl.export.dataset.kept import KeptValues, Lack
 from evaldsl.records.numbers import restored_cells
 from evaldsl.records.rows import RowRecord
 from evaldsl.records.run import Run
@@ -25,7 +25,7 @@ def content_key(cells: dict[str, Value]) -> str:
 class ChosenRows:
     """The dataset's rows behind some of a run's records. Only their keys are held in memory."""
 
-    def __init__(self, run: Run, records: Iterable[tuple[str, str]], focus: Focus, kept: Kept) -> None:
+    def __init__(self, run: Run, records: Iterable[tuple[str, str]], focus: Focus, kept: KeptValues) -> None:
         """`records` gives an eval and a key for each. The kept values are those of the target in `focus`."""
         self._run = run
         self._focus = focus
