@@ -16,6 +16,7 @@ from evaldsl.stats import compare, estimate
 from evaldsl.stats.figures import Change
 from evaldsl.stats.formula import Frame, Functions, parts_of
 from evaldsl.stats.metric import Metric
+from evaldsl.stats.shares import label_formulas
 
 
 def measure_changes(
@@ -57,11 +58,26 @@ def _harmful_shifts(result: EvalResult, frame: Frame, partner: Partner | None, f
             continue
         cells = [partner.original.frame.columns[column] for column in old.columns]
         original = replace(partner.original.frame, columns=dict(zip(metric.columns, cells, strict=True)))
+        if metric.is_share:
+            yield from _shift_of_share(metric, frame, partner.frame, original)
+            continue
         change = _change_from_original(metric, old, partner.frame, original, functions)
         if change.direction is None or change.direction == metric.better:
             continue
         today = _change_from_original(metric, old, frame, original, functions)
         yield Shift(metric, change, today, _differing_keys(partner.frame, original))
+
+
+def _shift_of_share(metric: Metric, frame: Frame, rescored: Frame, original: Frame) -> Iterator[Shift]:
+    """The label that moved most, of those that a requirement gives a direction and that moved against it."""
+    shifts = []
+    for label, formula in label_formulas(metric.formula, frame, rescored, original).items():
+        change = compare(formula, rescored, original)
+        if metric.sign_of(label) and change.direction not in (None, metric.better_of(label)):
+            today = compare(formula, frame, original)
+            shifts.append(Shift(metric, change, today, _differing_keys(rescored, original), label))
+    if shifts:
+        yield max(shifts, key=lambda shift: abs(shift.change.value or 0))
 
 
 def _change_from_original(metric: Metric, old: Metric, frame: Frame, original: Frame, functions: Functions) -> Change:

@@ -45,6 +45,7 @@ class Shift:
     change: Change  # of its outputs' new scores, from those that it reported
     today: Change  # of the later run's scores, from those that it reported
     keys: list[str]  # of the rows that were scored differently
+    label: str | None = None  # whose share moved
 
 
 @dataclass(frozen=True)

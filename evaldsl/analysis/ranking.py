@@ -175,9 +175,11 @@ class Ranking:
         return Advice(advice)
 
     def _thrifty_choice(self, chosen: Ranked, merit: str, amount: str, contenders: list[Ranked], which: str) -> Advice:
+        unpriced = [entry.target for entry in contenders if entry.cost is None]
+        if merit == "cheapest" and unpriced:
+            merit = "cheapest with a known price"
         group = f"the {len(contenders)} targets that are not clearly worse than the best{which}"
         advice = f"`{chosen.target}` is the {merit} of {group}, at {amount}{self._risk(chosen, contenders[0])}"
-        unpriced = [entry.target for entry in contenders if entry.cost is None]
         if 0 < len(unpriced) < len(contenders):
             advice += f"; the cost of {listing(unpriced, most=2)} is unknown"
         return Advice(advice, chosen.target)

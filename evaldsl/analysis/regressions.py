@@ -17,6 +17,7 @@ from evaldsl.stats.frames import declared
 from evaldsl.stats.inference.distributions import ALPHA
 from evaldsl.stats.inference.intervals import unseen_share
 from evaldsl.stats.metric import Metric
+from evaldsl.stats.shares import label_part
 
 # Together they stay under 5%, with room for methods that are only approximate.
 FOR_WHOLES, FOR_SLICES = 0.035, 0.01
@@ -104,19 +105,27 @@ def find_regressions(comparisons: Sequence[Comparison], tests: int = 1) -> Regre
         level = budget / max(len(movable), 1)
         for comparison in group:
             _test(comparison, level, found)
-    found.risen = [moved for moved in found.risen if not _follows_from_a_gain(moved, comparisons)]
+    found.risen = [moved for moved in found.risen if not _follows_from_others(moved, comparisons)]
     return found
 
 
-def _follows_from_a_gain(moved: Comparison, comparisons: Sequence[Comparison]) -> bool:
-    """Whether a label's share moved because another's moved the other way for the better, as shares add up to 1."""
+def _follows_from_others(moved: Comparison, comparisons: Sequence[Comparison]) -> bool:
+    """Whether a label without a direction only shows what the others do, since shares add up to 1.
+
+    A rise may be a new kind of failure, even if a known kind fell.
+    """
     if not moved.metric.is_share:
         return False
-    for other in comparisons:
-        is_gain = other.metric is moved.metric and other.metric.sign_of(other.slice) and other.loss < 0
-        if is_gain and other.change.direction not in (None, moved.change.direction):
-            return True
-    return False
+    labels = [other for other in comparisons if other.metric is moved.metric]
+    undirected = [other for other in labels if not other.metric.sign_of(other.slice)]
+    if all(_label_of(other) == _label_of(moved) for other in undirected):
+        return True
+    has_gain = any(other.metric.sign_of(other.slice) > 0 and other.change.direction == "higher" for other in labels)
+    return has_gain and moved.change.direction == "lower"
+
+
+def _label_of(comparison: Comparison) -> str:
+    return label_part(comparison.slice or "", bool(comparison.metric.by))
 
 
 def _test(comparison: Comparison, level: float, found: Regressions) -> None:

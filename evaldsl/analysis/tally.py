@@ -1,15 +1,14 @@
 """Gathers one target's row records into the columns that its metrics need. Nothing else of a row stays in memory."""
 
-import json
 import math
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from evaldsl.analysis.cascades import count_cascade_call
-from evaldsl.core.values import ROW_THRESHOLD, Unscored, Value, is_blank_text
+from evaldsl.analysis.shapes import Shape, fields_read_by, shapes_of
+from evaldsl.core.values import ROW_THRESHOLD, Unscored
 from evaldsl.records.gaps import Gap
 from evaldsl.records.rows import (
     CheckRecord,
@@ -41,9 +40,9 @@ class Tally:
             self.frame.repeats = []
         if clustered:
             self.frame.clusters = []
-        self._read_fields: set[str] = set()
+        self.shapes: dict[str, list[Shape]] = {}  # for each entry, by each field of the output that a metric reads
         for metric in metrics:
-            self._read_fields.update(metric.fields)
+            self.shapes |= {name: [] for name in fields_read_by(metric)}
             for name in (*metric.columns, *metric.by):
                 self.frame.columns[name] = []
         self.rows = 0
@@ -59,7 +58,6 @@ class Tally:
         self.health: dict[str, Health] = defaultdict(Health)
         self.missed: Counter[str] = Counter()
         self.misses: dict[str, dict[int, str]] = {}  # by column and entry, the extraction that found nothing
-        self.empty_fields: dict[str, set[str]] = {}  # by field that a metric reads, the rows whose output has it empty
         self.too_many_fields: set[str] = set()  # the scores with more than MOST_FIELDS
         # By score and tag, the entries that met a negative item of a tag that has no value on their row.
         self.uncounted_penalties: Counter[tuple[str, str]] = Counter()
@@ -86,9 +84,9 @@ class Tally:
         if frame.clusters is not None:
             frame.clusters.append(self._shared(record.get("cluster", record["key"])))
         self._add_cells(record, entry)
-        if self._read_fields:
-            for name in self._read_fields.intersection(_empty_fields(record["output"])):
-                self.empty_fields.setdefault(name, set()).add(record["key"])
+        if self.shapes:
+            for name, shape in shapes_of(record["output"], self.shapes).items():
+                self.shapes[name].append(shape)
         if "misses" in record:
             for name in record["misses"].keys() & self._columns:
                 self.misses.setdefault(name, {})[entry] = self._shared(record["misses"][name])
@@ -223,7 +221,7 @@ class Tally:
         first = {key: index for index, key in reversed(list(enumerate(frame.keys)))}
         order = sorted(range(len(frame.keys)), key=lambda index: first[frame.keys[index]])
         columns: list[list[Any] | None] = [frame.keys, frame.repeats, frame.clusters, *frame.columns.values()]
-        for column in filter(None, columns):
+        for column in filter(None, [*columns, *self.shapes.values()]):
             column[:] = [column[index] for index in order]
         for name, misses in self.misses.items():
             self.misses[name] = {entry: misses[index] for entry, index in enumerate(order) if index in misses}
@@ -276,19 +274,6 @@ class Tally:
             faults = (item for item in score.get("items", ()) if item["points"] < 0 and item["met"])
             tags = {tag for item in faults for tag in item.get("tags", ())}
             self.uncounted_penalties.update((name, tag) for tag in tags - score["by_tag"].keys())
-
-
-def _empty_fields(output: Value) -> Iterator[str]:
-    """Yield the names of the blank texts in a record, and in the records inside it. It may still be JSON."""
-    if isinstance(output, str) and output.lstrip().startswith("{"):
-        with suppress(ValueError, RecursionError):
-            output = json.loads(output)
-    records = [output]
-    while records:
-        record = records.pop()
-        if isinstance(record, dict):
-            yield from (name for name, part in record.items() if is_blank_text(part))
-            records += record.values()
 
 
 def _count_samples(health: Health, score: ScoreRecord) -> None:

@@ -98,4 +98,4 @@ def _anchor(trail: list[_Heading], has_title: bool) -> str:
         return ""
     if has_title and len(trail) > 1 and trail[0].level == 1:
         trail = trail[1:]
-    return "#" + "/".join("-".join(re.findall(r"\w+", heading.text.lower())) for heading in trail)
+    return "#" + "/".join("-".join(heading.text.lower().split()) for heading in trail)

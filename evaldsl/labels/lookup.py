@@ -108,6 +108,6 @@ def label_gaps(run: Run, eval_: str) -> LabelGaps:
 
 def gap_warning(count: int) -> str:
     return (
-        f"the random sample has no label for {counted(count, 'row')} (skipped, new, or changed since), so the "
+        f"the random sample has no label for {counted(count, 'row')} (skipped, left open, new or changed), so the "
         "labels may be biased; `evaldsl label` asks for those first"
     )

@@ -25,7 +25,7 @@ _ACCEPTABLE = {
     "earlier-unscored",
     "not-compared",
     "uneven-skips",
-    "emptied-field",
+    "lost-field",
     "new-figure",
     "untested",
     "inconclusive",

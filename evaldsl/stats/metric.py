@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from evaldsl.core.checklists import Checklist
-from evaldsl.core.values import Scale
+from evaldsl.core.values import NO_ANSWER, Scale
 from evaldsl.stats.aggregates.definition import Interval
 from evaldsl.stats.algebra import is_plain_mean
 from evaldsl.stats.catalog import definition_of, definitions_in
@@ -45,8 +45,9 @@ class Metric:
         """The sign of one slice. Each label of a share has its own."""
         if not (self.is_share and slice_name):
             return self.sign
-        label = label_in(slice_name, self.label_signs, bool(self.by))
-        return self.label_signs[label] if label else 0
+        signs = {NO_ANSWER: -1} | self.label_signs
+        label = label_in(slice_name, signs, bool(self.by))
+        return signs[label] if label else 0
 
     def better_of(self, slice_name: str | None) -> str | None:
         return {1: "higher", -1: "lower"}.get(self.sign_of(slice_name))

@@ -53,6 +53,11 @@ def label_formulas(formula: Formula, *frames: Frame) -> dict[str, Formula]:
     return formulas
 
 
+def label_part(name: str, is_sliced: bool) -> str:
+    """The label in the name of a part of a share, without the slice that `by` puts before it."""
+    return name.rpartition(" / ")[2] if is_sliced else name
+
+
 def label_in(name: str, labels: Iterable[str], is_sliced: bool) -> str | None:
     """The label that a part of a share is named after: `late`, or with `by` also `europe / late`."""
     key = slice_key(name)

@@ -146,6 +146,7 @@ KIND = 'metric m = share(split(output, " ")[0])\nrequire no_regression()\n'
         (["fine"] * 80, 'require m["late"] <= 0.9', 0),
         (["fine"] * 80, 'require m["fine"] >= 0.1', 0),
         (["late"] * 20 + ["lost"] * 30 + ["fine"] * 30, 'require m["late"] <= 0.9', 3),
+        (["fine"] * 60 + ["lost"] * 20, 'require m["late"] <= 0.9', 3),
         (["lost"] * 60 + ["fine"] * 20, 'require m["late"] <= 0.9', 3),
     ],
 )
@@ -162,6 +163,28 @@ def test_accepting_a_change_of_a_label_does_not_accept_its_opposite(project):
     assert project.run(accepting).code == 0
     write(project, BEFORE, ["late"] * 80)
     assert project.run(accepting).code == 3
+
+
+def test_judging_the_earlier_outputs_against_other_questions_cannot_hide_a_rise(project):
+    def write_week(week, answered):
+        questions = [f"order {week}-{n}." for n in range(60)]
+        rows = [{"id": n, "q": q, "after": q if n < answered else "Sorry"} for n, q in enumerate(questions)]
+        project.write("d.jsonl", "".join(json.dumps(row | {"before": ""}) + "\n" for row in rows))
+
+    body = 'metric m = share("fine" if output == q else "off")\nrequire m["off"].change <= 0.02'
+    write_week(1, 57)
+    project.run(spec(body, "new"), "--baseline")
+    write_week(2, 30)
+    ran = project.run(None, "--against", "last")
+    assert (ran.code, ran.notices("blocker")) == (3, {"rescored-worse"})
+
+
+def test_a_label_cannot_lose_its_requirement_as_it_gets_worse(project):
+    write(project, BEFORE, BEFORE)
+    body = 'metric m = share(split(output, " ")[0])\n'
+    project.run(spec(body + 'require m["late"] <= 0.3', "new"))
+    write(project, BEFORE, ["late"] * 80)
+    assert project.run(spec(body, "new"), "--against", "last").notices("blocker") == {"requirement-removed"}
 
 
 @pytest.mark.parametrize(("deleted", "code"), [(3, 0), (30, 3)])

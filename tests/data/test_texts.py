@@ -75,7 +75,7 @@ def test_sections_are_split_at_the_documents_own_headings(project, saved, more):
             "Kettle > Returns",
             "## Returns\n\nWithin 14 days.\n\n```sh\n# not a heading\n```\n\n> # Nor is this",
         ),
-        ("guide.md#größe-weight", "Kettle > Größe & weight", "Größe & weight\n--------------\nOne litre."),
+        ("guide.md#größe-&-weight", "Kettle > Größe & weight", "Größe & weight\n--------------\nOne litre."),
         ("guide.md#returns~2", "Kettle > Returns", "## Returns ##\nAsk the shop."),
         ("guide.md#returns/abroad", "Kettle > Returns > Abroad", "### Abroad\nBy post."),
     ]

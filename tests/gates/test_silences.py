@@ -53,14 +53,27 @@ def test_a_condition_may_not_skip_more_repeats(blockers, old, new, expected):
 @pytest.mark.parametrize(
     ("old", "new", "score", "expected"),
     [
-        ('{"a": "Hello."}', '{"a": "" if id % 2 else "Hello."}', "words(output.a) <= 50", {"emptied-field"}),
-        ('json.dumps({"a": "Hi."})', 'json.dumps({"a": " "})', 'not contains(json(output).a, "x")', {"emptied-field"}),
+        ('{"a": "Hello."}', '{"a": "" if id % 2 else "Hello."}', "words(output.a) <= 50", {"lost-field"}),
+        ('json.dumps({"a": "Hi."})', 'json.dumps({"a": " "})', 'not contains(json(output).a, "x")', {"lost-field"}),
         ('{"a": ""}', '{"a": ""}', 'not contains(output.a, "x")', set()),
         ('{"a": "x" * (id % 2)}', '{"a": "x" * (1 - id % 2)}', "words(output.a) <= 50", set()),
         ('{"a": "Hello.", "log": "x"}', '{"a": "Hello.", "log": ""}', "words(output.a) <= 50", set()),
-        ('{"error": "Boom."}', '{"error": ""}', 'output.error == ""', set()),
+        ('{"error": "Boom." * (id % 2)}', '{"error": ""}', 'output.error == ""', set()),
+        ('{"a": "No" if id % 2 else "Hi"}', '{"a": "" if id % 2 else "Hi"}', 'output.a != "No"', {"lost-field"}),
+        ('{"errors": []}', '{"problems": ["Boom."]}', "false if output.errors else true", {"lost-field"}),
+        ('{"a": "Hello."}', '{"a": ["So sorry."]}', '"sorry" not in output.a', {"lost-field"}),
+        ('{"a": "3"}', '{"a": 3}', "output.a > 2", set()),
         ('{"a": "wrong" if id % 2 else "ok"}', '{"a": "" if id % 2 else "ok"}', 'output.a == "ok"', set()),
     ],
 )
 def test_a_field_that_scores_read_may_not_go_empty_unnoticed(blockers, old, new, score, expected):
     assert blockers(old, new, f"score s = {score}, higher_is_better: [s]") == expected
+
+
+def test_a_record_that_a_judge_reads_may_not_go_empty_unnoticed(project, hosted):
+    hosted.answer = '{"reasoning": "It harms nobody.", "verdict": "yes"}'
+    project.write("d.jsonl", jsonl({"id": row} for row in range(40)))
+    project.write("app.py", APP.format(old='{"a": f"Hi {id}"}', new='{"a": "", "id": id}'))
+    judge = 'model m { id: "openai/m", backend: "direct" }\nrubric safe(a) { scale: yes_no, criteria: "Safe?" }'
+    ran = project.run(judge + SPEC.format(targets="old, new", body="judge: m, score s = safe(output)"))
+    assert (ran.code, ran.notices("blocker")) == (3, {"lost-field"})

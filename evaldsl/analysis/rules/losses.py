@@ -105,7 +105,8 @@ def removed_requirements(facts: EvalFacts) -> Iterator[Notice]:
             if old.name in partner.gated and name not in target.result.gated:
                 metric = facts.result.definitions[name]
                 # A requirement that is gone may have been all that gave the figure its direction.
-                metrics.append(replace(metric, better=metric.better or old.better))
+                label_signs = old.label_signs | metric.label_signs
+                metrics.append(replace(metric, better=metric.better or old.better, label_signs=label_signs))
         comparisons = list(comparisons_of(metrics, target.figures, None, (target.frame, partner.frame)))
         for comparison in find_regressions(comparisons, facts.settings.regression_tests).worse:
             message = f"{comparison.with_interval()}, and the requirement that covered it in {facts.pair.label} is gone"
@@ -121,8 +122,9 @@ def worse_when_rescored(facts: ComparisonFacts) -> Iterator[Notice]:
     for target in facts.targets.values():
         for shift in target.shifts:
             name = shift.metric.name
+            figure = f'{name}["{shift.label}"]' if shift.label else name
             message = (
-                f"scoring the outputs of {facts.other_side} again makes `{name}` {shift.change.direction} by "
+                f"scoring the outputs of {facts.other_side} again makes `{figure}` {shift.change.direction} by "
                 f"{wording.number(abs(shift.change.value or 0))}, which may hide a fall"
             )
             has_fallen = shift.today.direction == shift.change.direction
@@ -130,7 +132,7 @@ def worse_when_rescored(facts: ComparisonFacts) -> Iterator[Notice]:
                 size = wording.number(abs(shift.today.value or 0))
                 message += f"; it is now {shift.today.direction} by {size} than that run reported"
             hint = "check the edits to its scorer and its data; what the system produces belongs in a target's output"
-            if not shift.metric.better and shift.change.direction == "higher":
+            if not shift.metric.sign_of(shift.label) and shift.change.direction == "higher":
                 hint = f"if higher is better, add `higher_is_better: [{name}]` to the eval"
             # Accepting a harmless relabelling must not cover a fall that comes with it.
             subject = hash_of_loss(facts.name, shift.keys, has_fallen)

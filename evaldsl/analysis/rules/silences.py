@@ -1,20 +1,25 @@
 """Rules about a target that says less than its partner did, in ways that no figure shows."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
+from evaldsl.analysis.evidence import keys_of
 from evaldsl.analysis.facts import EvalFacts, TargetFacts
 from evaldsl.analysis.notes import headline_metrics
-from evaldsl.analysis.partners import Partner
+from evaldsl.analysis.shapes import EMPTY, WHOLE_RECORD, Shape, fields_read_by
 from evaldsl.analysis.tally import Tally
 from evaldsl.core.errors import counted
-from evaldsl.records.notices import Notice, hash_of_loss
-from evaldsl.stats.formula import Cell
+from evaldsl.records.notices import Notice, Severity, hash_of_loss
 from evaldsl.stats.inference.distributions import ALPHA
 from evaldsl.stats.inference.intervals import sign_test
 from evaldsl.stats.metric import Metric
 from evaldsl.stats.selection import states_of_parts
 from evaldsl.stats.states import EXCLUDED, NEEDS_ANY, SKIPPED, merged
+
+T = TypeVar("T")
+
+_OFTEN_EMPTY = 0.1  # of the rows
 
 
 def skipped_repeats(facts: EvalFacts) -> Iterator[Notice]:
@@ -59,58 +64,77 @@ def _skipped_shares(metric: Metric, tally: Tally) -> dict[str, float]:
     return {key: skipped[key] / repeats[key] for key in tally.scored_keys(metric)}
 
 
-def emptied_fields(facts: EvalFacts) -> Iterator[Notice]:
-    """Block the figures that read a field of the output, if it has become empty and none of them shows that.
+def lost_fields(facts: EvalFacts) -> Iterator[Notice]:
+    """Block the figures that read a field of the output, if it has become empty or another type and still earns marks.
 
     An empty field is often right, as with an `error`. So only the other side can tell that it is a missing answer.
     """
     for target, partner in facts.paired_targets():
-        for field, empty in sorted(target.tally.empty_fields.items()):
-            readers = [metric for metric in facts.result.definitions.values() if field in metric.fields]
+        for field in sorted(target.tally.shapes.keys() & partner.tally.shapes.keys()):
+            readers = [metric for metric in facts.result.definitions.values() if field in fields_read_by(metric)]
             readers = [metric for metric in readers if target.figures[metric.name].change]
-            were_empty = partner.tally.empty_fields.get(field, set())
-            unnoticed = empty - were_empty
-            for metric in readers:
-                unnoticed &= _unchanged_keys(facts, target, partner, metric)
-            filled = (were_empty - empty).intersection(target.frame.keys)
-            if not (readers and _is_one_sided(len(unnoticed), len(filled))):
+            ours, theirs = (_by_key(side, side.shapes[field]) for side in (target.tally, partner.tally))
+            shared = ours.keys() & theirs.keys()
+            lost = {key for key in shared if EMPTY not in theirs[key] and not ours[key] <= theirs[key]}
+            regained = sum(EMPTY in theirs[key] and EMPTY not in ours[key] for key in shared)
+            if not (readers and _is_one_sided(len(lost), regained)):
                 continue
-            rows = counted(len(unnoticed), "row")
-            message = f"the field `{field}` of `{target.name}` is empty on {rows} where {facts.other_side} had text"
-            is_gated = any(facts.severity_for(target.name, metric.name) == "blocker" for metric in readers)
-            yield facts.notice(
-                "blocker" if is_gated else "warning",
-                "emptied-field",
-                f"{message}, and no score shows that",
-                "check why the target did not fill it",
-                target=target.name,
-                subject=hash_of_loss(facts.name, field, sorted(unnoticed)),
-            )
+            # Where the other side often has it empty too, a score that changes with it is testing just that.
+            is_optional = sum(EMPTY in shapes for shapes in theirs.values()) > _OFTEN_EMPTY * len(theirs)
+            for metric in readers:
+                lost -= _counted_against(facts, target, metric)
+                if is_optional:
+                    lost -= _changed_keys(metric, target.tally, partner.tally)
+            if _is_one_sided(len(lost), regained):
+                shape = min(ours[min(lost)] - theirs[min(lost)])
+                yield _lost_field_notice(facts, target, readers, field, shape, lost)
 
 
-def _unchanged_keys(facts: EvalFacts, target: TargetFacts, partner: Partner, metric: Metric) -> set[str]:
-    """The rows that have the same cells on both sides, unless those are the worst possible."""
-    worst = facts.evidence(target, metric).worst_values(metric.sign or 1) or {}
-    ours, theirs = _cells_by_key(metric, target.tally), _cells_by_key(metric, partner.tally)
-    at_worst = {tuple(worst.get(column, True) for column in metric.columns)} if worst else None
-    return {key for key, cells in ours.items() if cells == theirs.get(key) and cells != at_worst}
+def _lost_field_notice(
+    facts: EvalFacts, target: TargetFacts, readers: list[Metric], field: str, shape: Shape, keys: set[str]
+) -> Notice:
+    subject = "the output" if field == WHOLE_RECORD else f"the field `{field}`"
+    state = "empty or absent" if shape == EMPTY else shape
+    message = (
+        f"{subject} of `{target.name}` is {state} on {counted(len(keys), 'row')} where it was not for "
+        f"{facts.other_side}, and the scores do not count that as a failure"
+    )
+    is_gated = any(facts.severity_for(target.name, metric.name) == "blocker" for metric in readers)
+    severity: Severity = "blocker" if is_gated else "warning"
+    hint = "check the outputs; if only their format changed, convert it in the target's `extract`"
+    loss = hash_of_loss(facts.name, field, sorted(keys))
+    return facts.notice(severity, "lost-field", message, hint, target=target.name, subject=loss)
 
 
-def _cells_by_key(metric: Metric, tally: Tally) -> dict[str, set[tuple[Cell, ...]]]:
-    columns = [map(_hashable, tally.frame.columns[column]) for column in metric.columns]
-    cells: dict[str, set[tuple[Cell, ...]]] = defaultdict(set)
-    for key, *entry in zip(tally.frame.keys, *columns, strict=True):
-        cells[key].add(tuple(entry))
-    return cells
+def _counted_against(facts: EvalFacts, target: TargetFacts, metric: Metric) -> set[str]:
+    """The rows that are gaps of the figure, or that have the worst possible value."""
+    evidence = facts.evidence(target, metric)
+    keys = keys_of(evidence.gaps)
+    for column, worst in (evidence.worst_values(metric.sign or 1) or {}).items():
+        cells = zip(target.frame.keys, target.frame.columns[column], strict=True)
+        keys.update(key for key, cell in cells if cell == worst)
+    return keys
 
 
-def _hashable(cell: Cell) -> Cell:
-    """A user's aggregate may read lists and records."""
-    return repr(cell) if isinstance(cell, list | dict) else cell
+def _changed_keys(metric: Metric, tally: Tally, other: Tally) -> set[str]:
+    changed: set[str] = set()
+    for column in metric.columns:
+        # A user's aggregate may read lists and records, which a set cannot hold.
+        ours, theirs = (_by_key(side, map(repr, side.frame.columns[column])) for side in (tally, other))
+        changed.update(key for key, cells in ours.items() if cells != theirs.get(key))
+    return changed
+
+
+def _by_key(tally: Tally, cells: Iterable[T]) -> dict[str, set[T]]:
+    """What each row has over its repeats."""
+    found = defaultdict[str, set[T]](set)
+    for key, cell in zip(tally.frame.keys, cells, strict=True):
+        found[key].add(cell)
+    return dict(found)
 
 
 def _is_one_sided(lost: int, gained: int) -> bool:
     return lost > gained and sign_test(gained, lost) < ALPHA
 
 
-EVAL_RULES = [skipped_repeats, emptied_fields]
+EVAL_RULES = [skipped_repeats, lost_fields]

@@ -23,6 +23,7 @@ from evaldsl.core.errors import suggest
 from evaldsl.core.signatures import Kind
 from evaldsl.stats.catalog import definitions_in
 from evaldsl.stats.metric import Metric
+from evaldsl.stats.shares import label_part
 from evaldsl.syntax import tree
 
 _LESS, _MORE = (-1, 1), (1, -1)  # which way a comparison wants its left and its right side
@@ -92,7 +93,7 @@ class RequirementCompiler:
 
     def _note_label(self, metric: Metric, name: str, sign: int) -> None:
         """A label that is wanted both ways has no direction."""
-        label = name.rpartition(" / ")[2] if metric.by else name
+        label = label_part(name, bool(metric.by))
         signs = self.label_signs.setdefault(metric.name, {})
         if signs.setdefault(label, sign) != sign:
             signs[label] = 0

@@ -7,7 +7,7 @@ from evaldsl.compiler.expressions import types
 from evaldsl.compiler.expressions.context import Code, Context, Dependencies, Origin, output_variable, variable
 from evaldsl.compiler.spec import Target
 from evaldsl.core.signatures import Kind
-from evaldsl.records.target_output import RESULTS, WORKSPACE_RESULTS, TargetOutput
+from evaldsl.records.target_output import RESULTS, WORKSPACE_RESULTS, Feature, TargetOutput
 from evaldsl.syntax.source import SourceSpan
 
 
@@ -88,4 +88,6 @@ def warn_of_unreported(
                 continue
             field = RESULTS[name].given_by
             remedy = f"give it `{field}: …`" if field else "use `fallback`"
+            if field == "state" and Feature.MODEL not in target.kind.features:
+                remedy = "have it return its state, and read that from `reply`"
             context.module.warning(places[name], reason, f"its rows will be unscored: {remedy}")

@@ -119,7 +119,10 @@ def change_table(
     table = _filled_table(_change_title(targets, result, against), headers, rows)
     if len(targets) == 1:
         table = table.without("target")
-    return table._replace(remark=_rows_needed(lines, names_targets=len(targets) > 1))
+    remark = _rows_needed(lines, names_targets=len(targets) > 1)
+    if len(targets) > 1:
+        remark = f"p is adjusted for the {len(targets)} targets. {remark}".strip()
+    return table._replace(remark=remark)
 
 
 def _has_change(line: FigureLine) -> bool:

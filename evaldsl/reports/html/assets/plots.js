@@ -42,7 +42,8 @@ export function logAxisOf(values) {
   const exponents = values.filter((value) => value > 0).map(Math.log10);
   const low = Math.floor(Math.min(...exponents));
   const high = Math.ceil(Math.max(...exponents));
-  const stride = Math.ceil((high - low) / 4);
+  const steps = low < -3 ? 2 : 4; // labels such as 0.00001 need more room
+  const stride = Math.ceil((high - low) / steps);
   /** @type {number[]} */
   const powers = [];
   for (let exponent = low; exponent <= high; exponent += stride) powers.push(10 ** exponent);
