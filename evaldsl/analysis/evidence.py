@@ -60,7 +60,7 @@ class Evidence:
             return found
         if skipped := self._newly_skipped(self.partner, explained=keys_of(found)):
             entries = [entry for entry, key in enumerate(self.tally.frame.keys) if key in skipped]
-            found.append(Gaps(Gap.ROWS_SKIPPED, hash_of_loss(self.eval_name, sorted(skipped)), skipped, entries))
+            found.append(Gaps(Gap.ROWS_SKIPPED, self._id_of_skips(self.partner, skipped), skipped, entries))
         if failed := self._not_rescored(self.partner):
             found.append(Gaps(Gap.NOT_RESCORED, self._subject, failed))
         if removed := self._removed(self.partner):
@@ -258,6 +258,12 @@ class Evidence:
             return []
         removed = [key for key in partner.removed if self._scored_before is None or key in self._scored_before]
         return removed[: math.ceil(len(removed) * self.tally.rows / max(partner.rows, 1))]
+
+    def _id_of_skips(self, partner: Partner, skipped: set[str]) -> str:
+        by_output = skipped & partner.tally.scored_keys(self.metric)
+        if not by_output:
+            return hash_of_loss(self.eval_name, sorted(skipped))
+        return hash_of_loss(self.eval_name, sorted(skipped - by_output), self._subject, partner.extent_of(by_output))
 
     def _newly_skipped(self, partner: Partner, explained: set[str]) -> set[str]:
         """The rows that the earlier run scored, and that this one has but leaves out."""

@@ -22,10 +22,18 @@ class Partner:
     gated: Collection[str] = ()  # the figures that its requirements read, by its own names
     removed: Sequence[str] = ()  # the keys of its rows that the later dataset lacks
     rows: int = 0  # of the later dataset, before any sampling
+    run: str | None = None  # its id
 
     @property
     def frame(self) -> Frame:
         return self.tally.frame
+
+    def extent_of(self, keys: Collection[str]) -> object:
+        """What the id of a loss covers, where the outputs caused it on these rows.
+
+        A noisy target loses other rows each time, so against an earlier run the id covers that run instead.
+        """
+        return self.run or sorted(keys)
 
 
 def baseline_partners(result: EvalResult, tallies: Mapping[str, Tally]) -> dict[str, Partner]:
@@ -66,5 +74,6 @@ def earlier_partners(pair: RunPair, after: Run, name: str) -> dict[str, Partner]
             gated=old.targets[target].gated,
             removed=sorted(set(original.frame.keys) - later_keys[target]),
             rows=len(later_keys[target]),
+            run=pair.before.summary.run,
         )
     return partners

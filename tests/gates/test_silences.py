@@ -77,3 +77,19 @@ def test_a_record_that_a_judge_reads_may_not_go_empty_unnoticed(project, hosted)
     judge = 'model m { id: "openai/m", backend: "direct" }\nrubric safe(a) { scale: yes_no, criteria: "Safe?" }'
     ran = project.run(judge + SPEC.format(targets="old, new", body="judge: m, score s = safe(output)"))
     assert (ran.code, ran.notices("blocker")) == (3, {"lost-field"})
+
+
+def test_a_noisy_loss_can_be_accepted_for_one_earlier_run(project):
+    def run(rule, *flags, accept=""):
+        project.write("d.jsonl", jsonl({"id": row, "skips": rule(row)} for row in range(60)))
+        project.write("app.py", "def new(skips): return skips\nold = new")
+        body = f"{accept}score s = true if not output else none"
+        return project.run(SPEC.format(targets="new", body=body), *flags)
+
+    first = run(lambda row: False, "--baseline").json["run"]
+    blocked = run(lambda row: row < 30, "--against", first).json["notices"]
+    [skipped] = [notice["id"] for notice in blocked if notice["severity"] == "blocker"]
+    accept = f'accept: {{ "{skipped}": "They are fixed." }}, '
+    assert run(lambda row: row >= 30, "--against", first, accept=accept).code == 0
+    second = run(lambda row: False, "--baseline").json["run"]
+    assert run(lambda row: row < 30, "--against", second, accept=accept).code == 3

@@ -20,6 +20,7 @@ from evaldsl.stats.formula import Frame
 from evaldsl.stats.metric import Metric
 
 _MOST_NAMED = 3
+_LIST_OTHERS = "test only other figures, as in `no_regression([a, b])`"
 _MOST_WORST_CASES = 30  # the labels of a share. Each takes a whole figure, so more are held to `tolerate`.
 
 
@@ -151,7 +152,9 @@ class NoRegressionGate(Gate):
         hint = f"add `higher_is_better: [{name}]` or `lower_is_better: [{name}]` to the eval"
         if not comparison.metric.is_share:
             return self.blocker("no-direction", message, hint, name)
-        hint = f"require `{comparison.subject}` to be above or below a limit, which gives the label a direction"
+        hint = (
+            f"require a minimum or a maximum of `{comparison.subject}` to give it a direction, or {_LIST_OTHERS}"
+        )
         subject = hash_of_loss(comparison.subject, comparison.change.direction)
         return self.blocker("no-direction", message, hint, name, subject)
 
@@ -160,7 +163,10 @@ class NoRegressionGate(Gate):
         pairs = counted(comparison.change.n, "pair")
         hint = "use more rows or, to allow a larger loss, a `margin`"
         dataset = self.facts.result.dataset
-        if dataset and dataset.cluster:
+        whole = self.target.figures[comparison.metric.name].change
+        if whole and 2 * whole.n < self.target.result.rows:
+            hint = f"only rows that both sides scored are pairs, so score more of them, or {_LIST_OTHERS}"
+        elif dataset and dataset.cluster:
             pairs += f" in {counted(len(set(self.target.frame.clusters or ())), 'cluster')}"
             hint = (
                 f"rows with the same `{dataset.cluster}` count as one, so add rows with other values there; if the "

@@ -40,7 +40,10 @@ _WORDS = {
         "run again or, if the score cannot read the earlier outputs, change it so that it can or make a new baseline",
     ),
     Gap.ROWS_REMOVED: ("the dataset no longer has {rows} that {earlier} scored", "restore them, or accept their loss"),
-    Gap.ROWS_SKIPPED: ("this run skips {rows} that {earlier} scored", "restore them, or accept their loss"),
+    Gap.ROWS_SKIPPED: (
+        "this run skips {rows} that {earlier} scored",
+        "restore them, score them in place of `else none` or `where`, or accept their loss",
+    ),
 }
 
 

@@ -48,7 +48,7 @@ def skipped_repeats(facts: EvalFacts) -> Iterator[Notice]:
                 "check that they are not the bad ones",
                 target=target.name,
                 metric=metric.name,
-                subject=hash_of_loss(facts.name, metric.name, sorted(lost)),
+                subject=hash_of_loss(facts.name, metric.name, partner.extent_of(lost)),
             )
 
 
@@ -102,7 +102,8 @@ def _lost_field_notice(
     is_gated = any(facts.severity_for(target.name, metric.name) == "blocker" for metric in readers)
     severity: Severity = "blocker" if is_gated else "warning"
     hint = "check the outputs; if only their format changed, convert it in the target's `extract`"
-    loss = hash_of_loss(facts.name, field, sorted(keys))
+    assert target.partner
+    loss = hash_of_loss(facts.name, field, target.partner.extent_of(keys))
     return facts.notice(severity, "lost-field", message, hint, target=target.name, subject=loss)
 
 
