@@ -26,6 +26,7 @@ _ACCEPTABLE = {
     "not-compared",
     "uneven-skips",
     "lost-field",
+    "rows-moved",
     "new-figure",
     "untested",
     "inconclusive",

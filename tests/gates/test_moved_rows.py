@@ -79,3 +79,23 @@ def test_renumbered_rows_are_paired_only_where_their_input_is_known(project, tar
     store_baseline(project)
     project.write("d.jsonl", jsonl([row | {"id": row["id"] + 100} for row in rows]))
     assert against(project)[1] == pairs
+
+
+@pytest.mark.parametrize(
+    ("moved", "required", "code"),
+    [(range(20), "eu", 3), (range(20, 23), "west", 0), (range(0), "eu", 1)],
+)
+def test_failing_rows_cannot_leave_a_required_slice_unnoticed(project, moved, required, code):
+    def run(rows, area, *flags):
+        project.write("areas.jsonl", jsonl(rows))
+        spec = f"""
+            dataset d {{ from: "areas.jsonl", key: id }}
+            target bot {{ output: said }}
+            eval e {{ dataset: d, targets: [bot], metric m = mean(output == "ok") by area, require m["{area}"] >= 0.9 }}
+        """
+        return project.run(spec, *flags)
+
+    run([{"id": n, "area": "eu", "said": "ok"} for n in range(50)], "eu")
+    rows = [{"id": n, "area": "west" if n in moved else "eu", "said": "bad" if n < 20 else "ok"} for n in range(50)]
+    ran = run(rows, required, "--against", "last")
+    assert (ran.code, ran.notices("blocker")) == (code, {"rows-moved"} if code == 3 else set())

@@ -62,6 +62,7 @@ def test_a_condition_may_not_skip_more_repeats(blockers, old, new, expected):
         ('{"a": "No" if id % 2 else "Hi"}', '{"a": "" if id % 2 else "Hi"}', 'output.a != "No"', {"lost-field"}),
         ('{"errors": []}', '{"problems": ["Boom."]}', "false if output.errors else true", {"lost-field"}),
         ('{"a": "Hello."}', '{"a": ["So sorry."]}', '"sorry" not in output.a', {"lost-field"}),
+        ('{"a": "Hi"}', '{"b": "Hi"}', '(output.a or output.b) == "Hi"', set()),
         ('{"a": "3"}', '{"a": 3}', "output.a > 2", set()),
         ('{"a": "wrong" if id % 2 else "ok"}', '{"a": "" if id % 2 else "ok"}', 'output.a == "ok"', set()),
     ],

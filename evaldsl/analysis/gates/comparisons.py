@@ -1,5 +1,6 @@
 """Checking a comparison, such as `accuracy.low >= 0.8`."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice, product
 
@@ -7,11 +8,12 @@ from evaldsl.analysis.figures import too_many_unscored
 from evaldsl.analysis.filling import Gaps
 from evaldsl.analysis.gates.bounds import COUNTS, cause_of, part_of, rounded, shortfall, slice_of, unlike_finding
 from evaldsl.analysis.gates.gate import AT_WORST, Checked, Gate, Rank, combined
+from evaldsl.analysis.gates.moved_rows import with_earlier_slices
 from evaldsl.analysis.rules.gaps import gap_notice
 from evaldsl.compiler.clauses import Clause, Reference
 from evaldsl.compiler.evaluation.scope import Scope
-from evaldsl.core.errors import suggest
-from evaldsl.records.notices import Notice
+from evaldsl.core.errors import counted, suggest
+from evaldsl.records.notices import Notice, hash_of_loss
 from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.metric import Metric
 
@@ -31,7 +33,8 @@ class ComparisonGate(Gate):
             return self.blocker("undefined", getattr(passed, "reason", f"`{self.requirement.text}` is undefined"))
         if passed:
             at_worst = self.blocked_by_gaps(lambda gate: gate._at_worst(clause, values))
-            return combined([Checked(Rank.HOLDS, unlike_finding(clause, parts)), at_worst])
+            holds = Checked(Rank.HOLDS, unlike_finding(clause, parts))
+            return combined([holds, at_worst, *self._by_moved_rows(clause, values)])
         reason = shortfall(clause, values, self.facts.result.definitions) + cause_of(clause, parts, values)
         if caveat := unlike_finding(clause, parts):
             reason += f"; {caveat}"
@@ -71,6 +74,22 @@ class ComparisonGate(Gate):
         if part.note:
             return f"`{text}` is undefined: {part.note}"
         return f"`{text}` is undefined"
+
+    def _by_moved_rows(self, clause: Clause, values: dict[str, float]) -> Iterator[Checked]:
+        """Block a test of a slice that holds only because an edit of the data moved rows into it or out of it."""
+        for text, reference in clause.references.items():
+            if reference.slice is None or reference.change or reference.part in COUNTS:
+                continue
+            unmoved = with_earlier_slices(self.facts.result.definitions[reference.metric], self.target)
+            if unmoved is None:
+                continue
+            value = getattr(part_of(unmoved.figure, reference), reference.part)
+            if value is None or clause.test(Scope({}, rounded(clause, values | {text: value}))) is True:
+                continue
+            rows = counted(len(unmoved.keys), "row")
+            message = f"`{text}` passes only because {rows} moved to another slice since {self.facts.other_side}"
+            subject = hash_of_loss(self.facts.name, unmoved.keys)
+            yield self.blocker("rows-moved", message, "check the edit to the data", reference.metric, subject)
 
     def _at_worst(self, clause: Clause, values: dict[str, float]) -> list[Notice]:
         """The blockers of a clause that holds as things are, but may not with its gaps at their worst."""

@@ -152,9 +152,7 @@ class NoRegressionGate(Gate):
         hint = f"add `higher_is_better: [{name}]` or `lower_is_better: [{name}]` to the eval"
         if not comparison.metric.is_share:
             return self.blocker("no-direction", message, hint, name)
-        hint = (
-            f"require a minimum or a maximum of `{comparison.subject}` to give it a direction, or {_LIST_OTHERS}"
-        )
+        hint = f"require a minimum or a maximum of `{comparison.subject}` to give it a direction, or {_LIST_OTHERS}"
         subject = hash_of_loss(comparison.subject, comparison.change.direction)
         return self.blocker("no-direction", message, hint, name, subject)
 

@@ -73,21 +73,34 @@ def lost_fields(facts: EvalFacts) -> Iterator[Notice]:
         for field in sorted(target.tally.shapes.keys() & partner.tally.shapes.keys()):
             readers = [metric for metric in facts.result.definitions.values() if field in fields_read_by(metric)]
             readers = [metric for metric in readers if target.figures[metric.name].change]
-            ours, theirs = (_by_key(side, side.shapes[field]) for side in (target.tally, partner.tally))
-            shared = ours.keys() & theirs.keys()
-            lost = {key for key in shared if EMPTY not in theirs[key] and not ours[key] <= theirs[key]}
-            regained = sum(EMPTY in theirs[key] and EMPTY not in ours[key] for key in shared)
-            if not (readers and _is_one_sided(len(lost), regained)):
-                continue
-            # Where the other side often has it empty too, a score that changes with it is testing just that.
-            is_optional = sum(EMPTY in shapes for shapes in theirs.values()) > _OFTEN_EMPTY * len(theirs)
-            for metric in readers:
-                lost -= _counted_against(facts, target, metric)
-                if is_optional:
-                    lost -= _changed_keys(metric, target.tally, partner.tally)
-            if _is_one_sided(len(lost), regained):
-                shape = min(ours[min(lost)] - theirs[min(lost)])
-                yield _lost_field_notice(facts, target, readers, field, shape, lost)
+            is_uniform = len({*target.tally.shapes[field], *partner.tally.shapes[field]}) == 1
+            if readers and not is_uniform:
+                yield from _lost_field(facts, target, partner, readers, field)
+
+
+def _lost_field(
+    facts: EvalFacts, target: TargetFacts, partner: Partner, readers: list[Metric], field: str
+) -> Iterator[Notice]:
+    ours, theirs = (_by_key(side, side.shapes[field]) for side in (target.tally, partner.tally))
+    lost = {key for key in ours.keys() & theirs.keys() if EMPTY not in theirs[key] and not ours[key] <= theirs[key]}
+    regained = len(_filled_keys(field, target.tally, partner.tally))
+    # Where the other side often has it empty too, a score that changes with it is testing just that.
+    is_optional = sum(EMPTY in shapes for shapes in theirs.values()) > _OFTEN_EMPTY * len(theirs)
+    for metric in readers:
+        lost -= _counted_against(facts, target, metric)
+        if is_optional:
+            lost -= _changed_keys(metric, target.tally, partner.tally)
+        for other in partner.tally.shapes.keys() & metric.fields:  # as with `output.text or output.answer`
+            lost -= _filled_keys(other, target.tally, partner.tally)
+    if _is_one_sided(len(lost), regained):
+        shape = min(ours[min(lost)] - theirs[min(lost)])
+        yield _lost_field_notice(facts, target, readers, field, shape, lost)
+
+
+def _filled_keys(field: str, tally: Tally, other: Tally) -> set[str]:
+    """The rows on which only the other side has the field empty."""
+    ours, theirs = (_by_key(side, side.shapes[field]) for side in (tally, other))
+    return {key for key in ours.keys() & theirs.keys() if EMPTY in theirs[key] and EMPTY not in ours[key]}
 
 
 def _lost_field_notice(
