@@ -7,6 +7,7 @@ from typing import TypeVar
 from evaldsl.analysis.evidence import keys_of
 from evaldsl.analysis.facts import EvalFacts, TargetFacts
 from evaldsl.analysis.notes import headline_metrics
+from evaldsl.analysis.partners import Partner
 from evaldsl.analysis.shapes import EMPTY, WHOLE_RECORD, Shape, fields_read_by
 from evaldsl.analysis.tally import Tally
 from evaldsl.core.errors import counted
