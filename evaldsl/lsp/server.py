@@ -1,6 +1,7 @@
 """The protocol's messages, each handed to the `Editor`."""
 
 import asyncio
+import threading
 from importlib.metadata import version
 
 from lsprotocol import types
@@ -16,8 +17,12 @@ def serve() -> None:
     """Serve on standard input and output until the editor leaves."""
     server = LanguageServer("evaldsl", version("evaldsl"), types.TextDocumentSyncKind.Full)
     waiting: list[asyncio.TimerHandle] = []
+    is_shut_down = threading.Event()
 
     def publish() -> None:
+        # Nothing may be sent after `shutdown`. Once `exit` has closed the output, trying to would hang the process.
+        if is_shut_down.is_set():
+            return
         for uri, diagnostics in editor.diagnostics().items():
             document = server.workspace.get_text_document(uri)
             message = types.PublishDiagnosticsParams(uri, diagnostics, document.version)
@@ -33,6 +38,11 @@ def serve() -> None:
     @server.feature(types.INITIALIZE)
     def initialize(_: types.InitializeParams) -> None:
         editor.positions = Positions(server.workspace.position_encoding)
+
+    @server.feature(types.SHUTDOWN)
+    @server.feature(types.EXIT)
+    def shut_down(_: None) -> None:
+        is_shut_down.set()
 
     @server.feature(types.TEXT_DOCUMENT_DID_OPEN)
     @server.feature(types.TEXT_DOCUMENT_DID_CHANGE)

@@ -20,6 +20,7 @@ class Session:
         self._runner, self._versions = asyncio.Runner(), itertools.count(1)
         self.codec = encodings[0] if encodings else "utf-16-le"
         self.texts, self.published, self.complaints = {}, {}, []
+        self._is_shut_down = False
         self.client = LanguageClient("tests", "1")
         self.client.feature(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)(lambda it: self.published.update({it.uri: it}))
         self.client.feature(types.WINDOW_SHOW_MESSAGE)(lambda it: self.complaints.append(it.message))
@@ -83,8 +84,17 @@ class Session:
         params = types.DocumentFormattingParams(self.type(path, text)[0], types.FormattingOptions(8, False))
         return list(self._wait(self.client.text_document_formatting_async(params)))
 
-    def stop(self):
+    def shut_down(self, linger=0):
+        """Give what the server publishes in the seconds after it has agreed to."""
         self._wait(self.client.shutdown_async(None))
+        self._is_shut_down = True
+        self.published.clear()
+        self._wait(asyncio.sleep(linger))
+        return self.published
+
+    def stop(self):
+        if not self._is_shut_down:
+            self.shut_down()
         self.client.exit(None)
         self._wait(self.client.stop())
         self._runner.close()

@@ -36,6 +36,12 @@ def test_positions_in_utf8_for_an_editor_that_prefers_it(new_editor, spec):
     assert "lower(text)" in editor.hover(spec, 'let é = "😀語😀語😀語" + ‸lower("A")')
 
 
+def test_an_edit_just_before_the_end_is_not_checked_after_it(new_editor, spec):
+    editor = new_editor()
+    editor.type(spec, "let x = y")
+    assert editor.shut_down(linger=0.5) == {}
+
+
 def test_an_unsaved_library_counts_until_it_is_closed(editor, spec):
     library = spec.with_name("team.eval")
     assert editor.diagnostics(spec, 'use "./team.eval" as team\nmodel m extends team.shared {}') == []
