@@ -70,14 +70,17 @@ def _harmful_shifts(result: EvalResult, frame: Frame, partner: Partner | None, f
 
 def _shift_of_share(metric: Metric, frame: Frame, rescored: Frame, original: Frame) -> Iterator[Shift]:
     """The label that moved most, of those that a requirement gives a direction and that moved against it."""
-    shifts = []
-    for label, formula in label_formulas(metric.formula, frame, rescored, original).items():
-        change = compare(formula, rescored, original)
-        if metric.sign_of(label) and change.direction not in (None, metric.better_of(label)):
-            today = compare(formula, frame, original)
-            shifts.append(Shift(metric, change, today, _differing_keys(rescored, original), label))
-    if shifts:
-        yield max(shifts, key=lambda shift: abs(shift.change.value or 0))
+    formulas = label_formulas(metric.formula, frame, rescored, original)
+    changes: dict[str, Change] = {}
+    for label in filter(metric.sign_of, formulas):
+        change = compare(formulas[label], rescored, original)
+        if change.direction not in (None, metric.better_of(label)):
+            changes[label] = change
+    if not changes:
+        return
+    label = max(changes, key=lambda label: abs(changes[label].value or 0))
+    today = compare(formulas[label], frame, original)
+    yield Shift(metric, changes[label], today, _differing_keys(rescored, original), label)
 
 
 def _change_from_original(metric: Metric, old: Metric, frame: Frame, original: Frame, functions: Functions) -> Change:

@@ -34,6 +34,11 @@ def keys_of(all_gaps: Iterable[Gaps]) -> set[str]:
     return keys
 
 
+def is_one_sided(lost: int, gained: int) -> bool:
+    """Whether more rows were lost than gained, by more than chance would give."""
+    return lost > gained and sign_test(gained, lost) < ALPHA
+
+
 def _ties_in(tally: Tally, column: str) -> list[int]:
     """The entries on which a column read a label that the raters are tied on."""
     return [entry for entry, kind in tally.gaps.get(column, {}).items() if kind is Gap.DISPUTED]
@@ -76,11 +81,11 @@ class Evidence:
         """By column, the value that moves the figure furthest against `sign`. None if there is no such value."""
         if any(map(self._lacks_labels, self.metric.by)):  # such a row may be in any slice
             return None
-        if self.metric.is_share:
-            return self._worst_label(sign)
         frames = [self.tally.frame]
         if self.partner:
             frames.append(self.partner.frame)
+        if self.metric.is_share:
+            return self._worst_label(frames, sign)
         formula = declared(self.metric.formula, *frames)
         if isinstance(formula, Aggregate) and definition_of(formula).is_prediction:
             return self._worst_predictions(formula, frames, sign)
@@ -95,16 +100,13 @@ class Evidence:
             values[column.name] = value
         return values
 
-    def _worst_label(self, sign: int) -> Worst | None:
+    def _worst_label(self, frames: Sequence[Frame], sign: int) -> Worst | None:
         """A label's share is highest if each gap has that label, and lowest if none has."""
         if self.slice is None:
             return None
         column = self.metric.columns[0]
         if sign > 0:
             return {column: NO_LABEL}
-        frames = [self.tally.frame]
-        if self.partner:
-            frames.append(self.partner.frame)
         label = label_in(self.slice, label_formulas(self.metric.formula, *frames), bool(self.metric.by))
         return {column: label} if label else None
 
@@ -277,6 +279,6 @@ class Evidence:
         still_scored = partner.tally.scored_keys(self.metric)
         by_output = skipped & still_scored
         gained = scored.intersection(partner.frame.keys) - still_scored
-        if len(by_output) > len(gained) and sign_test(len(gained), len(by_output)) < ALPHA:
+        if is_one_sided(len(by_output), len(gained)):
             return skipped
         return skipped - by_output

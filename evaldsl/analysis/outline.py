@@ -99,10 +99,8 @@ def _dataset_form(spec: Spec, eval_: Eval) -> DatasetForm | None:
         cluster=eval_.dataset.cluster,
         shaped_by=[name for name in ("header", "sheet", "each", "join", "split") if getattr(source, name)],
     )
-    if form.key is None:
-        form.inputs, form.outputs = _inputs_and_outputs(spec, eval_, table.columns)
-    else:
-        _, form.outputs = _inputs_and_outputs(spec, eval_, table.columns)
+    form.inputs, form.outputs = _inputs_and_outputs(spec, eval_, table.columns)
+    if form.key is not None:
         form.inputs = _known_inputs(eval_, table.columns, source.content == "prose")
     return form
 

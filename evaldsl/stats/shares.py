@@ -29,25 +29,31 @@ def with_labels(formula: Formula, *frames: Frame) -> Formula:
     """The formula with a share's labels settled, once for all slices and both sides of a comparison."""
     if not (isinstance(formula, Aggregate) and is_share(formula)):
         return formula
-    labels = {slice_key(label): label for label in known_labels(formula)}
+    return replace(formula, options={"labels": _labels_of(formula, _counts(formula, frames))})
+
+
+def _labels_of(share: Aggregate, counts: Counter[Cell]) -> list[str]:
+    """The known labels, and after them the most common of the others."""
+    labels = {slice_key(label): label for label in known_labels(share)}
     found: dict[str, str] = {}
-    for cell, _ in _counts(formula, frames).most_common():
+    for cell, _ in counts.most_common():
         label = to_text(cell)
         key = slice_key(label)
         if key not in labels and len(labels) + len(found) < MOST_LABELS:
             found.setdefault(key, label)
-    return replace(formula, options={"labels": [*labels.values(), *sorted(found.values(), key=natural_order)]})
+    return [*labels.values(), *sorted(found.values(), key=natural_order)]
 
 
 def label_formulas(formula: Formula, *frames: Frame) -> dict[str, Formula]:
     """For each label of a share, the mean of whether a row has it. Any other formula has none."""
     if not (isinstance(formula, Aggregate) and is_share(formula)):
         return {}
+    counts = _counts(formula, frames)
     spellings = defaultdict(list)
-    for cell in _counts(formula, frames):
+    for cell in counts:
         spellings[slice_key(to_text(cell))].append(cell)
     formulas: dict[str, Formula] = {}
-    for label in known_labels(with_labels(formula, *frames)):
+    for label in _labels_of(formula, counts):
         column = Column(formula.columns[0].name, "truth", 0, 1, spellings=tuple(spellings[slice_key(label)]))
         formulas[label] = Aggregate(MEAN.name, (column,), where=formula.where)
     return formulas

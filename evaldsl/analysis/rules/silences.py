@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
-from evaldsl.analysis.evidence import keys_of
+from evaldsl.analysis.evidence import is_one_sided, keys_of
 from evaldsl.analysis.facts import EvalFacts, TargetFacts
 from evaldsl.analysis.notes import headline_metrics
 from evaldsl.analysis.partners import Partner
@@ -12,8 +12,6 @@ from evaldsl.analysis.shapes import EMPTY, WHOLE_RECORD, Shape, fields_read_by
 from evaldsl.analysis.tally import Tally
 from evaldsl.core.errors import counted
 from evaldsl.records.notices import Notice, Severity, hash_of_loss
-from evaldsl.stats.inference.distributions import ALPHA
-from evaldsl.stats.inference.intervals import sign_test
 from evaldsl.stats.metric import Metric
 from evaldsl.stats.selection import states_of_parts
 from evaldsl.stats.states import EXCLUDED, NEEDS_ANY, SKIPPED, merged
@@ -38,7 +36,7 @@ def skipped_repeats(facts: EvalFacts) -> Iterator[Notice]:
             shared = ours.keys() & theirs.keys()
             lost = {key for key in shared if ours[key] > theirs[key]}
             gained = sum(ours[key] < theirs[key] for key in shared)
-            if not _is_one_sided(len(lost), gained):
+            if not is_one_sided(len(lost), gained):
                 continue
             rows = counted(len(lost), "row")
             message = f"`{metric.name}` leaves out repeats of {rows} for `{target.name}` that {facts.other_side} scored"
@@ -84,16 +82,17 @@ def _lost_field(
 ) -> Iterator[Notice]:
     ours, theirs = (_by_key(side, side.shapes[field]) for side in (target.tally, partner.tally))
     lost = {key for key in ours.keys() & theirs.keys() if EMPTY not in theirs[key] and not ours[key] <= theirs[key]}
-    regained = len(_filled_keys(field, target.tally, partner.tally))
+    # The readers may take the answer from another field, as with `output.text or output.answer`.
+    read = {name for metric in readers for name in metric.fields if name in partner.tally.shapes}
+    filled = {name: _filled_keys(name, target.tally, partner.tally) for name in read | {field}}
+    lost = lost.difference(*filled.values())
     # Where the other side often has it empty too, a score that changes with it is testing just that.
     is_optional = sum(EMPTY in shapes for shapes in theirs.values()) > _OFTEN_EMPTY * len(theirs)
     for metric in readers:
         lost -= _counted_against(facts, target, metric)
         if is_optional:
             lost -= _changed_keys(metric, target.tally, partner.tally)
-        for other in partner.tally.shapes.keys() & metric.fields:  # as with `output.text or output.answer`
-            lost -= _filled_keys(other, target.tally, partner.tally)
-    if _is_one_sided(len(lost), regained):
+    if is_one_sided(len(lost), len(filled[field])):
         shape = min(ours[min(lost)] - theirs[min(lost)])
         yield _lost_field_notice(facts, target, readers, field, shape, lost)
 
@@ -146,10 +145,6 @@ def _by_key(tally: Tally, cells: Iterable[T]) -> dict[str, set[T]]:
     for key, cell in zip(tally.frame.keys, cells, strict=True):
         found[key].add(cell)
     return dict(found)
-
-
-def _is_one_sided(lost: int, gained: int) -> bool:
-    return lost > gained and sign_test(gained, lost) < ALPHA
 
 
 EVAL_RULES = [skipped_repeats, lost_fields]

@@ -108,6 +108,8 @@ class KnownColumns:
             for row in self.table.scan():
                 if isinstance(row, Row):
                     headers = {header for header in headers if _is_truth(row.values.get(header))}
+                if not headers:
+                    break
         return headers
 
     @cached_property

@@ -63,9 +63,10 @@ class KeptValues:
         """The new cells of a row. If models wrote any of them, one more cell names those models."""
         cells: dict[str, Value] = {}
         writers: list[str] = []
+        all_calls = [event for event in events_of(record) if isinstance(event, ModelEvent)]
         for column, name in self.names.items():
             value, has_failed = _value_of(record, name)
-            calls = _calls_behind(record, name, result)
+            calls = _calls_behind(all_calls, _sources_of(record, name, result))
             writing = [call for call in calls if call.role != "judge"]
             if any(call.truncated for call in writing):
                 return Lack(name, "was cut off")
@@ -91,10 +92,8 @@ def _value_of(record: RowRecord, name: str) -> tuple[Value, bool]:
     return record["output"], "failure" in record or record.get("refused", False)
 
 
-def _calls_behind(record: RowRecord, name: str, result: EvalResult | None) -> list[ModelEvent]:
+def _calls_behind(calls: list[ModelEvent], sources: Sequence[str] | None) -> list[ModelEvent]:
     """The calls of models that a value rests on. Where the run does not say which those are, all of the row's."""
-    calls = [event for event in events_of(record) if isinstance(event, ModelEvent)]
-    sources = _sources_of(record, name, result)
     if sources is None:
         return calls
     return [call for call in calls if ("output" if call.role in EPISODE_ROLES else call.step) in sources]

@@ -9,12 +9,11 @@ from evaldsl.core.errors import counted
 from evaldsl.core.values import to_text
 from evaldsl.labels.calibrations import Calibrated
 from evaldsl.labels.rated import NO_NAME, HumanRating
-from evaldsl.records.rows import column_title
 from evaldsl.records.summary import EvalResult
 from evaldsl.reports.model.calibration_conclusions import conclusion
 from evaldsl.reports.model.figures import WordedValue, worded_value
 from evaldsl.reports.model.repetition import recorded_columns, without_copies
-from evaldsl.reports.model.rows import NamedText, RowTitle, row_title
+from evaldsl.reports.model.rows import NamedText, RowTitle, column_text, row_title
 from evaldsl.stats.calibration.judges import Calibration, Confusion
 from evaldsl.stats.figures import Change, Figure
 
@@ -98,7 +97,7 @@ def worded_cost(cost: Figure) -> str:
 def labelled_row(rating: HumanRating, result: EvalResult) -> LabelledRow:
     record = without_copies(rating.output.record, recorded_columns(result))
     output = display_text(record.get("output"))
-    columns = [NamedText(column_title(record, name), display_text(cell)) for name, cell in record["row"].items()]
+    columns = [column_text(record, name) for name in record["row"]]
     texts = [column for column in columns if column.text not in ("", output)][:_MOST_COLUMNS]
     if output:
         texts.append(NamedText("output", output))

@@ -103,7 +103,7 @@ def _excerpt(record: RowRecord, result: EvalResult) -> RowExcerpt:
     record = without_copies(record, recorded_columns(result))
     uninformative: tuple[Value, ...] = ("", None, record["key"], record["output"])
     columns = [name for name, cell in record["row"].items() if cell not in uninformative]
-    inputs = [_column(record, name) for name in columns[:_BRIEF_COLUMNS]]
+    inputs = [column_text(record, name) for name in columns[:_BRIEF_COLUMNS]]
     scores = []
     for name, score in record["scores"].items():
         if falls_short(score, result.definitions[name]):
@@ -151,10 +151,10 @@ def telling_inputs(record: RowRecord, result: EvalResult | None, scores: Sequenc
     with_words = [name for name, text in columns.items() if " " in text]
     likeliest = [*asked, *with_words, *columns][:1]
     chosen = list(dict.fromkeys([*likeliest, *read_by_scores, *asked]))
-    return [_column(record, name) for name in chosen[:_BRIEF_COLUMNS]]
+    return [column_text(record, name) for name in chosen[:_BRIEF_COLUMNS]]
 
 
-def _column(record: RowRecord, name: str) -> NamedText:
+def column_text(record: RowRecord, name: str) -> NamedText:
     return NamedText(column_title(record, name), display_text(record["row"][name]))
 
 
