@@ -115,6 +115,30 @@ def moved_keys(before: RunDataset, after: RunDataset) -> dict[str, str]:
     return {key: partner for key, partner in pairs.items() if key not in spread and partner not in spread}
 
 
+def overwritten_keys(before: RunDataset, after: RunDataset) -> set[str]:
+    """Where both runs have the same key column, the rows whose input is gone, and is now a copy of another row's.
+
+    Such a row is removed rather than edited: the dataset has lost a case, and has no new one in its place.
+    """
+    inputs = after.inputs()
+    if not inputs:
+        return set()
+    inputs |= before.inputs()
+    news = after.keys_by_content(inputs)
+    copies = [keys for keys in news.values() if len(keys) > 1]
+    if not copies or not inputs <= before.columns() & after.columns():
+        return set()
+    old_digests = {key: digest for digest, keys in before.keys_by_content(inputs).items() for key in keys}
+    overwritten: set[str] = set()
+    for keys in copies:
+        earlier = {key: old_digests[key] for key in keys if key in old_digests}
+        if len(set(earlier.values())) > 1:  # rows that were copies already may be edited together
+            overwritten.update(key for key, digest in earlier.items() if digest not in news)
+    if not overwritten:
+        return overwritten
+    return overwritten - before.keys_on_several(inputs) - after.keys_on_several(inputs)
+
+
 def _unique_pairs(before: RunDataset, after: RunDataset, columns: Collection[str]) -> dict[str, str]:
     """The rows that agree in these columns with each other, and with no other row."""
     olds, news = before.keys_by_content(columns), after.keys_by_content(columns)

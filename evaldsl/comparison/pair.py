@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from typing import Any, NamedTuple, Self
 
-from evaldsl.comparison.keys import RunDataset, moved_keys, pair_keys
+from evaldsl.comparison.keys import RunDataset, moved_keys, overwritten_keys, pair_keys
 from evaldsl.comparison.names import kept_columns, pair_evals, pair_metrics, pair_targets
 from evaldsl.core.errors import EvaldslError
 from evaldsl.core.values import Value
@@ -210,7 +210,7 @@ class RunPair:
         before = RunDataset(old, partial(self._earlier_rows, self.evals[name]))
         after = RunDataset(new, lambda: ((row.key, row.cells) for row in self._later_rows(name)))
         if old and new and new.key and old.key == new.key:
-            return moved_keys(before, after)
+            return _without_partners(overwritten_keys(before, after)) | moved_keys(before, after)
         old_keys = {key for key, _ in before.rows()}
         new_keys = {key for key, _ in after.rows()}
         is_keyed = not any(map(is_content_key, old_keys | new_keys))
@@ -219,7 +219,7 @@ class RunPair:
         pairs = pair_keys(before, after)
         taken = set(pairs.values())
         # A row that is left over keeps its key, unless another row now has it.
-        return {key: f"{key} (earlier)" for key in old_keys & taken} | pairs
+        return _without_partners(old_keys & taken) | pairs
 
     def _earlier_rows(self, old_name: str) -> Iterator[tuple[str, Mapping[str, Value]]]:
         return ((record["key"], record["row"]) for record in self.before.rows() if record["eval"] == old_name)
@@ -276,6 +276,11 @@ def with_scores(record: RowRecord, fresh: Rescored | None) -> RowRecord:
         kept = {name: gap for name, gap in record.get("gaps", {}).items() if name not in fresh["measures"]}
         record["gaps"] = kept | fresh.get("gaps", {})
     return record
+
+
+def _without_partners(keys: Iterable[str]) -> dict[str, str]:
+    """Other keys for earlier rows whose own now belong to different rows."""
+    return {key: f"{key} (earlier)" for key in keys}
 
 
 def _was_paired(result: EvalResult, target: str) -> bool:
