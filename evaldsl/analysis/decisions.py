@@ -1,9 +1,11 @@
 """Whether more rows could still change a requirement's result, judged by intervals that allow for early looks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from evaldsl.analysis.evidence import Evidence
 from evaldsl.analysis.facts import GateSettings
+from evaldsl.analysis.filling import InputEdit
 from evaldsl.analysis.gates.bounds import part_of
 from evaldsl.analysis.partners import Partner
 from evaldsl.analysis.regressions import comparisons_of, find_regressions
@@ -86,6 +88,7 @@ class ResultsSoFar:
     is_baseline: bool
     compared: int  # how many targets have changes
     settings: GateSettings
+    input_edits: Sequence[InputEdit]
 
     def is_decided(self, requirement: Requirement) -> bool:
         outcomes = list(map(self._outcome, requirement.clauses))
@@ -122,7 +125,8 @@ class ResultsSoFar:
     def _worst_case(self, metric: Metric, sign: int) -> Figure | None:
         """The figure with its gaps at their worst, if it has any."""
         scores = [score.name for score in self.eval.scores]
-        evidence = Evidence(self.eval.name, metric, scores, self.tally, self.partner, self.eval.accepted)
+        accepted = self.eval.accepted
+        evidence = Evidence(self.eval.name, metric, scores, self.tally, self.partner, accepted, self.input_edits)
         if not (evidence.open_gaps and evidence.harmful_gaps(sign)):
             return None
         return evidence.worst_case(sign)

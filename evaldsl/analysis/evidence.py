@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from evaldsl.analysis.filling import Filler, Gaps, Prediction, Worst
+from evaldsl.analysis.filling import Filler, Gaps, InputEdit, Prediction, Worst
 from evaldsl.analysis.partners import Partner
 from evaldsl.analysis.tally import Tally
 from evaldsl.core.values import Unscored
@@ -23,7 +23,7 @@ from evaldsl.stats.inference.intervals import sign_test
 from evaldsl.stats.metric import Metric
 from evaldsl.stats.shares import NO_LABEL, label_formulas, label_in
 
-LOSSES = (Gap.ROWS_REMOVED, Gap.ROWS_SKIPPED)
+LOSSES = (Gap.ROWS_REMOVED, Gap.ROWS_SKIPPED, Gap.INPUT_EDITED)
 
 
 def keys_of(all_gaps: Iterable[Gaps]) -> set[str]:
@@ -54,6 +54,7 @@ class Evidence:
     tally: Tally
     partner: Partner | None
     accepted: Collection[str] = ()  # ids
+    input_edits: Sequence[InputEdit] = ()
     unlabelled: Mapping[str, Collection[str]] = field(default_factory=dict)  # by score, sampled rows without a label
     label_readers: Collection[str] = ()  # the eval's columns that read `labelled`
     slice: str | None = None  # the one that a requirement reads
@@ -61,16 +62,9 @@ class Evidence:
     @cached_property
     def gaps(self) -> list[Gaps]:
         found = list(self._own_gaps(self.tally, self._unlabelled_keys))
-        if self.partner is None:
-            return found
-        if skipped := self._newly_skipped(self.partner, explained=keys_of(found)):
-            entries = [entry for entry, key in enumerate(self.tally.frame.keys) if key in skipped]
-            found.append(Gaps(Gap.ROWS_SKIPPED, self._id_of_skips(self.partner, skipped), skipped, entries))
-        if failed := self._not_rescored(self.partner):
-            found.append(Gaps(Gap.NOT_RESCORED, self._subject, failed))
-        if removed := self._removed(self.partner):
-            found.append(Gaps(Gap.ROWS_REMOVED, hash_of_loss(self.eval_name, self.partner.removed), removed))
-        return found
+        if self.partner:
+            found += self._losses(self.partner, explained=keys_of(found))
+        return [*found, *self._edited_inputs()]
 
     @property
     def open_gaps(self) -> list[Gaps]:
@@ -225,6 +219,30 @@ class Evidence:
             counted = [entry for entry in sorted(own) if not self._is_left_out(tally, entry)]
             if counted:
                 yield Gaps(kind, self._subject, {frame.keys[entry] for entry in counted}, counted)
+
+    def _losses(self, partner: Partner, explained: set[str]) -> Iterator[Gaps]:
+        """The rows that the earlier run scored, and that no longer give a pair."""
+        if skipped := self._newly_skipped(partner, explained):
+            entries = [entry for entry, key in enumerate(self.tally.frame.keys) if key in skipped]
+            yield Gaps(Gap.ROWS_SKIPPED, self._id_of_skips(partner, skipped), skipped, entries)
+        if failed := self._not_rescored(partner):
+            yield Gaps(Gap.NOT_RESCORED, self._subject, failed)
+        if removed := self._removed(partner):
+            yield Gaps(Gap.ROWS_REMOVED, hash_of_loss(self.eval_name, partner.removed), removed)
+
+    def _edited_inputs(self) -> Iterator[Gaps]:
+        """The scored rows that now ask something else. Nothing tells a typo's correction from an easier question.
+
+        An input that is part of the system, such as a retrieved text, is accepted by its name, for every edit.
+        """
+        if not self.input_edits:
+            return
+        scored = self.tally.scored_keys(self.metric)
+        for edit in self.input_edits:
+            subject = edit.name if f"{Gap.INPUT_EDITED}:{edit.name}" in self.accepted else edit.digest
+            if keys := scored.intersection(edit.keys):
+                entries = [entry for entry, key in enumerate(self.tally.frame.keys) if key in keys]
+                yield Gaps(Gap.INPUT_EDITED, subject, keys, entries, edit)
 
     def _is_left_out(self, tally: Tally, entry: int) -> bool:
         """Whether a `where` that is itself sound leaves the entry out of every part of the formula."""

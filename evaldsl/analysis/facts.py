@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from evaldsl.analysis.evidence import Evidence
+from evaldsl.analysis.filling import InputEdit
 from evaldsl.analysis.partners import Partner
 from evaldsl.analysis.tally import Tally
 from evaldsl.comparison.pair import RunPair
@@ -22,10 +23,18 @@ class Edits:
     """What `--against` or `--outputs-from` found to differ from the earlier run. The counts are of rows."""
 
     label: str  # of that run
-    inputs: Counter[str] = field(default_factory=Counter)  # by target
+    inputs: Mapping[str, Sequence[InputEdit]] = field(default_factory=dict)  # by target
     expected: Counter[tuple[str, str]] = field(default_factory=Counter)  # by column or file, and target
     scores: list[str] = field(default_factory=list)  # those that are new or changed
     targets: list[str] = field(default_factory=list)  # those whose stored outputs came from another declaration
+
+
+def input_edits_of(target: str, edits: Sequence[Edits]) -> list[InputEdit]:
+    """The edits of one target's inputs, since each earlier run that is read."""
+    found: list[InputEdit] = []
+    for edited in edits:
+        found += edited.inputs.get(target, ())
+    return found
 
 
 @dataclass(frozen=True)
@@ -154,7 +163,8 @@ class EvalFacts(ComparisonFacts):
             scores = [score.name for score in self.plan.eval.scores]
             unlabelled = self.labels.unlabelled.get(target.name, {})
             readers = [step.name for step in self.plan.eval.steps if "labelled" in step.reads]
+            edits = input_edits_of(target.name, self.edits)
             self._evidence[key] = Evidence(
-                self.name, metric, scores, target.tally, target.partner, self.accepted, unlabelled, readers
+                self.name, metric, scores, target.tally, target.partner, self.accepted, edits, unlabelled, readers
             )
         return self._evidence[key]

@@ -12,6 +12,18 @@ from evaldsl.stats.catalog import definition_of
 from evaldsl.stats.formula import Aggregate, Cell, Column, Frame, field_column, parts_of
 from evaldsl.stats.metric import Metric
 
+FILES = "files"  # the name of all the files and folders that a target gets, as one input
+
+
+@dataclass(frozen=True)
+class InputEdit:
+    """The rows on which one of a target's inputs is no longer what an earlier run gave it."""
+
+    name: str  # a column, or FILES
+    since: str  # the label of that run
+    keys: Collection[str]
+    digest: str  # of the rows and their new inputs
+
 
 @dataclass(frozen=True)
 class Gaps:
@@ -21,6 +33,7 @@ class Gaps:
     subject: str  # of their id: a score, or the hash of a loss
     keys: Collection[str]
     entries: Collection[int] = ()  # of the frame. Gaps of the earlier run's rows have none.
+    edit: InputEdit | None = None
 
     @property
     def id(self) -> str:

@@ -2,11 +2,11 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from evaldsl.analysis.decisions import ResultsSoFar, metric_named
-from evaldsl.analysis.facts import GateSettings
+from evaldsl.analysis.facts import Edits, GateSettings, input_edits_of
 from evaldsl.analysis.partners import Partner
 from evaldsl.analysis.tally import Tally
 from evaldsl.comparison.pair import RowOverlap
@@ -40,7 +40,8 @@ class StoppingRule:
         tallies: Mapping[str, Tally],
         largest_cluster: int,
         settings: GateSettings,
-        earlier: EarlierRecords | None = None,
+        earlier: EarlierRecords | None,
+        edits: Sequence[Edits],
     ) -> None:
         self._plan = plan
         self._eval = plan.eval
@@ -48,6 +49,7 @@ class StoppingRule:
         self._largest = largest_cluster
         self._settings = settings
         self._earlier = earlier
+        self._edits = edits
         self._baseline = plan.targets[0].name
         self._earlier_partners: dict[str, Partner] = {}  # each gets the earlier records of the rows that are run
         if earlier:
@@ -111,7 +113,8 @@ class StoppingRule:
         else:
             partner = None if is_baseline else Partner(self._tallies[self._baseline])
             compared = max(len(self._tallies) - 1, 1)
-        return ResultsSoFar(self._eval, self._tallies[target], partner, is_baseline, compared, self._settings)
+        edits = input_edits_of(target, self._edits)
+        return ResultsSoFar(self._eval, self._tallies[target], partner, is_baseline, compared, self._settings, edits)
 
     def _requirements_of(self, target: str) -> list[Requirement]:
         return [requirement for requirement in self._eval.requirements if requirement.covers(target)]

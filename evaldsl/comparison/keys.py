@@ -8,6 +8,7 @@ from hashlib import blake2b
 from typing import TypeAlias
 
 from evaldsl.core.values import Value, plain_name, to_plain
+from evaldsl.data.keys import is_content_key
 from evaldsl.records.summary import DatasetForm
 
 # Gives each row's key and cells, as often as it is called.
@@ -51,14 +52,14 @@ class RunDataset:
             groups[digest][key] = None
         return {digest: list(keys) for digest, keys in groups.items()}
 
-    def keys_on_several(self, columns: Collection[str]) -> set[str]:
-        """The keys of which there are rows that differ in these columns."""
-        counts = Counter(key for keys in self.keys_by_content(columns).values() for key in keys)
-        return {key for key, count in counts.items() if count > 1}
-
 
 def pair_keys(before: RunDataset, after: RunDataset) -> dict[str, str]:
-    """The later key of each earlier row that has a partner."""
+    """The later key of each earlier row that has a partner. None are given where keys pair as they are."""
+    old_keys = {key for key, _ in before.rows()}
+    new_keys = {key for key, _ in after.rows()}
+    is_keyed = not any(map(is_content_key, old_keys | new_keys))
+    if old_keys == new_keys or (is_keyed and old_keys & new_keys):
+        return {}
     columns = before.columns() & after.columns()
     shared = columns - before.outputs() - after.outputs()
     olds, news = before.keys_by_content(shared), after.keys_by_content(shared)
@@ -82,61 +83,47 @@ def pair_keys(before: RunDataset, after: RunDataset) -> dict[str, str]:
 
 
 def moved_keys(before: RunDataset, after: RunDataset) -> dict[str, str]:
-    """Where both runs have the same key column, the new key of each row whose key is gone but whose input is not.
-
-    Such a pair is one that would have been made had the key been kept, so it hides nothing that an edit could not.
-    """
+    """Where both runs have the same key column, the new key of each row whose input is now under another key."""
     assert after.form and after.form.key
-    inputs = after.inputs()
-    if not inputs:
+    if not after.inputs():
         return {}
-    old_keys = {key for key, _ in before.rows()}
-    new_keys = {key for key, _ in after.rows()}
-    if old_keys <= new_keys or new_keys <= old_keys:
+    inputs = before.inputs() | after.inputs()
+    olds, news = before.keys_by_content(inputs), after.keys_by_content(inputs)
+    moved = [digest for digest in olds.keys() & news.keys() if not _are_nested(olds[digest], news[digest])]
+    if not moved:
         return {}
     columns = before.columns() & after.columns()
-    inputs |= before.inputs()
     if not inputs <= columns:
         return {}
     pairs = {}
-    for key, partner in _unique_pairs(before, after, inputs).items():
-        if key not in new_keys and partner not in old_keys:
-            pairs[key] = partner
+    gone: set[str] = set()
+    added: set[str] = set()
+    for digest in moved:
+        gone |= set(olds[digest]) - set(news[digest])
+        added |= set(news[digest]) - set(olds[digest])
+        if len(olds[digest]) == len(news[digest]) == 1:
+            pairs[olds[digest][0]] = news[digest][0]
     # Rows that ask the same are paired in order, if they differ only in their key and their cluster.
     names = {plain_name(name) for name in (after.form.key, after.form.cluster) if name}
     content = inputs | (columns - names - before.outputs() - after.outputs())
-    news = after.keys_by_content(content)
+    partners = after.keys_by_content(content)
     for digest, keys in before.keys_by_content(content).items():
-        gone = [key for key in keys if key not in new_keys]
-        added = [key for key in news.get(digest, ()) if key not in old_keys]
-        pairs.update(zip(gone, added, strict=False))
+        old_keys = [key for key in keys if key in gone]
+        new_keys = [key for key in partners.get(digest, ()) if key in added]
+        pairs.update(zip(old_keys, new_keys, strict=False))
     # With `where`, one key may be on several rows, and then one of them does not speak for the others.
-    spread = before.keys_on_several(inputs) | after.keys_on_several(inputs)
+    spread = _keys_in_several(olds) | _keys_in_several(news)
     return {key: partner for key, partner in pairs.items() if key not in spread and partner not in spread}
 
 
-def overwritten_keys(before: RunDataset, after: RunDataset) -> set[str]:
-    """Where both runs have the same key column, the rows whose input is gone, and is now a copy of another row's.
+def _are_nested(keys: list[str], others: list[str]) -> bool:
+    """Whether rows have only been added to a group, or only been removed from it."""
+    return set(keys) <= set(others) or set(others) <= set(keys)
 
-    Such a row is removed rather than edited: the dataset has lost a case, and has no new one in its place.
-    """
-    inputs = after.inputs()
-    if not inputs:
-        return set()
-    inputs |= before.inputs()
-    news = after.keys_by_content(inputs)
-    copies = [keys for keys in news.values() if len(keys) > 1]
-    if not copies or not inputs <= before.columns() & after.columns():
-        return set()
-    old_digests = {key: digest for digest, keys in before.keys_by_content(inputs).items() for key in keys}
-    overwritten: set[str] = set()
-    for keys in copies:
-        earlier = {key: old_digests[key] for key in keys if key in old_digests}
-        if len(set(earlier.values())) > 1:  # rows that were copies already may be edited together
-            overwritten.update(key for key, digest in earlier.items() if digest not in news)
-    if not overwritten:
-        return overwritten
-    return overwritten - before.keys_on_several(inputs) - after.keys_on_several(inputs)
+
+def _keys_in_several(groups: Mapping[bytes, list[str]]) -> set[str]:
+    counts = Counter(key for keys in groups.values() for key in keys)
+    return {key for key, count in counts.items() if count > 1}
 
 
 def _unique_pairs(before: RunDataset, after: RunDataset, columns: Collection[str]) -> dict[str, str]:

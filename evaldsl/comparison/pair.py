@@ -9,11 +9,10 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from typing import Any, NamedTuple, Self
 
-from evaldsl.comparison.keys import RunDataset, moved_keys, overwritten_keys, pair_keys
+from evaldsl.comparison.keys import RunDataset, moved_keys, pair_keys
 from evaldsl.comparison.names import kept_columns, pair_evals, pair_metrics, pair_targets
 from evaldsl.core.errors import EvaldslError
 from evaldsl.core.values import Value
-from evaldsl.data.keys import is_content_key
 from evaldsl.records.rows import Rescored, RowRecord
 from evaldsl.records.run import Run, check_whole
 from evaldsl.records.summary import EvalResult
@@ -74,14 +73,14 @@ class RunPair:
     def __init__(self, before: Run, evals: Mapping[str, EvalResult], rows: Callable[[str], Iterable[LaterRow]]) -> None:
         self.before = before
         self.later_evals = evals
-        self._later_rows = rows
+        self.later_rows = rows
         self.label = f"run {before.address}"
         # The earlier names by the later ones.
         self.evals = pair_evals(before.summary.evals, evals)
         self.targets: dict[str, dict[str, str]] = {}
         for name, old in self.evals.items():
             self.targets[name] = pair_targets(before.summary.evals[old].targets, evals[name].targets)
-        self._keys: dict[str, dict[str, str] | None] = {}
+        self._keys: dict[str, dict[str, str]] = {}
 
     @classmethod
     def of(cls, before: Run, after: Run) -> Self:
@@ -179,7 +178,7 @@ class RunPair:
     def later_keys(self, name: str) -> dict[str, set[str]]:
         """By target, the keys of all the rows of a later eval."""
         keys: dict[str, set[str]] = {target: set() for target in self.later_evals[name].targets}
-        for row in self._later_rows(name):
+        for row in self.later_rows(name):
             for target in row.targets:
                 keys[target].add(row.key)
         return keys
@@ -198,28 +197,20 @@ class RunPair:
     def _later_key(self, name: str, key: str) -> str:
         if name not in self._keys:
             self._keys[name] = self._pair_keys(name)
-        keys = self._keys[name]
-        if keys is None:
-            return key
-        return keys.get(key, key)
+        return self._keys[name].get(key, key)
 
-    def _pair_keys(self, name: str) -> dict[str, str] | None:
-        """The later key of each earlier row that has another. None where keys pair as they are."""
+    def _pair_keys(self, name: str) -> dict[str, str]:
+        """The later key of each earlier row that may have another."""
         old = self.before.summary.evals[self.evals[name]].dataset
         new = self.later_evals[name].dataset
         before = RunDataset(old, partial(self._earlier_rows, self.evals[name]))
-        after = RunDataset(new, lambda: ((row.key, row.cells) for row in self._later_rows(name)))
+        after = RunDataset(new, lambda: ((row.key, row.cells) for row in self.later_rows(name)))
         if old and new and new.key and old.key == new.key:
-            return _without_partners(overwritten_keys(before, after)) | moved_keys(before, after)
-        old_keys = {key for key, _ in before.rows()}
-        new_keys = {key for key, _ in after.rows()}
-        is_keyed = not any(map(is_content_key, old_keys | new_keys))
-        if old_keys == new_keys or (is_keyed and old_keys & new_keys):
-            return None
-        pairs = pair_keys(before, after)
-        taken = set(pairs.values())
+            pairs = moved_keys(before, after)
+        else:
+            pairs = pair_keys(before, after)
         # A row that is left over keeps its key, unless another row now has it.
-        return _without_partners(old_keys & taken) | pairs
+        return {key: f"{key} (earlier)" for key in pairs.values()} | pairs
 
     def _earlier_rows(self, old_name: str) -> Iterator[tuple[str, Mapping[str, Value]]]:
         return ((record["key"], record["row"]) for record in self.before.rows() if record["eval"] == old_name)
@@ -276,11 +267,6 @@ def with_scores(record: RowRecord, fresh: Rescored | None) -> RowRecord:
         kept = {name: gap for name, gap in record.get("gaps", {}).items() if name not in fresh["measures"]}
         record["gaps"] = kept | fresh.get("gaps", {})
     return record
-
-
-def _without_partners(keys: Iterable[str]) -> dict[str, str]:
-    """Other keys for earlier rows whose own now belong to different rows."""
-    return {key: f"{key} (earlier)" for key in keys}
 
 
 def _was_paired(result: EvalResult, target: str) -> bool:

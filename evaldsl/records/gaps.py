@@ -19,3 +19,4 @@ class Gap(StrEnum):
     NOT_RESCORED = "not-rescored"
     ROWS_REMOVED = "rows-removed"
     ROWS_SKIPPED = "rows-skipped"
+    INPUT_EDITED = "input-edited"

@@ -85,7 +85,8 @@ class WiredEval:
         earlier = None
         if rescoring:
             earlier = EarlierRecords(rescoring.pair.row_overlaps(self.plan.eval.name), rescoring.earlier_record)
-        rule = StoppingRule(self.plan, tallies, rows.largest_cluster, settings, earlier)
+        edits = [stored.edits for stored in (self.outputs, rescoring) if stored]
+        rule = StoppingRule(self.plan, tallies, rows.largest_cluster, settings, earlier, edits)
         await DecidingScheduler(self.plan, self.evaluator, self._concurrency, emit, rows, rule).run()
         return rule.finish(seed)
 

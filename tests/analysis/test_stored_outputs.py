@@ -123,7 +123,7 @@ def test_an_earlier_output_keeps_its_row_where_the_input_was_edited(project):
     write_rows(project, [{"question": "c", "gold": "C"}, {"question": "b", "gold": "B"}])
     ran = project.run(None, "--against", "last")
     assert [ran.metrics()["s"]["change"][part] for part in ("n", "rose", "fell")] == [2, 0, 0]
-    assert "the input of `bot` has been edited on 1 row" in ran.said
+    assert "the input `question` has been edited on 1 row" in ran.said
 
 
 def test_without_targets_the_earlier_rows_are_the_earlier_outputs(project):

@@ -212,16 +212,16 @@ def test_text_stays_text_and_keys_are_not_shown(project, provider, monkeypatch):
 
 
 def test_a_stored_answer_to_an_edited_input_is_not_used(project, provider):
-    def cities(shift):
+    def books(ending):
         def row(number, *_):
-            return {"question": f"Who wrote book {(number + shift) % 3}?", "answer": name_of((number + shift) % 3)}
+            return {"question": f"Who wrote book {number % 3}{ending}", "answer": name_of(number % 3)}
 
         write_eval(project, provider, row, NAMED, LIVE % "", count=12)
 
     provider.answer = bot_or_judge
-    cities(0)
+    books("?")
     project.run()
-    cities(1)
+    books("? Be brief.")
     ran = audited(project)
     assert (ran.code, ran.eval["answers_from"]) == (0, None)
     assert "The input of 12 rows has changed" in ran.eval["notes"][0]

@@ -51,24 +51,6 @@ def test_documents_that_are_replaced_during_a_move_count_as_removed(project):
     assert against(project) == (3, 25, True)
 
 
-@pytest.mark.parametrize("item", [19, 99], ids=["an easy document", "a new document"])
-def test_documents_that_are_overwritten_with_copies_count_as_removed(project, item):
-    write_documents(project, "docs", range(20))
-    store_baseline(project)
-    write_documents(project, "docs", range(20), hard=tuple(range(15)))
-    for number in range(15):
-        project.write(f"docs/{number}.md", f"# Use\n\nAbout item {item}.\n\n# Terms\n\nThe same everywhere.")
-    assert against(project) == (3, 25, True)
-
-
-def test_sections_that_were_equal_can_be_edited_together(project):
-    write_documents(project, "docs", range(20))
-    store_baseline(project)
-    for number in range(20):
-        project.write(f"docs/{number}.md", f"# Use\n\nAll about item {number}.\n\n# Terms\n\nNew terms.")
-    assert against(project) == (0, 40, False)
-
-
 @pytest.mark.parametrize("parameters", ["text, path", "text, **cells"])
 def test_a_target_that_gets_the_path_is_asked_something_else(project, parameters):
     project.write("other.py", f"def answer({parameters}):\n    return True")

@@ -432,7 +432,7 @@ def test_an_earlier_output_is_never_judged_beside_a_file_that_was_edited_since(p
     first = project.run(spec(provider, steps=JUDGED)).json["run"]
     assert "edited" not in project.run(None, "--against", first).said
     project.write("a.png", image(1))
-    assert "the input of `t` has been edited on 1 row" in project.run(None, "--against", first).said
+    assert "a file that the target gets has been edited on 1 row" in project.run(None, "--against", first).said
     for earlier in (first, "last"):
         ran = project.run(None, "--outputs-from", earlier)
         assert (ran.code, ran.metrics()["s"]["unscored"]) == (3, 1)

@@ -195,7 +195,7 @@ def test_against_measures_an_edit_of_the_folder_itself(run, project):
     project.write("repo/AGENTS.md", "Use plus.")
     ran = run(scripts, "--against", first)
     assert (ran.code, ran.values["a"], "against" in ran.rows["a"]) == (0, True, False)
-    assert "input-edited" in ran.notices("note")
+    assert "input-edited" in ran.notices("warning")
 
     project.write("hidden/test_calc.py", TEST.format("3 or True"))
     ran = run(scripts, "--against", first)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 from evaldsl.analysis.evidence import LOSSES
 from evaldsl.analysis.facts import EvalFacts, TargetFacts
-from evaldsl.analysis.filling import Gaps
+from evaldsl.analysis.filling import FILES, Gaps
 from evaldsl.core.errors import counted
 from evaldsl.records.gaps import Gap
 from evaldsl.records.notices import Notice, Severity
@@ -44,6 +44,11 @@ _WORDS = {
         "this run skips {rows} that {earlier} scored",
         "restore them, score them in place of `else none` or `where`, or accept their loss",
     ),
+    Gap.INPUT_EDITED: (
+        "{input} has been edited on {rows} since {earlier}",
+        "check that no row has become easier, and accept the edit; if this input is part of the system that you are "
+        "testing, accept every such edit with the id `input-edited:{name}`",
+    ),
 }
 
 
@@ -53,14 +58,19 @@ def gap_notice(facts: EvalFacts, target: TargetFacts, gaps: Gaps, severity: Seve
     count = len(gaps.keys)
     if gaps.kind is Gap.ROWS_REMOVED and target.partner:  # a sample answers for only some, but the id is for all
         count = len(target.partner.removed)
-    message = template.format(score=gaps.subject, rows=counted(count, "row"), earlier=facts.other_side)
+    words = {"score": gaps.subject, "earlier": facts.other_side}
+    if edit := gaps.edit:  # likewise
+        count = len(edit.keys)
+        subject = "a file that the target gets" if edit.name == FILES else f"the input `{edit.name}`"
+        words |= {"input": subject, "name": edit.name, "earlier": edit.since}
+    message = template.format(rows=counted(count, "row"), **words)
     if effect:
         message += f", {effect}"
     return facts.notice(
         severity,
         gaps.kind,
         message,
-        None if severity == "note" else hint,
+        None if severity == "note" else hint.format(**words),
         target=target.name,
         metric=None if gaps.kind in LOSSES else gaps.subject,
         subject=gaps.subject,

@@ -168,13 +168,6 @@ def edits(facts: EvalFacts) -> Iterator[Notice]:
             if any(target.kind.is_recorded for target in facts.plan.eval.targets):
                 hint = "if a target produced that column, name it in the target's `output`"
             yield facts.notice("note", "expected-edited", message, hint)
-        for target, count in edited.inputs.items():
-            if count > 0:
-                message = (
-                    f"the input of `{target}` has been edited on {counted(count, 'row')} {since}, so that run's "
-                    "outputs for those rows are scored against the old rows"
-                )
-                yield facts.notice("note", "input-edited", message)
         for target in edited.targets:
             message = f"`{target}` has been edited {since}, so the stored outputs do not show it as it is now"
             if facts.severity_for(target) == "blocker":

@@ -49,6 +49,10 @@ class Rescoring:
         self._outputs: Counter[str] = Counter()  # by target, those that were scored again
         self._missed: Counter[tuple[str, str]] = Counter()  # by target, the expressions that newly find nothing
 
+    @property
+    def edits(self) -> Edits:
+        return self._stored.edits
+
     def _unsure_steps(self) -> set[Step]:
         """Return the steps that may have changed although the spec does not show it.
 
@@ -120,7 +124,7 @@ class Rescoring:
         return columns if WHOLE_ROW in read else columns & read
 
     def _note_edits(self, target: Target, columns_and_files: set[str]) -> None:
-        self._stored.edits.expected.update((name, target.name) for name in sorted(columns_and_files))
+        self.edits.expected.update((name, target.name) for name in sorted(columns_and_files))
 
     def _steps_for(self, stale: set[Step], record: RowRecord) -> tuple[list[Step], StepValues]:
         """Return the stale steps with all that they need, and the stored values of the needed scores that hold."""
@@ -191,10 +195,9 @@ class Rescoring:
             today = tallies[target]
             if 2 * count > self._outputs[target] and 2 * today.missed[expression] <= today.outputs:
                 result.unreadable |= {name: expression for name in redefined if name in self._earlier_scores}
-        edits = self._stored.edits
         scores = [score.name for score in self._eval.scores if score in self._redefined]
-        edits.scores = [name for name in scores if name in self.rescored]
-        return edits
+        self.edits.scores = [name for name in scores if name in self.rescored]
+        return self.edits
 
     def earlier_record(self, record: RowRecord) -> RowRecord | None:
         """Return the partner of one of today's records, with the scores that it was given today."""

@@ -1,11 +1,13 @@
 """Targets' results as an earlier run stored them, for `--outputs-from` and `--against`."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
 from evaldsl.analysis.facts import Edits
+from evaldsl.analysis.filling import FILES, InputEdit
 from evaldsl.comparison.pair import RunPair
 from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.compiler.plan import EvalPlan
@@ -18,7 +20,7 @@ from evaldsl.data.attachments import content_hash, read_attachment
 from evaldsl.data.folders import hash_of_folder
 from evaldsl.data.lists import list_cell
 from evaldsl.data.paths import ProjectPaths
-from evaldsl.records.notices import Notice, notice
+from evaldsl.records.notices import Notice, hash_of_loss, notice
 from evaldsl.records.numbers import restored_cells
 from evaldsl.records.rows import RowRecord
 from evaldsl.records.summary import EvalResult
@@ -34,7 +36,6 @@ class StoredResults:
 
     def __init__(self, pair: RunPair, plan: EvalPlan, columns_of: Callable[[Target], frozenset[str]]) -> None:
         self.label = pair.label
-        self.edits = Edits(pair.label)
         self._pair = pair
         self._plan = plan
         self._columns_of = columns_of
@@ -43,6 +44,11 @@ class StoredResults:
         self._hashes: dict[str, str] = {}
         today = {plain_name(header): header for header in plan.table.columns}
         self._headers = {header: today.get(plain_name(header), header) for header in pair.headers(plan.eval.name)}
+
+    @cached_property
+    def edits(self) -> Edits:
+        """What differs from the earlier run. The edits of inputs are known at once, and the rest as rows are run."""
+        return Edits(self.label, {target.name: self._input_edits(target.original) for target in self._plan.targets})
 
     def find(self, target: str, key: str, repeat: int) -> RowRecord | None:
         return self._pair.find(self._plan.eval.name, target, key, repeat)
@@ -73,15 +79,42 @@ class StoredResults:
     def row_for(self, record: RowRecord, row: dict[str, Value], target: Target) -> dict[str, Value]:
         """Return today's row with its expected values, unless the stored output answers another input than it has."""
         stored = self.stored_row(record)
-        given = self._given_to(target)
         if not self._plan.eval.has_targets:
             return stored  # its outputs are among its cells
         if target.kind.is_recorded:
-            return row | {header: stored.get(header) for header in given}
-        if given.isdisjoint(edited_columns(stored, row)) and not self.edited_files(record.get("input_files", {})):
-            return row
-        self.edits.inputs[target.name] += record["repeat"] == 1
-        return stored
+            return row | {header: stored.get(header) for header in self._given_to(target)}
+        if self._edited_inputs(record, stored, row, target):
+            return stored
+        return row
+
+    def _edited_inputs(
+        self, record: RowRecord, stored: Mapping[str, Value], row: Mapping[str, Value], target: Target
+    ) -> dict[str, str]:
+        """Return the target's inputs that differ from the record's, each with what it is today."""
+        edited = {}
+        for header in self._given_to(target):
+            if _differ(stored.get(header), row.get(header)):
+                edited[header] = to_text(row.get(header))
+        if paths := self.edited_files(record.get("input_files", {})):
+            edited[FILES] = str([self._hashes.get(path) for path in sorted(paths)])
+        return edited
+
+    def _input_edits(self, target: Target) -> list[InputEdit]:
+        """Compare the whole dataset, so that an edit has one id whichever rows are run."""
+        if target.kind.is_recorded:
+            return []
+        name = self._plan.eval.name
+        digests: dict[str, dict[str, str]] = defaultdict(dict)  # by input and row
+        for row in self._pair.later_rows(name):
+            record = self.find(target.name, row.key, 1) if target.name in row.targets else None
+            if record is None:
+                continue
+            for edited, text in self._edited_inputs(record, self.stored_row(record), row.cells, target).items():
+                digests[edited][row.key] = hash_of_loss(text)
+        edits = []
+        for edited, by_key in sorted(digests.items()):
+            edits.append(InputEdit(edited, self.label, set(by_key), hash_of_loss(name, edited, sorted(by_key.items()))))
+        return edits
 
     def edited_files(self, hashes: dict[str, str]) -> set[str]:
         """Return the paths whose files no longer have these hashes."""
@@ -144,6 +177,8 @@ class StoredResults:
             names = {plain_name(name) for name in self._columns_of(target)}
             if target.kind.is_recorded:
                 names.update(RECORDABLE)
+            elif self._plan.table.source.content == "prose":  # a target that gets only the path may read the file
+                names.add("text")
             headers = set(self._headers.values())
             if WHOLE_ROW not in names:
                 headers = {header for header in headers if plain_name(header) in names}
