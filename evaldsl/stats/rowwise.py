@@ -88,8 +88,13 @@ def row_changes(formula: Formula, frame: Frame, baseline: Frame) -> RowChanges:
     return RowChanges(paired, moves, _keys_by_task(frame, paired))
 
 
-def sliced(formula: Formula, frame: Frame, by: Sequence[str]) -> dict[str, tuple[Formula, Frame]]:
-    """By the names in a figure's `by`, the formula and the entries that each slice or field is computed from."""
+def sliced(
+    formula: Formula, frame: Frame, by: Sequence[str], compared: Sequence[Frame]
+) -> dict[str, tuple[Formula, Frame]]:
+    """By the names in a figure's `by`, the formula and the entries that each slice or field is computed from.
+
+    A share's labels are those of the `compared` frames, which include this one, so that one formula reads them all.
+    """
     needed = narrowed(frame, formula)
     parts: dict[str, tuple[Formula, Frame]] = {}
     groups: dict[str, Frame] = {}  # by what the names within each begin with
@@ -106,8 +111,8 @@ def sliced(formula: Formula, frame: Frame, by: Sequence[str]) -> dict[str, tuple
         for prefix, group in groups.items():
             for name, own_entries in entries_by_name(formula, group).items():
                 parts[prefix + name] = formula, take(group, own_entries)
-    for prefix, group in groups.items():
-        for label, of_label in label_formulas(formula, group).items():
+    for label, of_label in label_formulas(formula, *compared).items():
+        for prefix, group in groups.items():
             parts[prefix + label] = of_label, group
     return parts
 

@@ -208,6 +208,7 @@ def test_deleted_rows_block_a_share_only_if_they_could_hide_a_change(project, de
         ("metric m = share([kind])", "one label for each row"),
         ("require kind >= 0.5", 'name one, as in `kind["late"]`'),
         ('require kind["lat"] <= 0.5', "did you mean `late`?"),
+        ('require kind["(no answer)"] <= 0.1', 'declare `score answered = output != ""`'),
         ('require kind["late"] <= 10', "cannot fail"),
         ("rank: kind", "cannot be ranked"),
         ("lower_is_better: [kind]", "no direction is better"),

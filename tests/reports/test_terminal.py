@@ -46,6 +46,13 @@ def test_a_comparison_at_a_glance(project):
     ]
 
 
+def test_a_worst_row_shows_an_expected_value_that_equals_its_key(project):
+    write_spec(project, "score ok = output == gold", [{"bot": 7, "gold": 1}], ["bot"])
+    said = project.cli("run", "spec.eval", "--out", "report.md").said
+    assert "row 1 gold: 1 output: 7" in said
+    assert "gold" in (project.folder / "report.md").read_text("utf-8").partition("Worst")[2]
+
+
 def test_an_unclear_change_says_how_many_rows_it_would_take(project):
     write_spec(project, "score ok = output == 1", paired(both=10, rose=4, fell=2), ["old", "new"])
     said = project.cli("run", "spec.eval").said

@@ -10,7 +10,7 @@ from evaldsl.compiler.expressions.nodes import compile_expression, named
 from evaldsl.compiler.loading.counterparts import percentile_hint
 from evaldsl.core.errors import suggest
 from evaldsl.core.signatures import Kind, Parameter, Signature
-from evaldsl.core.values import Value, to_text
+from evaldsl.core.values import NO_ANSWER, Value, to_text
 from evaldsl.stats.aggregates.definition import Interval
 from evaldsl.stats.catalog import AGGREGATES, definition_of
 from evaldsl.stats.formula import Aggregate
@@ -140,8 +140,10 @@ def _require_label(metric: Metric, reference: Reference, node: tree.Node, contex
             example = f'{metric.name}["{labels[0] if labels else "label"}"]'
             context.error(node.span, f"`{metric.name}` has a share for each label", f"name one, as in `{example}`")
     elif labels and label_in(reference.slice, labels, bool(metric.by)) is None:
-        message = f"`{metric.name}` has no label `{reference.slice}`"
-        context.error(node.span, message, suggest(reference.slice, labels, "labels"))
+        hint = suggest(reference.slice, labels, "labels")
+        if reference.slice.endswith(NO_ANSWER):
+            hint = 'to limit such rows, declare `score answered = output != ""` and require that'
+        context.error(node.span, f"`{metric.name}` has no label `{reference.slice}`", hint)
 
 
 def _require_interval(metric: Metric, node: tree.Node, context: Context) -> None:

@@ -101,8 +101,9 @@ def worst_excerpts(run: Run) -> dict[str, list[RowExcerpt]]:
 
 def _excerpt(record: RowRecord, result: EvalResult) -> RowExcerpt:
     record = without_copies(record, recorded_columns(result))
-    uninformative: tuple[Value, ...] = ("", None, record["key"], record["output"])
-    columns = [name for name, cell in record["row"].items() if cell not in uninformative]
+    key_column = _key_column(record, result)
+    uninformative: tuple[Value, ...] = ("", None, record["output"])
+    columns = [name for name, cell in record["row"].items() if name != key_column and cell not in uninformative]
     inputs = [column_text(record, name) for name in columns[:_BRIEF_COLUMNS]]
     scores = []
     for name, score in record["scores"].items():
@@ -134,10 +135,11 @@ def row_answer(record: RowRecord) -> RowAnswer:
 def telling_inputs(record: RowRecord, result: EvalResult | None, scores: Sequence[str]) -> list[NamedText]:
     """Choose the few columns that explain these scores: what the target was asked, and what the scores read."""
     outputs = recorded_columns(result)
+    key_column = _key_column(record, result)
     columns = {}
     for name, cell in record["row"].items():
         text = display_text(cell)
-        if text not in ("", record["key"]) and plain_name(name) not in outputs:
+        if text and name != key_column and plain_name(name) not in outputs:
             columns[name] = text
 
     read_by_scores = []
@@ -152,6 +154,13 @@ def telling_inputs(record: RowRecord, result: EvalResult | None, scores: Sequenc
     likeliest = [*asked, *with_words, *columns][:1]
     chosen = list(dict.fromkeys([*likeliest, *read_by_scores, *asked]))
     return [column_text(record, name) for name in chosen[:_BRIEF_COLUMNS]]
+
+
+def _key_column(record: RowRecord, result: EvalResult | None) -> str | None:
+    """The column that the row's title already shows. Another one, such as an expected answer, may equal it."""
+    if result and result.dataset:
+        return result.dataset.key
+    return next((name for name, cell in record["row"].items() if display_text(cell) == record["key"]), None)
 
 
 def column_text(record: RowRecord, name: str) -> NamedText:

@@ -20,7 +20,6 @@ from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.formula import Formula, Frame
 from evaldsl.stats.metric import Metric
 from evaldsl.stats.rowwise import RowChanges, counted_rows, row_changes, row_values, sliced
-from evaldsl.stats.shares import with_labels
 
 _ROW_CHANGES = {
     "lost": "became unscored",
@@ -115,7 +114,7 @@ class FigureCounts:
             if number is not None:
                 units = rows.moved(sign)
                 count = self._count(kind, slice_name, number, rows.keys_of(units), is_confirmed=len(units) == number)
-                if number and self._metric.better == "lower":  # where a fall is good news
+                if number and self._metric.better_of(slice_name) == "lower":  # where a fall is good news
                     count["text"] += " (worse)" if sign > 0 else " (better)"
                 counts["moves"].append(count)
         if change.n != figure.n:
@@ -137,9 +136,9 @@ class FigureCounts:
     def _frames_by_slice(self, side: SurveySide) -> dict[str | None, tuple[Formula, Frame]]:
         """The whole is under None."""
         compared = [each.tally.frame for each in (self._side, self._side.reference) if each]
-        formula = with_labels(self._metric.formula, *compared)
+        formula = self._metric.formula
         frames: dict[str | None, tuple[Formula, Frame]] = {None: (formula, side.tally.frame)}
-        frames.update(sliced(formula, side.tally.frame, self._metric.by).items())
+        frames.update(sliced(formula, side.tally.frame, self._metric.by, compared))
         return frames
 
 
