@@ -10,6 +10,7 @@ from evaldsl.analysis.gates.bounds import part_of
 from evaldsl.analysis.partners import Partner
 from evaldsl.analysis.regressions import comparisons_of, find_regressions
 from evaldsl.analysis.tally import Tally
+from evaldsl.analysis.unpaired import Sides
 from evaldsl.analysis.wording import FEW_ROWS
 from evaldsl.compiler.clauses import Clause, NoRegression, Reference, Requirement
 from evaldsl.compiler.evaluation.scope import Scope
@@ -93,9 +94,22 @@ class ResultsSoFar:
     def is_decided(self, requirement: Requirement) -> bool:
         outcomes = list(map(self._outcome, requirement.clauses))
         if all(outcomes):
-            return True
+            return not self.is_uneven(requirement)
         # A clause that is still undefined would leave the run incomplete, and not failed.
         return False in outcomes and all(map(self._is_defined, requirement.clauses))
+
+    def is_uneven(self, requirement: Requirement) -> bool:
+        """Whether the sides differ in the rows or the fields that they have, so that more rows may show a blocker."""
+        if self.partner is None:
+            return False
+        for name in requirement.figures(self.eval.metrics):
+            metric = metric_named(self.eval, name)
+            if metric.needs_baseline:
+                continue
+            sides = Sides(metric, self.tally, self.partner.tally)
+            if sides.unpaired_keys or sides.differ_in_fields:
+                return True
+        return False
 
     def _outcome(self, clause: Clause | NoRegression) -> bool | None:
         """Whether a clause holds. None while more rows could change that."""

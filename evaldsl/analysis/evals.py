@@ -6,6 +6,7 @@ Each step reads what the steps before it made, and changes none of it.
 from collections.abc import Mapping
 
 from evaldsl.analysis.changes import measure_changes
+from evaldsl.analysis.earlier_data import on_earlier_data
 from evaldsl.analysis.effects import effects_of
 from evaldsl.analysis.facts import Edits, EvalFacts, GateSettings
 from evaldsl.analysis.figures import loaded_functions, set_figures
@@ -54,6 +55,7 @@ def summarise(
             plan=plan,
             settings=settings,
             edits=edits,
+            earlier_data=on_earlier_data(name, run, targets, pair, functions) if pair else {},
             labels=labels,
         )
 

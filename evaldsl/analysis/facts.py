@@ -58,6 +58,15 @@ class Shift:
 
 
 @dataclass(frozen=True)
+class EarlierData:
+    """A target's required figures, as they would be had nobody edited the data since the earlier run."""
+
+    frames: tuple[Frame, Frame]  # today's, and the earlier run's
+    before: dict[str, Figure]
+    after: dict[str, Figure]  # with their changes
+
+
+@dataclass(frozen=True)
 class TargetFacts:
     """One target's figures and changes, with what they were made from."""
 
@@ -134,6 +143,7 @@ class EvalFacts(ComparisonFacts):
     plan: EvalPlan
     settings: GateSettings
     edits: list[Edits]
+    earlier_data: Mapping[str, EarlierData]  # by target, where it differs from today's
     labels: LabelGaps
     _evidence: dict[tuple[str, str], Evidence] = field(default_factory=dict)
 

@@ -71,6 +71,11 @@ class Regressions:
     inconclusive: list[Comparison] = field(default_factory=list)  # a large loss is not ruled out
     excused: list[Comparison] = field(default_factory=list)  # a report calls them worse, but they pass this test
 
+    @property
+    def unsettled(self) -> set[str]:
+        """The subjects that have a blocker of their own."""
+        return {comparison.subject for comparison in (*self.inconclusive, *self.risen)}
+
 
 def comparisons_of(
     metrics: Sequence[Metric], figures: Mapping[str, Figure], margin: float | None, frames: Sequence[Frame]

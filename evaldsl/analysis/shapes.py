@@ -3,9 +3,11 @@
 import json
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from itertools import chain
 from typing import Literal, TypeAlias
 
 from evaldsl.core.values import Value, is_blank, is_blank_text
+from evaldsl.records.rows import RowRecord
 from evaldsl.stats.metric import Metric
 
 Shape: TypeAlias = Literal["empty", "a single value", "a list", "a record"]
@@ -21,32 +23,47 @@ def fields_read_by(metric: Metric) -> tuple[str, ...]:
     return metric.fields
 
 
-def shapes_of(output: Value, names: Collection[str]) -> dict[str, Shape]:
-    """The shapes of these fields, however deep in the output, which may still be JSON. An absent one is empty."""
-    if isinstance(output, str) and output.lstrip().startswith("{"):
-        with suppress(ValueError, RecursionError):
-            output = json.loads(output)
-    shapes: dict[str, Shape] = dict.fromkeys(names, EMPTY)
-    is_silent = False
-    if isinstance(output, dict):
-        texts = []
-        for name, value in _fields_in(output):
-            if shapes.get(name) == EMPTY:
+def shapes_of(record: RowRecord, names: Collection[str]) -> dict[str, Shape]:
+    """The shapes of these fields, however deep in the output or in the reply that it was taken from.
+
+    A name means its outermost field, which is empty if it is absent or is empty in every item of a list.
+    """
+    output = _parsed(record["output"])
+    levels = list(_fields_by_depth(output))
+    shapes: dict[str, Shape] = {}
+    for fields in [*levels, *_fields_by_depth(_parsed(record.get("reply")))]:
+        wanted = set(names) - shapes.keys()
+        for name, value in fields:
+            if name in wanted and shapes.get(name, EMPTY) == EMPTY:
                 shapes[name] = _shape_of(value)
-            if isinstance(value, str):
-                texts.append(value)
+    if WHOLE_RECORD in names:
+        texts = [value for _, value in chain.from_iterable(levels) if isinstance(value, str)]
         is_silent = bool(texts) and all(map(is_blank_text, texts))
-    if WHOLE_RECORD in shapes:
         shapes[WHOLE_RECORD] = EMPTY if is_silent else "a single value"
-    return shapes
+    return {name: shapes.get(name, EMPTY) for name in names}
 
 
-def _fields_in(output: dict[str, Value]) -> Iterator[tuple[str, Value]]:
+def _parsed(value: Value) -> Value:
+    """A record or a list may still be JSON."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return json.loads(value)
+    return value
+
+
+def _fields_by_depth(output: Value) -> Iterator[list[tuple[str, Value]]]:
     """Yield the outermost first."""
-    records = [output]
-    for record in records:
-        yield from record.items()
-        records += [value for value in record.values() if isinstance(value, dict)]
+    values = [output]
+    while values:
+        fields: list[tuple[str, Value]] = []
+        items: list[Value] = []
+        for value in values:
+            if isinstance(value, dict):
+                fields += value.items()
+            elif isinstance(value, list):
+                items += value
+        yield fields
+        values = items + [value for _, value in fields]
 
 
 def _shape_of(value: Value) -> Shape:

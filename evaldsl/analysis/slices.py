@@ -36,6 +36,13 @@ def worse_slices(result: EvalResult, part: TargetResult) -> list[WorseSlice]:
     return found
 
 
+def worse_changes(metrics: Sequence[Metric], figures: Mapping[str, Figure]) -> Iterator[Change]:
+    """The clear changes of figures and slices, other than those that are known to be for the better."""
+    for metric, name, change in distinct_changes(metrics, figures):
+        if change.direction not in (None, metric.better_of(name)):
+            yield change
+
+
 def distinct_changes(
     metrics: Sequence[Metric], figures: Mapping[str, Figure]
 ) -> Iterator[tuple[Metric, str | None, Change]]:

@@ -128,8 +128,11 @@ class StoppingRule:
             return True
         if self._earlier:
             return False
-        comparing = [requirement for requirement in self._requirements_of(target) if requirement.compares]
-        return not all(map(self._so_far(target).is_decided, comparing))
+        so_far = self._so_far(target)
+        for requirement in self._requirements_of(target):
+            if (requirement.compares or so_far.is_uneven(requirement)) and not so_far.is_decided(requirement):
+                return True
+        return False
 
     def finish(self, seed: int) -> EarlyStop:
         """Say what stopping saved, and tell each tally whether it stopped early, which decides its intervals."""

@@ -46,6 +46,7 @@ class Tally:
             for name in (*metric.columns, *metric.by):
                 self.frame.columns[name] = []
         self.rows = 0
+        self.has_edited_rows = False  # whether any output was also scored by the row of an earlier run
         self.outputs = 0  # entries whose target did not fail
         self.cut_off: set[int] = set()  # the entries with a target's or a prompt's reply that was cut off
         self.gaps: dict[str, dict[int, Gap]] = defaultdict(dict)  # by column and entry, all but the failures
@@ -85,13 +86,15 @@ class Tally:
             frame.clusters.append(self._shared(record.get("cluster", record["key"])))
         self._add_cells(record, entry)
         if self.shapes:
-            for name, shape in shapes_of(record["output"], self.shapes).items():
+            for name, shape in shapes_of(record, self.shapes).items():
                 self.shapes[name].append(shape)
         if "misses" in record:
             for name in record["misses"].keys() & self._columns:
                 self.misses.setdefault(name, {})[entry] = self._shared(record["misses"][name])
         for name, gap in record.get("gaps", {}).items():
             self.gaps[name][entry] = Gap(gap)
+        if "unedited" in record:
+            self.has_edited_rows = True
         if "cost" in record:
             self.costs.append(record["cost"])
         if "latency" in record:

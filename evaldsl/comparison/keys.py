@@ -1,6 +1,7 @@
 """Pairing the rows of two runs where their keys do not: by what the rows ask, whatever their recorded outputs."""
 
 import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -13,6 +14,9 @@ from evaldsl.records.summary import DatasetForm
 
 # Gives each row's key and cells, as often as it is called.
 RowSource: TypeAlias = Callable[[], Iterable[tuple[str, Mapping[str, Value]]]]
+KeyGroups: TypeAlias = dict[bytes, list[str]]  # the keys of the rows that agree in some columns
+
+_DECIMAL = re.compile(r"-?\d+\.\d+")
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class RunDataset:
             return set()
         return set(map(plain_name, self.form.outputs))
 
-    def keys_by_content(self, columns: Collection[str]) -> dict[bytes, list[str]]:
+    def keys_by_content(self, columns: Collection[str]) -> KeyGroups:
         names: dict[str, str] = {}  # of each header, which is slow to make
         groups: dict[bytes, dict[str, None]] = defaultdict(dict)
         for key, cells in self.rows():
@@ -46,11 +50,16 @@ class RunDataset:
                     names[header] = plain_name(header)
                 if names[header] not in columns:
                     continue
-                if text := _text_of(cell):
+                if text := cell_text(cell):
                     content.append((names[header], text))
             digest = blake2b(json.dumps(sorted(content)).encode(), digest_size=12).digest()
             groups[digest][key] = None
         return {digest: list(keys) for digest, keys in groups.items()}
+
+    def keys_on_several(self, columns: Collection[str]) -> set[str]:
+        """The keys of which there are rows that differ in these columns."""
+        counts = Counter(key for keys in self.keys_by_content(columns).values() for key in keys)
+        return {key for key, count in counts.items() if count > 1}
 
 
 def pair_keys(before: RunDataset, after: RunDataset) -> dict[str, str]:
@@ -66,7 +75,7 @@ def pair_keys(before: RunDataset, after: RunDataset) -> dict[str, str]:
     are_distinct = all(len(keys) == 1 for keys in (*olds.values(), *news.values()))
     # Among rows that ask the same, an output tells which is which only if no other row has it. To pair common
     # outputs, such as "yes", with their equals would fake a clear change.
-    pairs = {} if are_distinct else _unique_pairs(before, after, columns)
+    pairs = {} if are_distinct else _unique_pairs(before.keys_by_content(columns), after.keys_by_content(columns))
     taken = set(pairs.values())
     for digest, keys in olds.items():
         partners = [key for key in news.get(digest, ()) if key not in taken]
@@ -76,44 +85,52 @@ def pair_keys(before: RunDataset, after: RunDataset) -> dict[str, str]:
         return pairs
     # A row with an edited expected value is still the same row, if nothing else asks the same.
     taken = set(pairs.values())
-    for key, partner in _unique_pairs(before, after, inputs).items():
+    for key, partner in _unique_pairs(before.keys_by_content(inputs), after.keys_by_content(inputs)).items():
         if key not in pairs and partner not in taken:
             pairs[key] = partner
     return pairs
 
 
 def moved_keys(before: RunDataset, after: RunDataset) -> dict[str, str]:
-    """Where both runs have the same key column, the new key of each row whose input is now under another key."""
+    """Where both runs have the same key column, the new key of each row that is now under another key."""
     assert after.form and after.form.key
-    if not after.inputs():
-        return {}
-    inputs = before.inputs() | after.inputs()
-    olds, news = before.keys_by_content(inputs), after.keys_by_content(inputs)
-    moved = [digest for digest in olds.keys() & news.keys() if not _are_nested(olds[digest], news[digest])]
-    if not moved:
-        return {}
     columns = before.columns() & after.columns()
-    if not inputs <= columns:
-        return {}
-    pairs = {}
-    gone: set[str] = set()
-    added: set[str] = set()
-    for digest in moved:
-        gone |= set(olds[digest]) - set(news[digest])
-        added |= set(news[digest]) - set(olds[digest])
-        if len(olds[digest]) == len(news[digest]) == 1:
-            pairs[olds[digest][0]] = news[digest][0]
-    # Rows that ask the same are paired in order, if they differ only in their key and their cluster.
     names = {plain_name(name) for name in (after.form.key, after.form.cluster) if name}
-    content = inputs | (columns - names - before.outputs() - after.outputs())
+    content = columns - names - before.outputs() - after.outputs()
+    inputs = before.inputs() | after.inputs()
+    if after.inputs() and inputs <= columns:
+        pairs = _pairs_by_input(before, after, inputs, content | inputs)
+    else:
+        pairs = _pairs_by_content(before, after, content)
+    if not pairs:
+        return pairs
+    # With `where`, one key may be on several rows, and then one of them does not speak for the others.
+    spread = before.keys_on_several(content) | after.keys_on_several(content)
+    return {key: partner for key, partner in pairs.items() if key not in spread and partner not in spread}
+
+
+def _pairs_by_input(before: RunDataset, after: RunDataset, inputs: set[str], content: set[str]) -> dict[str, str]:
+    """Rows that ask the same are paired in order, if they differ only in their key and their cluster."""
+    olds, news = before.keys_by_content(inputs), after.keys_by_content(inputs)
+    if all(_are_nested(olds[digest], news[digest]) for digest in olds.keys() & news.keys()):
+        return {}
+    pairs = _unique_pairs(olds, news)
     partners = after.keys_by_content(content)
     for digest, keys in before.keys_by_content(content).items():
-        old_keys = [key for key in keys if key in gone]
-        new_keys = [key for key in partners.get(digest, ()) if key in added]
-        pairs.update(zip(old_keys, new_keys, strict=False))
-    # With `where`, one key may be on several rows, and then one of them does not speak for the others.
-    spread = _keys_in_several(olds) | _keys_in_several(news)
-    return {key: partner for key, partner in pairs.items() if key not in spread and partner not in spread}
+        kept = set(keys).intersection(partners.get(digest, ()))
+        gone = [key for key in keys if key not in kept]
+        added = [key for key in partners.get(digest, ()) if key not in kept]
+        pairs.update(zip(gone, added, strict=False))
+    return pairs
+
+
+def _pairs_by_content(before: RunDataset, after: RunDataset, content: set[str]) -> dict[str, str]:
+    """Where the inputs are not known. A column such as a timing can agree by chance, but not on most rows."""
+    olds = before.keys_by_content(content)
+    pairs = _unique_pairs(olds, after.keys_by_content(content))
+    if not content or 2 * len(pairs) <= sum(map(len, olds.values())):
+        return {}
+    return {key: partner for key, partner in pairs.items() if key != partner}
 
 
 def _are_nested(keys: list[str], others: list[str]) -> bool:
@@ -121,14 +138,8 @@ def _are_nested(keys: list[str], others: list[str]) -> bool:
     return set(keys) <= set(others) or set(others) <= set(keys)
 
 
-def _keys_in_several(groups: Mapping[bytes, list[str]]) -> set[str]:
-    counts = Counter(key for keys in groups.values() for key in keys)
-    return {key for key, count in counts.items() if count > 1}
-
-
-def _unique_pairs(before: RunDataset, after: RunDataset, columns: Collection[str]) -> dict[str, str]:
-    """The rows that agree in these columns with each other, and with no other row."""
-    olds, news = before.keys_by_content(columns), after.keys_by_content(columns)
+def _unique_pairs(olds: KeyGroups, news: KeyGroups) -> dict[str, str]:
+    """The rows that agree with each other, and with no other row."""
     pairs = {}
     for digest, keys in olds.items():
         partners = news.get(digest, [])
@@ -137,11 +148,13 @@ def _unique_pairs(before: RunDataset, after: RunDataset, columns: Collection[str
     return pairs
 
 
-def _text_of(cell: Value) -> str:
-    """A cell's text, which is the same for one that has only moved between file formats, as from 1 to "1"."""
+def cell_text(cell: Value) -> str:
+    """A cell's text, which is the same for one that was only saved in another way, as 10 for 10.0 or TRUE for true."""
     if cell is None:
         return ""
     text = cell if isinstance(cell, str) else json.dumps(to_plain(cell))
     if text in ("TRUE", "True", "FALSE", "False"):
         return text.lower()
+    if text.endswith("0") and _DECIMAL.fullmatch(text):
+        return text.rstrip("0").rstrip(".")
     return text

@@ -73,7 +73,7 @@ class TranscriptRecord(TypedDict):
 
 
 class Rescored(TypedDict):
-    """What this run's spec makes of the output that the earlier run has for the row, where it had to be computed."""
+    """The scores and measures of an output that was scored a second time, for a comparison with an earlier run."""
 
     scores: dict[str, ScoreRecord]
     measures: dict[str, Value]
@@ -103,7 +103,8 @@ class RowRecord(StoredOutput):
     gaps: NotRequired[dict[str, str]]  # by measure, as a score's `gap`
     reply_id: NotRequired[str]  # equal for the rows that shared the target's cached calls
     transcript: NotRequired[TranscriptRecord]
-    against: NotRequired[Rescored]
+    against: NotRequired[Rescored]  # the earlier run's output, by today's spec and row
+    unedited: NotRequired[Rescored]  # this output, by the row as the earlier run had it
 
 
 def failure_record(failure: Unscored) -> Failure:

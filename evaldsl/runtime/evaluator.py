@@ -14,13 +14,13 @@ from evaldsl.data import Row
 from evaldsl.functions.conversations import final_answer
 from evaldsl.labels.lookup import LabelLookup
 from evaldsl.records.gaps import Gap
-from evaldsl.records.rows import RowRecord
+from evaldsl.records.rows import Rescored, RowRecord, stored_value
 from evaldsl.records.target_output import TargetOutput
 from evaldsl.runtime.callees.applications import Inputs
-from evaldsl.runtime.earlier.rescoring import Rescoring
+from evaldsl.runtime.earlier.rescoring import EarlierOutput, EarlierRow, Rescoring
 from evaldsl.runtime.effects import perform
 from evaldsl.runtime.records import RowWork, finish_record, start_record
-from evaldsl.runtime.scores import StepValues
+from evaldsl.runtime.scores import StepValues, record_of_score
 from evaldsl.runtime.stack import Caller, RowCaller, together
 from evaldsl.runtime.targets.answering import answer_row
 from evaldsl.runtime.targets.base import LEAVE_OUT, TargetRunner, missing_input
@@ -104,10 +104,13 @@ class Evaluator:
             with_calls = start_record(self.eval, work)
             finish_record(with_calls, self._before_labels, work, values)
         self._set_labels(work.scope, with_calls, baseline)
+        results = dict(work.scope.names)
         values = await self._evaluate(self.eval.steps, work, baseline, values)
         finish_record(record, self.eval, work, values)
-        if self.rescoring:
-            await self._rescore_partner(self.rescoring, work, record)
+        if self.rescoring and (earlier := self.rescoring.work_for(work.row, work.target, work.calls.repeat)):
+            await self._rescore_partner(self.rescoring, earlier, work, record)
+            if unedited := self.rescoring.earlier_row(earlier, work.row, record):
+                record["unedited"] = await self._score_by(unedited, work, results, baseline)
         return self._redacted(record)
 
     @cached_property
@@ -167,11 +170,10 @@ class Evaluator:
                 result.reply = names["reply"] = failure
                 result.replies = names["replies"] = failure
 
-    async def _rescore_partner(self, rescoring: Rescoring, work: RowWork, record: RowRecord) -> None:
+    async def _rescore_partner(
+        self, rescoring: Rescoring, earlier: EarlierOutput, work: RowWork, record: RowRecord
+    ) -> None:
         """Score the earlier run's output for this row again, where its stored scores may no longer hold."""
-        earlier = rescoring.work_for(work.row, work.target, work.calls.repeat)
-        if earlier is None:
-            return
         calls = RowCaller(self.caller, work.calls.row, work.calls.repeat, cells=earlier.scope.row)
         calls.files |= earlier.record.get("input_files", {})
         again = RowWork(work.row, work.target, calls, earlier.scope)
@@ -179,6 +181,20 @@ class Evaluator:
         values = await self._evaluate(earlier.steps, again, earlier.baseline, earlier.kept)
         if fresh := rescoring.note(earlier, values):
             record["against"] = fresh
+
+    async def _score_by(self, row: EarlierRow, work: RowWork, results: dict[str, Value], baseline: Value) -> Rescored:
+        """Score today's results again, by the row as the earlier run had it."""
+        calls = RowCaller(self.caller, work.calls.row, work.calls.repeat, cells=row.cells)
+        again = RowWork(work.row, work.target, calls, Scope(row.cells, results))
+        values = await self._evaluate(row.steps, again, baseline, row.kept)
+        scored = Rescored(scores={}, measures={})
+        for step in row.figured:
+            value, _ = values[step]
+            if step.kind == "score":
+                scored["scores"][step.name] = record_of_score(self.eval, step, value, again.scope)
+            else:
+                scored["measures"][step.name] = stored_value(value)
+        return scored
 
     async def _evaluate(self, steps: Sequence[Step], work: RowWork, baseline: Value, kept: StepValues) -> StepValues:
         """Evaluate the steps. Those that wait for a call are evaluated again once all such calls are answered."""

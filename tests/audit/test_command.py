@@ -230,7 +230,7 @@ def test_a_stored_answer_to_an_edited_input_is_not_used(project, provider):
 def test_a_run_without_answers_to_these_rows_is_refused(project, provider):
     write_eval(project, provider, evals.facts, NAMED)
     project.run()
-    write_eval(project, provider, lambda number, *rest: evals.facts(number, *rest) | {"id": -1 - number}, NAMED)
+    write_eval(project, provider, lambda number, *rest: evals.facts(number + 500, *rest) | {"id": -1 - number}, NAMED)
     assert "has no output for these" in project.cli("audit", "spec.eval", "--outputs-from", "last").err
 
 

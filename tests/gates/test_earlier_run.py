@@ -175,7 +175,7 @@ def test_a_kind_of_check_that_is_gone_blocks(project):
     write_spec(project, body, [{"bot": "Hi", "checks": [greets, polite]}] * 40, ["bot"])
     project.run(None, "--baseline", "--out", "main.jsonl")
     assert against(project).code == 0
-    write_spec(project, body, [{"bot": "Hi, no", "checks": [greets]}] * 40, ["bot"])
+    write_spec(project, body, [{"bot": "Hi", "checks": [greets]}] * 40, ["bot"])
     assert against(project).notices("blocker") == {"figure-removed"}
 
 
@@ -220,3 +220,30 @@ def test_a_new_positive_label_hides_no_fall(project):
     write("junk", 50)
     ran = against(project)
     assert (ran.notices("blocker"), "now lower by 0.333 than" in ran.out) == ({"rescored-worse"}, True)
+
+
+def test_a_target_that_replaces_others_can_be_accepted(project):
+    body = "score s = output == 1\nrequire no_regression()"
+    write_spec(project, body, [{"a": 1, "b": 1, "c": 1}] * 40, ["a", "b"])
+    project.run(None, "--baseline", "--out", "main.jsonl")
+    write_spec(project, body, None, ["c"])
+    ran = against(project)
+    assert (ran.code, ran.notices("blocker")) == (3, {"target-removed", "not-compared"})
+    write_spec(project, body + accepting(ran), None, ["c"])
+    assert against(project).code == 0
+
+
+def test_accepting_a_comparison_without_pairs_covers_one_earlier_run(project):
+    def write(first_id, more=""):
+        rows = [{"id": first_id + number, "bot": 1} for number in range(40)]
+        write_spec(project, f"score s = output == 1\nrequire no_regression(){more}", rows, ["bot"])
+
+    write(100)
+    project.run(None, "--baseline", "--out", "main.jsonl")
+    write(200)
+    accepted = accepting(against(project))
+    write(200, accepted)
+    assert against(project).code == 0
+    project.run(None, "--baseline", "--out", "main.jsonl")
+    write(300, accepted)
+    assert "untested" in against(project).notices("blocker")

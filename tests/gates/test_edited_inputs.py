@@ -62,6 +62,25 @@ def test_a_worse_system_cannot_pass_on_rewritten_rows(project, main, gate, flags
     assert f"the input `question` has been edited on {HARD} rows" in ran.said
 
 
+@pytest.mark.parametrize(("fails_on", "edit", "code"), [("hard", easier, 3), ("nothing", lambda _, text: text, 0)])
+def test_a_renamed_input_is_compared_with_what_it_was(project, main, fails_on, edit, code):
+    write_app(project, fails_on)
+    write_rows(project, edit)
+    project.write("d.jsonl", (project.folder / "d.jsonl").read_text().replace('"question"', '"prompt"'))
+    ran = project.run(spec().replace('answer"', 'answer", args: { question: prompt }'), *AGAINST)
+    assert ran.code == code
+    assert (f"the input `prompt` has been edited on {HARD} rows" in ran.said) == bool(code)
+
+
+def test_a_new_input_is_an_edit_of_the_rows_that_have_it(project, main):
+    project.write("app.py", "def answer(question, hint=None):\n    return bool(hint) or 'hard' not in question")
+    project.write(
+        "d.jsonl", (project.folder / "d.jsonl").read_text().replace('"question": "h', '"hint": 1, "question": "h')
+    )
+    ran = project.run(None, *AGAINST)
+    assert (ran.code, f"the input `hint` has been edited on {HARD} rows" in ran.said) == (3, True)
+
+
 def test_easier_rows_do_not_show_a_gain(project):
     write_app(project, "hard")
     write_rows(project)

@@ -60,42 +60,44 @@ def test_a_target_that_gets_the_path_is_asked_something_else(project, parameters
     assert against(project) == (3, 0, True)
 
 
-@pytest.mark.parametrize(("target", "pairs"), [('python: "app.py:answer"', 20), ("output: question", 0)])
-def test_renumbered_rows_are_paired_only_where_their_input_is_known(project, target, pairs):
+def change_after(project, target, before, after, dataset="key: id"):
+    """The exit code, and the pairs that there are, that rose and that fell."""
     project.write("app.py", "def answer(question):\n    return question")
-    project.write(
-        "spec.eval",
-        f"""
-        dataset d {{ from: "d.jsonl", key: id }}
+    spec = f"""
+        dataset d {{ from: "d.jsonl", {dataset} }}
         target bot {{ {target} }}
         eval e {{ dataset: d, targets: [bot]
           score right = output == gold
           {GATE}
         }}
-        """,
-    )
+    """
+    project.write("d.jsonl", jsonl(before))
+    project.run(spec, "--baseline", "--out", "main.jsonl")
+    project.write("d.jsonl", jsonl(after))
+    ran = project.run(None, "--against", "main.jsonl")
+    return ran.code, *(ran.metrics()["right"]["change"][part] for part in ("n", "rose", "fell"))
+
+
+@pytest.mark.parametrize("target", ['python: "app.py:answer"', "output: question"])
+@pytest.mark.parametrize("new_id", [lambda id: id + 100, lambda id: 19 - id], ids=["new keys", "other order"])
+def test_renumbered_rows_are_paired(project, target, new_id):
     rows = [{"id": number, "question": f"q{number}", "gold": f"q{number}"} for number in range(20)]
-    project.write("d.jsonl", jsonl(rows))
-    store_baseline(project)
-    project.write("d.jsonl", jsonl([row | {"id": row["id"] + 100} for row in rows]))
-    assert against(project)[1] == pairs
+    assert change_after(project, target, rows, [row | {"id": new_id(row["id"])} for row in rows]) == (0, 20, 0, 0)
 
 
-@pytest.mark.parametrize(
-    ("moved", "required", "code"),
-    [(range(20), "eu", 3), (range(20, 23), "west", 0), (range(0), "eu", 1)],
-)
-def test_failing_rows_cannot_leave_a_required_slice_unnoticed(project, moved, required, code):
-    def run(rows, area, *flags):
-        project.write("areas.jsonl", jsonl(rows))
-        spec = f"""
-            dataset d {{ from: "areas.jsonl", key: id }}
-            target bot {{ output: said }}
-            eval e {{ dataset: d, targets: [bot], metric m = mean(output == "ok") by area, require m["{area}"] >= 0.9 }}
-        """
-        return project.run(spec, *flags)
+def test_renumbered_rows_that_ask_the_same_are_paired(project):
+    rows = [{"id": number, "question": f"q{number % 2}", "gold": f"q{number % 3}"} for number in range(30)]
+    renumbered = [row | {"id": (row["id"] + 5) % 31} for row in rows]
+    assert change_after(project, 'python: "app.py:answer"', rows, renumbered) == (0, 30, 0, 0)
 
-    run([{"id": n, "area": "eu", "said": "ok"} for n in range(50)], "eu")
-    rows = [{"id": n, "area": "west" if n in moved else "eu", "said": "bad" if n < 20 else "ok"} for n in range(50)]
-    ran = run(rows, required, "--against", "last")
-    assert (ran.code, ran.notices("blocker")) == (code, {"rows-moved"} if code == 3 else set())
+
+def test_a_column_that_agrees_by_chance_does_not_override_the_key(project):
+    before = [{"id": number, "said": number % 2, "gold": 1, "ms": number} for number in range(40)]
+    after = [row | {"ms": row["ms"] + 31} for row in before]
+    assert change_after(project, "output: said", before, after) == (0, 40, 0, 0)
+
+
+@pytest.mark.parametrize("target", ['python: "app.py:answer", args: { question: [gold, size][0] }', "output: gold"])
+def test_rows_without_a_key_are_paired_after_a_spreadsheet_rewrites_their_numbers(project, target):
+    before = [{"gold": f"q{number}", "size": "10.0", "name": number} for number in range(30)]
+    assert change_after(project, target, before, [row | {"size": "10"} for row in before], "") == (0, 30, 0, 0)

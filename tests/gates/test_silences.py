@@ -55,6 +55,9 @@ def test_a_condition_may_not_skip_more_repeats(blockers, old, new, expected):
     [
         ('{"a": "Hello."}', '{"a": "" if id % 2 else "Hello."}', "words(output.a) <= 50", {"lost-field"}),
         ('json.dumps({"a": "Hi."})', 'json.dumps({"a": " "})', 'not contains(json(output).a, "x")', {"lost-field"}),
+        ('{"a": [{"b": "Hi."}]}', '{"a": [{"b": ""}]}', "words(output.a[0].b) <= 50", {"lost-field"}),
+        ('[{"b": "x"}]', '[{"b": ["y/z"]}]', 'not any([contains(it.b, "y") for it in output])', {"lost-field"}),
+        ('{"a": "Hi.", "b": [{"a": "x"}]}', '{"a": "", "b": [{"a": "x"}]}', "words(output.a) <= 50", {"lost-field"}),
         ('{"a": ""}', '{"a": ""}', 'not contains(output.a, "x")', set()),
         ('{"a": "x" * (id % 2)}', '{"a": "x" * (1 - id % 2)}', "words(output.a) <= 50", set()),
         ('{"a": "Hello.", "log": "x"}', '{"a": "Hello.", "log": ""}', "words(output.a) <= 50", set()),
@@ -69,6 +72,14 @@ def test_a_condition_may_not_skip_more_repeats(blockers, old, new, expected):
 )
 def test_a_field_that_scores_read_may_not_go_empty_unnoticed(blockers, old, new, score, expected):
     assert blockers(old, new, f"score s = {score}, higher_is_better: [s]") == expected
+
+
+def test_a_field_of_the_reply_may_not_go_empty_beside_an_extracted_output(project):
+    project.write("d.jsonl", jsonl({"id": row} for row in range(40)))
+    project.write("app.py", APP.format(old='{"a": "Hi.", "b": "doc"}', new='{"a": "Hi.", "b": ""}'))
+    spec = SPEC.format(targets="old, new", body='score clean = not contains(reply.b, "internal")')
+    spec = spec.replace('old" }', 'old", extract: reply.a }').replace('new" }', 'new", extract: reply.a }')
+    assert project.run(spec).notices("blocker") == {"lost-field"}
 
 
 def test_a_record_that_a_judge_reads_may_not_go_empty_unnoticed(project, hosted):

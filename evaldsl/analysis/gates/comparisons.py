@@ -1,6 +1,6 @@
 """Checking a comparison, such as `accuracy.low >= 0.8`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import islice, product
 
@@ -8,13 +8,14 @@ from evaldsl.analysis.figures import too_many_unscored
 from evaldsl.analysis.filling import Gaps
 from evaldsl.analysis.gates.bounds import COUNTS, cause_of, part_of, rounded, shortfall, slice_of, unlike_finding
 from evaldsl.analysis.gates.gate import AT_WORST, Checked, Gate, Rank, combined
-from evaldsl.analysis.gates.moved_rows import with_earlier_slices
 from evaldsl.analysis.rules.gaps import gap_notice
+from evaldsl.analysis.unpaired import Sides
 from evaldsl.compiler.clauses import Clause, Reference
 from evaldsl.compiler.evaluation.scope import Scope
-from evaldsl.core.errors import counted, suggest
+from evaldsl.core.errors import suggest
 from evaldsl.records.notices import Notice, hash_of_loss
 from evaldsl.stats.figures import Change, Figure
+from evaldsl.stats.frames import slice_key
 from evaldsl.stats.metric import Metric
 
 _MOST_CASES = 64  # of gaps at one end or the other, in a comparison of several figures
@@ -34,7 +35,7 @@ class ComparisonGate(Gate):
         if passed:
             at_worst = self.blocked_by_gaps(lambda gate: gate._at_worst(clause, values))
             holds = Checked(Rank.HOLDS, unlike_finding(clause, parts))
-            return combined([holds, at_worst, *self._by_moved_rows(clause, values)])
+            return combined([holds, at_worst, *self._on_earlier_data(clause), *self._by_unpaired_rows(clause, values)])
         reason = shortfall(clause, values, self.facts.result.definitions) + cause_of(clause, parts, values)
         if caveat := unlike_finding(clause, parts):
             reason += f"; {caveat}"
@@ -75,21 +76,47 @@ class ComparisonGate(Gate):
             return f"`{text}` is undefined: {part.note}"
         return f"`{text}` is undefined"
 
-    def _by_moved_rows(self, clause: Clause, values: dict[str, float]) -> Iterator[Checked]:
-        """Block a test of a slice that holds only because an edit of the data moved rows into it or out of it."""
+    def _on_earlier_data(self, clause: Clause) -> Iterator[Checked]:
+        """Block a test that fails on the earlier run's data. A fixed limit counts only if that run met it."""
+        data = self.facts.earlier_data.get(self.target.name)
+        if data is None:
+            return
+        values = _values_in(clause, data.after)
+        if values is None or _holds(clause, values):
+            return
+        if not any(reference.change for reference in clause.references.values()):
+            before = _values_in(clause, data.before)
+            if before is None or not _holds(clause, before):
+                return
+        yield self.helped_by_edits(shortfall(clause, values, self.facts.result.definitions))
+
+    def _by_unpaired_rows(self, clause: Clause, values: dict[str, float]) -> Iterator[Checked]:
+        """Block a test that holds only because the outputs decide which rows a figure or a slice counts."""
+
+        def fails_with(text: str, part: Figure | Change) -> bool:
+            value = getattr(part, clause.references[text].part)
+            return value is not None and not _holds(clause, values | {text: value})
+
         for text, reference in clause.references.items():
-            if reference.slice is None or reference.change or reference.part in COUNTS:
+            sides = self.sides(self.facts.result.definitions[reference.metric])
+            if sides is None or reference.part in COUNTS:
                 continue
-            unmoved = with_earlier_slices(self.facts.result.definitions[reference.metric], self.target)
-            if unmoved is None:
-                continue
-            value = getattr(part_of(unmoved.figure, reference), reference.part)
-            if value is None or clause.test(Scope({}, rounded(clause, values | {text: value}))) is True:
-                continue
-            rows = counted(len(unmoved.keys), "row")
-            message = f"`{text}` passes only because {rows} moved to another slice since {self.facts.other_side}"
-            subject = hash_of_loss(self.facts.name, unmoved.keys)
-            yield self.blocker("rows-moved", message, "check the edit to the data", reference.metric, subject)
+            unmoved = sides.with_partners_slices(reference.slice) if reference.slice else None
+            if unmoved and fails_with(text, part_of(unmoved, reference)):
+                yield self._moved_rows(text, sides)
+            elif reference.change:
+                for loss in sides.losses(0, self.facts.settings.regression_tests):
+                    if slice_key(loss.slice or "") == slice_key(reference.slice or "") and fails_with(
+                        text, loss.change
+                    ):
+                        yield self.unpaired_loss(sides, loss)
+
+    def _moved_rows(self, text: str, sides: Sides) -> Checked:
+        assert self.target.partner
+        message = f"`{text}` passes only because rows are in other slices than for {self.facts.other_side}"
+        hint = "the output decides each row's slice; check those rows, or slice by a column of the data"
+        subject = hash_of_loss(self.facts.name, text, self.target.partner.extent_of(sides.unpaired_keys))
+        return self.blocker("rows-moved", message, hint, sides.metric.name, subject)
 
     def _at_worst(self, clause: Clause, values: dict[str, float]) -> list[Notice]:
         """The blockers of a clause that holds as things are, but may not with its gaps at their worst."""
@@ -114,10 +141,25 @@ class ComparisonGate(Gate):
             return blockers
         for case in islice(product(*cases.values()), _MOST_CASES):
             moved = {text: value for text, value in zip(cases, case, strict=True) if value is not None}
-            if len(moved) < len(case) or clause.test(Scope({}, rounded(clause, values | moved))) is not True:
+            if len(moved) < len(case) or not _holds(clause, values | moved):
                 blockers += [gap_notice(self.facts, self.target, gaps, "blocker", AT_WORST) for gaps in blamed]
                 break
         return blockers
+
+
+def _values_in(clause: Clause, figures: Mapping[str, Figure]) -> dict[str, float] | None:
+    """What a clause reads from these figures. None if they lack any of it."""
+    values = {}
+    for text, reference in clause.references.items():
+        value = getattr(part_of(figures.get(reference.metric, Figure()), reference), reference.part)
+        if value is None or reference.metric not in figures:
+            return None
+        values[text] = value
+    return values
+
+
+def _holds(clause: Clause, values: dict[str, float]) -> bool:
+    return clause.test(Scope({}, rounded(clause, values))) is True
 
 
 def _wanted_signs(clause: Clause, reference: Reference, metric: Metric) -> list[int]:

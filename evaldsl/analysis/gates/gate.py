@@ -7,11 +7,13 @@ from typing import Self
 
 from evaldsl.analysis.evidence import LOSSES, Evidence, keys_of
 from evaldsl.analysis.facts import EvalFacts, TargetFacts
+from evaldsl.analysis.regressions import Comparison
 from evaldsl.analysis.rules.gaps import gap_notice
 from evaldsl.analysis.rules.pairing import not_compared_notice
+from evaldsl.analysis.unpaired import Sides
 from evaldsl.compiler.clauses import Requirement
 from evaldsl.records.gaps import Gap
-from evaldsl.records.notices import UNSCORED, Notice
+from evaldsl.records.notices import UNSCORED, Notice, hash_of_loss
 from evaldsl.stats.metric import Metric
 
 _FEW_LOST = 0.02  # of the rows; so many, or one, may be lost from a figure that has no worst value
@@ -91,6 +93,32 @@ class Gate:
                 del blamed[gap_id]
         return self.blocked_by(blocker for blocker in blockers if blocker.id in blamed)
 
+    def helped_by_edits(self, finding: str) -> Checked:
+        """The result of a clause that holds, but would not on the earlier run's data. `finding` says why not."""
+        assert self.target.partner
+        message = f"a requirement holds only because the data was edited: on that of {self.facts.other_side}, {finding}"
+        hint = "check the edits to expected values, slices and clusters, and the rows that were added"
+        subject = hash_of_loss(self.facts.name, self.target.partner.run)
+        return self.blocker("data-edited", message, hint, subject=subject)
+
+    def sides(self, metric: Metric) -> Sides | None:
+        """None where the figure is not compared with the partner's."""
+        if not (self.target.partner and self.target.figures[metric.name].change):
+            return None
+        return Sides(metric, self.target.tally, self.target.partner.tally)
+
+    def unpaired_loss(self, sides: Sides, loss: Comparison) -> Checked:
+        assert self.target.partner
+        message = (
+            f"with the rows that only `{self.target.name}` or only {self.facts.other_side} counts in it, "
+            f"{loss.with_interval()}"
+        )
+        hint = (
+            "its change leaves out those rows; check them, or give every row a score and a slice that the data decides"
+        )
+        subject = hash_of_loss(self.facts.name, loss.subject, self.target.partner.extent_of(sides.unpaired_keys))
+        return self.blocker("unpaired-loss", message, hint, loss.metric.name, subject)
+
     def beyond_tolerance(self, evidence: Evidence) -> list[Notice]:
         """The blockers of a figure that has no worst value, if it has more gaps than `tolerate` allows."""
         rows = self.target.result.rows
@@ -131,7 +159,7 @@ class Gate:
             return self._new_figure(metric, reason or f"the earlier outputs have no `{metric.name}`")
         if change:
             return None
-        if reason and self.facts.pair and self.target.partner:
+        if reason and self.facts.pair and self.facts.name in self.facts.pair.evals:
             return self.blocked_by([not_compared_notice(self.facts, "blocker", self.target.name, metric.name, reason)])
         return self.without_comparison(reason or "there is nothing to compare with")
 

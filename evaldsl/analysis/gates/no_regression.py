@@ -1,6 +1,6 @@
 """Checking `no_regression`. Its statistical tests are in `analysis/regressions.py`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from evaldsl.analysis import wording
@@ -52,7 +52,32 @@ class NoRegressionGate(Gate):
         outcomes += map(self._without_direction, found.risen)
         outcomes += map(self._inconclusive, found.inconclusive)
         outcomes.append(self.blocked_by_gaps(lambda gate: gate._regressions_at_worst(figures, clause, found)))
+        outcomes += self._on_earlier_data(figures, clause, found)
+        outcomes += self._by_unpaired_rows(figures, clause, found)
         return combined(outcomes)
+
+    def _by_unpaired_rows(self, names: Collection[str], clause: NoRegression, as_now: Regressions) -> Iterator[Checked]:
+        for name in names:
+            sides = self.sides(self.facts.result.definitions[name])
+            if sides is None:
+                continue
+            for loss in sides.losses(clause.margin, len(names) * self.facts.settings.regression_tests):
+                if loss.subject not in as_now.unsettled:
+                    yield self.unpaired_loss(sides, loss)
+
+    def _on_earlier_data(self, names: Iterable[str], clause: NoRegression, as_now: Regressions) -> Iterator[Checked]:
+        data = self.facts.earlier_data.get(self.target.name)
+        if data is None:
+            return
+        metrics = [self.facts.result.definitions[name] for name in names if name in data.after]
+        comparisons = list(comparisons_of(metrics, data.after, clause.margin, data.frames))
+        found = find_regressions(comparisons, self.facts.settings.regression_tests)
+        findings = []
+        for comparison in (*found.worse, *found.risen, *found.inconclusive):
+            if comparison.subject not in as_now.unsettled:
+                findings.append(comparison.with_interval())
+        if findings:
+            yield self.helped_by_edits(_first_few(findings))
 
     def _figure_to_test(self, metric: Metric) -> Figure | Checked:
         figure = self.target.figures[metric.name]
@@ -75,7 +100,19 @@ class NoRegressionGate(Gate):
             return figure
         if any(gaps.kind is Gap.NOT_RESCORED for gaps in self.evidence(metric).gaps):
             return self._not_rescored(metric)
+        if not change.n:
+            return self._without_pairs(metric)
         return self._untested(metric, change.note or "it has no change")
+
+    def _without_pairs(self, metric: Metric) -> Checked:
+        """Accepting this covers only these rows or this earlier run, or it would switch the gate off for good."""
+        assert self.target.partner
+        message = (
+            f"`no_regression` cannot test `{metric.name}`: no row is scored both here and for {self.facts.other_side}"
+        )
+        hint = "check its conditions and, if the data was edited, give the dataset a `key` so that its rows are paired"
+        subject = hash_of_loss(metric.name, self.target.partner.extent_of(self.target.tally.scored_keys(metric)))
+        return self.blocker("untested", message, hint, metric.name, subject)
 
     def _not_rescored(self, metric: Metric) -> Checked:
         """Accepting this covers one earlier run only, or it would switch the gate off for good."""
@@ -114,7 +151,6 @@ class NoRegressionGate(Gate):
     ) -> Iterator[Notice]:
         """The blockers of gaps that could hide a regression. A figure with no known direction is tried both ways."""
         metrics = [self.facts.result.definitions[name] for name in figures]
-        unsettled = {comparison.subject for comparison in (*as_now.inconclusive, *as_now.risen)}
         for assumed in (1, -1):
             worst = dict(figures)
             blamed = {}
@@ -138,7 +174,7 @@ class NoRegressionGate(Gate):
             found = self._regressions(metrics, worst, clause)
             suspects = [*found.worse, *found.inconclusive] if assumed == 1 else found.risen
             for comparison in [*suspects, *(moved for moved in found.risen if moved.metric.is_share)]:
-                if comparison.subject not in unsettled:
+                if comparison.subject not in as_now.unsettled:
                     for gaps in blamed.get(comparison.metric.name, ()):
                         yield gap_notice(self.facts, self.target, gaps, "blocker", AT_WORST)
 

@@ -46,8 +46,8 @@ _WORDS = {
     ),
     Gap.INPUT_EDITED: (
         "{input} has been edited on {rows} since {earlier}",
-        "check that no row has become easier, and accept the edit; if this input is part of the system that you are "
-        "testing, accept every such edit with the id `input-edited:{name}`",
+        "check that no row has become easier, starting with `{key}`, and accept the edit; if this input is part of the "
+        "system that you are testing, accept every such edit with the id `input-edited:{name}`",
     ),
 }
 
@@ -62,7 +62,7 @@ def gap_notice(facts: EvalFacts, target: TargetFacts, gaps: Gaps, severity: Seve
     if edit := gaps.edit:  # likewise
         count = len(edit.keys)
         subject = "a file that the target gets" if edit.name == FILES else f"the input `{edit.name}`"
-        words |= {"input": subject, "name": edit.name, "earlier": edit.since}
+        words |= {"input": subject, "name": edit.name, "key": min(edit.keys), "earlier": edit.since}
     message = template.format(rows=counted(count, "row"), **words)
     if effect:
         message += f", {effect}"

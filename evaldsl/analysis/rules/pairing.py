@@ -1,10 +1,11 @@
 """Rules about what a target's changes are measured from, and on which rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from evaldsl.analysis.facts import ComparisonFacts, EvalFacts, TargetFacts
 from evaldsl.analysis.notes import headline_metrics
 from evaldsl.analysis.partners import Partner
+from evaldsl.analysis.slices import worse_changes
 from evaldsl.analysis.wording import are_few
 from evaldsl.core.errors import counted, listing
 from evaldsl.data.keys import is_content_key
@@ -159,7 +160,10 @@ def edits(facts: EvalFacts) -> Iterator[Notice]:
         if edited.scores:
             verb = "is" if len(edited.scores) == 1 else "are"
             message = f"{listing(edited.scores)} {verb} new or changed {since}, so its outputs were scored again"
-            yield facts.notice("note", "rescored", message)
+            hint = None
+            if _is_worse(facts, edited.scores):
+                hint = "if the outputs' wording or format changed too, make the score read both the old and the new"
+            yield facts.notice("note", "rescored", message, hint)
         if edited.expected:
             columns = listing(sorted({column for column, _ in edited.expected}))
             rows = counted(max(edited.expected.values()), "row")
@@ -175,6 +179,11 @@ def edits(facts: EvalFacts) -> Iterator[Notice]:
                 yield facts.notice("blocker", "stale-outputs", message, hint, target=target, subject=target)
             else:
                 yield facts.notice("note", "stale-outputs", message, target=target, subject=target)
+
+
+def _is_worse(facts: EvalFacts, scores: Iterable[str]) -> bool:
+    metrics = [facts.result.definitions[name] for name in scores]
+    return any(any(worse_changes(metrics, target.figures)) for target in facts.targets.values())
 
 
 EVAL_RULES = [edits]

@@ -28,6 +28,17 @@ class EarlierOutput:
     baseline: Value
     steps: list[Step]
     kept: StepValues  # those of the steps whose stored scores still hold
+    edited: set[str]  # the columns in which the scope's row differs from the record's
+
+
+@dataclass(frozen=True)
+class EarlierRow:
+    """What it takes to score today's output by its row as it was before an edit."""
+
+    cells: dict[str, Value]
+    figured: list[Step]  # the scores and measures that read an edited cell
+    steps: list[Step]  # those, and all that they need
+    kept: StepValues
 
 
 class Rescoring:
@@ -92,9 +103,7 @@ class Rescoring:
             return None
         cells = self._stored.row_for(record, row.values, target)
         edited = edited_columns(self._stored.stored_row(record), cells)
-        reading_edits = set()
-        if edited:
-            reading_edits = {step for step in self._figured if WHOLE_ROW in step.columns or edited & step.columns}
+        reading_edits = self._steps_reading(edited)
         edited_files = self._stored.edited_files(record.get("score_files", {}))
         stale = self._redefined | reading_edits
         if edited_files:
@@ -113,7 +122,22 @@ class Rescoring:
         for step in kept:
             if gap := record["scores"][step.name].get("gap"):
                 scope.step_marks[step.name] = (gap,)
-        return EarlierOutput(record, scope, self._baseline_for(row, target, repeat), steps, kept)
+        return EarlierOutput(record, scope, self._baseline_for(row, target, repeat), steps, kept, edited)
+
+    def earlier_row(self, earlier: EarlierOutput, row: Row, record: RowRecord) -> EarlierRow | None:
+        """Return the row without its edits, if they may decide a requirement. `record` is today's."""
+        figured = self._steps_reading(earlier.edited) - self._redefined
+        if not (figured and self._eval.requirements):
+            return None
+        stored = self._stored.stored_row(earlier.record)
+        cells = row.values | {header: stored.get(header) for header in earlier.edited}
+        steps, kept = self._steps_for(figured, record)
+        return EarlierRow(cells, [step for step in steps if step in figured], steps, kept)
+
+    def _steps_reading(self, columns: set[str]) -> set[Step]:
+        if not columns:
+            return set()
+        return {step for step in self._figured if WHOLE_ROW in step.columns or columns & step.columns}
 
     def _read_by_scores(self, columns: set[str], steps: set[Step]) -> set[str]:
         """Return those of the columns that one of these steps reads, if it is a score that was not redefined."""

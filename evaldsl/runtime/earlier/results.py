@@ -8,6 +8,7 @@ from functools import cached_property
 
 from evaldsl.analysis.facts import Edits
 from evaldsl.analysis.filling import FILES, InputEdit
+from evaldsl.comparison.keys import cell_text
 from evaldsl.comparison.pair import RunPair
 from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.compiler.plan import EvalPlan
@@ -44,6 +45,8 @@ class StoredResults:
         self._hashes: dict[str, str] = {}
         today = {plain_name(header): header for header in plan.table.columns}
         self._headers = {header: today.get(plain_name(header), header) for header in pair.headers(plan.eval.name)}
+        self._added = set(plan.table.columns).difference(self._headers.values())
+        self._dropped = set(self._headers.values()).difference(plan.table.columns)
 
     @cached_property
     def edits(self) -> Edits:
@@ -83,9 +86,11 @@ class StoredResults:
             return stored  # its outputs are among its cells
         if target.kind.is_recorded:
             return row | {header: stored.get(header) for header in self._given_to(target)}
-        if self._edited_inputs(record, stored, row, target):
+        if not self._edited_inputs(record, stored, row, target):
+            return row
+        if self._dropped:  # a new column may then be an input under another name
             return stored
-        return row
+        return stored | {header: row.get(header) for header in self._added}
 
     def _edited_inputs(
         self, record: RowRecord, stored: Mapping[str, Value], row: Mapping[str, Value], target: Target
@@ -93,8 +98,13 @@ class StoredResults:
         """Return the target's inputs that differ from the record's, each with what it is today."""
         edited = {}
         for header in self._given_to(target):
-            if _differ(stored.get(header), row.get(header)):
-                edited[header] = to_text(row.get(header))
+            old, new = stored.get(header), row.get(header)
+            if header in self._added:  # it must be blank, or have the cell of a column that was renamed
+                is_edited = cell_text(new) not in ([cell_text(stored.get(name)) for name in self._dropped] or [""])
+            else:
+                is_edited = _differ(old, new) and cell_text(old) != cell_text(new)
+            if is_edited:
+                edited[header] = cell_text(new)
         if paths := self.edited_files(record.get("input_files", {})):
             edited[FILES] = str([self._hashes.get(path) for path in sorted(paths)])
         return edited
@@ -172,14 +182,16 @@ class StoredResults:
         return self.edits
 
     def _given_to(self, target: Target) -> set[str]:
-        """Return the earlier dataset's columns that are a target's input or, if it is recorded, its results."""
+        """Return the columns that are a target's input or, if it is recorded, its results in the earlier dataset."""
         if target.name not in self._given:
             names = {plain_name(name) for name in self._columns_of(target)}
+            headers = set(self._headers.values())
             if target.kind.is_recorded:
                 names.update(RECORDABLE)
-            elif self._plan.table.source.content == "prose":  # a target that gets only the path may read the file
-                names.add("text")
-            headers = set(self._headers.values())
+            else:
+                headers |= self._added
+                if self._plan.table.source.content == "prose":  # a target that gets only the path may read the file
+                    names.add("text")
             if WHOLE_ROW not in names:
                 headers = {header for header in headers if plain_name(header) in names}
             self._given[target.name] = headers

@@ -1,0 +1,144 @@
+"""What a paired change cannot show: the rows that only one side counts in a figure or in a slice.
+
+That happens where the output decides whether a row is scored, or which slice it is in.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from evaldsl.analysis.evidence import is_one_sided
+from evaldsl.analysis.regressions import Comparison, comparisons_of, find_regressions
+from evaldsl.analysis.shapes import fields_read_by
+from evaldsl.analysis.tally import Tally
+from evaldsl.stats import attach_change, estimate
+from evaldsl.stats.catalog import user_functions_in
+from evaldsl.stats.figures import Change, Figure
+from evaldsl.stats.formula import Frame
+from evaldsl.stats.frames import aligned, slice_named, slices_of, take
+from evaldsl.stats.inference.distributions import NORMAL, Z
+from evaldsl.stats.metric import Metric
+from evaldsl.stats.rowwise import counted_rows
+from evaldsl.stats.selection import states_of_parts
+from evaldsl.stats.shares import with_labels
+from evaldsl.stats.states import NEEDS_ANY, merged
+
+_STRICTNESS = 5  # the test of unpaired rows adds only a fifth to the false alarms of the paired one
+
+
+@dataclass(frozen=True)
+class Sides:
+    """One metric of a target and of its partner, on the rows that both ran. Gaps have their own rules."""
+
+    metric: Metric
+    tally: Tally
+    partner: Tally
+
+    @cached_property
+    def _frames(self) -> tuple[Frame, Frame]:
+        ours, theirs, _ = aligned(self._own_columns(self.tally), self._own_columns(self.partner))
+        gaps = self._gap_keys(self.tally) | self._gap_keys(self.partner)
+        if not gaps:
+            return ours, theirs
+        entries = [entry for entry, key in enumerate(ours.keys) if key not in gaps]
+        return take(ours, entries), take(theirs, entries)
+
+    def _own_columns(self, tally: Tally) -> Frame:
+        names = (*self.metric.columns, *self.metric.by)
+        return replace(tally.frame, columns={name: tally.frame.columns[name] for name in names})
+
+    def _gap_keys(self, tally: Tally) -> set[str]:
+        _, keys, _ = counted_rows(self.metric.formula, tally.frame)
+        for column in self.metric.columns:
+            keys.update(tally.frame.keys[entry] for entry in tally.gaps.get(column, ()))
+        return keys
+
+    @cached_property
+    def unpaired_keys(self) -> set[str]:
+        """The rows that only one side scores, or that the sides have in different slices."""
+        if user_functions_in(self.metric.formula):
+            return set()
+        ours, theirs = self._frames
+        columns: list[tuple[Sequence[object], Sequence[object]]] = []
+        if not self.metric.is_total:
+            columns.append((self._states(ours), self._states(theirs)))
+        columns += [(ours.columns[name], theirs.columns[name]) for name in self.metric.by]
+        keys: set[str] = set()
+        for our_cells, their_cells in columns:
+            if our_cells != their_cells:
+                cells = zip(ours.keys, our_cells, their_cells, strict=True)
+                keys.update(key for key, our_cell, their_cell in cells if our_cell != their_cell)
+        return keys
+
+    @property
+    def differ_in_fields(self) -> bool:
+        """Whether a field that the metric reads is empty, or of another type, on some row of only one side."""
+        for field in fields_read_by(self.metric):
+            theirs = set(zip(self.partner.frame.keys, self.partner.shapes[field], strict=True))
+            ours = set(zip(self.tally.frame.keys, self.tally.shapes[field], strict=True))
+            if not {key for key, _ in ours - theirs}.isdisjoint(self.partner.frame.keys):
+                return True
+        return False
+
+    def _states(self, frame: Frame) -> bytes:
+        return merged(NEEDS_ANY, states_of_parts(self.metric.formula, frame))
+
+    def losses(self, margin: float | None, tests: int) -> list[Comparison]:
+        """The figure and the slices that are clearly worse, when each side has all the rows that it counts."""
+        if not self.unpaired_keys:
+            return []
+        formula = with_labels(self.metric.formula, *self._frames)
+        ours, theirs = (estimate(formula, frame, self.metric.by) for frame in self._frames)
+        ours.change = _difference(ours, theirs)
+        for name, part in ours.by.items():
+            part.change = _difference(part, slice_named(theirs.by, name) or Figure())
+        comparisons = list(comparisons_of([self.metric], {self.metric.name: ours}, margin, self._frames))
+        found = find_regressions(comparisons, _STRICTNESS * tests)
+        return [*found.worse, *found.risen]
+
+    def with_partners_slices(self, name: str) -> Figure | None:
+        """The figure with each row in the slice that the partner has it in.
+
+        None unless clearly more rows left the slice with this name than joined it, or the other way round.
+        """
+        if not (self.metric.by and self.unpaired_keys):
+            return None
+        ours, theirs = self._frames
+        our_rows, their_rows = self._rows_in(name, ours), self._rows_in(name, theirs)
+        fewer, more = sorted([len(our_rows - their_rows), len(their_rows - our_rows)])
+        if not is_one_sided(more, fewer):
+            return None
+        unmoved = replace(ours, columns=ours.columns | {column: theirs.columns[column] for column in self.metric.by})
+        figure = estimate(self.metric.formula, unmoved, self.metric.by)
+        attach_change(figure, self.metric.formula, unmoved, theirs, self.metric.by)
+        return figure
+
+    def _rows_in(self, name: str, frame: Frame) -> Counter[str]:
+        """How many repeats of each row are in a slice. The name may go on to one of that slice's labels."""
+        slices = slices_of(frame, self.metric.by)
+        entries = slice_named(slices, name) or slice_named(slices, name.rpartition(" / ")[0]) or ()
+        return Counter(frame.keys[entry] for entry in entries)
+
+
+def _difference(ours: Figure, theirs: Figure) -> Change | None:
+    """The difference of two figures, as if they were independent (Newcombe). Shared rows only make that cautious."""
+    if ours.value is None or theirs.value is None:
+        return None
+    value = ours.value - theirs.value
+    our_below, our_above = _reaches(ours, ours.value)
+    their_below, their_above = _reaches(theirs, theirs.value)
+    below, above = math.hypot(our_below, their_above), math.hypot(our_above, their_below)
+    reach = below if value > 0 else above
+    if not reach:
+        return None
+    p = 2 * NORMAL.cdf(-Z * abs(value) / reach)
+    return Change(value, value - below, value + above, p, p, n=min(ours.n, theirs.n))
+
+
+def _reaches(figure: Figure, value: float) -> tuple[float, float]:
+    """How far its interval goes below its value and above it. Values that never vary give no interval."""
+    if figure.low is None or figure.high is None:
+        return 0, 0
+    return value - figure.low, figure.high - value

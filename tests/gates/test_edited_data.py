@@ -1,0 +1,140 @@
+"""A requirement must also hold on the data as the earlier run had it."""
+
+import json
+
+import pytest
+
+from tests.support.reports import jsonl
+
+AGAINST = "--against", "main.jsonl"
+RIGHT = "score right = contains(output, gold), higher_is_better: [right]"
+
+
+def row(number, **cells):
+    return {"id": number, "said": "yes, in full", "gold": "yes, in full", "area": "vip", "topic": number} | cells
+
+
+def run(project, rows, body, *flags, dataset=""):
+    project.write("d.jsonl", jsonl(rows))
+    spec = f"""
+        dataset d {{ from: "d.jsonl", key: id, {dataset} }}
+        target bot {{ output: said }}
+        eval e {{ dataset: d, targets: [bot]
+          {body}
+        }}
+    """
+    return project.run(spec, *flags)
+
+
+def outcome(project, before, after, body, dataset=""):
+    run(project, before, body, "--baseline", "--out", "main.jsonl", dataset=dataset)
+    ran = run(project, after, body, *AGAINST, dataset=dataset)
+    return ran.code, ran.notices("blocker")
+
+
+def broken(count, rows=100, **edits):
+    """Rows of which the first have become worse, and have these edits."""
+    return [row(number, said="yes", **edits) if number < count else row(number) for number in range(rows)]
+
+
+BLOCKED = 3, {"data-edited"}
+PASSED = 0, set()
+
+
+@pytest.mark.parametrize("gate", ["no_regression()", "right >= 0.9", "right.change >= -0.05"])
+def test_looser_expected_values_do_not_hide_a_fall(project, gate):
+    assert outcome(project, broken(0), broken(30, gold="yes"), f"{RIGHT}, require {gate}") == BLOCKED
+
+
+def test_expected_values_that_are_copied_from_the_new_outputs_do_not_hide_a_fall(project):
+    before = [row(number, said="no" if number < 30 else "yes", gold="yes") for number in range(100)]
+    after = [row(number, said="no", gold="no") if number < 60 else before[number] for number in range(100)]
+    assert outcome(project, before, after, "score right = output == gold, require no_regression()") == BLOCKED
+
+
+def test_a_check_cannot_be_taken_from_the_rows_that_fail_it(project):
+    short, whole = {"type": "contains", "value": "yes"}, {"type": "equals", "value": "yes, in full"}
+    before = [cells | {"checks": [short, whole]} for cells in broken(0)]
+    after = [{"checks": [short, whole]} | cells for cells in broken(30, checks=[short])]
+    assert outcome(project, before, after, "score ok = expect(output, checks), require no_regression()") == BLOCKED
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        'metric m = mean(right) by area, require m["vip"] >= 0.9',
+        "metric m = mean(right) by area, require no_regression(margin: 0.2)",
+    ],
+)
+def test_failing_rows_cannot_leave_a_slice(project, body):
+    def with_others(rows):
+        return rows + [row(number, area="other") for number in range(100, 400)]
+
+    before, after = with_others(broken(0, 40)), with_others(broken(20, 40, area="other"))
+    assert outcome(project, before, after, f"{RIGHT}, {body}") == BLOCKED
+
+
+def test_passing_rows_cannot_be_moved_into_a_condition(project):
+    before = broken(0, 20) + [row(number, area="other") for number in range(20, 200)]
+    body = f'{RIGHT}, metric m = mean(right) where area == "vip", require m >= 0.9'
+    assert outcome(project, before, broken(10, 200), body) == BLOCKED
+
+
+def test_failing_rows_cannot_be_merged_into_one_cluster(project):
+    body = f"{RIGHT}, require right.change.high >= 0"
+    assert outcome(project, broken(0), broken(30, topic=0), body, "cluster: topic") == BLOCKED
+
+
+def test_easy_rows_cannot_be_added_to_reach_a_minimum(project):
+    assert outcome(project, broken(0), broken(30, 400), f"{RIGHT}, require right >= 0.9") == BLOCKED
+
+
+@pytest.mark.parametrize("gate", ["no_regression()", "right >= 0.9"])
+def test_corrected_expected_values_pass(project, gate):
+    before = [row(number, gold="yse") if number < 30 else row(number) for number in range(100)]
+    assert outcome(project, before, broken(0), f"{RIGHT}, require {gate}") == PASSED
+
+
+def test_rows_can_be_added_to_narrow_an_interval(project):
+    assert outcome(project, broken(1, 20), broken(2, 400), f"{RIGHT}, require right.low >= 0.9") == PASSED
+
+
+def test_a_sample_as_the_earlier_run_is_no_edit(project):
+    assert outcome(project, broken(0, 10), broken(3), f"{RIGHT}, require right >= 0.9") == PASSED
+
+
+def test_the_blocker_can_be_accepted_for_one_earlier_run(project):
+    body = f"{RIGHT}, require no_regression()"
+    run(project, broken(0), body, "--baseline", "--out", "main.jsonl")
+    ran = run(project, broken(30, gold="yes"), body, *AGAINST)
+    assert "`right` is lower by 0.300" in ran.said
+    [blocker] = [notice["id"] for notice in ran.json["notices"] if notice["severity"] == "blocker"]
+    body += f', accept: {{ "{blocker}": "Short answers are fine now." }}'
+    assert run(project, broken(30, gold="yes"), body, *AGAINST).code == 0
+    assert outcome(project, broken(0), broken(30, gold="yes"), body) == BLOCKED
+
+
+@pytest.mark.parametrize(("gate", "calls"), [("require no_regression()", 70), ("", 50)])
+def test_a_judge_is_asked_again_only_about_edited_rows_of_a_gate(project, hosted, gate, calls):
+    hosted.answer = lambda seen: json.dumps({"reasoning": "Fine.", "verdict": "yes"})
+
+    def write(prefix, edited):
+        rows = [row(n, said=f"{prefix} {n}", gold="edited" if n < edited else "as it was") for n in range(30)]
+        project.write("d.jsonl", jsonl(rows))
+
+    spec = f"""
+        dataset d {{ from: "d.jsonl", key: id }}
+        target bot {{ output: said }}
+        model grader {{ id: "openai/grader", backend: "direct" }}
+        scale verdict {{ no = 0, yes = 1 }}
+        rubric agrees(answer, reference) {{ scale: verdict, criteria: "Do they agree?" }}
+        eval e {{ dataset: d, targets: [bot], judge: grader, score right = agrees(output, gold)
+          {gate}
+        }}
+    """
+    write("old", 0)
+    project.run(spec, "--baseline", "--out", "main.jsonl")
+    write("new", 20)
+    assert f" {calls} calls" in project.cli("plan", "spec.eval", *AGAINST).said
+    ran = project.run(None, *AGAINST)
+    assert (ran.code, ran.json["usage"]["calls"]) == (0, calls)

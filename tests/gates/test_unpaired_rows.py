@@ -1,0 +1,87 @@
+"""Where the output decides which rows a figure or a slice counts, a paired change does not show every loss."""
+
+import pytest
+
+from tests.support.reports import jsonl
+
+SPEC = """
+dataset d {{ from: "d.jsonl", key: id }}
+target old {{ python: "app.py:old" }}
+target new {{ python: "app.py:new" }}
+eval e {{ dataset: d, targets: [{targets}], higher_is_better: [right], {body} }}
+"""
+APP = """
+import random
+def chance(*seed):
+    return random.Random(str(seed)).random()
+def old(id):
+    return dict(zip(["right", "kind"], ({old})))
+def new(id):
+    return dict(zip(["right", "kind"], ({new})))
+"""
+IF_SURE = 'score right = output.right == true if output.kind == "sure" else none'
+BY_KIND = "score right = output.right == true, metric m = mean(right) by output.kind"
+HALF_SURE = 'True, "sure" if id % 2 else "unsure"'
+
+
+@pytest.fixture(params=["baseline", "earlier run"])
+def blockers(request, project):
+    def run(old, new, body, *flags):
+        project.write("d.jsonl", jsonl({"id": row} for row in range(200)))
+        project.write("app.py", APP.format(old=old, new=new))
+        if request.param == "baseline":
+            ran = project.run(SPEC.format(targets="old, new", body=f"{body} for new"), *flags)
+        else:
+            project.run(SPEC.format(targets="old", body=body), "--baseline")
+            ran = project.run(SPEC.format(targets="new", body=body), "--against", "last", *flags)
+        assert ran.code == (3 if ran.notices("blocker") else 0), ran.said
+        return ran.notices("blocker")
+
+    return run
+
+
+@pytest.mark.parametrize("gate", ["no_regression()", "right.change >= -0.05"])
+@pytest.mark.parametrize(("new", "expected"), [('id % 2 == 1, "sure"', {"unpaired-loss"}), ('True, "sure"', set())])
+def test_rows_that_only_the_target_scores_may_not_be_clearly_worse(blockers, gate, new, expected):
+    assert blockers(HALF_SURE, new, f"{IF_SURE}, require {gate}") == expected
+
+
+def test_a_margin_allows_such_a_loss(blockers):
+    assert not blockers(HALF_SURE, 'id % 10 != 0, "sure"', f"{IF_SURE}, require no_regression(margin: 0.15)")
+
+
+def test_equal_systems_that_score_random_rows_pass(blockers):
+    old, new = (f'chance({side}, id) < 0.9, "sure" if chance(id, {side}, 0) < 0.8 else "unsure"' for side in (1, 2))
+    assert not blockers(old, new, f"{IF_SURE}, require no_regression()")
+
+
+def test_rows_that_failed_before_are_not_a_loss(project):
+    project.write("d.jsonl", jsonl({"id": row} for row in range(200)))
+    project.write("app.py", APP.format(old='True, "sure" if id % 3 else 1 / 0', new='id % 6 != 0, "sure"'))
+    body = f"{IF_SURE}, require no_regression()"
+    project.run(SPEC.format(targets="old", body=body), "--baseline", "--out", "main.jsonl")
+    assert project.run(SPEC.format(targets="new", body=body), "--against", "main.jsonl").code == 0
+
+
+def test_a_slice_may_not_fall_by_gaining_failing_rows(blockers):
+    old, new = 'id < 50, "a" if id < 50 else "b"', 'id < 50, "a"'
+    assert blockers(old, new, f"{BY_KIND}, require no_regression()") == {"unpaired-loss"}
+
+
+@pytest.mark.parametrize("gate", ['m["sure"] >= 0.9', 'm["sure"].change >= -0.02'])
+@pytest.mark.parametrize(("is_right", "expected"), [("id < 20", {"rows-moved"}), ("True", set())])
+def test_failing_rows_may_not_leave_a_required_slice(blockers, gate, is_right, expected):
+    new = f'{is_right}, "sure" if id < 20 else "unsure"'
+    assert blockers('True, "sure"', new, f"{BY_KIND}, require {gate}") == expected
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_early_stop_does_not_come_before_a_blocker(blockers, seed):
+    new = 'id % 5 != 0, "sure" if id % 5 else "unsure"'
+    body = f"{IF_SURE}, require no_regression(margin: 0.1)"
+    assert blockers('True, "sure"', new, body, "--until-decided", "--seed", seed)
+
+
+def test_an_early_stop_does_not_come_before_a_lost_field(blockers):
+    body = "score right = words(output.kind) < 5, require no_regression(margin: 0.2)"
+    assert blockers('True, "sure"', 'True, "sure" * (id % 10 > 0)', body, "--until-decided") == {"lost-field"}
