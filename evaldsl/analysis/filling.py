@@ -20,6 +20,7 @@ class InputEdit:
     """The rows on which one of a target's inputs is no longer what an earlier run gave it."""
 
     name: str  # a column, or FILES
+    is_new: bool  # whether that run's dataset lacked the column
     since: str  # the label of that run
     keys: Collection[str]
     digest: str  # of the rows and their new inputs

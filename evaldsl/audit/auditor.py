@@ -28,7 +28,7 @@ from evaldsl.data.keys import seeded_hash
 from evaldsl.records.rows import RowRecord
 from evaldsl.records.target_output import TargetOutput
 from evaldsl.runtime.callees.applications import Inputs
-from evaldsl.runtime.earlier.results import edited_columns
+from evaldsl.runtime.earlier.rows import edited_columns
 from evaldsl.runtime.earlier.runs import EarlierRuns
 from evaldsl.runtime.evaluator import Evaluator
 from evaldsl.runtime.records import RowWork

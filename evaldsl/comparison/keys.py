@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -157,4 +158,4 @@ def cell_text(cell: Value) -> str:
         return text.lower()
     if text.endswith("0") and _DECIMAL.fullmatch(text):
         return text.rstrip("0").rstrip(".")
-    return text
+    return unicodedata.normalize("NFC", text)

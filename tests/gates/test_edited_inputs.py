@@ -78,7 +78,7 @@ def test_a_new_input_is_an_edit_of_the_rows_that_have_it(project, main):
         "d.jsonl", (project.folder / "d.jsonl").read_text().replace('"question": "h', '"hint": 1, "question": "h')
     )
     ran = project.run(None, *AGAINST)
-    assert (ran.code, f"the input `hint` has been edited on {HARD} rows" in ran.said) == (3, True)
+    assert (ran.code, f"the input `hint` has been added to {HARD} rows" in ran.said) == (3, True)
 
 
 def test_easier_rows_do_not_show_a_gain(project):
@@ -153,11 +153,19 @@ def test_overwritten_documents_are_edits(project, function, text):
     assert (ran.code, ran.notices("blocker")) == (3, {"input-edited"})
 
 
-def test_a_file_that_is_only_saved_in_another_way_has_no_edits(project):
-    write_app(project)
-    lines = ["id,question", *(f'{number},"Café {number}:\nwhy?"' for number in range(30))]
-    project.write("d.csv", "\n".join(lines).encode())
-    project.run(spec(source='from: "d.csv", key: id'), "--baseline", "--out", "main.jsonl")
-    project.write("d.csv", "\n".join(lines).replace("\n", "\r\n").encode("utf-8-sig"))
-    ran = project.run(None, *AGAINST)
+@pytest.mark.parametrize(
+    ("header", "line"),
+    [
+        ("id,question,vip,amount,tags", '{},"Café:\r\nwhy?",TRUE,1.50,"[""a"", ""b""]"'),
+        ("id;question;vip;amount;tags", "{};\"Café:\nwhy?\";True;1,5;['a', 'b']"),
+        ("id,question,vip,amount,tags", '{},"Cafe\u0301:\nwhy?",true,1.5,"[""a"",""b""]"'),
+    ],
+)
+def test_a_file_that_is_only_saved_in_another_way_has_no_edits(project, header, line):
+    project.write("app.py", "def answer(question, vip, amount, tags):\n    return True")
+    cells = {"question": "Café:\nwhy?", "vip": True, "amount": 1.5, "tags": ["a", "b"]}
+    project.write("d.jsonl", jsonl({"id": number} | cells for number in range(30)))
+    project.run(spec(), "--baseline", "--out", "main.jsonl")
+    project.write("d.csv", "\r\n".join([header, *map(line.format, range(30))]).encode("utf-8-sig"))
+    ran = project.run(spec(source='from: "d.csv", key: id'), *AGAINST)
     assert (ran.code, ran.json["notices"]) == (0, [])

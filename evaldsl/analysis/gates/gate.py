@@ -96,7 +96,7 @@ class Gate:
     def helped_by_edits(self, finding: str) -> Checked:
         """The result of a clause that holds, but would not on the earlier run's data. `finding` says why not."""
         assert self.target.partner
-        message = f"a requirement holds only because the data was edited: on that of {self.facts.other_side}, {finding}"
+        message = f"a requirement holds only on the edited data; on the data of {self.facts.other_side}, {finding}"
         hint = "check the edits to expected values, slices and clusters, and the rows that were added"
         subject = hash_of_loss(self.facts.name, self.target.partner.run)
         return self.blocker("data-edited", message, hint, subject=subject)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 from evaldsl.analysis.evidence import LOSSES
 from evaldsl.analysis.facts import EvalFacts, TargetFacts
-from evaldsl.analysis.filling import FILES, Gaps
+from evaldsl.analysis.filling import FILES, Gaps, InputEdit
 from evaldsl.core.errors import counted
 from evaldsl.records.gaps import Gap
 from evaldsl.records.notices import Notice, Severity
@@ -45,7 +45,7 @@ _WORDS = {
         "restore them, score them in place of `else none` or `where`, or accept their loss",
     ),
     Gap.INPUT_EDITED: (
-        "{input} has been edited on {rows} since {earlier}",
+        "{edit} {rows} since {earlier}",
         "check that no row has become easier, starting with `{key}`, and accept the edit; if this input is part of the "
         "system that you are testing, accept every such edit with the id `input-edited:{name}`",
     ),
@@ -59,10 +59,9 @@ def gap_notice(facts: EvalFacts, target: TargetFacts, gaps: Gaps, severity: Seve
     if gaps.kind is Gap.ROWS_REMOVED and target.partner:  # a sample answers for only some, but the id is for all
         count = len(target.partner.removed)
     words = {"score": gaps.subject, "earlier": facts.other_side}
-    if edit := gaps.edit:  # likewise
+    if edit := gaps.edit:
         count = len(edit.keys)
-        subject = "a file that the target gets" if edit.name == FILES else f"the input `{edit.name}`"
-        words |= {"input": subject, "name": edit.name, "key": min(edit.keys), "earlier": edit.since}
+        words |= {"edit": _edit_in_words(edit), "name": edit.name, "key": min(edit.keys), "earlier": edit.since}
     message = template.format(rows=counted(count, "row"), **words)
     if effect:
         message += f", {effect}"
@@ -75,6 +74,14 @@ def gap_notice(facts: EvalFacts, target: TargetFacts, gaps: Gaps, severity: Seve
         metric=None if gaps.kind in LOSSES else gaps.subject,
         subject=gaps.subject,
     )
+
+
+def _edit_in_words(edit: InputEdit) -> str:
+    if edit.name == FILES:
+        return "a file that the target gets has been edited on"
+    if edit.is_new:
+        return f"the input `{edit.name}` has been added to"
+    return f"the input `{edit.name}` has been edited on"
 
 
 def remaining_gaps(facts: EvalFacts, told: Collection[Notice]) -> Iterator[Notice]:

@@ -15,7 +15,8 @@ from evaldsl.core.values import Value
 from evaldsl.data import Row
 from evaldsl.records.rows import Rescored, RowRecord, ScoreRecord, restored_score, stored_value
 from evaldsl.records.summary import RULES, EvalResult
-from evaldsl.runtime.earlier.results import StoredResults, edited_columns
+from evaldsl.runtime.earlier.results import StoredResults
+from evaldsl.runtime.earlier.rows import edited_columns
 from evaldsl.runtime.scores import StepValues, gap_of_step, record_of_score
 
 
@@ -101,14 +102,14 @@ class Rescoring:
         record = self._stored.find(target.name, row.key, repeat)
         if record is None:
             return None
-        cells = self._stored.row_for(record, row.values, target)
-        edited = edited_columns(self._stored.stored_row(record), cells)
+        cells = self._stored.rows.row_for(record, row.values, target)
+        edited = edited_columns(self._stored.rows.cells_of(record), cells)
         reading_edits = self._steps_reading(edited)
-        edited_files = self._stored.edited_files(record.get("score_files", {}))
+        edited_files = self._stored.rows.edited_files(record.get("score_files", {}))
         stale = self._redefined | reading_edits
         if edited_files:
             stale |= self._reading_files
-        if self._stored.has_edited_workspace(record):  # so it cannot be made again
+        if self._stored.rows.has_edited_workspace(record):  # so it cannot be made again
             stale |= self._unsure - self._checking_workspace
         else:
             stale |= self._unsure
@@ -129,7 +130,7 @@ class Rescoring:
         figured = self._steps_reading(earlier.edited) - self._redefined
         if not (figured and self._eval.requirements):
             return None
-        stored = self._stored.stored_row(earlier.record)
+        stored = self._stored.rows.cells_of(earlier.record)
         cells = row.values | {header: stored.get(header) for header in earlier.edited}
         steps, kept = self._steps_for(figured, record)
         return EarlierRow(cells, [step for step in steps if step in figured], steps, kept)

@@ -1,0 +1,164 @@
+"""An earlier run's rows beside today's: which of their cells and files have been edited since."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from evaldsl.analysis.filling import FILES, InputEdit
+from evaldsl.comparison.keys import cell_text
+from evaldsl.comparison.pair import RunPair
+from evaldsl.compiler.plan import EvalPlan
+from evaldsl.compiler.sandboxed import SandboxedFunction, WorkspaceProgram
+from evaldsl.compiler.spec import WHOLE_ROW, Attach, Target
+from evaldsl.core.errors import EvaldslError
+from evaldsl.core.redaction import is_redacted_form
+from evaldsl.core.values import DecimalComma, ListCell, SheetNumber, Value, plain_name, read_number, to_text
+from evaldsl.data.attachments import content_hash, read_attachment
+from evaldsl.data.folders import hash_of_folder
+from evaldsl.data.lists import list_cell
+from evaldsl.data.paths import ProjectPaths
+from evaldsl.records.notices import hash_of_loss
+from evaldsl.records.numbers import restored_cells
+from evaldsl.records.rows import RowRecord
+from evaldsl.records.target_output import RECORDABLE
+from evaldsl.records.workspace import folder_key
+
+
+class EarlierRows:
+    def __init__(self, pair: RunPair, plan: EvalPlan, columns_of: Callable[[Target], frozenset[str]]) -> None:
+        self._pair = pair
+        self._plan = plan
+        self._columns_of = columns_of
+        self._given: dict[str, set[str]] = {}
+        self._paths = _project_paths(plan)
+        self._hashes: dict[str, str] = {}
+        today = {plain_name(header): header for header in plan.table.columns}
+        self._headers = {header: today.get(plain_name(header), header) for header in pair.headers(plan.eval.name)}
+        self._added = set(plan.table.columns).difference(self._headers.values())
+        self._dropped = set(self._headers.values()).difference(plan.table.columns)
+
+    def cells_of(self, record: RowRecord) -> dict[str, Value]:
+        """Return the record's row under today's headers, with its cells read as today's are."""
+        row = {self._headers[header]: cell for header, cell in restored_cells(record).items()}
+        for header in self._plan.table.list_columns.intersection(row):
+            row[header] = list_cell(row[header])
+        return row
+
+    def given_to(self, target: Target) -> set[str]:
+        """Return the columns that are a target's input or, if it is recorded, its results in the earlier dataset."""
+        if target.name not in self._given:
+            names = {plain_name(name) for name in self._columns_of(target)}
+            headers = set(self._headers.values())
+            if target.kind.is_recorded:
+                names.update(RECORDABLE)
+            else:
+                headers |= self._added
+                if self._plan.table.source.content == "prose":  # a target that gets only the path may read the file
+                    names.add("text")
+            if WHOLE_ROW not in names:
+                headers = {header for header in headers if plain_name(header) in names}
+            self._given[target.name] = headers
+        return self._given[target.name]
+
+    def row_for(self, record: RowRecord, row: dict[str, Value], target: Target) -> dict[str, Value]:
+        """Return today's row with its expected values, unless the stored output answers another input than it has."""
+        stored = self.cells_of(record)
+        if not self._plan.eval.has_targets:
+            return stored  # its outputs are among its cells
+        if target.kind.is_recorded:
+            return row | {header: stored.get(header) for header in self.given_to(target)}
+        if not self._edited_inputs(record, stored, row, target):
+            return row
+        if self._dropped:  # a new column may then be an input under another name
+            return stored
+        return stored | {header: row.get(header) for header in self._added}
+
+    def input_edits(self, target: Target) -> list[InputEdit]:
+        """Compare the whole dataset, so that an edit has one id whichever rows are run."""
+        if target.kind.is_recorded:
+            return []
+        eval_name = self._plan.eval.name
+        digests: dict[str, dict[str, str]] = defaultdict(dict)  # by input and row
+        for row in self._pair.later_rows(eval_name):
+            record = self._pair.find(eval_name, target.name, row.key, 1)
+            if record is None or target.name not in row.targets:
+                continue
+            for name, text in self._edited_inputs(record, self.cells_of(record), row.cells, target).items():
+                digests[name][row.key] = hash_of_loss(text)
+        edits = []
+        for name, by_key in sorted(digests.items()):
+            digest = hash_of_loss(eval_name, name, sorted(by_key.items()))
+            is_new = name in self._added and not self._dropped
+            edits.append(InputEdit(name, is_new, self._pair.label, set(by_key), digest))
+        return edits
+
+    def _edited_inputs(
+        self, record: RowRecord, stored: Mapping[str, Value], row: Mapping[str, Value], target: Target
+    ) -> dict[str, str]:
+        """Return the target's inputs that differ from the record's, each with what it is today."""
+        edited = {}
+        for header in self.given_to(target):
+            cell = row.get(header)
+            earlier = [stored.get(header)]
+            if header in self._added and self._dropped:  # it may be one of those under another name
+                earlier = [stored.get(name) for name in self._dropped]
+            if all(_differ(old, cell) and _meaning_of(old) != _meaning_of(cell) for old in earlier):
+                edited[header] = _meaning_of(cell)
+        if paths := self.edited_files(record.get("input_files", {})):
+            edited[FILES] = str([self._hashes.get(path) for path in sorted(paths)])
+        return edited
+
+    def edited_files(self, hashes: dict[str, str]) -> set[str]:
+        """Return the paths whose files no longer have these hashes."""
+        if not self._paths:
+            return set()
+        return {path for path, then in hashes.items() if self._hash_of(path, self._paths) != then}
+
+    def has_edited_workspace(self, record: RowRecord) -> bool:
+        workspace = record.get("workspace")
+        return bool(workspace and self.edited_files({folder_key(workspace["folder"]): workspace["hash"]}))
+
+    def _hash_of(self, path: str, paths: ProjectPaths) -> str | None:
+        """None if the file or the folder is gone."""
+        if path not in self._hashes:
+            with suppress(EvaldslError, OSError):
+                if path == folder_key(path):
+                    self._hashes[path] = hash_of_folder(paths.folder_at(path))
+                else:
+                    self._hashes[path] = content_hash(read_attachment(path, paths))
+        return self._hashes.get(path)
+
+
+def _project_paths(plan: EvalPlan) -> ProjectPaths | None:
+    """None if the eval reads no file or folder for its rows."""
+    for called in replace(plan, targets=tuple(target.original for target in plan.targets)).callees:
+        if isinstance(called, Attach):
+            return called.paths
+        if isinstance(called, WorkspaceProgram | SandboxedFunction):
+            return called.sandbox.paths
+    return None
+
+
+def edited_columns(before: dict[str, Value], after: dict[str, Value]) -> set[str]:
+    """Return the columns whose cells differ. A cell that has only moved between formats, as from 1 to "1", does not."""
+    return {header for header in before.keys() | after.keys() if _differ(before.get(header), after.get(header))}
+
+
+def _differ(old: Value, new: Value) -> bool:
+    if isinstance(old, SheetNumber) or isinstance(new, SheetNumber):
+        return to_text(old) != to_text(new) or read_number(to_text(old)) != read_number(to_text(new))
+    if old == new:
+        return False
+    old_text = to_text(old)
+    new_text = to_text(new)
+    return old_text != new_text and not is_redacted_form(old_text, new_text)
+
+
+def _meaning_of(cell: Value) -> str:
+    """Return a text that is the same however a spreadsheet or another format has spelt the cell."""
+    if isinstance(cell, ListCell) and isinstance(cell.parsed, list):
+        return cell_text(cell.parsed)
+    if isinstance(cell, DecimalComma):
+        return cell_text(read_number(cell))
+    return cell_text(cell)
