@@ -14,6 +14,8 @@ from scipy.special import ndtri
 from tabulate import tabulate
 
 from evaldsl.analysis.regressions import comparisons_of, find_regressions
+from evaldsl.analysis.tally import Tally
+from evaldsl.analysis.unpaired import Sides
 from evaldsl.stats import attach_change, estimate
 from evaldsl.stats.formula import Aggregate, Column, Frame
 from evaldsl.stats.metric import Metric
@@ -76,6 +78,25 @@ def lines(job: tuple[Case, int]) -> tuple[list[str], list[str]]:
     return settings + equal, settings + fallen
 
 
+def has_unpaired_loss(rows: int, fall: float, random: np.random.Generator) -> bool:
+    """Each side scores its own random half of the rows, and puts each row in a random slice."""
+    metric = Metric("m", "m", Aggregate("mean", (Column("m", "truth", 0, 1),)), by=("topic",), better="higher")
+    tallies = []
+    for rate in (RATE - fall, RATE):
+        cells = [bool(random.random() < rate) if random.random() < 0.5 else None for _ in range(rows)]
+        topics = [str(topic) for topic in random.integers(SLICES, size=rows)]
+        tally = Tally([metric], 1, False)
+        tally.frame = Frame([*map(str, range(rows))], None, None, {"m": cells, "topic": topics})
+        tallies.append(tally)
+    return bool(Sides(metric, *tallies).losses(None, 1))
+
+
+def unpaired_line(fall: float, trials: int) -> list[str]:
+    random = np.random.default_rng(0)
+    shares = [np.mean([has_unpaired_loss(rows, fall, random) for _ in range(trials)]) for rows in SIZES]
+    return [str(fall), *(f"{100 * share:.1f}" for share in shares)]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=1000, help="for each cell")
@@ -86,6 +107,9 @@ def main() -> None:
     titles = ["Equal systems that are blocked (that fail), %", f"Falls of {FALL} that pass, %"]
     for title, table in zip(titles, tables, strict=True):
         print(title, tabulate(table, headers, "github", disable_numparse=True), sep="\n\n", end="\n\n")
+    unpaired = [unpaired_line(fall, trials) for fall in (0, FALL, 2 * FALL)]
+    print("Runs with the blocker `unpaired-loss`, %", end="\n\n")
+    print(tabulate(unpaired, ["Fall", *headers[2:]], "github", disable_numparse=True))
 
 
 if __name__ == "__main__":

@@ -86,7 +86,7 @@ class Sides:
         return merged(NEEDS_ANY, states_of_parts(self.metric.formula, frame))
 
     def losses(self, margin: float | None, tests: int) -> list[Comparison]:
-        """The figure and the slices that are clearly worse, when each side has all the rows that it counts."""
+        """The figure and the slices that are clearly or much worse, when each side has all the rows that it counts."""
         if not self.unpaired_keys:
             return []
         formula = with_labels(self.metric.formula, *self._frames)
@@ -96,7 +96,9 @@ class Sides:
             part.change = _difference(part, slice_named(theirs.by, name) or Figure())
         comparisons = list(comparisons_of([self.metric], {self.metric.name: ours}, margin, self._frames))
         found = find_regressions(comparisons, _STRICTNESS * tests)
-        return [*found.worse, *found.risen]
+        # To rule out a large loss here too would take far more rows, so only one that is seen counts.
+        large = [comparison for comparison in found.inconclusive if comparison.loss >= comparison.large_loss > 0]
+        return [*found.worse, *found.risen, *large]
 
     def with_partners_slices(self, name: str) -> Figure | None:
         """The figure with each row in the slice that the partner has it in.

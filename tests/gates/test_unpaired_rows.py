@@ -46,6 +46,11 @@ def test_rows_that_only_the_target_scores_may_not_be_clearly_worse(blockers, gat
     assert blockers(HALF_SURE, new, f"{IF_SURE}, require {gate}") == expected
 
 
+def test_a_large_loss_on_such_rows_need_not_be_clear(blockers):
+    old, new = 'True, "sure" if id < 16 else "unsure"', 'id < 16, "sure" if id < 21 else "unsure"'
+    assert blockers(old, new, f"{IF_SURE}, require no_regression()") == {"unpaired-loss"}
+
+
 def test_a_margin_allows_such_a_loss(blockers):
     assert not blockers(HALF_SURE, 'id % 10 != 0, "sure"', f"{IF_SURE}, require no_regression(margin: 0.15)")
 
