@@ -88,7 +88,7 @@ def has_unpaired_loss(rows: int, fall: float, random: np.random.Generator) -> bo
         tally = Tally([metric], 1, False)
         tally.frame = Frame([*map(str, range(rows))], None, None, {"m": cells, "topic": topics})
         tallies.append(tally)
-    return bool(Sides(metric, *tallies).losses(None, 1))
+    return bool(Sides(metric, *tallies).losses(None, 1).suspects)
 
 
 def unpaired_line(fall: float, trials: int) -> list[str]:

@@ -1,6 +1,6 @@
 """Both runs' figures on the data of the earlier one: its rows, with their expected values, slices and clusters."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from evaldsl.analysis.facts import EarlierData, TargetFacts
 from evaldsl.analysis.slices import worse_changes
@@ -21,7 +21,7 @@ def on_earlier_data(
     old = pair.earlier_result(name)
     if old is None:
         return {}
-    has_clusters = _have_same_cluster_column(result, old)
+    has_clusters = _have_same_cluster_column(result, old, pair.headers(name))
     edited = {target.name: target for target in targets.values() if _may_be_helped(target, result, has_clusters)}
     if not edited:
         return {}
@@ -42,8 +42,11 @@ def on_earlier_data(
     return found
 
 
-def _have_same_cluster_column(result: EvalResult, old: EvalResult) -> bool:
-    return bool(result.clustered and result.dataset and old.dataset and result.dataset.cluster == old.dataset.cluster)
+def _have_same_cluster_column(result: EvalResult, old: EvalResult, old_headers: Collection[str]) -> bool:
+    """It may have been renamed. To choose another of the old columns is an edit of the spec, and not of the data."""
+    if not (result.clustered and old.clustered and result.dataset and old.dataset):
+        return False
+    return result.dataset.cluster == old.dataset.cluster or result.dataset.cluster not in old_headers
 
 
 def _may_be_helped(target: TargetFacts, result: EvalResult, has_clusters: bool) -> bool:
@@ -68,11 +71,14 @@ def _unedited_pairs(name: str, run: Run, pair: RunPair) -> Iterator[tuple[RowRec
         if earlier is None:
             continue
         fresh, unedited = record.get("against"), record.get("unedited")
-        if fresh and unedited:
-            for column in (*unedited["scores"], *unedited["measures"]):
+        if not unedited:
+            yield with_scores(earlier, fresh), record
+            continue
+        if fresh:
+            for column in (*unedited["own"]["scores"], *unedited["own"]["measures"]):
                 fresh["scores"].pop(column, None)
                 fresh["measures"].pop(column, None)
-        yield with_scores(earlier, fresh), with_scores(record, unedited)
+        yield with_scores(with_scores(earlier, fresh), unedited["against"]), with_scores(record, unedited["own"])
 
 
 def _figures(target: TargetFacts, result: EvalResult, ours: Frame, theirs: Frame, functions: Functions) -> EarlierData:

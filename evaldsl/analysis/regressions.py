@@ -5,7 +5,7 @@ on each other. Whole figures get most of it, so that adding slices hardly blunts
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from evaldsl.analysis import wording
 from evaldsl.analysis.slices import distinct_changes
@@ -72,9 +72,15 @@ class Regressions:
     excused: list[Comparison] = field(default_factory=list)  # a report calls them worse, but they pass this test
 
     @property
-    def unsettled(self) -> set[str]:
-        """The subjects that have a blocker of their own."""
-        return {comparison.subject for comparison in (*self.inconclusive, *self.risen)}
+    def suspects(self) -> list[Comparison]:
+        return [*self.worse, *self.risen, *self.inconclusive]
+
+    def beyond(self, known: "Regressions") -> "Regressions":
+        """Without the doubts that already have a blocker. To accept one of those covers no clear loss."""
+        subjects = {comparison.subject for comparison in known.suspects}
+        risen = [comparison for comparison in self.risen if comparison.subject not in subjects]
+        inconclusive = [comparison for comparison in self.inconclusive if comparison.subject not in subjects]
+        return replace(self, risen=risen, inconclusive=inconclusive)
 
 
 def comparisons_of(

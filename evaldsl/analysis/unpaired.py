@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from evaldsl.analysis.evidence import is_one_sided
-from evaldsl.analysis.regressions import Comparison, comparisons_of, find_regressions
+from evaldsl.analysis.regressions import Regressions, comparisons_of, find_regressions
 from evaldsl.analysis.shapes import fields_read_by
 from evaldsl.analysis.tally import Tally
 from evaldsl.stats import attach_change, estimate
@@ -85,10 +85,10 @@ class Sides:
     def _states(self, frame: Frame) -> bytes:
         return merged(NEEDS_ANY, states_of_parts(self.metric.formula, frame))
 
-    def losses(self, margin: float | None, tests: int) -> list[Comparison]:
+    def losses(self, margin: float | None, tests: int) -> Regressions:
         """The figure and the slices that are clearly or much worse, when each side has all the rows that it counts."""
         if not self.unpaired_keys:
-            return []
+            return Regressions()
         formula = with_labels(self.metric.formula, *self._frames)
         ours, theirs = (estimate(formula, frame, self.metric.by) for frame in self._frames)
         ours.change = _difference(ours, theirs)
@@ -98,7 +98,7 @@ class Sides:
         found = find_regressions(comparisons, _STRICTNESS * tests)
         # To rule out a large loss here too would take far more rows, so only one that is seen counts.
         large = [comparison for comparison in found.inconclusive if comparison.loss >= comparison.large_loss > 0]
-        return [*found.worse, *found.risen, *large]
+        return replace(found, inconclusive=large)
 
     def with_partners_slices(self, name: str) -> Figure | None:
         """The figure with each row in the slice that the partner has it in.

@@ -80,6 +80,13 @@ class Rescored(TypedDict):
     gaps: NotRequired[dict[str, str]]
 
 
+class Unedited(TypedDict):
+    """The scores and measures that read an edited cell, computed with the cell that the earlier run had."""
+
+    own: Rescored
+    against: Rescored  # of the earlier output, where its stored ones no longer hold
+
+
 class RowRecord(StoredOutput):
     eval: str
     target: str
@@ -104,7 +111,7 @@ class RowRecord(StoredOutput):
     reply_id: NotRequired[str]  # equal for the rows that shared the target's cached calls
     transcript: NotRequired[TranscriptRecord]
     against: NotRequired[Rescored]  # the earlier run's output, by today's spec and row
-    unedited: NotRequired[Rescored]  # this output, by the row as the earlier run had it
+    unedited: NotRequired[Unedited]
 
 
 def failure_record(failure: Unscored) -> Failure:

@@ -14,13 +14,13 @@ from evaldsl.data import Row
 from evaldsl.functions.conversations import final_answer
 from evaldsl.labels.lookup import LabelLookup
 from evaldsl.records.gaps import Gap
-from evaldsl.records.rows import Rescored, RowRecord, stored_value
+from evaldsl.records.rows import RowRecord
 from evaldsl.records.target_output import TargetOutput
 from evaldsl.runtime.callees.applications import Inputs
-from evaldsl.runtime.earlier.rescoring import EarlierOutput, EarlierRow, Rescoring
+from evaldsl.runtime.earlier.rescoring import Rescoring, SecondScoring
 from evaldsl.runtime.effects import perform
 from evaldsl.runtime.records import RowWork, finish_record, start_record
-from evaldsl.runtime.scores import StepValues, record_of_score
+from evaldsl.runtime.scores import StepValues
 from evaldsl.runtime.stack import Caller, RowCaller, together
 from evaldsl.runtime.targets.answering import answer_row
 from evaldsl.runtime.targets.base import LEAVE_OUT, TargetRunner, missing_input
@@ -104,13 +104,11 @@ class Evaluator:
             with_calls = start_record(self.eval, work)
             finish_record(with_calls, self._before_labels, work, values)
         self._set_labels(work.scope, with_calls, baseline)
-        results = dict(work.scope.names)
+        results = work.scope.names | {"baseline": baseline}
         values = await self._evaluate(self.eval.steps, work, baseline, values)
         finish_record(record, self.eval, work, values)
-        if self.rescoring and (earlier := self.rescoring.work_for(work.row, work.target, work.calls.repeat)):
-            await self._rescore_partner(self.rescoring, earlier, work, record)
-            if unedited := self.rescoring.earlier_row(earlier, work.row, record):
-                record["unedited"] = await self._score_by(unedited, work, results, baseline)
+        if self.rescoring:
+            await self._compare(self.rescoring, work, record, Scope(work.scope.row, results))
         return self._redacted(record)
 
     @cached_property
@@ -170,31 +168,29 @@ class Evaluator:
                 result.reply = names["reply"] = failure
                 result.replies = names["replies"] = failure
 
-    async def _rescore_partner(
-        self, rescoring: Rescoring, earlier: EarlierOutput, work: RowWork, record: RowRecord
-    ) -> None:
-        """Score the earlier run's output for this row again, where its stored scores may no longer hold."""
-        calls = RowCaller(self.caller, work.calls.row, work.calls.repeat, cells=earlier.scope.row)
-        calls.files |= earlier.record.get("input_files", {})
-        again = RowWork(work.row, work.target, calls, earlier.scope)
-        self._set_labels(earlier.scope, earlier.record, earlier.baseline)
-        values = await self._evaluate(earlier.steps, again, earlier.baseline, earlier.kept)
-        if fresh := rescoring.note(earlier, values):
-            record["against"] = fresh
+    async def _compare(self, rescoring: Rescoring, work: RowWork, record: RowRecord, results: Scope) -> None:
+        """Add the scores that a comparison with the earlier run needs, where the stored ones may no longer hold."""
+        earlier = rescoring.partner_of(record)
+        if earlier is None:
+            return
+        target = work.target.original
+        if scoring := rescoring.work_for(earlier, work.row, target):
+            self._set_labels(scoring.scope, earlier, scoring.baseline)
+            if fresh := rescoring.note(scoring, await self._score_again(scoring, work)):
+                record["against"] = fresh
+        if both := rescoring.unedited_work(earlier, record, results, target):
+            ours, theirs = both
+            self._set_labels(theirs.scope, earlier, theirs.baseline)
+            record["unedited"] = {
+                "own": rescoring.scores_of(ours, await self._score_again(ours, work)),
+                "against": rescoring.scores_of(theirs, await self._score_again(theirs, work)),
+            }
 
-    async def _score_by(self, row: EarlierRow, work: RowWork, results: dict[str, Value], baseline: Value) -> Rescored:
-        """Score today's results again, by the row as the earlier run had it."""
-        calls = RowCaller(self.caller, work.calls.row, work.calls.repeat, cells=row.cells)
-        again = RowWork(work.row, work.target, calls, Scope(row.cells, results))
-        values = await self._evaluate(row.steps, again, baseline, row.kept)
-        scored = Rescored(scores={}, measures={})
-        for step in row.figured:
-            value, _ = values[step]
-            if step.kind == "score":
-                scored["scores"][step.name] = record_of_score(self.eval, step, value, again.scope)
-            else:
-                scored["measures"][step.name] = stored_value(value)
-        return scored
+    async def _score_again(self, scoring: SecondScoring, work: RowWork) -> StepValues:
+        calls = RowCaller(self.caller, work.calls.row, work.calls.repeat, cells=scoring.scope.row)
+        calls.files |= scoring.record.get("input_files", {})
+        again = RowWork(work.row, work.target, calls, scoring.scope)
+        return await self._evaluate(scoring.steps, again, scoring.baseline, scoring.kept)
 
     async def _evaluate(self, steps: Sequence[Step], work: RowWork, baseline: Value, kept: StepValues) -> StepValues:
         """Evaluate the steps. Those that wait for a call are evaluated again once all such calls are answered."""

@@ -46,6 +46,40 @@ def test_looser_expected_values_do_not_hide_a_fall(project, gate):
     assert outcome(project, broken(0), broken(30, gold="yes"), f"{RIGHT}, require {gate}") == BLOCKED
 
 
+@pytest.mark.parametrize(("old", "new"), [("right", "fine"), ("gold", "expected"), ("contains(", "true and contains(")])
+@pytest.mark.parametrize(("after", "expected"), [(broken(30, gold="yes"), BLOCKED), (broken(0), PASSED)])
+def test_an_edit_of_the_spec_changes_nothing_about_that(project, old, new, after, expected):
+    before = [cells | {"gold": "yse"} if cells["id"] >= 80 else cells for cells in broken(0)]
+    body = f"{RIGHT}, require no_regression()"
+    run(project, before, body, "--baseline", "--out", "main.jsonl")
+    after = json.loads(json.dumps(after).replace(f'"{old}"', f'"{new}"'))
+    ran = run(project, after, body.replace(old, new), *AGAINST)
+    assert (ran.code, ran.notices("blocker")) == expected
+
+
+def test_an_accepted_input_covers_no_edit_of_an_expected_value(project):
+    project.write("app.py", "def answer(said):\n    return said")
+    spec = f"""
+        dataset d {{ from: "d.jsonl", key: id }}
+        target bot {{ python: "app.py:answer" }}
+        eval e {{ dataset: d, targets: [bot], accept: {{ "input-edited:said": "It is retrieved." }}
+          {RIGHT}, require no_regression()
+        }}
+    """
+    project.write("d.jsonl", jsonl(broken(0)))
+    project.run(spec, "--baseline", "--out", "main.jsonl")
+    project.write("d.jsonl", jsonl(broken(30, gold="yes")))
+    assert project.run(None, *AGAINST).notices("blocker") == {"data-edited"}
+
+
+@pytest.mark.parametrize(
+    ("after", "blocker"), [(broken(30, topic=0), "data-edited"), (broken(0, 10), "rows-removed")], ids=["merged", "cut"]
+)
+def test_accepting_too_few_rows_covers_no_clear_loss(project, after, blocker):
+    body = f'{RIGHT}, require no_regression(), accept: {{ "inconclusive:right": "We have few rows." }}'
+    assert outcome(project, broken(0), after, body, "cluster: topic") == (3, {blocker})
+
+
 def test_expected_values_that_are_copied_from_the_new_outputs_do_not_hide_a_fall(project):
     before = [row(number, said="no" if number < 30 else "yes", gold="yes") for number in range(100)]
     after = [row(number, said="no", gold="no") if number < 60 else before[number] for number in range(100)]

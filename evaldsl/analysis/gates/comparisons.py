@@ -105,7 +105,7 @@ class ComparisonGate(Gate):
             if unmoved and fails_with(text, part_of(unmoved, reference)):
                 yield self._moved_rows(text, sides)
             elif reference.change:
-                for loss in sides.losses(0, self.facts.settings.regression_tests):
+                for loss in sides.losses(0, self.facts.settings.regression_tests).suspects:
                     if slice_key(loss.slice or "") == slice_key(reference.slice or "") and fails_with(
                         text, loss.change
                     ):

@@ -61,9 +61,9 @@ class NoRegressionGate(Gate):
             sides = self.sides(self.facts.result.definitions[name])
             if sides is None:
                 continue
-            for loss in sides.losses(clause.margin, len(names) * self.facts.settings.regression_tests):
-                if loss.subject not in as_now.unsettled:
-                    yield self.unpaired_loss(sides, loss)
+            found = sides.losses(clause.margin, len(names) * self.facts.settings.regression_tests)
+            for loss in found.beyond(as_now).suspects:
+                yield self.unpaired_loss(sides, loss)
 
     def _on_earlier_data(self, names: Iterable[str], clause: NoRegression, as_now: Regressions) -> Iterator[Checked]:
         data = self.facts.earlier_data.get(self.target.name)
@@ -72,12 +72,8 @@ class NoRegressionGate(Gate):
         metrics = [self.facts.result.definitions[name] for name in names if name in data.after]
         comparisons = list(comparisons_of(metrics, data.after, clause.margin, data.frames))
         found = find_regressions(comparisons, self.facts.settings.regression_tests)
-        findings = []
-        for comparison in (*found.worse, *found.risen, *found.inconclusive):
-            if comparison.subject not in as_now.unsettled:
-                findings.append(comparison.with_interval())
-        if findings:
-            yield self.helped_by_edits(_first_few(findings))
+        if suspects := found.beyond(as_now).suspects:
+            yield self.helped_by_edits(_first_few([comparison.with_interval() for comparison in suspects]))
 
     def _figure_to_test(self, metric: Metric) -> Figure | Checked:
         figure = self.target.figures[metric.name]
@@ -171,12 +167,11 @@ class NoRegressionGate(Gate):
                     blamed[metric.name] = harmful
             if not blamed:
                 continue
-            found = self._regressions(metrics, worst, clause)
+            found = self._regressions(metrics, worst, clause).beyond(as_now)
             suspects = [*found.worse, *found.inconclusive] if assumed == 1 else found.risen
             for comparison in [*suspects, *(moved for moved in found.risen if moved.metric.is_share)]:
-                if comparison.subject not in as_now.unsettled:
-                    for gaps in blamed.get(comparison.metric.name, ()):
-                        yield gap_notice(self.facts, self.target, gaps, "blocker", AT_WORST)
+                for gaps in blamed.get(comparison.metric.name, ()):
+                    yield gap_notice(self.facts, self.target, gaps, "blocker", AT_WORST)
 
     def _untested(self, metric: Metric, why: str) -> Checked:
         hint = "list the figures to test, as in `no_regression([a, b])`, and give this one a requirement of its own"

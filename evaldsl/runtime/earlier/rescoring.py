@@ -21,25 +21,14 @@ from evaldsl.runtime.scores import StepValues, gap_of_step, record_of_score
 
 
 @dataclass(frozen=True)
-class EarlierOutput:
-    """What it takes to score one earlier output again."""
+class SecondScoring:
+    """What it takes to score one output again."""
 
     record: RowRecord
     scope: Scope
     baseline: Value
     steps: list[Step]
     kept: StepValues  # those of the steps whose stored scores still hold
-    edited: set[str]  # the columns in which the scope's row differs from the record's
-
-
-@dataclass(frozen=True)
-class EarlierRow:
-    """What it takes to score today's output by its row as it was before an edit."""
-
-    cells: dict[str, Value]
-    figured: list[Step]  # the scores and measures that read an edited cell
-    steps: list[Step]  # those, and all that they need
-    kept: StepValues
 
 
 class Rescoring:
@@ -96,12 +85,11 @@ class Rescoring:
                 found.add(step)
         return found
 
-    def work_for(self, row: Row, target: Target, repeat: int) -> EarlierOutput | None:
-        """Return the earlier output for this row, if any of its scores must be computed again."""
-        target = target.original
-        record = self._stored.find(target.name, row.key, repeat)
-        if record is None:
-            return None
+    def partner_of(self, record: RowRecord) -> RowRecord | None:
+        return self._stored.find(record["target"], record["key"], record["repeat"])
+
+    def work_for(self, record: RowRecord, row: Row, target: Target) -> SecondScoring | None:
+        """Return the work on an earlier output, if any of its scores must be computed again."""
         cells = self._stored.rows.row_for(record, row.values, target)
         edited = edited_columns(self._stored.rows.cells_of(record), cells)
         reading_edits = self._steps_reading(edited)
@@ -115,25 +103,37 @@ class Rescoring:
             stale |= self._unsure
         if not stale:
             return None
-        if repeat == 1:
+        if record["repeat"] == 1:
             self._note_edits(target, edited_files | self._read_by_scores(edited, reading_edits))
+        return self._of_earlier_output(stale, record, cells, target)
 
+    def unedited_work(
+        self, earlier: RowRecord, record: RowRecord, scope: Scope, target: Target
+    ) -> tuple[SecondScoring, SecondScoring] | None:
+        """Return the work to score today's output and the earlier one by the row as it was, if a gate needs that.
+
+        `record` is today's, and `scope` has its row and its results.
+        """
+        if not (self._eval.requirements and self._eval.has_targets):
+            return None
+        unedited = self._stored.rows.unedited_cells(earlier, scope.row, target)
+        figured = self._steps_reading(set(unedited))
+        if not figured:
+            return None
+        steps, kept = self._steps_for(figured, record)
+        ours = SecondScoring(record, Scope(scope.row | unedited, scope.names), scope.names["baseline"], steps, kept)
+        cells = self._stored.rows.row_for(earlier, scope.row, target) | unedited
+        return ours, self._of_earlier_output(figured & (self._redefined | self._unsure), earlier, cells, target)
+
+    def _of_earlier_output(
+        self, stale: set[Step], record: RowRecord, cells: dict[str, Value], target: Target
+    ) -> SecondScoring:
         steps, kept = self._steps_for(stale, record)
         scope = Scope(cells, self._stored.output_of(record, target).to_names({}))
         for step in kept:
             if gap := record["scores"][step.name].get("gap"):
                 scope.step_marks[step.name] = (gap,)
-        return EarlierOutput(record, scope, self._baseline_for(row, target, repeat), steps, kept, edited)
-
-    def earlier_row(self, earlier: EarlierOutput, row: Row, record: RowRecord) -> EarlierRow | None:
-        """Return the row without its edits, if they may decide a requirement. `record` is today's."""
-        figured = self._steps_reading(earlier.edited) - self._redefined
-        if not (figured and self._eval.requirements):
-            return None
-        stored = self._stored.rows.cells_of(earlier.record)
-        cells = row.values | {header: stored.get(header) for header in earlier.edited}
-        steps, kept = self._steps_for(figured, record)
-        return EarlierRow(cells, [step for step in steps if step in figured], steps, kept)
+        return SecondScoring(record, scope, self._baseline_for(record, target), steps, kept)
 
     def _steps_reading(self, columns: set[str]) -> set[Step]:
         if not columns:
@@ -158,22 +158,23 @@ class Rescoring:
         for step in reversed(self._eval.steps):
             if step not in needed:
                 continue
-            if step not in stale and step.kind == "score" and step.name in record["scores"]:
+            is_stale = step in stale or step in self._redefined
+            if not is_stale and step.kind == "score" and step.name in record["scores"]:
                 kept[step] = (restored_score(record["scores"][step.name], step.scale), 0)
             else:
                 needed |= self._needs[step]
         return [step for step in self._eval.steps if step in needed], kept
 
-    def _baseline_for(self, row: Row, target: Target, repeat: int) -> Value:
+    def _baseline_for(self, earlier: RowRecord, target: Target) -> Value:
         first = self._eval.targets[0]
         if target is first or "baseline" not in self._eval.reads:
             return None
-        record = self._stored.find(first.name, row.key, repeat)
+        record = self._stored.find(first.name, earlier["key"], earlier["repeat"])
         if record is None:
             return None
         return self._stored.output_of(record, first).to_names({})
 
-    def note(self, work: EarlierOutput, values: StepValues) -> Rescored | None:
+    def note(self, work: SecondScoring, values: StepValues) -> Rescored | None:
         """Count an output that was scored again. Return the scores and measures that differ from the stored ones."""
         stored = work.record
         if "failure" not in stored:
@@ -194,13 +195,26 @@ class Rescoring:
             return fresh
         return None
 
-    def _add_score(self, fresh: Rescored, step: Step, value: Value, work: EarlierOutput) -> None:
+    def scores_of(self, work: SecondScoring, values: StepValues) -> Rescored:
+        """Return all the scores and measures that were computed."""
+        scored = Rescored(scores={}, measures={})
+        for step in work.steps:
+            if step.kind == "let" or step in work.kept:
+                continue
+            value, _ = values[step]
+            if step.kind == "score":
+                scored["scores"][step.name] = record_of_score(self._eval, step, value, work.scope)
+            else:
+                scored["measures"][step.name] = stored_value(value)
+        return scored
+
+    def _add_score(self, fresh: Rescored, step: Step, value: Value, work: SecondScoring) -> None:
         score = record_of_score(self._eval, step, value, work.scope)
         if step in self._redefined or _differs(score, work.record["scores"].get(step.name)):
             fresh["scores"][step.name] = score
             self.rescored[step.name] = None
 
-    def _add_measure(self, fresh: Rescored, step: Step, value: Value, work: EarlierOutput) -> None:
+    def _add_measure(self, fresh: Rescored, step: Step, value: Value, work: SecondScoring) -> None:
         cell = stored_value(value)
         gap = gap_of_step(step, value, work.scope)
         old_cell = work.record.get("measures", {}).get(step.name)
@@ -226,7 +240,7 @@ class Rescoring:
 
     def earlier_record(self, record: RowRecord) -> RowRecord | None:
         """Return the partner of one of today's records, with the scores that it was given today."""
-        earlier = self._stored.find(record["target"], record["key"], record["repeat"])
+        earlier = self.partner_of(record)
         if earlier is None:
             return None
         return with_scores(earlier, record.get("against"))

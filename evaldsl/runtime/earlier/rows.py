@@ -1,9 +1,10 @@
 """An earlier run's rows beside today's: which of their cells and files have been edited since."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 
 from evaldsl.analysis.filling import FILES, InputEdit
 from evaldsl.comparison.keys import cell_text
@@ -24,6 +25,9 @@ from evaldsl.records.rows import RowRecord
 from evaldsl.records.target_output import RECORDABLE
 from evaldsl.records.workspace import folder_key
 
+_SAMPLE_ROWS = 1000
+_SAME_CELLS = 0.25  # the share of its cells that a renamed column keeps, although it may be edited too
+
 
 class EarlierRows:
     def __init__(self, pair: RunPair, plan: EvalPlan, columns_of: Callable[[Target], frozenset[str]]) -> None:
@@ -35,8 +39,30 @@ class EarlierRows:
         self._hashes: dict[str, str] = {}
         today = {plain_name(header): header for header in plan.table.columns}
         self._headers = {header: today.get(plain_name(header), header) for header in pair.headers(plan.eval.name)}
+        self._headers |= self._renamed_headers()
         self._added = set(plan.table.columns).difference(self._headers.values())
-        self._dropped = set(self._headers.values()).difference(plan.table.columns)
+
+    def _renamed_headers(self) -> dict[str, str]:
+        """Return the new header of each column that is gone, if a new column has many of its cells."""
+        added = [header for header in self._plan.table.columns if header not in self._headers.values()]
+        gone = [header for header, today in self._headers.items() if today not in self._plan.table.columns]
+        if not (added and gone and self._plan.eval.has_targets):
+            return {}
+        filled = Counter[str]()
+        agreed = Counter[tuple[str, str]]()
+        for row in islice(self._pair.later_rows(self._plan.eval.name), _SAMPLE_ROWS):
+            records = (self._pair.find(self._plan.eval.name, target, row.key, 1) for target in row.targets)
+            record = next(filter(None, records), None)
+            cells = restored_cells(record) if record else {}
+            for old in gone:
+                if text := _meaning_of(cells.get(old)):
+                    filled[old] += 1
+                    agreed.update((old, new) for new in added if _meaning_of(row.cells.get(new)) == text)
+        renamed: dict[str, str] = {}
+        for (old, new), count in agreed.most_common():
+            if count >= _SAME_CELLS * filled[old] and old not in renamed and new not in renamed.values():
+                renamed[old] = new
+        return renamed
 
     def cells_of(self, record: RowRecord) -> dict[str, Value]:
         """Return the record's row under today's headers, with its cells read as today's are."""
@@ -70,9 +96,13 @@ class EarlierRows:
             return row | {header: stored.get(header) for header in self.given_to(target)}
         if not self._edited_inputs(record, stored, row, target):
             return row
-        if self._dropped:  # a new column may then be an input under another name
-            return stored
         return stored | {header: row.get(header) for header in self._added}
+
+    def unedited_cells(self, record: RowRecord, row: dict[str, Value], target: Target) -> dict[str, Value]:
+        """Return the record's cells that differ from today's, other than the target's inputs or results."""
+        stored = self.cells_of(record)
+        edited = edited_columns(stored, row) - self.given_to(target) - self._added
+        return {header: stored.get(header) for header in edited.intersection(self._plan.table.columns)}
 
     def input_edits(self, target: Target) -> list[InputEdit]:
         """Compare the whole dataset, so that an edit has one id whichever rows are run."""
@@ -89,8 +119,7 @@ class EarlierRows:
         edits = []
         for name, by_key in sorted(digests.items()):
             digest = hash_of_loss(eval_name, name, sorted(by_key.items()))
-            is_new = name in self._added and not self._dropped
-            edits.append(InputEdit(name, is_new, self._pair.label, set(by_key), digest))
+            edits.append(InputEdit(name, name in self._added, self._pair.label, set(by_key), digest))
         return edits
 
     def _edited_inputs(
@@ -99,12 +128,9 @@ class EarlierRows:
         """Return the target's inputs that differ from the record's, each with what it is today."""
         edited = {}
         for header in self.given_to(target):
-            cell = row.get(header)
-            earlier = [stored.get(header)]
-            if header in self._added and self._dropped:  # it may be one of those under another name
-                earlier = [stored.get(name) for name in self._dropped]
-            if all(_differ(old, cell) and _meaning_of(old) != _meaning_of(cell) for old in earlier):
-                edited[header] = _meaning_of(cell)
+            old, new = stored.get(header), row.get(header)
+            if _differ(old, new) and _meaning_of(old) != _meaning_of(new):
+                edited[header] = _meaning_of(new)
         if paths := self.edited_files(record.get("input_files", {})):
             edited[FILES] = str([self._hashes.get(path) for path in sorted(paths)])
         return edited
