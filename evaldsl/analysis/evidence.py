@@ -34,9 +34,12 @@ def keys_of(all_gaps: Iterable[Gaps]) -> set[str]:
     return keys
 
 
-def is_one_sided(lost: int, gained: int) -> bool:
-    """Whether more rows were lost than gained, by more than chance would give."""
-    return lost > gained and sign_test(gained, lost) < ALPHA
+def is_one_sided(lost: int, gained: int, noisy: int = 0) -> bool:
+    """Whether more rows were lost than gained, by more than chance would give.
+
+    `noisy` is how many figures both lose and gain rows, since each of those is a chance of a false alarm.
+    """
+    return lost > gained and sign_test(gained, lost) < ALPHA / (1 + noisy)
 
 
 def _ties_in(tally: Tally, column: str) -> list[int]:
@@ -57,6 +60,7 @@ class Evidence:
     input_edits: Sequence[InputEdit] = ()
     unlabelled: Mapping[str, Collection[str]] = field(default_factory=dict)  # by score, sampled rows without a label
     label_readers: Collection[str] = ()  # the eval's columns that read `labelled`
+    noisy: int = 0  # the target's figures that have gained rows
     slice: str | None = None  # the one that a requirement reads
 
     @cached_property
@@ -224,7 +228,7 @@ class Evidence:
         """The rows that the earlier run scored, and that no longer give a pair."""
         if skipped := self._newly_skipped(partner, explained):
             entries = [entry for entry, key in enumerate(self.tally.frame.keys) if key in skipped]
-            yield Gaps(Gap.ROWS_SKIPPED, self._id_of_skips(partner, skipped), skipped, entries)
+            yield Gaps(Gap.ROWS_SKIPPED, self._id_of_skips(partner, skipped), skipped, entries, self.metric.name)
         if failed := self._not_rescored(partner):
             yield Gaps(Gap.NOT_RESCORED, self._subject, failed)
         if removed := self._removed(partner):
@@ -242,7 +246,7 @@ class Evidence:
             subject = edit.name if f"{Gap.INPUT_EDITED}:{edit.name}" in self.accepted else edit.digest
             if keys := scored.intersection(edit.keys):
                 entries = [entry for entry, key in enumerate(self.tally.frame.keys) if key in keys]
-                yield Gaps(Gap.INPUT_EDITED, subject, keys, entries, edit)
+                yield Gaps(Gap.INPUT_EDITED, subject, keys, entries, edit=edit)
 
     def _is_left_out(self, tally: Tally, entry: int) -> bool:
         """Whether a `where` that is itself sound leaves the entry out of every part of the formula."""
@@ -297,6 +301,6 @@ class Evidence:
         still_scored = partner.tally.scored_keys(self.metric)
         by_output = skipped & still_scored
         gained = scored.intersection(partner.frame.keys) - still_scored
-        if is_one_sided(len(by_output), len(gained)):
+        if is_one_sided(len(by_output), len(gained), self.noisy):
             return skipped
         return skipped - by_output

@@ -85,6 +85,11 @@ class TargetFacts:
     def frame(self) -> Frame:
         return self.tally.frame
 
+    @property
+    def noisy(self) -> int:
+        """How many of its figures count rows that the partner's do not."""
+        return sum(figure.change is not None and figure.change.n < figure.n for figure in self.figures.values())
+
 
 @dataclass(kw_only=True)
 class ComparisonFacts:
@@ -170,11 +175,16 @@ class EvalFacts(ComparisonFacts):
     def evidence(self, target: TargetFacts, metric: Metric) -> Evidence:
         key = target.name, metric.name
         if key not in self._evidence:
-            scores = [score.name for score in self.plan.eval.scores]
-            unlabelled = self.labels.unlabelled.get(target.name, {})
-            readers = [step.name for step in self.plan.eval.steps if "labelled" in step.reads]
-            edits = input_edits_of(target.name, self.edits)
             self._evidence[key] = Evidence(
-                self.name, metric, scores, target.tally, target.partner, self.accepted, edits, unlabelled, readers
+                eval_name=self.name,
+                metric=metric,
+                scores=[score.name for score in self.plan.eval.scores],
+                tally=target.tally,
+                partner=target.partner,
+                accepted=self.accepted,
+                input_edits=input_edits_of(target.name, self.edits),
+                unlabelled=self.labels.unlabelled.get(target.name, {}),
+                label_readers=[step.name for step in self.plan.eval.steps if "labelled" in step.reads],
+                noisy=target.noisy,
             )
         return self._evidence[key]

@@ -34,6 +34,7 @@ class Gaps:
     subject: str  # of their id: a score, or the hash of a loss
     keys: Collection[str]
     entries: Collection[int] = ()  # of the frame. Gaps of the earlier run's rows have none.
+    figure: str | None = None  # where the subject does not name it
     edit: InputEdit | None = None
 
     @property

@@ -100,6 +100,9 @@ def _dataset_form(spec: Spec, eval_: Eval) -> DatasetForm | None:
         shaped_by=[name for name in ("header", "sheet", "each", "join", "split") if getattr(source, name)],
     )
     form.inputs, form.outputs = _inputs_and_outputs(spec, eval_, table.columns)
+    if eval_.has_targets:
+        read = {plain_name(column) for step in eval_.steps for column in step.columns}
+        form.scored = [header for header in table.columns if plain_name(header) in read and header not in form.outputs]
     if form.key is not None:
         form.inputs = _known_inputs(eval_, table.columns, source.content == "prose")
     return form

@@ -1,5 +1,6 @@
 """A stored run, analysed again against another one, as `compare`, `report --against` and the viewer show it."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -10,8 +11,9 @@ from evaldsl.analysis.rules import COMPARISON_RULES
 from evaldsl.analysis.rules.losses import removed_evals
 from evaldsl.analysis.tally import tallies_of
 from evaldsl.comparison.changes import forget_changes
+from evaldsl.comparison.keys import cell_text
 from evaldsl.comparison.pair import RunPair
-from evaldsl.core.errors import listing
+from evaldsl.core.errors import counted, listing
 from evaldsl.records.notices import Notice, notice
 from evaldsl.records.run import Run
 from evaldsl.records.summary import EvalResult, Summary
@@ -39,7 +41,7 @@ def compare_runs(pair: RunPair, after: Run) -> Summary:
     """
     summary = after.summary.model_copy(deep=True)
     tallies = tallies_of(after)
-    notices = list(_about_the_runs(pair, after))
+    notices = [*_about_the_runs(pair, after), *_edited_data(pair, after)]
     for name, result in summary.evals.items():
         forget_changes(result)
         if summary.against != pair.before.summary.run:
@@ -99,3 +101,25 @@ def _about_the_runs(pair: RunPair, after: Run) -> Iterator[Notice]:
         if not run.summary.has_all_results:
             message = f"run {run.address} is incomplete, and only the rows scored in both runs are compared"
             yield notice("warning", "incomplete-run", message)
+
+
+def _edited_data(pair: RunPair, after: Run) -> Iterator[Notice]:
+    """Tell of the cells that differ between paired rows. Only a run can tell their effect from the system's."""
+    columns: dict[str, set[str]] = {}  # by eval
+    for name, result in after.summary.evals.items():
+        if result.dataset:
+            columns[name] = {*result.dataset.inputs, *result.dataset.scored}
+    if pair.was_rescored_by(after) or not any(columns.values()):
+        return
+    edited: dict[tuple[str, str], set[str]] = defaultdict(set)  # by eval and column, the rows
+    for record in after.rows():
+        earlier = pair.find(record["eval"], record["target"], record["key"], record["repeat"])
+        if earlier is None:
+            continue
+        for column in columns.get(record["eval"], set()) & pair.headers(record["eval"]):
+            if cell_text(earlier["row"].get(column)) != cell_text(record["row"].get(column)):
+                edited[record["eval"], column].add(record["key"])
+    for (name, column), keys in sorted(edited.items()):
+        message = f"`{column}` differs on {counted(len(keys), 'row')}, which may be the cause of a change"
+        hint = f"to score both sides alike, use `evaldsl run --against {pair.before.address}`"
+        yield notice("warning", "cells-differ", message, hint, eval=name, subject=column)

@@ -60,6 +60,18 @@ def test_equal_systems_that_score_random_rows_pass(blockers):
     assert not blockers(old, new, f"{IF_SURE}, require no_regression()")
 
 
+@pytest.mark.parametrize(("others", "is_blocked"), [(0, True), (7, False)])
+def test_uneven_skips_allow_for_the_number_of_figures_that_skip_by_chance(blockers, others, is_blocked):
+    """Each side skips rows of its own in every figure. In the first, 20 against 6 has a p of 0.009."""
+    metrics = [f'metric m{n} = mean(right) where "{n}" not in output.kind' for n in range(others + 1)]
+    body = f"score right = output.right == true, {', '.join(metrics)}, require no_regression()"
+    old, new = (
+        'True, "-" + "0" * (id < 6) + "1234567" * (id == 50)',
+        'True, "-" + "0" * (id >= 180) + "1234567" * (id == 51)',
+    )
+    assert bool(blockers(old, new, body)) == is_blocked
+
+
 def test_rows_that_failed_before_are_not_a_loss(project):
     project.write("d.jsonl", jsonl({"id": row} for row in range(200)))
     project.write("app.py", APP.format(old='True, "sure" if id % 3 else 1 / 0', new='id % 6 != 0, "sure"'))

@@ -72,8 +72,11 @@ class NoRegressionGate(Gate):
         metrics = [self.facts.result.definitions[name] for name in names if name in data.after]
         comparisons = list(comparisons_of(metrics, data.after, clause.margin, data.frames))
         found = find_regressions(comparisons, self.facts.settings.regression_tests)
-        if suspects := found.beyond(as_now).suspects:
-            yield self.helped_by_edits(_first_few([comparison.with_interval() for comparison in suspects]))
+        found = found.beyond(as_now)
+        findings = [comparison.with_interval() for comparison in (*found.worse, *found.risen)]
+        findings += [f"a large loss in `{comparison.subject}` is not ruled out" for comparison in found.inconclusive]
+        if findings:
+            yield self.helped_by_edits(_first_few(findings))
 
     def _figure_to_test(self, metric: Metric) -> Figure | Checked:
         figure = self.target.figures[metric.name]
@@ -106,7 +109,9 @@ class NoRegressionGate(Gate):
         message = (
             f"`no_regression` cannot test `{metric.name}`: no row is scored both here and for {self.facts.other_side}"
         )
-        hint = "check its conditions and, if the data was edited, give the dataset a `key` so that its rows are paired"
+        hint = f"check its conditions, or {_LIST_OTHERS}"
+        if set(self.target.frame.keys).isdisjoint(self.target.partner.frame.keys):
+            hint = "no row has a partner; give the dataset a `key` that stays the same from run to run"
         subject = hash_of_loss(metric.name, self.target.partner.extent_of(self.target.tally.scored_keys(metric)))
         return self.blocker("untested", message, hint, metric.name, subject)
 

@@ -41,8 +41,8 @@ _WORDS = {
     ),
     Gap.ROWS_REMOVED: ("the dataset no longer has {rows} that {earlier} scored", "restore them, or accept their loss"),
     Gap.ROWS_SKIPPED: (
-        "this run skips {rows} that {earlier} scored",
-        "restore them, score them in place of `else none` or `where`, or accept their loss",
+        "`{score}` now skips {rows} that {earlier} scored",
+        "undo the edit or change the condition that skips them, take the figure out of the gate, or accept their loss",
     ),
     Gap.INPUT_EDITED: (
         "{edit} {rows} since {earlier}",
@@ -58,7 +58,7 @@ def gap_notice(facts: EvalFacts, target: TargetFacts, gaps: Gaps, severity: Seve
     count = len(gaps.keys)
     if gaps.kind is Gap.ROWS_REMOVED and target.partner:  # a sample answers for only some, but the id is for all
         count = len(target.partner.removed)
-    words = {"score": gaps.subject, "earlier": facts.other_side}
+    words = {"score": gaps.figure or gaps.subject, "earlier": facts.other_side}
     if edit := gaps.edit:
         count = len(edit.keys)
         words |= {"edit": _edit_in_words(edit), "name": edit.name, "key": min(edit.keys), "earlier": edit.since}

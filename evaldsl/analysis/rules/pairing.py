@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from evaldsl.analysis.evidence import is_one_sided
 from evaldsl.analysis.facts import ComparisonFacts, EvalFacts, TargetFacts
 from evaldsl.analysis.notes import headline_metrics
 from evaldsl.analysis.partners import Partner
@@ -10,8 +11,6 @@ from evaldsl.analysis.wording import are_few
 from evaldsl.core.errors import counted, listing
 from evaldsl.data.keys import is_content_key
 from evaldsl.records.notices import Notice, Severity, hash_of_loss
-from evaldsl.stats.inference.distributions import ALPHA
-from evaldsl.stats.inference.intervals import sign_test
 from evaldsl.stats.metric import Metric
 from evaldsl.stats.rowwise import counted_rows
 
@@ -109,7 +108,7 @@ def uneven_skips(facts: ComparisonFacts) -> Iterator[Notice]:
             message = f"`{metric.name}` leaves out {rows} for `{target.name}` that {facts.other_side} scored"
             hint = "check that they are not the hard ones"
             severity: Severity = "warning"
-            if sign_test(gained, len(skipped)) < ALPHA:
+            if is_one_sided(len(skipped), gained, target.noisy):
                 severity = facts.severity_for(target.name, metric.name)
             subject = hash_of_loss(facts.name, sorted(skipped))
             yield facts.notice(

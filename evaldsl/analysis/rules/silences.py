@@ -29,14 +29,17 @@ def skipped_repeats(facts: EvalFacts) -> Iterator[Notice]:
     for target, partner in facts.paired_targets():
         if not target.frame.repeats:
             continue
+        moves = []
         for metric in headline_metrics(facts.result):
             if metric.is_total or not target.figures[metric.name].change:
                 continue
             ours, theirs = _skipped_shares(metric, target.tally), _skipped_shares(metric, partner.tally)
             shared = ours.keys() & theirs.keys()
             lost = {key for key in shared if ours[key] > theirs[key]}
-            gained = sum(ours[key] < theirs[key] for key in shared)
-            if not is_one_sided(len(lost), gained):
+            moves.append((metric, lost, sum(ours[key] < theirs[key] for key in shared)))
+        noisy = sum(gained > 0 for _, _, gained in moves)
+        for metric, lost, gained in moves:
+            if not is_one_sided(len(lost), gained, noisy):
                 continue
             rows = counted(len(lost), "row")
             message = f"`{metric.name}` leaves out repeats of {rows} for `{target.name}` that {facts.other_side} scored"
