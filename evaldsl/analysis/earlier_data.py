@@ -67,14 +67,16 @@ def _may_be_helped(target: TargetFacts, result: EvalResult, has_clusters: bool) 
 def _unedited_pairs(name: str, run: Run, pair: RunPair) -> Iterator[tuple[RowRecord, RowRecord]]:
     """Yield each earlier record and today's, with the scores that they have by the earlier row."""
     for record in run.rows():
-        earlier = pair.find(name, record["target"], record["key"], record["repeat"]) if record["eval"] == name else None
+        if record["eval"] != name:
+            continue
+        earlier = pair.find(name, record["target"], record["key"], record["repeat"])
         if earlier is None:
             continue
         fresh, unedited = record.get("against"), record.get("unedited")
         if not unedited:
             yield with_scores(earlier, fresh), record
             continue
-        if fresh:
+        if fresh:  # where it read an edited cell, the earlier run's own score is the one that holds
             for column in (*unedited["own"]["scores"], *unedited["own"]["measures"]):
                 fresh["scores"].pop(column, None)
                 fresh["measures"].pop(column, None)

@@ -241,7 +241,8 @@ class Evidence:
         """
         if not self.input_edits:
             return
-        scored = self.tally.scored_keys(self.metric)
+        # In a total, a row that `where` leaves out counts as a zero.
+        scored = set(self.tally.frame.keys) if self.metric.is_total else self.tally.scored_keys(self.metric)
         for edit in self.input_edits:
             subject = edit.name if f"{Gap.INPUT_EDITED}:{edit.name}" in self.accepted else edit.digest
             if keys := scored.intersection(edit.keys):
@@ -280,7 +281,9 @@ class Evidence:
         """The scored rows that the dataset has lost. A run of a part of it answers for as large a part of them."""
         if not partner.removed:
             return []
-        removed = [key for key in partner.removed if self._scored_before is None or key in self._scored_before]
+        removed = list(partner.removed)
+        if self._scored_before is not None and not self.metric.is_total:
+            removed = [key for key in removed if key in self._scored_before]
         return removed[: math.ceil(len(removed) * self.tally.rows / max(partner.rows, 1))]
 
     def _id_of_skips(self, partner: Partner, skipped: set[str]) -> str:

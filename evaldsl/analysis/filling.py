@@ -13,6 +13,7 @@ from evaldsl.stats.formula import Aggregate, Cell, Column, Frame, field_column, 
 from evaldsl.stats.metric import Metric
 
 FILES = "files"  # the name of all the files and folders that a target gets, as one input
+_MAY_BE_LEFT_OUT = (Gap.ROWS_SKIPPED, Gap.INPUT_EDITED)  # the gaps that may be why a `where` leaves out their row
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ class Filler:
                     tied = {name for name in self.metric.columns if entry in tally.gaps.get(name, ())}
                     self._fill_labels(frame, entry, values, tied, is_doubted)
                 else:
-                    self.fill(frame, entry, values, includes_row=is_doubted or gaps.kind is Gap.ROWS_SKIPPED)
+                    self.fill(frame, entry, values, includes_row=is_doubted or gaps.kind in _MAY_BE_LEFT_OUT)
         return frame
 
     def _fill_labels(self, frame: Frame, entry: int, values: Worst, lacking: set[str], is_doubted: bool) -> None:

@@ -81,6 +81,22 @@ def test_a_new_input_is_an_edit_of_the_rows_that_have_it(project, main):
     assert (ran.code, f"the input `hint` has been added to {HARD} rows" in ran.said) == (3, True)
 
 
+@pytest.mark.parametrize("metric", ["count(not right)", "count() where not right", "sum(1) where not right"])
+def test_rewritten_and_removed_rows_count_against_a_total(project, metric):
+    gate = f"wrong <= 5, metric wrong = {metric}"
+    write_app(project)
+    write_rows(project)
+    assert project.run(spec(gate), "--out", "main.jsonl").code == 0
+    write_app(project, "hard")
+    write_rows(project, easier)
+    assert project.run(None, *AGAINST).notices("blocker") == {"input-edited"}
+    project.write("d.jsonl", "".join((project.folder / "d.jsonl").read_text().splitlines(True)[HARD:]))
+    assert project.run(None, *AGAINST).notices("blocker") == {"rows-removed"}
+    write_app(project)
+    write_rows(project, lambda number, question: misspelt(number, question) if number < 1 else question)
+    assert project.run(None, *AGAINST).code == 0
+
+
 def test_easier_rows_do_not_show_a_gain(project):
     write_app(project, "hard")
     write_rows(project)

@@ -106,9 +106,8 @@ class ComparisonGate(Gate):
                 yield self._moved_rows(text, sides)
             elif reference.change:
                 for loss in sides.losses(0, self.facts.settings.regression_tests).suspects:
-                    if slice_key(loss.slice or "") == slice_key(reference.slice or "") and fails_with(
-                        text, loss.change
-                    ):
+                    is_read = slice_key(loss.slice or "") == slice_key(reference.slice or "")
+                    if is_read and fails_with(text, loss.change):
                         yield self.unpaired_loss(sides, loss)
 
     def _moved_rows(self, text: str, sides: Sides) -> Checked:
@@ -151,8 +150,10 @@ def _values_in(clause: Clause, figures: Mapping[str, Figure]) -> dict[str, float
     """What a clause reads from these figures. None if they lack any of it."""
     values = {}
     for text, reference in clause.references.items():
-        value = getattr(part_of(figures.get(reference.metric, Figure()), reference), reference.part)
-        if value is None or reference.metric not in figures:
+        if reference.metric not in figures:
+            return None
+        value = getattr(part_of(figures[reference.metric], reference), reference.part)
+        if value is None:
             return None
         values[text] = value
     return values

@@ -113,9 +113,7 @@ class Gate:
             f"with the rows that only `{self.target.name}` or only {self.facts.other_side} counts in it, "
             f"{loss.with_interval()}"
         )
-        hint = (
-            "its change leaves out those rows; check them, or give every row a score and a slice that the data decides"
-        )
+        hint = "its change leaves out those rows; check them, or let only the data decide which rows it counts"
         subject = hash_of_loss(self.facts.name, loss.subject, self.target.partner.extent_of(sides.unpaired_keys))
         return self.blocker("unpaired-loss", message, hint, loss.metric.name, subject)
 
