@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from evaldsl.analysis import wording
 from evaldsl.analysis.facts import Shift, TargetFacts
 from evaldsl.analysis.figures import incomplete_figures
 from evaldsl.analysis.partners import Partner, baseline_partners, earlier_partners
@@ -13,7 +14,7 @@ from evaldsl.comparison.pair import RunPair
 from evaldsl.records.run import Run
 from evaldsl.records.summary import EvalResult
 from evaldsl.stats import compare, estimate
-from evaldsl.stats.figures import Change
+from evaldsl.stats.figures import Change, Figure, add_note
 from evaldsl.stats.formula import Frame, Functions, parts_of
 from evaldsl.stats.metric import Metric
 from evaldsl.stats.shares import label_formulas
@@ -39,9 +40,24 @@ def measure_changes(
         shifts = list(_harmful_shifts(result, tally.frame, partner, functions))
         for shift in shifts:
             result.worsened[shift.metric.name] = len(shift.keys)
+            _withdraw_gains(result.targets[target].metrics[shift.metric.name], shift)
         incomplete = incomplete_figures(result, target, tally)
         targets[target] = TargetFacts(target, result.targets[target], tally, partner, incomplete, shifts)
     return targets
+
+
+def _withdraw_gains(figure: Figure, shift: Shift) -> None:
+    """A gain is not clear if it is only one on earlier outputs that today's scoring has made worse."""
+    gain = shift.metric.better_of(shift.label) or "higher"
+    if gain in (shift.change.direction, shift.today.direction):
+        return
+    parts = [figure.by.get(shift.label, Figure())] if shift.label else [figure, *figure.by.values()]
+    for part in parts:
+        if part.change and part.change.direction == gain:
+            part.change.direction = None
+    if parts[0].change:
+        size = wording.number(shift.today.value, signed=True)
+        add_note(parts[0].change, f"from the value that the earlier run reported, the change is {size}")
 
 
 def _harmful_shifts(result: EvalResult, frame: Frame, partner: Partner | None, functions: Functions) -> Iterator[Shift]:

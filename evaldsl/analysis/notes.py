@@ -169,10 +169,7 @@ def _changes_in_words(result: EvalResult, target_result: TargetResult) -> Iterat
     if not changes:
         return
     for name, change in changes.items():
-        looks_better = change.direction == (result.definitions[name].better or "higher")
-        if looks_better and name in result.worsened:
-            yield f"{name} is {change.direction} than for the earlier outputs, whose score has changed"
-        elif change.direction:
+        if change.direction:
             yield _clear_change(result.definitions[name], change)
     unclear = {name: change for name, change in changes.items() if not change.direction}
     if unclear:

@@ -134,7 +134,7 @@ def _inputs_and_outputs(spec: Spec, eval_: Eval, headers: Sequence[str]) -> tupl
             continue
         for target in other.targets:
             if other.has_targets and target.kind.is_recorded:
-                outputs.update(target.columns, RECORDABLE)
+                outputs.update(target.columns, RECORDABLE, other.measured_columns)
         for step in other.steps:
             scored.update(step.columns)
     inputs: set[str] = set()

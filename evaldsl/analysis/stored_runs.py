@@ -108,8 +108,10 @@ def _edited_data(pair: RunPair, after: Run) -> Iterator[Notice]:
     columns: dict[str, set[str]] = {}  # by eval
     for name, result in after.summary.evals.items():
         if result.dataset:
-            columns[name] = {*result.dataset.inputs, *result.dataset.scored}
-    if pair.was_rescored_by(after) or not any(columns.values()):
+            columns[name] = set(result.dataset.inputs)
+            if not pair.was_rescored_by(after):
+                columns[name].update(result.dataset.scored)
+    if not any(columns.values()):
         return
     edited: dict[tuple[str, str], set[str]] = defaultdict(set)  # by eval and column, the rows
     for record in after.rows():
@@ -121,5 +123,7 @@ def _edited_data(pair: RunPair, after: Run) -> Iterator[Notice]:
                 edited[record["eval"], column].add(record["key"])
     for (name, column), keys in sorted(edited.items()):
         message = f"`{column}` differs on {counted(len(keys), 'row')}, which may be the cause of a change"
-        hint = f"to score both sides alike, use `evaldsl run --against {pair.before.address}`"
+        hint = None
+        if not pair.was_rescored_by(after):
+            hint = f"to score both sides alike, use `evaldsl run --against {pair.before.address}`"
         yield notice("warning", "cells-differ", message, hint, eval=name, subject=column)

@@ -1,6 +1,6 @@
 """What a paired change cannot show: the rows that only one side counts in a figure or in a slice.
 
-That happens where the output decides whether a row is scored, or which slice it is in.
+That happens where the output decides whether a row is scored, or which slice it is in, and where `repeats` rose.
 """
 
 import math
@@ -38,16 +38,21 @@ class Sides:
 
     @cached_property
     def _frames(self) -> tuple[Frame, Frame]:
-        ours, theirs, _ = aligned(self._own_columns(self.tally), self._own_columns(self.partner))
-        gaps = self._gap_keys(self.tally) | self._gap_keys(self.partner)
-        if not gaps:
-            return ours, theirs
-        entries = [entry for entry, key in enumerate(ours.keys) if key not in gaps]
-        return take(ours, entries), take(theirs, entries)
+        """Each side's entries of those rows, with all their repeats."""
+        keys = set(self.tally.frame.keys).intersection(self.partner.frame.keys)
+        keys -= self._gap_keys(self.tally) | self._gap_keys(self.partner)
+        return self._part_of(self.tally.frame, keys), self._part_of(self.partner.frame, keys)
 
-    def _own_columns(self, tally: Tally) -> Frame:
-        names = (*self.metric.columns, *self.metric.by)
-        return replace(tally.frame, columns={name: tally.frame.columns[name] for name in names})
+    @cached_property
+    def _pairs(self) -> tuple[Frame, Frame]:
+        ours, theirs, _ = aligned(*self._frames)
+        return ours, theirs
+
+    def _part_of(self, frame: Frame, keys: set[str]) -> Frame:
+        frame = replace(frame, columns={name: frame.columns[name] for name in (*self.metric.columns, *self.metric.by)})
+        if keys.issuperset(frame.keys):
+            return frame
+        return take(frame, [entry for entry, key in enumerate(frame.keys) if key in keys])
 
     def _gap_keys(self, tally: Tally) -> set[str]:
         _, keys, _ = counted_rows(self.metric.formula, tally.frame)
@@ -57,10 +62,12 @@ class Sides:
 
     @cached_property
     def unpaired_keys(self) -> set[str]:
-        """The rows that only one side scores, or that the sides have in different slices."""
+        """The rows that only one side scores, that the sides have in different slices, or that have more repeats."""
         if user_functions_in(self.metric.formula):
             return set()
-        ours, theirs = self._frames
+        ours, theirs = self._pairs
+        if len(self._frames[0].keys) > len(ours.keys) and not self.metric.is_total:
+            return set(ours.keys)
         columns: list[tuple[Sequence[object], Sequence[object]]] = []
         if not self.metric.is_total:
             columns.append((self._states(ours), self._states(theirs)))
@@ -107,11 +114,28 @@ class Sides:
         """
         if not (self.metric.by and self.unpaired_keys):
             return None
-        ours, theirs = self._frames
+        ours, theirs = self._pairs
         our_rows, their_rows = self._rows_in(name, ours), self._rows_in(name, theirs)
         fewer, more = sorted([len(our_rows - their_rows), len(their_rows - our_rows)])
         if not is_one_sided(more, fewer):
             return None
+        return self._unmoved
+
+    def emptied_slices(self, margin: float | None, tests: int) -> Regressions:
+        """The partner's slices that have no rows now, and whose former rows are clearly worse."""
+        if not (self.metric.by and self.unpaired_keys):
+            return Regressions()
+        ours, theirs = (slices_of(frame, self.metric.by) for frame in self._pairs)
+        emptied = [name for name in theirs if slice_named(ours, name) is None]
+        if not emptied:
+            return Regressions()
+        comparisons = comparisons_of([self.metric], {self.metric.name: self._unmoved}, margin, self._pairs)
+        found = find_regressions([comparison for comparison in comparisons if comparison.slice in emptied], tests)
+        return replace(found, inconclusive=[])
+
+    @cached_property
+    def _unmoved(self) -> Figure:
+        ours, theirs = self._pairs
         unmoved = replace(ours, columns=ours.columns | {column: theirs.columns[column] for column in self.metric.by})
         figure = estimate(self.metric.formula, unmoved, self.metric.by)
         attach_change(figure, self.metric.formula, unmoved, theirs, self.metric.by)

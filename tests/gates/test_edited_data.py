@@ -172,3 +172,39 @@ def test_a_judge_is_asked_again_only_about_edited_rows_of_a_gate(project, hosted
     assert f" {calls} calls" in project.cli("plan", "spec.eval", *AGAINST).said
     ran = project.run(None, *AGAINST)
     assert (ran.code, ran.json["usage"]["calls"]) == (0, calls)
+
+
+@pytest.mark.parametrize("key", ["key: id", ""])
+def test_a_logged_measure_is_compared_with_the_earlier_one(project, key):
+    def write(is_slow):
+        rows = [row(n, ms=5000 if is_slow(n) else 100, area="vip" if n < 30 else "other") for n in range(100)]
+        project.write("d.jsonl", jsonl(rows))
+
+    spec = f"""
+        dataset d {{ from: "d.jsonl", {key} }}
+        target bot {{ output: said }}
+        eval e {{ dataset: d, targets: [bot], {RIGHT}
+          score fast = ms < 1000, metric m = mean(fast) by area, require no_regression([m])
+        }}
+    """
+    write(lambda number: number >= 70)
+    project.run(spec, "--baseline")
+    write(lambda number: number < 30)
+    ran = project.run(None, "--against", "last")
+    assert (ran.code, ran.metrics()["m"]["by"]["vip"]["change"]["value"]) == (1, -1)
+
+
+def test_a_label_that_is_renamed_on_both_sides_is_no_gain_and_covers_no_possible_loss(project):
+    def renamed(wrong):
+        return [row(number, said="no" if number < wrong else "sure", gold="sure") for number in range(25)]
+
+    body = f"{RIGHT}, require no_regression()"
+    run(project, broken(0, 25), body, "--baseline", "--out", "main.jsonl")
+    ran = run(project, renamed(0), body, *AGAINST)
+    change = ran.metrics()["right"]["change"]
+    assert (change["value"], change["direction"]) == (1, None)
+    assert "the earlier run reported, the change is 0" in change["note"]
+    [blocker] = [notice["id"] for notice in ran.json["notices"] if notice["severity"] == "blocker"]
+    body += f', accept: {{ "{blocker}": "It was renamed." }}'
+    assert run(project, renamed(0), body, *AGAINST).code == 0
+    assert run(project, renamed(4), body, *AGAINST).notices("blocker") == {"rescored-worse"}

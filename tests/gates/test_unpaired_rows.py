@@ -92,6 +92,24 @@ def test_failing_rows_may_not_leave_a_required_slice(blockers, gate, is_right, e
     assert blockers('True, "sure"', new, f"{BY_KIND}, require {gate}") == expected
 
 
+@pytest.mark.parametrize(("is_right", "expected"), [("id >= 30", {"rows-moved"}), ("id < 170", set())])
+def test_a_slice_may_not_hide_a_fall_under_a_new_name(blockers, is_right, expected):
+    old, new = 'id < 170, "billing" if id < 30 else "other"', f'{is_right}, "payments" if id < 30 else "other"'
+    assert blockers(old, new, f"{BY_KIND}, require no_regression()") == expected
+
+
+@pytest.mark.parametrize(("later", "code"), [(False, 3), (True, 0)])
+def test_added_repeats_may_not_be_clearly_worse(project, later, code):
+    project.write("d.jsonl", jsonl({"id": row} for row in range(40)))
+    app = APP.format(old='True, ""', new=f'{later} or id not in seen and not seen.add(id), ""')
+    project.write("app.py", f"{app}seen = set()")
+    body = "score right = output.right == true, require no_regression()"
+    project.run(SPEC.format(targets="old", body=body), "--baseline")
+    spec = SPEC.format(targets="new", body=f"{body}, repeats: 3")
+    ran = project.run(spec, "--against", "last", "--concurrency", 1)
+    assert (ran.code, ran.notices("blocker")) == (code, {"unpaired-loss"} if code else set())
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_an_early_stop_does_not_come_before_a_blocker(blockers, seed):
     new = 'id % 5 != 0, "sure" if id % 5 else "unsure"'

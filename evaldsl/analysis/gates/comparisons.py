@@ -9,11 +9,10 @@ from evaldsl.analysis.filling import Gaps
 from evaldsl.analysis.gates.bounds import COUNTS, cause_of, part_of, rounded, shortfall, slice_of, unlike_finding
 from evaldsl.analysis.gates.gate import AT_WORST, Checked, Gate, Rank, combined
 from evaldsl.analysis.rules.gaps import gap_notice
-from evaldsl.analysis.unpaired import Sides
 from evaldsl.compiler.clauses import Clause, Reference
 from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.core.errors import suggest
-from evaldsl.records.notices import Notice, hash_of_loss
+from evaldsl.records.notices import Notice
 from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.frames import slice_key
 from evaldsl.stats.metric import Metric
@@ -103,19 +102,12 @@ class ComparisonGate(Gate):
                 continue
             unmoved = sides.with_partners_slices(reference.slice) if reference.slice else None
             if unmoved and fails_with(text, part_of(unmoved, reference)):
-                yield self._moved_rows(text, sides)
+                yield self.moved_rows(sides, text)
             elif reference.change:
                 for loss in sides.losses(0, self.facts.settings.regression_tests).suspects:
                     is_read = slice_key(loss.slice or "") == slice_key(reference.slice or "")
                     if is_read and fails_with(text, loss.change):
                         yield self.unpaired_loss(sides, loss)
-
-    def _moved_rows(self, text: str, sides: Sides) -> Checked:
-        assert self.target.partner
-        message = f"`{text}` passes only because rows are in other slices than for {self.facts.other_side}"
-        hint = "the output decides each row's slice; check those rows, or slice by a column of the data"
-        subject = hash_of_loss(self.facts.name, text, self.target.partner.extent_of(sides.unpaired_keys))
-        return self.blocker("rows-moved", message, hint, sides.metric.name, subject)
 
     def _at_worst(self, clause: Clause, values: dict[str, float]) -> list[Notice]:
         """The blockers of a clause that holds as things are, but may not with its gaps at their worst."""

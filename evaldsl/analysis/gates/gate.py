@@ -110,12 +110,19 @@ class Gate:
     def unpaired_loss(self, sides: Sides, loss: Comparison) -> Checked:
         assert self.target.partner
         message = (
-            f"with the rows that only `{self.target.name}` or only {self.facts.other_side} counts in it, "
+            f"with the results that only `{self.target.name}` or only {self.facts.other_side} counts in it, "
             f"{loss.with_interval()}"
         )
-        hint = "its change leaves out those rows; check them, or let only the data decide which rows it counts"
+        hint = "check those results, which its change leaves out; a condition, a slice or more `repeats` can cause them"
         subject = hash_of_loss(self.facts.name, loss.subject, self.target.partner.extent_of(sides.unpaired_keys))
         return self.blocker("unpaired-loss", message, hint, loss.metric.name, subject)
+
+    def moved_rows(self, sides: Sides, figure: str) -> Checked:
+        assert self.target.partner
+        message = f"`{figure}` passes only because rows are in other slices than for {self.facts.other_side}"
+        hint = "the output decides each row's slice; check those rows, or slice by a column of the data"
+        subject = hash_of_loss(self.facts.name, figure, self.target.partner.extent_of(sides.unpaired_keys))
+        return self.blocker("rows-moved", message, hint, sides.metric.name, subject)
 
     def beyond_tolerance(self, evidence: Evidence) -> list[Notice]:
         """The blockers of a figure that has no worst value, if it has more gaps than `tolerate` allows."""

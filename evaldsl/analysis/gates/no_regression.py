@@ -61,9 +61,11 @@ class NoRegressionGate(Gate):
             sides = self.sides(self.facts.result.definitions[name])
             if sides is None:
                 continue
-            found = sides.losses(clause.margin, len(names) * self.facts.settings.regression_tests)
-            for loss in found.beyond(as_now).suspects:
+            tests = len(names) * self.facts.settings.regression_tests
+            for loss in sides.losses(clause.margin, tests).beyond(as_now).suspects:
                 yield self.unpaired_loss(sides, loss)
+            for loss in sides.emptied_slices(clause.margin, tests).suspects:
+                yield self.moved_rows(sides, loss.subject)
 
     def _on_earlier_data(self, names: Iterable[str], clause: NoRegression, as_now: Regressions) -> Iterator[Checked]:
         data = self.facts.earlier_data.get(self.target.name)
@@ -112,6 +114,8 @@ class NoRegressionGate(Gate):
         hint = f"check its conditions, or {_LIST_OTHERS}"
         if set(self.target.frame.keys).isdisjoint(self.target.partner.frame.keys):
             hint = "no row has a partner; give the dataset a `key` that stays the same from run to run"
+        elif max(self.target.frame.repeats or [1]) > max(self.target.partner.frame.repeats or [1]):
+            hint = "the earlier run has fewer `repeats`; accept this once, or make a baseline with as many"
         subject = hash_of_loss(metric.name, self.target.partner.extent_of(self.target.tally.scored_keys(metric)))
         return self.blocker("untested", message, hint, metric.name, subject)
 

@@ -5,11 +5,13 @@ from collections.abc import Collection, Iterator
 from evaldsl.analysis.evidence import LOSSES
 from evaldsl.analysis.facts import EvalFacts, TargetFacts
 from evaldsl.analysis.filling import FILES, Gaps, InputEdit
-from evaldsl.core.errors import counted
+from evaldsl.core.errors import counted, listing
 from evaldsl.records.gaps import Gap
 from evaldsl.records.notices import Notice, Severity
+from evaldsl.stats.frames import natural_order
 
 _MANY = 0.05  # of the rows
+_MOST_KEYS = 12
 
 # What happened, and what to do about it.
 _WORDS = {
@@ -46,7 +48,7 @@ _WORDS = {
     ),
     Gap.INPUT_EDITED: (
         "{edit} {rows} since {earlier}",
-        "check that no row has become easier, starting with `{key}`, and accept the edit; if this input is part of the "
+        "check that no row ({keys}) has become easier, and accept the edit; if this input is part of the "
         "system that you are testing, accept every such edit with the id `input-edited:{name}`",
     ),
 }
@@ -61,7 +63,8 @@ def gap_notice(facts: EvalFacts, target: TargetFacts, gaps: Gaps, severity: Seve
     words = {"score": gaps.figure or gaps.subject, "earlier": facts.other_side}
     if edit := gaps.edit:
         count = len(edit.keys)
-        words |= {"edit": _edit_in_words(edit), "name": edit.name, "key": min(edit.keys), "earlier": edit.since}
+        keys = listing(sorted(edit.keys, key=natural_order), most=_MOST_KEYS)
+        words |= {"edit": _edit_in_words(edit), "name": edit.name, "keys": keys, "earlier": edit.since}
     message = template.format(rows=counted(count, "row"), **words)
     if effect:
         message += f", {effect}"

@@ -5,13 +5,14 @@ from dataclasses import replace
 from statistics import fmean
 
 from evaldsl.analysis import wording
-from evaldsl.analysis.facts import ComparisonFacts, EvalFacts
+from evaldsl.analysis.facts import ComparisonFacts, EvalFacts, Shift, TargetFacts
 from evaldsl.analysis.partners import Partner
 from evaldsl.analysis.regressions import LARGE_LOSS, comparisons_of, find_regressions
 from evaldsl.comparison.pair import RunPair
 from evaldsl.core.errors import counted
 from evaldsl.records.notices import Notice, hash_of_loss, notice
 from evaldsl.stats.algebra import field_formulas
+from evaldsl.stats.figures import Figure
 from evaldsl.stats.formula import Frame, field_column
 from evaldsl.stats.frames import declared
 from evaldsl.stats.metric import Metric
@@ -127,11 +128,14 @@ def worse_when_rescored(facts: ComparisonFacts) -> Iterator[Notice]:
                 f"scoring the outputs of {facts.other_side} again makes `{figure}` {shift.change.direction} by "
                 f"{wording.number(abs(shift.change.value or 0))}, which may hide a fall"
             )
-            has_fallen = shift.today.direction == shift.change.direction
+            has_fallen = _may_have_fallen(target, shift)
             if has_fallen:
                 size = wording.number(abs(shift.today.value or 0))
-                message += f"; it is now {shift.today.direction} by {size} than that run reported"
-            hint = "check the edits to its scorer and its data; what the system produces belongs in a target's output"
+                message += f"; it is now {shift.change.direction} by {size} than that run reported"
+            hint = (
+                "accept this if the score is meant to be stricter, or if a name changed in both the system and the "
+                "data; if the system produces a column that the score reads, put it in the target's `output`"
+            )
             if not shift.metric.sign_of(shift.label) and shift.change.direction == "higher":
                 hint = f"if higher is better, add `higher_is_better: [{name}]` to the eval"
             # Accepting a harmless relabelling must not cover a fall that comes with it.
@@ -140,6 +144,17 @@ def worse_when_rescored(facts: ComparisonFacts) -> Iterator[Notice]:
             yield facts.notice(
                 severity, "rescored-worse", message, hint, target=target.name, metric=name, subject=subject
             )
+
+
+def _may_have_fallen(target: TargetFacts, shift: Shift) -> bool:
+    """Whether a figure is worse than the earlier run reported: clearly, or by what may be a large loss."""
+    if shift.today.direction or shift.label or not target.partner:
+        return shift.today.direction == shift.change.direction
+    if (shift.today.value or 0) * (shift.change.value or 0) <= 0:
+        return False
+    figures = {shift.metric.name: Figure(target.figures[shift.metric.name].value, change=shift.today)}
+    comparisons = list(comparisons_of([shift.metric], figures, None, (target.frame, target.partner.frame)))
+    return bool(find_regressions(comparisons).inconclusive)
 
 
 def mostly_unscored_before(facts: ComparisonFacts) -> Iterator[Notice]:

@@ -77,7 +77,7 @@ class EarlierRows:
             names = {plain_name(name) for name in self._columns_of(target)}
             headers = set(self._headers.values())
             if target.kind.is_recorded:
-                names.update(RECORDABLE)
+                names.update(RECORDABLE, map(plain_name, self._plan.eval.measured_columns))
             else:
                 headers |= self._added
                 if self._plan.table.source.content == "prose":  # a target that gets only the path may read the file

@@ -100,12 +100,12 @@ def _paired_t(differences: list[float], ours: Observations, ends: Ends, moves: B
     rounding = intervals.ROUNDING * max(map(abs, ours.values))
     if max(differences) - min(differences) > rounding:
         return intervals.t_interval(differences, ours.clusters, ours.unit_count, ends, alpha)
-    if abs(differences[0]) <= rounding:
-        return intervals.without_spread(0.0, ours.unit_count, moves, alpha)
-    # Every row moved alike. A rare one might move as far the other way.
-    shift = intervals.mean(differences)
-    limits = intervals.cut(shift - 2 * abs(shift), ends), intervals.cut(shift + 2 * abs(shift), ends)
-    return intervals.without_spread(shift, ours.unit_count, limits, alpha)
+    shift, limits = 0.0, moves
+    if abs(differences[0]) > rounding:  # every row moved alike, and a rare one might move as far the other way
+        shift = intervals.mean(differences)
+        limits = intervals.cut(shift - 2 * abs(shift), ends), intervals.cut(shift + 2 * abs(shift), ends)
+    found = intervals.without_spread(shift, ours.unit_count, limits, alpha)
+    return replace(found, note=f"in the change, {found.note}")
 
 
 def _unit_means(observations: Observations) -> list[float]:
