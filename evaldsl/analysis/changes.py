@@ -57,7 +57,8 @@ def _withdraw_gains(figure: Figure, shift: Shift) -> None:
             part.change.direction = None
     if parts[0].change:
         size = wording.number(shift.today.value, signed=True)
-        add_note(parts[0].change, f"from the value that the earlier run reported, the change is {size}")
+        note = f"the earlier outputs now score worse; from what they first scored, the change is {size}"
+        add_note(parts[0].change, note)
 
 
 def _harmful_shifts(result: EvalResult, frame: Frame, partner: Partner | None, functions: Functions) -> Iterator[Shift]:

@@ -55,9 +55,11 @@ class Sides:
         return take(frame, [entry for entry, key in enumerate(frame.keys) if key in keys])
 
     def _gap_keys(self, tally: Tally) -> set[str]:
+        """The rows that lack a value through a gap, and not through a condition."""
         _, keys, _ = counted_rows(self.metric.formula, tally.frame)
         for column in self.metric.columns:
-            keys.update(tally.frame.keys[entry] for entry in tally.gaps.get(column, ()))
+            cells = tally.frame.columns[column]
+            keys.update(tally.frame.keys[entry] for entry in tally.gaps.get(column, ()) if cells[entry] is None)
         return keys
 
     @cached_property

@@ -203,7 +203,7 @@ def test_a_label_that_is_renamed_on_both_sides_is_no_gain_and_covers_no_possible
     ran = run(project, renamed(0), body, *AGAINST)
     change = ran.metrics()["right"]["change"]
     assert (change["value"], change["direction"]) == (1, None)
-    assert "the earlier run reported, the change is 0" in change["note"]
+    assert "they first scored, the change is 0" in change["note"]
     [blocker] = [notice["id"] for notice in ran.json["notices"] if notice["severity"] == "blocker"]
     body += f', accept: {{ "{blocker}": "It was renamed." }}'
     assert run(project, renamed(0), body, *AGAINST).code == 0
