@@ -89,7 +89,7 @@ def test_a_row_is_a_trace(project, collector, agent):
     assert (asked["content"], called["arguments"], returned["id"]) == ("Where is order 1?", {"order": 7}, called["id"])
     for span, call in zip((first, second, judge), project.rows()[0]["calls"], strict=True):
         assert (span.start, span.end - span.start) == pytest.approx((call["started"], call["seconds"]), abs=1e-5)
-    assert (scored.start, scored.end) == (first.start, judge.end)
+    assert (scored.start, scored.end) == (first.start, max(it.end for it in (first, tool, second, judge)))
 
 
 def test_sending_again_gives_the_same_spans(project, collector, agent):
