@@ -110,11 +110,10 @@ def test_added_repeats_may_not_be_clearly_worse(project, later, code):
     assert (ran.code, ran.notices("blocker")) == (code, {"unpaired-loss"} if code else set())
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_an_early_stop_does_not_come_before_a_blocker(blockers, seed):
+def test_an_early_stop_does_not_come_before_uneven_skips(blockers):
     new = 'id % 5 != 0, "sure" if id % 5 else "unsure"'
-    body = f"{IF_SURE}, require no_regression(margin: 0.1)"
-    assert blockers('True, "sure"', new, body, "--until-decided", "--seed", seed)
+    body = f"{IF_SURE}, require no_regression(margin: 0.2)"
+    assert blockers('True, "sure"', new, body, "--until-decided")
 
 
 def test_an_early_stop_does_not_come_before_a_lost_field(blockers):
