@@ -150,7 +150,9 @@ def _may_have_fallen(target: TargetFacts, shift: Shift) -> bool:
     """Whether a figure is worse than the earlier run reported: clearly, or by what may be a large loss."""
     if shift.today.direction or shift.label or not target.partner:
         return shift.today.direction == shift.change.direction
-    if (shift.today.value or 0) * (shift.change.value or 0) <= 0:
+    sign = 1 if shift.change.direction == "higher" else -1
+    change = shift.today.value or 0
+    if sign * change <= 0:
         return False
     figures = {shift.metric.name: Figure(target.figures[shift.metric.name].value, change=shift.today)}
     comparisons = list(comparisons_of([shift.metric], figures, None, (target.frame, target.partner.frame)))

@@ -182,48 +182,38 @@ class Rescoring:
         for expression in set(work.scope.missed).difference(stored.get("missed", ())):
             self._missed[stored["target"], expression] += 1
 
+        computed = self.scores_of(work, values)
+        redefined = {step.name for step in self._redefined}
         fresh = Rescored(scores={}, measures={})
-        for step in work.steps:
-            if step.kind == "let" or step in work.kept:
-                continue
-            value, _ = values[step]
-            if step.kind == "score":
-                self._add_score(fresh, step, value, work)
-            else:
-                self._add_measure(fresh, step, value, work)
+        for name, score in computed["scores"].items():
+            if name in redefined or _differs(score, stored["scores"].get(name)):
+                fresh["scores"][name] = score
+        for name, cell in computed["measures"].items():
+            gap = computed.get("gaps", {}).get(name)
+            old_cell, old_gap = stored.get("measures", {}).get(name), stored.get("gaps", {}).get(name)
+            if name in redefined or cell != old_cell or gap != old_gap:
+                fresh["measures"][name] = cell
+                if gap:
+                    fresh.setdefault("gaps", {})[name] = gap
+        self.rescored |= dict.fromkeys([*fresh["scores"], *fresh["measures"]])
         if fresh["scores"] or fresh["measures"]:
             return fresh
         return None
 
     def scores_of(self, work: SecondScoring, values: StepValues) -> Rescored:
         """Return all the scores and measures that were computed."""
-        scored = Rescored(scores={}, measures={})
+        computed = Rescored(scores={}, measures={})
         for step in work.steps:
             if step.kind == "let" or step in work.kept:
                 continue
             value, _ = values[step]
             if step.kind == "score":
-                scored["scores"][step.name] = record_of_score(self._eval, step, value, work.scope)
-            else:
-                scored["measures"][step.name] = stored_value(value)
-        return scored
-
-    def _add_score(self, fresh: Rescored, step: Step, value: Value, work: SecondScoring) -> None:
-        score = record_of_score(self._eval, step, value, work.scope)
-        if step in self._redefined or _differs(score, work.record["scores"].get(step.name)):
-            fresh["scores"][step.name] = score
-            self.rescored[step.name] = None
-
-    def _add_measure(self, fresh: Rescored, step: Step, value: Value, work: SecondScoring) -> None:
-        cell = stored_value(value)
-        gap = gap_of_step(step, value, work.scope)
-        old_cell = work.record.get("measures", {}).get(step.name)
-        old_gap = work.record.get("gaps", {}).get(step.name)
-        if step in self._redefined or cell != old_cell or gap != old_gap:
-            fresh["measures"][step.name] = cell
-            self.rescored[step.name] = None
-            if gap:
-                fresh.setdefault("gaps", {})[step.name] = gap.value
+                computed["scores"][step.name] = record_of_score(self._eval, step, value, work.scope)
+                continue
+            computed["measures"][step.name] = stored_value(value)
+            if gap := gap_of_step(step, value, work.scope):
+                computed.setdefault("gaps", {})[step.name] = gap.value
+        return computed
 
     def describe(self, result: EvalResult, tallies: Mapping[str, Tally]) -> Edits:
         """Note in the result what was scored again, and return what had been edited."""
