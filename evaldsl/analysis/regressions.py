@@ -13,7 +13,7 @@ from evaldsl.stats.catalog import definitions_in
 from evaldsl.stats.comparison import p_beyond, p_within
 from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.formula import Aggregate, Frame, is_rescaling, parts_of, scale_factor
-from evaldsl.stats.frames import declared
+from evaldsl.stats.frames import aligned, declared
 from evaldsl.stats.inference.distributions import ALPHA
 from evaldsl.stats.inference.intervals import unseen_share
 from evaldsl.stats.metric import Metric
@@ -92,6 +92,8 @@ def comparisons_of(
         figure = figures[metric.name]
         if name is not None:
             figure = figure.by[name]
+        elif metric.is_total:
+            change = _over_all_rows(change, frames)
         now = figure.value or 0
         before = now - (change.value or 0)
         if metric.name not in spans:
@@ -103,6 +105,14 @@ def comparisons_of(
             span *= change.n
         own_margin = _default_margin(metric, before) if margin is None else margin
         yield Comparison(metric, name, change, own_margin, max(LARGE_LOSS * span, own_margin))
+
+
+def _over_all_rows(change: Change, frames: Sequence[Frame]) -> Change:
+    """A total's change, with the rows that its `where` leaves out among the pairs, since each is a known zero."""
+    ours, _, _ = aligned(*(replace(frame, columns={}) for frame in frames))
+    if change.n:
+        return replace(change, n=len(set(ours.keys)))
+    return replace(change, n=len(set(ours.clusters or ours.keys)), p=1.0)  # both sides have only zeros
 
 
 def find_regressions(comparisons: Sequence[Comparison], tests: int = 1) -> Regressions:

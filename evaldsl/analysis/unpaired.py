@@ -4,17 +4,18 @@ That happens where the output decides whether a row is scored, or which slice it
 """
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import cycle
 
 from evaldsl.analysis.evidence import is_one_sided
 from evaldsl.analysis.regressions import Regressions, comparisons_of, find_regressions
 from evaldsl.analysis.shapes import fields_read_by
 from evaldsl.analysis.tally import Tally
 from evaldsl.stats import attach_change, estimate
-from evaldsl.stats.catalog import user_functions_in
+from evaldsl.stats.catalog import definitions_in, user_functions_in
 from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.formula import Frame
 from evaldsl.stats.frames import aligned, slice_named, slices_of, take
@@ -68,7 +69,7 @@ class Sides:
         if user_functions_in(self.metric.formula):
             return set()
         ours, theirs = self._pairs
-        if len(self._frames[0].keys) > len(ours.keys) and not self.metric.is_total:
+        if self._has_more_repeats:
             return set(ours.keys)
         columns: list[tuple[Sequence[object], Sequence[object]]] = []
         if not self.metric.is_total:
@@ -80,6 +81,10 @@ class Sides:
                 cells = zip(ours.keys, our_cells, their_cells, strict=True)
                 keys.update(key for key, our_cell, their_cell in cells if our_cell != their_cell)
         return keys
+
+    @property
+    def _has_more_repeats(self) -> bool:
+        return len(self._frames[0].keys) > len(self._pairs[0].keys)
 
     @property
     def differ_in_fields(self) -> bool:
@@ -100,9 +105,13 @@ class Sides:
             return Regressions()
         formula = with_labels(self.metric.formula, *self._frames)
         ours, theirs = (estimate(formula, frame, self.metric.by) for frame in self._frames)
-        ours.change = _difference(ours, theirs)
-        for name, part in ours.by.items():
-            part.change = _difference(part, slice_named(theirs.by, name) or Figure())
+        if self._has_more_repeats and any(definition.is_total for definition in definitions_in(formula)):
+            # A total has no interval of its own, but its change has.
+            attach_change(ours, formula, self._frames[0], _with_repeats_of(*self._frames), self.metric.by)
+        else:
+            ours.change = _difference(ours, theirs)
+            for name, part in ours.by.items():
+                part.change = _difference(part, slice_named(theirs.by, name) or Figure())
         comparisons = list(comparisons_of([self.metric], {self.metric.name: ours}, margin, self._frames))
         found = find_regressions(comparisons, _STRICTNESS * tests)
         # To rule out a large loss here too would take far more rows, so only one that is seen counts.
@@ -148,6 +157,15 @@ class Sides:
         slices = slices_of(frame, self.metric.by)
         entries = slice_named(slices, name) or slice_named(slices, name.rpartition(" / ")[0]) or ()
         return Counter(frame.keys[entry] for entry in entries)
+
+
+def _with_repeats_of(ours: Frame, theirs: Frame) -> Frame:
+    """Their frame with an entry for each of ours. A row's repeats are used again in turn."""
+    entries = defaultdict[str, list[int]](list)
+    for entry, key in enumerate(theirs.keys):
+        entries[key].append(entry)
+    turns = {key: cycle(own) for key, own in entries.items()}
+    return replace(take(theirs, [next(turns[key]) for key in ours.keys]), repeats=ours.repeats)
 
 
 def _difference(ours: Figure, theirs: Figure) -> Change | None:

@@ -487,9 +487,14 @@ class Eval:
         steps = {step.name: step for step in self.steps if step.kind != "let"}
         measured: set[str] = set()
         for metric in self.metrics:
-            if not any(steps[name].reads for name in metric.columns):
-                for part in parts_of(metric.formula).values():
-                    measured.update(column.name for column in part.columns if len(part.columns) == 1)
+            names: list[str] = []
+            for part in parts_of(metric.formula).values():
+                if len(part.columns) == 1:
+                    names.append(part.columns[0].name)
+                elif part.where and not part.columns:  # it counts the rows that meet the condition
+                    names.append(part.where)
+            if not any(steps[name].reads for name in names):
+                measured.update(names)
         columns: set[str] = set()
         others: set[str] = {WHOLE_ROW}
         for name, step in steps.items():

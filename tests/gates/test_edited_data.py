@@ -208,3 +208,16 @@ def test_a_label_that_is_renamed_on_both_sides_is_no_gain_and_covers_no_possible
     body += f', accept: {{ "{blocker}": "It was renamed." }}'
     assert run(project, renamed(0), body, *AGAINST).code == 0
     assert run(project, renamed(4), body, *AGAINST).notices("blocker") == {"rescored-worse"}
+
+
+@pytest.mark.parametrize("metric", ["max(ms) where right", "mean(ms) where right", "count() where ms > 350"])
+def test_a_condition_does_not_hide_a_logged_measure(project, metric):
+    body = f"{RIGHT}, metric m = {metric}, require m.change <= 0"
+    before, after = ([row(number, ms=ms) for number in range(30)] for ms in (100, 900))
+    assert outcome(project, before, after, body) == (1, set())
+
+
+@pytest.mark.parametrize(("before", "after", "code"), [(0, 0, 0), (9, 9, 0), (9, 30, 1)])
+def test_a_count_of_failures_is_tested_on_all_rows(project, before, after, code):
+    body = f"{RIGHT}, metric m = count() where not right, lower_is_better: [m], require no_regression([m])"
+    assert outcome(project, broken(before), broken(after), body) == (code, set())

@@ -99,11 +99,12 @@ def test_a_slice_may_not_hide_a_fall_under_a_new_name(blockers, is_right, expect
 
 
 @pytest.mark.parametrize(("later", "code"), [("no", 3), ("", 3), ("yes", 0)])
-def test_added_repeats_may_not_be_clearly_worse(project, later, code):
+@pytest.mark.parametrize("gate", ["no_regression()", "wrong.change <= 0, metric wrong = count() where not right"])
+def test_added_repeats_may_not_be_clearly_worse(project, later, code, gate):
     project.write("d.jsonl", jsonl({"id": row} for row in range(40)))
     new = f"def new(id):\n    answer = {later!r} if id in seen else 'yes'\n    seen.add(id)\n    return answer"
     project.write("app.py", f"seen = set()\ndef old(id):\n    return 'yes'\n{new}")
-    body = 'score right = output == "yes", require no_regression()'
+    body = f'score right = output == "yes", require {gate}'
     project.run(SPEC.format(targets="old", body=body), "--baseline")
     spec = SPEC.format(targets="new", body=f"{body}, repeats: 3")
     ran = project.run(spec, "--against", "last", "--concurrency", 1)
