@@ -8,6 +8,7 @@ from evaldsl.analysis.evidence import Evidence
 from evaldsl.analysis.filling import InputEdit
 from evaldsl.analysis.partners import Partner
 from evaldsl.analysis.tally import Tally
+from evaldsl.analysis.unpaired import Sides
 from evaldsl.comparison.pair import RunPair
 from evaldsl.compiler.plan import EvalPlan
 from evaldsl.labels.lookup import LabelGaps
@@ -151,6 +152,7 @@ class EvalFacts(ComparisonFacts):
     earlier_data: Mapping[str, EarlierData]  # by target, where it differs from today's
     labels: LabelGaps
     _evidence: dict[tuple[str, str], Evidence] = field(default_factory=dict)
+    _sides: dict[tuple[str, str], Sides] = field(default_factory=dict)
 
     @property
     def is_stored(self) -> bool:
@@ -188,3 +190,12 @@ class EvalFacts(ComparisonFacts):
                 noisy=target.noisy,
             )
         return self._evidence[key]
+
+    def sides(self, target: TargetFacts, metric: Metric) -> Sides | None:
+        """None where the figure is not compared with the partner's."""
+        if not (target.partner and target.figures[metric.name].change):
+            return None
+        key = target.name, metric.name
+        if key not in self._sides:
+            self._sides[key] = Sides(metric, target.tally, target.partner.tally)
+        return self._sides[key]

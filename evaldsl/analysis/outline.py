@@ -12,6 +12,7 @@ from evaldsl.records.rows import RowRecord
 from evaldsl.records.run import Run
 from evaldsl.records.summary import DatasetForm, EvalResult, Summary, TargetResult, TotalUsage
 from evaldsl.records.target_output import RECORDABLE
+from evaldsl.stats.formula import parts_of
 from evaldsl.stats.metric import Metric
 
 
@@ -122,6 +123,29 @@ def _known_inputs(eval_: Eval, headers: Sequence[str], is_prose: bool) -> list[s
     return [header for header in headers if plain_name(header) in names]
 
 
+def measured_columns(eval_: Eval) -> set[str]:
+    """The columns that are measured alone, as a logged latency is, and that no output is checked by."""
+    steps = {step.name: step for step in eval_.steps if step.kind != "let"}
+    measured: set[str] = set()
+    for metric in eval_.metrics:
+        names: list[str] = []
+        for part in parts_of(metric.formula).values():
+            if len(part.columns) == 1:
+                names.append(part.columns[0].name)
+            elif part.where and not part.columns:  # it counts the rows that meet the condition
+                names.append(part.where)
+        if not any(steps[name].reads for name in names):
+            measured.update(names)
+    columns: set[str] = set()
+    others: set[str] = {WHOLE_ROW}
+    for name, step in steps.items():
+        if name in measured and len(step.columns) == 1:
+            columns |= step.columns
+        else:
+            others |= step.columns
+    return columns - others
+
+
 def _inputs_and_outputs(spec: Spec, eval_: Eval, headers: Sequence[str]) -> tuple[list[str], list[str]]:
     """The headers of a row's inputs and of its recorded results.
 
@@ -132,9 +156,9 @@ def _inputs_and_outputs(spec: Spec, eval_: Eval, headers: Sequence[str]) -> tupl
     for other in spec.evals.values():
         if other.dataset.name != eval_.dataset.name:
             continue
-        for target in other.targets:
-            if other.has_targets and target.kind.is_recorded:
-                outputs.update(target.columns, RECORDABLE, other.measured_columns)
+        recorded = [target.columns for target in other.targets if target.kind.is_recorded]
+        if other.has_targets and recorded:
+            outputs.update(*recorded, RECORDABLE, measured_columns(other))
         for step in other.steps:
             scored.update(step.columns)
     inputs: set[str] = set()

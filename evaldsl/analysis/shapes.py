@@ -29,18 +29,32 @@ def shapes_of(record: RowRecord, names: Collection[str]) -> dict[str, Shape]:
     A name means its outermost field, which is empty if it is absent or is empty in every item of a list.
     """
     output = _parsed(record["output"])
-    levels = list(_fields_by_depth(output))
     shapes: dict[str, Shape] = {}
-    for fields in [*levels, *_fields_by_depth(_parsed(record.get("reply")))]:
-        wanted = set(names) - shapes.keys()
+    if WHOLE_RECORD in names:
+        shapes[WHOLE_RECORD] = EMPTY if _is_silent(output) else "a single value"
+    shapes |= _outermost_shapes(output, set(names) - shapes.keys())
+    if absent := set(names) - shapes.keys():
+        shapes |= _outermost_shapes(_parsed(record.get("reply")), absent)
+    return {name: shapes.get(name, EMPTY) for name in names}
+
+
+def _outermost_shapes(output: Value, names: set[str]) -> dict[str, Shape]:
+    """The shapes of those of these fields that it has. It is read no deeper than they are."""
+    shapes: dict[str, Shape] = {}
+    for fields in _fields_by_depth(output):
+        wanted = names - shapes.keys()
         for name, value in fields:
             if name in wanted and shapes.get(name, EMPTY) == EMPTY:
                 shapes[name] = _shape_of(value)
-    if WHOLE_RECORD in names:
-        texts = [value for _, value in chain.from_iterable(levels) if isinstance(value, str)]
-        is_silent = bool(texts) and all(map(is_blank_text, texts))
-        shapes[WHOLE_RECORD] = EMPTY if is_silent else "a single value"
-    return {name: shapes.get(name, EMPTY) for name in names}
+        if names <= shapes.keys():
+            break
+    return shapes
+
+
+def _is_silent(output: Value) -> bool:
+    """Whether it has fields of text, and all of those are blank."""
+    texts = [value for _, value in chain.from_iterable(_fields_by_depth(output)) if isinstance(value, str)]
+    return bool(texts) and all(map(is_blank_text, texts))
 
 
 def _parsed(value: Value) -> Value:

@@ -114,10 +114,7 @@ def _edited_data(pair: RunPair, after: Run) -> Iterator[Notice]:
     if not any(columns.values()):
         return
     edited: dict[tuple[str, str], set[str]] = defaultdict(set)  # by eval and column, the rows
-    for record in after.rows():
-        earlier = pair.find(record["eval"], record["target"], record["key"], record["repeat"])
-        if earlier is None:
-            continue
+    for earlier, record in pair.rows(after):
         for column in columns.get(record["eval"], set()) & pair.headers(record["eval"]):
             if cell_text(earlier["row"].get(column)) != cell_text(record["row"].get(column)):
                 edited[record["eval"], column].add(record["key"])

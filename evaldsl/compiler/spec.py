@@ -19,7 +19,6 @@ from evaldsl.data import Row, Table
 from evaldsl.data.paths import ProjectPaths
 from evaldsl.judging import DEFAULT_FORMAT, LIKELIHOOD, Example, ReplyFormat
 from evaldsl.records.target_output import RESULTS, Feature
-from evaldsl.stats.formula import parts_of
 from evaldsl.stats.metric import Metric
 from evaldsl.syntax.diagnostics import Diagnostic
 from evaldsl.syntax.source import SourceFile, SourceSpan
@@ -480,29 +479,6 @@ class Eval:
     @property
     def scores(self) -> list[Step]:
         return [step for step in self.steps if step.kind == "score"]
-
-    @property
-    def measured_columns(self) -> set[str]:
-        """The columns that are measured alone, as a logged latency is, and that no output is checked by."""
-        steps = {step.name: step for step in self.steps if step.kind != "let"}
-        measured: set[str] = set()
-        for metric in self.metrics:
-            names: list[str] = []
-            for part in parts_of(metric.formula).values():
-                if len(part.columns) == 1:
-                    names.append(part.columns[0].name)
-                elif part.where and not part.columns:  # it counts the rows that meet the condition
-                    names.append(part.where)
-            if not any(steps[name].reads for name in names):
-                measured.update(names)
-        columns: set[str] = set()
-        others: set[str] = {WHOLE_ROW}
-        for name, step in steps.items():
-            if name in measured and len(step.columns) == 1:
-                columns |= step.columns
-            else:
-                others |= step.columns
-        return columns - others
 
     def steps_for(self, scores: Iterable[str]) -> tuple[Step, ...]:
         """Return these scores, and the lets and scores that they need."""

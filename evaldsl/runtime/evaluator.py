@@ -104,7 +104,7 @@ class Evaluator:
             with_calls = start_record(self.eval, work)
             finish_record(with_calls, self._before_labels, work, values)
         self._set_labels(work.scope, with_calls, baseline)
-        results = work.scope.names | {"baseline": baseline}
+        results = work.scope.names | {"baseline": baseline} if self.rescoring else {}  # before steps take their names
         values = await self._evaluate(self.eval.steps, work, baseline, values)
         finish_record(record, self.eval, work, values)
         if self.rescoring:

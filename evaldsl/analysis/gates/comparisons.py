@@ -97,7 +97,7 @@ class ComparisonGate(Gate):
             return value is not None and not _holds(clause, values | {text: value})
 
         for text, reference in clause.references.items():
-            sides = self.sides(self.facts.result.definitions[reference.metric])
+            sides = self.facts.sides(self.target, self.facts.result.definitions[reference.metric])
             if sides is None or reference.part in COUNTS:
                 continue
             unmoved = sides.with_partners_slices(reference.slice) if reference.slice else None

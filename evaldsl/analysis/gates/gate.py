@@ -101,12 +101,6 @@ class Gate:
         subject = hash_of_loss(self.facts.name, self.target.partner.run)
         return self.blocker("data-edited", message, hint, subject=subject)
 
-    def sides(self, metric: Metric) -> Sides | None:
-        """None where the figure is not compared with the partner's."""
-        if not (self.target.partner and self.target.figures[metric.name].change):
-            return None
-        return Sides(metric, self.target.tally, self.target.partner.tally)
-
     def unpaired_loss(self, sides: Sides, loss: Comparison) -> Checked:
         assert self.target.partner
         message = (

@@ -58,7 +58,7 @@ class NoRegressionGate(Gate):
 
     def _by_unpaired_rows(self, names: Collection[str], clause: NoRegression, as_now: Regressions) -> Iterator[Checked]:
         for name in names:
-            sides = self.sides(self.facts.result.definitions[name])
+            sides = self.facts.sides(self.target, self.facts.result.definitions[name])
             if sides is None:
                 continue
             tests = len(names) * self.facts.settings.regression_tests

@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import islice
 
 from evaldsl.analysis.filling import FILES, InputEdit
+from evaldsl.analysis.outline import measured_columns
 from evaldsl.comparison.keys import cell_text
 from evaldsl.comparison.pair import RunPair
 from evaldsl.compiler.plan import EvalPlan
@@ -77,7 +78,7 @@ class EarlierRows:
             names = {plain_name(name) for name in self._columns_of(target)}
             headers = set(self._headers.values())
             if target.kind.is_recorded:
-                names.update(RECORDABLE, map(plain_name, self._plan.eval.measured_columns))
+                names.update(RECORDABLE, map(plain_name, measured_columns(self._plan.eval)))
             else:
                 headers |= self._added
                 if self._plan.table.source.content == "prose":  # a target that gets only the path may read the file
