@@ -76,7 +76,8 @@ class NodeScripts:
         for script in self._scripts:
             code = " ".join(script["code"].split())[:100]
             try:
-                await asyncio.wait_for(pool.ask({"script": script}), _LOAD_SECONDS)
+                async with asyncio.timeout(_LOAD_SECONDS):
+                    await pool.ask({"script": script})
             except TimeoutError:
                 raise EvaldslError(f"Node.js did not load `{code}` in {_LOAD_SECONDS} s") from None
             except RuntimeError as error:
@@ -139,7 +140,8 @@ class _NodeProcess:
         finally:
             self.kill()
             with suppress(TimeoutError):  # a detached child may keep the pipe open
-                await asyncio.wait_for(self._process.wait(), 1)
+                async with asyncio.timeout(1):
+                    await self._process.wait()
 
 
 class _NodePool:

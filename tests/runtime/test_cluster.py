@@ -1,5 +1,6 @@
 """`--workers` and `--cluster`, on a real scheduler with two worker processes."""
 
+import asyncio
 import os
 import py_compile
 import signal
@@ -12,6 +13,7 @@ from contextlib import suppress
 import pytest
 
 import evaldsl
+from evaldsl.runtime.transports.dask.pool import WorkerPool
 from tests.support.calls import echo, results, wait_until, write_spec
 from tests.support.provider import Answer, closed_port_url
 
@@ -369,6 +371,23 @@ def test_local_workers_end_quietly_while_they_start_or_compute(project, busy, nu
     _, err = process.communicate(timeout=60)
     assert (process.returncode, len(messages_in(err)) <= 2) == (130, True), err
     wait_until(lambda: have_ended(family), seconds=10)
+
+
+@pytest.mark.parametrize("turns", range(4))
+def test_an_interruption_is_not_lost_just_as_the_scheduler_answers(cluster, turns):
+    async def interrupted():
+        pool = WorkerPool(None, cluster.scheduler_address)
+        opening = asyncio.create_task(pool.open([], []))
+        while not (hasattr(pool, "_client") and pool._client.status == "running"):
+            await asyncio.sleep(0)
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        opening.cancel()
+        await asyncio.wait([opening])
+        await pool.close()
+        return opening.cancelled()
+
+    assert asyncio.run(interrupted())
 
 
 def test_a_local_worker_that_is_killed_is_replaced(project):

@@ -108,7 +108,8 @@ async def _end(process: asyncio.subprocess.Process) -> None:
     if process.returncode is None or (process.stdout and not process.stdout.at_eof()):
         kill_group(process.pid)
         with suppress(TimeoutError, RuntimeError):
-            await asyncio.wait_for(process.communicate(), 1)
+            async with asyncio.timeout(1):
+                await process.communicate()
 
 
 async def _tail(stream: asyncio.StreamReader) -> str:

@@ -53,7 +53,13 @@ class WorkerPool:
 
     async def open(self, connections: list[Connection], functions: list[Function]) -> None:
         # In a task of its own, Ctrl-C comes as a cancellation, and not as an exception in the midst of Dask's code.
-        await asyncio.create_task(self._open(connections, functions))
+        opening = asyncio.create_task(self._open(connections, functions))
+        try:
+            await asyncio.shield(opening)
+        except asyncio.CancelledError:  # it must reach the caller, even if Dask drops it
+            opening.cancel()
+            await asyncio.gather(opening, return_exceptions=True)
+            raise
 
     async def close(self) -> None:
         await self._exits.aclose()
@@ -90,7 +96,8 @@ class WorkerPool:
             self._check_scheduler()
             self._changed.clear()
             try:
-                await asyncio.wait_for(self._changed.wait(), 0 if self._had_no_worker else _PATIENCE)
+                async with asyncio.timeout(0 if self._had_no_worker else _PATIENCE):
+                    await self._changed.wait()
             except TimeoutError:
                 self._had_no_worker = True
                 message = f"{self._name} has had no worker for {_PATIENCE} s"
@@ -152,7 +159,8 @@ class WorkerPool:
         )
         self._exits.push_async_callback(self._disconnect)
         try:
-            await asyncio.wait_for(self._client, _CONNECTING)
+            async with asyncio.timeout(_CONNECTING):
+                await self._client
         except TimeoutError:
             raise OSError(f"its scheduler did not answer in {_CONNECTING} s") from None
 
@@ -225,7 +233,8 @@ class WorkerPool:
 
         async def close(worker: RemoteWorker) -> None:
             worker.drop()
-            await asyncio.wait_for(worker.actor.close(patience), patience + _CLOSING)
+            async with asyncio.timeout(patience + _CLOSING):
+                await worker.actor.close(patience)
 
         for joining in self._joining.values():
             joining.cancel()
