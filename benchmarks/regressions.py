@@ -7,12 +7,14 @@ import argparse
 import math
 import multiprocessing
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtri
 from tabulate import tabulate
 
+from evaldsl.analysis.appended import AppendedRows
 from evaldsl.analysis.regressions import comparisons_of, find_regressions
 from evaldsl.analysis.tally import Tally
 from evaldsl.analysis.unpaired import Sides
@@ -22,6 +24,7 @@ from evaldsl.stats.metric import Metric
 
 SIZES = (30, 100, 200, 1000)
 RATE, FALL, SLICES = 0.8, 0.2, 4
+SLICED_RATE = Metric("m", "m", Aggregate("mean", (Column("m", "truth", 0, 1),)), by=("topic",), better="higher")
 
 
 @dataclass(frozen=True)
@@ -78,22 +81,31 @@ def lines(job: tuple[Case, int]) -> tuple[list[str], list[str]]:
     return settings + equal, settings + fallen
 
 
+def random_frame(rows: int, rate: float, scored: float, random: np.random.Generator) -> Frame:
+    """A random share of the rows is scored, and each row is in a random slice."""
+    cells = [bool(random.random() < rate) if random.random() < scored else None for _ in range(rows)]
+    topics = [str(topic) for topic in random.integers(SLICES, size=rows)]
+    return Frame([*map(str, range(rows))], None, None, {"m": cells, "topic": topics})
+
+
 def has_unpaired_loss(rows: int, fall: float, random: np.random.Generator) -> bool:
-    """Each side scores its own random half of the rows, and puts each row in a random slice."""
-    metric = Metric("m", "m", Aggregate("mean", (Column("m", "truth", 0, 1),)), by=("topic",), better="higher")
     tallies = []
     for rate in (RATE - fall, RATE):
-        cells = [bool(random.random() < rate) if random.random() < 0.5 else None for _ in range(rows)]
-        topics = [str(topic) for topic in random.integers(SLICES, size=rows)]
-        tally = Tally([metric], 1, False)
-        tally.frame = Frame([*map(str, range(rows))], None, None, {"m": cells, "topic": topics})
+        tally = Tally([SLICED_RATE], 1, False)
+        tally.frame = random_frame(rows, rate, 0.5, random)
         tallies.append(tally)
-    return bool(Sides(metric, *tallies).losses(None, 1).suspects)
+    return bool(Sides(SLICED_RATE, *tallies).losses(None, 1).suspects)
 
 
-def unpaired_line(fall: float, trials: int) -> list[str]:
+def has_appended_loss(rows: int, fall: float, random: np.random.Generator) -> bool:
+    """As many rows are appended as there were."""
+    new, old = (random_frame(rows, rate, 1, random) for rate in (RATE - fall, RATE))
+    return bool(AppendedRows(new, old).losses(SLICED_RATE, None, 1))
+
+
+def blocker_line(is_blocked: Callable[[int, float, np.random.Generator], bool], fall: float, trials: int) -> list[str]:
     random = np.random.default_rng(0)
-    shares = [np.mean([has_unpaired_loss(rows, fall, random) for _ in range(trials)]) for rows in SIZES]
+    shares = [np.mean([is_blocked(rows, fall, random) for _ in range(trials)]) for rows in SIZES]
     return [str(fall), *(f"{100 * share:.1f}" for share in shares)]
 
 
@@ -107,9 +119,10 @@ def main() -> None:
     titles = ["Equal systems that are blocked (that fail), %", f"Falls of {FALL} that pass, %"]
     for title, table in zip(titles, tables, strict=True):
         print(title, tabulate(table, headers, "github", disable_numparse=True), sep="\n\n", end="\n\n")
-    unpaired = [unpaired_line(fall, trials) for fall in (0, FALL, 2 * FALL)]
-    print("Runs with the blocker `unpaired-loss`, %", end="\n\n")
-    print(tabulate(unpaired, ["Fall", *headers[2:]], "github", disable_numparse=True))
+    for blocker, is_blocked in (("unpaired-loss", has_unpaired_loss), ("appended-loss", has_appended_loss)):
+        table = [blocker_line(is_blocked, fall, trials) for fall in (0, FALL, 2 * FALL)]
+        print(f"Runs with the blocker `{blocker}`, %", end="\n\n")
+        print(tabulate(table, ["Fall", *headers[2:]], "github", disable_numparse=True), end="\n\n")
 
 
 if __name__ == "__main__":

@@ -90,6 +90,7 @@ class ResultsSoFar:
     compared: int  # how many targets have changes
     settings: GateSettings
     input_edits: Sequence[InputEdit]
+    is_recorded: bool
 
     def is_decided(self, requirement: Requirement) -> bool:
         outcomes = list(map(self._outcome, requirement.clauses))
@@ -102,6 +103,8 @@ class ResultsSoFar:
         """Whether the sides differ in the rows or the fields that they have, so that more rows may show a blocker."""
         if self.partner is None:
             return False
+        if self.is_recorded and requirement.compares and self.tally.rows > self.partner.tally.rows:
+            return True  # these may be appended rows
         for name in requirement.figures(self.eval.metrics):
             metric = metric_named(self.eval, name)
             if metric.needs_baseline:

@@ -5,6 +5,7 @@ Each step reads what the steps before it made, and changes none of it.
 
 from collections.abc import Mapping
 
+from evaldsl.analysis.appended import appended_rows
 from evaldsl.analysis.changes import measure_changes
 from evaldsl.analysis.earlier_data import on_earlier_data
 from evaldsl.analysis.effects import effects_of
@@ -56,6 +57,7 @@ def summarise(
             settings=settings,
             edits=edits,
             earlier_data=on_earlier_data(name, run, targets, pair, functions) if pair else {},
+            appended=appended_rows(plan, run, tallies, pair) if pair else {},
             labels=labels,
         )
 

@@ -1,25 +1,22 @@
 """The gaps behind a figure, and what the figure would be with each of them at its worst value."""
 
-import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from evaldsl.analysis.filling import Filler, Gaps, InputEdit, Prediction, Worst
+from evaldsl.analysis.lost_rows import LostRows, presumed_rows
 from evaldsl.analysis.partners import Partner
 from evaldsl.analysis.tally import Tally
 from evaldsl.core.values import Unscored
 from evaldsl.records.gaps import Gap
-from evaldsl.records.notices import hash_of_loss
 from evaldsl.stats import attach_change, estimate
 from evaldsl.stats.algebra import slopes_of
 from evaldsl.stats.catalog import definition_of
 from evaldsl.stats.figures import Figure
 from evaldsl.stats.formula import Aggregate, Frame, parts_of
 from evaldsl.stats.frames import declared
-from evaldsl.stats.inference.distributions import ALPHA
-from evaldsl.stats.inference.intervals import sign_test
 from evaldsl.stats.metric import Metric
 from evaldsl.stats.shares import NO_LABEL, label_formulas, label_in
 
@@ -32,14 +29,6 @@ def keys_of(all_gaps: Iterable[Gaps]) -> set[str]:
     for gaps in all_gaps:
         keys.update(gaps.keys)
     return keys
-
-
-def is_one_sided(lost: int, gained: int, noisy: int = 0) -> bool:
-    """Whether more rows were lost than gained, by more than chance would give.
-
-    `noisy` is how many figures both lose and gain rows, since each of those is a chance of a false alarm.
-    """
-    return lost > gained and sign_test(gained, lost) < ALPHA / (1 + noisy)
 
 
 def _ties_in(tally: Tally, column: str) -> list[int]:
@@ -67,8 +56,15 @@ class Evidence:
     def gaps(self) -> list[Gaps]:
         found = list(self._own_gaps(self.tally, self._unlabelled_keys))
         if self.partner:
-            found += self._losses(self.partner, explained=keys_of(found))
-        return [*found, *self._edited_inputs()]
+            found += self.lost.skipped(self._subject, self.noisy, explained=keys_of(found))
+            if failed := self._not_rescored(self.partner):
+                found.append(Gaps(Gap.NOT_RESCORED, self._subject, failed))
+            found += self.lost.removed()
+        return [*found, *self.lost.edited(self.input_edits, self.accepted)]
+
+    @cached_property
+    def lost(self) -> LostRows:
+        return LostRows(self.eval_name, self.metric, self.tally, self.partner)
 
     @property
     def open_gaps(self) -> list[Gaps]:
@@ -172,7 +168,8 @@ class Evidence:
                 removed += gaps.keys
         source = self.partner.frame if self.partner else None
         ours = self._filler.filled(self.tally, self.open_gaps, worst)
-        ours = self._filler.with_rows(ours, removed, worst, source)
+        added = {key: key for key in removed} | presumed_rows(self.open_gaps)
+        ours = self._filler.with_rows(ours, added, worst, source)
         if reference is None and self.partner:
             reference = self._worst_of_partner(self.partner, worst, sign, removed)
         figure = estimate(self.metric.formula, ours, self.metric.by)
@@ -185,14 +182,14 @@ class Evidence:
         own_gaps = [gaps for gaps in self._own_gaps(partner.tally) if gaps.id not in self.accepted]
         frame = self._filler.filled(partner.tally, own_gaps, worst)
         best = self.worst_values(-sign) or worst
-        lost = keys_of(self.open_gaps).intersection(self._scored_before or ())
+        lost = keys_of(self.open_gaps).intersection(self.lost.scored_before or ())
         if lost:
             lost -= partner.tally.scored_keys(self.metric)
         for entry, key in enumerate(frame.keys):
             if key in lost:
                 self._filler.fill(frame, entry, best, includes_row=True)
         present = set(frame.keys)
-        return self._filler.with_rows(frame, [key for key in removed if key not in present], best, None)
+        return self._filler.with_rows(frame, {key: key for key in removed if key not in present}, best, None)
 
     @cached_property
     def _filler(self) -> Filler:
@@ -224,31 +221,6 @@ class Evidence:
             if counted:
                 yield Gaps(kind, self._subject, {frame.keys[entry] for entry in counted}, counted)
 
-    def _losses(self, partner: Partner, explained: set[str]) -> Iterator[Gaps]:
-        """The rows that the earlier run scored, and that no longer give a pair."""
-        if skipped := self._newly_skipped(partner, explained):
-            entries = [entry for entry, key in enumerate(self.tally.frame.keys) if key in skipped]
-            yield Gaps(Gap.ROWS_SKIPPED, self._id_of_skips(partner, skipped), skipped, entries, self.metric.name)
-        if failed := self._not_rescored(partner):
-            yield Gaps(Gap.NOT_RESCORED, self._subject, failed)
-        if removed := self._removed(partner):
-            yield Gaps(Gap.ROWS_REMOVED, hash_of_loss(self.eval_name, partner.removed), removed)
-
-    def _edited_inputs(self) -> Iterator[Gaps]:
-        """The scored rows that now ask something else. Nothing tells a typo's correction from an easier question.
-
-        An input that is part of the system, such as a retrieved text, is accepted by its name, for every edit.
-        """
-        if not self.input_edits:
-            return
-        # In a total, a row that `where` leaves out counts as a zero.
-        scored = set(self.tally.frame.keys) if self.metric.is_total else self.tally.scored_keys(self.metric)
-        for edit in self.input_edits:
-            subject = edit.name if f"{Gap.INPUT_EDITED}:{edit.name}" in self.accepted else edit.digest
-            if keys := scored.intersection(edit.keys):
-                entries = [entry for entry, key in enumerate(self.tally.frame.keys) if key in keys]
-                yield Gaps(Gap.INPUT_EDITED, subject, keys, entries, edit=edit)
-
     def _is_left_out(self, tally: Tally, entry: int) -> bool:
         """Whether a `where` that is itself sound leaves the entry out of every part of the formula."""
         for part in parts_of(self.metric.formula).values():
@@ -258,52 +230,11 @@ class Evidence:
                 return False
         return True
 
-    @cached_property
-    def _scored_before(self) -> set[str] | None:
-        """The rows that the earlier run scored when it was made. None where that is not known."""
-        if not (self.partner and self.partner.original):
-            return None
-        old = self.partner.definitions.get(self.metric.name)
-        if old is None:
-            return set()
-        return self.partner.original.scored_keys(old)
-
     def _not_rescored(self, partner: Partner) -> set[str]:
         """The rows that both runs scored, but on whose earlier output today's score gives nothing."""
-        if partner.tally is partner.original or not self._scored_before:
+        if partner.tally is partner.original or not self.lost.scored_before:
             return set()
-        lacking = keys_of(self._own_gaps(partner.tally)) & self._scored_before
+        lacking = keys_of(self._own_gaps(partner.tally)) & self.lost.scored_before
         if not lacking:
             return lacking
         return (lacking - partner.tally.scored_keys(self.metric)) & self.tally.scored_keys(self.metric)
-
-    def _removed(self, partner: Partner) -> list[str]:
-        """The scored rows that the dataset has lost. A run of a part of it answers for as large a part of them."""
-        if not partner.removed:
-            return []
-        removed = list(partner.removed)
-        if self._scored_before is not None and not self.metric.is_total:
-            removed = [key for key in removed if key in self._scored_before]
-        return removed[: math.ceil(len(removed) * self.tally.rows / max(partner.rows, 1))]
-
-    def _id_of_skips(self, partner: Partner, skipped: set[str]) -> str:
-        by_output = skipped & partner.tally.scored_keys(self.metric)
-        if not by_output:
-            return hash_of_loss(self.eval_name, sorted(skipped))
-        return hash_of_loss(self.eval_name, sorted(skipped - by_output), self._subject, partner.extent_of(by_output))
-
-    def _newly_skipped(self, partner: Partner, explained: set[str]) -> set[str]:
-        """The rows that the earlier run scored, and that this one has but leaves out."""
-        if self.metric.is_total or not self._scored_before:
-            return set()
-        scored = self.tally.scored_keys(self.metric)
-        skipped = self._scored_before.intersection(self.tally.frame.keys) - scored - explained
-        if not skipped:
-            return skipped
-        # A condition on the output leaves out other rows in each run. That is a loss only if it is one-sided.
-        still_scored = partner.tally.scored_keys(self.metric)
-        by_output = skipped & still_scored
-        gained = scored.intersection(partner.frame.keys) - still_scored
-        if is_one_sided(len(by_output), len(gained), self.noisy):
-            return skipped
-        return skipped - by_output

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from evaldsl.analysis.appended import AppendedRows
 from evaldsl.analysis.evidence import Evidence
 from evaldsl.analysis.filling import InputEdit
 from evaldsl.analysis.partners import Partner
@@ -150,6 +151,7 @@ class EvalFacts(ComparisonFacts):
     settings: GateSettings
     edits: list[Edits]
     earlier_data: Mapping[str, EarlierData]  # by target, where it differs from today's
+    appended: Mapping[str, AppendedRows]  # by target
     labels: LabelGaps
     _evidence: dict[tuple[str, str], Evidence] = field(default_factory=dict)
     _sides: dict[tuple[str, str], Sides] = field(default_factory=dict)

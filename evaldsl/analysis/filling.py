@@ -1,6 +1,6 @@
 """A figure's gaps, and copies of its frame in which they have given values."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
@@ -37,6 +37,7 @@ class Gaps:
     entries: Collection[int] = ()  # of the frame. Gaps of the earlier run's rows have none.
     figure: str | None = None  # where the subject does not name it
     edit: InputEdit | None = None
+    presumed: int = 0  # further rows that stand for the same share of losses among those that the earlier run lacks
 
     @property
     def id(self) -> str:
@@ -148,8 +149,8 @@ class Filler:
             return score
         return whole.of_field(name.removeprefix(field_column(whole.name, ""))).low
 
-    def with_rows(self, frame: Frame, keys: Sequence[str], values: Worst, source: Frame | None) -> Frame:
-        """The frame after further rows that have these values. `source` may know their slices and clusters.
+    def with_rows(self, frame: Frame, keys: Mapping[str, str], values: Worst, source: Frame | None) -> Frame:
+        """The frame after further rows that have these values. Each key maps to the row of `source` that it is like.
 
         They come first, since an interval that allows for an early stop never widens again.
         """
@@ -162,7 +163,7 @@ class Filler:
         known = _KnownRows(source)
         extended = replace(frame, keys=added + frame.keys, columns={})
         for name, cells in frame.columns.items():
-            extended.columns[name] = [self._added_cell(name, key, values, known) for key in added] + cells
+            extended.columns[name] = [self._added_cell(name, keys[key], values, known) for key in added] + cells
         if frame.repeats:
             extended.repeats = [*repeats] * len(keys) + frame.repeats
         if frame.clusters:

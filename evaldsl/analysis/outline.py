@@ -101,12 +101,26 @@ def _dataset_form(spec: Spec, eval_: Eval) -> DatasetForm | None:
         shaped_by=[name for name in ("header", "sheet", "each", "join", "split") if getattr(source, name)],
     )
     form.inputs, form.outputs = _inputs_and_outputs(spec, eval_, table.columns)
-    if eval_.has_targets:
-        read = {plain_name(column) for step in eval_.steps for column in step.columns}
-        form.scored = [header for header in table.columns if plain_name(header) in read and header not in form.outputs]
     if form.key is not None:
         form.inputs = _known_inputs(eval_, table.columns, source.content == "prose")
+    if eval_.has_targets:
+        others = [header for header in table.columns if header not in (*form.inputs, *form.outputs)]
+        form.expected = _expected_columns(eval_, others)
     return form
+
+
+def _expected_columns(eval_: Eval, headers: Sequence[str]) -> dict[str, list[str]]:
+    """By score or measure, those of these headers that it reads, if it is part of a figure of a target's results."""
+    steps = {step.name: step for step in eval_.steps if step.kind != "let"}
+    expected = {}
+    for metric in eval_.metrics:
+        if not any(steps[name].reads for name in metric.columns):
+            continue
+        for name in metric.columns:
+            read = set(map(plain_name, steps[name].columns))
+            if own := [header for header in headers if plain_name(header) in read]:
+                expected[name] = own
+    return expected
 
 
 def _known_inputs(eval_: Eval, headers: Sequence[str], is_prose: bool) -> list[str]:

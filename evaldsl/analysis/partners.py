@@ -21,7 +21,7 @@ class Partner:
     definitions: Mapping[str, Metric] = field(default_factory=dict)  # its own, by the later names
     gated: Collection[str] = ()  # the figures that its requirements read, by its own names
     removed: Sequence[str] = ()  # the keys of its rows that the later dataset lacks
-    rows: int = 0  # of the later dataset, before any sampling
+    rows: int = 0  # all that it ran, with the removed ones
     run: str | None = None  # its id
 
     @property
@@ -52,13 +52,14 @@ def earlier_partners(pair: RunPair, after: Run, name: str) -> dict[str, Partner]
     rescored = {}
     if pair.was_rescored_by(after):
         rescored = {target: empty_tally(old, result.definitions.values()) for target in originals}
+    compared = rescored or originals
 
     rescore = pair.rescorer(after)
     for record in pair.renamed.rows():
         if record["eval"] == name and record["target"] in originals:
-            originals[record["target"]].add(record)
             if rescored:
-                rescored[record["target"]].add(rescore(record))
+                originals[record["target"]].add(record)
+            compared[record["target"]].add(rescore(record))
     for target, tally in (*originals.items(), *rescored.items()):
         tally.frame.stopping = old.stopping_of(target)
         tally.finish()
@@ -68,12 +69,12 @@ def earlier_partners(pair: RunPair, after: Run, name: str) -> dict[str, Partner]
     partners = {}
     for target, original in originals.items():
         partners[target] = Partner(
-            tally=rescored.get(target, original),
+            tally=compared[target],
             original=original,
             definitions=definitions,
             gated=old.targets[target].gated,
             removed=sorted(set(original.frame.keys) - later_keys[target]),
-            rows=len(later_keys[target]),
+            rows=original.rows,
             run=pair.before.summary.run,
         )
     return partners

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 
 from evaldsl.analysis import wording
 from evaldsl.analysis.slices import distinct_changes
-from evaldsl.stats.catalog import definitions_in
 from evaldsl.stats.comparison import p_beyond, p_within
 from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.formula import Aggregate, Frame, is_rescaling, parts_of, scale_factor
@@ -101,7 +100,7 @@ def comparisons_of(
         span = spans[metric.name]
         if span is None:
             span = max(abs(now), abs(before))
-        elif not metric.span and any(definition.is_total for definition in definitions_in(metric.formula)):
+        elif not metric.span and metric.has_total:
             span *= change.n
         own_margin = _default_margin(metric, before) if margin is None else margin
         yield Comparison(metric, name, change, own_margin, max(LARGE_LOSS * span, own_margin))

@@ -51,6 +51,7 @@ class StoppingRule:
         self._earlier = earlier
         self._edits = edits
         self._baseline = plan.targets[0].name
+        self._recorded = {target.name for target in plan.targets if target.original.kind.is_recorded}
         self._earlier_partners: dict[str, Partner] = {}  # each gets the earlier records of the rows that are run
         if earlier:
             for target, overlap in earlier.overlaps.items():
@@ -114,7 +115,9 @@ class StoppingRule:
             partner = None if is_baseline else Partner(self._tallies[self._baseline])
             compared = max(len(self._tallies) - 1, 1)
         edits = input_edits_of(target, self._edits)
-        return ResultsSoFar(self._eval, self._tallies[target], partner, is_baseline, compared, self._settings, edits)
+        is_recorded = self._earlier is not None and target in self._recorded
+        tally = self._tallies[target]
+        return ResultsSoFar(self._eval, tally, partner, is_baseline, compared, self._settings, edits, is_recorded)
 
     def _requirements_of(self, target: str) -> list[Requirement]:
         return [requirement for requirement in self._eval.requirements if requirement.covers(target)]

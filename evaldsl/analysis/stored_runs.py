@@ -15,6 +15,7 @@ from evaldsl.comparison.keys import cell_text
 from evaldsl.comparison.pair import RunPair
 from evaldsl.core.errors import counted, listing
 from evaldsl.records.notices import Notice, notice
+from evaldsl.records.rows import RowRecord
 from evaldsl.records.run import Run
 from evaldsl.records.summary import EvalResult, Summary
 from evaldsl.stats import estimate
@@ -110,17 +111,29 @@ def _edited_data(pair: RunPair, after: Run) -> Iterator[Notice]:
         if result.dataset:
             columns[name] = set(result.dataset.inputs)
             if not pair.was_rescored_by(after):
-                columns[name].update(result.dataset.scored)
+                columns[name].update(*result.dataset.expected.values())
     if not any(columns.values()):
         return
     edited: dict[tuple[str, str], set[str]] = defaultdict(set)  # by eval and column, the rows
+    compared = set()  # the evals and columns that have such a row in a change
     for earlier, record in pair.rows(after):
-        for column in columns.get(record["eval"], set()) & pair.headers(record["eval"]):
+        name = record["eval"]
+        for column in columns.get(name, set()) & pair.headers(name):
             if cell_text(earlier["row"].get(column)) != cell_text(record["row"].get(column)):
-                edited[record["eval"], column].add(record["key"])
+                edited[name, column].add(record["key"])
+                if _is_compared(earlier, column, after.summary.evals[name]):
+                    compared.add((name, column))
     for (name, column), keys in sorted(edited.items()):
-        message = f"`{column}` differs on {counted(len(keys), 'row')}, which may be the cause of a change"
+        effect = "which may be the cause of a change" if (name, column) in compared else "so changes leave those out"
         hint = None
         if not pair.was_rescored_by(after):
             hint = f"to score both sides alike, use `evaldsl run --against {pair.before.address}`"
+        message = f"`{column}` differs on {counted(len(keys), 'row')}, {effect}"
         yield notice("warning", "cells-differ", message, hint, eval=name, subject=column)
+
+
+def _is_compared(earlier: RowRecord, column: str, result: EvalResult) -> bool:
+    """Whether the column is an input, or the earlier record still has a value that rests on it."""
+    assert result.dataset
+    readers = {name for name, read in result.dataset.expected.items() if column in read}
+    return not readers or not readers.isdisjoint((*earlier["scores"], *earlier.get("measures", {})))

@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import cycle
 
-from evaldsl.analysis.evidence import is_one_sided
+from evaldsl.analysis.lost_rows import is_one_sided
 from evaldsl.analysis.regressions import Regressions, comparisons_of, find_regressions
 from evaldsl.analysis.shapes import fields_read_by
 from evaldsl.analysis.tally import Tally
 from evaldsl.stats import attach_change, estimate
-from evaldsl.stats.catalog import definitions_in, user_functions_in
+from evaldsl.stats.catalog import user_functions_in
 from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.formula import Frame
 from evaldsl.stats.frames import aligned, slice_named, slices_of, take
@@ -26,7 +26,7 @@ from evaldsl.stats.selection import states_of_parts
 from evaldsl.stats.shares import with_labels
 from evaldsl.stats.states import NEEDS_ANY, merged
 
-_STRICTNESS = 5  # the test of unpaired rows adds only a fifth to the false alarms of the paired one
+STRICTNESS = 5  # the test of unpaired rows adds only a fifth to the false alarms of the paired one
 
 
 @dataclass(frozen=True)
@@ -105,15 +105,13 @@ class Sides:
             return Regressions()
         formula = with_labels(self.metric.formula, *self._frames)
         ours, theirs = (estimate(formula, frame, self.metric.by) for frame in self._frames)
-        if self._has_more_repeats and any(definition.is_total for definition in definitions_in(formula)):
+        if self._has_more_repeats and self.metric.has_total:
             # A total has no interval of its own, but its change has.
             attach_change(ours, formula, self._frames[0], _with_repeats_of(*self._frames), self.metric.by)
         else:
-            ours.change = _difference(ours, theirs)
-            for name, part in ours.by.items():
-                part.change = _difference(part, slice_named(theirs.by, name) or Figure())
+            attach_difference(ours, theirs)
         comparisons = list(comparisons_of([self.metric], {self.metric.name: ours}, margin, self._frames))
-        found = find_regressions(comparisons, _STRICTNESS * tests)
+        found = find_regressions(comparisons, STRICTNESS * tests)
         # To rule out a large loss here too would take far more rows, so only one that is seen counts.
         large = [comparison for comparison in found.inconclusive if comparison.loss >= comparison.large_loss > 0]
         return replace(found, inconclusive=large)
@@ -166,6 +164,13 @@ def _with_repeats_of(ours: Frame, theirs: Frame) -> Frame:
         entries[key].append(entry)
     turns = {key: cycle(own) for key, own in entries.items()}
     return replace(take(theirs, [next(turns[key]) for key in ours.keys]), repeats=ours.repeats)
+
+
+def attach_difference(ours: Figure, theirs: Figure) -> None:
+    """Give a figure and its slices their changes from another, which need not have the same rows."""
+    ours.change = _difference(ours, theirs)
+    for name, part in ours.by.items():
+        part.change = _difference(part, slice_named(theirs.by, name) or Figure())
 
 
 def _difference(ours: Figure, theirs: Figure) -> Change | None:

@@ -48,9 +48,9 @@ def command(spec: Path, row: str | None, as_json: bool, **given: Any) -> None:
         if row is None:
             estimate = asyncio.run(dry_run.estimate())
             if as_json:
-                show_json(plan_as_json(plan, estimate), results)
+                show_json(plan_as_json(dry_run.plan, estimate), results)
             else:
-                show(plan_lines(plan, estimate, width()), results)
+                show(plan_lines(dry_run.plan, estimate, width()), results)
             return
         records = asyncio.run(dry_run.prompts_of_row(row))
         if as_json:

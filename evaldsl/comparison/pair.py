@@ -1,14 +1,12 @@
 """`RunPair`: the one place that settles how an earlier run lines up with a later one."""
 
-import json
-import tempfile
-import weakref
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
+from evaldsl.comparison.expected import same_data_scores
+from evaldsl.comparison.index import RecordIndex
 from evaldsl.comparison.keys import RunDataset, moved_keys, pair_keys
 from evaldsl.comparison.names import kept_columns, pair_evals, pair_metrics, pair_targets
 from evaldsl.core.errors import EvaldslError
@@ -17,8 +15,6 @@ from evaldsl.records.rows import Rescored, RowRecord
 from evaldsl.records.run import Run, check_whole
 from evaldsl.records.summary import EvalResult
 from evaldsl.stats.metric import Metric
-
-_IN_MEMORY = 8_000_000  # bytes of an index; more wait on disk
 
 
 class LaterRow(NamedTuple):
@@ -32,36 +28,7 @@ class RowOverlap:
     """How the later dataset of one target lines up with the rows of the earlier run."""
 
     removed: Sequence[str]  # the keys of the earlier rows that it lacks
-    rows: int  # before any sampling
-
-
-class _RecordIndex:
-    """Records that can be looked up by their row, without holding a whole run in memory."""
-
-    def __init__(self) -> None:
-        self._spool = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115 (it is closed with the index)
-        self._places: dict[tuple[str, str, int], dict[str, int]] = defaultdict(dict)
-        self.headers: dict[str, set[str]] = defaultdict(set)  # by eval, the columns of its rows
-        weakref.finalize(self, self._spool.close)
-
-    def add(self, record: RowRecord, value: object) -> None:
-        """Keep a value of JSON under the record's eval, target, key and repeat."""
-        self._places[record["eval"], record["target"], record["repeat"]][record["key"]] = self._spool.seek(0, 2)
-        self.headers[record["eval"]].update(record["row"])
-        self._spool.write(json.dumps(value).encode() + b"\n")
-
-    def has(self, eval_name: str, target: str, key: str, repeat: int) -> bool:
-        return key in self._places[eval_name, target, repeat]
-
-    def keys(self, eval_name: str, target: str) -> set[str]:
-        return set(self._places[eval_name, target, 1])
-
-    def get(self, eval_name: str, target: str, key: str, repeat: int) -> Any:
-        place = self._places[eval_name, target, repeat].get(key)
-        if place is None:
-            return None
-        self._spool.seek(place)
-        return json.loads(self._spool.readline())
+    rows: int  # of the earlier run
 
 
 class RunPair:
@@ -142,13 +109,13 @@ class RunPair:
         return self._index.headers[name]
 
     def rescored(self, after: Run) -> Run:
-        """`renamed`, with the metrics and scores that `after` gave its outputs if it was made against it."""
-        if not self.was_rescored_by(after):
-            return self.renamed
-        summary = self.renamed.summary.model_copy(deep=True)
-        for name, result in after.summary.evals.items():
-            if old := summary.evals.get(name):
-                old.definitions, old.rescored = result.definitions, result.rescored
+        """`renamed`, with the scores to compare `after` with. If it was made against it, it has its metrics too."""
+        summary = self.renamed.summary
+        if self.was_rescored_by(after):
+            summary = summary.model_copy(deep=True)
+            for name, result in after.summary.evals.items():
+                if old := summary.evals.get(name):
+                    old.definitions, old.rescored = result.definitions, result.rescored
         rescorer = cache(partial(self.rescorer, after))  # it reads all of `after`, and most callers want no rows
         return replace(self.before, summary=summary, rows=lambda: map(rescorer(), self._renamed_rows()))
 
@@ -164,13 +131,13 @@ class RunPair:
         later_keys = self.later_keys(name)
         overlaps = {}
         for target in self.targets.get(name, ()):
-            removed = sorted(self._index.keys(name, target) - later_keys[target])
-            overlaps[target] = RowOverlap(removed, len(later_keys[target]))
+            keys = self._index.keys(name, target)
+            overlaps[target] = RowOverlap(sorted(keys - later_keys[target]), len(keys))
         return overlaps
 
     @cached_property
-    def _index(self) -> _RecordIndex:
-        index = _RecordIndex()
+    def _index(self) -> RecordIndex:
+        index = RecordIndex()
         for record in self._renamed_rows():
             index.add(record, record)
         return index
@@ -219,15 +186,17 @@ class RunPair:
         return after.summary.against == self.before.summary.run and after.summary.scores_earlier_outputs
 
     def rescorer(self, after: Run) -> Callable[[RowRecord], RowRecord]:
-        """A function that gives an earlier record the scores that `after` gave its output."""
+        """A function that gives an earlier record the scores to compare with: those that `after` gave its output."""
+        if not self.was_rescored_by(after):
+            return same_data_scores(after)
         outdated: dict[str, set[str]] = {}  # by eval, the columns that no longer mean the same
         for name, result in after.summary.evals.items():
             old = self.earlier_result(name)
             if result.rescored and old:
                 outdated[name] = set(result.rescored) - kept_columns(old, result.definitions.values())
-        if not (outdated and self.was_rescored_by(after)):
+        if not outdated:
             return lambda record: record
-        fresh = _RecordIndex()
+        fresh = RecordIndex()
         for record in after.rows():
             if "against" in record:
                 fresh.add(record, record["against"])

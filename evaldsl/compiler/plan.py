@@ -2,8 +2,8 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -32,6 +32,7 @@ class Selection:
     limit: int | None = None
     sample: int | None = None
     seed: int = 0
+    beyond_limit: Mapping[str, Collection[str]] = field(default_factory=dict)  # by eval, keys that `limit` must not cut
 
 
 @dataclass(frozen=True)
@@ -259,8 +260,15 @@ def _narrowed(plan: EvalPlan, selection: Selection) -> EvalPlan:
         seeded = partial(seeded_hash, selection.seed)
         plan = with_chosen_rows(plan, lambda keys: heapq.nsmallest(size, keys, key=seeded))
     if limit is not None:
-        plan = with_chosen_rows(plan, lambda keys: islice(keys, limit))
+        kept = selection.beyond_limit.get(plan.eval.name, ())
+        plan = with_chosen_rows(plan, lambda keys: _first_keys(keys, limit, kept))
     return plan
+
+
+def _first_keys(keys: Iterator[str], limit: int, kept: Collection[str]) -> Iterator[str]:
+    yield from islice(keys, limit)
+    if kept:
+        yield from (key for key in keys if key in kept)
 
 
 def with_chosen_rows(plan: EvalPlan, choose: Callable[[Iterator[str]], Iterable[str]]) -> EvalPlan:

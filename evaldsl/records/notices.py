@@ -29,6 +29,7 @@ _ACCEPTABLE = {
     "data-edited",
     "rows-moved",
     "unpaired-loss",
+    "appended-loss",
     "new-figure",
     "untested",
     "inconclusive",

@@ -163,7 +163,7 @@ class DatasetForm(SummaryPart):
     # Where keys do not, these pair its rows with those of another run.
     inputs: Sparse[list[str]] = []  # the columns that tell what a row asks
     outputs: Sparse[list[str]] = []  # those that hold recorded results
-    scored: Sparse[list[str]] = []  # the others that scores and metrics read beside a target's output
+    expected: Sparse[dict[str, list[str]]] = {}  # by score or measure, the others that it checks a target's results by
 
 
 class EvalResult(SummaryPart):

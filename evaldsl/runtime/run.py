@@ -93,16 +93,16 @@ def _gate_settings(plan: Plan, options: Options) -> GateSettings:
 
 class _Runner:
     def __init__(self, plan: Plan, options: Options, database: Database, summary: Summary, watcher: Watcher) -> None:
-        self._plan = plan
         self._summary = summary
         self._watcher = watcher
         self._database = database
         self._history = History(database)
+        self._earlier = EarlierRuns.find(self._history, options, plan)
+        self._plan = plan = self._earlier.with_displaced_rows(plan)
         progress = Progress(summary.run, plan.records)
         self._context = RunContext.of_spec(plan.spec, options, database, progress)
         self._wiring = Wiring(self._context)
         self._data = _DataWatch([part.table for part in plan.evals], self._context.stop)
-        self._earlier = EarlierRuns.find(self._history, options, plan)
         self._settings = _gate_settings(plan, options)
 
     async def run(self, resumed: ResumedRun | None) -> Run:

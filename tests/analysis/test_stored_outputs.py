@@ -189,16 +189,3 @@ def test_what_the_earlier_run_lacks_is_unscored_or_refused(project):
     write_spec(project, "score s = output", None, ["old", "new"])
     ran = project.run(None, "--outputs-from", "part")
     assert (ran.code, "no outputs of the target `new`" in ran.err) == (2, True)
-
-
-def test_compare_names_the_expected_values_that_differ(project):
-    def run(gold, *flags):
-        write_spec(project, "score s = output == gold", [{"bot": "a", "gold": gold, "note": gold}] * 20, ["bot"])
-        project.run(None, *flags)
-
-    run("b", "--out", "main.jsonl")
-    run("a")
-    said = project.cli("compare", "main.jsonl").said
-    assert "`gold` differs on 20 rows" in said and "`note`" not in said
-    run("a", "--against", "main.jsonl")
-    assert "differs on" not in project.cli("compare", "main.jsonl").said

@@ -8,6 +8,7 @@ from evaldsl.analysis.figures import too_many_unscored
 from evaldsl.analysis.filling import Gaps
 from evaldsl.analysis.gates.bounds import COUNTS, cause_of, part_of, rounded, shortfall, slice_of, unlike_finding
 from evaldsl.analysis.gates.gate import AT_WORST, Checked, Gate, Rank, combined
+from evaldsl.analysis.regressions import Comparison
 from evaldsl.analysis.rules.gaps import gap_notice
 from evaldsl.compiler.clauses import Clause, Reference
 from evaldsl.compiler.evaluation.scope import Scope
@@ -96,6 +97,11 @@ class ComparisonGate(Gate):
             value = getattr(part, clause.references[text].part)
             return value is not None and not _holds(clause, values | {text: value})
 
+        def fails_by(text: str, loss: Comparison) -> bool:
+            is_read = slice_key(loss.slice or "") == slice_key(clause.references[text].slice or "")
+            return is_read and fails_with(text, loss.change)
+
+        tests = self.facts.settings.regression_tests
         for text, reference in clause.references.items():
             sides = self.facts.sides(self.target, self.facts.result.definitions[reference.metric])
             if sides is None or reference.part in COUNTS:
@@ -104,10 +110,12 @@ class ComparisonGate(Gate):
             if unmoved and fails_with(text, part_of(unmoved, reference)):
                 yield self.moved_rows(sides, text)
             elif reference.change:
-                for loss in sides.losses(0, self.facts.settings.regression_tests).suspects:
-                    is_read = slice_key(loss.slice or "") == slice_key(reference.slice or "")
-                    if is_read and fails_with(text, loss.change):
+                for loss in sides.losses(0, tests).suspects:
+                    if fails_by(text, loss):
                         yield self.unpaired_loss(sides, loss)
+                for loss in self.appended_losses(sides.metric, 0, tests):
+                    if fails_by(text, loss):
+                        yield self.appended_loss(loss)
 
     def _at_worst(self, clause: Clause, values: dict[str, float]) -> list[Notice]:
         """The blockers of a clause that holds as things are, but may not with its gaps at their worst."""

@@ -111,6 +111,20 @@ class Gate:
         subject = hash_of_loss(self.facts.name, loss.subject, self.target.partner.extent_of(sides.unpaired_keys))
         return self.blocker("unpaired-loss", message, hint, loss.metric.name, subject)
 
+    def appended_losses(self, metric: Metric, margin: float | None, tests: int) -> list[Comparison]:
+        appended = self.facts.appended.get(self.target.name)
+        return appended.losses(metric, margin, tests) if appended else []
+
+    def appended_loss(self, loss: Comparison) -> Checked:
+        assert self.target.partner
+        message = (
+            f"the only new outputs since {self.facts.other_side} are those of added rows, and on those rows "
+            f"{loss.with_interval()}"
+        )
+        hint = "either the system is worse or those rows are harder; to find out, record new outputs for the other rows"
+        subject = hash_of_loss(self.facts.name, self.target.partner.run)
+        return self.blocker("appended-loss", message, hint, loss.metric.name, subject)
+
     def moved_rows(self, sides: Sides, figure: str) -> Checked:
         assert self.target.partner
         message = f"`{figure}` passes only because rows are in other slices than for {self.facts.other_side}"
@@ -123,7 +137,7 @@ class Gate:
         rows = self.target.result.rows
         counted_gaps = []
         for gaps in evidence.open_gaps:
-            is_small_loss = gaps.kind in LOSSES and len(gaps.keys) <= max(1, _FEW_LOST * rows)
+            is_small_loss = gaps.kind in LOSSES and len(gaps.keys) <= max(1, _FEW_LOST * evidence.lost.compared_rows)
             if not is_small_loss and gaps.kind is not Gap.MISSING_VALUE:
                 counted_gaps.append(gaps)
         if len(keys_of(counted_gaps)) <= self.facts.result.tolerate * rows + 1e-9:

@@ -66,6 +66,7 @@ class NoRegressionGate(Gate):
                 yield self.unpaired_loss(sides, loss)
             for loss in sides.emptied_slices(clause.margin, tests).suspects:
                 yield self.moved_rows(sides, loss.subject)
+            yield from map(self.appended_loss, self.appended_losses(sides.metric, clause.margin, tests))
 
     def _on_earlier_data(self, names: Iterable[str], clause: NoRegression, as_now: Regressions) -> Iterator[Checked]:
         data = self.facts.earlier_data.get(self.target.name)

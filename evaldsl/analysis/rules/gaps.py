@@ -68,6 +68,8 @@ def gap_notice(facts: EvalFacts, target: TargetFacts, gaps: Gaps, severity: Seve
     message = template.format(rows=counted(count, "row"), **words)
     if effect:
         message += f", {effect}"
+    if gaps.presumed:
+        hint += ". The rows that {earlier} lacks are taken to have the same share of such rows"
     return facts.notice(
         severity,
         gaps.kind,

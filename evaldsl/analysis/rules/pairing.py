@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from evaldsl.analysis.evidence import is_one_sided
 from evaldsl.analysis.facts import ComparisonFacts, EvalFacts, TargetFacts
+from evaldsl.analysis.lost_rows import is_one_sided
 from evaldsl.analysis.notes import headline_metrics
 from evaldsl.analysis.partners import Partner
 from evaldsl.analysis.slices import worse_changes

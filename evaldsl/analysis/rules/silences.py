@@ -4,8 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
-from evaldsl.analysis.evidence import is_one_sided, keys_of
+from evaldsl.analysis.evidence import keys_of
 from evaldsl.analysis.facts import EvalFacts, TargetFacts
+from evaldsl.analysis.lost_rows import is_one_sided
 from evaldsl.analysis.notes import headline_metrics
 from evaldsl.analysis.partners import Partner
 from evaldsl.analysis.shapes import EMPTY, WHOLE_RECORD, Shape, fields_read_by

@@ -1,5 +1,6 @@
 """The earlier runs that `--outputs-from` and `--against` name, as each eval's evaluator needs them."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -7,7 +8,7 @@ from typing import Self
 
 from evaldsl.analysis.outline import pair_with_plan
 from evaldsl.comparison.pair import RunPair
-from evaldsl.compiler.plan import EvalPlan, Plan
+from evaldsl.compiler.plan import EvalPlan, Plan, make_plan
 from evaldsl.compiler.spec import Target
 from evaldsl.core.errors import EvaldslError
 from evaldsl.records.notices import Notice, notice
@@ -45,6 +46,29 @@ class EarlierRuns:
         """Like `find`, but without `--outputs-from` the outputs are those of the spec's last run."""
         source = options.outputs_from or _last_run(history, plan)
         return cls.find(history, replace(options, outputs_from=source), plan)
+
+    def with_displaced_rows(self, plan: Plan) -> Plan:
+        """The plan with the rows that were within `--limit` in the `--against` run, and have been pushed beyond it.
+
+        Otherwise to add rows at the top of the file, or to reorder it, would take failing rows out of a gate.
+        """
+        limit = plan.selection.limit
+        if not (self.against and limit):
+            return plan
+        gated = {part.eval.name: part.keys or frozenset() for part in plan.evals if part.eval.requirements}
+        displaced: dict[str, set[str]] = {}
+        seen = Counter[tuple[str, str]]()
+        for record in self.against.renamed.rows():
+            name, key = record["eval"], record["key"]
+            if name not in gated or record["repeat"] > 1:
+                continue
+            seen[name, record["target"]] += 1
+            if seen[name, record["target"]] <= limit and key not in gated[name]:
+                displaced.setdefault(name, set()).add(key)
+        if not displaced:
+            return plan
+        plan = make_plan(plan.spec, replace(plan.selection, beyond_limit=displaced))
+        return plan.with_stored_targets() if self.outputs else plan
 
     def note_in(self, summary: Summary) -> None:
         if self.outputs:
