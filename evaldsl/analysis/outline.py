@@ -141,15 +141,18 @@ def measured_columns(eval_: Eval) -> set[str]:
     """The columns that are measured alone, as a logged latency is, and that no output is checked by."""
     steps = {step.name: step for step in eval_.steps if step.kind != "let"}
     measured: set[str] = set()
+    slicing: set[str] = set()
     for metric in eval_.metrics:
         names: list[str] = []
         for part in parts_of(metric.formula).values():
             if len(part.columns) == 1:
                 names.append(part.columns[0].name)
-            elif part.where and not part.columns:  # it counts the rows that meet the condition
-                names.append(part.where)
+            elif not part.columns:  # it counts the rows that meet its condition, or that are in each slice
+                names += filter(None, [part.where, *metric.by])
         if not any(steps[name].reads for name in names):
             measured.update(names)
+        slicing.update(set(metric.by).difference(names))
+    measured -= slicing
     columns: set[str] = set()
     others: set[str] = {WHOLE_ROW}
     for name, step in steps.items():

@@ -78,7 +78,11 @@ def select(aggregate: Aggregate, frame: Frame, states: bytes, functions: Functio
     if stopping and counting.has_tries and not frame.repeats:  # a cluster is then one task
         stopping = Stopping(stopping.early)
     function = functions.get(aggregate.function) if functions else None
-    return replace(observations, stopping=stopping, function=function)
+    all_units = 0
+    if aggregate.where and definition_of(aggregate).is_total:
+        is_known = mask(replaced(states, EXCLUDED, SCORED), SCORED)
+        all_units = len(set(compress(frame.clusters or frame.keys, is_known)))
+    return replace(observations, stopping=stopping, function=function, all_units=all_units)
 
 
 def _entry_states(aggregate: Aggregate, frame: Frame) -> bytes:

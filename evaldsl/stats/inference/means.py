@@ -160,12 +160,16 @@ def _declared_as(column: Column, observations: Observations) -> Observations:
 
 
 def _unit_totals(ours: Observations, theirs: Observations) -> tuple[Observations, Observations]:
-    """Each row's or cluster's total on both sides, where `where` may have left out different rows."""
+    """Each row's or cluster's total on both sides, where `where` may have left out different rows.
+
+    One that it leaves out on both is a zero. Without those, the interval would not allow for how many it lets in.
+    """
     units = list(dict.fromkeys(ours.units + theirs.units))
     column = Column("total", "number")
     if bounds := bounds_of(ours.aggregate.columns[0], ours.values + theirs.values):
         size = max(len(ours.units), len(theirs.units), len(units)) / len(units)
         column = replace(column, low=size * min(bounds[0], 0), high=size * max(bounds[1], 0))
+    units += [f"\0{number}" for number in range(min(ours.all_units, theirs.all_units) - len(units))]
 
     def totalled(side: Observations) -> Observations:
         totals = intervals.totals_by(side.units, side.values)

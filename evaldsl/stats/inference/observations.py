@@ -20,6 +20,7 @@ class Observations:
     weights: list[float] | None = None
     stopping: Stopping | None = None
     function: Callable[..., Any] | None = None  # where the aggregate is the user's own
+    all_units: int = 0  # of a total with `where`: their number, with those that it leaves out
 
     @property
     def values(self) -> list[Cell]:

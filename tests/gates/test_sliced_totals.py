@@ -1,0 +1,56 @@
+"""A slice of a total changes as the total would with that slice as its `where`."""
+
+import random
+
+import pytest
+
+from evaldsl.stats import compare
+from evaldsl.stats.formula import Aggregate, Column, Frame
+from tests.support.reports import jsonl
+
+SPEC = """
+dataset d {{ from: "d.jsonl", key: id }}
+target bot {{ {target} }}
+eval e {{ dataset: d, targets: [bot], {settings}
+  metric sliced = {total} by {status}
+  metric errors = {total} where {status} == "error"
+  lower_is_better: [sliced]
+  require no_regression([sliced])
+}}
+"""
+CALLED = {"target": 'python: "app.py:answer"', "status": "output"}
+LOGGED = {"target": "output: id", "status": "status"}
+
+
+def run(project, errors, *flags, total="count()", settings="", source=CALLED):
+    statuses = ["error"] * errors + ["fine"] * (200 - errors)
+    project.write("app.py", f"def answer(id):\n    return {statuses}[id]")
+    logged = statuses if source is LOGGED else [""] * 200
+    project.write("d.jsonl", jsonl({"id": n, "size": n % 7, "status": status} for n, status in enumerate(logged)))
+    return project.run(SPEC.format(total=total, settings=settings, **source), *flags)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [{}, {"total": "sum(size)"}, {"total": "2 * count(size > 1)"}, {"settings": "repeats: 2"}, {"source": LOGGED}],
+    ids=["count", "sum", "formula", "repeats", "logged"],
+)
+@pytest.mark.parametrize(("before", "after"), [(20, 100), (0, 50), (50, 0)])
+def test_rows_that_join_or_leave_a_slice_change_its_total(project, form, before, after):
+    run(project, before, "--baseline", "--out", "main.jsonl", **form)
+    ran = run(project, after, "--against", "main.jsonl", **form)
+    sliced, errors = ran.metrics()["sliced"]["by"]["error"], ran.metrics()["errors"]
+    assert sliced["value"] == errors["value"]
+    for part in ("value", "low", "high"):
+        assert sliced["change"][part] == pytest.approx(errors["change"][part])
+    assert (sliced["change"]["direction"], ran.code) == ("higher" if after > before else "lower", 1)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_count_has_one_interval_whether_its_test_is_a_condition_or_an_argument(seed):
+    chance = random.Random(seed).random
+    keys = list(map(str, range(200)))
+    after, before = (Frame(keys, columns={"bad": [chance() < rate for _ in keys]}) for rate in (0.4, 0.02))
+    as_where = compare(Aggregate("count", (), where="bad"), after, before)
+    as_argument = compare(Aggregate("count", (Column("bad", "truth", 0, 1),)), after, before)
+    assert (as_where.low, as_where.high) == pytest.approx((as_argument.low, as_argument.high))
