@@ -5,21 +5,27 @@ show a loss, so they are compared with the earlier ones.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from evaldsl.analysis.regressions import Comparison, comparisons_of, find_regressions
 from evaldsl.analysis.tally import Tally
 from evaldsl.analysis.unpaired import STRICTNESS, attach_difference
 from evaldsl.analysis.wording import FEW_ROWS, are_few
+from evaldsl.comparison.expected import differing_cells
 from evaldsl.comparison.pair import RunPair
 from evaldsl.compiler.plan import EvalPlan
+from evaldsl.compiler.spec import WHOLE_ROW
 from evaldsl.records.run import Run
 from evaldsl.stats import estimate
+from evaldsl.stats.algebra import growth
 from evaldsl.stats.catalog import user_functions_in
-from evaldsl.stats.formula import Frame
+from evaldsl.stats.figures import Change
+from evaldsl.stats.formula import Aggregate, Arithmetic, Frame
 from evaldsl.stats.frames import take
 from evaldsl.stats.metric import Metric
 from evaldsl.stats.shares import with_labels
+
+_FEW_CHANGED = 0.05  # of the earlier outputs. So many may be filled in or corrected when a log is exported again.
 
 
 @dataclass(frozen=True)
@@ -30,15 +36,27 @@ class AppendedRows:
     old: Frame
 
     def losses(self, metric: Metric, margin: float | None, tests: int) -> list[Comparison]:
-        """The figure and the slices that are clearly worse on the new rows. Totals of unlike sizes do not compare."""
-        if metric.has_total or user_functions_in(metric.formula):
+        """The figure and the slices that are clearly worse on the new rows."""
+        power = growth(metric.formula)
+        if power not in (0, 1) or user_functions_in(metric.formula):
             return []
+        if power:  # a total is taken over as many rows on both sides
+            per_row = Arithmetic("/", metric.formula, Aggregate("count", ()))
+            metric = replace(metric, formula=Arithmetic("*", per_row, len(set(self.new.keys))), by=())
         frames = self.new, self.old
         formula = with_labels(metric.formula, *frames)
         new, old = (estimate(formula, frame, metric.by) for frame in frames)
         attach_difference(new, old)
+        if new.value is not None and old.value is not None and not (new.change or self._varies(metric)):
+            # Such as a flat price. By chance, each row would as likely have either value.
+            value, rows = new.value - old.value, min(new.n, old.n)
+            new.change = Change(value, value, value, p=min(2 * 0.5**rows, 1), n=rows)
         found = find_regressions(list(comparisons_of([metric], {metric.name: new}, margin, frames)), STRICTNESS * tests)
         return [*found.worse, *found.risen]
+
+    def _varies(self, metric: Metric) -> bool:
+        """Whether either side has several values in one of the figure's columns."""
+        return any(len(set(frame.columns[name])) > 1 for frame in (self.new, self.old) for name in metric.columns)
 
 
 def appended_rows(plan: EvalPlan, run: Run, tallies: Mapping[str, Tally], pair: RunPair) -> dict[str, AppendedRows]:
@@ -51,24 +69,35 @@ def appended_rows(plan: EvalPlan, run: Run, tallies: Mapping[str, Tally], pair: 
         if not target.original.kind.is_recorded:
             continue
         frame = tallies[target.name].frame
-        keys = set(frame.keys)
-        added = {key for key in keys if not pair.has(name, target.name, key, 1)}
-        are_many = len(added) >= FEW_ROWS or are_few(len(keys - added), len(keys))
-        if are_many and added != keys and _has_same_outputs(plan, target.name, run, pair):
-            new = [entry for entry, key in enumerate(frame.keys) if key in added]
-            old = [entry for entry, key in enumerate(frame.keys) if key not in added]
+        new: list[int] = []
+        old: list[int] = []
+        for entry, key in enumerate(frame.keys):
+            entries = old if pair.has(name, target.name, key, 1) else new
+            entries.append(entry)
+        if not (new and old and _has_many_new_rows(name, target.name, pair)):
+            continue
+        if _has_same_outputs(plan, target.name, run, pair):
             found[target.name] = AppendedRows(take(frame, new), take(frame, old))
     return found
 
 
+def _has_many_new_rows(name: str, target: str, pair: RunPair) -> bool:
+    """Count in the whole dataset, since this run may be a sample of it."""
+    keys = pair.later_keys(name)[target]
+    old = sum(pair.has(name, target, key, 1) for key in keys)
+    return len(keys) - old >= FEW_ROWS or are_few(old, len(keys))
+
+
 def _has_same_outputs(plan: EvalPlan, target: str, run: Run, pair: RunPair) -> bool:
+    """Without targets, the outputs are the cells that the eval reads."""
+    columns: set[str] = set()
+    if not plan.eval.has_targets:
+        columns = columns.union(*(step.columns for step in plan.eval.steps))
+    if WHOLE_ROW in columns:
+        columns.update(plan.table.columns)
+    pairs = changed = 0
     for earlier, record in pair.rows(run):
-        if (record["eval"], record["target"]) != (plan.eval.name, target):
-            continue
-        if earlier["output"] != record["output"]:
-            return False
-        if not plan.eval.has_targets:  # any cell may be an output
-            cells = record["row"]
-            if any(cells.get(header, cell) != cell for header, cell in earlier["row"].items()):
-                return False
-    return True
+        if (record["eval"], record["target"]) == (plan.eval.name, target):
+            pairs += 1
+            changed += earlier["output"] != record["output"] or bool(differing_cells(earlier, record["row"], columns))
+    return changed <= max(1, _FEW_CHANGED * pairs)

@@ -11,11 +11,14 @@ from evaldsl.analysis.partners import Partner
 from evaldsl.analysis.tally import Tally
 from evaldsl.records.gaps import Gap
 from evaldsl.records.notices import hash_of_loss
+from evaldsl.stats.frames import slices_of
 from evaldsl.stats.inference.distributions import ALPHA
 from evaldsl.stats.inference.intervals import sign_test
 from evaldsl.stats.metric import Metric
 
 _MOST_PRESUMED = 0.5  # the largest share of losses that is presumed, so that each kind at most doubles a frame
+# The shares of their rows that a figure without a worst value, and each of its slices, may lose. One row is always few.
+_FEW_OF_FIGURE, _FEW_OF_SLICE = 0.02, 0.1
 
 
 def is_one_sided(lost: int, gained: int, noisy: int = 0) -> bool:
@@ -58,7 +61,7 @@ class LostRows:
         return self.partner.original.scored_keys(old)
 
     @cached_property
-    def compared_rows(self) -> int:
+    def _compared_rows(self) -> int:
         """How many of today's rows the earlier run has too. Without such a run, all of them."""
         if not (self.partner and self.partner.rows):
             return self.tally.rows
@@ -71,7 +74,7 @@ class LostRows:
         if not keys:
             return
         kept = self.partner.rows - len(self.partner.removed)
-        part = math.ceil(len(keys) * self.compared_rows / kept) if kept else len(keys)
+        part = math.ceil(len(keys) * self._compared_rows / kept) if kept else len(keys)
         subject = hash_of_loss(self.eval_name, self.partner.removed)
         presumed = self._presumed(len(keys), self.partner.rows)
         yield Gaps(Gap.ROWS_REMOVED, subject, keys[: max(part, 1)], presumed=presumed)
@@ -95,7 +98,7 @@ class LostRows:
             keys = by_data
             subject = hash_of_loss(self.eval_name, sorted(by_data))
         if keys:
-            presumed = self._presumed(len(keys), self.compared_rows)
+            presumed = self._presumed(len(keys), self._compared_rows)
             yield Gaps(Gap.ROWS_SKIPPED, subject, keys, self._entries_of(keys), self.metric.name, presumed=presumed)
 
     def edited(self, edits: Sequence[InputEdit], accepted: Collection[str]) -> Iterator[Gaps]:
@@ -114,6 +117,27 @@ class LostRows:
             if keys or presumed:
                 yield Gaps(Gap.INPUT_EDITED, subject, keys, self._entries_of(keys), edit=edit, presumed=presumed)
 
+    def are_few(self, gaps: Gaps) -> bool:
+        """Whether these losses are a small part of the rows that the figure had, and of those of each slice."""
+        frame = self.tally.frame
+        lost = set(gaps.keys)
+        counted = self.tally.scored_keys(self.metric)
+        if self.partner and self.partner.rows:
+            frame = self.partner.frame
+            if gaps.kind is Gap.ROWS_SKIPPED:  # only the rows that were run can show this
+                counted.intersection_update(frame.keys)
+            else:
+                lost = set(self._counted_before(gaps.edit.keys if gaps.edit else self.partner.removed))
+                counted = self.scored_before or self.partner.tally.scored_keys(self.metric)
+        counted = counted | lost
+        if len(lost) > max(1, _FEW_OF_FIGURE * len(counted)):
+            return False
+        for entries in slices_of(frame, self.metric.by).values():
+            keys = counted.intersection(frame.keys[entry] for entry in entries)
+            if len(keys & lost) > max(1, _FEW_OF_SLICE * len(keys)):
+                return False
+        return True
+
     def _presumed(self, lost: int, rows: int) -> int:
         """How many rows at their worst give those that the earlier run lacks the same share of losses as its own.
 
@@ -122,7 +146,7 @@ class LostRows:
         if self.metric.has_total or not rows:
             return 0
         share = min(lost / rows, _MOST_PRESUMED)
-        return round((self.tally.rows - self.compared_rows) * share / (1 - share))
+        return round((self.tally.rows - self._compared_rows) * share / (1 - share))
 
     def _counted_before(self, keys: Collection[str]) -> list[str]:
         """Those of these rows that the earlier run counted in the figure, or may have."""

@@ -142,6 +142,8 @@ def findings_on(summary: Summary) -> Iterator[tuple[str, str]]:
             if not summary.against:
                 findings = [*_wins_in_words(result, target_result), *findings]
             if findings:
+                if any(notice.code == "cells-differ" and notice.eval == name for notice in summary.notices):
+                    findings.append("the data was edited between the runs")
                 heading = f"{target} against {other}"
                 if several:
                     heading = f"{name}, {heading}"

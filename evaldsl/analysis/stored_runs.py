@@ -11,7 +11,7 @@ from evaldsl.analysis.rules import COMPARISON_RULES
 from evaldsl.analysis.rules.losses import removed_evals
 from evaldsl.analysis.tally import tallies_of
 from evaldsl.comparison.changes import forget_changes
-from evaldsl.comparison.keys import cell_text
+from evaldsl.comparison.expected import differing_cells, renamed_columns
 from evaldsl.comparison.pair import RunPair
 from evaldsl.core.errors import counted, listing
 from evaldsl.records.notices import Notice, notice
@@ -114,15 +114,16 @@ def _edited_data(pair: RunPair, after: Run) -> Iterator[Notice]:
                 columns[name].update(*result.dataset.expected.values())
     if not any(columns.values()):
         return
+    olds = pair.renamed.summary.evals
+    renamed = {name: renamed_columns(old, after.summary.evals[name]) for name, old in olds.items()}
     edited: dict[tuple[str, str], set[str]] = defaultdict(set)  # by eval and column, the rows
     compared = set()  # the evals and columns that have such a row in a change
     for earlier, record in pair.rows(after):
         name = record["eval"]
-        for column in columns.get(name, set()) & pair.headers(name):
-            if cell_text(earlier["row"].get(column)) != cell_text(record["row"].get(column)):
-                edited[name, column].add(record["key"])
-                if _is_compared(earlier, column, after.summary.evals[name]):
-                    compared.add((name, column))
+        for column in differing_cells(earlier, record["row"], columns.get(name, ()), renamed[name]):
+            edited[name, column].add(record["key"])
+            if _is_compared(earlier, column, after.summary.evals[name]):
+                compared.add((name, column))
     for (name, column), keys in sorted(edited.items()):
         effect = "which may be the cause of a change" if (name, column) in compared else "so changes leave those out"
         hint = None

@@ -158,13 +158,17 @@ class RunPair:
         for record in self.before.rows():
             if names := later_names.get((record["eval"], record["target"])):
                 record["eval"], record["target"] = names
-                record["key"] = self._later_key(record["eval"], record["key"])
+                record["key"] = self._key_pairs(record["eval"]).get(record["key"], record["key"])
                 yield record
 
-    def _later_key(self, name: str, key: str) -> str:
+    def moved_rows(self, name: str) -> set[str]:
+        """The later keys of the earlier rows that had others."""
+        return {later for key, later in self._key_pairs(name).items() if key != later}
+
+    def _key_pairs(self, name: str) -> dict[str, str]:
         if name not in self._keys:
             self._keys[name] = self._pair_keys(name)
-        return self._keys[name].get(key, key)
+        return self._keys[name]
 
     def _pair_keys(self, name: str) -> dict[str, str]:
         """The later key of each earlier row that may have another."""
@@ -188,7 +192,7 @@ class RunPair:
     def rescorer(self, after: Run) -> Callable[[RowRecord], RowRecord]:
         """A function that gives an earlier record the scores to compare with: those that `after` gave its output."""
         if not self.was_rescored_by(after):
-            return same_data_scores(after)
+            return same_data_scores(self.renamed.summary, after)
         outdated: dict[str, set[str]] = {}  # by eval, the columns that no longer mean the same
         for name, result in after.summary.evals.items():
             old = self.earlier_result(name)

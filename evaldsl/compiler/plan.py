@@ -32,7 +32,7 @@ class Selection:
     limit: int | None = None
     sample: int | None = None
     seed: int = 0
-    beyond_limit: Mapping[str, Collection[str]] = field(default_factory=dict)  # by eval, keys that `limit` must not cut
+    preferred: Mapping[str, Collection[str]] = field(default_factory=dict)  # by eval, the keys to take before others
 
 
 @dataclass(frozen=True)
@@ -255,20 +255,22 @@ def _surveyed(plan: EvalPlan, diagnostics: Diagnostics) -> EvalPlan | None:
 def _narrowed(plan: EvalPlan, selection: Selection) -> EvalPlan:
     """The plan for the rows that `sample` and then `limit` choose."""
     size, limit = selection.sample, selection.limit
+    preferred = selection.preferred.get(plan.eval.name, ())
+
+    def place_in_sample(key: str) -> tuple[bool, bytes]:
+        """A sample takes the keys with the least seeded hash, so reordering the file does not change it."""
+        return key not in preferred, seeded_hash(selection.seed, key)
+
+    def first_keys(keys: Iterator[str], count: int) -> Iterable[str]:
+        if not preferred:
+            return islice(keys, count)
+        return heapq.nsmallest(count, keys, key=lambda key: key not in preferred)
+
     if size is not None:
-        # A sample takes the keys with the least seeded hash, so reordering the file does not change it.
-        seeded = partial(seeded_hash, selection.seed)
-        plan = with_chosen_rows(plan, lambda keys: heapq.nsmallest(size, keys, key=seeded))
+        plan = with_chosen_rows(plan, partial(heapq.nsmallest, size, key=place_in_sample))
     if limit is not None:
-        kept = selection.beyond_limit.get(plan.eval.name, ())
-        plan = with_chosen_rows(plan, lambda keys: _first_keys(keys, limit, kept))
+        plan = with_chosen_rows(plan, partial(first_keys, count=limit))
     return plan
-
-
-def _first_keys(keys: Iterator[str], limit: int, kept: Collection[str]) -> Iterator[str]:
-    yield from islice(keys, limit)
-    if kept:
-        yield from (key for key in keys if key in kept)
 
 
 def with_chosen_rows(plan: EvalPlan, choose: Callable[[Iterator[str]], Iterable[str]]) -> EvalPlan:

@@ -30,6 +30,7 @@ _ACCEPTABLE = {
     "rows-moved",
     "unpaired-loss",
     "appended-loss",
+    "partial-total",
     "new-figure",
     "untested",
     "inconclusive",

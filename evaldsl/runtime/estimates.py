@@ -18,7 +18,7 @@ from evaldsl.runtime.callees.applications import Inputs
 from evaldsl.runtime.context import RunContext
 from evaldsl.runtime.earlier.runs import EarlierRuns
 from evaldsl.runtime.evaluator import Actions
-from evaldsl.runtime.notices import batch_latency_notices, displaced_row_notices
+from evaldsl.runtime.notices import batch_latency_notices
 from evaldsl.runtime.options import Options
 from evaldsl.runtime.preflight import check_batch_apis
 from evaldsl.runtime.progress import Progress
@@ -134,13 +134,11 @@ class DryRun:
     def __init__(self, plan: Plan, options: Options, database: Database) -> None:
         context = RunContext.of_spec(plan.spec, options, database, Progress("plan"))
         earlier = EarlierRuns.find(History(database), options, plan)
-        self.plan = plan = earlier.with_displaced_rows(plan)
+        self.plan = plan = earlier.with_same_rows(plan)
         self._transport = DryRunTransport(context.batches)
         self._wiring = Wiring(context, self._transport)
         self._estimate = self._transport.estimate
         self._evals = [planned(self._wiring.wire(part, earlier, None), self._transport) for part in plan.evals]
-        for notice in displaced_row_notices(plan):
-            self._note(notice.text)
         if options.until_decided:
             for wired in self._evals:
                 name = wired.plan.eval.name

@@ -47,18 +47,6 @@ def batch_latency_notices(plan: Plan) -> Iterator[Notice]:
             yield notice("warning", "batch-latency", message, subject=part.eval.name)
 
 
-def displaced_rows(facts: RunFacts) -> Iterator[Notice]:
-    return displaced_row_notices(facts.plan)
-
-
-def displaced_row_notices(plan: Plan) -> Iterator[Notice]:
-    for part in plan.evals:
-        keys = plan.selection.beyond_limit.get(part.eval.name, ())
-        if added := len(set(keys).intersection(part.keys or ())):
-            message = f"beyond `--limit`, this includes {counted(added, 'row')} that came first in the earlier run"
-            yield notice("note", "beyond-limit", message, eval=part.eval.name)
-
-
 def no_early_stop(facts: RunFacts) -> Iterator[Notice]:
     if not facts.caller.context.options.until_decided:
         return
@@ -130,5 +118,5 @@ def calls_avoided(facts: RunFacts) -> Iterator[Notice]:
 RunRule = Callable[[RunFacts], Iterable[Notice]]
 
 # The user is told of these at once, since they may want to stop the run.
-BEFORE_CALLS: list[RunRule] = [missing_outputs, latency_in_batches, displaced_rows, no_early_stop]
+BEFORE_CALLS: list[RunRule] = [missing_outputs, latency_in_batches, no_early_stop]
 AFTER_CALLS: list[RunRule] = [lost_evals, called_afresh, busy_process, malformed_replies, from_callees, calls_avoided]

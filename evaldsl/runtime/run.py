@@ -98,7 +98,7 @@ class _Runner:
         self._database = database
         self._history = History(database)
         self._earlier = EarlierRuns.find(self._history, options, plan)
-        self._plan = plan = self._earlier.with_displaced_rows(plan)
+        self._plan = plan = self._earlier.with_same_rows(plan)
         progress = Progress(summary.run, plan.records)
         self._context = RunContext.of_spec(plan.spec, options, database, progress)
         self._wiring = Wiring(self._context)

@@ -61,3 +61,13 @@ def test_a_column_beside_a_new_recorded_output_may_be_part_of_the_system(project
     ran = compared(project, RECORDED, {"said": "c", "gold": "c"})
     assert change_of(ran, "right") == (0.5, 40)
     assert "`gold` differs on 20 rows, which may be the cause of a change" in ran.json["warnings"][0]
+
+
+@pytest.mark.parametrize(("header", "name"), [("Gold", "gold"), ("truth", "truth")])
+def test_the_column_may_have_another_header(project, header, name):
+    compared(project, CALLED, {})
+    rows = [{"id": n, "said": "a", header: "a", "topic": "x"} for n in range(40)]
+    project.write("d.jsonl", jsonl(rows))
+    project.run(SPEC.format(target=CALLED).replace("gold", name))
+    assert change_of(project.cli("compare", "main.jsonl", "--json"), "right") == (0, 20)
+    assert "the data was edited" in " ".join(project.cli("compare", "main.jsonl").out.split())

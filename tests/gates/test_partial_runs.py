@@ -72,21 +72,56 @@ def test_rows_that_were_removed_within_the_limit_all_count(project):
 
 @pytest.mark.parametrize("before", [(), ("--limit", 50)], ids=str)
 @pytest.mark.parametrize(("fails_on", "code"), [("hard", 1), ("nothing", 0)])
-def test_rows_that_are_pushed_beyond_the_limit_are_still_run(project, before, fails_on, code):
+def test_a_limit_keeps_to_the_earlier_runs_first_rows(project, before, fails_on, code):
     rows, gate = rows_of(range(100)), "require no_regression()"
     make_baseline(project, rows, gate, *before)
-    rows.sort(key=lambda row: "hard" in row["question"])
-    ran = run(project, rows, gate, *AGAINST, "--limit", 50, fails_on=fails_on)
-    right = ran.metrics()["right"]
-    assert (ran.code, right["n"], "beyond-limit" in ran.notices("note")) == (code, 65, True)
-    assert "65 rows" in project.cli("plan", "spec.eval", *AGAINST, "--limit", 50).out
+    rows = rows_of(range(103, 110)) + sorted(rows, key=lambda row: "hard" in row["question"])
+    assert run(project, rows, gate, *AGAINST, "--limit", 50, fails_on=fails_on).code == code
+    assert {int(row["key"]) for row in project.rows()} == set(range(50))
+    assert project.cli("plan", "spec.eval", *AGAINST, "--limit", 50, "--row", "104").code == 2
 
 
-@pytest.mark.parametrize(("gate", "ids"), [("", range(99, -1, -1)), ("require no_regression()", range(100))])
-def test_the_limit_is_exact_without_a_gate_or_a_move(project, gate, ids):
-    make_baseline(project, rows_of(range(100)), gate)
-    ran = run(project, rows_of(ids), gate, *AGAINST, "--limit", 50)
-    assert (ran.metrics()["right"]["n"], "beyond-limit" in ran.notices("note")) == (50, False)
+def test_a_limit_keeps_to_the_rows_whose_outputs_are_stored(project):
+    make_baseline(project, rows_of(range(100)), "", "--limit", 50)
+    ran = run(project, rows_of(range(99, -1, -1)), "", "--outputs-from", "main.jsonl", "--limit", 50)
+    assert (ran.code, ran.metrics()["right"]["n"]) == (0, 50)
+
+
+def test_a_sample_follows_rows_that_are_renumbered(project):
+    rows, gate = rows_of(range(400)), "require no_regression()"
+    make_baseline(project, rows, gate, "--sample", 40)
+    ran = run(project, [row | {"id": row["id"] + 1000} for row in rows], gate, *AGAINST, "--sample", 40)
+    assert (ran.code, ran.metrics()["right"]["change"]["n"]) == (0, 40)
+
+
+def test_a_sample_gives_new_rows_their_chance(project):
+    make_baseline(project, rows_of(range(200)), "", "--sample", 40)
+    run(project, rows_of(range(400)), "", "--sample", 40)
+    alone = [row["key"] for row in project.rows()]
+    project.run(None, *AGAINST, "--sample", 40)
+    assert [row["key"] for row in project.rows()] == alone
+
+
+@pytest.mark.parametrize(("before", "limit", "code"), [((), 119, 3), ((), 120, 0), (("--limit", 40), 12, 0)], ids=str)
+def test_a_total_of_some_rows_is_scaled_to_the_earlier_runs_size(project, before, limit, code):
+    """12 of the first 40 rows fail, which makes 120 of 400."""
+    rows, gate = rows_of(range(400)), f"metric wrong = count(not right), require wrong <= {limit}"
+    make_baseline(project, rows, gate, *before)
+    ran = run(project, rows, gate, *AGAINST, "--limit", 40, fails_on="hard")
+    assert (ran.code, ran.notices("blocker")) == (code, {"partial-total"} if code else set())
+
+
+@pytest.mark.parametrize("figure", ["mean(len(question)) by id < 10", "mean(len(question)) where id < 10"])
+@pytest.mark.parametrize(("removed", "code"), [(range(1), 0), (range(5), 3), (range(50, 55), 0)], ids=str)
+def test_a_figure_without_a_worst_value_may_lose_few_of_its_own_rows(project, figure, removed, code):
+    def run_without(removed, *flags):
+        project.write("d.jsonl", jsonl(row for row in rows_of(range(400)) if row["id"] not in removed))
+        return project.run(spec, *flags)
+
+    project.write("app.py", "def answer(question):\n    return True")
+    spec = SPEC.format(gate=f"metric size = {figure}, require size <= 9")
+    run_without((), "--baseline", "--out", "main.jsonl")
+    assert run_without(removed, *AGAINST).code == code
 
 
 LOGS = {
@@ -96,7 +131,9 @@ LOGS = {
 
 
 def run_log(project, answers, *flags, kind="recorded", gate="no_regression()", key=", key: id"):
-    rows = ({"id": n, "question": f"q{n % 200}", "gold": "yes", "said": said} for n, said in enumerate(answers))
+    rows = []
+    for n, said in enumerate(answers):
+        rows.append({"id": n, "question": f"q{n % 200}", "gold": "yes", "said": said, "usd": 1 if n < 200 else 2})
     project.write("d.jsonl", jsonl(rows))
     return project.run(f'dataset d {{ from: "d.jsonl"{key} }}\n{LOGS[kind]} require {gate} }}', *flags)
 
@@ -135,4 +172,29 @@ def test_appended_rows_that_are_harder_can_be_accepted(project):
 @pytest.mark.parametrize("kind", LOGS)
 def test_harder_rows_may_be_added_to_outputs_that_were_recorded_anew(project, kind):
     run_log(project, GOOD * 20, "--baseline", "--out", "main.jsonl", kind=kind)
-    assert run_log(project, ["yes"] * 10 + GOOD * 19 + BAD * 6, *AGAINST, kind=kind).code == 0
+    assert run_log(project, ["yes"] * 150 + GOOD * 5 + BAD * 6, *AGAINST, kind=kind).code == 0
+
+
+@pytest.mark.parametrize("kind", LOGS)
+def test_a_few_corrected_outputs_do_not_make_a_new_recording(project, kind):
+    run_log(project, GOOD * 20, "--baseline", "--out", "main.jsonl", kind=kind)
+    assert run_log(project, ["yes"] * 20 + GOOD * 18 + BAD * 6, *AGAINST, kind=kind).code == 3
+
+
+@pytest.mark.parametrize("figure", ["count(not right)", "count() where not right", "count(not right) / count()"])
+@pytest.mark.parametrize(("added", "code"), [(BAD * 6, 3), (GOOD * 60, 0)], ids=["worse", "more"])
+def test_a_total_of_appended_rows_is_compared_by_the_row(project, figure, added, code):
+    gate = f"no_regression([m]), lower_is_better: [m], metric m = {figure}"
+    run_log(project, GOOD * 20, "--baseline", "--out", "main.jsonl", gate=gate)
+    assert run_log(project, GOOD * 20 + added, *AGAINST, gate=gate).code == code
+
+
+def test_a_flat_price_may_not_rise_on_appended_rows(project):
+    gate = "no_regression([m]), lower_is_better: [m], metric m = mean(usd)"
+    run_log(project, GOOD * 20, "--baseline", "--out", "main.jsonl", gate=gate)
+    assert run_log(project, GOOD * 24, *AGAINST, gate=gate).notices("blocker") == {"appended-loss"}
+
+
+def test_a_sample_of_many_appended_rows_is_tested(project):
+    run_log(project, GOOD * 100, "--baseline", "--out", "main.jsonl")
+    assert run_log(project, GOOD * 100 + ["no"] * 150, *AGAINST, "--sample", 100).code == 3

@@ -12,8 +12,9 @@ from evaldsl.analysis.regressions import Comparison
 from evaldsl.analysis.rules.gaps import gap_notice
 from evaldsl.compiler.clauses import Clause, Reference
 from evaldsl.compiler.evaluation.scope import Scope
-from evaldsl.core.errors import suggest
+from evaldsl.core.errors import counted, suggest
 from evaldsl.records.notices import Notice
+from evaldsl.stats.algebra import growth
 from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.frames import slice_key
 from evaldsl.stats.metric import Metric
@@ -35,7 +36,8 @@ class ComparisonGate(Gate):
         if passed:
             at_worst = self.blocked_by_gaps(lambda gate: gate._at_worst(clause, values))
             holds = Checked(Rank.HOLDS, unlike_finding(clause, parts))
-            return combined([holds, at_worst, *self._on_earlier_data(clause), *self._by_unpaired_rows(clause, values)])
+            others = [*self._on_earlier_data(clause), *self._by_unpaired_rows(clause, values)]
+            return combined([holds, at_worst, *others, *self._at_full_size(clause, values)])
         reason = shortfall(clause, values, self.facts.result.definitions) + cause_of(clause, parts, values)
         if caveat := unlike_finding(clause, parts):
             reason += f"; {caveat}"
@@ -75,6 +77,30 @@ class ComparisonGate(Gate):
         if part.note:
             return f"`{text}` is undefined: {part.note}"
         return f"`{text}` is undefined"
+
+    def _at_full_size(self, clause: Clause, values: dict[str, float]) -> Iterator[Checked]:
+        """Block a test of a total that holds only because this run has fewer rows than the earlier one."""
+        projected = self._projected(clause, values)
+        if _holds(clause, projected):
+            return
+        rows = counted(self.target.result.rows, "row")
+        finding = shortfall(clause, projected, self.facts.result.definitions)
+        message = f"a total is of only {rows}; at the size of {self.facts.other_side}, {finding}"
+        total = next(clause.references[text].metric for text in values if projected[text] != values[text])
+        yield self.blocker("partial-total", message, "run all the rows, or require a mean instead", total)
+
+    def _projected(self, clause: Clause, values: dict[str, float]) -> dict[str, float]:
+        """The values, with each total scaled up to the earlier run's rows that the dataset still has."""
+        partner = self.target.partner
+        kept = partner.rows - len(partner.removed) if partner else 0
+        if kept <= self.target.result.rows:
+            return values
+        projected = dict(values)
+        for text, reference in clause.references.items():
+            if reference.part in ("value", "low", "high"):
+                power = growth(self.facts.result.definitions[reference.metric].formula)
+                projected[text] *= (kept / self.target.result.rows) ** power
+        return projected
 
     def _on_earlier_data(self, clause: Clause) -> Iterator[Checked]:
         """Block a test that fails on the earlier run's data. A fixed limit counts only if that run met it."""
@@ -140,10 +166,13 @@ class ComparisonGate(Gate):
             return blockers
         for case in islice(product(*cases.values()), _MOST_CASES):
             moved = {text: value for text, value in zip(cases, case, strict=True) if value is not None}
-            if len(moved) < len(case) or not _holds(clause, values | moved):
+            if len(moved) < len(case) or not self._holds_at_any_size(clause, values | moved):
                 blockers += [gap_notice(self.facts, self.target, gaps, "blocker", AT_WORST) for gaps in blamed]
                 break
         return blockers
+
+    def _holds_at_any_size(self, clause: Clause, values: dict[str, float]) -> bool:
+        return _holds(clause, values) and _holds(clause, self._projected(clause, values))
 
 
 def _values_in(clause: Clause, figures: Mapping[str, Figure]) -> dict[str, float] | None:

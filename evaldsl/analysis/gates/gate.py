@@ -16,7 +16,6 @@ from evaldsl.records.gaps import Gap
 from evaldsl.records.notices import UNSCORED, Notice, hash_of_loss
 from evaldsl.stats.metric import Metric
 
-_FEW_LOST = 0.02  # of the rows; so many, or one, may be lost from a figure that has no worst value
 AT_WORST = "and a requirement fails if such rows get the worst value"
 
 
@@ -137,7 +136,7 @@ class Gate:
         rows = self.target.result.rows
         counted_gaps = []
         for gaps in evidence.open_gaps:
-            is_small_loss = gaps.kind in LOSSES and len(gaps.keys) <= max(1, _FEW_LOST * evidence.lost.compared_rows)
+            is_small_loss = gaps.kind in LOSSES and evidence.lost.are_few(gaps)
             if not is_small_loss and gaps.kind is not Gap.MISSING_VALUE:
                 counted_gaps.append(gaps)
         if len(keys_of(counted_gaps)) <= self.facts.result.tolerate * rows + 1e-9:

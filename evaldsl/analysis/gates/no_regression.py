@@ -115,6 +115,8 @@ class NoRegressionGate(Gate):
         hint = f"check its conditions, or {_LIST_OTHERS}"
         if set(self.target.frame.keys).isdisjoint(self.target.partner.frame.keys):
             hint = "no row has a partner; give the dataset a `key` that stays the same from run to run"
+            if self.target.partner.rows > len(self.target.partner.removed):
+                hint = "the runs took different parts of the data; run more rows, or make a new baseline"
         elif max(self.target.frame.repeats or [1]) > max(self.target.partner.frame.repeats or [1]):
             hint = "the earlier run has fewer `repeats`; accept this once, or make a baseline with as many"
         subject = hash_of_loss(metric.name, self.target.partner.extent_of(self.target.tally.scored_keys(metric)))

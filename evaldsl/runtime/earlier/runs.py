@@ -1,6 +1,6 @@
 """The earlier runs that `--outputs-from` and `--against` name, as each eval's evaluator needs them."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -8,7 +8,7 @@ from typing import Self
 
 from evaldsl.analysis.outline import pair_with_plan
 from evaldsl.comparison.pair import RunPair
-from evaldsl.compiler.plan import EvalPlan, Plan, make_plan
+from evaldsl.compiler.plan import EvalPlan, Plan, Selection, make_plan
 from evaldsl.compiler.spec import Target
 from evaldsl.core.errors import EvaldslError
 from evaldsl.records.notices import Notice, notice
@@ -47,27 +47,24 @@ class EarlierRuns:
         source = options.outputs_from or _last_run(history, plan)
         return cls.find(history, replace(options, outputs_from=source), plan)
 
-    def with_displaced_rows(self, plan: Plan) -> Plan:
-        """The plan with the rows that were within `--limit` in the `--against` run, and have been pushed beyond it.
+    def with_same_rows(self, plan: Plan) -> Plan:
+        """The plan in which `--limit` and `--sample` keep to the rows that they chose for the earlier run.
 
-        Otherwise to add rows at the top of the file, or to reorder it, would take failing rows out of a gate.
+        Otherwise to add rows at the top of the file, to sort it or to renumber it would leave few pairs.
         """
-        limit = plan.selection.limit
-        if not (self.against and limit):
+        pair = self.outputs or self.against
+        if not pair:
             return plan
-        gated = {part.eval.name: part.keys or frozenset() for part in plan.evals if part.eval.requirements}
-        displaced: dict[str, set[str]] = {}
-        seen = Counter[tuple[str, str]]()
-        for record in self.against.renamed.rows():
-            name, key = record["eval"], record["key"]
-            if name not in gated or record["repeat"] > 1:
+        preferred = {}
+        for part in plan.evals:
+            if part.keys is None or part.eval.name not in pair.evals:
                 continue
-            seen[name, record["target"]] += 1
-            if seen[name, record["target"]] <= limit and key not in gated[name]:
-                displaced.setdefault(name, set()).add(key)
-        if not displaced:
+            keys = _earlier_choice(pair, part.eval.name, plan.selection)
+            if not keys <= part.keys:
+                preferred[part.eval.name] = keys
+        if not preferred:
             return plan
-        plan = make_plan(plan.spec, replace(plan.selection, beyond_limit=displaced))
+        plan = make_plan(plan.spec, replace(plan.selection, preferred=preferred))
         return plan.with_stored_targets() if self.outputs else plan
 
     def note_in(self, summary: Summary) -> None:
@@ -93,6 +90,22 @@ class EarlierRuns:
         if not (self.against and part.eval.name in self.against.evals):
             return None
         return Rescoring(part.eval, self.against, StoredResults(self.against, part, columns_of))
+
+
+def _earlier_choice(pair: RunPair, name: str, selection: Selection) -> set[str]:
+    """Return today's keys of the earlier rows that the flags would choose, had the data not been edited."""
+    by_target: dict[str, list[str]] = defaultdict(list)
+    for record in pair.renamed.rows():
+        if record["eval"] == name and record["repeat"] == 1:
+            by_target[record["target"]].append(record["key"])
+    chosen: set[str] = set()
+    for keys in by_target.values():
+        if selection.sample is None:
+            chosen.update(keys[: selection.limit])
+        elif len(keys) <= selection.sample:
+            # The others are drawn again by themselves, and new rows must have their chance too.
+            chosen.update(pair.moved_rows(name).intersection(keys))
+    return chosen
 
 
 def _last_run(history: History, plan: Plan) -> str | None:
