@@ -78,6 +78,16 @@ def passes(rate):
     return lambda random, quality: {"x": quality > ndtri(1 - rate)}
 
 
+def weighted(rate):
+    """A fifth of the rows weigh ten times as much as the others."""
+
+    def columns(random, quality):
+        weights = np.where(np.arange(len(quality)) % 5, 1.0, 10.0)
+        return {"x": weights * (quality > ndtri(1 - rate)), "y": weights}
+
+    return columns
+
+
 def sampled(rate):
     return lambda random, quality: {"x": np.mean([mixed(random, quality, 0.8) > ndtri(1 - rate) for _ in range(3)], 0)}
 
@@ -155,6 +165,7 @@ def contests(random, quality):
 AVERAGE = Arithmetic("/", Arithmetic("+", of("mean", X), of("mean", Y)), 2.0)
 MEAN_SCORE = of("mean", FRACTION)
 SQUARE = Arithmetic("*", MEAN_SCORE, MEAN_SCORE)
+WEIGHTED = Arithmetic("/", of("sum", X), of("sum", Y))
 RATES = (0.02, 0.5, 0.95)
 LEVELS = [
     *(Case(f"share, rate {rate}", of("mean", X), passes(rate), rate) for rate in RATES),
@@ -189,6 +200,7 @@ LEVELS = [
     Case("average of two shares in clusters", AVERAGE, two_checks(0.8), 0.8, equal),
     Case("average of two shares, one large cluster", AVERAGE, two_checks(0.8), 0.8, one_large),
     Case("average of two shares, five large clusters", AVERAGE, two_checks(0.8), 0.8, few_large),
+    *(Case(f"weighted share, rate {rate}", WEIGHTED, weighted(rate), rate) for rate in (0.5, 0.95)),
     Case("precision", of("precision", X, Y), classified(0.3, 0.9)),
     Case("f1", of("f1", X, Y), classified(0.3, 0.9)),
     Case("f1, one large cluster", of("f1", X, Y), classified(0.3, 0.9), None, one_large),
@@ -224,6 +236,7 @@ CHANGES = [
     Case("average of two shares", AVERAGE, two_checks(0.8)),
     Case("average of two shares, one large cluster", AVERAGE, two_checks(0.8), None, one_large),
     Case("average of two shares, five large clusters", AVERAGE, two_checks(0.8), None, few_large),
+    Case("weighted share, rate 0.95", WEIGHTED, weighted(0.95)),
     Case("f1", of("f1", X, Y), classified(0.3, 0.9)),
 ]
 # Only the new target has zeros. On its other rows it is as good as the baseline, or better.

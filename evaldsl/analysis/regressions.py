@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from evaldsl.analysis import wording
 from evaldsl.analysis.slices import distinct_changes
+from evaldsl.stats.algebra import has_total
 from evaldsl.stats.comparison import p_beyond, p_within
 from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.formula import Aggregate, Frame, is_rescaling, parts_of, scale_factor
@@ -100,7 +101,7 @@ def comparisons_of(
         span = spans[metric.name]
         if span is None:
             span = max(abs(now), abs(before))
-        elif not metric.span and metric.has_total:
+        elif not metric.span and has_total(metric.formula):
             span *= change.n
         own_margin = _default_margin(metric, before) if margin is None else margin
         yield Comparison(metric, name, change, own_margin, max(LARGE_LOSS * span, own_margin))

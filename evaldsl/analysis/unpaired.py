@@ -15,6 +15,7 @@ from evaldsl.analysis.regressions import Regressions, comparisons_of, find_regre
 from evaldsl.analysis.shapes import fields_read_by
 from evaldsl.analysis.tally import Tally
 from evaldsl.stats import attach_change, estimate
+from evaldsl.stats.algebra import has_total
 from evaldsl.stats.catalog import user_functions_in
 from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.formula import Frame
@@ -105,7 +106,7 @@ class Sides:
             return Regressions()
         formula = with_labels(self.metric.formula, *self._frames)
         ours, theirs = (estimate(formula, frame, self.metric.by) for frame in self._frames)
-        if self._has_more_repeats and self.metric.has_total:
+        if self._has_more_repeats and has_total(self.metric.formula):
             # A total has no interval of its own, but its change has.
             attach_change(ours, formula, self._frames[0], _with_repeats_of(*self._frames), self.metric.by)
         else:

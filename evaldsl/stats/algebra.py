@@ -1,5 +1,6 @@
 """Questions about a formula, which the definitions of its aggregates answer."""
 
+import math
 from dataclasses import replace
 
 from evaldsl.stats.catalog import definition_of
@@ -26,6 +27,23 @@ def field_formulas(formula: Formula, frame: Frame) -> dict[str, Formula]:
             field = name.removeprefix(prefix)
             formulas[field] = replace(formula, columns=(whole.of_field(field),))
     return formulas
+
+
+def has_total(formula: Formula) -> bool:
+    return any(definition_of(part).is_total for part in parts_of(formula).values())
+
+
+def is_constant(formula: Formula) -> bool:
+    """Whether its aggregates cancel out, as in `count() / count()`."""
+    parts = parts_of(formula)
+    try:
+        # Unrelated values, on which only a formula that ignores them can agree.
+        first, second = (
+            evaluate(formula, {key: math.log(start + place) for place, key in enumerate(parts)}) for start in (2, 7.5)
+        )
+    except (ZeroDivisionError, OverflowError):
+        return False
+    return bool(math.isclose(first, second, rel_tol=1e-14))
 
 
 def growth(formula: Formula) -> int:

@@ -25,7 +25,7 @@ from evaldsl.stats.inference.sequential import valid_part
 from evaldsl.stats.selection import PairedSelection
 from evaldsl.stats.shares import is_share, label_formulas, with_labels
 from evaldsl.stats.states import count_rows
-from evaldsl.stats.totals import slices_as_conditions
+from evaldsl.stats.totals import paired_slices
 
 POWER = 0.8
 _FINEST_RESAMPLED = 0.005  # a smaller p rests on a handful of resamples, and cannot go below about 0.001
@@ -65,7 +65,7 @@ def attach_change(
             changes[name], by_name = _changes(formula, take(ours, entries), take(theirs, their_entries), functions)
             changes.update({f"{name} / {inner}": change for inner, change in by_name.items()})
     if by and growth(formula):
-        for name, as_where, our_part, their_part in slices_as_conditions(formula, frame, baseline, by):
+        for name, as_where, our_part, their_part in paired_slices(formula, frame, baseline, by):
             figure.by.setdefault(name, estimate(as_where, our_part))  # only the baseline may have it
             changes[name], _ = _changes(as_where, our_part, their_part, functions)
     for name, part in figure.by.items():

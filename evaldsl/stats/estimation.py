@@ -12,9 +12,10 @@ from evaldsl.stats.formula import Formula, Frame, Functions, parts_of
 from evaldsl.stats.frames import declared, entries_by_name, narrowed, slices_of, take
 from evaldsl.stats.inference.intervals import Estimate
 from evaldsl.stats.inference.sequential import valid_part
-from evaldsl.stats.selection import select, states_of
+from evaldsl.stats.selection import select, states_of_parts
 from evaldsl.stats.shares import label_formulas, with_labels
 from evaldsl.stats.states import count_rows
+from evaldsl.stats.totals import SliceConditions
 
 NO_FUNCTIONS: Functions = MappingProxyType({})
 
@@ -27,8 +28,12 @@ def estimate(formula: Formula, frame: Frame, by: Sequence[str] = (), functions: 
     if not by:
         for name, of_field in field_formulas(formula, frame).items():
             figure.by[name] = _figure(of_field, frame, functions)
+    conditions = SliceConditions(formula, frame, by)
     for name, entries in slices_of(frame, by).items():
-        part = _figure(formula, take(needed, entries), functions)
+        if conditions.divides_a_row(entries):
+            part = _figure(conditions.formula, conditions.frame_of(entries, conditions.whole_rows(entries)), functions)
+        else:
+            part = _figure(formula, take(needed, entries), functions)
         if part.by:
             figure.by.update({f"{name} / {inner}": named for inner, named in part.by.items()})
         elif part.n or part.unscored or part.skipped:
@@ -40,7 +45,7 @@ def estimate(formula: Formula, frame: Frame, by: Sequence[str] = (), functions: 
 
 def _figure(formula: Formula, frame: Frame, functions: Functions) -> Figure:
     parts = parts_of(formula)
-    states = {key: states_of(part, frame) for key, part in parts.items()}
+    states = dict(zip(parts, states_of_parts(formula, frame), strict=True))
 
     def compute() -> Estimate:
         side = {key: select(part, frame, states[key], functions) for key, part in parts.items()}

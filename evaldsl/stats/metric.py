@@ -92,11 +92,6 @@ class Metric:
         return all(definition_of(part).is_total and part.where for part in parts_of(self.formula).values())
 
     @property
-    def has_total(self) -> bool:
-        """Whether any part of it grows with the number of rows."""
-        return any(definition_of(part).is_total for part in parts_of(self.formula).values())
-
-    @property
     def has_change_interval(self) -> bool:
         if self.is_share:
             return True

@@ -14,6 +14,7 @@ from evaldsl.stats.states import (
     EXCLUDED,
     FAILED,
     NEEDS_ALL,
+    NEEDS_ANY,
     SCORED,
     SKIPPED,
     cell_states,
@@ -30,7 +31,13 @@ def states_of(aggregate: Aggregate, frame: Frame) -> bytes:
 
 
 def states_of_parts(formula: Formula, frame: Frame) -> list[bytes]:
-    return [states_of(part, frame) for part in parts_of(formula).values()]
+    """A row that failed in one part fails in all. Otherwise `sum(x) / count()` would take it for a zero."""
+    states = [states_of(part, frame) for part in parts_of(formula).values()]
+    if len(states) < 2:
+        return states
+    overall = merged(NEEDS_ANY, states)
+    failures = replaced(replaced(overall, SKIPPED, SCORED), EXCLUDED, SCORED)
+    return [merged(NEEDS_ALL, [of_part, failures]) for of_part in states]
 
 
 class PairedSelection:
@@ -42,8 +49,14 @@ class PairedSelection:
         self._parts = parts_of(formula)
         self._our_states: dict[str, bytes] = {}
         self._their_states: dict[str, bytes] = {}
+        ours = {key: _entry_states(part, frame) for key, part in self._parts.items()}
+        theirs = {key: _entry_states(part, baseline) for key, part in self._parts.items()}
+        if len(self._parts) > 1:  # an entry that one part cannot pair must leave the others too
+            unpaired = merged(NEEDS_ALL, map(_unpaired_states, ours.values(), theirs.values()))
+            for side in (ours, theirs):
+                side.update({key: merged(NEEDS_ALL, [states, unpaired]) for key, states in side.items()})
         for key, part in self._parts.items():
-            self._our_states[key], self._their_states[key] = _paired_states(part, frame, baseline)
+            self._our_states[key], self._their_states[key] = _paired_states(part, frame, ours[key], theirs[key])
 
     @property
     def states(self) -> list[bytes]:
@@ -57,9 +70,23 @@ class PairedSelection:
         return ours, theirs
 
 
-def _paired_states(aggregate: Aggregate, frame: Frame, baseline: Frame) -> tuple[bytes, bytes]:
+def _unpaired_states(ours: bytes, theirs: bytes) -> bytes:
+    """FAILED where either side failed, SKIPPED where one has a value that the other lacks, and otherwise SCORED."""
+    if ours == theirs and FAILED not in ours:
+        return bytes([SCORED]) * len(ours)
+    states = bytearray()
+    for pair in zip(ours, theirs, strict=True):
+        if FAILED in pair:
+            states.append(FAILED)
+        elif SKIPPED in pair and SCORED in pair:
+            states.append(SKIPPED)
+        else:
+            states.append(SCORED)
+    return bytes(states)
+
+
+def _paired_states(aggregate: Aggregate, frame: Frame, ours: bytes, theirs: bytes) -> tuple[bytes, bytes]:
     """The states of two aligned frames, in which an entry is scored only if its partner is."""
-    ours, theirs = _entry_states(aggregate, frame), _entry_states(aggregate, baseline)
     if not definition_of(aggregate).is_total:
         both = _by_whole_rows(aggregate, frame, merged(NEEDS_ALL, [ours, theirs]))
         return both, both

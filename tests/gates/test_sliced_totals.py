@@ -1,11 +1,7 @@
 """A slice of a total changes as the total would with that slice as its `where`."""
 
-import random
-
 import pytest
 
-from evaldsl.stats import compare
-from evaldsl.stats.formula import Aggregate, Column, Frame
 from tests.support.reports import jsonl
 
 SPEC = """
@@ -44,13 +40,3 @@ def test_rows_that_join_or_leave_a_slice_change_its_total(project, form, before,
     for part in ("value", "low", "high"):
         assert sliced["change"][part] == pytest.approx(errors["change"][part])
     assert (sliced["change"]["direction"], ran.code) == ("higher" if after > before else "lower", 1)
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_a_count_has_one_interval_whether_its_test_is_a_condition_or_an_argument(seed):
-    chance = random.Random(seed).random
-    keys = list(map(str, range(200)))
-    after, before = (Frame(keys, columns={"bad": [chance() < rate for _ in keys]}) for rate in (0.4, 0.02))
-    as_where = compare(Aggregate("count", (), where="bad"), after, before)
-    as_argument = compare(Aggregate("count", (Column("bad", "truth", 0, 1),)), after, before)
-    assert (as_where.low, as_where.high) == pytest.approx((as_argument.low, as_argument.high))

@@ -46,7 +46,7 @@ def test_counting_by_where_or_by_test_is_the_same_under_repeats():
 def test_a_derived_metric_counts_a_failure_in_any_part():
     rows = frame(a=[1.0, FAILED, None, None, 3.0], b=[1.0, 2.0, 6.0, None, 3.0])
     found = estimate(Arithmetic("+", of("mean", "a"), of("mean", "b")), rows)
-    assert (found.value, *counts(found)) == (5, 3, 1, 1)
+    assert (found.value, *counts(found)) == (approx(2 + 10 / 3), 3, 1, 1)
 
 
 @given(st.lists(st.sampled_from([0, 1, 1, 1 / 3]), min_size=5, max_size=5), st.integers(1, 5))

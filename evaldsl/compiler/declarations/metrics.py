@@ -26,6 +26,7 @@ from evaldsl.core.values import NO_ANSWER, Scale, Value
 from evaldsl.functions import FUNCTIONS
 from evaldsl.stats.aggregates.definition import AggregateDefinition
 from evaldsl.stats.aggregates.share import MOST_LABELS, SHARE
+from evaldsl.stats.algebra import is_constant
 from evaldsl.stats.catalog import AGGREGATES, DEFINITIONS, definition_of
 from evaldsl.stats.formula import Aggregate, Arithmetic, Column, Formula, parts_of
 from evaldsl.stats.metric import Metric
@@ -75,6 +76,12 @@ class MetricCompiler:
             message = "`share` gives a value for each label, so it cannot be part of a calculation"
             self.rows.error(node.value.span, message, 'for one label\'s share, write `mean(x == "label")`')
             formula = None
+        elif isinstance(formula, Arithmetic) and parts_of(formula) and is_constant(formula):
+            hint = (
+                "`where` and `by` also apply to each metric that this one names. For a share of all rows, write "
+                "`mean(test)`; to compare slices, use `require`"
+            )
+            self.rows.error(node.value.span, "this metric has the same value whatever the results are", hint)
         if formula is None:
             self.written[node.name.text] = replace(node, value=tree.Hole(node.span))
             return None

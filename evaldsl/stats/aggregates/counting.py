@@ -12,7 +12,7 @@ from typing import TypeVar
 from evaldsl.stats.formula import Aggregate, Cell, Column, Frame
 from evaldsl.stats.inference.intervals import mean
 from evaldsl.stats.inference.observations import Observations
-from evaldsl.stats.states import SCORED, mask
+from evaldsl.stats.states import SCORED, SKIPPED, mask
 
 T = TypeVar("T")
 
@@ -83,6 +83,15 @@ def averaged_repeats(entries: ScoredEntries) -> Observations:
     return entries.by_row(columns)
 
 
+def totalled_repeats(entries: ScoredEntries) -> Observations:
+    """Average a row's repeats, with one that `where` leaves out as a zero: `count() where x` must equal `count(x)`."""
+    if not (entries.frame.repeats and entries.aggregate.where):
+        return averaged_repeats(entries)
+    repeats = Counter(compress(entries.frame.keys, (state != SKIPPED for state in entries.states)))
+    shares = [sum(entries.columns[0][row]) / repeats[entries.keys[row.start]] for row in entries.rows()]
+    return entries.by_row([shares])
+
+
 def weighted_repeats(entries: ScoredEntries) -> Observations:
     """Give each of a row's r repeats the weight 1/r. This is for labels, which have no average."""
     if not entries.frame.repeats:
@@ -92,4 +101,5 @@ def weighted_repeats(entries: ScoredEntries) -> Observations:
 
 
 AVERAGED = Counting(needs=all_columns, observations=averaged_repeats, has_tries=False)
+TOTALLED = Counting(needs=all_columns, observations=totalled_repeats, has_tries=False)
 WEIGHTED = Counting(needs=all_columns, observations=weighted_repeats, has_tries=False)

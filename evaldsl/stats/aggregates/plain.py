@@ -1,19 +1,16 @@
 """The aggregates of one column of numbers: its mean, percentiles, total, extremes and spread."""
 
 import math
-from collections import Counter
 from collections.abc import Callable
-from itertools import compress
 from typing import TYPE_CHECKING
 
 from evaldsl.core.signatures import Kind, Parameter, Signature
-from evaldsl.stats.aggregates.counting import AVERAGED, Counting, ScoredEntries, all_columns, averaged_repeats
+from evaldsl.stats.aggregates.counting import AVERAGED, TOTALLED
 from evaldsl.stats.aggregates.definition import AggregateDefinition, Interval, range_of_column
 from evaldsl.stats.formula import Aggregate, Column
 from evaldsl.stats.inference import intervals, means, percentiles, sequential
 from evaldsl.stats.inference.intervals import Ends, Estimate, Undefined
 from evaldsl.stats.inference.observations import Observations
-from evaldsl.stats.states import SKIPPED
 
 if TYPE_CHECKING:
     from evaldsl.stats.inference.measure import Measure
@@ -95,7 +92,8 @@ MEDIAN = _percentile(_signature("median", "The middle value: half of the rows ar
 PERCENTILE = _percentile(
     _signature(
         "percentile",
-        "The value below which `rank` percent of the rows fall, interpolated between the two nearest values.",
+        "The value below which `rank` percent of the rows fall, interpolated between the two nearest values. A row's "
+        "repeats are averaged first.",
         _X,
         Parameter("rank", Kind.NUMBER, option=True, bounds=(0, 100)),
     ),
@@ -125,7 +123,7 @@ def _total_measure(observations: Observations) -> "Measure":
 
 SUM = AggregateDefinition(
     signature=_signature("sum", "The total over the rows. It has no interval.", _X),
-    counting=AVERAGED,
+    counting=TOTALLED,
     labels=None,
     value=_sum,
     measure=_total_measure,
@@ -171,7 +169,7 @@ def _extreme(signature: Signature, pick: Callable[[list[float]], float]) -> Aggr
 
 
 MIN = _extreme(_signature("min", "The smallest value of any row. It has no interval.", _X), min)
-MAX = _extreme(_signature("max", "The largest value of any row. It has no interval.", _X), max)
+MAX = _extreme(_signature("max", "The largest value of any row, with repeats averaged. It has no interval.", _X), max)
 
 
 def _stdev(observations: Observations) -> float:
@@ -219,22 +217,13 @@ def _count_change(ours: Observations, theirs: Observations) -> Estimate:
     return means.compare_totals(ours, theirs, _count, Column("count", "truth", 0, 1))
 
 
-def _counted_repeats(entries: ScoredEntries) -> Observations:
-    """Average a row's repeats, with one that `where` leaves out as false: `count() where x` must equal `count(x)`."""
-    if not (entries.frame.repeats and entries.aggregate.where):
-        return averaged_repeats(entries)
-    repeats = Counter(compress(entries.frame.keys, (state != SKIPPED for state in entries.states)))
-    shares = [sum(entries.columns[0][row]) / repeats[entries.keys[row.start]] for row in entries.rows()]
-    return entries.by_row([shares])
-
-
 COUNT = AggregateDefinition(
     signature=_signature(
         "count",
         "The number of rows for which `test` is true, or of all rows if no test is given. It has no interval.",
         Parameter("test", Kind.TRUTH, default=True),
     ),
-    counting=Counting(needs=all_columns, observations=_counted_repeats, has_tries=False),
+    counting=TOTALLED,
     labels=None,
     value=_count,
     measure=_total_measure,

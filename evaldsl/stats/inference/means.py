@@ -66,7 +66,8 @@ def compare_means(ours: Observations, theirs: Observations, alpha: float = ALPHA
     if ours.too_few:
         return Estimate(intervals.mean(after) - intervals.mean(before), note=ours.too_few)
     column = ours.aggregate.columns[0]
-    if not (ours.clustered or column.has_penalties) and {*after, *before} <= {0, 1}:
+    may_be_share = not column.has_penalties and column.low in (None, 0) and column.high in (None, 1)
+    if may_be_share and not ours.clustered and {*after, *before} <= {0, 1}:
         return intervals.mcnemar(*rose_and_fell(ours, theirs), len(after), alpha)
     differences = list(map(operator.sub, after, before))
     bounds = bounds_of(column, after, before)

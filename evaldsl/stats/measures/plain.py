@@ -23,7 +23,12 @@ def mean(observations: Observations) -> Measure:
 def total(observations: Observations) -> Measure:
     if not observations.aggregate.columns:
         return _total(observations, (), PHANTOM)
-    measure = _total(observations, _discrete_ends(observations.aggregate.columns[0]), PHANTOM)
+    column, values = observations.aggregate.columns[0], observations.values
+    if len(set(values)) > 1 and bounds_of(column, values) is None:
+        # In a weighted share, one heavy row that fails matters most, and a sample may well have none.
+        ends = min(*values, 0), max(*values, 0)
+        return _total(observations, ends, PHANTOM * len(values) / observations.unit_count)
+    measure = _total(observations, _discrete_ends(column), PHANTOM)
     return replace(measure, with_rare_units=partial(_with_rare_units, _total, observations))
 
 
