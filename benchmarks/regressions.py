@@ -100,7 +100,9 @@ def has_unpaired_loss(rows: int, fall: float, random: np.random.Generator) -> bo
 def has_appended_loss(rows: int, fall: float, random: np.random.Generator) -> bool:
     """As many rows are appended as there were."""
     new, old = (random_frame(rows, rate, 1, random) for rate in (RATE - fall, RATE))
-    return bool(AppendedRows(new, old).losses(SLICED_RATE, None, 1))
+    columns = {name: cells + old.columns[name] for name, cells in new.columns.items()}
+    frame = Frame([*map(str, range(2 * rows))], None, None, columns)
+    return bool(AppendedRows(range(rows), range(rows, 2 * rows)).losses(SLICED_RATE, frame, None, 1))
 
 
 def blocker_line(is_blocked: Callable[[int, float, np.random.Generator], bool], fall: float, trials: int) -> list[str]:

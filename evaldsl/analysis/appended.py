@@ -4,7 +4,7 @@ If the earlier rows still have the same outputs, their change is 0 whatever the 
 show a loss, so they are compared with the earlier ones.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from evaldsl.analysis.regressions import Comparison, comparisons_of, find_regressions
@@ -30,33 +30,34 @@ _FEW_CHANGED = 0.05  # of the earlier outputs. So many may be filled in or corre
 
 @dataclass(frozen=True)
 class AppendedRows:
-    """One target's results, divided into those of the new rows and of the rows that the earlier run has."""
+    """One target's entries, divided into those of the new rows and of the rows that the earlier run has."""
 
-    new: Frame
-    old: Frame
+    new: Sequence[int]
+    old: Sequence[int]
 
-    def losses(self, metric: Metric, margin: float | None, tests: int) -> list[Comparison]:
+    def losses(self, metric: Metric, frame: Frame, margin: float | None, tests: int) -> list[Comparison]:
         """The figure and the slices that are clearly worse on the new rows."""
         power = growth(metric.formula)
         if power not in (0, 1) or user_functions_in(metric.formula):
             return []
+        frames = take(frame, self.new), take(frame, self.old)
         if power:  # a total is taken over as many rows on both sides
             per_row = Arithmetic("/", metric.formula, Aggregate("count", ()))
-            metric = replace(metric, formula=Arithmetic("*", per_row, len(set(self.new.keys))), by=())
-        frames = self.new, self.old
+            metric = replace(metric, formula=Arithmetic("*", per_row, len(set(frames[0].keys))), by=())
         formula = with_labels(metric.formula, *frames)
-        new, old = (estimate(formula, frame, metric.by) for frame in frames)
+        new, old = (estimate(formula, side, metric.by) for side in frames)
         attach_difference(new, old)
-        if new.value is not None and old.value is not None and not (new.change or self._varies(metric)):
+        if new.value is not None and old.value is not None and not (new.change or _varies(metric, frames)):
             # Such as a flat price. By chance, each row would as likely have either value.
             value, rows = new.value - old.value, min(new.n, old.n)
             new.change = Change(value, value, value, p=min(2 * 0.5**rows, 1), n=rows)
         found = find_regressions(list(comparisons_of([metric], {metric.name: new}, margin, frames)), STRICTNESS * tests)
         return [*found.worse, *found.risen]
 
-    def _varies(self, metric: Metric) -> bool:
-        """Whether either side has several values in one of the figure's columns."""
-        return any(len(set(frame.columns[name])) > 1 for frame in (self.new, self.old) for name in metric.columns)
+
+def _varies(metric: Metric, frames: Sequence[Frame]) -> bool:
+    """Whether either side has several values in one of the figure's columns."""
+    return any(len(set(frame.columns[name])) > 1 for frame in frames for name in metric.columns)
 
 
 def appended_rows(plan: EvalPlan, run: Run, tallies: Mapping[str, Tally], pair: RunPair) -> dict[str, AppendedRows]:
@@ -77,7 +78,7 @@ def appended_rows(plan: EvalPlan, run: Run, tallies: Mapping[str, Tally], pair: 
         if not (new and old and _has_many_new_rows(name, target.name, pair)):
             continue
         if _has_same_outputs(plan, target.name, run, pair):
-            found[target.name] = AppendedRows(take(frame, new), take(frame, old))
+            found[target.name] = AppendedRows(new, old)
     return found
 
 

@@ -155,6 +155,14 @@ class Evidence:
 
         return [gaps for gaps in self.open_gaps if not is_at_worst(gaps)]
 
+    def frame_at_worst(self, sign: int, entries: Collection[int]) -> Frame | None:
+        """The frame with its open gaps at their worst. None if these entries have none, or there is no such value."""
+        wanted = set(entries)
+        worst = self.worst_values(sign)
+        if worst is None or all(wanted.isdisjoint(gaps.entries) for gaps in self.open_gaps):
+            return None
+        return self._filler.filled(self.tally, self.open_gaps, worst)
+
     def worst_case(self, sign: int, reference: Frame | None = None) -> Figure:
         """The figure and its change, with every open gap at its worst on both sides. There must be worst values.
 

@@ -68,7 +68,7 @@ def pair_keys(before: RunDataset, after: RunDataset) -> dict[str, str]:
     old_keys = {key for key, _ in before.rows()}
     new_keys = {key for key, _ in after.rows()}
     is_keyed = not any(map(is_content_key, old_keys | new_keys))
-    if old_keys == new_keys or (is_keyed and old_keys & new_keys):
+    if old_keys <= new_keys or (is_keyed and old_keys & new_keys):
         return {}
     columns = before.columns() & after.columns()
     shared = columns - before.outputs() - after.outputs()

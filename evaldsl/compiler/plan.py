@@ -261,10 +261,13 @@ def _narrowed(plan: EvalPlan, selection: Selection) -> EvalPlan:
         """A sample takes the keys with the least seeded hash, so reordering the file does not change it."""
         return key not in preferred, seeded_hash(selection.seed, key)
 
-    def first_keys(keys: Iterator[str], count: int) -> Iterable[str]:
+    def first_keys(keys: Iterable[str], count: int) -> Iterable[str]:
         if not preferred:
             return islice(keys, count)
-        return heapq.nsmallest(count, keys, key=lambda key: key not in preferred)
+        keys = list(keys)
+        taken = [key for key in keys if key in preferred]
+        others = (key for key in keys if key not in preferred)
+        return [*taken, *islice(others, max(count - len(taken), 0))]
 
     if size is not None:
         plan = with_chosen_rows(plan, partial(heapq.nsmallest, size, key=place_in_sample))

@@ -28,7 +28,10 @@ def run_to_resume(history: History, wanted: str | bool, spec: Path) -> ResumedRu
         raise EvaldslError(f"there is no run of {spec.name} to resume", "run it without `--resume`")
     if summary.has_all_results:
         message = f"run {summary.run} is complete, so there is nothing to resume"
-        raise EvaldslError(message, f"see it with `evaldsl show {summary.run}`, or run without `--resume`")
+        hint = f"see it with `evaldsl show {summary.run}`, or run without `--resume`"
+        if wanted is True:
+            hint += "; to resume an older run, give its id from `evaldsl runs`"
+        raise EvaldslError(message, hint)
     return ResumedRun(summary.run, history.setup(summary.run))
 
 

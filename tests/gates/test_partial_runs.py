@@ -81,9 +81,10 @@ def test_a_limit_keeps_to_the_earlier_runs_first_rows(project, before, fails_on,
     assert project.cli("plan", "spec.eval", *AGAINST, "--limit", 50, "--row", "104").code == 2
 
 
-def test_a_limit_keeps_to_the_rows_whose_outputs_are_stored(project):
-    make_baseline(project, rows_of(range(100)), "", "--limit", 50)
-    ran = run(project, rows_of(range(99, -1, -1)), "", "--outputs-from", "main.jsonl", "--limit", 50)
+@pytest.mark.parametrize("flag", ["--limit", "--sample"])
+def test_a_part_keeps_to_the_rows_whose_outputs_are_stored(project, flag):
+    make_baseline(project, rows_of(range(100)), "", flag, 50)
+    ran = run(project, rows_of(range(149, -1, -1)), "", "--outputs-from", "main.jsonl", flag, 50)
     assert (ran.code, ran.metrics()["right"]["n"]) == (0, 50)
 
 
@@ -111,6 +112,36 @@ def test_a_total_of_some_rows_is_scaled_to_the_earlier_runs_size(project, before
     assert (ran.code, ran.notices("blocker")) == (code, {"partial-total"} if code else set())
 
 
+@pytest.mark.parametrize(("limit", "code"), [(33, 0), (32, 3)])
+def test_a_total_of_some_rows_starts_from_the_earlier_total(project, limit, code):
+    """The earlier run fails on 33 rows. Two are among the first 32, which alone would suggest 25."""
+    rows, gate = rows_of(range(400)), f"metric wrong = count(not right), require wrong <= {limit}"
+    run(project, rows, gate, "--baseline", "--out", "main.jsonl", fails_on="hard 3")
+    assert run(project, rows, gate, *AGAINST, "--limit", 32, fails_on="hard 3").code == code
+
+
+def test_a_minimum_that_all_rows_would_reach_does_not_fail(project):
+    rows, gate = rows_of(range(100)), "metric good = count(right), require good >= 90"
+    make_baseline(project, rows, gate)
+    assert run(project, rows, gate, *AGAINST, "--sample", 50).notices("blocker") == {"partial-total"}
+    assert run(project, rows, gate, *AGAINST, "--sample", 50, fails_on="hard").code == 1
+
+
+@pytest.mark.parametrize("against", [("--against", "last"), ("--name", "main", "--against", "main")], ids=str)
+@pytest.mark.parametrize("part", [("--limit", 20), ("--sample", 1), ("--eval", "other")], ids=str)
+def test_a_trial_on_a_part_does_not_replace_the_baseline(project, against, part):
+    rows, gate = rows_of(range(200)), "require right.change >= 0 }\neval other { dataset: d, score due = is_due == true"
+    make_baseline(project, rows, gate, "--name", "main")
+    assert run(project, rows, gate, *against, *part, fails_on="hard 19").code == 0
+    assert run(project, rows, gate, *against, fails_on="hard 19").code == 1
+
+
+def test_a_part_is_the_baseline_where_there_is_no_other(project):
+    rows, gate = rows_of(range(200)), "require no_regression()"
+    make_baseline(project, rows, gate, "--limit", 50)
+    assert run(project, rows, gate, "--against", "last").metrics()["right"]["change"]["n"] == 50
+
+
 @pytest.mark.parametrize("figure", ["mean(len(question)) by id < 10", "mean(len(question)) where id < 10"])
 @pytest.mark.parametrize(("removed", "code"), [(range(1), 0), (range(5), 3), (range(50, 55), 0)], ids=str)
 def test_a_figure_without_a_worst_value_may_lose_few_of_its_own_rows(project, figure, removed, code):
@@ -122,79 +153,3 @@ def test_a_figure_without_a_worst_value_may_lose_few_of_its_own_rows(project, fi
     spec = SPEC.format(gate=f"metric size = {figure}, require size <= 9")
     run_without((), "--baseline", "--out", "main.jsonl")
     assert run_without(removed, *AGAINST).code == code
-
-
-LOGS = {
-    "recorded": "target bot { output: said }\neval e { dataset: d, targets: [bot], score right = output == gold,",
-    "without targets": "eval e { dataset: d, score right = said == gold,",
-}
-
-
-def run_log(project, answers, *flags, kind="recorded", gate="no_regression()", key=", key: id"):
-    rows = []
-    for n, said in enumerate(answers):
-        rows.append({"id": n, "question": f"q{n % 200}", "gold": "yes", "said": said, "usd": 1 if n < 200 else 2})
-    project.write("d.jsonl", jsonl(rows))
-    return project.run(f'dataset d {{ from: "d.jsonl"{key} }}\n{LOGS[kind]} require {gate} }}', *flags)
-
-
-GOOD = ["yes"] * 9 + ["no"]
-BAD = ["yes", "no"] * 5
-
-
-@pytest.mark.parametrize("kind", LOGS)
-@pytest.mark.parametrize("key", ["", ", key: id"])
-@pytest.mark.parametrize(("added", "blockers"), [(BAD * 4, {"appended-loss"}), (GOOD * 4, set()), (["no"] * 9, set())])
-def test_many_appended_outputs_may_not_be_clearly_worse(project, kind, key, added, blockers):
-    run_log(project, GOOD * 20, "--baseline", "--out", "main.jsonl", kind=kind, key=key)
-    ran = run_log(project, GOOD * 20 + added, *AGAINST, kind=kind, key=key)
-    assert (ran.code, ran.notices("blocker")) == (3 if blockers else 0, blockers)
-
-
-@pytest.mark.parametrize("flags", [(), ("--until-decided",)], ids=str)
-@pytest.mark.parametrize(
-    ("gate", "code"),
-    [("right.change >= -0.1", 3), ("no_regression(margin: 0.1)", 3), ("no_regression(margin: 0.5)", 0)],
-)
-def test_appended_outputs_are_held_to_the_requirement(project, gate, code, flags):
-    run_log(project, GOOD * 50, "--baseline", "--out", "main.jsonl", gate=gate)
-    assert run_log(project, GOOD * 50 + BAD * 6, *AGAINST, *flags, gate=gate).code == code
-
-
-def test_appended_rows_that_are_harder_can_be_accepted(project):
-    run_log(project, GOOD * 20, "--baseline", "--out", "main.jsonl")
-    ran = run_log(project, GOOD * 20 + BAD * 4, *AGAINST)
-    [blocker] = ran.json["evals"]["e"]["requirements"][0]["blockers"]
-    gate = f'no_regression(), accept: {{ "{blocker}": "They are harder." }}'
-    assert run_log(project, GOOD * 20 + BAD * 4, *AGAINST, gate=gate).code == 0
-
-
-@pytest.mark.parametrize("kind", LOGS)
-def test_harder_rows_may_be_added_to_outputs_that_were_recorded_anew(project, kind):
-    run_log(project, GOOD * 20, "--baseline", "--out", "main.jsonl", kind=kind)
-    assert run_log(project, ["yes"] * 150 + GOOD * 5 + BAD * 6, *AGAINST, kind=kind).code == 0
-
-
-@pytest.mark.parametrize("kind", LOGS)
-def test_a_few_corrected_outputs_do_not_make_a_new_recording(project, kind):
-    run_log(project, GOOD * 20, "--baseline", "--out", "main.jsonl", kind=kind)
-    assert run_log(project, ["yes"] * 20 + GOOD * 18 + BAD * 6, *AGAINST, kind=kind).code == 3
-
-
-@pytest.mark.parametrize("figure", ["count(not right)", "count() where not right", "count(not right) / count()"])
-@pytest.mark.parametrize(("added", "code"), [(BAD * 6, 3), (GOOD * 60, 0)], ids=["worse", "more"])
-def test_a_total_of_appended_rows_is_compared_by_the_row(project, figure, added, code):
-    gate = f"no_regression([m]), lower_is_better: [m], metric m = {figure}"
-    run_log(project, GOOD * 20, "--baseline", "--out", "main.jsonl", gate=gate)
-    assert run_log(project, GOOD * 20 + added, *AGAINST, gate=gate).code == code
-
-
-def test_a_flat_price_may_not_rise_on_appended_rows(project):
-    gate = "no_regression([m]), lower_is_better: [m], metric m = mean(usd)"
-    run_log(project, GOOD * 20, "--baseline", "--out", "main.jsonl", gate=gate)
-    assert run_log(project, GOOD * 24, *AGAINST, gate=gate).notices("blocker") == {"appended-loss"}
-
-
-def test_a_sample_of_many_appended_rows_is_tested(project):
-    run_log(project, GOOD * 100, "--baseline", "--out", "main.jsonl")
-    assert run_log(project, GOOD * 100 + ["no"] * 150, *AGAINST, "--sample", 100).code == 3

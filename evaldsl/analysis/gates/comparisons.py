@@ -4,17 +4,18 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import islice, product
 
+from evaldsl.analysis import wording
 from evaldsl.analysis.figures import too_many_unscored
 from evaldsl.analysis.filling import Gaps
 from evaldsl.analysis.gates.bounds import COUNTS, cause_of, part_of, rounded, shortfall, slice_of, unlike_finding
 from evaldsl.analysis.gates.gate import AT_WORST, Checked, Gate, Rank, combined
+from evaldsl.analysis.gates.projection import projected_values
 from evaldsl.analysis.regressions import Comparison
 from evaldsl.analysis.rules.gaps import gap_notice
 from evaldsl.compiler.clauses import Clause, Reference
 from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.core.errors import counted, suggest
 from evaldsl.records.notices import Notice
-from evaldsl.stats.algebra import growth
 from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.frames import slice_key
 from evaldsl.stats.metric import Metric
@@ -33,11 +34,17 @@ class ComparisonGate(Gate):
         passed = clause.test(Scope({}, values))
         if not isinstance(passed, bool):
             return self.blocker("undefined", getattr(passed, "reason", f"`{self.requirement.text}` is undefined"))
+        projected = projected_values(self.facts.result, self.target, clause, values)
         if passed:
             at_worst = self.blocked_by_gaps(lambda gate: gate._at_worst(clause, values))
             holds = Checked(Rank.HOLDS, unlike_finding(clause, parts))
             others = [*self._on_earlier_data(clause), *self._by_unpaired_rows(clause, values)]
-            return combined([holds, at_worst, *others, *self._at_full_size(clause, values)])
+            if not _holds(clause, projected):
+                others.append(self._partial_total(clause, values, projected))
+            return combined([holds, at_worst, *others])
+        if clause.sign > 0 and _holds(clause, projected):  # more rows could reach a minimum
+            partial = self._partial_total(clause, values, projected)
+            return combined([partial, Checked(Rank.NOT_CHECKED, "the total covers only some rows")])
         reason = shortfall(clause, values, self.facts.result.definitions) + cause_of(clause, parts, values)
         if caveat := unlike_finding(clause, parts):
             reason += f"; {caveat}"
@@ -78,29 +85,14 @@ class ComparisonGate(Gate):
             return f"`{text}` is undefined: {part.note}"
         return f"`{text}` is undefined"
 
-    def _at_full_size(self, clause: Clause, values: dict[str, float]) -> Iterator[Checked]:
-        """Block a test of a total that holds only because this run has fewer rows than the earlier one."""
-        projected = self._projected(clause, values)
-        if _holds(clause, projected):
-            return
+    def _partial_total(self, clause: Clause, values: dict[str, float], projected: dict[str, float]) -> Checked:
+        """The result of a test of a total that would go the other way on all the earlier run's rows."""
+        total = next(text for text in values if projected[text] != values[text])
+        size = wording.number(float(f"{projected[total]:.3g}"), whole=True)
         rows = counted(self.target.result.rows, "row")
-        finding = shortfall(clause, projected, self.facts.result.definitions)
-        message = f"a total is of only {rows}; at the size of {self.facts.other_side}, {finding}"
-        total = next(clause.references[text].metric for text in values if projected[text] != values[text])
-        yield self.blocker("partial-total", message, "run all the rows, or require a mean instead", total)
-
-    def _projected(self, clause: Clause, values: dict[str, float]) -> dict[str, float]:
-        """The values, with each total scaled up to the earlier run's rows that the dataset still has."""
-        partner = self.target.partner
-        kept = partner.rows - len(partner.removed) if partner else 0
-        if kept <= self.target.result.rows:
-            return values
-        projected = dict(values)
-        for text, reference in clause.references.items():
-            if reference.part in ("value", "low", "high"):
-                power = growth(self.facts.result.definitions[reference.metric].formula)
-                projected[text] *= (kept / self.target.result.rows) ** power
-        return projected
+        message = f"`{total}` covers only {rows}; on all the rows of {self.facts.other_side}, it would be about {size}"
+        hint = "run all the rows, or require a mean instead"
+        return self.blocker("partial-total", message, hint, clause.references[total].metric)
 
     def _on_earlier_data(self, clause: Clause) -> Iterator[Checked]:
         """Block a test that fails on the earlier run's data. A fixed limit counts only if that run met it."""
@@ -172,7 +164,8 @@ class ComparisonGate(Gate):
         return blockers
 
     def _holds_at_any_size(self, clause: Clause, values: dict[str, float]) -> bool:
-        return _holds(clause, values) and _holds(clause, self._projected(clause, values))
+        projected = projected_values(self.facts.result, self.target, clause, values)
+        return _holds(clause, values) and _holds(clause, projected)
 
 
 def _values_in(clause: Clause, figures: Mapping[str, Figure]) -> dict[str, float] | None:

@@ -111,8 +111,14 @@ class Gate:
         return self.blocker("unpaired-loss", message, hint, loss.metric.name, subject)
 
     def appended_losses(self, metric: Metric, margin: float | None, tests: int) -> list[Comparison]:
+        """The losses on rows that were appended, as they are or else with their gaps at the worst value."""
         appended = self.facts.appended.get(self.target.name)
-        return appended.losses(metric, margin, tests) if appended else []
+        if appended is None:
+            return []
+        losses = appended.losses(metric, self.target.frame, margin, tests)
+        if not losses and (frame := self.evidence(metric).frame_at_worst(metric.sign or 1, appended.new)):
+            return appended.losses(metric, frame, margin, tests)
+        return losses
 
     def appended_loss(self, loss: Comparison) -> Checked:
         assert self.target.partner

@@ -72,7 +72,7 @@ class StoredResults:
             if not missing:
                 continue
             message = f"{self.label} has no output of `{target.name}` for {missing:,} of {counted(rows, 'row')}"
-            hint = "use that run's `--limit`, `--sample`, `--seed`, `--until-decided` and `repeats`"
+            hint = "to take only the rows that it has, give their number as `--limit`, and use its `repeats`"
             if not self._plan.eval.dataset.key:
                 hint += ". Without a `key`, a row whose input was edited counts as a different row"
             if missing == rows:
