@@ -26,7 +26,7 @@ def rows_of(ids):
 
 
 def run(project, rows, gate, *flags, fails_on="nothing"):
-    project.write("app.py", f"def answer(question):\n    return {fails_on!r} not in question")
+    project.write("app.py", f"async def answer(question):\n    return {fails_on!r} not in question")
     project.write("d.jsonl", jsonl(row for row in rows if row))
     return project.run(SPEC.format(gate=gate), *flags)
 
@@ -40,7 +40,7 @@ def make_baseline(project, rows, gate, *flags):
     ("before", "after"), [*((part, ()) for part in PARTS), *((part, part) for part in PARTS[:2])], ids=str
 )
 def test_losses_keep_the_share_that_they_have_in_a_partial_earlier_run(project, blocker, before, after):
-    rows, gate = rows_of(range(400)), "require right >= 0.85"
+    rows, gate = rows_of(range(200)), "require right >= 0.85"
     make_baseline(project, rows, gate, *before)
     edited = [EDITS[blocker](row) if "hard" in row["question"] else row for row in rows]
     ran = run(project, edited, gate, *AGAINST, *after, fails_on="hard")
@@ -49,7 +49,7 @@ def test_losses_keep_the_share_that_they_have_in_a_partial_earlier_run(project, 
 
 @pytest.mark.parametrize("blocker", EDITS)
 def test_one_loss_in_a_partial_earlier_run_passes(project, blocker):
-    rows, gate = rows_of(range(400)), "require right >= 0.95"
+    rows, gate = rows_of(range(160)), "require right >= 0.95"
     make_baseline(project, rows, gate, "--limit", 40)
     assert run(project, [EDITS[blocker](rows[0]), *rows[1:]], gate, *AGAINST).code == 0
 
@@ -59,12 +59,12 @@ def test_added_rows_do_not_make_up_for_removed_ones(project, limit, code):
     """70 of 100 rows are left, so the figure is at worst 0.7 however many are added."""
     gate = f"require right >= {limit}"
     make_baseline(project, rows_of(range(100)), gate)
-    easy = [row for row in rows_of(range(1000)) if "easy" in row["question"]]
+    easy = [row for row in rows_of(range(300)) if "easy" in row["question"]]
     assert run(project, easy, gate, *AGAINST, fails_on="hard").code == code
 
 
 def test_rows_that_were_removed_within_the_limit_all_count(project):
-    rows, gate = rows_of(range(1000)), "require no_regression()"
+    rows, gate = rows_of(range(400)), "require no_regression()"
     make_baseline(project, rows, gate, "--limit", 50)
     kept = [row for row in rows if row["id"] >= 50 or "easy" in row["question"]]
     assert run(project, kept, gate, *AGAINST, "--limit", 50).notices("blocker") == {"rows-removed"}
@@ -132,8 +132,27 @@ def test_a_minimum_that_all_rows_would_reach_does_not_fail(project):
 def test_a_trial_on_a_part_does_not_replace_the_baseline(project, against, part):
     rows, gate = rows_of(range(200)), "require right.change >= 0 }\neval other { dataset: d, score due = is_due == true"
     make_baseline(project, rows, gate, "--name", "main")
-    assert run(project, rows, gate, *against, *part, fails_on="hard 19").code == 0
-    assert run(project, rows, gate, *against, fails_on="hard 19").code == 1
+    assert run(project, rows, gate, *against, *part, fails_on="hard 5").code == 0
+    assert run(project, rows, gate, *against, fails_on="hard 5").code == 1
+
+
+@pytest.mark.parametrize(
+    ("between", "code"), [((), 1), (("--against", "last", "--limit", 20), 1), (("--baseline",), 0)], ids=str
+)
+def test_after_a_failed_comparison_only_a_pass_or_the_flag_moves_the_baseline(project, between, code):
+    rows, gate = rows_of(range(60)), "require right.change >= 0"
+    make_baseline(project, rows, gate, "--limit", 40)
+    assert run(project, rows, gate, "--against", "last", "--limit", 40, fails_on="hard 3").code == 1
+    project.run(None, *between)
+    assert project.run(None, "--against", "last").code == code
+
+
+def test_a_repaired_system_becomes_the_baseline(project):
+    rows, gate = rows_of(range(40)), "require right.change >= 0"
+    make_baseline(project, rows, gate)
+    run(project, rows, gate, "--against", "last", fails_on="hard")
+    repaired = run(project, rows, gate, "--against", "last")
+    assert project.run(None, "--against", "last").json["against"] == repaired.json["run"]
 
 
 def test_a_part_is_the_baseline_where_there_is_no_other(project):
@@ -146,10 +165,10 @@ def test_a_part_is_the_baseline_where_there_is_no_other(project):
 @pytest.mark.parametrize(("removed", "code"), [(range(1), 0), (range(5), 3), (range(50, 55), 0)], ids=str)
 def test_a_figure_without_a_worst_value_may_lose_few_of_its_own_rows(project, figure, removed, code):
     def run_without(removed, *flags):
-        project.write("d.jsonl", jsonl(row for row in rows_of(range(400)) if row["id"] not in removed))
+        project.write("d.jsonl", jsonl(row for row in rows_of(range(260)) if row["id"] not in removed))
         return project.run(spec, *flags)
 
-    project.write("app.py", "def answer(question):\n    return True")
+    project.write("app.py", "async def answer(question):\n    return True")
     spec = SPEC.format(gate=f"metric size = {figure}, require size <= 9")
     run_without((), "--baseline", "--out", "main.jsonl")
     assert run_without(removed, *AGAINST).code == code

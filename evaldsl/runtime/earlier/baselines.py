@@ -1,8 +1,10 @@
 """Which stored run `--against` means, where `last` or a name fits several."""
 
 import math
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any, Self
 
 from evaldsl.compiler.plan import Plan
 from evaldsl.core.errors import EvaldslError
@@ -11,6 +13,8 @@ from evaldsl.records.run import Run, check_whole
 from evaldsl.records.summary import Summary
 from evaldsl.runtime.options import Options
 from evaldsl.store import History
+
+_RECENT_RUNS = 200  # of a spec, which are looked through for its baseline
 
 
 def find_baseline(history: History, wanted: str, options: Options, plan: Plan) -> Run:
@@ -26,7 +30,7 @@ def find_baseline(history: History, wanted: str, options: Options, plan: Plan) -
     if (wanted in ("last", options.name) or is_imported_name) and not _may_be_baseline(run.summary):
         run = _latest_baseline(history, wanted, run, plan)
     if wanted in ("last", options.name) and not run.summary.is_imported:
-        run = _large_enough(history, wanted, run, options)
+        run = _standing_baseline(history, wanted, run, options)
     if not run.summary.is_finished:
         hint = f"finish it with `--resume {run.summary.run}`, or name another run"
         raise EvaldslError(f"run {run.address} stopped before its end, so it is no baseline", hint)
@@ -46,30 +50,69 @@ def _latest_baseline(history: History, wanted: str, latest: Run, plan: Plan) -> 
     raise EvaldslError(message, hint)
 
 
-def _large_enough(history: History, wanted: str, latest: Run, options: Options) -> Run:
-    """Pass over runs of a smaller part, if another can stand in. A trial on twenty rows must not replace a baseline."""
-    if not _is_smaller(history, latest.summary, options):
-        return latest
-    for summary in history.summaries(None if wanted == "last" else wanted):
-        is_usable = summary.spec == latest.summary.spec and _may_be_baseline(summary)
-        if is_usable and not _is_smaller(history, summary, options):
+@dataclass(frozen=True)
+class _Part:
+    """What a run's flags chose of the spec and the data."""
+
+    evals: frozenset[str]  # empty for all, like the next
+    targets: frozenset[str]
+    limit: float
+    sample: float
+    seed: int
+
+    @classmethod
+    def of(cls, flags: Mapping[str, Any]) -> Self:
+        evals, targets = (frozenset(flags.get(flag) or ()) for flag in ("eval", "target"))
+        limit, sample = (flags.get(flag) or math.inf for flag in ("limit", "sample"))
+        return cls(evals, targets, limit, sample, flags.get("seed", 0))
+
+    def is_as_large_as(self, other: Self) -> bool:
+        for ours, theirs in ((self.evals, other.evals), (self.targets, other.targets)):
+            if ours and not (theirs and theirs <= ours):
+                return False
+        return min(self.limit, self.sample) >= min(other.limit, other.sample)
+
+    def includes(self, other: Self) -> bool:
+        """Whether it has the very rows that the other has."""
+        has_all_rows = self.limit == self.sample == math.inf
+        has_same_draw = self.sample == other.sample and (self.sample == math.inf or self.seed == other.seed)
+        return self.is_as_large_as(other) and (has_all_rows or has_same_draw)
+
+
+def _standing_baseline(history: History, wanted: str, latest: Run, options: Options) -> Run:
+    """The latest candidate that is no smaller a part than today's or, if there is none, the latest of any size."""
+    candidates = _candidates(history, None if wanted == "last" else wanted, latest.summary.spec)
+    today = _Part.of(options.to_resume())
+    for summary, part in candidates:
+        has_stopped_early = any(result.stopped_early for result in summary.evals.values())
+        if part.is_as_large_as(today) and (options.until_decided or not has_stopped_early):
             return history.run_of(summary)
-    return latest
+    return history.run_of(candidates[0][0]) if candidates else latest
 
 
-def _is_smaller(history: History, summary: Summary, options: Options) -> bool:
-    """Whether its flags left out rows, evals or targets that today's do not."""
-    if not options.until_decided and any(result.stopped_early for result in summary.evals.values()):
-        return True
-    flags = history.setup(summary.run).options
-    for name, chosen in (("eval", options.eval), ("target", options.target)):
-        if flags.get(name) and not (chosen and set(chosen) <= set(flags[name])):
-            return True
-    return _most_rows(flags.get("limit"), flags.get("sample")) < _most_rows(options.limit, options.sample)
+def _candidates(history: History, name: str | None, spec: str) -> list[tuple[Summary, _Part]]:
+    """The runs that may serve as a baseline, the latest first.
 
-
-def _most_rows(limit: int | None, sample: int | None) -> float:
-    return min(limit or math.inf, sample or math.inf)
+    After a failed comparison, other runs may be of the same worse system. None counts until one has passed a
+    comparison on the same rows, or was made with `--baseline`.
+    """
+    recent = (summary for summary in history.summaries(name) if summary.spec == spec and summary.is_finished)
+    candidates = []
+    failures: list[_Part] = []
+    for summary in reversed(list(islice(recent, _RECENT_RUNS))):
+        flags = history.setup(summary.run).options
+        part = _Part.of(flags)
+        if not _may_be_baseline(summary):
+            if summary.against:
+                failures.append(part)
+            continue
+        if flags.get("baseline"):
+            failures = []
+        elif summary.against:
+            failures = [failed for failed in failures if not part.includes(failed)]
+        if not failures:
+            candidates.append((summary, part))
+    return candidates[::-1]
 
 
 def _is_named(run: Run, wanted: str) -> bool:
