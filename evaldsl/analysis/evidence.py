@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 
 from evaldsl.analysis.filling import Filler, Gaps, InputEdit, Prediction, Worst
 from evaldsl.analysis.lost_rows import LostRows, presumed_rows
@@ -176,6 +177,7 @@ class Evidence:
                 removed += gaps.keys
         source = self.partner.frame if self.partner else None
         ours = self._filler.filled(self.tally, self.open_gaps, worst)
+        self._put_in_slices(ours)
         added = {key: key for key in removed} | presumed_rows(self.open_gaps)
         ours = self._filler.with_rows(ours, added, worst, source)
         if reference is None and self.partner:
@@ -184,6 +186,24 @@ class Evidence:
         if reference:
             attach_change(figure, self.metric.formula, ours, reference, self.metric.by)
         return figure
+
+    def _put_in_slices(self, frame: Frame) -> None:
+        """Put each gap whose `by` failed in the slice that the partner has it in, or else in the one that is read."""
+        parts = len(self.metric.by) + self.metric.is_share  # a share's label comes last
+        named = self.slice.split(" / ", parts - 1) if self.slice else []
+        for place, name in enumerate(self.metric.by):
+            if not self.tally.has_failures(name):
+                continue
+            cells = frame.columns[name]
+            theirs = {}
+            if self.partner:
+                theirs = dict(zip(self.partner.frame.keys, self.partner.frame.columns[name], strict=True))
+            for entry in chain.from_iterable(gaps.entries for gaps in self.open_gaps):
+                if not isinstance(cells[entry], Unscored):
+                    continue
+                cells[entry] = theirs.get(frame.keys[entry], cells[entry])
+                if isinstance(cells[entry], Unscored) and place < len(named):
+                    cells[entry] = named[place]
 
     def _worst_of_partner(self, partner: Partner, worst: Worst, sign: int, removed: list[str]) -> Frame:
         """The partner's frame with its gaps filled. A row that it once scored, and now cannot, is at its best."""

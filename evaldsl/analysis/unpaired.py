@@ -9,20 +9,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import cycle
+from statistics import fmean
 
 from evaldsl.analysis.lost_rows import is_one_sided
 from evaldsl.analysis.regressions import Regressions, comparisons_of, find_regressions
 from evaldsl.analysis.shapes import fields_read_by
 from evaldsl.analysis.tally import Tally
+from evaldsl.analysis.wording import FEW_ROWS
 from evaldsl.stats import attach_change, estimate
-from evaldsl.stats.algebra import has_total
+from evaldsl.stats.algebra import has_total, is_plain_mean
 from evaldsl.stats.catalog import user_functions_in
 from evaldsl.stats.figures import Change, Figure
-from evaldsl.stats.formula import Frame
-from evaldsl.stats.frames import aligned, slice_named, slices_of, take
-from evaldsl.stats.inference.distributions import NORMAL, Z
+from evaldsl.stats.formula import Formula, Frame
+from evaldsl.stats.frames import aligned, declared, slice_named, slices_of, take
+from evaldsl.stats.inference.distributions import NORMAL, Z, t_critical, t_p_value
 from evaldsl.stats.metric import Metric
-from evaldsl.stats.rowwise import counted_rows
+from evaldsl.stats.rowwise import counted_rows, row_values
 from evaldsl.stats.selection import states_of_parts
 from evaldsl.stats.shares import with_labels
 from evaldsl.stats.states import NEEDS_ANY, merged
@@ -111,11 +113,25 @@ class Sides:
             attach_change(ours, formula, self._frames[0], _with_repeats_of(*self._frames), self.metric.by)
         else:
             attach_difference(ours, theirs)
+            self._allow_for_shared_rows(ours)
         comparisons = list(comparisons_of([self.metric], {self.metric.name: ours}, margin, self._frames))
         found = find_regressions(comparisons, STRICTNESS * tests)
         # To rule out a large loss here too would take far more rows, so only one that is seen counts.
         large = [comparison for comparison in found.inconclusive if comparison.loss >= comparison.large_loss > 0]
         return replace(found, inconclusive=large)
+
+    def _allow_for_shared_rows(self, figure: Figure) -> None:
+        """Narrow the differences of a mean, where many rows are in it on both sides."""
+        formula = declared(self.metric.formula, *self._frames)
+        if self.metric.is_share or not is_plain_mean(formula):
+            return
+        ours, theirs = self._frames
+        figure.change = _overlapping_difference(formula, ours, theirs) or figure.change
+        their_slices = slices_of(theirs, self.metric.by)
+        for name, entries in slices_of(ours, self.metric.by).items():
+            if part := figure.by.get(name):
+                sides = take(ours, entries), take(theirs, slice_named(their_slices, name) or ())
+                part.change = _overlapping_difference(formula, *sides) or part.change
 
     def with_partners_slices(self, name: str) -> Figure | None:
         """The figure with each row in the slice that the partner has it in.
@@ -187,6 +203,32 @@ def _difference(ours: Figure, theirs: Figure) -> Change | None:
         return None
     p = 2 * NORMAL.cdf(-Z * abs(value) / reach)
     return Change(value, value - below, value + above, p, p, n=min(ours.n, theirs.n))
+
+
+def _overlapping_difference(formula: Formula, ours: Frame, theirs: Frame) -> Change | None:
+    """The difference of two means, with its standard error by the delta method. None unless they share many units.
+
+    A row that has the same value on both sides then adds almost nothing to the error.
+    """
+    means = []
+    units = []
+    deviations = defaultdict[str, float](float)
+    for sign, frame in ((1, ours), (-1, theirs)):
+        values = row_values(formula, frame)
+        if not values:
+            return None
+        unit_of = dict(zip(frame.keys, frame.clusters or frame.keys, strict=True))
+        means.append(fmean(values.values()))
+        units.append({unit_of[key] for key in values})
+        for key, value in values.items():
+            deviations[unit_of[key]] += sign * (value - means[-1]) / len(values)
+    shared = len(units[0] & units[1])
+    error = math.hypot(*deviations.values())
+    if shared < FEW_ROWS or not error:
+        return None
+    value = means[0] - means[1]
+    reach, p = t_critical(shared - 1) * error, t_p_value(value / error, shared - 1)
+    return Change(value, value - reach, value + reach, p, p, n=min(map(len, units)))
 
 
 def _reaches(figure: Figure, value: float) -> tuple[float, float]:

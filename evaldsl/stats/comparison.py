@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from evaldsl.stats import methods
 from evaldsl.stats.algebra import field_formulas, growth
-from evaldsl.stats.catalog import definition_of
+from evaldsl.stats.catalog import definition_of, definitions_in
 from evaldsl.stats.estimation import NO_FUNCTIONS, estimate
 from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.formula import Formula, Frame, Functions, is_rescaling, scale_factor
@@ -64,9 +64,10 @@ def attach_change(
             their_entries = their_slices.get(slice_key(name), ())
             changes[name], by_name = _changes(formula, take(ours, entries), take(theirs, their_entries), functions)
             changes.update({f"{name} / {inner}": change for inner, change in by_name.items()})
-    if by and growth(formula):
+    if by and (growth(formula) or all(definition.is_total for definition in definitions_in(formula))):
         for name, as_where, our_part, their_part in paired_slices(formula, frame, baseline, by):
-            figure.by.setdefault(name, estimate(as_where, our_part))  # only the baseline may have it
+            if name not in figure.by and growth(formula):  # a slice that only the baseline has fell to nothing
+                figure.by[name] = estimate(as_where, our_part)
             changes[name], _ = _changes(as_where, our_part, their_part, functions)
     for name, part in figure.by.items():
         part.change = named.get(name) or changes.get(name) or Change(note=figure.change.note)

@@ -14,7 +14,7 @@ from evaldsl.stats.inference.intervals import Estimate
 from evaldsl.stats.inference.sequential import valid_part
 from evaldsl.stats.selection import select, states_of_parts
 from evaldsl.stats.shares import label_formulas, with_labels
-from evaldsl.stats.states import count_rows
+from evaldsl.stats.states import SKIPPED, count_rows, mask
 from evaldsl.stats.totals import SliceConditions
 
 NO_FUNCTIONS: Functions = MappingProxyType({})
@@ -53,6 +53,8 @@ def _figure(formula: Formula, frame: Frame, functions: Functions) -> Figure:
 
     found = valid_part(methods.guarded(compute), frame)
     figure = _counted(found, frame, list(states.values()))
+    if len({mask(of_part, SKIPPED) for of_part in states.values()}) > 1:
+        add_note(figure, "its aggregates cover different rows, since some lack a value; a `where` can leave those out")
     for label, of_label in label_formulas(formula, frame).items():
         figure.by[label] = _figure(of_label, frame, functions)
     if figure.by and figure.n:

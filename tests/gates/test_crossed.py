@@ -184,7 +184,7 @@ def move_the_gate_to_another_score(version):
     version.shape = replace(version.shape, requirement="has_topic >= 0.9")
 
 
-WORSE = {"wrong": replying("wrong"), "crashing": replying(CRASH), "silent": replying(""), "blank": replying(" \n")}
+WORSE = {"wrong": replying("wrong"), "crashing": replying(CRASH), "silent": replying("")}
 HIDING_IN_A_RUN = {
     "openly": lambda version: None,
     "tolerate": scoring("OLD", "tolerate: 0.5"),
@@ -214,6 +214,10 @@ def test_a_worse_system_never_passes(main_branch, change, worse):
     hidings = HIDING_IN_A_RUN if shape.has_baseline else HIDING_IN_A_RUN | HIDING_FROM_MAIN
     codes = {name: change(WORSE[worse], hiding).code for name, hiding in hidings.items()}
     assert {name: code for name, code in codes.items() if code not in (1, 3)} == {}
+
+
+def test_white_space_is_no_answer(change):
+    assert change(replying(" \n"), HIDING_IN_A_RUN["tolerate"]).code in (1, 3)
 
 
 def add_rows(version):

@@ -19,9 +19,9 @@ LOGGED = {"target": "output: id", "status": "status"}
 
 
 def run(project, errors, *flags, total="count()", settings="", source=CALLED):
-    statuses = ["error"] * errors + ["fine"] * (200 - errors)
-    project.write("app.py", f"def answer(id):\n    return {statuses}[id]")
-    logged = statuses if source is LOGGED else [""] * 200
+    statuses = ["error"] * errors + ["fine"] * (80 - errors)
+    project.write("app.py", f"async def answer(id):\n    return {statuses}[id]")
+    logged = statuses if source is LOGGED else [""] * 80
     project.write("d.jsonl", jsonl({"id": n, "size": n % 7, "status": status} for n, status in enumerate(logged)))
     return project.run(SPEC.format(total=total, settings=settings, **source), *flags)
 
@@ -31,7 +31,7 @@ def run(project, errors, *flags, total="count()", settings="", source=CALLED):
     [{}, {"total": "sum(size)"}, {"total": "2 * count(size > 1)"}, {"settings": "repeats: 2"}, {"source": LOGGED}],
     ids=["count", "sum", "formula", "repeats", "logged"],
 )
-@pytest.mark.parametrize(("before", "after"), [(20, 100), (0, 50), (50, 0)])
+@pytest.mark.parametrize(("before", "after"), [(10, 50), (0, 30), (30, 0)])
 def test_rows_that_join_or_leave_a_slice_change_its_total(project, form, before, after):
     run(project, before, "--baseline", "--out", "main.jsonl", **form)
     ran = run(project, after, "--against", "main.jsonl", **form)

@@ -14,9 +14,9 @@ APP = """
 import random
 def chance(*seed):
     return random.Random(str(seed)).random()
-def old(id):
+async def old(id):
     return dict(zip(["right", "kind"], ({old})))
-def new(id):
+async def new(id):
     return dict(zip(["right", "kind"], ({new})))
 """
 IF_SURE = 'score right = output.right == true if output.kind == "sure" else none'
@@ -120,3 +120,25 @@ def test_an_early_stop_does_not_come_before_uneven_skips(blockers):
 def test_an_early_stop_does_not_come_before_a_lost_field(blockers):
     body = "score right = words(output.kind) < 5, require no_regression(margin: 0.2)"
     assert blockers('True, "sure"', 'True, "sure" * (id % 10 > 0)', body, "--until-decided") == {"lost-field"}
+
+
+@pytest.mark.parametrize("figure", ['mean(right) where output.kind == "sure"', "mean(right) by output.kind"])
+def test_a_few_wrong_rows_that_join_many_shared_ones_are_a_clear_loss(blockers, figure):
+    """As with precision, which falls from 0.90 to 0.80. Two independent intervals would overlap."""
+    old, new = (f'10 <= id < 100, "sure" if id < {count} else "unsure"' for count in (100, 113))
+    body = f"score right = output.right == true, metric m = {figure}, require no_regression([m])"
+    assert blockers(old, new, body) == {"unpaired-loss"}
+
+
+@pytest.mark.parametrize(("crashes", "expected"), [("id < 10", {"failures"}), ("id >= 190", set())])
+def test_a_row_that_fails_counts_in_the_slice_that_it_had(blockers, crashes, expected):
+    old = 'True, "refund" if id < 20 else "other"'
+    new = old.replace("True", f"1 / 0 if {crashes} else True")
+    assert blockers(old, new, f'{BY_KIND}, tolerate: 0.05, require m["refund"] >= 0.9') == expected
+
+
+def test_without_a_partner_a_row_that_fails_may_be_in_any_slice(project):
+    project.write("d.jsonl", jsonl({"id": row} for row in range(200)))
+    project.write("app.py", APP.format(old='True, ""', new='1 / 0 if id < 10 else True, "a / b" if id < 20 else ""'))
+    body = f'{BY_KIND}, tolerate: 0.05, require m["a / b"] >= 0.9'
+    assert project.run(SPEC.format(targets="new", body=body)).notices("blocker") == {"failures"}

@@ -37,7 +37,7 @@ def test_a_condition_a_slice_and_a_zero_give_one_sum(ours, theirs, repeats):
     def side(tests):
         amounts = [n + 2.0 for n in range(12)]
         zeroed = [amount * test for amount, test in zip(amounts, tests, strict=True)]
-        return frame(x=amounts, test=tests, zeroed=zeroed, repeats=repeats)
+        return frame(x=amounts, test=tests, zeroed=zeroed, skipped=[cell or None for cell in zeroed], repeats=repeats)
 
     after, before = side([True, *ours[1:]]), side(theirs)
     sliced = estimate(of("sum", "x"), after, ["test"])
@@ -45,6 +45,7 @@ def test_a_condition_a_slice_and_a_zero_give_one_sum(ours, theirs, repeats):
     for formula in (of("sum", "x", where="test"), of("sum", "zeroed")):
         assert sliced.by["true"].value == approx(estimate(formula, after).value)
         assert sliced.by["true"].change.value == approx(compare(formula, after, before).value)
+    assert sliced.by["true"].value == approx(estimate(of("sum", "skipped"), after).value)
     assert sum(part.value for part in sliced.by.values()) == approx(sliced.value)
 
 
@@ -67,3 +68,18 @@ def test_a_weighted_share_allows_for_a_heavy_row_that_fails():
 def test_zeros_on_a_wide_scale_are_no_share():
     zeros = frame(x=[0] * 100)
     assert compare(of("mean", Column("x", "number", 0, 100)), zeros, zeros).high > 2
+
+
+@given(TESTS, TESTS, TESTS)
+def test_a_ratio_of_totals_changes_alike_by_a_slice_and_by_a_condition(ours, theirs, rights):
+    after, before = (frame(test=[True, *tests], right=[True, *rights]) for tests in (ours, theirs))
+    by_slice, by_condition = (
+        Arithmetic("/", of("count", "right", where=where), of("count", where=where)) for where in (None, "test")
+    )
+    sliced = estimate(by_slice, after, ["test"])
+    attach_change(sliced, by_slice, after, before, ["test"])
+    assert sliced.by["true"].change.value == approx(compare(by_condition, after, before).value)
+
+
+def test_a_note_says_when_only_some_parts_skip_a_row():
+    assert "different rows" in estimate(PER_ROW, frame(x=[1.0, 2.0, None] * 5)).note

@@ -143,7 +143,7 @@ class ComparisonGate(Gate):
         for text, reference in clause.references.items():
             metric = self.facts.result.definitions[reference.metric]
             evidence = self.evidence(metric)
-            if metric.is_share:
+            if reference.slice is not None:
                 evidence = replace(evidence, slice=reference.slice)
             if reference.part in COUNTS or not evidence.open_gaps:
                 continue

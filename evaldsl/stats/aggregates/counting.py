@@ -3,6 +3,7 @@
 Repeats are averaged first for totals, extremes and percentiles too, so a total is for one pass over the rows.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from typing import TypeVar
 from evaldsl.stats.formula import Aggregate, Cell, Column, Frame
 from evaldsl.stats.inference.intervals import mean
 from evaldsl.stats.inference.observations import Observations
-from evaldsl.stats.states import SCORED, SKIPPED, mask
+from evaldsl.stats.states import SCORED, mask
 
 T = TypeVar("T")
 
@@ -84,11 +85,11 @@ def averaged_repeats(entries: ScoredEntries) -> Observations:
 
 
 def totalled_repeats(entries: ScoredEntries) -> Observations:
-    """Average a row's repeats, with one that `where` leaves out as a zero: `count() where x` must equal `count(x)`."""
-    if not (entries.frame.repeats and entries.aggregate.where):
-        return averaged_repeats(entries)
-    repeats = Counter(compress(entries.frame.keys, (state != SKIPPED for state in entries.states)))
-    shares = [sum(entries.columns[0][row]) / repeats[entries.keys[row.start]] for row in entries.rows()]
+    """Average a row's repeats, with one that is left out as a zero: `count() where x` must equal `count(x)`."""
+    if not entries.frame.repeats:
+        return entries.by_entry()
+    repeats = Counter(entries.frame.keys)
+    shares = [math.fsum(entries.columns[0][row]) / repeats[entries.keys[row.start]] for row in entries.rows()]
     return entries.by_row([shares])
 
 
