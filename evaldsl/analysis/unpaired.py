@@ -129,7 +129,8 @@ class Sides:
         figure.change = _overlapping_difference(formula, ours, theirs) or figure.change
         their_slices = slices_of(theirs, self.metric.by)
         for name, entries in slices_of(ours, self.metric.by).items():
-            if part := figure.by.get(name):
+            part = figure.by.get(name)
+            if part and part.n >= FEW_ROWS:
                 sides = take(ours, entries), take(theirs, slice_named(their_slices, name) or ())
                 part.change = _overlapping_difference(formula, *sides) or part.change
 

@@ -155,9 +155,14 @@ def test_a_repaired_system_becomes_the_baseline(project):
     assert project.run(None, "--against", "last").json["against"] == repaired.json["run"]
 
 
-def test_a_part_is_the_baseline_where_there_is_no_other(project):
-    rows, gate = rows_of(range(200)), "require no_regression()"
-    make_baseline(project, rows, gate, "--limit", 50)
+@pytest.mark.parametrize("is_marked", [False, True])
+def test_a_part_is_the_baseline_if_it_is_the_only_run_or_is_marked_as_one(project, is_marked):
+    rows, gate = rows_of(range(100)), "require right >= 0.9"
+    if is_marked:
+        make_baseline(project, rows, gate)
+        make_baseline(project, rows, gate, "--limit", 50)
+    else:
+        run(project, rows, gate, "--limit", 50)
     assert run(project, rows, gate, "--against", "last").metrics()["right"]["change"]["n"] == 50
 
 

@@ -51,7 +51,7 @@ def _latest_baseline(history: History, wanted: str, latest: Run, plan: Plan) -> 
 
 
 @dataclass(frozen=True)
-class _Part:
+class _Extent:
     """What a run's flags chose of the spec and the data."""
 
     evals: frozenset[str]  # empty for all, like the next
@@ -59,18 +59,23 @@ class _Part:
     limit: float
     sample: float
     seed: int
+    is_baseline: bool
 
     @classmethod
     def of(cls, flags: Mapping[str, Any]) -> Self:
         evals, targets = (frozenset(flags.get(flag) or ()) for flag in ("eval", "target"))
         limit, sample = (flags.get(flag) or math.inf for flag in ("limit", "sample"))
-        return cls(evals, targets, limit, sample, flags.get("seed", 0))
+        return cls(evals, targets, limit, sample, flags.get("seed", 0), flags.get("baseline", False))
 
     def is_as_large_as(self, other: Self) -> bool:
+        return self.has_names_of(other) and min(self.limit, self.sample) >= min(other.limit, other.sample)
+
+    def has_names_of(self, other: Self) -> bool:
+        """Whether it has all the other's evals and targets."""
         for ours, theirs in ((self.evals, other.evals), (self.targets, other.targets)):
             if ours and not (theirs and theirs <= ours):
                 return False
-        return min(self.limit, self.sample) >= min(other.limit, other.sample)
+        return True
 
     def includes(self, other: Self) -> bool:
         """Whether it has the very rows that the other has."""
@@ -80,17 +85,18 @@ class _Part:
 
 
 def _standing_baseline(history: History, wanted: str, latest: Run, options: Options) -> Run:
-    """The latest candidate that is no smaller a part than today's or, if there is none, the latest of any size."""
+    """The latest candidate that is no smaller than today's run, or was made with `--baseline`. Or else the latest."""
     candidates = _candidates(history, None if wanted == "last" else wanted, latest.summary.spec)
-    today = _Part.of(options.to_resume())
-    for summary, part in candidates:
+    today = _Extent.of(options.to_resume())
+    for summary, extent in candidates:
         has_stopped_early = any(result.stopped_early for result in summary.evals.values())
-        if part.is_as_large_as(today) and (options.until_decided or not has_stopped_early):
+        has_enough_rows = extent.is_as_large_as(today) and (options.until_decided or not has_stopped_early)
+        if has_enough_rows or (extent.is_baseline and extent.has_names_of(today)):
             return history.run_of(summary)
     return history.run_of(candidates[0][0]) if candidates else latest
 
 
-def _candidates(history: History, name: str | None, spec: str) -> list[tuple[Summary, _Part]]:
+def _candidates(history: History, name: str | None, spec: str) -> list[tuple[Summary, _Extent]]:
     """The runs that may serve as a baseline, the latest first.
 
     After a failed comparison, other runs may be of the same worse system. None counts until one has passed a
@@ -98,20 +104,19 @@ def _candidates(history: History, name: str | None, spec: str) -> list[tuple[Sum
     """
     recent = (summary for summary in history.summaries(name) if summary.spec == spec and summary.is_finished)
     candidates = []
-    failures: list[_Part] = []
+    failures: list[_Extent] = []
     for summary in reversed(list(islice(recent, _RECENT_RUNS))):
-        flags = history.setup(summary.run).options
-        part = _Part.of(flags)
+        extent = _Extent.of(history.setup(summary.run).options)
         if not _may_be_baseline(summary):
             if summary.against:
-                failures.append(part)
+                failures.append(extent)
             continue
-        if flags.get("baseline"):
+        if extent.is_baseline:
             failures = []
         elif summary.against:
-            failures = [failed for failed in failures if not part.includes(failed)]
+            failures = [failed for failed in failures if not extent.includes(failed)]
         if not failures:
-            candidates.append((summary, part))
+            candidates.append((summary, extent))
     return candidates[::-1]
 
 
