@@ -74,7 +74,7 @@ class LostRows:
         keys = self._counted_before(self.partner.removed)
         if not keys:
             return
-        kept = self.partner.rows - len(self.partner.removed)
+        kept = self.partner.kept
         part = math.ceil(len(keys) * self._compared_rows / kept) if kept else len(keys)
         subject = hash_of_loss(self.eval_name, self.partner.removed)
         presumed = self._presumed(len(keys), self.partner.rows)

@@ -28,6 +28,11 @@ class Partner:
     def frame(self) -> Frame:
         return self.tally.frame
 
+    @property
+    def kept(self) -> int:
+        """How many of the earlier run's rows the later dataset still has."""
+        return self.rows - len(self.removed)
+
     def extent_of(self, keys: Collection[str]) -> object:
         """What the id of a loss covers, where the outputs caused it on these rows.
 

@@ -21,7 +21,7 @@ from evaldsl.stats.algebra import has_total, is_plain_mean
 from evaldsl.stats.catalog import user_functions_in
 from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.formula import Formula, Frame
-from evaldsl.stats.frames import aligned, declared, slice_named, slices_of, take
+from evaldsl.stats.frames import aligned, declared, entries_by_key, slice_named, slices_of, take
 from evaldsl.stats.inference.distributions import NORMAL, Z, t_critical, t_p_value
 from evaldsl.stats.metric import Metric
 from evaldsl.stats.rowwise import counted_rows, row_values
@@ -177,10 +177,7 @@ class Sides:
 
 def _with_repeats_of(ours: Frame, theirs: Frame) -> Frame:
     """Their frame with an entry for each of ours. A row's repeats are used again in turn."""
-    entries = defaultdict[str, list[int]](list)
-    for entry, key in enumerate(theirs.keys):
-        entries[key].append(entry)
-    turns = {key: cycle(own) for key, own in entries.items()}
+    turns = {key: cycle(entries) for key, entries in entries_by_key(theirs).items()}
     return replace(take(theirs, [next(turns[key]) for key in ours.keys]), repeats=ours.repeats)
 
 

@@ -140,12 +140,7 @@ choices: Callable[[Any], Any] = together(
         multiple=True,
         help="Use only this target, plus its baseline if it needs one. Can be repeated.",
     ),
-    click.option(
-        "--limit",
-        metavar="N",
-        type=COUNT,
-        help="Use only the first N rows, or an earlier run's first N.",
-    ),
+    click.option("--limit", metavar="N", type=COUNT, help="Use only the first N rows, or an earlier run's first N."),
     click.option("--sample", metavar="N", type=COUNT, help="Use a random sample of N rows."),
     click.option("--seed", metavar="N", type=int, default=0, help="The seed for a random choice of rows."),
     constants,

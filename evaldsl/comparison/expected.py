@@ -1,17 +1,14 @@
 """Two runs that were made apart each scored by their own expected values. Where those differ, a row is no pair."""
 
 from collections.abc import Callable, Collection, Mapping
-from functools import lru_cache
 from itertools import chain
 
 from evaldsl.comparison.index import RecordIndex
-from evaldsl.comparison.keys import cell_text
-from evaldsl.core.values import Value, plain_name
+from evaldsl.comparison.keys import cell_text, plain_header
+from evaldsl.core.values import Value
 from evaldsl.records.rows import RowRecord
 from evaldsl.records.run import Run
 from evaldsl.records.summary import DatasetForm, EvalResult, Summary
-
-_plain = lru_cache(maxsize=4096)(plain_name)
 
 
 def differing_cells(
@@ -20,10 +17,10 @@ def differing_cells(
     """Those of the later headers under which both rows have a cell, and not the same. `renamed` has earlier ones."""
     if not headers:
         return set()
-    row = {_plain(header): cell for header, cell in earlier["row"].items()}
+    row = {plain_header(header): cell for header, cell in earlier["row"].items()}
     differing = set()
     for header in cells.keys() & headers:
-        name = _plain(renamed.get(header, header) if renamed else header)
+        name = plain_header(renamed.get(header, header) if renamed else header)
         if name in row and cell_text(row[name]) != cell_text(cells[header]):
             differing.add(header)
     return differing

@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from hashlib import blake2b
 from typing import TypeAlias
 
@@ -18,6 +19,8 @@ RowSource: TypeAlias = Callable[[], Iterable[tuple[str, Mapping[str, Value]]]]
 KeyGroups: TypeAlias = dict[bytes, list[str]]  # the keys of the rows that agree in some columns
 
 _DECIMAL = re.compile(r"-?\d+\.\d+")
+
+plain_header = lru_cache(maxsize=4096)(plain_name)  # every row has the same headers, and their names are slow to make
 
 
 @dataclass(frozen=True)
@@ -42,17 +45,13 @@ class RunDataset:
         return set(map(plain_name, self.form.outputs))
 
     def keys_by_content(self, columns: Collection[str]) -> KeyGroups:
-        names: dict[str, str] = {}  # of each header, which is slow to make
         groups: dict[bytes, dict[str, None]] = defaultdict(dict)
         for key, cells in self.rows():
             content = []
             for header, cell in cells.items():
-                if header not in names:
-                    names[header] = plain_name(header)
-                if names[header] not in columns:
-                    continue
-                if text := cell_text(cell):
-                    content.append((names[header], text))
+                name = plain_header(header)
+                if name in columns and (text := cell_text(cell)):
+                    content.append((name, text))
             digest = blake2b(json.dumps(sorted(content)).encode(), digest_size=12).digest()
             groups[digest][key] = None
         return {digest: list(keys) for digest, keys in groups.items()}

@@ -58,17 +58,19 @@ def attach_change(
         their_fields = field_formulas(formula, baseline)
         for name in figure.by.keys() & their_fields.keys() & field_formulas(formula, frame).keys():
             changes[name] = compare(their_fields[name], frame, baseline)
-    their_slices = {slice_key(name): entries for name, entries in slices_of(baseline, by).items()}
-    for name, entries in slices_of(frame, by).items():
-        if name in figure.by or named:
-            their_entries = their_slices.get(slice_key(name), ())
-            changes[name], by_name = _changes(formula, take(ours, entries), take(theirs, their_entries), functions)
-            changes.update({f"{name} / {inner}": change for inner, change in by_name.items()})
+    as_conditions: dict[str, Change] = {}
     if by and (growth(formula) or all(definition.is_total for definition in definitions_in(formula))):
         for name, as_where, our_part, their_part in paired_slices(formula, frame, baseline, by):
             if name not in figure.by and growth(formula):  # a slice that only the baseline has fell to nothing
                 figure.by[name] = estimate(as_where, our_part)
-            changes[name], _ = _changes(as_where, our_part, their_part, functions)
+            as_conditions[name], _ = _changes(as_where, our_part, their_part, functions)
+    changes.update(as_conditions)
+    their_slices = {slice_key(name): entries for name, entries in slices_of(baseline, by).items()}
+    for name, entries in slices_of(frame, by).items():
+        if name not in as_conditions and (name in figure.by or named):
+            their_entries = their_slices.get(slice_key(name), ())
+            changes[name], by_name = _changes(formula, take(ours, entries), take(theirs, their_entries), functions)
+            changes.update({f"{name} / {inner}": change for inner, change in by_name.items()})
     for name, part in figure.by.items():
         part.change = named.get(name) or changes.get(name) or Change(note=figure.change.note)
 

@@ -125,6 +125,14 @@ def _names_in(cell: Cell) -> Sequence[str]:
     return (to_text(cell) or NO_NAME,)
 
 
+def entries_by_key(frame: Frame) -> dict[str, list[int]]:
+    """The entries of each row, which are its repeats."""
+    entries = defaultdict(list)
+    for entry, key in enumerate(frame.keys):
+        entries[key].append(entry)
+    return entries
+
+
 def entries_by_name(formula: Formula, frame: Frame) -> dict[str, list[int]]:
     """For a formula that ranks names, the entries in which each takes part."""
     entries: defaultdict[str, list[int]] = defaultdict(list)

@@ -1,7 +1,7 @@
 """Whether each entry of a frame is scored. A state is one byte an entry, so a million cost little.
 
-In a metric with several aggregates, each uses all the rows that it can. A row that failed in any of them is counted as
-unscored. So the scored, unscored and skipped rows add up to those that `where` does not exclude.
+In a metric with several aggregates, a row that failed in any of them is unscored in all, and a skipped one is left
+out of that aggregate alone. The scored, unscored and skipped rows add up to those that `where` does not exclude.
 """
 
 import math

@@ -4,7 +4,6 @@ A mean needs only the entries in its slice. A total needs the others too where t
 `count() by output`: a row may be in it on only one side of a change, or with only some of its repeats.
 """
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -13,7 +12,7 @@ from itertools import chain, islice
 from evaldsl.core.values import Unscored
 from evaldsl.stats.algebra import has_total
 from evaldsl.stats.formula import Aggregate, Arithmetic, Cell, Formula, Frame, parts_of
-from evaldsl.stats.frames import aligned, narrowed, slice_key, slices_of, take
+from evaldsl.stats.frames import aligned, entries_by_key, narrowed, slice_key, slices_of, take
 
 # For each row of a slice, how many others a change takes as zeros. More would hardly widen its interval, and to take
 # all of them for each of many slices would need quadratic time.
@@ -31,11 +30,7 @@ class SliceConditions:
 
     @cached_property
     def _rows(self) -> dict[str, list[int]]:
-        """The entries of each key."""
-        rows = defaultdict(list)
-        for entry, key in enumerate(self._frame.keys):
-            rows[key].append(entry)
-        return rows
+        return entries_by_key(self._frame)
 
     def divides_a_row(self, members: Collection[int]) -> bool:
         """Whether a total's slice has only some of a row's repeats."""

@@ -115,7 +115,7 @@ class NoRegressionGate(Gate):
         hint = f"check its conditions, or {_LIST_OTHERS}"
         if set(self.target.frame.keys).isdisjoint(self.target.partner.frame.keys):
             hint = "no row has a partner; give the dataset a `key` that stays the same from run to run"
-            if self.target.partner.rows > len(self.target.partner.removed):
+            if self.target.partner.kept:
                 hint = "the runs took different parts of the data; run more rows, or make a new baseline"
         elif max(self.target.frame.repeats or [1]) > max(self.target.partner.frame.repeats or [1]):
             hint = "the earlier run has fewer `repeats`; accept this once, or make a baseline with as many"

@@ -15,7 +15,7 @@ def projected_values(
     result: EvalResult, target: TargetFacts, clause: Clause, values: dict[str, float]
 ) -> dict[str, float]:
     """The values that a clause reads, with each total scaled up to the earlier rows that the dataset still has."""
-    kept = target.partner.rows - len(target.partner.removed) if target.partner else 0
+    kept = target.partner.kept if target.partner else 0
     if kept <= target.result.rows:
         return values
     projected = dict(values)

@@ -104,12 +104,12 @@ def _earlier_choice(pair: RunPair, name: str, selection: Selection, has_outputs:
     for keys in by_target.values():
         if selection.sample is None:
             chosen.update(keys[: selection.limit])
-        elif len(keys) <= selection.sample and has_outputs:
-            chosen.update(keys)
         elif len(keys) <= selection.sample:
-            # The others are drawn again by themselves, and new rows must have their chance too.
-            chosen.update(pair.moved_rows(name).intersection(keys))
-    return chosen
+            chosen.update(keys)
+    if selection.sample is None or has_outputs:
+        return chosen
+    # A row that kept its key is drawn again by itself, and new rows must have their chance too.
+    return chosen & pair.moved_rows(name)
 
 
 def _last_run(history: History, plan: Plan) -> str | None:
