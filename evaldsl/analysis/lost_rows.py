@@ -11,7 +11,7 @@ from evaldsl.analysis.partners import Partner
 from evaldsl.analysis.tally import Tally
 from evaldsl.records.gaps import Gap
 from evaldsl.records.notices import hash_of_loss
-from evaldsl.stats.algebra import has_total
+from evaldsl.stats.algebra import growth
 from evaldsl.stats.frames import slices_of
 from evaldsl.stats.inference.distributions import ALPHA
 from evaldsl.stats.inference.intervals import sign_test
@@ -144,7 +144,7 @@ class LostRows:
 
         That run may have been a sample of the data. If it was not, added rows must still not make up for a loss.
         """
-        if has_total(self.metric.formula) or not rows:
+        if growth(self.metric.formula) or not rows:
             return 0
         share = min(lost / rows, _MOST_PRESUMED)
         return round((self.tally.rows - self._compared_rows) * share / (1 - share))
