@@ -26,7 +26,7 @@ SPEC = """
 
 
 @pytest.fixture(scope="module")
-def judged(tmp_path_factory):
+def finished(tmp_path_factory):
     def log(number):
         call = {"id": "c", "type": "function", "function": {"name": "look_up", "arguments": '{"order": 7}'}}
         return [
@@ -43,8 +43,14 @@ def judged(tmp_path_factory):
         provider.answer = "<reasoning>Hidden reasoning.</reasoning><verdict>yes</verdict>"
         project.write("spec.eval", SPEC.replace("URL", provider.url))
         assert project.process("run", "spec.eval").code == 0
-    with viewing(project) as project.url:
-        yield project
+    return project
+
+
+@pytest.fixture
+def judged(finished):
+    """Each test has its own viewer. A page that was left would otherwise sort the labels during the next test."""
+    with viewing(finished) as finished.url:
+        yield finished
 
 
 @pytest.fixture
@@ -72,7 +78,7 @@ def press(page, *keys):
     page.wait_for_selector("main[aria-busy=false]")
 
 
-def test_the_keys_write_the_file_that_the_command_writes(visit, judged, labels):
+def test_the_keys_write_the_file_that_the_command_writes(judged, labels, visit):
     page = start(visit(judged.url + "runs/last/label?sample=5&seed=3"))
     press(page, "y", "y", "u", "n", "s", "x", "Y")
     expect(page.get_by_role("status")).to_contain_text("3 of 5 labelled")
@@ -89,7 +95,7 @@ def test_the_keys_write_the_file_that_the_command_writes(visit, judged, labels):
     expect(page.locator("#health h2")).to_be_in_viewport()
 
 
-def test_it_is_blind_and_draws_the_conversation_and_the_image(visit, judged, labels):
+def test_it_is_blind_and_draws_the_conversation_and_the_image(judged, labels, visit):
     page = visit(judged.url)
     page.click(".runs >> text=Label")
     with page.expect_response(lambda it: "/label/" in it.url and it.request.method == "GET") as sent:
@@ -106,7 +112,7 @@ def test_it_is_blind_and_draws_the_conversation_and_the_image(visit, judged, lab
     assert [word for word in ("Hidden reasoning", "hidden_name") if word in page.content() + question] == []
 
 
-def test_a_number_is_typed_and_a_wrong_one_is_refused(visit, judged, labels):
+def test_a_number_is_typed_and_a_wrong_one_is_refused(judged, labels, visit):
     page = start(visit(judged.url + "runs/last/label?score=size"))
     press(page, "x", "Enter")
     expect(page.get_by_role("alert")).to_contain_text("is not a label of size")
@@ -114,7 +120,7 @@ def test_a_number_is_typed_and_a_wrong_one_is_refused(visit, judged, labels):
     assert json.loads(labels.read_text())["label"] == 0.5
 
 
-def test_a_label_that_cannot_be_saved_is_said_and_asked_again(visit, judged, labels):
+def test_a_label_that_cannot_be_saved_is_said_and_asked_again(judged, labels, visit):
     page = start(visit(judged.url + "runs/last/label"))
     labels.mkdir()
     press(page, "y")
@@ -136,7 +142,7 @@ def fail_requests(page, is_lost):
     }""")
 
 
-def test_labelling_goes_on_after_a_failed_request_and_no_key_counts_twice(visit, judged, labels):
+def test_labelling_goes_on_after_a_failed_request_and_no_key_counts_twice(judged, labels, visit):
     page = visit(judged.url + "runs/last/label")
     fail_requests(page, "() => true")
     start(page)
@@ -162,7 +168,7 @@ def test_labelling_goes_on_after_a_failed_request_and_no_key_counts_twice(visit,
     assert [(line["label"], line.get("note")) for line in lines(labels)] == [("yes", None), ("no", "a")]
 
 
-def test_labelling_goes_on_after_the_next_output_could_not_be_chosen(visit, judged, labels):
+def test_labelling_goes_on_after_the_next_output_could_not_be_chosen(judged, labels, visit):
     page = start(visit(judged.url + "runs/last/label"))
     labels.write_text("not a label\n")
     press(page, "s")
@@ -172,7 +178,7 @@ def test_labelling_goes_on_after_the_next_output_could_not_be_chosen(visit, judg
     expect(page.locator("h1")).to_contain_text("1 of 12")
 
 
-def test_a_double_click_or_a_held_key_labels_one_output(visit, judged, labels):
+def test_a_double_click_or_a_held_key_labels_one_output(judged, labels, visit):
     page = start(visit(judged.url + "runs/last/label"))
     page.get_by_role("button", name="yes").hover()
     for count in (1, 2):  # the next output is there before the second click
@@ -186,7 +192,7 @@ def test_a_double_click_or_a_held_key_labels_one_output(visit, judged, labels):
     assert sorted(line["label"] for line in lines(labels)) == ["no", "yes"]
 
 
-def test_the_page_beside_the_terminal_and_a_tie_between_them(visit, judged, labels):
+def test_the_page_beside_the_terminal_and_a_tie_between_them(judged, labels, visit):
     page = start(visit(judged.url + "runs/last/label?sample=1"))
     judged.cli("label", "--as", "bob", "--sample", 1, input="#<i>Curt</i>\nn")
     press(page, "y", "u")
