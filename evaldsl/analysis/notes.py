@@ -189,7 +189,7 @@ def _changes_in_words(result: EvalResult, target_result: TargetResult) -> Iterat
 
 def _unclear_changes(unclear: dict[str, Change], figures: int) -> str:
     words = "no clear change"
-    if all(change.rose == change.fell == 0 for change in unclear.values()):
+    if all(change.rose == change.fell == change.value == 0 for change in unclear.values()):
         words = "no change"
     if len(unclear) == figures:
         return words

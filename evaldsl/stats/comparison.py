@@ -171,7 +171,7 @@ def own_values(
     if not is_rescaling(formula):
         return None
     [key] = ours
-    after, before = ours[key], theirs[key]
+    after, before = ours[key].rows, theirs[key].rows
     if not definition_of(after.aggregate).has_row_values or after.units != before.units:
         return None
     if scale_factor(formula) >= 0:

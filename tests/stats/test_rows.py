@@ -43,6 +43,21 @@ def test_counting_by_where_or_by_test_is_the_same_under_repeats():
     assert estimate(of("count", where="x"), rows).value == estimate(of("count", "x"), rows).value == 1.5
 
 
+def test_extremes_and_percentiles_are_those_of_single_repeats():
+    """A third of the calls are slow, though no row is on average."""
+    slow, even = frame(repeats=3, x=[1.0, 1.0, 10.0] * 40), frame(repeats=3, x=[3.0, 4.0, 4.0] * 40)
+    formulas = of("min", "x"), of("median", "x"), of("percentile", "x", rank=90), of("max", "x"), of("stdev", "x")
+    figures = [estimate(formula, slow) for formula in formulas]
+    assert [found.value for found in figures] == approx([1, 1, 10, 10, np.std([1, 1, 10] * 40, ddof=3)])
+    assert {found.n for found in figures} == {40}
+    attach_change(figures[3], of("max", "x"), slow, even)
+    assert (figures[3].change.value, figures[3].change.n, figures[3].change.rose) == (6, 40, 40)
+
+
+def test_the_lowest_of_truth_values_is_the_lowest_pass_rate_of_a_row():
+    assert estimate(of("min", "x"), frame(repeats=2, x=[True, False, True, True])).value == 0.5
+
+
 def test_a_derived_metric_counts_a_failure_in_any_part():
     rows = frame(a=[1.0, FAILED, None, None, 3.0], b=[1.0, 2.0, 6.0, None, 3.0])
     found = estimate(Arithmetic("+", of("mean", "a"), of("mean", "b")), rows)

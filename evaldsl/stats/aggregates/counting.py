@@ -1,12 +1,13 @@
-"""What counts as a row: which cells an entry needs, and how a row's repeats become one observation.
+"""What counts as a row: which cells an entry needs, and how a row's repeats become observations.
 
-Repeats are averaged first for totals, extremes and percentiles too, so a total is for one pass over the rows.
+Repeats make a figure more precise, and do not change what it measures. So a total is for one pass over the rows, and a
+percentile is one of single results.
 """
 
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress, groupby
 from typing import TypeVar
 
@@ -93,6 +94,17 @@ def totalled_repeats(entries: ScoredEntries) -> Observations:
     return entries.by_row([shares])
 
 
+def separate_repeats(entries: ScoredEntries) -> Observations:
+    """Keep each repeat, with its row as a cluster, since an average would hide the extremes.
+
+    Truth values have no spread but that of the rows' pass rates, so those are averaged.
+    """
+    rows = averaged_repeats(entries)
+    if not entries.frame.repeats or entries.aggregate.columns[0].kind in ("truth", "share"):
+        return rows
+    return replace(entries.by_entry(), clustered=True, row_averages=rows)
+
+
 def weighted_repeats(entries: ScoredEntries) -> Observations:
     """Give each of a row's r repeats the weight 1/r. This is for labels, which have no average."""
     if not entries.frame.repeats:
@@ -103,4 +115,5 @@ def weighted_repeats(entries: ScoredEntries) -> Observations:
 
 AVERAGED = Counting(needs=all_columns, observations=averaged_repeats, has_tries=False)
 TOTALLED = Counting(needs=all_columns, observations=totalled_repeats, has_tries=False)
+SEPARATE = Counting(needs=all_columns, observations=separate_repeats, has_tries=False)
 WEIGHTED = Counting(needs=all_columns, observations=weighted_repeats, has_tries=False)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from evaldsl.core.signatures import Kind, Parameter, Signature
-from evaldsl.stats.aggregates.counting import AVERAGED, TOTALLED
+from evaldsl.stats.aggregates.counting import AVERAGED, SEPARATE, TOTALLED
 from evaldsl.stats.aggregates.definition import AggregateDefinition, Interval, range_of_column
 from evaldsl.stats.formula import Aggregate, Column
 from evaldsl.stats.inference import intervals, means, percentiles, sequential
@@ -67,7 +67,7 @@ def _percentile(signature: Signature, share_below: Callable[[Aggregate], float])
 
     return AggregateDefinition(
         signature=signature,
-        counting=AVERAGED,
+        counting=SEPARATE,
         labels=None,
         value=value,
         measure=measure,
@@ -88,12 +88,11 @@ def _percentile(signature: Signature, share_below: Callable[[Aggregate], float])
     )
 
 
-MEDIAN = _percentile(_signature("median", "The middle value: half of the rows are below it.", _X), lambda _: 0.5)
+MEDIAN = _percentile(_signature("median", "The middle value: half of the values are below it.", _X), lambda _: 0.5)
 PERCENTILE = _percentile(
     _signature(
         "percentile",
-        "The value below which `rank` percent of the rows fall, interpolated between the two nearest values. A row's "
-        "repeats are averaged first.",
+        "The value below which `rank` percent of the values fall, interpolated between the two nearest.",
         _X,
         Parameter("rank", Kind.NUMBER, option=True, bounds=(0, 100)),
     ),
@@ -147,7 +146,7 @@ SUM = AggregateDefinition(
 def _extreme(signature: Signature, pick: Callable[[list[float]], float]) -> AggregateDefinition:
     return AggregateDefinition(
         signature=signature,
-        counting=AVERAGED,
+        counting=SEPARATE,
         labels=None,
         value=lambda observations: float(pick(observations.values)),
         measure=None,
@@ -168,15 +167,17 @@ def _extreme(signature: Signature, pick: Callable[[list[float]], float]) -> Aggr
     )
 
 
-MIN = _extreme(_signature("min", "The smallest value of any row. It has no interval.", _X), min)
-MAX = _extreme(_signature("max", "The largest value of any row, with repeats averaged. It has no interval.", _X), max)
+MIN = _extreme(_signature("min", "The smallest value. It has no interval.", _X), min)
+MAX = _extreme(_signature("max", "The largest value. It has no interval.", _X), max)
 
 
 def _stdev(observations: Observations) -> float:
     values = observations.values
-    if len(values) < 2:
+    if len(observations.rows.values) < 2:
         raise Undefined("a standard deviation needs more than one row")
-    return intervals.standard_error(values, None) * math.sqrt(len(values))
+    centre = intervals.mean(values)
+    squares = math.fsum((value - centre) * (value - centre) for value in values)
+    return math.sqrt(squares / (len(values) - observations.per_row))
 
 
 def _stdev_measure(observations: Observations) -> "Measure":
@@ -186,8 +187,8 @@ def _stdev_measure(observations: Observations) -> "Measure":
 
 
 STDEV = AggregateDefinition(
-    signature=_signature("stdev", "The sample standard deviation: how far the rows spread around their mean.", _X),
-    counting=AVERAGED,
+    signature=_signature("stdev", "The sample standard deviation: how far the values spread around their mean.", _X),
+    counting=SEPARATE,
     labels=None,
     value=_stdev,
     measure=_stdev_measure,

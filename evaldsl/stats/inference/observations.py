@@ -1,4 +1,4 @@
-"""The observations that an aggregate is computed from, with a row's repeats counted as one."""
+"""The observations that an aggregate is computed from, and the independent units that they come in."""
 
 import math
 from collections import Counter
@@ -21,6 +21,17 @@ class Observations:
     stopping: Stopping | None = None
     function: Callable[..., Any] | None = None  # where the aggregate is the user's own
     all_units: int = 0  # of a total with `where`: their number, with those that it leaves out
+    row_averages: "Observations | None" = None  # where each repeat is an observation
+
+    @property
+    def rows(self) -> "Observations":
+        """The same with one observation for each row."""
+        return self.row_averages or self
+
+    @property
+    def per_row(self) -> float:
+        """How many observations a row has, on average."""
+        return len(self.units) / len(self.rows.units)
 
     @property
     def values(self) -> list[Cell]:
@@ -51,7 +62,7 @@ class Observations:
         """Why no method can give an interval."""
         if self.unit_count >= 2:
             return None
-        unit = "cluster" if self.clustered else "row"
+        unit = "cluster" if self.rows.clustered else "row"
         return f"an interval needs more than one {unit}"
 
 

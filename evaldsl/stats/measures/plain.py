@@ -73,7 +73,7 @@ def stdev(observations: Observations) -> Measure:
 
     def finish(table: Array) -> Array:
         rows, first, second = table
-        deviation: Array = np.sqrt(np.maximum(second - first * first / rows, 0) / (rows - 1))
+        deviation: Array = np.sqrt(np.maximum(second - first * first / rows, 0) / (rows - observations.per_row))
         return deviation
 
     return Measure(3, [(0, 1.0), (1, values), (2, values * values)], finish, [0.15, 0.15], ends=(0, None))
@@ -90,7 +90,7 @@ def percentile(observations: Observations, share: float) -> Measure:
         return np.where(reached[-1] > 0, below + part * (above - below), np.nan)
 
     obstacle = None
-    if None in rank_bounds(len(observations.units), share):
+    if None in rank_bounds(len(observations.rows.units), share):
         obstacle = TOO_FEW_ROWS
     return Measure(len(distinct), [(places, 1.0)], finish, obstacle=obstacle, steps=distinct)
 
