@@ -3,16 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from evaldsl.analysis.dataset_form import dataset_form
 from evaldsl.comparison.pair import LaterRow, RunPair
-from evaldsl.compiler.declarations.targets import PythonCall
 from evaldsl.compiler.plan import EvalPlan, Plan
-from evaldsl.compiler.spec import WHOLE_ROW, Eval, Spec, Step, Target
-from evaldsl.core.values import plain_name
+from evaldsl.compiler.spec import Eval, Spec, Step, Target
 from evaldsl.records.rows import RowRecord
 from evaldsl.records.run import Run
-from evaldsl.records.summary import DatasetForm, EvalResult, Summary, TargetResult, TotalUsage
-from evaldsl.records.target_output import RECORDABLE
-from evaldsl.stats.formula import parts_of
+from evaldsl.records.summary import EvalResult, Summary, TargetResult, TotalUsage
 from evaldsl.stats.metric import Metric
 
 
@@ -24,7 +21,7 @@ def outline_of(spec: Spec, eval_: Eval, targets: Sequence[Target]) -> EvalResult
         clustered=eval_.dataset.cluster is not None,
         tolerate=eval_.tolerate,
         labels=str(eval_.labels) if eval_.labels else None,
-        dataset=_dataset_form(spec, eval_),
+        dataset=dataset_form(spec, eval_),
         definitions=_definitions(eval_),
         lets={step.name: _sources_of(step, eval_) for step in eval_.steps if step.kind == "let"},
     )
@@ -83,110 +80,3 @@ def _target_outline(eval_: Eval, target: Target) -> TargetResult:
         code="".join(fingerprint for _, fingerprint in target.kind.code_fingerprints()),
         identity=target.variant.identity if target.variant else None,
     )
-
-
-def _dataset_form(spec: Spec, eval_: Eval) -> DatasetForm | None:
-    table = eval_.dataset.table
-    if table is None:
-        return None
-    source = table.source
-    form = DatasetForm(
-        name=eval_.dataset.name,
-        key=table.key_column,
-        columns=dict(source.rename),
-        delimiter=source.delimiter,
-        encoding=source.encoding,
-        decimal=source.decimal,
-        cluster=eval_.dataset.cluster,
-        shaped_by=[name for name in ("header", "sheet", "each", "join", "split") if getattr(source, name)],
-    )
-    form.inputs, form.outputs = _inputs_and_outputs(spec, eval_, table.columns)
-    if form.key is not None:
-        form.inputs = _known_inputs(eval_, table.columns, source.content == "prose")
-    if eval_.has_targets:
-        others = [header for header in table.columns if header not in (*form.inputs, *form.outputs)]
-        form.expected = _expected_columns(eval_, others)
-    return form
-
-
-def _expected_columns(eval_: Eval, headers: Sequence[str]) -> dict[str, list[str]]:
-    """By score or measure, those of these headers that it reads, if it is part of a figure of a target's results."""
-    steps = {step.name: step for step in eval_.steps if step.kind != "let"}
-    expected = {}
-    for metric in eval_.metrics:
-        if not any(steps[name].reads for name in metric.columns):
-            continue
-        for name in metric.columns:
-            read = set(map(plain_name, steps[name].columns))
-            if own := [header for header in headers if plain_name(header) in read]:
-                expected[name] = own
-    return expected
-
-
-def _known_inputs(eval_: Eval, headers: Sequence[str], is_prose: bool) -> list[str]:
-    """The headers of all that a row asks, or none where that cannot be told."""
-    names = {"text"} if is_prose else set()
-    for target in eval_.targets:
-        kind = target.kind
-        if kind.is_recorded:
-            continue
-        is_unknown = isinstance(kind, PythonCall) and kind.from_columns and kind.parameters is None
-        if is_unknown or WHOLE_ROW in target.columns:
-            return []
-        names.update(map(plain_name, target.columns))
-    return [header for header in headers if plain_name(header) in names]
-
-
-def measured_columns(eval_: Eval) -> set[str]:
-    """The columns that are measured alone, as a logged latency is, and that no output is checked by."""
-    steps = {step.name: step for step in eval_.steps if step.kind != "let"}
-    measured: set[str] = set()
-    slicing: set[str] = set()
-    for metric in eval_.metrics:
-        names: list[str] = []
-        for part in parts_of(metric.formula).values():
-            if len(part.columns) == 1:
-                names.append(part.columns[0].name)
-            elif not part.columns:  # it counts the rows that meet its condition, or that are in each slice
-                names += filter(None, [part.where, *metric.by])
-        if not any(steps[name].reads for name in names):
-            measured.update(names)
-        slicing.update(set(metric.by).difference(names))
-    measured -= slicing
-    columns: set[str] = set()
-    others: set[str] = {WHOLE_ROW}
-    for name, step in steps.items():
-        if name in measured and len(step.columns) == 1:
-            columns |= step.columns
-        else:
-            others |= step.columns
-    return columns - others
-
-
-def _inputs_and_outputs(spec: Spec, eval_: Eval, headers: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The headers of a row's inputs and of its recorded results.
-
-    Where no target is called, the inputs are taken to be the columns that nothing reads.
-    """
-    outputs: set[str] = set()
-    scored: set[str] = set()
-    for other in spec.evals.values():
-        if other.dataset.name != eval_.dataset.name:
-            continue
-        recorded = [target.columns for target in other.targets if target.kind.is_recorded]
-        if other.has_targets and recorded:
-            outputs.update(*recorded, RECORDABLE, measured_columns(other))
-        for step in other.steps:
-            scored.update(step.columns)
-    inputs: set[str] = set()
-    for target in eval_.targets:
-        if not target.kind.is_recorded:
-            inputs.update(target.columns)
-    if not inputs and WHOLE_ROW not in scored:
-        inputs = set(headers) - scored
-
-    def headers_among(columns: set[str]) -> list[str]:
-        names = set(map(plain_name, columns))
-        return [header for header in headers if plain_name(header) in names]
-
-    return headers_among(inputs - outputs), headers_among(outputs)

@@ -111,7 +111,7 @@ def _edited_data(pair: RunPair, after: Run) -> Iterator[Notice]:
         if result.dataset:
             columns[name] = set(result.dataset.inputs)
             if not pair.was_rescored_by(after):
-                columns[name].update(*result.dataset.expected.values())
+                columns[name].update(result.dataset.tested, *result.dataset.expected.values())
     if not any(columns.values()):
         return
     olds = pair.renamed.summary.evals

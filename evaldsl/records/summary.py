@@ -164,6 +164,7 @@ class DatasetForm(SummaryPart):
     inputs: Sparse[list[str]] = []  # the columns that tell what a row asks
     outputs: Sparse[list[str]] = []  # those that hold recorded results
     expected: Sparse[dict[str, list[str]]] = {}  # by score or measure, the others that it checks a target's results by
+    tested: Sparse[list[str]] = []  # those that are tested apart from recorded results, and so may be more of them
 
 
 class EvalResult(SummaryPart):
@@ -235,6 +236,7 @@ class Summary(SummaryPart):
     seconds: float | None = None  # None while it runs, and if it was interrupted or killed
     commit: str | None = None
     models: dict[str, str] = {}
+    not_run: Sparse[dict[str, list[str]]] = {}  # by eval, the targets that `--eval` or `--target` left out
     against: str | None = None  # the run that changes are measured from
     stopped: str | None = None  # why it ended early
     resumable: bool = True  # False where only another model or other settings would get further

@@ -71,3 +71,22 @@ def test_the_column_may_have_another_header(project, header, name):
     project.run(SPEC.format(target=CALLED).replace("gold", name))
     assert change_of(project.cli("compare", "main.jsonl", "--json"), "right") == (0, 20)
     assert "the data was edited" in " ".join(project.cli("compare", "main.jsonl").out.split())
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        'score right = output == gold and topic == "x"',
+        'score right = false if contains(topic, "y") else output == gold',
+        'let is_up = topic == "x", let both = is_up and output == gold, score right = both',
+    ],
+)
+@pytest.mark.parametrize(("target", "change"), [(RECORDED, (-0.5, 40)), (CALLED, (0, 20))])
+def test_a_column_that_is_tested_apart_from_a_recorded_output_may_be_part_of_the_system(project, lines, target, change):
+    project.write("app.py", "def answer(said):\n    return said")
+    spec = SPEC.format(target=target).replace("score right = output == gold", lines)
+    for topics, name in (("xx", "main.jsonl"), ("xy", "new.jsonl")):
+        project.write("d.jsonl", jsonl({"id": n, "said": "a", "gold": "a", "topic": topics[n % 2]} for n in range(40)))
+        project.run(spec, "--out", name)
+    ran = project.cli("compare", "main.jsonl", "new.jsonl", "--json")
+    assert (change_of(ran, "right"), "cells-differ" in ran.notices("warning")) == (change, True)

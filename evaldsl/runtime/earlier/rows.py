@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
+from evaldsl.analysis.dataset_form import measured_columns
 from evaldsl.analysis.filling import FILES, InputEdit
-from evaldsl.analysis.outline import measured_columns
 from evaldsl.comparison.keys import cell_text
 from evaldsl.comparison.pair import RunPair
 from evaldsl.compiler.plan import EvalPlan
