@@ -136,6 +136,12 @@ class ComparisonFacts:
         """The severity of a fault in this figure. Only a run's own requirements can be blocked."""
         return "warning"
 
+    def was_left_out(self, target: TargetFacts) -> bool:
+        """Whether the earlier run's spec had the target, which was not run."""
+        if not self.pair or target.partner:
+            return False
+        return target.name in self.pair.before.summary.not_run.get(self.name, ())
+
     def is_new(self, target: TargetFacts, metric: Metric) -> bool:
         """Whether the earlier run, which is one of the same spec, lacks the figure."""
         if not (self.pair and self.pair.has_partners):

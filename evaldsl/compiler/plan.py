@@ -117,6 +117,16 @@ class Plan:
         """How many records the run makes: one for each row, target and repeat."""
         return sum(sum(eval_plan.counts) * eval_plan.eval.repeats for eval_plan in self.evals)
 
+    @property
+    def not_run(self) -> dict[str, list[str]]:
+        """By eval, the targets that the selection leaves out."""
+        chosen = {part.eval.name: {target.name for target in part.targets} for part in self.evals}
+        not_run = {}
+        for name, eval_ in self.spec.evals.items():
+            if others := [target.name for target in eval_.targets if target.name not in chosen.get(name, ())]:
+                not_run[name] = others
+        return not_run
+
     def with_evals(self) -> "Plan":
         if not self.evals:
             message = f"{self.spec.path.name} declares no eval, so there is nothing to run"

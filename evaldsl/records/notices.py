@@ -31,6 +31,7 @@ _ACCEPTABLE = {
     "unpaired-loss",
     "appended-loss",
     "partial-total",
+    "skipped-as-zero",
     "new-figure",
     "untested",
     "inconclusive",

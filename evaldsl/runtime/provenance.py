@@ -60,6 +60,7 @@ def begin_summary(plan: Plan, options: Options, resumed: ResumedRun | None) -> S
         started=datetime.now(UTC).isoformat(timespec="milliseconds"),
         commit=_commit(plan.spec.path.parent),
         models={model.name: model.id for model in plan.models},
+        not_run=plan.not_run,
     )
 
 

@@ -6,6 +6,7 @@ from itertools import compress
 
 from evaldsl.stats.aggregates.counting import ScoredEntries
 from evaldsl.stats.aggregates.tries import tasks_of, tries_needed
+from evaldsl.stats.algebra import ratios_in
 from evaldsl.stats.catalog import definition_of
 from evaldsl.stats.formula import Aggregate, Formula, Frame, Functions, Stopping, parts_of
 from evaldsl.stats.inference.intervals import Undefined
@@ -38,6 +39,15 @@ def states_of_parts(formula: Formula, frame: Frame) -> list[bytes]:
     overall = merged(NEEDS_ANY, states)
     failures = replaced(replaced(overall, SKIPPED, SCORED), EXCLUDED, SCORED)
     return [merged(NEEDS_ALL, [of_part, failures]) for of_part in states]
+
+
+def skipped_in_ratios(formula: Formula, frame: Frame) -> set[int]:
+    """The entries that only one side of a ratio of totals skips, and so takes for zeros."""
+    skipped: set[int] = set()
+    for ratio in ratios_in(formula):
+        above, below = (merged(NEEDS_ANY, states_of_parts(side, frame)) for side in (ratio.left, ratio.right))
+        skipped.update(entry for entry, state in enumerate(_unpaired_states(above, below)) if state == SKIPPED)
+    return skipped
 
 
 class PairedSelection:

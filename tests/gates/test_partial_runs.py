@@ -147,6 +147,23 @@ def test_after_a_failed_comparison_only_a_pass_or_the_flag_moves_the_baseline(pr
     assert project.run(None, "--against", "last").code == code
 
 
+@pytest.mark.parametrize("part", [("--eval", "other"), ("--target", "old")], ids=str)
+def test_what_the_earlier_runs_flags_left_out_is_not_new(project, part):
+    project.write("d.jsonl", jsonl({"id": n, "a": True, "b": True} for n in range(20)))
+    spec = """
+        dataset d { from: "d.jsonl", key: id }
+        target old { output: a }
+        target bot { output: b }
+        eval other { dataset: d, targets: [old], score right = output == true }
+        eval e { dataset: d, targets: [old, bot], score right = output == true, require no_regression() for bot }
+    """
+    assert project.run(spec, "--baseline", *part).code == 0
+    for _ in range(2):
+        assert project.run(None, "--against", "last").notices("blocker") == {"no-baseline"}
+    assert project.run(None, "--against", "last", "--baseline").code == 0
+    assert project.run(None, "--against", "last").code == 0
+
+
 def test_a_repaired_system_becomes_the_baseline(project):
     rows, gate = rows_of(range(40)), "require right.change >= 0"
     make_baseline(project, rows, gate)

@@ -40,3 +40,27 @@ def test_rows_that_join_or_leave_a_slice_change_its_total(project, form, before,
     for part in ("value", "low", "high"):
         assert sliced["change"][part] == pytest.approx(errors["change"][part])
     assert (sliced["change"]["direction"], ran.code) == ("higher" if after > before else "lower", 1)
+
+
+@pytest.mark.parametrize("test", ["m <= 0.08", "m.change <= 0.08", 'm["all"] <= 0.08'])
+@pytest.mark.parametrize(
+    ("formula", "blockers"),
+    [
+        ("count(output != gold) / count()", {"skipped-as-zero"}),
+        ("1 * sum((output != gold) * id) / sum(id)", {"skipped-as-zero"}),
+        ("count(fallback(output != gold, false)) / count()", set()),
+        ("count(output == gold and id == 2) / count()", set()),
+        ("(count(output != gold) + count(false if gold == none else none)) / count()", set()),
+    ],
+)
+def test_a_limit_on_a_ratio_must_hold_without_its_skipped_rows(project, formula, blockers, test):
+    """Half the rows have a label, and a tenth of those are wrong."""
+    rows = [{"id": n, "old": "a", "new": "a" if n % 20 else "b", "gold": None if n % 2 else "a"} for n in range(200)]
+    project.write("d.jsonl", jsonl(row | {"group": "all"} for row in rows))
+    ran = project.run(f"""
+        dataset d {{ from: "d.jsonl", key: id }}
+        target before {{ output: old }}
+        target after {{ output: new }}
+        eval e {{ dataset: d, targets: [before, after], metric m = {formula} by group, require {test} for after }}
+    """)
+    assert (ran.code, ran.notices("blocker")) == (3 if blockers else 0, blockers)

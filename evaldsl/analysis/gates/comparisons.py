@@ -16,9 +16,11 @@ from evaldsl.compiler.clauses import Clause, Reference
 from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.core.errors import counted, suggest
 from evaldsl.records.notices import Notice
+from evaldsl.stats import attach_change, estimate
 from evaldsl.stats.figures import Change, Figure
-from evaldsl.stats.frames import slice_key
+from evaldsl.stats.frames import slice_key, take
 from evaldsl.stats.metric import Metric
+from evaldsl.stats.selection import skipped_in_ratios
 
 _MOST_CASES = 64  # of gaps at one end or the other, in a comparison of several figures
 
@@ -39,6 +41,7 @@ class ComparisonGate(Gate):
             at_worst = self.blocked_by_gaps(lambda gate: gate._at_worst(clause, values))
             holds = Checked(Rank.HOLDS, unlike_finding(clause, parts))
             others = [*self._on_earlier_data(clause), *self._by_unpaired_rows(clause, values)]
+            others += self._without_skipped_rows(clause)
             if not _holds(clause, projected):
                 others.append(self._partial_total(clause, values, projected))
             return combined([holds, at_worst, *others])
@@ -107,6 +110,26 @@ class ComparisonGate(Gate):
             if before is None or not _holds(clause, before):
                 return
         yield self.helped_by_edits(shortfall(clause, values, self.facts.result.definitions))
+
+    def _without_skipped_rows(self, clause: Clause) -> Iterator[Checked]:
+        """Block a test that holds only because a ratio of totals takes skipped rows for zeros."""
+        definitions = self.facts.result.definitions
+        frame = self.target.frame
+        for name in dict.fromkeys(reference.metric for reference in clause.references.values()):
+            metric = definitions[name]
+            skipped = skipped_in_ratios(metric.formula, frame)
+            if not skipped:
+                continue
+            others = take(frame, [entry for entry in range(len(frame.keys)) if entry not in skipped])
+            figure = estimate(metric.formula, others, metric.by)
+            if self.target.partner and self.target.figures[name].change:
+                attach_change(figure, metric.formula, others, self.target.partner.frame, metric.by)
+            values = _values_in(clause, {**self.target.figures, name: figure})
+            if values is not None and not _holds(clause, values):
+                rows = counted(len({frame.keys[entry] for entry in skipped}), "skipped row")
+                message = f"`{name}` takes {rows} for 0; without them, {shortfall(clause, values, definitions)}"
+                hint = "leave those rows out with `where` or, to count them as 0, write `fallback(x, 0)`"
+                yield self.blocker("skipped-as-zero", message, hint, name)
 
     def _by_unpaired_rows(self, clause: Clause, values: dict[str, float]) -> Iterator[Checked]:
         """Block a test that holds only because the outputs decide which rows a figure or a slice counts."""

@@ -173,6 +173,9 @@ class Gate:
         """The result where a figure has no change to test."""
         change = self.target.figures[metric.name].change
         reason = self.target.result.uncompared.get(metric.name)
+        if self.facts.was_left_out(self.target) and not self.facts.settings.is_baseline:
+            message = f"`{self.requirement.text}` cannot be checked: {reason}, because its flags left that out"
+            return self.blocker("no-baseline", message, "compare with a run of all that this run has")
         if self.facts.is_new(self.target, metric) and (change is None or change.n == 0):
             return self._new_figure(metric, reason or f"the earlier outputs have no `{metric.name}`")
         if change:

@@ -23,14 +23,11 @@ def find_baseline(history: History, wanted: str, options: Options, plan: Plan) -
     if run.summary.is_imported and wanted == "last":
         message = "`--against last` means the latest run that was made here, and this store has only imported runs"
         raise EvaldslError(message, f"name the baseline, as in `--against {run.address}`")
-    is_imported_name = run.summary.is_imported and _is_named(run, wanted)
-    if is_imported_name:
-        run = history.run_of(next(_imported_with_name(history, wanted, plan), run.summary))
     # A second try, ours or a teammate's, would otherwise be compared with the first, and pass.
-    if (wanted in ("last", options.name) or is_imported_name) and not _may_be_baseline(run.summary):
-        run = _latest_baseline(history, wanted, run, plan)
-    if wanted in ("last", options.name) and not run.summary.is_imported:
-        run = _standing_baseline(history, wanted, run, options)
+    if wanted == "last":
+        run = _latest_baseline(history, None, run, options, plan)
+    elif _is_named(run, wanted) and (wanted == options.name or run.summary.is_imported):
+        run = _latest_baseline(history, wanted, run, options, plan)
     if not run.summary.is_finished:
         hint = f"finish it with `--resume {run.summary.run}`, or name another run"
         raise EvaldslError(f"run {run.address} stopped before its end, so it is no baseline", hint)
@@ -38,11 +35,14 @@ def find_baseline(history: History, wanted: str, options: Options, plan: Plan) -
     return run
 
 
-def _latest_baseline(history: History, wanted: str, latest: Run, plan: Plan) -> Run:
-    name = None if wanted == "last" else wanted
-    made_here = (summary for summary in history.summaries(name) if summary.spec == latest.summary.spec)
+def _latest_baseline(history: History, name: str | None, latest: Run, options: Options, plan: Plan) -> Run:
+    made_here = (run for run in history.summaries(name) if run.spec == latest.summary.spec and run.is_finished)
+    recent = list(islice(made_here, _RECENT_RUNS))
+    candidates = _candidates(history, recent)
+    large_enough = (summary for summary, extent in candidates if _is_large_enough(summary, extent, options))
+    smaller = (summary for summary, _ in candidates)
     imported = _imported_with_name(history, name, plan) if name else ()
-    for summary in chain(made_here, imported):
+    for summary in chain(large_enough, smaller, recent, made_here, imported, [latest.summary]):
         if _may_be_baseline(summary):
             return history.run_of(summary)
     message = f"run {latest.address} did not finish or did not pass its comparison, and no other run can stand in"
@@ -84,28 +84,24 @@ class _Extent:
         return self.is_as_large_as(other) and (has_all_rows or has_same_draw)
 
 
-def _standing_baseline(history: History, wanted: str, latest: Run, options: Options) -> Run:
-    """The latest candidate that is no smaller than today's run, or was made with `--baseline`. Or else the latest."""
-    candidates = _candidates(history, None if wanted == "last" else wanted, latest.summary.spec)
+def _is_large_enough(summary: Summary, extent: _Extent, options: Options) -> bool:
+    """Whether a run is no smaller than today's, or has its evals and targets and was made with `--baseline`."""
     today = _Extent.of(options.to_resume())
-    for summary, extent in candidates:
-        has_stopped_early = any(result.stopped_early for result in summary.evals.values())
-        has_enough_rows = extent.is_as_large_as(today) and (options.until_decided or not has_stopped_early)
-        if has_enough_rows or (extent.is_baseline and extent.has_names_of(today)):
-            return history.run_of(summary)
-    return history.run_of(candidates[0][0]) if candidates else latest
+    if extent.is_baseline:
+        return extent.has_names_of(today)
+    has_stopped_early = any(result.stopped_early for result in summary.evals.values())
+    return extent.is_as_large_as(today) and (options.until_decided or not has_stopped_early)
 
 
-def _candidates(history: History, name: str | None, spec: str) -> list[tuple[Summary, _Extent]]:
+def _candidates(history: History, recent: list[Summary]) -> list[tuple[Summary, _Extent]]:
     """The runs that may serve as a baseline, the latest first.
 
     After a failed comparison, other runs may be of the same worse system. None counts until one has passed a
     comparison on the same rows, or was made with `--baseline`.
     """
-    recent = (summary for summary in history.summaries(name) if summary.spec == spec and summary.is_finished)
     candidates = []
     failures: list[_Extent] = []
-    for summary in reversed(list(islice(recent, _RECENT_RUNS))):
+    for summary in reversed(recent):
         extent = _Extent.of(history.setup(summary.run).options)
         if not _may_be_baseline(summary):
             if summary.against:
