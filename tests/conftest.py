@@ -23,6 +23,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 PUBLIC_DATA = Path(__file__).parents[2] / "shared" / "data"
+SLOW_FOLDERS = ["specs", "tuning", "traces", "runtime", "backends", "gates", "browser", "sandbox", "tests"]
 
 
 @pytest.hookimpl(wrapper=True)
@@ -35,6 +36,20 @@ def pytest_collection():
         gc.freeze()
         gc.set_threshold(50_000, 20, 100)
         gc.enable()
+
+
+def pytest_collection_modifyitems(items):
+    """Start the slowest folders first, so that no core is idle at the end."""
+
+    def place(item):
+        folder = item.path.parent.name
+        return SLOW_FOLDERS.index(folder) if folder in SLOW_FOLDERS else len(SLOW_FOLDERS)
+
+    items.sort(key=place)
+
+
+def pytest_sessionfinish():
+    gc.freeze()  # pytest goes over all objects several times before it exits
 
 
 @pytest.fixture(scope="module", autouse=True)

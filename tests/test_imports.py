@@ -48,6 +48,12 @@ def test_the_direct_backend_needs_only_aiohttp(project, provider):
     assert imported(project, "run", "spec.eval") & HEAVY - FOR_INTERVALS == {"aiohttp"}
 
 
+def test_a_workers_process_for_functions_loads_no_compiler():
+    code = "import sys, evaldsl.runtime.transports.dask.function_process; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "evaldsl.core.usercode" in modules and "evaldsl.compiler" not in modules
+
+
 def test_help_loads_no_compiler(project):
     assert imported(project, "--help") & {"lark", "pydantic", "jinja2", *HEAVY} == set()
 

@@ -11,11 +11,11 @@ from evaldsl.core.values import Missing, Unscored, Value, preview, to_text
 from evaldsl.data.attachments import content_hash, read_attachment
 from evaldsl.functions import cosine
 from evaldsl.runtime.agents.tool_calls import ToolSession
+from evaldsl.runtime.calls.account import Purpose
 from evaldsl.runtime.calls.call import CallVariant
 from evaldsl.runtime.joint_judging import joint_parameter, judge_jointly
 from evaldsl.runtime.judges import judge
 from evaldsl.runtime.local_functions import call_local_function
-from evaldsl.runtime.progress import Purpose
 from evaldsl.runtime.stack import RowCaller, together
 from evaldsl.runtime.targets.base import missing_input
 from evaldsl.runtime.targets.chat import converse

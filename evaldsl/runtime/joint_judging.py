@@ -13,10 +13,10 @@ from evaldsl.judging import ReplyFormat, combine
 from evaldsl.judging.together import EACH_CRITERION, joint_format, joint_prompt, joint_reask, read_verdicts, with_ids
 from evaldsl.records.rows import sample_record
 from evaldsl.records.transcript import ModelEvent
+from evaldsl.runtime.calls.account import Purpose
 from evaldsl.runtime.calls.call import CallVariant
 from evaldsl.runtime.judge_requests import judge_prompt
 from evaldsl.runtime.judges import FINAL_CAUSES, SampleTaker, refusal_in
-from evaldsl.runtime.progress import Purpose
 from evaldsl.runtime.stack import RowCaller, together
 
 

@@ -13,7 +13,7 @@ from evaldsl.data.paths import project_paths
 from evaldsl.records.workspace import Workspace, folder_key
 from evaldsl.runtime.callees.applications import Inputs
 from evaldsl.runtime.callees.sandboxed import in_thread
-from evaldsl.runtime.progress import Purpose
+from evaldsl.runtime.calls.account import Purpose
 from evaldsl.runtime.sandbox.folders import temporary_folder
 from evaldsl.runtime.sandbox.workspaces import restore_outside_sandbox
 from evaldsl.runtime.stack import RowCaller

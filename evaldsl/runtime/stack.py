@@ -18,6 +18,7 @@ from evaldsl.runtime.callees.decisions import DecisionClient
 from evaldsl.runtime.callees.functions import FunctionClient
 from evaldsl.runtime.callees.models import ModelClient
 from evaldsl.runtime.callees.sandboxed import client_for
+from evaldsl.runtime.calls.account import Purpose
 from evaldsl.runtime.calls.budget import Budget, BudgetLayer
 from evaldsl.runtime.calls.cache import CacheLayer
 from evaldsl.runtime.calls.call import Answer, Call, Callee, CallVariant, Handler, Transport
@@ -28,7 +29,6 @@ from evaldsl.runtime.calls.retry import RetryLayer, RetryPolicy
 from evaldsl.runtime.calls.sending import StartLayer, TransportLayer
 from evaldsl.runtime.calls.sharing import SharingLayer
 from evaldsl.runtime.context import RunContext
-from evaldsl.runtime.progress import Purpose
 from evaldsl.store import NO_RESULT
 
 T = TypeVar("T")

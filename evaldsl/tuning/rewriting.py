@@ -16,9 +16,9 @@ from evaldsl.core.thinking import split_thinking
 from evaldsl.core.values import Unscored
 from evaldsl.records.rows import RowRecord
 from evaldsl.runtime.callees.pricing import check_priced
+from evaldsl.runtime.calls.account import Purpose
 from evaldsl.runtime.calls.call import CallVariant
 from evaldsl.runtime.calls.record import log
-from evaldsl.runtime.progress import Purpose
 from evaldsl.runtime.stack import Caller, RowCaller
 from evaldsl.tuning.candidates import Candidate, template_of
 from evaldsl.tuning.goals import Goal

@@ -29,17 +29,3 @@ class TestDirect(NetworkContract):
 
 class TestLiteLLM(NetworkContract):
     backend = load_backend("litellm")
-
-
-@pytest.mark.model
-class TestLocal(BackendContract):
-    backend = load_backend("local")
-    kinds = ("chat", "likelihood")
-
-    @pytest.fixture
-    def endpoint(self):
-        return Endpoint("google/flan-t5-small")
-
-    @pytest.fixture
-    def failing_endpoint(self, tmp_path):
-        return Endpoint(str(tmp_path))

@@ -1,3 +1,5 @@
+"""The local backend. Its tests share one file, so that only one worker loads torch for them."""
+
 import asyncio
 import json
 import math
@@ -8,8 +10,9 @@ import sys
 import pytest
 from evaldsl_backends.local import LocalBackend
 
-from evaldsl.backend import BackendError, Endpoint, Fault, Request
+from evaldsl.backend import BackendError, Endpoint, Fault, Request, load_backend
 from evaldsl.core.errors import EvaldslError, MissingExtra
+from evaldsl.testing import BackendContract
 from tests.support.backends import ask, send, send_all
 
 T5, CHAT, GPT2 = "google/flan-t5-small", "HuggingFaceTB/SmolLM2-135M-Instruct", "distilbert/distilgpt2"
@@ -20,6 +23,20 @@ real_model = pytest.mark.model
 
 def local(model):
     return LocalBackend(Endpoint(model))
+
+
+@real_model
+class TestLocal(BackendContract):
+    backend = load_backend("local")
+    kinds = ("chat", "likelihood")
+
+    @pytest.fixture
+    def endpoint(self):
+        return Endpoint(T5)
+
+    @pytest.fixture
+    def failing_endpoint(self, tmp_path):
+        return Endpoint(str(tmp_path))
 
 
 def test_check_names_the_missing_extra(monkeypatch):
@@ -157,6 +174,17 @@ def test_embeddings_are_unit_vectors_that_place_like_texts_together():
     assert (len(cat), math.hypot(*cat)) == (384, pytest.approx(1))
     assert math.dist(cat, kitten) < 1 < math.dist(cat, rates)
     assert send(local(EMBEDDER), Request("embedding", text=texts[0])).embedding == pytest.approx(cat, abs=1e-5)
+
+
+@real_model
+def test_a_spec_measures_similarity_with_it(project):
+    project.run(f"""
+        model m {{ id: "{EMBEDDER}", backend: "local" }}
+        dataset d {{ rows: [{{ q: "A kitten naps on the rug." }}, {{ q: "Interest rates rose again." }}] }}
+        eval e {{ dataset: d, score s = similarity(q, "A cat sleeps on a carpet.", m) }}
+    """)
+    near, far = (row["scores"]["s"]["value"] for row in project.rows())
+    assert near > 0.5 > 0.2 > far
 
 
 @real_model

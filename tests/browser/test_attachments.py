@@ -14,7 +14,7 @@ def test_an_opened_row_draws_raster_images_and_describes_the_rest(project, provi
     project.write("data.jsonl", json.dumps({"id": 1, "path": "a.png", "others": list(map(image_part, others))}))
     user, steps = '["Total?", attach(path), attach("terms.pdf")]', "score s = legible(attach(path), output)"
     project.write("spec.eval", spec(provider, user, steps))
-    assert project.process("run", "spec.eval", "--out", "r.html").code == 0
+    assert project.cli_in_thread("run", "spec.eval", "--out", "r.html").code == 0
     page = visit(project.folder / "r.html", "#row=1")
     picture = page.locator("dialog img")
     assert picture.evaluate("async (it) => (await it.decode(), it.naturalWidth)") == 400

@@ -11,7 +11,7 @@ eval e { dataset: d, targets: [t], labels: "labels.jsonl", score short = words(o
 
 def test_it_shows_how_well_people_agree(project, visit):
     project.write("spec.eval", SPEC)
-    project.process("run", "spec.eval")
+    project.cli_in_thread("run", "spec.eval")
     project.cli("label", "--as", "ann", "--labels", "ann.jsonl", input="yy")
     project.cli("label", "--as", "bob", "--labels", "bob.jsonl", input="yn")
     project.write("labels.jsonl", "".join((project.folder / name).read_text() for name in ("ann.jsonl", "bob.jsonl")))

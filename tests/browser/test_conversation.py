@@ -24,7 +24,7 @@ def agents(tmp_path_factory):
         write_agent(project, provider.url, target, more=f"target brief {{ {target}, max_steps: 2 }}")
         spec = (project.folder / "spec.eval").read_text()
         project.write("spec.eval", spec.replace("[agent]", "[brief, agent], repeats: 2"))
-        assert project.process("run", "spec.eval", "--out", "out.html").code == 0
+        assert project.cli_in_thread("run", "spec.eval", "--out", "out.html").code == 0
     return project.folder / "out.html"
 
 
@@ -108,7 +108,7 @@ def test_a_log_is_drawn_once_beside_a_target_that_is_no_agent(visit, project):
         target logged { conversation: log }
         eval e { dataset: logs, targets: [plain, logged], score here = output == "Here." }""",
     )
-    assert project.process("run", "spec.eval", "--out", "out.html").code == 0
+    assert project.cli_in_thread("run", "spec.eval", "--out", "out.html").code == 0
     page = visit(project.folder / "out.html", "#row=1")
     expect(page.locator(".turns .said")).to_have_text(["Where is it?", "Here."])
     assert page.inner_text("dialog").count("Where is it?") == 1

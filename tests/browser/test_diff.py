@@ -13,7 +13,7 @@ SPEC = """
 def test_a_row_names_the_changed_files_and_opens_on_their_diff(visit, project):
     project.write("repo/page.html", "<b>kept</b>\n<i>the old text</i>\n")
     project.write("spec.eval", SPEC)
-    assert project.process("run", "spec.eval", "--out", "page.html").code == 0
+    assert project.cli_in_thread("run", "spec.eval", "--out", "page.html").code == 0
     page = visit(project.folder / "page.html", "#row=a&q=made")
     expect(page.locator("article.row .episode")).to_have_text(
         ["no file was changed", "notes (new, +1), page.html (+1 -1)"]

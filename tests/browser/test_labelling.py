@@ -42,7 +42,7 @@ def finished(tmp_path_factory):
     with Provider() as provider:
         provider.answer = "<reasoning>Hidden reasoning.</reasoning><verdict>yes</verdict>"
         project.write("spec.eval", SPEC.replace("URL", provider.url))
-        assert project.process("run", "spec.eval").code == 0
+        assert project.cli_in_thread("run", "spec.eval").code == 0
     return project
 
 

@@ -198,7 +198,7 @@ def test_a_judged_row_opens_to_its_prompts_and_samples_and_the_judge_is_examined
         eval plain {{ dataset: d, score short = len(question) < 3 }}
     """
     project.write("spec.eval", spec)
-    project.process("run", "spec.eval")
+    project.cli_in_thread("run", "spec.eval")
     assert project.cli("label", "--eval", "judged", input="y\n" * 5).code == 0
     project.cli("report", "--out", "out.html")
     page = visit(project.folder / "out.html", "#row=1")
@@ -232,7 +232,7 @@ def test_a_row_that_only_a_metric_failed_on_is_found_among_the_unscored(visit, p
 
 def test_an_interrupted_run_shows_the_rows_that_it_finished(visit, project):
     write_pair(project)
-    project.process("run", "spec.eval")
+    project.cli_in_thread("run", "spec.eval")
     interrupt(project)
     project.cli("report", "--out", "out.html")
     page = visit(project.folder / "out.html")
@@ -256,6 +256,6 @@ def test_long_texts_that_share_pieces_are_shown_whole(visit, project):
     project.write("data.jsonl", json.dumps({"id": 1, "context": context}))
     spec = 'dataset d { from: "data.jsonl", key: id }\ntarget t { output: "First. " + context + " Last." }\n'
     project.write("spec.eval", spec + "eval e { dataset: d, targets: [t], score s = len(output) }")
-    assert project.process("run", "spec.eval", "--out", "page.html").code == 0
+    assert project.cli_in_thread("run", "spec.eval", "--out", "page.html").code == 0
     page = visit(project.folder / "page.html", "#row=1")
     page.wait_for_function("(text) => document.body.textContent.includes(text)", arg=f"First. {context} Last.")

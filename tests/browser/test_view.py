@@ -19,9 +19,9 @@ def url(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("view"))
     write_pair(project)
     tags = ["--tag", "by=<b>night</b>", "--tag", "build=1", "--tag", "note=two words"]
-    project.process("run", "spec.eval", "--set", "second=a", "--name", "main", *tags)
+    project.cli_in_thread("run", "spec.eval", "--set", "second=a", "--name", "main", *tags)
     tags = ["--tag", "build=10", "--tag", "rebuild=1", "--tag", LONG_TAG]
-    project.process("run", "spec.eval", "--name", "branch", "--out", "rows.jsonl", *tags)
+    project.cli_in_thread("run", "spec.eval", "--name", "branch", "--out", "rows.jsonl", *tags)
     with viewing(project) as address:
         yield address
 
@@ -108,7 +108,7 @@ def two_specs(tmp_path_factory):
     for folder, names in (("shop", ["one", "two", "three"]), ("bank", ["other"])):
         write_pair(Project(project.folder / folder))
         for name in names:
-            project.process("run", f"{folder}/spec.eval", "--name", name, "--store", ".evaldsl")
+            project.cli_in_thread("run", f"{folder}/spec.eval", "--name", name, "--store", ".evaldsl")
     with viewing(project) as address:
         yield address
 

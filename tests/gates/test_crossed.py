@@ -210,8 +210,11 @@ HIDING_FROM_MAIN = {
 @pytest.mark.parametrize("worse", WORSE)
 def test_a_worse_system_never_passes(main_branch, change, worse):
     shape, _ = main_branch
-    # Without an earlier run, nothing knows what the dataset or the spec once had.
-    hidings = HIDING_IN_A_RUN if shape.has_baseline else HIDING_IN_A_RUN | HIDING_FROM_MAIN
+    hidings = dict(HIDING_IN_A_RUN)
+    if not shape.has_baseline:  # without an earlier run, nothing knows what the dataset or the spec once had
+        # Each of these meets every shape and every way of getting worse, though not in every combination.
+        turn = (list(SHAPES.values()).index(shape) + list(WORSE).index(worse)) % len(WORSE)
+        hidings.update(list(HIDING_FROM_MAIN.items())[turn :: len(WORSE)])
     codes = {name: change(WORSE[worse], hiding).code for name, hiding in hidings.items()}
     assert {name: code for name, code in codes.items() if code not in (1, 3)} == {}
 

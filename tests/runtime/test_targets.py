@@ -369,14 +369,6 @@ class TestSimilarity:
             assert [row["scores"]["s"]["value"] for row in rows] == pytest.approx([1, 0.6])
         assert len(provider.requests) == 3
 
-    @pytest.mark.model
-    def test_with_the_local_model(self, project):
-        head = 'model m { id: "sentence-transformers/all-MiniLM-L6-v2", backend: "local" }'
-        rows = [{"q": "A kitten naps on the rug."}, {"q": "Interest rates rose again."}]
-        _, rows = run(project, "output: q", rows, 'score s = similarity(output, "A cat sleeps on a carpet.", m)', head)
-        near, far = (row["scores"]["s"]["value"] for row in rows)
-        assert near > 0.5 > 0.2 > far
-
 
 @pytest.mark.parametrize(
     ("actual", "declared", "output"),

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir
 from dataclasses import dataclass
 
@@ -56,6 +57,11 @@ class Project:
         with chdir(self.folder):
             result = CliRunner().invoke(cli, [str(it) for it in arguments], input=input, catch_exceptions=False)
         return Ran(result.exit_code, result.stdout, result.stderr)
+
+    def cli_in_thread(self, *arguments):
+        """For tests whose own thread has an event loop, as Playwright's have."""
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(self.cli, *arguments).result()
 
     def start(self, *arguments, **options):
         """Start the command as a process of its own."""

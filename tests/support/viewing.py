@@ -2,7 +2,6 @@
 
 import http.client
 import signal
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
@@ -10,8 +9,7 @@ from playwright.sync_api import expect
 
 
 def report_of(project, *flags, name="out.html"):
-    with ThreadPoolExecutor(1) as thread:
-        ran = thread.submit(project.cli, "run", "spec.eval", "--out", name, *flags).result()
+    ran = project.cli_in_thread("run", "spec.eval", "--out", name, *flags)
     assert ran.code != 2, ran.said
     return project.folder / name
 

@@ -20,7 +20,8 @@ from evaldsl.data import from_python
 from evaldsl.records.transcript import ApplicationEvent, Event
 from evaldsl.runtime.agents.tool_calls import ToolResult, ToolSession, described
 from evaldsl.runtime.callees.applications import Inputs
-from evaldsl.runtime.callees.functions import FunctionClient, call_function
+from evaldsl.runtime.callees.function_calls import call_function
+from evaldsl.runtime.callees.functions import FunctionClient
 
 STATE = "state"
 

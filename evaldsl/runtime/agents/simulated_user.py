@@ -11,7 +11,7 @@ from evaldsl.core.thinking import split_thinking
 from evaldsl.core.values import Unscored, Value, preview, to_text
 from evaldsl.functions.conversations import text_in
 from evaldsl.runtime.callees.models import with_thinking_apart
-from evaldsl.runtime.progress import Purpose
+from evaldsl.runtime.calls.account import Purpose
 from evaldsl.runtime.stack import RowCaller
 
 STOP = "###STOP###"

@@ -16,7 +16,7 @@ from evaldsl.runtime.agents.episode import Episode
 from evaldsl.runtime.agents.tool_calls import ToolResult, ToolSession
 from evaldsl.runtime.agents.toolbox import Toolbox
 from evaldsl.runtime.callees.models import answer_of, with_thinking_apart
-from evaldsl.runtime.progress import Purpose
+from evaldsl.runtime.calls.account import Purpose
 
 _ATTACHED = "(The rest of this result is attached to the next user message.)"
 

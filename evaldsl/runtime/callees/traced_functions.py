@@ -21,7 +21,8 @@ from evaldsl.data.traces.trace import Trace
 from evaldsl.records.target_output import total_of
 from evaldsl.records.transcript import Event
 from evaldsl.runtime.callees.applications import Inputs
-from evaldsl.runtime.callees.functions import FunctionClient, call_function
+from evaldsl.runtime.callees.function_calls import call_function
+from evaldsl.runtime.callees.functions import FunctionClient
 from evaldsl.runtime.callees.pricing import Pricing, listed
 from evaldsl.runtime.calls.call import Call, Entry, Response
 

@@ -5,12 +5,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from evaldsl.backend import Fault
+from evaldsl.backend import MAX_REPLY, Fault
 from evaldsl.core.redaction import Redactor
 from evaldsl.core.values import Unscored
 from evaldsl.records.notices import Notice
 from evaldsl.records.transcript import Event
-from evaldsl.runtime.progress import Account, Purpose
+from evaldsl.runtime.calls.account import Account, Purpose
+
+TOO_LARGE = Unscored(f"the reply is larger than the limit of {MAX_REPLY // 10**6} MB", "too large")
 
 
 class CallVariant(NamedTuple):

@@ -7,11 +7,9 @@ from time import monotonic
 from evaldsl.backend import MAX_REPLY, BackendError
 from evaldsl.core.errors import EvaldslError
 from evaldsl.core.values import Unscored
-from evaldsl.runtime.calls.call import Answer, Call, Callee, Handler, Transport
+from evaldsl.runtime.calls.call import TOO_LARGE, Answer, Call, Callee, Handler, Transport
 from evaldsl.runtime.calls.record import log
 from evaldsl.runtime.context import RunContext
-
-TOO_LARGE = Unscored(f"the reply is larger than the limit of {MAX_REPLY // 10**6} MB", "too large")
 
 
 class StartLayer:

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field, replace
 
 from evaldsl.backend import Fault
 from evaldsl.core.values import Unscored, to_json
+from evaldsl.runtime.calls.account import Account
 from evaldsl.runtime.calls.call import Answer, Call, Handler, Response
 from evaldsl.runtime.context import Activity
-from evaldsl.runtime.progress import Account
 
 _QUIET_TURNS = 8  # of the event loop. A row starts its calls together, but each through a few tasks of its own.
 # Any one question may be the cause of these, and so may their number.

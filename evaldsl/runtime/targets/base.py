@@ -10,9 +10,9 @@ from evaldsl.compiler.spec import Stored, Target, TargetKind
 from evaldsl.core.values import Unscored, Value, missing_in
 from evaldsl.records.target_output import TargetOutput
 from evaldsl.runtime.callees.applications import Inputs
+from evaldsl.runtime.calls.account import Purpose
 from evaldsl.runtime.calls.call import Callee
 from evaldsl.runtime.earlier.results import StoredResults
-from evaldsl.runtime.progress import Purpose
 from evaldsl.runtime.stack import Caller, RowCaller
 
 KindT = TypeVar("KindT", bound=TargetKind)

@@ -19,8 +19,8 @@ from evaldsl.runtime.agents.tool_calls import ToolSession
 from evaldsl.runtime.agents.tool_loop import ToolLoop
 from evaldsl.runtime.agents.toolbox import Toolbox
 from evaldsl.runtime.callees.applications import Inputs
+from evaldsl.runtime.calls.account import Purpose
 from evaldsl.runtime.calls.call import Callee
-from evaldsl.runtime.progress import Purpose
 from evaldsl.runtime.stack import RowCaller
 from evaldsl.runtime.targets.base import LEAVE_OUT, TargetRunner
 

@@ -16,8 +16,7 @@ from evaldsl.data import structured
 from evaldsl.records.target_output import TargetOutput
 from evaldsl.runtime.callees.applications import Application, Inputs, read_reply
 from evaldsl.runtime.callees.file_reads import FileHashes
-from evaldsl.runtime.calls.call import Callee
-from evaldsl.runtime.calls.sending import TOO_LARGE
+from evaldsl.runtime.calls.call import TOO_LARGE, Callee
 from evaldsl.runtime.process.spawning import LOG_TAIL, kill_group
 from evaldsl.runtime.stack import RowCaller
 from evaldsl.runtime.targets.base import TargetRunner

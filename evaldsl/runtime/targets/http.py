@@ -13,8 +13,7 @@ from evaldsl.core.values import Unscored, Value, to_json, to_text
 from evaldsl.records.target_output import TargetOutput
 from evaldsl.runtime.callees.applications import Application, Inputs, read_reply
 from evaldsl.runtime.callees.models import check_secrets
-from evaldsl.runtime.calls.call import Callee
-from evaldsl.runtime.calls.sending import TOO_LARGE
+from evaldsl.runtime.calls.call import TOO_LARGE, Callee
 from evaldsl.runtime.stack import RowCaller
 from evaldsl.runtime.targets.base import TargetRunner
 from evaldsl.runtime.targets.http_bodies import on_one_line, read_body

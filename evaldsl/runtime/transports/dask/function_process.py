@@ -19,7 +19,7 @@ from typing import Any, BinaryIO
 
 from evaldsl.core.errors import EvaldslError
 from evaldsl.core.usercode import Function, failure_of, ignore_bytecode
-from evaldsl.runtime.callees.functions import call_function
+from evaldsl.runtime.callees.function_calls import call_function
 from evaldsl.runtime.calls.call import Answer
 from evaldsl.runtime.process.exits import UnawaitedThreads
 from evaldsl.runtime.process.spawning import spawn
