@@ -37,6 +37,10 @@ class Column:
     )
     # If there are any, a cell counts as whether it is one of these spellings of a label.
     spellings: Annotated[tuple[Cell, ...] | None, Field(exclude=True)] = field(default=None, repr=False)
+    # Of a column without declared ends, what all its cells show. `frames.declared` sets it.
+    seen: Annotated[Literal["", "zeros and ones", "beyond 0 to 1"], Field(exclude=True)] = field(
+        default="", compare=False, repr=False
+    )
 
     @property
     def has_penalties(self) -> bool:

@@ -6,7 +6,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import product, repeat
+from itertools import chain, product, repeat
 from typing import TypeVar
 
 from evaldsl.core.values import Unscored, to_text
@@ -28,12 +28,17 @@ def declared(formula: Formula, *frames: Frame) -> Formula:
 
 def _declared(column: Column, frames: Sequence[Frame]) -> Column:
     """Settle a column's kind. Zeros and ones are truth values however they are typed, unless declared to be more."""
-    may_be_truth = column.kind == "number" and not column.low and column.high in (None, 1)
-    if column.kind == "open" or (may_be_truth and not column.has_penalties):
-        column = replace(column, kind="truth" if _holds_truth_values(column, frames) else "number")
     if column.kind in ("truth", "share"):
         return replace(column, low=0, high=1)
-    return column
+    may_be_truth = column.kind == "number" and not column.low and column.high in (None, 1)
+    if column.seen or not (column.kind == "open" or (may_be_truth and not column.has_penalties)):
+        return column
+    if _holds_truth_values(column, frames):
+        return replace(column, kind="truth", low=0, high=1, seen="zeros and ones")
+    cells = chain.from_iterable(frame.columns[column.name] for frame in frames)
+    if any(isinstance(cell, int | float) and not 0 <= cell <= 1 for cell in cells):
+        return replace(column, kind="number", seen="beyond 0 to 1")
+    return replace(column, kind="number")
 
 
 def _holds_truth_values(column: Column, frames: Sequence[Frame]) -> bool:

@@ -177,5 +177,6 @@ def test_a_spec_can_measure_it_and_require_it(project, definition):
     write_spec(project, body, rows)
     ran = project.run()
     assert ran.code == 0, ran.err
-    assert ran.metrics()["m"]["value"] == approx(value_on(definition, columns))
+    twice = {name: [cell for cell in cells for _ in range(2)] for name, cells in columns.items()}
+    assert ran.metrics()["m"]["value"] == approx(estimate(called(definition.name), frame(repeats=2, **twice)).value)
     assert ran.json["evals"]["main"]["definitions"]["m"]["better"] == definition.better

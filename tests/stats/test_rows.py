@@ -1,7 +1,7 @@
 """What counts as a row: failures, blanks, repeats, filters and slices."""
 
 import math
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import combinations
 
 import numpy as np
@@ -12,7 +12,7 @@ from pytest import approx
 
 from evaldsl.stats import attach_change, estimate
 from evaldsl.stats.catalog import AGGREGATES
-from evaldsl.stats.formula import Arithmetic
+from evaldsl.stats.formula import Arithmetic, Column
 from tests.stats.frames import FAILED, called, counts, figure, frame, of, span
 
 
@@ -48,14 +48,28 @@ def test_extremes_and_percentiles_are_those_of_single_repeats():
     slow, even = frame(repeats=3, x=[1.0, 1.0, 10.0] * 40), frame(repeats=3, x=[3.0, 4.0, 4.0] * 40)
     formulas = of("min", "x"), of("median", "x"), of("percentile", "x", rank=90), of("max", "x"), of("stdev", "x")
     figures = [estimate(formula, slow) for formula in formulas]
-    assert [found.value for found in figures] == approx([1, 1, 10, 10, np.std([1, 1, 10] * 40, ddof=3)])
+    assert [found.value for found in figures] == approx([1, 1, 10, 10, np.std([1, 1, 10] * 40, ddof=1)])
     assert {found.n for found in figures} == {40}
     attach_change(figures[3], of("max", "x"), slow, even)
     assert (figures[3].change.value, figures[3].change.n, figures[3].change.rose) == (6, 40, 40)
 
 
-def test_the_lowest_of_truth_values_is_the_lowest_pass_rate_of_a_row():
-    assert estimate(of("min", "x"), frame(repeats=2, x=[True, False, True, True])).value == 0.5
+@pytest.mark.parametrize(("kind", "lowest"), [("truth", 0.5), ("number", 0), ("open", 0)])
+def test_only_declared_truth_values_have_a_pass_rate_in_each_row(kind, lowest):
+    assert estimate(of("min", Column("x", kind)), frame(repeats=2, x=[1, 0, 1, 1])).value == lowest
+
+
+@pytest.mark.parametrize("repeats", [None, 2])
+def test_a_number_is_counted_once_unless_it_is_zero(repeats):
+    rows, none = frame(repeats=repeats, x=[5, 0, 0.25, -2]), frame(repeats=repeats, x=[0] * 4)
+    found = estimate(of("count", "x"), rows)
+    attach_change(found, of("count", "x"), rows, none)
+    assert found.value == found.change.value == estimate(of("count", where="x"), rows).value == 3 / (repeats or 1)
+
+
+def test_a_slice_of_ones_is_no_share_if_other_rows_have_more():
+    found = estimate(of("mean", "x"), frame(x=[1] * 20 + [2] * 20, s=["a"] * 20 + ["b"] * 20), ["s"])
+    assert span(found.by["a"]) == span(found.by["b"]) == (None, None)
 
 
 def test_a_derived_metric_counts_a_failure_in_any_part():
@@ -107,11 +121,13 @@ def everything(found):
 @pytest.mark.parametrize("name", AGGREGATES)
 def test_identical_repeats_and_the_order_of_rows_change_nothing(name):
     cells = np.random.default_rng(3).random((3, 30)) < 0.6
-    once = estimate(called(name), frame(a=cells[0], b=cells[1], c=cells[2]))
+    formula = called(name)
+    formula = replace(formula, columns=tuple(replace(column, kind="truth") for column in formula.columns))
+    once = estimate(formula, frame(a=cells[0], b=cells[1], c=cells[2]))
     repeated = frame(repeats=20, **dict(zip("abc", cells.repeat(20, axis=1), strict=True)))
     backwards = frame(keys=map(str, range(29, -1, -1)), **dict(zip("abc", cells[:, ::-1], strict=True)))
     for other in (repeated, backwards):
-        for ours, theirs in zip(everything(once), everything(estimate(called(name), other)), strict=True):
+        for ours, theirs in zip(everything(once), everything(estimate(formula, other)), strict=True):
             assert (theirs.value, *span(theirs), theirs.n) == approx((ours.value, *span(ours), ours.n))
     assert once.n == 30
 

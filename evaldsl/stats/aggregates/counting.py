@@ -86,21 +86,34 @@ def averaged_repeats(entries: ScoredEntries) -> Observations:
 
 
 def totalled_repeats(entries: ScoredEntries) -> Observations:
+    return _totalled(entries, entries.columns[0])
+
+
+def counted_repeats(entries: ScoredEntries) -> Observations:
+    """A number counts once unless it is 0, as in a `where`. A verdict from 0 to 1 counts by its value."""
+    cells = entries.columns[0]
+    for column in entries.aggregate.columns:
+        if column.kind == "number" and not (column.points and (column.low, column.high) == (0, 1)):
+            cells = [cell != 0 for cell in cells]
+    return _totalled(entries, cells)
+
+
+def _totalled(entries: ScoredEntries, cells: list[Cell]) -> Observations:
     """Average a row's repeats, with one that is left out as a zero: `count() where x` must equal `count(x)`."""
     if not entries.frame.repeats:
-        return entries.by_entry()
+        return replace(entries.by_entry(), columns=[cells])
     repeats = Counter(entries.frame.keys)
-    shares = [math.fsum(entries.columns[0][row]) / repeats[entries.keys[row.start]] for row in entries.rows()]
-    return entries.by_row([shares])
+    return entries.by_row([[math.fsum(cells[row]) / repeats[entries.keys[row.start]] for row in entries.rows()]])
 
 
 def separate_repeats(entries: ScoredEntries) -> Observations:
     """Keep each repeat, with its row as a cluster, since an average would hide the extremes.
 
-    Truth values have no spread but that of the rows' pass rates, so those are averaged.
+    Declared truth values have no spread but that of the rows' pass rates, so those are averaged.
     """
     rows = averaged_repeats(entries)
-    if not entries.frame.repeats or entries.aggregate.columns[0].kind in ("truth", "share"):
+    column = entries.aggregate.columns[0]
+    if not entries.frame.repeats or (column.kind in ("truth", "share") and not column.seen):
         return rows
     return replace(entries.by_entry(), clustered=True, row_averages=rows)
 
@@ -115,5 +128,6 @@ def weighted_repeats(entries: ScoredEntries) -> Observations:
 
 AVERAGED = Counting(needs=all_columns, observations=averaged_repeats, has_tries=False)
 TOTALLED = Counting(needs=all_columns, observations=totalled_repeats, has_tries=False)
+COUNTED = Counting(needs=all_columns, observations=counted_repeats, has_tries=False)
 SEPARATE = Counting(needs=all_columns, observations=separate_repeats, has_tries=False)
 WEIGHTED = Counting(needs=all_columns, observations=weighted_repeats, has_tries=False)

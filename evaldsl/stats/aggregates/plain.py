@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from evaldsl.core.signatures import Kind, Parameter, Signature
-from evaldsl.stats.aggregates.counting import AVERAGED, SEPARATE, TOTALLED
+from evaldsl.stats.aggregates.counting import AVERAGED, COUNTED, SEPARATE, TOTALLED
 from evaldsl.stats.aggregates.definition import AggregateDefinition, Interval, range_of_column
 from evaldsl.stats.formula import Aggregate, Column
 from evaldsl.stats.inference import intervals, means, percentiles, sequential
@@ -175,9 +175,7 @@ def _stdev(observations: Observations) -> float:
     values = observations.values
     if len(observations.rows.values) < 2:
         raise Undefined("a standard deviation needs more than one row")
-    centre = intervals.mean(values)
-    squares = math.fsum((value - centre) * (value - centre) for value in values)
-    return math.sqrt(squares / (len(values) - observations.per_row))
+    return intervals.standard_error(values, None) * math.sqrt(len(values))
 
 
 def _stdev_measure(observations: Observations) -> "Measure":
@@ -221,10 +219,10 @@ def _count_change(ours: Observations, theirs: Observations) -> Estimate:
 COUNT = AggregateDefinition(
     signature=_signature(
         "count",
-        "The number of rows for which `test` is true, or of all rows if no test is given. It has no interval.",
+        "The number of rows for which `test` is true or not 0, or of all rows without a test. It has no interval.",
         Parameter("test", Kind.TRUTH, default=True),
     ),
-    counting=TOTALLED,
+    counting=COUNTED,
     labels=None,
     value=_count,
     measure=_total_measure,

@@ -34,7 +34,7 @@ def bounds_of(column: Column, *sides: Sequence[float]) -> Bounds | None:
         if column.low >= column.high:
             return None
         return min(column.low, lowest), max(column.high, highest)
-    if lowest < 0 or highest > 1 or column.has_penalties:
+    if lowest < 0 or highest > 1 or column.has_penalties or column.seen == "beyond 0 to 1":
         return None
     # Costs and times may lie in 0..1 too. But costs are far below 1, and a time is declared as an amount from 0.
     if highest == 1 or (column.low is None and highest > 0.5):

@@ -29,11 +29,6 @@ class Observations:
         return self.row_averages or self
 
     @property
-    def per_row(self) -> float:
-        """How many observations a row has, on average."""
-        return len(self.units) / len(self.rows.units)
-
-    @property
     def values(self) -> list[Cell]:
         """The first column, which is the only one of most aggregates."""
         return self.columns[0]

@@ -73,7 +73,7 @@ def stdev(observations: Observations) -> Measure:
 
     def finish(table: Array) -> Array:
         rows, first, second = table
-        deviation: Array = np.sqrt(np.maximum(second - first * first / rows, 0) / (rows - observations.per_row))
+        deviation: Array = np.sqrt(np.maximum(second - first * first / rows, 0) / (rows - 1))
         return deviation
 
     return Measure(3, [(0, 1.0), (1, values), (2, values * values)], finish, [0.15, 0.15], ends=(0, None))
