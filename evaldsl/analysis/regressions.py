@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, replace
 
 from evaldsl.analysis import wording
 from evaldsl.analysis.slices import distinct_changes
-from evaldsl.stats.algebra import has_total
+from evaldsl.stats.algebra import growth, has_total
+from evaldsl.stats.catalog import definition_of
 from evaldsl.stats.comparison import p_beyond, p_within
 from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.formula import Aggregate, Frame, is_rescaling, parts_of, scale_factor
@@ -101,6 +102,8 @@ def comparisons_of(
         span = spans[metric.name]
         if span is None:
             span = max(abs(now), abs(before))
+            if span <= 1 and _is_ratio_of_counts(metric, frames):
+                span = 1
         elif not metric.span and has_total(metric.formula):
             span *= change.n
         own_margin = _default_margin(metric, before) if margin is None else margin
@@ -199,6 +202,13 @@ def _default_margin(metric: Metric, before: float) -> float:
     if metric.resource == "latency" and isinstance(metric.formula, Aggregate):
         return max(margin, _NOTICEABLE_SECONDS)
     return margin
+
+
+def _is_ratio_of_counts(metric: Metric, frames: Sequence[Frame]) -> bool:
+    parts = parts_of(declared(metric.formula, *frames)).values()
+    if growth(metric.formula) or not all(definition_of(part).is_total for part in parts):
+        return False
+    return all(column.kind in ("truth", "share") for part in parts for column in part.columns)
 
 
 def _span_of_rows(metric: Metric, frames: Sequence[Frame]) -> float | None:

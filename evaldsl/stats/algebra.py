@@ -1,7 +1,6 @@
 """Questions about a formula, which the definitions of its aggregates answer."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 
 from evaldsl.stats.catalog import definition_of
@@ -32,16 +31,6 @@ def field_formulas(formula: Formula, frame: Frame) -> dict[str, Formula]:
 
 def has_total(formula: Formula) -> bool:
     return any(definition_of(part).is_total for part in parts_of(formula).values())
-
-
-def ratios_in(formula: Formula) -> Iterator[Arithmetic]:
-    """Yield each division of one total by another."""
-    if not isinstance(formula, Arithmetic):
-        return
-    if formula.operator == "/" and has_total(formula.left) and has_total(formula.right):
-        yield formula
-    yield from ratios_in(formula.left)
-    yield from ratios_in(formula.right)
 
 
 def is_constant(formula: Formula) -> bool:

@@ -1,12 +1,12 @@
 """Selecting the entries of a frame that count towards an aggregate, and making observations of them."""
 
-from collections import Counter
+from collections import ChainMap, Counter
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import compress
 
 from evaldsl.stats.aggregates.counting import ScoredEntries
 from evaldsl.stats.aggregates.tries import tasks_of, tries_needed
-from evaldsl.stats.algebra import ratios_in
 from evaldsl.stats.catalog import definition_of
 from evaldsl.stats.formula import Aggregate, Formula, Frame, Functions, Stopping, parts_of
 from evaldsl.stats.inference.intervals import Undefined
@@ -41,13 +41,13 @@ def states_of_parts(formula: Formula, frame: Frame) -> list[bytes]:
     return [merged(NEEDS_ALL, [of_part, failures]) for of_part in states]
 
 
-def skipped_in_ratios(formula: Formula, frame: Frame) -> set[int]:
-    """The entries that only one side of a ratio of totals skips, and so takes for zeros."""
-    skipped: set[int] = set()
-    for ratio in ratios_in(formula):
-        above, below = (merged(NEEDS_ANY, states_of_parts(side, frame)) for side in (ratio.left, ratio.right))
-        skipped.update(entry for entry, state in enumerate(_unpaired_states(above, below)) if state == SKIPPED)
-    return skipped
+def partly_skipped(formulas: Iterable[Formula], frame: Frame) -> set[int]:
+    """The entries that one of the formulas' totals counts and another skips, and so takes for zeros."""
+    parts = ChainMap(*map(parts_of, formulas)).values()
+    totals = [_entry_states(part, frame) for part in parts if definition_of(part).is_total]
+    if len(totals) < 2:
+        return set()
+    return {entry for entry, states in enumerate(zip(*totals, strict=True)) if SKIPPED in states and SCORED in states}
 
 
 class PairedSelection:

@@ -42,6 +42,19 @@ def test_rows_that_join_or_leave_a_slice_change_its_total(project, form, before,
     assert (sliced["change"]["direction"], ran.code) == ("higher" if after > before else "lower", 1)
 
 
+def run_with_blanks(project, body, *flags):
+    """Half the rows have a label, and a tenth of those are wrong."""
+    rows = [{"id": n, "old": "a", "new": "a" if n % 20 else "b", "gold": None if n % 2 else "a"} for n in range(200)]
+    project.write("d.jsonl", jsonl(row | {"group": "all"} for row in rows))
+    spec = f"""
+        dataset d {{ from: "d.jsonl", key: id }}
+        target before {{ output: old }}
+        target after {{ output: new }}
+        eval e {{ dataset: d, targets: [before, after], {body} }}
+    """
+    return project.run(spec, *flags)
+
+
 @pytest.mark.parametrize("test", ["m <= 0.08", "m.change <= 0.08", 'm["all"] <= 0.08'])
 @pytest.mark.parametrize(
     ("formula", "blockers"),
@@ -50,17 +63,23 @@ def test_rows_that_join_or_leave_a_slice_change_its_total(project, form, before,
         ("1 * sum((output != gold) * id) / sum(id)", {"skipped-as-zero"}),
         ("count(fallback(output != gold, false)) / count()", set()),
         ("count(output == gold and id == 2) / count()", set()),
-        ("(count(output != gold) + count(false if gold == none else none)) / count()", set()),
+        ("1 - (count() - count(output != gold)) / count()", {"skipped-as-zero"}),
     ],
 )
 def test_a_limit_on_a_ratio_must_hold_without_its_skipped_rows(project, formula, blockers, test):
-    """Half the rows have a label, and a tenth of those are wrong."""
-    rows = [{"id": n, "old": "a", "new": "a" if n % 20 else "b", "gold": None if n % 2 else "a"} for n in range(200)]
-    project.write("d.jsonl", jsonl(row | {"group": "all"} for row in rows))
-    ran = project.run(f"""
-        dataset d {{ from: "d.jsonl", key: id }}
-        target before {{ output: old }}
-        target after {{ output: new }}
-        eval e {{ dataset: d, targets: [before, after], metric m = {formula} by group, require {test} for after }}
-    """)
+    ran = run_with_blanks(project, f"metric m = {formula} by group, require {test} for after")
     assert (ran.code, ran.notices("blocker")) == (3 if blockers else 0, blockers)
+
+
+@pytest.mark.parametrize("test", ["wrong / every <= 0.08", "wrong <= 0.08 * every"])
+def test_the_ratio_may_be_in_the_requirement(project, test):
+    body = f"metric wrong = count(output != gold), metric every = count(), require {test} for after"
+    assert run_with_blanks(project, body).notices("blocker") == {"skipped-as-zero"}
+
+
+@pytest.mark.parametrize("formula", ['mean(output == "b")', 'count(output == "b") / count()'])
+def test_a_rare_rate_that_is_unchanged_passes_however_it_is_written(project, formula):
+    body = f"metric m = {formula}, lower_is_better: [m], require no_regression() for after"
+    flags = "--target", "after", "--limit", 60
+    run_with_blanks(project, body, "--baseline", *flags)
+    assert run_with_blanks(project, body, "--against", "last", *flags).code == 0

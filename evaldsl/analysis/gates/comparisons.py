@@ -17,10 +17,11 @@ from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.core.errors import counted, suggest
 from evaldsl.records.notices import Notice
 from evaldsl.stats import attach_change, estimate
+from evaldsl.stats.algebra import has_total
 from evaldsl.stats.figures import Change, Figure
 from evaldsl.stats.frames import slice_key, take
 from evaldsl.stats.metric import Metric
-from evaldsl.stats.selection import skipped_in_ratios
+from evaldsl.stats.selection import partly_skipped
 
 _MOST_CASES = 64  # of gaps at one end or the other, in a comparison of several figures
 
@@ -112,24 +113,27 @@ class ComparisonGate(Gate):
         yield self.helped_by_edits(shortfall(clause, values, self.facts.result.definitions))
 
     def _without_skipped_rows(self, clause: Clause) -> Iterator[Checked]:
-        """Block a test that holds only because a ratio of totals takes skipped rows for zeros."""
+        """Block a test of several totals that holds only because one of them takes skipped rows for zeros."""
         definitions = self.facts.result.definitions
+        names = dict.fromkeys(part.metric for part in clause.references.values() if part.part not in COUNTS)
+        metrics = [definitions[name] for name in names if has_total(definitions[name].formula)]
         frame = self.target.frame
-        for name in dict.fromkeys(reference.metric for reference in clause.references.values()):
-            metric = definitions[name]
-            skipped = skipped_in_ratios(metric.formula, frame)
-            if not skipped:
-                continue
-            others = take(frame, [entry for entry in range(len(frame.keys)) if entry not in skipped])
+        skipped = partly_skipped([metric.formula for metric in metrics], frame)
+        if not skipped:
+            return
+        others = take(frame, [entry for entry in range(len(frame.keys)) if entry not in skipped])
+        figures = dict(self.target.figures)
+        for metric in metrics:
             figure = estimate(metric.formula, others, metric.by)
-            if self.target.partner and self.target.figures[name].change:
+            if self.target.partner and figures[metric.name].change:
                 attach_change(figure, metric.formula, others, self.target.partner.frame, metric.by)
-            values = _values_in(clause, {**self.target.figures, name: figure})
-            if values is not None and not _holds(clause, values):
-                rows = counted(len({frame.keys[entry] for entry in skipped}), "skipped row")
-                message = f"`{name}` takes {rows} for 0; without them, {shortfall(clause, values, definitions)}"
-                hint = "leave those rows out with `where` or, to count them as 0, write `fallback(x, 0)`"
-                yield self.blocker("skipped-as-zero", message, hint, name)
+            figures[metric.name] = figure
+        values = _values_in(clause, figures)
+        if values is not None and not _holds(clause, values):
+            rows = counted(len({frame.keys[entry] for entry in skipped}), "skipped row")
+            message = f"a total takes {rows} for 0; without them, {shortfall(clause, values, definitions)}"
+            hint = "leave those rows out with `where` or, to count them as 0, write `fallback(x, 0)`"
+            yield self.blocker("skipped-as-zero", message, hint, metrics[0].name)
 
     def _by_unpaired_rows(self, clause: Clause, values: dict[str, float]) -> Iterator[Checked]:
         """Block a test that holds only because the outputs decide which rows a figure or a slice counts."""
