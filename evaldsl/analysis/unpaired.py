@@ -112,7 +112,7 @@ class Sides:
             # A total has no interval of its own, but its change has.
             attach_change(ours, formula, self._frames[0], _with_repeats_of(*self._frames), self.metric.by)
         else:
-            attach_difference(ours, theirs)
+            attach_difference(ours, theirs, is_exact=not self.metric.has_change_interval)
             self._allow_for_shared_rows(ours)
         comparisons = list(comparisons_of([self.metric], {self.metric.name: ours}, margin, self._frames))
         found = find_regressions(comparisons, STRICTNESS * tests)
@@ -181,14 +181,17 @@ def _with_repeats_of(ours: Frame, theirs: Frame) -> Frame:
     return replace(take(theirs, [next(turns[key]) for key in ours.keys]), repeats=ours.repeats)
 
 
-def attach_difference(ours: Figure, theirs: Figure) -> None:
-    """Give a figure and its slices their changes from another, which need not have the same rows."""
-    ours.change = _difference(ours, theirs)
+def attach_difference(ours: Figure, theirs: Figure, is_exact: bool = False) -> None:
+    """Give a figure and its slices their changes from another, which need not have the same rows.
+
+    `is_exact` is for a `min` or a `max`, whose change has no interval.
+    """
+    ours.change = _difference(ours, theirs, is_exact)
     for name, part in ours.by.items():
-        part.change = _difference(part, slice_named(theirs.by, name) or Figure())
+        part.change = _difference(part, slice_named(theirs.by, name) or Figure(), is_exact)
 
 
-def _difference(ours: Figure, theirs: Figure) -> Change | None:
+def _difference(ours: Figure, theirs: Figure, is_exact: bool) -> Change | None:
     """The difference of two figures, as if they were independent (Newcombe). Shared rows only make that cautious."""
     if ours.value is None or theirs.value is None:
         return None
@@ -197,9 +200,12 @@ def _difference(ours: Figure, theirs: Figure) -> Change | None:
     their_below, their_above = _reaches(theirs, theirs.value)
     below, above = math.hypot(our_below, their_above), math.hypot(our_above, their_below)
     reach = below if value > 0 else above
-    if not reach:
+    if reach:
+        p = 2 * NORMAL.cdf(-Z * abs(value) / reach)
+    elif value and (is_exact or None not in (ours.low, ours.high, theirs.low, theirs.high)):
+        p = 0  # tied values can leave a percentile's interval no width
+    else:
         return None
-    p = 2 * NORMAL.cdf(-Z * abs(value) / reach)
     return Change(value, value - below, value + above, p, p, n=min(ours.n, theirs.n))
 
 

@@ -142,3 +142,24 @@ def test_without_a_partner_a_row_that_fails_may_be_in_any_slice(project):
     project.write("app.py", APP.format(old='True, ""', new='1 / 0 if id < 10 else True, "a / b" if id < 20 else ""'))
     body = f'{BY_KIND}, tolerate: 0.05, require m["a / b"] >= 0.9'
     assert project.run(SPEC.format(targets="new", body=body)).notices("blocker") == {"failures"}
+
+
+@pytest.mark.parametrize(
+    ("figure", "test"), [("max(output)", "m.change <= 50"), ("percentile(output, 95)", "no_regression()")]
+)
+@pytest.mark.parametrize(("later", "blockers"), [(300, set()), (5000, {"unpaired-loss"})])
+def test_added_repeats_count_in_an_extreme(project, figure, test, later, blockers):
+    def run(repeats, *flags):
+        app = f"seen = set()\n\nasync def f(id):\n    return {later} if id in seen else seen.add(id) or 300"
+        project.write("app.py", f"{app}\n# {repeats}")
+        project.write("d.csv", "id\n" + "\n".join(map(str, range(100))))
+        spec = f"""
+            dataset d {{ from: "d.csv", key: id }}
+            target t {{ python: "app.py:f", concurrency: 1 }}
+            eval e {{ dataset: d, targets: [t], repeats: {repeats}, metric m = {figure}
+                      lower_is_better: [m], require {test} }}
+        """
+        return project.run(spec, *flags)
+
+    run(1, "--baseline")
+    assert run(3, "--against", "last").notices("blocker") == blockers
