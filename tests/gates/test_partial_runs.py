@@ -164,6 +164,22 @@ def test_what_the_earlier_runs_flags_left_out_is_not_new(project, part):
     assert project.run(None, "--against", "last").code == 0
 
 
+def test_a_run_without_the_flag_does_not_replace_the_baseline(project):
+    rows, gate = rows_of(range(60)), "require no_regression()"
+    assert run(project, rows, gate).code == 3
+    assert run(project, rows, gate, "--against", "last").code == 0
+    assert run(project, rows, gate, fails_on="hard").code == 3
+    assert project.run(None, "--against", "last").code == 1
+
+
+def test_a_renamed_spec_keeps_its_baseline_after_a_failure(project):
+    rows, gate = rows_of(range(60)), "require no_regression()"
+    make_baseline(project, rows, gate)
+    project.write("app.py", "def answer(question):\n    return False")
+    (project.folder / "spec.eval").rename(project.folder / "renamed.eval")
+    assert [project.cli("run", "renamed.eval", "--against", "last").code for _ in range(3)] == [1, 1, 1]
+
+
 def test_a_repaired_system_becomes_the_baseline(project):
     rows, gate = rows_of(range(40)), "require right.change >= 0"
     make_baseline(project, rows, gate)

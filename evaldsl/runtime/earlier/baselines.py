@@ -42,7 +42,8 @@ def _latest_baseline(history: History, name: str | None, latest: Run, options: O
     large_enough = (summary for summary, extent in candidates if _is_large_enough(summary, extent, options))
     smaller = (summary for summary, _ in candidates)
     imported = _imported_with_name(history, name, plan) if name else ()
-    for summary in chain(large_enough, smaller, recent, made_here, imported, [latest.summary]):
+    its_baseline = (run for run in history.summaries(name) if run.run == latest.summary.against)
+    for summary in chain(large_enough, smaller, recent, made_here, imported, [latest.summary], its_baseline):
         if _may_be_baseline(summary):
             return history.run_of(summary)
     message = f"run {latest.address} did not finish or did not pass its comparison, and no other run can stand in"
@@ -107,6 +108,8 @@ def _candidates(history: History, recent: list[Summary]) -> list[tuple[Summary, 
             if summary.against:
                 failures.append(extent)
             continue
+        if not summary.against and any(notice.code == "no-baseline" for notice in summary.notices):
+            continue  # `--against` was forgotten, so nothing is known of this system
         if extent.is_baseline:
             failures = []
         elif summary.against:
