@@ -112,8 +112,8 @@ def _known_inputs(eval_: Eval, headers: Sequence[str], is_prose: bool) -> list[s
     return [header for header in headers if plain_name(header) in names]
 
 
-def measured_columns(eval_: Eval) -> set[str]:
-    """The columns that are measured alone, as a logged latency is, and that no output is checked by."""
+def measured_steps(eval_: Eval) -> set[Step]:
+    """The scores and measures of one column alone, as that of a logged latency is."""
     steps = {step.name: step for step in eval_.steps if step.kind != "let"}
     measured: set[str] = set()
     slicing: set[str] = set()
@@ -127,13 +127,18 @@ def measured_columns(eval_: Eval) -> set[str]:
         if not any(steps[name].reads for name in names):
             measured.update(names)
         slicing.update(set(metric.by).difference(names))
-    measured -= slicing
+    return {steps[name] for name in measured - slicing if len(steps[name].columns) == 1}
+
+
+def measured_columns(eval_: Eval) -> set[str]:
+    """The columns that are measured alone, and that no output is checked by."""
+    measured = measured_steps(eval_)
     columns: set[str] = set()
     others: set[str] = {WHOLE_ROW}
-    for name, step in steps.items():
-        if name in measured and len(step.columns) == 1:
+    for step in eval_.steps:
+        if step in measured:
             columns |= step.columns
-        else:
+        elif step.kind != "let":
             others |= step.columns
     return columns - others
 

@@ -174,10 +174,12 @@ class Evaluator:
         if earlier is None:
             return
         target = work.target.original
-        if scoring := rescoring.work_for(earlier, work.row, target):
+        done = []
+        for scoring in rescoring.work_for(earlier, work.row, target):
             self._set_labels(scoring.scope, earlier, scoring.baseline)
-            if fresh := rescoring.note(scoring, await self._score_again(scoring, work)):
-                record["against"] = fresh
+            done.append((scoring, await self._score_again(scoring, work)))
+        if done and (fresh := rescoring.note(done)):
+            record["against"] = fresh
         if both := rescoring.unedited_work(earlier, record, results, target):
             ours, theirs = both
             self._set_labels(theirs.scope, earlier, theirs.baseline)
@@ -243,7 +245,10 @@ def _run_step(step: Step, scope: Scope, values: StepValues, unanswered: str | No
     scope.miss = None
     scope.marks = ()
     wanted_before = len(scope.wanted)
+    missed_before = len(scope.missed)
     value = step.run(scope)
+    if len(scope.missed) > missed_before:
+        scope.step_missed[step.name] = scope.step_missed.get(step.name, ()) + scope.missed[missed_before:]
     if value is PENDING or len(scope.wanted) != wanted_before:
         return
     if unanswered and step.needs_answer:

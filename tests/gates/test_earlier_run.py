@@ -1,5 +1,7 @@
 """A comparison covers what the earlier run showed, that run is a sound baseline, and a loss can be accepted."""
 
+import re
+
 import pytest
 
 from evaldsl.store import Database, History
@@ -205,6 +207,21 @@ def test_accepting_one_lost_comparison_covers_no_other(project):
     assert against(project).code == 0
     write("third", accepted)
     assert against(project).notices("blocker") == {"not-compared"}
+
+
+def test_each_score_is_blamed_for_its_own_missing_field(project):
+    def write(one, two):
+        body = f"let own = {one}\nscore s = own == gold\nscore t = {two} == gold\nscore u = gold == output.kept"
+        outputs = dict.fromkeys(["kept", *re.findall(r"output\.(\w+)", one)[:1], two.removeprefix("output.")], "yes")
+        write_spec(project, f"{body}\nrequire no_regression()", [{"bot": outputs, "gold": "yes"}] * 40, ["bot"])
+
+    write("output.a", "output.b")
+    project.run(None, "--baseline", "--out", "main.jsonl")
+    write("output.c", "output.d")
+    [result] = against(project).json["evals"].values()
+    assert result["unreadable"] == {"s": "output.c", "t": "output.d"}
+    write("fallback(output.c, output.a)", "output.b")
+    assert against(project).code == 0
 
 
 def test_a_new_positive_label_hides_no_fall(project):

@@ -217,6 +217,21 @@ def test_a_condition_does_not_hide_a_logged_measure(project, metric):
     assert outcome(project, before, after, body) == (1, set())
 
 
+@pytest.mark.parametrize("is_new", [False, True])
+def test_a_logged_column_keeps_its_values_in_its_own_figure_though_a_score_reads_it(project, is_new):
+    body = f"{RIGHT}, score fast = right and ms < 1000"
+    figure = ", metric m = median(ms)"
+    run(project, [row(n, ms=100) for n in range(30)], body if is_new else body + figure, "--out", "main.jsonl")
+    ran = run(project, [row(n, ms=900) for n in range(30)], body + figure, *AGAINST)
+    assert ran.metrics()["m"]["change"]["value"] == 800
+
+
+def test_a_logged_column_under_a_new_name_is_not_compared_with_itself(project):
+    body = f"{RIGHT}, metric m = median(ms), require m.change <= 0"
+    run(project, [row(n, ms=100) for n in range(30)], body, "--baseline", "--out", "main.jsonl")
+    assert run(project, [row(n, took=900) for n in range(30)], body.replace("(ms)", "(took)"), *AGAINST).code == 3
+
+
 @pytest.mark.parametrize(("before", "after", "code"), [(0, 0, 0), (9, 9, 0), (9, 30, 1)])
 def test_a_count_of_failures_is_tested_on_all_rows(project, before, after, code):
     body = f"{RIGHT}, metric m = count() where not right, lower_is_better: [m], require no_regression([m])"

@@ -134,8 +134,8 @@ def worse_when_rescored(facts: ComparisonFacts) -> Iterator[Notice]:
                 message += f"; it is now {shift.change.direction} by {size} than that run reported"
             hint = (
                 "accept this if the score is meant to be stricter, or if a name changed in both the system and the "
-                "data; if the system produces a column that the score reads, put it in the target's `output`; if rows "
-                "were renumbered, restore their keys"
+                "data; if the system produces a column that the score reads, put it in the target's `output` and "
+                "make a new baseline; if rows were renumbered, restore their keys"
             )
             if not shift.metric.sign_of(shift.label) and shift.change.direction == "higher":
                 hint = f"if higher is better, add `higher_is_better: [{name}]` to the eval"

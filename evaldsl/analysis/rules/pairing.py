@@ -169,7 +169,7 @@ def edits(facts: EvalFacts) -> Iterator[Notice]:
             message = f"{columns} changed on {rows} {since}, so its outputs were scored again"
             hint = None
             if any(target.kind.is_recorded for target in facts.plan.eval.targets):
-                hint = "if a target produced that column, name it in the target's `output`"
+                hint = "if a target produced that column, name it in the target's `output`, and make a new baseline"
             yield facts.notice("note", "expected-edited", message, hint)
         for target in edited.targets:
             message = f"`{target}` has been edited {since}, so the stored outputs do not show it as it is now"

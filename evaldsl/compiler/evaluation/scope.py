@@ -47,7 +47,7 @@ CallKey: TypeAlias = tuple[Site, tuple[int, ...]]
 class Scope:
     __slots__ = (
         "answers", "checks", "fallbacks", "items", "marks", "meter", "miss", "missed", "misses", "names", "reasons",
-        "row", "step_marks", "turns", "wanted",
+        "row", "step_marks", "step_missed", "turns", "wanted",
     )  # fmt: skip
 
     def __init__(self, row: dict[str, Value], names: dict[str, Value]) -> None:
@@ -59,6 +59,7 @@ class Scope:
         self.meter: Meter | None = None  # of the outermost comprehension that is under way
         self.fallbacks = 0  # how often `fallback` replaced a value
         self.missed: tuple[str, ...] = ()  # the expressions that looked for something and did not find it
+        self.step_missed: dict[str, tuple[str, ...]] = {}  # the same by step
         self.miss: str | None = None  # the extraction that found nothing for the step that is under way
         self.misses: dict[str, str] = {}  # the same for each finished step that has one
         self.marks: tuple[str, ...] = ()  # where a gap may have begun in the step that is under way; see gaps.py

@@ -135,7 +135,7 @@ def _fallback(call: tree.Call, value: Code, otherwise: Code, context: Context) -
     def run(scope: Scope) -> Value:
         wanted_before = len(scope.wanted)
         marks_before = len(scope.marks)
-        earlier_miss = scope.miss
+        earlier_misses = scope.miss, scope.missed
         found = first(scope)
         if found is PENDING or len(scope.wanted) > wanted_before:
             return PENDING
@@ -144,7 +144,7 @@ def _fallback(call: tree.Call, value: Code, otherwise: Code, context: Context) -
         scope.fallbacks += 1
         mark_default(scope, found, marks_before)
         if not otherwise.constant:  # a second try, which has a miss of its own if it fails too
-            scope.miss = earlier_miss
+            scope.miss, scope.missed = earlier_misses
         return second(scope)
 
     return context.build(call, run, types.either(value.type, otherwise.type), [value, otherwise])

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from evaldsl.analysis.dataset_form import measured_steps
 from evaldsl.analysis.facts import Edits
 from evaldsl.analysis.tally import Tally
 from evaldsl.comparison.names import kept_columns
@@ -47,8 +48,9 @@ class Rescoring:
         # The spec and the record show all that these rest on, so their stored scores hold if those are unchanged.
         self._checking_workspace = {step for step in self._steps_not_calling(UserFunction) if "workspace" in step.reads}
         self._reading_files = self._steps_reading_files() & self._figured
+        self._logged = measured_steps(eval_)
         self._outputs: Counter[str] = Counter()  # by target, those that were scored again
-        self._missed: Counter[tuple[str, str]] = Counter()  # by target, the expressions that newly find nothing
+        self._missed: Counter[tuple[str, str, str]] = Counter()  # by target, step and what newly finds nothing
 
     @property
     def edits(self) -> Edits:
@@ -88,10 +90,11 @@ class Rescoring:
     def partner_of(self, record: RowRecord) -> RowRecord | None:
         return self._stored.find(record["target"], record["key"], record["repeat"])
 
-    def work_for(self, record: RowRecord, row: Row, target: Target) -> SecondScoring | None:
-        """Return the work on an earlier output, if any of its scores must be computed again."""
+    def work_for(self, record: RowRecord, row: Row, target: Target) -> list[SecondScoring]:
+        """Return the work on an earlier output, for those of its scores that must be computed again."""
         cells = self._stored.rows.row_for(record, row.values, target)
-        edited = edited_columns(self._stored.rows.cells_of(record), cells)
+        own_cells = self._stored.rows.cells_of(record)
+        edited = edited_columns(own_cells, cells)
         reading_edits = self._steps_reading(edited)
         edited_files = self._stored.rows.edited_files(record.get("score_files", {}))
         stale = self._redefined | reading_edits
@@ -102,10 +105,14 @@ class Rescoring:
         else:
             stale |= self._unsure
         if not stale:
-            return None
+            return []
         if record["repeat"] == 1:
             self._note_edits(target, edited_files | self._read_by_scores(edited, reading_edits))
-        return self._of_earlier_output(stale, record, cells, target)
+        scorings = [self._of_earlier_output(stale, record, cells, target)]
+        # A figure of a logged column alone keeps each run's values, even if a score takes today's as expected ones.
+        if target.kind.is_recorded and (logged := reading_edits & self._logged):
+            scorings.append(self._of_earlier_output(logged, record, own_cells, target))
+        return scorings
 
     def unedited_work(
         self, earlier: RowRecord, record: RowRecord, scope: Scope, target: Target
@@ -174,15 +181,21 @@ class Rescoring:
             return None
         return self._stored.output_of(record, first).to_names({})
 
-    def note(self, work: SecondScoring, values: StepValues) -> Rescored | None:
+    def note(self, done: list[tuple[SecondScoring, StepValues]]) -> Rescored | None:
         """Count an output that was scored again. Return the scores and measures that differ from the stored ones."""
+        (work, values), *others = done
         stored = work.record
         if "failure" not in stored:
             self._outputs[stored["target"]] += 1
-        for expression in set(work.scope.missed).difference(stored.get("missed", ())):
-            self._missed[stored["target"], expression] += 1
+        for name, expressions in work.scope.step_missed.items():
+            for expression in set(expressions).difference(stored.get("missed", ())):
+                self._missed[stored["target"], name, expression] += 1
 
         computed = self.scores_of(work, values)
+        for other in others:
+            own = self.scores_of(*other)
+            computed["scores"] |= own["scores"]
+            computed["measures"] |= own["measures"]
         redefined = {step.name for step in self._redefined}
         fresh = Rescored(scores={}, measures={})
         for name, score in computed["scores"].items():
@@ -218,12 +231,17 @@ class Rescoring:
     def describe(self, result: EvalResult, tallies: Mapping[str, Tally]) -> Edits:
         """Note in the result what was scored again, and return what had been edited."""
         result.rescored = list(self.rescored)
-        redefined = [step.name for step in self._eval.steps if step in self._redefined]
         # Today's score may look for a field, or a pattern, that the earlier outputs were never meant to have.
-        for (target, expression), count in self._missed.items():
+        missed = {}  # by step
+        for (target, name, expression), count in sorted(self._missed.items()):
             today = tallies[target]
             if 2 * count > self._outputs[target] and 2 * today.missed[expression] <= today.outputs:
-                result.unreadable |= {name: expression for name in redefined if name in self._earlier_scores}
+                missed[name] = expression
+        for step in self._eval.steps:
+            if step in self._redefined and step.name in self._earlier_scores:
+                needed = [other.name for other in self._eval.steps_for([step.name]) if other.name in missed]
+                if needed:
+                    result.unreadable[step.name] = missed[min(needed)]
         scores = [score.name for score in self._eval.scores if score in self._redefined]
         self.edits.scores = [name for name in scores if name in self.rescored]
         return self.edits
