@@ -67,7 +67,7 @@ class Tally:
         self._failed_with_fields: dict[str, set[int]] = defaultdict(set)  # by score, unscored entries that name theirs
         self._reply_ids = array("Q")  # for each entry, or 0
         self._texts: dict[str, str] = {}
-        self._last_troubled: dict[tuple[str, str], str] = {}
+        self._troubles: dict[tuple[str, str, bool], tuple[Trouble, str]] = {}  # each with its latest row
 
     def add(self, record: RowRecord) -> None:
         frame = self.frame
@@ -158,7 +158,7 @@ class Tally:
                     self._failed_with_fields[name].add(entry)
             column.append(_FAILED if score["status"] == "unscored" else score["value"])
             if len(score) > 2:  # most have only a status and a value
-                self._examine(name, score, record["key"])
+                self._examine(name, score, record)
                 if "gap" in score:
                     self.gaps[name][entry] = Gap(score["gap"])
         for name, columns in self._fields.items():
@@ -175,7 +175,7 @@ class Tally:
         if not isinstance(cell, Unscored):
             return cell
         failure = record.get("failure") or Failure(cause="error", reason=cell.reason)
-        self._count_trouble(name, failure["cause"], cell.reason, record["key"], failure.get("detail"))
+        self._count_trouble(name, failure["cause"], cell.reason, record, failure.get("detail"))
         return _FAILED
 
     def _cluster_shared_replies(self) -> None:
@@ -253,20 +253,23 @@ class Tally:
             return text
         return self._texts.setdefault(text, text)
 
-    def _count_trouble(self, name: str, cause: str, reason: str, key: str, detail: str | None = None) -> None:
-        troubles = self.health[name].unscored
-        known = next((trouble for trouble in troubles if trouble.cause == cause), None)
-        if known:
-            known.count += 1
-            if self._last_troubled[name, cause] != key:
-                known.rows += 1
+    def _count_trouble(self, name: str, cause: str, reason: str, record: RowRecord, detail: str | None) -> None:
+        """Count failures of one cause together, but the target's apart from the score's own."""
+        key = record["key"]
+        kind = name, cause, "failure" in record
+        if kind in self._troubles:
+            trouble, last_key = self._troubles[kind]
+            trouble.count += 1
+            if last_key != key:
+                trouble.rows += 1
         else:
-            troubles.append(Trouble(cause=cause, count=1, reason=reason, key=key, detail=detail))
-        self._last_troubled[name, cause] = key
+            trouble = Trouble(cause=cause, count=1, reason=reason, key=key, detail=detail)
+            self.health[name].unscored.append(trouble)
+        self._troubles[kind] = trouble, key
 
-    def _examine(self, name: str, score: ScoreRecord, key: str) -> None:
+    def _examine(self, name: str, score: ScoreRecord, record: RowRecord) -> None:
         if score["status"] == "unscored":
-            self._count_trouble(name, score.get("cause", "error"), score.get("reason", ""), key, score.get("detail"))
+            self._count_trouble(name, score.get("cause", "error"), score.get("reason", ""), record, score.get("detail"))
         elif score["status"] == "skipped" and "label" in score:
             self.health[name].abstained += 1
         if "fallbacks" in score:

@@ -77,7 +77,7 @@ def _contained(text: Value, parts: list[Value], ignore_case: bool) -> list[bool 
     for part in parts:
         if isinstance(part, Missing):
             found.append(part)
-        elif part is not None:
+        elif part not in (None, ""):
             found.append(contains(text, part, ignore_case))
     return found
 

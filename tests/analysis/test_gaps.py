@@ -269,3 +269,35 @@ def test_rows_that_the_output_leaves_to_a_blank_block_a_gate(project):
     write_spec(project, body, [row | {"n": n} for n, row in enumerate(rows)], ("good", "bad"))
     ran = project.run()
     assert (ran.code, ran.notices("blocker")) == (3, {"uneven-skips"})
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        "contains(output, gold)",
+        "contains_any(output, [gold])",
+        "starts_with(output, gold)",
+        "ends_with(output, gold)",
+        "matches(output, gold)",
+        "gold in output",
+    ],
+)
+def test_an_empty_text_to_look_for_skips_the_row_as_a_blank_cell_does(project, check):
+    ran = project.run(f"""
+        dataset d {{ rows: [{{ said: "no", gold: "yes" }}, {{ said: "no", gold: "" }}] }}
+        target t {{ output: said }}
+        eval e {{ dataset: d, targets: [t], score s = {check} }}
+    """)
+    assert [ran.metrics()["s"][part] for part in ("value", "n", "skipped")] == [0, 1, 1]
+
+
+def test_the_targets_failures_are_listed_apart_from_the_scores_own(project):
+    project.write("app.py", "def f(n, bad):\n    assert n not in bad\n    return n")
+    ran = project.run("""
+        dataset d { rows: [{ n: 1 }, { n: 2 }, { n: 3 }] }
+        target t { python: "app.py:f", args: { n: n, bad: [2, 3] } }
+        function check { python: "app.py:f" }
+        eval e { dataset: d, targets: [t], score s = check(output, [1]) }
+    """)
+    troubles = ran.json["evals"]["e"]["targets"]["t"]["health"]["s"]["unscored"]
+    assert [trouble["rows"] for trouble in troubles] == [1, 2]

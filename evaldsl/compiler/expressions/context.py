@@ -124,6 +124,18 @@ def output_variable(type_: Type) -> Code:
     return Code(run, type_, trace=Dependencies(reads={"output"}), source=Origin.TARGET)
 
 
+def sought_text(code: Code) -> Code:
+    """A text to look for. An empty one in the data is a blank, as it is in CSV, since every text contains it."""
+    if code.source is not Origin.DATA:
+        return code
+
+    def run(scope: Scope) -> Value:
+        value = code.run(scope)
+        return None if value == "" else value
+
+    return replace(code, run=run)
+
+
 def source_of(parts: Iterable[Code]) -> Origin:
     return max((part.source for part in parts), default=Origin.SPEC)
 

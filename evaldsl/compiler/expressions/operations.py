@@ -8,7 +8,7 @@ from evaldsl.compiler.evaluation.operators import OPERATIONS, Operation, holds, 
 from evaldsl.compiler.evaluation.scope import Closure, Scope
 from evaldsl.compiler.expressions import types
 from evaldsl.compiler.expressions.arguments import check_kind
-from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Origin, source_of
+from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Origin, sought_text, source_of
 from evaldsl.compiler.expressions.directions import direction_of_comparison
 from evaldsl.compiler.loading.modules import Inherited
 from evaldsl.core.errors import suggest
@@ -105,6 +105,8 @@ def compile_binary(node: tree.Binary, left: Operand, right: Operand, context: Co
         if not (context.conditional or context.looped):
             context.trace.joins[id(node)] = (left.code, right.code)
         return _applied(node, join, left, right, types.TEXT, context)
+    if operator in ("in", "not in") and right.code.source > Origin.DATA:
+        left = replace(left, code=sought_text(left.code))
     kinds = (left.type.kind, right.type.kind)
     if operator == "+" and Kind.RECORD in kinds and Kind.LIST not in kinds:
         return _merged(node, left, right, context)
