@@ -10,7 +10,7 @@ PYTEST := $(BIN)/pytest $(PLUGINS) --dist loadfile --no-loadscope-reorder
 # Two for each of CI's cores, because many tests wait for a retry, a timeout or another process.
 WORKERS ?= 4
 
-.PHONY: demo test test-firefox lint reference
+.PHONY: demo test test-slow test-firefox lint reference
 
 demo: .venv/demo.stamp
 	$(BIN)/evaldsl run specs/quickstart/quickstart.eval
@@ -18,7 +18,10 @@ demo: .venv/demo.stamp
 test: .venv/dev.stamp
 	$(BIN)/python -m compileall -q evaldsl backends
 	$(BIN)/python -m tests.support.browser chromium
-	$(PYTEST) --numprocesses $(WORKERS) -m "not firefox"
+	$(PYTEST) --numprocesses $(WORKERS) -m "not firefox and not slow"
+
+test-slow: .venv/dev.stamp
+	$(PYTEST) --numprocesses 3 -m slow
 
 test-firefox: .venv/dev.stamp
 	$(BIN)/python -m tests.support.browser firefox

@@ -389,6 +389,7 @@ def test_a_run_leaves_other_tests_their_modules_and_directory(project, run_pytes
     assert sys.modules["plugin_app"] is imported and len(project.rows()) == 4
 
 
+@pytest.mark.slow
 def test_workers_share_one_run_even_if_its_process_dies(project, run_pytest):
     write_app(project)
     project.write("dying/plugin_dying.py", APP + "answer(0)\nimport os\nos._exit(0)")

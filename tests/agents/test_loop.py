@@ -232,6 +232,7 @@ def test_stored_outputs_give_an_agents_results_again(project, provider):
         assert project.rows()[0]["transcript"] == before["transcript"]
 
 
+@pytest.mark.slow
 def test_tools_on_a_worker_change_the_state_too(project, provider):
     pytest.importorskip("distributed")
     provider.answer = scripted(REFUNDING)

@@ -144,6 +144,7 @@ def test_a_tool_that_was_running_at_the_break_is_not_run_again(project, provider
     assert (project.run(None, "--resume").code, paid(project).count("1")) == (code, 1)
 
 
+@pytest.mark.slow
 def test_a_tool_whose_process_is_lost_on_a_worker_is_not_run_again(project, provider):
     pytest.importorskip("distributed")
     write_payer(project, provider, "os._exit(1)")

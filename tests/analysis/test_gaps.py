@@ -231,6 +231,7 @@ def as_cell(result):
     return json.dumps(result)
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(st.lists(SCORES, min_size=3, max_size=8), st.lists(RESULTS, min_size=3, max_size=8), st.data())
 def test_no_result_of_a_target_takes_a_row_out_of_a_figure_uncounted(scores, results, data):

@@ -102,6 +102,7 @@ except KeyboardInterrupt:
 """
 
 
+@pytest.mark.slow
 def test_ctrl_c_during_the_import_ends_the_process_cleanly(provider):
     command = [sys.executable, "-c", INTERRUPTED_IMPORT, provider.url]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
@@ -130,6 +131,7 @@ print(os.environ.get("FROM_DOTENV"))
 """
 
 
+@pytest.mark.slow
 def test_a_whole_process_is_quiet_reads_no_dotenv_and_looks_up_no_host(tmp_path, pytestconfig):
     (tmp_path / ".env").write_text("FROM_DOTENV=loaded\n")
     environment = {name: value for name, value in os.environ.items() if not name.startswith("LITELLM_")}

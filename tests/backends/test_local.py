@@ -66,6 +66,7 @@ def test_a_chat_model_answers_stops_and_says_when_it_is_cut_off():
     assert (stopped.text, stopped.finish) == ("The capital of France", "stop")
 
 
+@pytest.mark.slow
 @real_model
 @pytest.mark.parametrize("model", [T5, GPT2])
 def test_batching_changes_no_result(model):
@@ -113,6 +114,7 @@ def chance_of(model, prompt):
     return chance
 
 
+@pytest.mark.slow
 @real_model
 @pytest.mark.parametrize(("model", "leads"), [(T5, [""]), (GPT2, ["", " "])])
 def test_whole_choices_are_weighed_as_a_plain_pass_would(model, leads):
@@ -221,6 +223,7 @@ except KeyboardInterrupt:
 """
 
 
+@pytest.mark.slow
 @real_model
 def test_ctrl_c_ends_the_process_cleanly_in_the_middle_of_a_batch():
     send(local(GPT2), ask(settings={"max_tokens": 1}))  # so that nothing is left to download

@@ -36,6 +36,7 @@ def run_contract(site):
     return subprocess.run(command, cwd=site.parent, env=environment, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_an_installed_backend_passes_the_contract(site):
     done = run_contract(site)
     assert done.returncode == 0, done.stdout

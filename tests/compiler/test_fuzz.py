@@ -70,6 +70,7 @@ def test_any_tokens(check, words):
     check(" ".join(words))
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(st.randoms(use_true_random=False), st.integers(1, 3))
 def test_a_mutated_spec(check, random, edits):
@@ -89,6 +90,7 @@ EXPRESSIONS = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(EXPRESSIONS)
 def test_any_expression_is_refused_or_runs(tmp_path_factory, expression):

@@ -266,6 +266,7 @@ def test_a_reply_cut_anywhere_never_gives_another_value():
         assert {outcome(text[:end], TEN, reply, "length") for end in range(len(text) + 1)} == {10, "truncated"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "unit",
     [

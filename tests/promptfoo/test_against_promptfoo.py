@@ -16,6 +16,7 @@ HERE = Path(__file__).parent
 RECORDED = json.loads((HERE / "recorded.json").read_text(encoding="utf-8"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(path.name for path in (HERE / "configs").iterdir()))
 def test_a_converted_config_behaves_as_in_promptfoo(name, project, hosted):
     folder = shutil.copytree(HERE / "configs" / name, project.folder / "config")

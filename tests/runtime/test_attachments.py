@@ -390,6 +390,7 @@ def test_stored_outputs_are_judged_with_their_files(project, provider):
     assert project.run(None, "--against", first).metrics()["s"]["change"]["value"] == 0
 
 
+@pytest.mark.slow
 def test_workers_send_parts(project, provider):
     project.write("spec.eval", spec(provider))
     assert project.process("run", "spec.eval", "--workers", 1).code == 0

@@ -20,6 +20,7 @@ def left_uncollected(project, provider, *flags):
     assert (ran.code, "A batch is still running at the provider" in ran.err) == (3, True)
 
 
+@pytest.mark.slow
 def test_after_ctrl_c_the_printed_command_collects_the_batch(project, provider):
     provider.answer, provider.batches.held = echo, True
     write_batch_spec(project, provider, score="fits(output)")
@@ -34,6 +35,7 @@ def test_after_ctrl_c_the_printed_command_collects_the_batch(project, provider):
     assert (ran.code, ran.json["usage"]["calls"], provider.batches.sizes, provider.requests) == (0, 6, [3, 3], [])
 
 
+@pytest.mark.slow
 def test_a_kill_before_the_ids_are_stored_costs_nothing(project, hosted):
     hosted.answer, batches = echo, hosted.batches
     spec = f"""

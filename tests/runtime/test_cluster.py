@@ -145,6 +145,7 @@ def test_code_that_a_worker_cannot_load_is_refused_before_any_call(project, join
     assert "a worker cannot be used" in ran.err and "not here" in ran.err
 
 
+@pytest.mark.slow
 def test_each_run_has_the_code_as_it_is_now(project, joined):
     """Even after an edit that bytecode would hide, since it keeps the file's size and time."""
     app = "import helper\n\ndef answer(n):\n    from parts import late\n    return helper.WORD + late.WORD\n"
@@ -159,6 +160,7 @@ def test_each_run_has_the_code_as_it_is_now(project, joined):
         assert {row["output"] for row in project.rows()} == {word * 2}
 
 
+@pytest.mark.slow
 def test_two_runs_at_once_each_have_their_own_modules(project, joined):
     app = """
         import pathlib, time
@@ -187,6 +189,7 @@ def test_a_function_from_python_reaches_the_workers(project, cluster, joined):
     assert {row["output"] for row in project.rows()} == processes_of(cluster)
 
 
+@pytest.mark.slow
 def test_a_crash_costs_only_its_own_row(project, provider, cluster, joined):
     """Both functions and models have calls in hand at the crash, and a model's call may not be retried."""
     app = """
@@ -206,6 +209,7 @@ def test_a_crash_costs_only_its_own_row(project, provider, cluster, joined):
     assert processes_of(cluster) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("local", [False, True])
 def test_a_functions_process_exits_in_good_order_and_leaves_no_other(project, joined, local):
     app = """
@@ -230,6 +234,7 @@ def test_a_functions_process_exits_in_good_order_and_leaves_no_other(project, jo
         assert arguments == sys.argv or not local
 
 
+@pytest.mark.slow
 def test_a_killed_driver_leaves_no_process_on_the_workers(project, joined):
     project.write("app.py", BUSY.replace('re.match("(a+)+$", "a" * 40 + "b")', "__import__('time').sleep(600)"))
     project.write("spec.eval", ECHO)
@@ -255,6 +260,7 @@ def test_a_cluster_with_calls_in_flight_is_not_idle(project, provider, cluster, 
     assert project.run(None, *joined).code == 0
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.sysconf("SC_OPEN_MAX") < 4096, reason="needs several open files for each call")
 def test_more_calls_than_dask_has_connections_by_default_are_in_flight_at_once(project, provider, joined):
     all_arrived = threading.Barrier(520, timeout=60)
@@ -274,6 +280,7 @@ def test_an_unreachable_model_is_said_to_be_so_from_the_worker(project, joined):
         assert "its own proxy and certificate variables" in project.run(None, *joined).json["stopped"]
 
 
+@pytest.mark.slow
 def test_a_lost_scheduler_is_named(project, provider):
     serve = """if True:
         import asyncio, distributed
@@ -295,6 +302,7 @@ def test_a_lost_scheduler_is_named(project, provider):
     assert (ran.code, ran.json["stopped"].startswith(f"the cluster at {address} is unreachable")) == (3, True), ran.err
 
 
+@pytest.mark.slow
 def test_a_killed_worker_loses_nothing(project, provider, cluster, joined):
     doomed = [min(processes_of(cluster))]
 
@@ -312,6 +320,7 @@ def test_a_killed_worker_loses_nothing(project, provider, cluster, joined):
     assert len(provider.requests) <= 100 + ran.json["usage"]["retries"]
 
 
+@pytest.mark.slow
 def test_a_worker_that_joins_takes_part(project, cluster, joined):
     """The one call kills its worker, and then the other, so only a new one can finish it."""
     app = """
@@ -341,6 +350,7 @@ def test_a_cluster_that_is_not_there_or_not_installed_is_a_mistake(project, prov
     assert provider.requests == []
 
 
+@pytest.mark.slow
 def test_local_workers_listen_on_loopback_and_end_with_ctrl_c(project, provider):
     provider.answer = lambda seen: Answer(seen.prompt, hang=seen.prompt == "question 3")
     write_spec(project, provider.url, fields="concurrency: 1")
@@ -357,6 +367,7 @@ def test_local_workers_listen_on_loopback_and_end_with_ctrl_c(project, provider)
     assert project.cli("cache", "info", "--json").json["entries"] == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("busy", "number"), [(False, signal.SIGINT), (False, signal.SIGTERM), (True, signal.SIGINT)], ids=str
 )
@@ -390,6 +401,7 @@ def test_an_interruption_is_not_lost_just_as_the_scheduler_answers(cluster, turn
     assert asyncio.run(interrupted())
 
 
+@pytest.mark.slow
 def test_a_local_worker_that_is_killed_is_replaced(project):
     app = """
         import os, pathlib

@@ -271,6 +271,7 @@ def test_a_missing_key_is_named_before_any_call(project, provider):
     assert "NO_SUCH_KEY" in ran.err
 
 
+@pytest.mark.slow
 def test_litellm_does_its_first_imports_before_a_call_is_timed(project, provider):
     script = f"""
         import asyncio, json, sys

@@ -70,6 +70,7 @@ def test_after_a_kill_only_the_calls_in_flight_are_repeated(project, provider, f
     assert not list(project.folder.glob(".evaldsl/*.lock"))
 
 
+@pytest.mark.slow
 def test_kills_at_any_moment_leave_the_store_whole_and_the_results_the_same(project, provider):
     provider.answer = echo
     write_spec(project, provider.url, rows=200, fields=AT_ONCE, score="fits(output)")
@@ -115,6 +116,7 @@ def test_resume_needs_an_unfinished_run(project, provider):
     assert "nothing to resume" in project.run(None, "--resume").err
 
 
+@pytest.mark.slow
 def test_the_bar_shows_loading_then_waits_retries_and_spend_until_ctrl_c(project, provider):
     refusal = Answer(status=429, headers={"retry-after": "300"})
     provider.answer = lambda seen: refusal if seen.prompt == "question 3" else Answer("ok", usage=(500, 500))

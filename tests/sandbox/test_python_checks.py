@@ -141,6 +141,7 @@ def test_a_part_of_the_tests_may_be_blank(project, bubblewrap, tests):
     assert outcomes(scores) == {"with": True, "without": False}
 
 
+@pytest.mark.slow
 def test_every_reference_solution_of_humaneval_passes_and_every_empty_body_fails(project, bubblewrap):
     write_rows(project, read_problems().values())
     ran = project.run("""

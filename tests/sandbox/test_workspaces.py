@@ -325,6 +325,7 @@ def test_an_agent_that_is_installed_in_the_home_folder_is_found(project, bubblew
     assert ran.metrics()["s"]["value"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("expected", "is_weak"), [(3, False), (-1, True)])
 def test_an_audit_finds_tests_that_an_untouched_workspace_passes(run, project, expected, is_weak):
     project.write("hidden/test_calc.py", TEST.format(expected))

@@ -72,6 +72,7 @@ def test_translation(example, provider, project):
     assert len(provider.requests) == 21 * 5
 
 
+@pytest.mark.slow
 def test_rag(example, provider, project):
     def answer(seen):
         if "response_format" not in seen.body:
@@ -138,6 +139,7 @@ def test_quickstart_on_a_hosted_model(example, project, provider):
     assert audit.code == 0 and "No weakness found" in audit.out
 
 
+@pytest.mark.slow
 @pytest.mark.model
 def test_quickstart_on_the_real_model_prints_what_the_readme_shows(example, project):
     ran = example("quickstart")
@@ -152,6 +154,7 @@ def test_quickstart_on_the_real_model_prints_what_the_readme_shows(example, proj
     assert [line for line in printed.splitlines() if line not in said and not re.match("judged| ", line)] == []
 
 
+@pytest.mark.slow
 def test_code(example, project, bubblewrap):
     ran = example("code", "--limit", "4")
     assert ran.code == 0, ran.err

@@ -32,6 +32,7 @@ def size_of_store(project):
     return sum(file.stat().st_size for file in (project.folder / ".evaldsl").iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("letters", ["abcdefgh ", 'абвгдежз \n"'], ids=["one line", "many lines of Cyrillic"])
 def test_a_run_adds_little_more_than_its_data_a_rerun_almost_nothing_and_deleting_frees_it(project, provider, letters):
     provider.answer = lambda seen: YES if "judge" in seen.model else f"Answer {len(seen.prompt)}"

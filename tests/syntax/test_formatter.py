@@ -175,6 +175,7 @@ class Writer:
         return self.gap(True) + "".join(self.declaration() + self.line_end() for _ in range(self.pick([1, 3])))
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(st.randoms(use_true_random=True))
 def test_formatting_keeps_the_tree_and_the_comments_and_is_idempotent(random):

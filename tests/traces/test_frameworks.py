@@ -6,6 +6,8 @@ Importing them takes seconds, so one process runs them all. It also exports its 
 import json
 import os
 
+import pytest
+
 from tests.support.provider import Answer
 
 APP = """
@@ -110,6 +112,7 @@ def assert_is_the_forecast(row, city):
     assert (row["output"], row["transcript"][-1]["content"], row["steps"]) == (f"Cold in {city}.", row["output"], 2)
 
 
+@pytest.mark.slow
 def test_they_give_the_same_results_live_and_from_their_exported_spans(project, hosted):
     hosted.answer = forecast
     project.write("app.py", APP)

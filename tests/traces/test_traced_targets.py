@@ -109,6 +109,7 @@ set_tracer_provider(made)
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("setup", SETUPS)
 def test_rows_have_their_own_spans_and_the_exporter_has_them_all(project, setup):
     project.write("app.py", APP + SETUPS[setup])
@@ -254,6 +255,7 @@ def test_the_samplers_variable_drops_nothing_when_the_application_has_no_provide
     assert_each_row_has_its_own_call(project.rows())
 
 
+@pytest.mark.slow
 def test_workers_give_the_same_and_the_cache_keeps_it(project):
     project.write("app.py", APP + SETUPS["at import"])
     targets = {"cached": 'python: "app.py:in_task", cache: true'}

@@ -12,6 +12,7 @@ from tests.tuning import specs
 from tests.tuning.specs import asked_of, by_labels, number_in, tuned, write_spec
 
 
+@pytest.mark.slow
 def test_it_picks_the_lowest_sure_that_keeps_the_verdicts_and_needs_no_labels(project, provider):
     spec = write_spec(project, provider, judge="sharp", rows=500)
     found = tuned(project, "--cascade", "quick", "--write").json
@@ -36,6 +37,7 @@ def test_with_labels_it_gives_kappa_on_the_held_out_half(project, provider):
     assert found["held_out"]["uses"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("first", "reason"), [("biased", "too seldom sure"), ("quick", "costs more")])
 def test_a_cascade_that_saves_nothing_is_no_gain(project, provider, first, reason):
     spec = write_spec(project, provider, judge="sharp")
@@ -47,6 +49,7 @@ def test_a_cascade_that_saves_nothing_is_no_gain(project, provider, first, reaso
     assert reason in found["reasons"][0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("sure_of", "status"), [(2, "gain"), (10, "no clear gain")])
 def test_without_prices_a_cascade_must_save_many_calls(project, provider, sure_of, status):
     spec = write_spec(project, provider, judge="sharp")
