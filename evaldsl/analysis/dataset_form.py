@@ -8,6 +8,7 @@ from evaldsl.core.values import plain_name
 from evaldsl.records.summary import DatasetForm
 from evaldsl.records.target_output import RECORDABLE
 from evaldsl.stats.formula import parts_of
+from evaldsl.stats.metric import Metric
 from evaldsl.syntax import tree
 
 
@@ -112,22 +113,34 @@ def _known_inputs(eval_: Eval, headers: Sequence[str], is_prose: bool) -> list[s
     return [header for header in headers if plain_name(header) in names]
 
 
-def measured_steps(eval_: Eval) -> set[Step]:
-    """The scores and measures of one column alone, as that of a logged latency is."""
+def _measured_by(metric: Metric, steps: Mapping[str, Step]) -> set[str]:
+    """The steps that a figure measures, if each has one column of the dataset and none reads a target's result."""
+    names: set[str] = set()
+    for part in parts_of(metric.formula).values():
+        if len(part.columns) == 1:
+            names.add(part.columns[0].name)
+        elif not part.columns:  # it counts the rows that meet its condition, or that are in each slice
+            names.update(filter(None, [part.where, *metric.by]))
+    if any(steps[name].reads for name in names):
+        return set()
+    return {name for name in names if len(steps[name].columns) == 1}
+
+
+def measured_steps(eval_: Eval, is_only_use: bool = False) -> set[Step]:
+    """The scores and measures of one column alone, as that of a logged latency is.
+
+    With `is_only_use`, those that some figure also takes together with a target's results are left out.
+    """
     steps = {step.name: step for step in eval_.steps if step.kind != "let"}
     measured: set[str] = set()
-    slicing: set[str] = set()
+    others: set[str] = set()
     for metric in eval_.metrics:
-        names: list[str] = []
-        for part in parts_of(metric.formula).values():
-            if len(part.columns) == 1:
-                names.append(part.columns[0].name)
-            elif not part.columns:  # it counts the rows that meet its condition, or that are in each slice
-                names += filter(None, [part.where, *metric.by])
-        if not any(steps[name].reads for name in names):
-            measured.update(names)
-        slicing.update(set(metric.by).difference(names))
-    return {steps[name] for name in measured - slicing if len(steps[name].columns) == 1}
+        names = _measured_by(metric, steps)
+        measured |= names
+        others |= set(metric.by) - names
+        if is_only_use:
+            others |= set(metric.columns) - names
+    return {steps[name] for name in measured - others}
 
 
 def measured_columns(eval_: Eval) -> set[str]:

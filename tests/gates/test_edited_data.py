@@ -226,6 +226,12 @@ def test_a_logged_column_keeps_its_values_in_its_own_figure_though_a_score_reads
     assert ran.metrics()["m"]["change"]["value"] == 800
 
 
+def test_edited_weights_apply_to_all_of_a_ratio(project):
+    body = f"{RIGHT}, metric total = sum(w), metric m = sum(right * w) / sum(w)"
+    run(project, [row(n, w=1) for n in range(30)], body, "--out", "main.jsonl")
+    assert run(project, [row(n, w=3) for n in range(30)], body, *AGAINST).metrics()["m"]["change"]["value"] == 0
+
+
 def test_a_logged_column_under_a_new_name_is_not_compared_with_itself(project):
     body = f"{RIGHT}, metric m = median(ms), require m.change <= 0"
     run(project, [row(n, ms=100) for n in range(30)], body, "--baseline", "--out", "main.jsonl")

@@ -48,7 +48,7 @@ class Rescoring:
         # The spec and the record show all that these rest on, so their stored scores hold if those are unchanged.
         self._checking_workspace = {step for step in self._steps_not_calling(UserFunction) if "workspace" in step.reads}
         self._reading_files = self._steps_reading_files() & self._figured
-        self._logged = measured_steps(eval_)
+        self._logged = measured_steps(eval_, is_only_use=True)
         self._outputs: Counter[str] = Counter()  # by target, those that were scored again
         self._missed: Counter[tuple[str, str, str]] = Counter()  # by target, step and what newly finds nothing
 
