@@ -69,7 +69,7 @@ def _harmful_shifts(result: EvalResult, frame: Frame, partner: Partner | None, f
         metric = result.definitions[name]
         if metric.resource:  # a new price is no fault
             continue
-        if name in result.unreadable or set(result.rescored).isdisjoint(metric.columns):
+        if result.unreadable.keys() & metric.columns or set(result.rescored).isdisjoint(metric.columns):
             continue
         if not has_same_shape(old, metric):
             continue

@@ -82,14 +82,15 @@ class LostRows:
 
     def skipped(self, score: str, noisy: int, explained: set[str]) -> Iterator[Gaps]:
         """The rows that this run has but leaves out, other than those that another gap has `explained`."""
-        if self.metric.is_total or not (self.partner and self.scored_before):
+        if self.metric.is_total or not (self.partner and self.partner.original and self.scored_before):
             return
-        scored = self.tally.scored_keys(self.metric)
-        keys = self.scored_before.intersection(self.tally.frame.keys) - scored - explained
+        scored = self.tally.fully_scored_keys(self.metric)
+        before = self.partner.original.fully_scored_keys(self.partner.definitions[self.metric.name])
+        keys = before.intersection(self.tally.frame.keys) - scored - explained
         if not keys:
             return
         # A condition on the output leaves out other rows in each run. That is a loss only if it is one-sided.
-        still_scored = self.partner.tally.scored_keys(self.metric)
+        still_scored = self.partner.tally.fully_scored_keys(self.metric)
         by_output = keys & still_scored
         by_data = keys - by_output
         gained = scored.intersection(self.partner.frame.keys) - still_scored

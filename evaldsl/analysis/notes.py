@@ -170,10 +170,16 @@ def _changes_in_words(result: EvalResult, target_result: TargetResult) -> Iterat
             changes[name] = change
     if not changes:
         return
+    unclear = {}
     for name, change in changes.items():
+        metric = result.definitions[name]
         if change.direction:
-            yield _clear_change(result.definitions[name], change)
-    unclear = {name: change for name, change in changes.items() if not change.direction}
+            yield _clear_change(metric, change)
+        elif change.value and not metric.has_change_interval:
+            direction = "higher" if change.value > 0 else "lower"
+            yield f"{name} is {direction} by {number(abs(change.value), whole=is_whole(metric))} (not tested)"
+        else:
+            unclear[name] = change
     if unclear:
         yield _unclear_changes(unclear, len(names))
     yield from _worse_slices(result, target_result)
@@ -189,7 +195,7 @@ def _changes_in_words(result: EvalResult, target_result: TargetResult) -> Iterat
 
 def _unclear_changes(unclear: dict[str, Change], figures: int) -> str:
     words = "no clear change"
-    if all(change.rose == change.fell == change.value == 0 for change in unclear.values()):
+    if all(change.rose == change.fell == 0 for change in unclear.values()):
         words = "no change"
     if len(unclear) == figures:
         return words

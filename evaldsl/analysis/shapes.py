@@ -10,9 +10,10 @@ from evaldsl.core.values import Value, is_blank, is_blank_text
 from evaldsl.records.rows import RowRecord
 from evaldsl.stats.metric import Metric
 
-Shape: TypeAlias = Literal["empty", "a single value", "a list", "a record"]
+Shape: TypeAlias = Literal["empty", "an empty list", "a single value", "a list", "a record"]
 
 EMPTY: Shape = "empty"
+EMPTY_LIST: Shape = "an empty list"
 WHOLE_RECORD = ""  # stands for the output itself among the names of its fields
 
 
@@ -28,6 +29,12 @@ def shapes_of(record: RowRecord, names: Collection[str]) -> dict[str, Shape]:
 
     A name means its outermost field, which is empty if it is absent or is empty in every item of a list.
     """
+    shapes = present_shapes(record, names)
+    return {name: shapes.get(name, EMPTY) for name in names}
+
+
+def present_shapes(record: RowRecord, names: Collection[str]) -> dict[str, Shape]:
+    """The same, without the fields that are absent."""
     output = _parsed(record["output"])
     shapes: dict[str, Shape] = {}
     if WHOLE_RECORD in names:
@@ -35,7 +42,7 @@ def shapes_of(record: RowRecord, names: Collection[str]) -> dict[str, Shape]:
     shapes |= _outermost_shapes(output, set(names) - shapes.keys())
     if absent := set(names) - shapes.keys():
         shapes |= _outermost_shapes(_parsed(record.get("reply")), absent)
-    return {name: shapes.get(name, EMPTY) for name in names}
+    return shapes
 
 
 def _outermost_shapes(output: Value, names: set[str]) -> dict[str, Shape]:
@@ -44,7 +51,8 @@ def _outermost_shapes(output: Value, names: set[str]) -> dict[str, Shape]:
     for fields in _fields_by_depth(output):
         wanted = names - shapes.keys()
         for name, value in fields:
-            if name in wanted and shapes.get(name, EMPTY) == EMPTY:
+            known = shapes.get(name, EMPTY)
+            if name in wanted and (known == EMPTY or (known == EMPTY_LIST and value)):
                 shapes[name] = _shape_of(value)
         if names <= shapes.keys():
             break
@@ -84,7 +92,7 @@ def _shape_of(value: Value) -> Shape:
     if is_blank(value):
         return EMPTY
     if isinstance(value, list):
-        return "a list"
+        return "a list" if value else EMPTY_LIST
     if isinstance(value, dict):
         return "a record"
     return "a single value"

@@ -24,7 +24,7 @@ from evaldsl.records.summary import EvalResult, Health, Trouble
 from evaldsl.stats.formula import Cell, Frame, field_column
 from evaldsl.stats.metric import Metric
 from evaldsl.stats.rowwise import counted_rows
-from evaldsl.stats.selection import states_of_parts
+from evaldsl.stats.selection import partly_skipped, states_of_parts
 from evaldsl.stats.states import count_rows
 
 MOST_FIELDS = 100  # of one score, that get a figure each
@@ -119,6 +119,13 @@ class Tally:
     def scored_keys(self, metric: Metric) -> set[str]:
         """The rows that a metric's figure counts as scored."""
         scored, _, _ = counted_rows(metric.formula, self.frame)
+        return scored
+
+    def fully_scored_keys(self, metric: Metric) -> set[str]:
+        """The scored rows, without those that one of the metric's totals skips and another counts."""
+        scored = self.scored_keys(metric)
+        if skipped := partly_skipped([metric.formula], self.frame):
+            scored.intersection_update(key for entry, key in enumerate(self.frame.keys) if entry not in skipped)
         return scored
 
     def unsliced(self, metric: Metric) -> int:

@@ -101,7 +101,10 @@ def _why_no_partner(pair: RunPair, name: str, target: str) -> str:
 
 def _unreadable(metric: Metric, result: EvalResult) -> str | None:
     for column in metric.columns:
-        if expression := result.unreadable.get(column):
+        expression = result.unreadable.get(column)
+        if result.dataset and expression in result.dataset.outputs:
+            return f"that run has no column `{expression}`; if it was renamed, give it the old name under `columns`"
+        if expression:
             return (
                 f"`{expression}` finds nothing in most of that run's outputs; if their format has changed, "
                 "keep the score as it was, and convert the new format in the target's `extract`"

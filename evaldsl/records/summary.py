@@ -182,7 +182,7 @@ class EvalResult(SummaryPart):
     lets: Sparse[dict[str, list[str]]] = {}  # for each, the steps that it rests on, and `output` if it reads the target
     rescored: Sparse[list[str]] = []  # the scores and measures that were computed afresh for the run that it is against
     worsened: Sparse[dict[str, int]] = {}  # by score, how many of that run's outputs scored worse than they first did
-    unreadable: Sparse[dict[str, str]] = {}  # by score, the expression that finds nothing in most of those outputs
+    unreadable: Sparse[dict[str, str]] = {}  # by score or measure, what it looks for and those outputs lack
     caveats: Sparse[list[str]] = []  # the messages of its warnings
     rank: Sparse[str | None] = None  # the score or metric of the ranking
     ranking: Sparse[list[Ranked]] = []  # best first

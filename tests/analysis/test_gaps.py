@@ -302,3 +302,22 @@ def test_the_targets_failures_are_listed_apart_from_the_scores_own(project):
     """)
     troubles = ran.json["evals"]["e"]["targets"]["t"]["health"]["s"]["unscored"]
     assert [trouble["rows"] for trouble in troubles] == [1, 2]
+
+
+@pytest.mark.parametrize("check", ["output.po == po", "same(output.po, po)"])
+def test_a_null_where_nothing_is_expected_is_no_gap(project, check):
+    ran = project.run(f"""
+        dataset d {{ rows: [{{ said: {{ po: "a" }}, po: "a" }}, {{ said: {{ po: none }}, po: none }}] }}
+        target t {{ output: said }}
+        eval e {{ dataset: d, targets: [t], score s = {check}, require s >= 0.95 }}
+    """)
+    assert (ran.code, ran.metrics()["s"]["skipped"]) == (0, 1)
+
+
+def test_an_empty_cell_equals_an_empty_text(project):
+    project.write("d.csv", "id,error\n1,\n2,timeout\n3,\n4,\n")
+    ran = project.run("""
+        dataset d { from: "d.csv" }
+        eval e { dataset: d, metric failed = mean(error != ""), metric fine = count() where "" == error }
+    """)
+    assert [ran.metrics()[name]["value"] for name in ("failed", "fine")] == [0.25, 3]

@@ -224,6 +224,40 @@ def test_each_score_is_blamed_for_its_own_missing_field(project):
     assert against(project).code == 0
 
 
+@pytest.mark.parametrize(
+    ("after", "blockers"),
+    [
+        ("metric errors = count(output.problem != none)", {"not-compared"}),
+        ("metric errors = count(output.error != none)\nscore safe = output.problem == none", set()),
+    ],
+)
+def test_a_field_that_the_earlier_outputs_lack_shows_no_change(project, after, blockers):
+    def write(body, *fields):
+        rows = [{"bot": {"text": "hi"} | dict.fromkeys(fields, None if n % 5 else "retry")} for n in range(60)]
+        write_spec(project, f"{body}\nrequire no_regression()", rows, ["bot"])
+
+    write("metric errors = count(output.error != none)", "error")
+    project.run(None, "--baseline", "--out", "main.jsonl")
+    write(after, "error", "problem")
+    ran = against(project)
+    assert (ran.code, ran.notices("blocker")) == (3 if blockers else 0, blockers)
+    assert not any(figure["change"] and figure["change"]["value"] for figure in ran.metrics().values())
+
+
+@pytest.mark.parametrize("figure", ["mean(status != 200)", "count(status != 200) / count()"])
+def test_rows_that_a_rate_now_skips_are_gaps_however_it_is_written(project, figure):
+    body = f"metric m = {figure}\nrequire m <= 0.05"
+    write_spec(project, body, [{"bot": "hi", "status": 200}] * 60, ["bot"])
+    project.run(None, "--out", "main.jsonl")
+    write_spec(project, body, [{"bot": "hi", "status": 200 if n % 3 else None} for n in range(60)], ["bot"])
+    assert against(project).notices("blocker") == {"rows-skipped"}
+
+
+def test_the_last_line_gives_a_change_that_is_not_tested(project):
+    write_spec(project, "metric most = max(len(output))", [{"old": "a", "new": "abcd"}] * 3, ["old", "new"])
+    assert "most is higher by 3 (not tested)" in project.cli("run", "spec.eval").said
+
+
 def test_a_new_positive_label_hides_no_fall(project):
     def write(label, missed):
         golds = [label, "ham"] * 50

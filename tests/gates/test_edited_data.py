@@ -235,7 +235,8 @@ def test_edited_weights_apply_to_all_of_a_ratio(project):
 def test_a_logged_column_under_a_new_name_is_not_compared_with_itself(project):
     body = f"{RIGHT}, metric m = median(ms), require m.change <= 0"
     run(project, [row(n, ms=100) for n in range(30)], body, "--baseline", "--out", "main.jsonl")
-    assert run(project, [row(n, took=900) for n in range(30)], body.replace("(ms)", "(took)"), *AGAINST).code == 3
+    ran = run(project, [row(n, took=900) for n in range(30)], body.replace("(ms)", "(took)"), *AGAINST)
+    assert ran.notices("blocker") == {"not-compared"}
 
 
 @pytest.mark.parametrize(("before", "after", "code"), [(0, 0, 0), (9, 9, 0), (9, 30, 1)])

@@ -9,7 +9,7 @@ from evaldsl.analysis.facts import EvalFacts, TargetFacts
 from evaldsl.analysis.lost_rows import is_one_sided
 from evaldsl.analysis.notes import headline_metrics
 from evaldsl.analysis.partners import Partner
-from evaldsl.analysis.shapes import EMPTY, WHOLE_RECORD, Shape, fields_read_by
+from evaldsl.analysis.shapes import EMPTY, EMPTY_LIST, WHOLE_RECORD, Shape, fields_read_by
 from evaldsl.analysis.tally import Tally
 from evaldsl.core.errors import counted
 from evaldsl.records.notices import Notice, Severity, hash_of_loss
@@ -85,13 +85,15 @@ def _lost_field(
     facts: EvalFacts, target: TargetFacts, partner: Partner, readers: list[Metric], field: str
 ) -> Iterator[Notice]:
     ours, theirs = (_by_key(side, side.shapes[field]) for side in (target.tally, partner.tally))
-    lost = {key for key in ours.keys() & theirs.keys() if EMPTY not in theirs[key] and not ours[key] <= theirs[key]}
+    lost = {key for key in ours.keys() & theirs.keys() if _is_lost(ours[key], theirs[key])}
     # The readers may take the answer from another field, as with `output.text or output.answer`.
     read = {name for metric in readers for name in metric.fields if name in partner.tally.shapes}
     filled = {name: _filled_keys(name, target.tally, partner.tally) for name in read | {field}}
     lost = lost.difference(*filled.values())
     # Where the other side often has it empty too, a score that changes with it is testing just that.
-    is_optional = sum(EMPTY in shapes for shapes in theirs.values()) > _OFTEN_EMPTY * len(theirs)
+    is_optional = sum(EMPTY in shapes or EMPTY_LIST in shapes for shapes in theirs.values()) > _OFTEN_EMPTY * len(
+        theirs
+    )
     for metric in readers:
         lost -= _counted_against(facts, target, metric)
         if is_optional:
@@ -101,10 +103,21 @@ def _lost_field(
         yield _lost_field_notice(facts, target, readers, field, shape, lost)
 
 
+def _is_lost(ours: set[Shape], theirs: set[Shape]) -> bool:
+    """Whether a row's field has a new shape. To fill an empty one is no loss."""
+    if EMPTY_LIST in theirs:
+        ours = ours - {"a list"}
+    return EMPTY not in theirs and not ours <= theirs
+
+
+def _is_filled(ours: set[Shape], theirs: set[Shape]) -> bool:
+    return (EMPTY in theirs and EMPTY not in ours) or (EMPTY_LIST in theirs and ours == {"a list"})
+
+
 def _filled_keys(field: str, tally: Tally, other: Tally) -> set[str]:
     """The rows on which only the other side has the field empty."""
     ours, theirs = (_by_key(side, side.shapes[field]) for side in (tally, other))
-    return {key for key in ours.keys() & theirs.keys() if EMPTY in theirs[key] and EMPTY not in ours[key]}
+    return {key for key in ours.keys() & theirs.keys() if _is_filled(ours[key], theirs[key])}
 
 
 def _lost_field_notice(

@@ -179,6 +179,8 @@ class MetricCompiler:
             return None
         if definition.counting.has_tries and not self._check_tries(call, bound["k"], options["k"]):
             return None
+        if "rank" in options and not self._check_rank(bound["rank"], options["rank"]):
+            return None
         if definition.has_human_labels and not self._check_human_labels(arguments[1]):
             return None
         if definition.is_by_label:
@@ -246,6 +248,14 @@ class MetricCompiler:
             return False
         if 1 < self.repeats < k:
             self.rows.error(k_node.span, f"`k` is {k}, but each row has only {self.repeats} repeats", "raise `repeats`")
+            return False
+        return True
+
+    def _check_rank(self, node: tree.Expression, rank: float) -> bool:
+        """Whether a rank is a percentage. Other tools take a fraction, which here would be near the minimum."""
+        if 0 < rank < 1:
+            hint = f"write {100 * rank:g}; if you do mean {rank:g}%, write `-percentile(-x, {100 - rank:g})`"
+            self.rows.error(node.span, f"`rank` is a percentage, but {rank:g} looks like a fraction", hint)
             return False
         return True
 

@@ -10,7 +10,7 @@ from evaldsl.compiler.evaluation.operators import holds
 from evaldsl.compiler.evaluation.scope import Closure, Scope
 from evaldsl.compiler.expressions import types
 from evaldsl.compiler.expressions.arguments import Compile, bind, check_arguments, compile_argument
-from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Origin, sought_text, source_of
+from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Origin, source_of
 from evaldsl.compiler.expressions.directions import direction_of_builtin
 from evaldsl.compiler.expressions.effects import compile_function_call, compile_judgement, compile_prompt_call
 from evaldsl.compiler.expressions.intrinsics import INTRINSICS, compile_intrinsic
@@ -96,8 +96,8 @@ def _builtin(call: tree.Call, builtin: Builtin, context: Context, compile_node: 
         codes.append(compile_argument(bound.get(parameter.name), parameter, signature.name, context, compile_node))
     if error := _refuse_bad_option(builtin, bound, codes, context):
         return error
-    if signature.name in _SEARCHING:
-        codes[1] = sought_text(codes[1])
+    if signature.name in _SEARCHING:  # every text contains an empty one
+        codes[1] = context.empty_as_none(codes[1])
     runs = [code.run for code in codes]
     compute = bounded(signature.name, builtin.call)
     source = source_of(codes)

@@ -124,18 +124,6 @@ def output_variable(type_: Type) -> Code:
     return Code(run, type_, trace=Dependencies(reads={"output"}), source=Origin.TARGET)
 
 
-def sought_text(code: Code) -> Code:
-    """A text to look for. An empty one in the data is a blank, as it is in CSV, since every text contains it."""
-    if code.source is not Origin.DATA:
-        return code
-
-    def run(scope: Scope) -> Value:
-        value = code.run(scope)
-        return None if value == "" else value
-
-    return replace(code, run=run)
-
-
 def source_of(parts: Iterable[Code]) -> Origin:
     return max((part.source for part in parts), default=Origin.SPEC)
 
@@ -307,6 +295,21 @@ class Context:
         """`row.name`, which always reaches the column."""
         assert self.columns
         return self._column(name.text) or self.error(name.span, *self.columns.no_such(name.text))
+
+    def is_data(self, code: Code) -> bool:
+        """Whether a value comes from the row, and not from a target."""
+        return self.columns is not None and code.source is self.cells and self.cells is not Origin.TARGET
+
+    def empty_as_none(self, code: Code) -> Code:
+        """Read an empty text in the data as a blank, as it is in CSV."""
+        if not self.is_data(code):
+            return code
+
+        def run(scope: Scope) -> Value:
+            value = code.run(scope)
+            return None if value == "" else value
+
+        return replace(code, run=run)
 
     def or_column(self, code: Code) -> Code:
         """Read text that is a column's name as the column. It is for places where a constant would make no sense."""

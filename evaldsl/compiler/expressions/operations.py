@@ -8,7 +8,7 @@ from evaldsl.compiler.evaluation.operators import OPERATIONS, Operation, holds, 
 from evaldsl.compiler.evaluation.scope import Closure, Scope
 from evaldsl.compiler.expressions import types
 from evaldsl.compiler.expressions.arguments import check_kind
-from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Origin, sought_text, source_of
+from evaldsl.compiler.expressions.context import BROKEN, Code, Context, Origin, source_of
 from evaldsl.compiler.expressions.directions import direction_of_comparison
 from evaldsl.compiler.loading.modules import Inherited
 from evaldsl.core.errors import suggest
@@ -96,6 +96,10 @@ def compile_binary(node: tree.Binary, left: Operand, right: Operand, context: Co
         if left.code.constant and left.code.value is None:
             return _none_test(node, right.code, context)
         return _none_test(node, left.code, context)
+    for side, other in ((left, right), (right, left)):
+        # An empty cell is `none`, so it would never equal an empty text.
+        if operator in _EQUALITIES and context.is_data(side.code) and other.code.value == "":
+            return _none_test(node, context.empty_as_none(side.code), context)
     if _may_be_numbers(operator, left, right):
         hint = f"write `number({left.node.span.text}) {operator} number({right.node.span.text})`"
         if operator == "+":
@@ -106,7 +110,7 @@ def compile_binary(node: tree.Binary, left: Operand, right: Operand, context: Co
             context.trace.joins[id(node)] = (left.code, right.code)
         return _applied(node, join, left, right, types.TEXT, context)
     if operator in ("in", "not in") and right.code.source > Origin.DATA:
-        left = replace(left, code=sought_text(left.code))
+        left = replace(left, code=context.empty_as_none(left.code))
     kinds = (left.type.kind, right.type.kind)
     if operator == "+" and Kind.RECORD in kinds and Kind.LIST not in kinds:
         return _merged(node, left, right, context)

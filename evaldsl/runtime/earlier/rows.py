@@ -41,7 +41,7 @@ class EarlierRows:
         today = {plain_name(header): header for header in plan.table.columns}
         self._headers = {header: today.get(plain_name(header), header) for header in pair.headers(plan.eval.name)}
         self._headers |= self._renamed_headers()
-        self._added = set(plan.table.columns).difference(self._headers.values())
+        self.added = set(plan.table.columns).difference(self._headers.values())
 
     def _renamed_headers(self) -> dict[str, str]:
         """Return the new header of each column that is gone, if a new column has many of its cells."""
@@ -80,7 +80,7 @@ class EarlierRows:
             if target.kind.is_recorded:
                 names.update(RECORDABLE, map(plain_name, measured_columns(self._plan.eval)))
             else:
-                headers |= self._added
+                headers |= self.added
                 if self._plan.table.source.content == "prose":  # a target that gets only the path may read the file
                     names.add("text")
             if WHOLE_ROW not in names:
@@ -97,12 +97,12 @@ class EarlierRows:
             return row | {header: stored.get(header) for header in self.given_to(target)}
         if not self._edited_inputs(record, stored, row, target):
             return row
-        return stored | {header: row.get(header) for header in self._added}
+        return stored | {header: row.get(header) for header in self.added}
 
     def unedited_cells(self, record: RowRecord, row: dict[str, Value], target: Target) -> dict[str, Value]:
         """Return the record's cells that differ from today's, other than the target's inputs or results."""
         stored = self.cells_of(record)
-        edited = edited_columns(stored, row) - self.given_to(target) - self._added
+        edited = edited_columns(stored, row) - self.given_to(target) - self.added
         return {header: stored.get(header) for header in edited.intersection(self._plan.table.columns)}
 
     def input_edits(self, target: Target) -> list[InputEdit]:
@@ -120,7 +120,7 @@ class EarlierRows:
         edits = []
         for name, by_key in sorted(digests.items()):
             digest = hash_of_loss(eval_name, name, sorted(by_key.items()))
-            edits.append(InputEdit(name, name in self._added, self._pair.label, set(by_key), digest))
+            edits.append(InputEdit(name, name in self.added, self._pair.label, set(by_key), digest))
         return edits
 
     def _edited_inputs(

@@ -121,7 +121,7 @@ def _total_measure(observations: Observations) -> "Measure":
 
 
 SUM = AggregateDefinition(
-    signature=_signature("sum", "The total over the rows. It has no interval.", _X),
+    signature=_signature("sum", "The total over the rows, for one repeat on average. It has no interval.", _X),
     counting=TOTALLED,
     labels=None,
     value=_sum,
@@ -219,7 +219,8 @@ def _count_change(ours: Observations, theirs: Observations) -> Estimate:
 COUNT = AggregateDefinition(
     signature=_signature(
         "count",
-        "The number of rows for which `test` is true or not 0, or of all rows without a test. It has no interval.",
+        "The number of rows for which `test` is true or not 0, or of all rows without a test. With `repeats`, it "
+        "is the average for one repeat. It has no interval.",
         Parameter("test", Kind.TRUTH, default=True),
     ),
     counting=COUNTED,
