@@ -1,12 +1,10 @@
 """`--against`: which of today's scores must be computed afresh on the earlier outputs, so that both sides are alike."""
 
-from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from evaldsl.analysis.dataset_form import measured_steps
 from evaldsl.analysis.facts import Edits
-from evaldsl.analysis.shapes import EMPTY, present_shapes
 from evaldsl.analysis.tally import Tally
 from evaldsl.comparison.names import kept_columns
 from evaldsl.comparison.pair import RunPair, with_scores
@@ -19,6 +17,7 @@ from evaldsl.records.rows import Rescored, RowRecord, ScoreRecord, restored_scor
 from evaldsl.records.summary import RULES, EvalResult
 from evaldsl.runtime.earlier.results import StoredResults
 from evaldsl.runtime.earlier.rows import edited_columns
+from evaldsl.runtime.earlier.unreadable import EarlierMisses
 from evaldsl.runtime.scores import StepValues, gap_of_step, record_of_score
 
 
@@ -44,15 +43,12 @@ class Rescoring:
         earlier = pair.renamed.summary.evals[eval_.name]
         kept = kept_columns(earlier, eval_.metrics)
         self._redefined = {step for step in self._figured if step.name not in kept}
-        self._earlier_scores = {metric.name for metric in earlier.definitions.values() if metric.is_score}
         self._unsure = self._unsure_steps() & self._figured
         # The spec and the record show all that these rest on, so their stored scores hold if those are unchanged.
         self._checking_workspace = {step for step in self._steps_not_calling(UserFunction) if "workspace" in step.reads}
         self._reading_files = self._steps_reading_files() & self._figured
         self._logged = measured_steps(eval_, is_only_use=True)
-        self._unseen_fields = {name for metric in eval_.metrics for name in metric.fields}  # in the earlier outputs
-        self._outputs: Counter[str] = Counter()  # by target, those that were scored again
-        self._missed: Counter[tuple[str, str, str]] = Counter()  # by target, step and what newly finds nothing
+        self._misses = EarlierMisses(eval_, earlier, self._redefined)
 
     @property
     def edits(self) -> Edits:
@@ -187,14 +183,7 @@ class Rescoring:
         """Count an output that was scored again. Return the scores and measures that differ from the stored ones."""
         (work, values), *others = done
         stored = work.record
-        if "failure" not in stored:
-            self._outputs[stored["target"]] += 1
-        if self._unseen_fields and self._redefined:
-            self._unseen_fields -= present_shapes(stored, self._unseen_fields).keys()
-        for name, expressions in work.scope.step_missed.items():
-            for expression in set(expressions).difference(stored.get("missed", ())):
-                self._missed[stored["target"], name, expression] += 1
-
+        self._misses.add(stored, work.scope)
         computed = self.scores_of(work, values)
         for other in others:
             own = self.scores_of(*other)
@@ -235,37 +224,16 @@ class Rescoring:
     def describe(self, result: EvalResult, tallies: Mapping[str, Tally]) -> Edits:
         """Note in the result what was scored again, and return what had been edited."""
         result.rescored = list(self.rescored)
-        result.unreadable = self._unreadable(tallies)
+        result.unreadable = dict(sorted((self._misses.unreadable(tallies) | self._lacking_columns()).items()))
         scores = [score.name for score in self._eval.scores if score in self._redefined]
         self.edits.scores = [name for name in scores if name in self.rescored]
         return self.edits
 
-    def _unreadable(self, tallies: Mapping[str, Tally]) -> dict[str, str]:
-        """Return, by step, a column, field or pattern that it looks for and the earlier run was never meant to have."""
-        unreadable = {}
-        if any(target.kind.is_recorded for target in self._eval.targets):
-            for step in self._logged:
-                if added := step.columns & self._stored.rows.added:
-                    unreadable[step.name] = min(added)
-        reading_new_fields = self._reading_new_fields(tallies)
-        for (target, name, expression), count in sorted(self._missed.items()):
-            if 2 * count <= self._outputs[target]:
-                continue
-            is_found_today = 2 * tallies[target].missed[expression] <= tallies[target].outputs
-            for step in self._redefined:
-                is_suspect = step.name in reading_new_fields or (is_found_today and step.name in self._earlier_scores)
-                if is_suspect and any(other.name == name for other in (step, *self._eval.steps_for(step.needs))):
-                    unreadable.setdefault(step.name, expression)
-        return dict(sorted(unreadable.items()))
-
-    def _reading_new_fields(self, tallies: Mapping[str, Tally]) -> set[str]:
-        """Name the steps of each figure that reads a field which only today's outputs have."""
-        names: set[str] = set()
-        for metric in self._eval.metrics:
-            for name in self._unseen_fields.intersection(metric.fields):
-                if any(shape != EMPTY for tally in tallies.values() for shape in tally.shapes[name]):
-                    names.update(metric.columns)
-        return names
+    def _lacking_columns(self) -> dict[str, str]:
+        """Return, by step, the logged column that it measures, if the earlier dataset lacks that."""
+        if not any(target.kind.is_recorded for target in self._eval.targets):
+            return {}
+        return {step.name: min(step.columns) for step in self._logged if step.columns <= self._stored.rows.added}
 
     def earlier_record(self, record: RowRecord) -> RowRecord | None:
         """Return the partner of one of today's records, with the scores that it was given today."""
