@@ -10,8 +10,8 @@ from evaldsl.core.errors import EvaldslError
 from evaldsl.core.values import Missing, Unscored, Value, preview, to_text
 from evaldsl.data.attachments import content_hash, read_attachment
 from evaldsl.functions import cosine
+from evaldsl.runtime.account import Purpose
 from evaldsl.runtime.agents.tool_calls import ToolSession
-from evaldsl.runtime.calls.account import Purpose
 from evaldsl.runtime.calls.call import CallVariant
 from evaldsl.runtime.joint_judging import joint_parameter, judge_jointly
 from evaldsl.runtime.judges import judge

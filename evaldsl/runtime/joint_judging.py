@@ -13,7 +13,7 @@ from evaldsl.judging import ReplyFormat, combine
 from evaldsl.judging.together import EACH_CRITERION, joint_format, joint_prompt, joint_reask, read_verdicts, with_ids
 from evaldsl.records.rows import sample_record
 from evaldsl.records.transcript import ModelEvent
-from evaldsl.runtime.calls.account import Purpose
+from evaldsl.runtime.account import Purpose
 from evaldsl.runtime.calls.call import CallVariant
 from evaldsl.runtime.judge_requests import judge_prompt
 from evaldsl.runtime.judges import FINAL_CAUSES, SampleTaker, refusal_in

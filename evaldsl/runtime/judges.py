@@ -22,7 +22,7 @@ from evaldsl.judging import (
 )
 from evaldsl.records.rows import SampleRecord, sample_record
 from evaldsl.records.transcript import CascadeOutcome, CascadeStage, ModelEvent
-from evaldsl.runtime.calls.account import Purpose
+from evaldsl.runtime.account import Purpose
 from evaldsl.runtime.calls.call import CallVariant
 from evaldsl.runtime.judge_requests import judge_request
 from evaldsl.runtime.stack import RowCaller, together

@@ -11,9 +11,9 @@ from evaldsl.core.values import Unscored, Value, failure_in
 from evaldsl.data.folders import hash_of_folder
 from evaldsl.data.paths import project_paths
 from evaldsl.records.workspace import Workspace, folder_key
+from evaldsl.runtime.account import Purpose
 from evaldsl.runtime.callees.applications import Inputs
 from evaldsl.runtime.callees.sandboxed import in_thread
-from evaldsl.runtime.calls.account import Purpose
 from evaldsl.runtime.sandbox.folders import temporary_folder
 from evaldsl.runtime.sandbox.workspaces import restore_outside_sandbox
 from evaldsl.runtime.stack import RowCaller

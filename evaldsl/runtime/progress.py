@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 
 from evaldsl.compiler.spec import Model
 from evaldsl.records.summary import TotalUsage, UsageShare
-from evaldsl.runtime.calls.account import Account, Purpose
+from evaldsl.runtime.account import Account, Purpose
 from evaldsl.store import Batch
 
 

@@ -11,6 +11,7 @@ from evaldsl.compiler.spec import LocalFunction, Model, UserFunction
 from evaldsl.core.messages import Message
 from evaldsl.core.values import Value
 from evaldsl.records.transcript import Event
+from evaldsl.runtime.account import Purpose
 from evaldsl.runtime.callees.applications import Application
 from evaldsl.runtime.callees.attachments import has_parts, refusal
 from evaldsl.runtime.callees.cache_upgrade import ReplyUpgrader
@@ -18,7 +19,6 @@ from evaldsl.runtime.callees.decisions import DecisionClient
 from evaldsl.runtime.callees.functions import FunctionClient
 from evaldsl.runtime.callees.models import ModelClient
 from evaldsl.runtime.callees.sandboxed import client_for
-from evaldsl.runtime.calls.account import Purpose
 from evaldsl.runtime.calls.budget import Budget, BudgetLayer
 from evaldsl.runtime.calls.cache import CacheLayer
 from evaldsl.runtime.calls.call import Answer, Call, Callee, CallVariant, Handler, Transport

@@ -15,8 +15,8 @@ from evaldsl.core.errors import EvaldslError, MissingExtra, counted
 from evaldsl.core.thinking import split_thinking
 from evaldsl.core.values import Unscored
 from evaldsl.records.rows import RowRecord
+from evaldsl.runtime.account import Purpose
 from evaldsl.runtime.callees.pricing import check_priced
-from evaldsl.runtime.calls.account import Purpose
 from evaldsl.runtime.calls.call import CallVariant
 from evaldsl.runtime.calls.record import log
 from evaldsl.runtime.stack import Caller, RowCaller

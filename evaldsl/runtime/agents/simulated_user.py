@@ -10,8 +10,8 @@ from evaldsl.core.messages import Message
 from evaldsl.core.thinking import split_thinking
 from evaldsl.core.values import Unscored, Value, preview, to_text
 from evaldsl.functions.conversations import text_in
+from evaldsl.runtime.account import Purpose
 from evaldsl.runtime.callees.models import with_thinking_apart
-from evaldsl.runtime.calls.account import Purpose
 from evaldsl.runtime.stack import RowCaller
 
 STOP = "###STOP###"

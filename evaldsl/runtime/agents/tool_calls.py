@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from evaldsl.core.values import Unscored, Value
-from evaldsl.runtime.calls.account import Purpose
+from evaldsl.runtime.account import Purpose
 from evaldsl.runtime.calls.call import Answer, Callee
 from evaldsl.runtime.stack import RowCaller
 

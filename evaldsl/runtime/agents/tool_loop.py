@@ -12,11 +12,11 @@ from evaldsl.core.messages import Message
 from evaldsl.core.values import Missing, Unscored, Value, preview
 from evaldsl.data import parse_json
 from evaldsl.functions.conversations import call_message, tool_calls_of
+from evaldsl.runtime.account import Purpose
 from evaldsl.runtime.agents.episode import Episode
 from evaldsl.runtime.agents.tool_calls import ToolResult, ToolSession
 from evaldsl.runtime.agents.toolbox import Toolbox
 from evaldsl.runtime.callees.models import answer_of, with_thinking_apart
-from evaldsl.runtime.calls.account import Purpose
 
 _ATTACHED = "(The rest of this result is attached to the next user message.)"
 

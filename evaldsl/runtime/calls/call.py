@@ -10,7 +10,7 @@ from evaldsl.core.redaction import Redactor
 from evaldsl.core.values import Unscored
 from evaldsl.records.notices import Notice
 from evaldsl.records.transcript import Event
-from evaldsl.runtime.calls.account import Account, Purpose
+from evaldsl.runtime.account import Account, Purpose
 
 TOO_LARGE = Unscored(f"the reply is larger than the limit of {MAX_REPLY // 10**6} MB", "too large")
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from evaldsl.backend import Fault
 from evaldsl.core.values import Unscored, to_json
-from evaldsl.runtime.calls.account import Account
+from evaldsl.runtime.account import Account
 from evaldsl.runtime.calls.call import Answer, Call, Handler, Response
 from evaldsl.runtime.context import Activity
 

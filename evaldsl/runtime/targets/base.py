@@ -9,8 +9,8 @@ from evaldsl.compiler.evaluation.scope import Scope
 from evaldsl.compiler.spec import Stored, Target, TargetKind
 from evaldsl.core.values import Unscored, Value, missing_in
 from evaldsl.records.target_output import TargetOutput
+from evaldsl.runtime.account import Purpose
 from evaldsl.runtime.callees.applications import Inputs
-from evaldsl.runtime.calls.account import Purpose
 from evaldsl.runtime.calls.call import Callee
 from evaldsl.runtime.earlier.results import StoredResults
 from evaldsl.runtime.stack import Caller, RowCaller

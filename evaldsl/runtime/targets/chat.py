@@ -13,13 +13,13 @@ from evaldsl.core.values import Unscored, Value, listed, preview, size_of, to_pl
 from evaldsl.data import parse_json, structured
 from evaldsl.functions.conversations import NoConversation, read_conversation, tool_calls_of
 from evaldsl.records.target_output import TargetOutput
+from evaldsl.runtime.account import Purpose
 from evaldsl.runtime.agents.episode import Episode, play
 from evaldsl.runtime.agents.simulated_user import UserSimulator, user_simulator
 from evaldsl.runtime.agents.tool_calls import ToolSession
 from evaldsl.runtime.agents.tool_loop import ToolLoop
 from evaldsl.runtime.agents.toolbox import Toolbox
 from evaldsl.runtime.callees.applications import Inputs
-from evaldsl.runtime.calls.account import Purpose
 from evaldsl.runtime.calls.call import Callee
 from evaldsl.runtime.stack import RowCaller
 from evaldsl.runtime.targets.base import LEAVE_OUT, TargetRunner

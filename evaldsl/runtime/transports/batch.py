@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 from evaldsl.backend import BackendError
 from evaldsl.core.values import size_of
+from evaldsl.runtime.account import Account
 from evaldsl.runtime.callees.models import ModelClient
-from evaldsl.runtime.calls.account import Account
 from evaldsl.runtime.calls.call import Answer, Call, Callee, Response
 from evaldsl.runtime.context import RunContext
 from evaldsl.runtime.transports.batch_queue import BatchQueue
