@@ -207,14 +207,17 @@ HIDING_FROM_MAIN = {
 }
 
 
+@pytest.mark.parametrize("part", [0, *(pytest.param(part, marks=pytest.mark.slow) for part in (1, 2))])
 @pytest.mark.parametrize("worse", WORSE)
-def test_a_worse_system_never_passes(main_branch, change, worse):
+def test_a_worse_system_never_passes(main_branch, change, worse, part):
+    """The three parts have every combination. In the first, each hiding meets every shape and every kind of worse."""
     shape, _ = main_branch
-    hidings = dict(HIDING_IN_A_RUN)
+    hidings = dict(HIDING_IN_A_RUN) if part == 0 else {}
     if not shape.has_baseline:  # without an earlier run, nothing knows what the dataset or the spec once had
-        # Each of these meets every shape and every way of getting worse, though not in every combination.
-        turn = (list(SHAPES.values()).index(shape) + list(WORSE).index(worse)) % len(WORSE)
-        hidings.update(list(HIDING_FROM_MAIN.items())[turn :: len(WORSE)])
+        first = (list(SHAPES.values()).index(shape) + list(WORSE).index(worse) + part) % 3
+        hidings.update(list(HIDING_FROM_MAIN.items())[first::3])
+    if not hidings:
+        pytest.skip("the first part has all the hidings for two targets")
     codes = {name: change(WORSE[worse], hiding).code for name, hiding in hidings.items()}
     assert {name: code for name, code in codes.items() if code not in (1, 3)} == {}
 
