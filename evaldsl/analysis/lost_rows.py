@@ -84,13 +84,15 @@ class LostRows:
         """The rows that this run has but leaves out, other than those that another gap has `explained`."""
         if self.metric.is_total or not (self.partner and self.partner.original and self.scored_before):
             return
-        scored = self.tally.fully_scored_keys(self.metric)
-        before = self.partner.original.fully_scored_keys(self.partner.definitions[self.metric.name])
+        scored = self._fully_scored(self.tally)
+        before = self.scored_before - self.partner.original.partly_skipped_keys(
+            self.partner.definitions[self.metric.name]
+        )
         keys = before.intersection(self.tally.frame.keys) - scored - explained
         if not keys:
             return
         # A condition on the output leaves out other rows in each run. That is a loss only if it is one-sided.
-        still_scored = self.partner.tally.fully_scored_keys(self.metric)
+        still_scored = self._fully_scored(self.partner.tally)
         by_output = keys & still_scored
         by_data = keys - by_output
         gained = scored.intersection(self.partner.frame.keys) - still_scored
@@ -102,6 +104,9 @@ class LostRows:
         if keys:
             presumed = self._presumed(len(keys), self._compared_rows)
             yield Gaps(Gap.ROWS_SKIPPED, subject, keys, self._entries_of(keys), self.metric.name, presumed=presumed)
+
+    def _fully_scored(self, tally: Tally) -> set[str]:
+        return tally.scored_keys(self.metric) - tally.partly_skipped_keys(self.metric)
 
     def edited(self, edits: Sequence[InputEdit], accepted: Collection[str]) -> Iterator[Gaps]:
         """The scored rows that now ask something else. Nothing tells a typo's correction from an easier question.

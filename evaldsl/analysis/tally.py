@@ -22,6 +22,7 @@ from evaldsl.records.rows import (
 from evaldsl.records.run import Run
 from evaldsl.records.summary import EvalResult, Health, Trouble
 from evaldsl.stats.formula import Cell, Frame, field_column
+from evaldsl.stats.frames import entries_by_key
 from evaldsl.stats.metric import Metric
 from evaldsl.stats.rowwise import counted_rows
 from evaldsl.stats.selection import partly_skipped, states_of_parts
@@ -121,12 +122,12 @@ class Tally:
         scored, _, _ = counted_rows(metric.formula, self.frame)
         return scored
 
-    def fully_scored_keys(self, metric: Metric) -> set[str]:
-        """The scored rows, without those that one of the metric's totals skips and another counts."""
-        scored = self.scored_keys(metric)
-        if skipped := partly_skipped([metric.formula], self.frame):
-            scored.intersection_update(key for entry, key in enumerate(self.frame.keys) if entry not in skipped)
-        return scored
+    def partly_skipped_keys(self, metric: Metric) -> set[str]:
+        """The rows that one of a metric's totals counts and another skips, in every repeat."""
+        skipped = partly_skipped([metric.formula], self.frame)
+        if not skipped:
+            return set()
+        return {key for key, entries in entries_by_key(self.frame).items() if skipped.issuperset(entries)}
 
     def unsliced(self, metric: Metric) -> int:
         """The rows on which a metric's `by` failed."""

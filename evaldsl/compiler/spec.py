@@ -480,6 +480,10 @@ class Eval:
     def scores(self) -> list[Step]:
         return [step for step in self.steps if step.kind == "score"]
 
+    @property
+    def has_recorded_targets(self) -> bool:
+        return any(target.kind.is_recorded for target in self.targets)
+
     def steps_for(self, scores: Iterable[str]) -> tuple[Step, ...]:
         """Return these scores, and the lets and scores that they need."""
         wanted = set(scores)

@@ -36,7 +36,8 @@ def _declared(column: Column, frames: Sequence[Frame]) -> Column:
     if _holds_truth_values(column, frames):
         return replace(column, kind="truth", low=0, high=1, seen="zeros and ones")
     cells = chain.from_iterable(frame.columns[column.name] for frame in frames)
-    if any(isinstance(cell, int | float) and not 0 <= cell <= 1 for cell in cells):
+    is_fraction = (column.low, column.high) == (0, 1)
+    if not is_fraction and any(isinstance(cell, int | float) and not 0 <= cell <= 1 for cell in cells):
         return replace(column, kind="number", seen="beyond 0 to 1")
     return replace(column, kind="number")
 

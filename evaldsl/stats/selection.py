@@ -1,6 +1,6 @@
 """Selecting the entries of a frame that count towards an aggregate, and making observations of them."""
 
-from collections import ChainMap, Counter
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import compress
@@ -43,11 +43,13 @@ def states_of_parts(formula: Formula, frame: Frame) -> list[bytes]:
 
 def partly_skipped(formulas: Iterable[Formula], frame: Frame) -> set[int]:
     """The entries that one of the formulas' totals counts and another skips, and so takes for zeros."""
-    parts = ChainMap(*map(parts_of, formulas)).values()
-    totals = [_entry_states(part, frame) for part in parts if definition_of(part).is_total]
+    totals: dict[str, Aggregate] = {}
+    for formula in formulas:
+        totals |= {key: part for key, part in parts_of(formula).items() if definition_of(part).is_total}
     if len(totals) < 2:
         return set()
-    return {entry for entry, states in enumerate(zip(*totals, strict=True)) if SKIPPED in states and SCORED in states}
+    by_entry = zip(*(_entry_states(part, frame) for part in totals.values()), strict=True)
+    return {entry for entry, states in enumerate(by_entry) if SKIPPED in states and SCORED in states}
 
 
 class PairedSelection:

@@ -55,9 +55,10 @@ def test_one_loss_in_a_partial_earlier_run_passes(project, blocker):
 
 
 @pytest.mark.parametrize(("limit", "code"), [(0.70, 0), (0.71, 3)])
-def test_added_rows_do_not_make_up_for_removed_ones(project, limit, code):
+@pytest.mark.parametrize("figure", ["require right", "metric rate = count(right) / count(), require rate"])
+def test_added_rows_do_not_make_up_for_removed_ones(project, figure, limit, code):
     """70 of 100 rows are left, so the figure is at worst 0.7 however many are added."""
-    gate = f"require right >= {limit}"
+    gate = f"{figure} >= {limit}"
     make_baseline(project, rows_of(range(100)), gate)
     easy = [row for row in rows_of(range(300)) if "easy" in row["question"]]
     assert run(project, easy, gate, *AGAINST, fails_on="hard").code == code
@@ -210,11 +211,3 @@ def test_a_figure_without_a_worst_value_may_lose_few_of_its_own_rows(project, fi
     spec = SPEC.format(gate=f"metric size = {figure}, require size <= 9")
     run_without((), "--baseline", "--out", "main.jsonl")
     assert run_without(removed, *AGAINST).code == code
-
-
-@pytest.mark.parametrize(("limit", "code"), [(0.70, 0), (0.71, 3)])
-def test_added_rows_do_not_make_up_for_removed_ones_in_a_ratio_of_totals(project, limit, code):
-    gate = f"metric rate = count(right) / count(), require rate >= {limit}"
-    make_baseline(project, rows_of(range(100)), gate)
-    easy = [row for row in rows_of(range(300)) if "easy" in row["question"]]
-    assert run(project, easy, gate, *AGAINST, fails_on="hard").code == code

@@ -68,7 +68,7 @@ def gap_notice(facts: EvalFacts, target: TargetFacts, gaps: Gaps, severity: Seve
     message = template.format(rows=counted(count, "row"), **words)
     if effect:
         message += f", {effect}"
-    if gaps.kind is Gap.ROWS_SKIPPED and any(other.kind.is_recorded for other in facts.plan.eval.targets):
+    if gaps.kind is Gap.ROWS_SKIPPED and facts.plan.eval.has_recorded_targets:
         hint += ". If the system produces the column that decides this, put it in the target's `output`"
         hint += " and make a new baseline"
     if gaps.presumed:

@@ -168,7 +168,7 @@ def edits(facts: EvalFacts) -> Iterator[Notice]:
             rows = counted(max(edited.expected.values()), "row")
             message = f"{columns} changed on {rows} {since}, so its outputs were scored again"
             hint = None
-            if any(target.kind.is_recorded for target in facts.plan.eval.targets):
+            if facts.plan.eval.has_recorded_targets:
                 hint = "if a target produced that column, name it in the target's `output`, and make a new baseline"
             yield facts.notice("note", "expected-edited", message, hint)
         for target in edited.targets:

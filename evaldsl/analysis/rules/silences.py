@@ -91,9 +91,8 @@ def _lost_field(
     filled = {name: _filled_keys(name, target.tally, partner.tally) for name in read | {field}}
     lost = lost.difference(*filled.values())
     # Where the other side often has it empty too, a score that changes with it is testing just that.
-    is_optional = sum(EMPTY in shapes or EMPTY_LIST in shapes for shapes in theirs.values()) > _OFTEN_EMPTY * len(
-        theirs
-    )
+    empty_rows = sum(EMPTY in shapes or EMPTY_LIST in shapes for shapes in theirs.values())
+    is_optional = empty_rows > _OFTEN_EMPTY * len(theirs)
     for metric in readers:
         lost -= _counted_against(facts, target, metric)
         if is_optional:

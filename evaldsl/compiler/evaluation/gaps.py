@@ -64,8 +64,8 @@ def mark_condition(scope: Scope, tested: Value, marks_before: int) -> None:
 
 def mark_check(scope: Scope, operands: Sequence[Value], is_equality: bool) -> None:
     """Note a check that had a missing value to check, or that found an empty text to be empty."""
-    if is_equality and None in operands[:2]:  # nothing is expected, so the row is skipped whatever the target gave
-        return
+    if is_equality and (operands[0] is None or operands[1] is None):
+        return  # nothing is expected, so the row is skipped whatever the target gave
     for operand in operands:
         if type(operand) is Missing:
             scope.marks += (Gap.MISSING_VALUE,)

@@ -231,7 +231,7 @@ class Rescoring:
 
     def _lacking_columns(self) -> dict[str, str]:
         """Return, by step, the logged column that it measures, if the earlier dataset lacks that."""
-        if not any(target.kind.is_recorded for target in self._eval.targets):
+        if not self._eval.has_recorded_targets:
             return {}
         return {step.name: min(step.columns) for step in self._logged if step.columns <= self._stored.rows.added}
 
